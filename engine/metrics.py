@@ -1,0 +1,55 @@
+"""The one table of metrics: name, label, unit, and which way is better."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Unit = Literal["count", "seconds", "share", "per_second"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    label: str
+    unit: Unit
+    meaning: str
+    better: Literal["lower", "higher"] = "lower"
+
+
+def _summary(name: str, meaning: str) -> list[Metric]:
+    return [
+        Metric(f"{name}_{figure}", f"{figure} {name}", "seconds", meaning)
+        for figure in ("mean", "p50", "p95", "p99", "max")
+    ]
+
+
+# Also given for each job type. The kernel writes its figures in the order of these lists.
+JOB_METRICS = (
+    Metric("jobs", "jobs", "count", "Jobs measured: done plus lost.", "higher"),
+    Metric("done", "jobs done", "count", "Jobs that succeeded.", "higher"),
+    Metric("lost", "jobs lost", "count", "Dead plus dropped plus unfinished."),
+    Metric("dead", "dead jobs", "count", "Jobs that ran out of attempts, redeliveries or retry budget."),
+    Metric("dropped", "dropped jobs", "count", "Jobs turned away, expired, or lost in a crash after an early ack."),
+    Metric("unfinished", "unfinished jobs", "count", "Jobs with no other outcome when the run ended."),
+    *_summary("latency", "Arrival to success, over done jobs."),
+    *_summary("wait", "First ready to first start, over jobs that started."),
+    Metric("attempts", "attempts", "count", "Attempts started."),
+    Metric("retries", "retries", "count", "Attempts beyond each job's first."),
+    Metric("timeouts", "timeouts", "count", "Attempts that timed out."),
+    Metric("duplicates", "duplicate runs", "count", "Attempts started while another ran, or after one had succeeded."),
+    Metric("wasted_seconds", "wasted slot time", "seconds", "Slot time of attempts other than each job's first success."),
+    Metric("on_time", "on time", "share", "Share of the jobs with a deadline that were done by it.", "higher"),
+    Metric("throughput", "throughput", "per_second", "Jobs done a second, over the working period.", "higher"),
+)
+SYSTEM_METRICS = (
+    Metric("crashes", "crashes", "count", "Workers that died."),
+    Metric("makespan", "makespan", "seconds", "Time 0 to the last outcome or end of an attempt, or to `until`."),
+    Metric("worker_seconds", "worker time", "seconds", "Workers provisioned, summed over the working period."),
+    Metric("utilization", "utilization", "share", "Busy over provisioned slot time, in the working period.", "higher"),
+    Metric("backlog_max", "largest backlog", "count", "Most jobs at once that have arrived and have no outcome."),
+    Metric("recovery", "recovery time", "seconds", "From the last incident's end until ready jobs are back in range."),
+    Metric("batches", "batches", "count", "Batches started."),
+    Metric("batch_size_mean", "mean batch size", "count", "Jobs in a batch, on average.", "higher"),
+    Metric("empty_polls", "empty polls", "count", "Polls that found nothing."),
+)
+METRICS = {metric.name: metric for metric in (*JOB_METRICS, *SYSTEM_METRICS)}
+COLUMN = {name: column for column, name in enumerate(METRICS)}

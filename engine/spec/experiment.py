@@ -1,0 +1,68 @@
+"""The whole experiment file."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
+
+from engine.spec.errors import distinct_names
+from engine.spec.goals import parse_figure, parse_requirement
+from engine.spec.policy import Policy
+from engine.spec.scenario import Scenario
+from engine.spec.unions import plain_or_table, shape
+from engine.spec.values import Name, PositiveCount, Spec, Text
+
+
+class Range(Spec, frozen=True, serialize_by_alias=True):
+    """Evenly spaced values, both ends included. For a whole-number key they are rounded, and repeats left out."""
+
+    start: float | str = Field(alias="from", title="From", description="The first value.")
+    to: float | str = Field(title="To", description="The last value.")
+    steps: Annotated[PositiveCount, Field(ge=2)] = Field(title="Steps", description="How many values.")
+
+
+Values = Annotated[
+    Annotated[list[JsonValue], Field(min_length=1), shape("plain")] | Annotated[Range, shape("table")], plain_or_table()
+]
+
+
+def _dotted(vary: Any) -> Any:
+    """TOML reads an unquoted policy.order as a table in a table."""
+    if not isinstance(vary, dict):
+        return vary
+    flat = {}
+    for key, value in vary.items():
+        if isinstance(value, dict) and value and all(isinstance(inner, dict | list) for inner in value.values()):
+            flat |= {f"{key}.{inner}": values for inner, values in _dotted(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+Goal = Annotated[Text, Field(max_length=200)]
+Objective = Annotated[Goal, AfterValidator(lambda text: parse_figure(text).name)]
+Require = Annotated[Goal, AfterValidator(lambda text: parse_requirement(text).text)]
+
+
+class Experiment(Spec, frozen=True):
+    """One scenario under several policies."""
+
+    name: Name = Field(default="Untitled experiment", title="Name", description="The experiment's title.")
+    description: Text = Field(default="", title="Description", description="What it asks, and what to look for.")
+    replications: PositiveCount = Field(
+        default=10, title="Replications", description="Runs of each cell, each with other luck. More narrow the intervals."
+    )
+    objective: Objective = Field(
+        default="latency_p95", title="Objective", description='The metric to win on, or one type\'s: "webhook.wait_p95".'
+    )
+    require: tuple[Require, ...] = Field(
+        default=(), max_length=100, title="Requirements", description='Bounds that a winner must meet: "lost < 0.1%".'
+    )
+    scenario: Scenario = Field(title="Scenario", description="The world: jobs, workers, dependencies and incidents.")
+    policies: Annotated[tuple[Policy, ...], Field(min_length=1), AfterValidator(distinct_names)] = Field(
+        default_factory=lambda: (Policy(),), title="Policies", description="The choices to compare."
+    )
+    vary: Annotated[dict[Goal, Values], Field(max_length=32), BeforeValidator(_dotted)] = Field(
+        default_factory=dict,
+        title="Vary",
+        description='Values to try in every combination, under every policy, by key: "scenario.pools.0.workers".',
+    )

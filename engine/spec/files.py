@@ -1,0 +1,72 @@
+"""Reading and writing experiment files."""
+
+import json
+import tomllib
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from engine.spec.errors import refusal
+from engine.spec.experiment import Experiment
+from engine.spec.parsing import parse, to_data
+from engine.spec.values import Spec
+
+MAX_FILE_BYTES = 100_000_000
+
+
+def load(path: str | PathLike[str]) -> Experiment:
+    """Read an experiment file, TOML or JSON."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise refusal((), f"cannot read {path}: {error.strerror}") from None
+    return parse(Experiment, read_data(content))
+
+
+def read_data(content: bytes) -> Any:
+    """The plain data in a file's content. It is JSON if it starts with a brace, which TOML cannot."""
+    if len(content) > MAX_FILE_BYTES:
+        raise refusal((), f"the file is over the limit of {MAX_FILE_BYTES // 10**6} MB")
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise refusal((), "the file is not UTF-8 text; save it as UTF-8") from None
+    is_json = text.lstrip().startswith("{")
+    try:
+        return json.loads(text, object_pairs_hook=_no_repeats) if is_json else tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise refusal((), f"the file is not valid {'JSON' if is_json else 'TOML'}: {error}") from None
+
+
+def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise ValueError(f'the key "{key}" is given twice')
+        table[key] = value
+    return table
+
+
+def dumps(spec: Spec) -> tuple[str, str]:
+    """A spec as a file's text, and the file's suffix: TOML, or JSON where it needs a null, which TOML lacks."""
+    data = to_data(spec)
+    try:
+        return tomli_w.dumps(_without_idle_nulls(data)), ".toml"
+    except TypeError:
+        return json.dumps(data, indent=2, ensure_ascii=False) + "\n", ".json"
+
+
+def _without_idle_nulls(data: Any) -> Any:
+    """A null says the same as a missing key, except in `vary` and in a queue's overrides."""
+    if isinstance(data, list):
+        return [_without_idle_nulls(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    return {
+        key: value if key in ("vary", "queues") else _without_idle_nulls(value)
+        for key, value in data.items()
+        if value is not None
+    }

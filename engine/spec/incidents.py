@@ -1,0 +1,133 @@
+"""Things that go wrong, or change, at a set time."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from engine.spec.unions import chosen_by, shape
+from engine.spec.values import Count, Name, Number, PositiveCount, PositiveNumber, Seconds, Share, Spec
+
+_ONLY_ONE = "May be left out where there is only one."
+PoolName = Annotated[Name | None, Field(title="Pool", description=f"The pool that it hits. {_ONLY_ONE}")]
+TypeName = Annotated[Name | None, Field(title="Job type", description=f"The type of the jobs. {_ONLY_ONE}")]
+DependencyName = Annotated[
+    Name | None, Field(title="Dependency", description=f"The dependency that it hits. {_ONLY_ONE}")
+]
+WorkerCount = Annotated[
+    PositiveCount | None, Field(title="Workers hit", description="How many, lowest-numbered first. All if left out.")
+]
+
+
+class Momentary(Spec, frozen=True):
+    kind: str
+    at: Seconds = Field(title="At", description="When it begins.")
+
+
+class Lasting(Momentary, frozen=True):
+    duration: Seconds = Field(title="Lasts", description="How long it lasts.")
+
+
+class Outage(Lasting, frozen=True):
+    """A dependency refuses calls, or leaves them hanging."""
+
+    kind: Literal["outage"]
+    dependency: DependencyName = None
+    share: Share = Field(default=1, title="Share of calls", description="The share of calls that it hits.")
+    effect: Literal["error", "hang"] = Field(
+        default="error", title="Effect", description="A call is refused, or blocks until the outage ends and then fails."
+    )
+
+
+class Slowdown(Lasting, frozen=True):
+    """Attempts that call a dependency, or that run on a pool, take longer."""
+
+    kind: Literal["slowdown"]
+    dependency: DependencyName = None
+    pool: PoolName = None
+    factor: PositiveNumber = Field(title="Factor", description="Attempts that start in it take this many times as long.")
+
+
+class Surge(Lasting, frozen=True):
+    """Jobs of one type arrive faster, or slower."""
+
+    kind: Literal["surge"]
+    type: TypeName = None
+    factor: Number = Field(title="Factor", description="Multiplies the arrival rate; 0 pauses arrivals.")
+
+
+class Inject(Momentary, frozen=True):
+    """Many jobs arrive at once: a starting backlog, a bulk import."""
+
+    kind: Literal["inject"]
+    type: TypeName = None
+    count: PositiveCount = Field(default=1, title="Jobs", description="How many jobs arrive.")
+
+
+class Crash(Momentary, frozen=True):
+    """Workers die, and are back after the pool's restart time."""
+
+    kind: Literal["crash"]
+    pool: PoolName = None
+    count: WorkerCount = None
+
+
+class Deploy(Momentary, frozen=True):
+    """Workers take nothing new, and each restarts once it is idle."""
+
+    kind: Literal["deploy"]
+    pool: PoolName = None
+    grace: Seconds | None = Field(
+        default=None,
+        title="Grace",
+        description="What still runs after this long is handed back without using up an attempt. No limit if left out.",
+    )
+
+
+class Resize(Momentary, frozen=True):
+    """The number of workers changes. New ones work at once; those that leave finish their work first."""
+
+    kind: Literal["resize"]
+    pool: PoolName = None
+    workers: Count = Field(title="Workers", description="The new number of workers.")
+
+
+class Partition(Lasting, frozen=True):
+    """Workers are cut off from the broker: they fetch nothing, and are not heard until it ends."""
+
+    kind: Literal["partition"]
+    pool: PoolName = None
+    count: WorkerCount = None
+
+
+class Stall(Lasting, frozen=True):
+    """The broker hands nothing out."""
+
+    kind: Literal["stall"]
+
+
+class Cancel(Momentary, frozen=True):
+    """A job's running attempt ends at once, in an error."""
+
+    kind: Literal["cancel"]
+    job: Count = Field(title="Job number", description="Jobs are numbered from 0 in order of arrival.")
+
+
+Incident = Annotated[
+    Annotated[Outage, shape("outage")]
+    | Annotated[Slowdown, shape("slowdown")]
+    | Annotated[Surge, shape("surge")]
+    | Annotated[Inject, shape("inject")]
+    | Annotated[Crash, shape("crash")]
+    | Annotated[Deploy, shape("deploy")]
+    | Annotated[Resize, shape("resize")]
+    | Annotated[Partition, shape("partition")]
+    | Annotated[Stall, shape("stall")]
+    | Annotated[Cancel, shape("cancel")],
+    chosen_by(
+        "kind", ("outage", "slowdown", "surge", "inject", "crash", "deploy", "resize", "partition", "stall", "cancel")
+    ),
+]
+
+
+def end_of(incident: Momentary) -> float:
+    return incident.at + (incident.duration if isinstance(incident, Lasting) else 0)

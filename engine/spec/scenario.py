@@ -1,0 +1,168 @@
+"""The world that policies are tried in: jobs, workers, dependencies and incidents."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from engine.spec.durations import Duration
+from engine.spec.errors import FieldError, distinct_names
+from engine.spec.incidents import Incident
+from engine.spec.values import (
+    Count,
+    Integer,
+    Name,
+    Number,
+    PositiveCount,
+    PositiveNumber,
+    PositiveSeconds,
+    Seconds,
+    Seed,
+    Share,
+    Spec,
+)
+
+
+class Profile(Spec, frozen=True):
+    """Multipliers of the arrival rate that repeat. Each covers an equal part of the period."""
+
+    period: PositiveSeconds = Field(title="Period", description='How often the pattern repeats, such as "24h".')
+    factors: tuple[Number, ...] = Field(
+        min_length=1, max_length=100_000, title="Factors", description="The multipliers, in order."
+    )
+
+    @model_validator(mode="after")
+    def _some_arrivals(self) -> Self:
+        if max(self.factors) < 1e-9:
+            raise FieldError("factors", "at least one factor must be above 0")
+        return self
+
+
+class JobType(Spec, frozen=True):
+    """A kind of job. It is also a tenant: fair order and the per-type results go by it."""
+
+    name: Name = Field(default="job", title="Name", description="What results call this type.")
+    queue: Name = Field(default="default", title="Queue", description="The queue that its jobs join.")
+    rate: Number | None = Field(
+        default=None,
+        title="Arrival rate",
+        description="Mean jobs a second. Leave it out for a type that only a trace or an inject feeds.",
+    )
+    arrivals: Literal["poisson", "constant"] = Field(
+        default="poisson", title="Arrivals", description="At random, or evenly spaced with the first at time 0."
+    )
+    burst: PositiveCount = Field(
+        default=1, title="Burst", description="Jobs that arrive together. The rate still counts jobs."
+    )
+    profile: Profile | None = Field(default=None, title="Profile", description="Rate multipliers that repeat.")
+    duration: Duration = Field(default=1, title="Duration", description="How long a job runs. Drawn once per job.")
+    delay: Seconds = Field(default=0, title="Delay", description="A countdown: the job is ready this long after arriving.")
+    priority: Integer = Field(default=0, title="Priority", description="Under priority order, a lower number runs first.")
+    deadline: Seconds | None = Field(
+        default=None, title="Deadline", description="A job is on time if it is done this long after arriving."
+    )
+    fail_rate: Share = Field(
+        default=0,
+        title="Failure rate",
+        description="Chance that an attempt ends in an error or, with a fault duration, that a job meets a fault.",
+    )
+    fault_duration: Duration | None = Field(
+        default=None,
+        title="Fault duration",
+        description="A fault begins at the job's first start and fails every attempt that starts before it clears. "
+        "Without this, or an outage, the shortest backoff always wins.",
+    )
+    poison_rate: Share = Field(default=0, title="Poison rate", description="Share of jobs that can never succeed.")
+    poison_effect: Literal["error", "crash", "hang"] = Field(
+        default="error", title="Poison effect", description="How every attempt of a poison job ends."
+    )
+    crash_rate: Share = Field(
+        default=0, title="Crash rate", description="Chance that an attempt kills its worker part-way through."
+    )
+    hang_rate: Share = Field(
+        default=0,
+        title="Hang rate",
+        description="Chance that an attempt never returns. Only a timeout or the worker's death frees the slot.",
+    )
+    dependency: Name | None = Field(default=None, title="Dependency", description="The dependency that each attempt calls.")
+
+
+class TraceRow(Spec, frozen=True):
+    """One job, listed outright."""
+
+    at: Seconds = Field(title="Arrives at", description="When it arrives.")
+    duration: Seconds = Field(title="Duration", description="How long it runs.")
+    type: Name | None = Field(
+        default=None,
+        title="Job type",
+        description='If left out, the only declared type, or else "job". An undeclared type gets the defaults.',
+    )
+    failures: Count = Field(default=0, title="Failures", description="Its first so many attempts end in an error.")
+
+
+class Pool(Spec, frozen=True):
+    """Workers that are alike."""
+
+    name: Name = Field(default="workers", title="Name", description="What incidents and autoscaling call this pool.")
+    queues: Annotated[tuple[Name, ...], Field(min_length=1)] | None = Field(
+        default=None, title="Queues", description="The queues that it serves, in order of precedence. All if left out."
+    )
+    workers: Count = Field(default=1, title="Workers", description="Worker processes.")
+    concurrency: PositiveCount = Field(
+        default=1, title="Concurrency", description="Slots in each worker. A crash takes down all of them."
+    )
+    speed: PositiveNumber = Field(default=1, title="Speed", description="Durations are divided by it.")
+    overhead: Seconds = Field(default=0, title="Overhead", description="Slot time paid once per attempt, or per batch.")
+    restart: Seconds = Field(default=5, title="Restart time", description="How long a crashed worker is down.")
+    bad_workers: Count = Field(
+        default=0, title="Bad workers", description="Workers that take jobs, spend the time and never acknowledge."
+    )
+
+
+class Dependency(Spec, frozen=True):
+    """A service that attempts call, such as a database or an API."""
+
+    name: Name = Field(title="Name", description="What job types and incidents call it.")
+    capacity: PositiveCount | None = Field(
+        default=None, title="Capacity", description="Calls that it serves at once. Unlimited if left out."
+    )
+    rate: PositiveNumber | None = Field(
+        default=None, title="Rate limit", description="Calls a second: a token bucket that holds one second's worth."
+    )
+    fail_after: Seconds = Field(default=0.05, title="Refusal time", description="How long a refused call takes.")
+    overload: Literal["fail", "slow"] = Field(
+        default="fail",
+        title="When overloaded",
+        description="Calls beyond capacity are refused, or slow down. A slow call that timed out keeps its place.",
+    )
+
+
+Pools = Annotated[tuple[Pool, ...], Field(min_length=1, max_length=1000), AfterValidator(distinct_names)]
+
+
+class Scenario(Spec, frozen=True):
+    """The world: jobs, workers, dependencies and incidents."""
+
+    seed: Seed = Field(default=1, title="Seed", description="The same seed gives the same jobs and the same luck.")
+    jobs: PositiveCount | None = Field(default=None, title="Jobs", description="Generated arrivals stop after this many.")
+    duration: PositiveSeconds | None = Field(
+        default=None, title="Duration", description="Generated arrivals stop at this time."
+    )
+    warmup: Seconds = Field(
+        default=0, title="Warm-up", description="Jobs that arrive before this are simulated but not measured."
+    )
+    until: Seconds | None = Field(
+        default=None, title="Stop the clock at", description="Jobs with no outcome after this instant are unfinished."
+    )
+    job_types: Annotated[tuple[JobType, ...], Field(min_length=1), AfterValidator(distinct_names)] = Field(
+        default_factory=lambda: (JobType(),), title="Job types", description="The kinds of job."
+    )
+    trace: tuple[TraceRow, ...] = Field(
+        default=(), title="Trace", description="Jobs listed outright, beside or instead of generated ones."
+    )
+    pools: Pools = Field(default_factory=lambda: (Pool(),), title="Pools", description="The workers.")
+    dependencies: Annotated[tuple[Dependency, ...], Field(max_length=1000), AfterValidator(distinct_names)] = Field(
+        default=(), title="Dependencies", description="The services that jobs call."
+    )
+    incidents: tuple[Incident, ...] = Field(
+        default=(), max_length=10_000, title="Incidents", description="What goes wrong, and when."
+    )

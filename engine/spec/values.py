@@ -1,0 +1,118 @@
+"""The kinds of value that a spec is made of: times, shares, counts and names."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, WithJsonSchema
+
+MAX_SECONDS = 10**10
+MAX_COUNT = 2**31 - 1
+SECONDS_IN = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?"
+_TIME_PART = re.compile(rf"({_NUMBER})\s*(us|ms|min|s|m|h|d|w)\s*")
+_PLAIN_NUMBER = re.compile(rf"[+-]?{_NUMBER}")
+_LONGEST_VALUE = 64
+
+
+class Spec(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True):
+    """A table of the experiment file."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Marks a type with what it measures, for forms and the reference."""
+
+    name: Literal["time", "share"]
+
+
+def _typed(text: str) -> str:
+    if len(text) > _LONGEST_VALUE:
+        raise ValueError(f"must be at most {_LONGEST_VALUE} characters long")
+    return text.strip().lower()
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    return value
+
+
+def parse_time(value: Any) -> Any:
+    """Turn "1h30m" into 5400.0. Anything but text is left for the field's own checks."""
+    if not isinstance(value, str):
+        return _not_boolean(value)
+    text = _typed(value)
+    if _PLAIN_NUMBER.fullmatch(text):
+        return float(text)
+    if not text or _TIME_PART.sub("", text):
+        raise ValueError(f'must be a number of seconds or a time such as "250ms", "30s", "1h30m" or "2d", not {value!r}')
+    return round(sum(float(number) * SECONDS_IN[unit] for number, unit in _TIME_PART.findall(text)), 9)
+
+
+def parse_share(value: Any) -> Any:
+    """Turn "12%" into 0.12."""
+    share = _not_boolean(value)
+    if isinstance(value, str):
+        text = _typed(value)
+        number = text.removesuffix("%").strip()
+        if not _PLAIN_NUMBER.fullmatch(number):
+            raise ValueError(f'must be a number from 0 to 1 or a percentage such as "12%", not {value!r}')
+        share = float(f"{float(number) / 100:.15g}") if text.endswith("%") else float(number)
+    if isinstance(share, int | float) and not 0 <= share <= 1:
+        raise ValueError(f'must be from 0 to 1, or from "0%" to "100%", not {value!r}')
+    return share
+
+
+def _at_least_a_tick(seconds: float) -> float:
+    if seconds < 1e-6:
+        raise ValueError("must be more than 0: at least one microsecond")
+    return seconds
+
+
+def _printable(name: str) -> str:
+    if any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in name):
+        raise ValueError("must not contain line breaks or control characters")
+    if not name.strip():
+        raise ValueError("must not be empty")
+    return name.strip()
+
+
+def _storable(text: str) -> str:
+    if any(unicodedata.category(character) in ("Cc", "Cs") and character not in "\t\r\n" for character in text):
+        raise ValueError("must not contain control characters")
+    return text
+
+
+def _count_or_unlimited(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().lower() == "unlimited":
+        return "unlimited"
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,10}", value.strip()):
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= MAX_COUNT or value % 1:
+        raise ValueError(f'must be a whole number from 0 to {MAX_COUNT:,}, or "unlimited"')
+    return int(value)
+
+
+def _number_or_text(example: str) -> WithJsonSchema:
+    return WithJsonSchema({"anyOf": [{"type": "number", "minimum": 0}, {"type": "string", "examples": [example]}]})
+
+
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(parse_time), Unit("time"), _number_or_text("5m")]
+PositiveSeconds = Annotated[Seconds, AfterValidator(_at_least_a_tick)]
+Share = Annotated[float, BeforeValidator(parse_share), Unit("share"), _number_or_text("12%")]
+Number = Annotated[float, Field(ge=0, le=1e9), BeforeValidator(_not_boolean)]
+PositiveNumber = Annotated[float, Field(ge=1e-9, le=1e9), BeforeValidator(_not_boolean)]
+Integer = Annotated[int, Field(ge=-MAX_COUNT, le=MAX_COUNT), BeforeValidator(_not_boolean)]
+Seed = Annotated[int, Field(ge=0, le=2**63 - 1), BeforeValidator(_not_boolean)]
+Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(_not_boolean)]
+PositiveCount = Annotated[int, Field(ge=1, le=MAX_COUNT), BeforeValidator(_not_boolean)]
+CountOrUnlimited = Annotated[int | Literal["unlimited"], BeforeValidator(_count_or_unlimited)]
+Name = Annotated[str, Field(max_length=120), AfterValidator(_printable)]
+Text = Annotated[str, Field(max_length=4000), AfterValidator(_storable)]
+
+
+def microseconds(seconds: float) -> int:
+    return round(seconds * 1_000_000)
