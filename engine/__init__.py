@@ -1,0 +1,36 @@
+"""The simulator. `engine.run(engine.load(path))` gives the result of an experiment file.
+
+Importing it loads neither NumPy nor Numba; the first run does.
+"""
+
+from collections.abc import Callable
+
+from engine.planning import Plan, plan
+from engine.result import ENGINE_VERSION, CellResult, Result, Verdict
+from engine.spec.errors import Problem, SpecError
+from engine.spec.experiment import Experiment
+from engine.spec.files import load
+from engine.spec.parsing import parse
+
+__all__ = [
+    "ENGINE_VERSION",
+    "CellResult",
+    "Experiment",
+    "Plan",
+    "Problem",
+    "Result",
+    "SpecError",
+    "Verdict",
+    "load",
+    "parse",
+    "plan",
+    "run",
+]
+
+
+def run(experiment: Experiment, threads: int | None = None, progress: Callable[[float], None] | None = None) -> Result:
+    """Run every cell, on every core unless `threads` says otherwise. `progress` is told the share done."""
+    planned = plan(experiment)
+    from engine.running import run_plan
+
+    return run_plan(planned, threads, progress)

@@ -36,7 +36,9 @@ JOB_METRICS = (
     Metric("retries", "retries", "count", "Attempts beyond each job's first."),
     Metric("timeouts", "timeouts", "count", "Attempts that timed out."),
     Metric("duplicates", "duplicate runs", "count", "Attempts started while another ran, or after one had succeeded."),
-    Metric("wasted_seconds", "wasted slot time", "seconds", "Slot time of attempts other than each job's first success."),
+    Metric(
+        "wasted_seconds", "wasted slot time", "seconds", "Slot time of attempts other than each job's first success."
+    ),
     Metric("on_time", "on time", "share", "Share of the jobs with a deadline that were done by it.", "higher"),
     Metric("throughput", "throughput", "per_second", "Jobs done a second, over the working period.", "higher"),
 )

@@ -53,7 +53,9 @@ class CellResult(_Frozen, frozen=True):
     nulls: dict[str, int] = Field(description="For each metric that was ever null, in how many replications.")
     by_type: dict[str, Figures]
     checks: list[Check] = Field(description="One for each requirement.")
-    attempts_per_job: dict[str, float] = Field(description='Mean jobs by attempts started: "0", "1" and so on to "32+".')
+    attempts_per_job: dict[str, float] = Field(
+        description='Mean jobs by attempts started: "0", "1" and so on to "32+".'
+    )
     latency_distribution: LatencyDistribution | None = Field(description="Null in an experiment of over 100 cells.")
     series: Series | None = Field(description="Null in an experiment of over 100 cells.")
     samples: dict[str, list[float | None]] = Field(

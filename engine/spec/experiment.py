@@ -49,10 +49,14 @@ class Experiment(Spec, frozen=True):
     name: Name = Field(default="Untitled experiment", title="Name", description="The experiment's title.")
     description: Text = Field(default="", title="Description", description="What it asks, and what to look for.")
     replications: PositiveCount = Field(
-        default=10, title="Replications", description="Runs of each cell, each with other luck. More narrow the intervals."
+        default=10,
+        title="Replications",
+        description="Runs of each cell, each with other luck. More narrow the intervals.",
     )
     objective: Objective = Field(
-        default="latency_p95", title="Objective", description='The metric to win on, or one type\'s: "webhook.wait_p95".'
+        default="latency_p95",
+        title="Objective",
+        description='The metric to win on, or one type\'s: "webhook.wait_p95".',
     )
     require: tuple[Require, ...] = Field(
         default=(), max_length=100, title="Requirements", description='Bounds that a winner must meet: "lost < 0.1%".'

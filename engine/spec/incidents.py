@@ -34,7 +34,9 @@ class Outage(Lasting, frozen=True):
     dependency: DependencyName = None
     share: Share = Field(default=1, title="Share of calls", description="The share of calls that it hits.")
     effect: Literal["error", "hang"] = Field(
-        default="error", title="Effect", description="A call is refused, or blocks until the outage ends and then fails."
+        default="error",
+        title="Effect",
+        description="A call is refused, or blocks until the outage ends and then fails.",
     )
 
 
@@ -44,7 +46,9 @@ class Slowdown(Lasting, frozen=True):
     kind: Literal["slowdown"]
     dependency: DependencyName = None
     pool: PoolName = None
-    factor: PositiveNumber = Field(title="Factor", description="Attempts that start in it take this many times as long.")
+    factor: PositiveNumber = Field(
+        title="Factor", description="Attempts that start in it take this many times as long."
+    )
 
 
 class Surge(Lasting, frozen=True):

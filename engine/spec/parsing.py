@@ -1,6 +1,6 @@
 """Plain data to specs and back, with pydantic's errors put in the file's own terms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
@@ -55,8 +55,10 @@ def _problem(model: type[Spec], detail: ErrorDetails) -> Problem:
         case "value_error":
             cause = context["error"]
             return Problem(path + cause.path if isinstance(cause, FieldError) else path, str(cause))
-        case "unknown_shape":
-            return Problem((*path, context["key"]), detail["msg"])
+        case "bad_dist" | "bad_kind":
+            return Problem((*path, detail["type"].removeprefix("bad_")), detail["msg"])
+        case "union_tag_invalid":
+            return Problem(path, _NOT_A_TABLE)
         case kind if kind in _MESSAGES:
             return Problem(path, _MESSAGES[kind])
     message = detail["msg"].replace("Input should", "must").replace("String should", "must")
@@ -64,20 +66,25 @@ def _problem(model: type[Spec], detail: ErrorDetails) -> Problem:
     return Problem(path, f"{message}, not {given!r:.60}" if isinstance(given, str | int | float) else message)
 
 
-def _models_in(annotation: Any) -> Iterator[type[Spec]]:
-    if get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Spec):
+def _types_in(annotation: Any) -> Iterator[type]:
+    if get_origin(annotation) is None and isinstance(annotation, type):
         yield annotation
     for inner in get_args(annotation):
-        yield from _models_in(inner)
+        yield from _types_in(inner)
+
+
+def field_types(model: type[Spec], location: Sequence[str | int]) -> list[type]:
+    """The types that the key at `location` can have. Row numbers and names on the way are passed over."""
+    types: list[type] = [model]
+    for part in map(str, location):
+        fields = [each.model_fields[part] for each in types if issubclass(each, Spec) and part in each.model_fields]
+        if fields:
+            types = [found for field in fields for found in _types_in(field.annotation)]
+        elif is_shape(part):
+            types = [each for each in types if f"<{each.__name__.lower()}>" == part] or types
+    return types
 
 
 def _keys_at(model: type[Spec], location: KeyPath) -> list[str]:
-    """The keys allowed in the table at one of pydantic's error locations."""
-    models = [model]
-    for part in location:
-        fields = [each.model_fields[str(part)] for each in models if part in each.model_fields]
-        if inner := [found for field in fields for found in _models_in(field.annotation)]:
-            models = inner
-        elif is_shape(part):
-            models = [each for each in models if f"<{each.__name__.lower()}>" == part] or models
-    return [field.alias or name for each in models for name, field in each.model_fields.items()]
+    tables = [each for each in field_types(model, location) if issubclass(each, Spec)]
+    return [field.alias or name for table in tables for name, field in table.model_fields.items()]

@@ -30,7 +30,9 @@ class JitterRange(Spec, frozen=True):
     low: Number = Field(default=1, title="Low", description="The shortest wait, as a multiple of the curve's.")
     high: Number = Field(default=1, title="High", description="The longest wait, as a multiple of the curve's.")
     add: Seconds = Field(default=0, title="Add up to", description="Widens the range by this much.")
-    add_per_retry: Seconds = Field(default=0, title="Add per retry", description="Widens it by this for each retry so far.")
+    add_per_retry: Seconds = Field(
+        default=0, title="Add per retry", description="Widens it by this for each retry so far."
+    )
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -40,7 +42,8 @@ class JitterRange(Spec, frozen=True):
 
 
 Jitter = Annotated[
-    Annotated[Literal["none", "full", "equal", "decorrelated"], shape("plain")] | Annotated[JitterRange, shape("table")],
+    Annotated[Literal["none", "full", "equal", "decorrelated"], shape("plain")]
+    | Annotated[JitterRange, shape("table")],
     plain_or_table(),
 ]
 
@@ -48,7 +51,9 @@ Jitter = Annotated[
 class Budget(Spec, frozen=True):
     """A token bucket on retries that starts full. A job that is refused a retry is dead."""
 
-    ratio: Number = Field(default=0.1, title="Ratio", description="Tokens that each first attempt adds. A retry costs 1.")
+    ratio: Number = Field(
+        default=0.1, title="Ratio", description="Tokens that each first attempt adds. A retry costs 1."
+    )
     burst: Number = Field(default=10, title="Burst", description="Most tokens that the bucket holds.")
 
 
@@ -67,10 +72,15 @@ class Retry(Spec, frozen=True):
     factor: PositiveNumber = Field(
         default=2, title="Factor", description="Exponential curve: retry n waits base × factor^(n − 1)."
     )
-    power: Number = Field(default=2, title="Power", description="Polynomial curve: retry n waits base × (n − shift)^power.")
+    power: Number = Field(
+        default=2, title="Power", description="Polynomial curve: retry n waits base × (n − shift)^power."
+    )
     shift: float = Field(default=0, ge=-1e9, le=1e9, title="Shift", description="Polynomial curve: taken from n first.")
     delays: tuple[Seconds, ...] = Field(
-        default=(), max_length=10_000, title="Delays", description="List curve: the waits in order. The last one repeats."
+        default=(),
+        max_length=10_000,
+        title="Delays",
+        description="List curve: the waits in order. The last one repeats.",
     )
     jitter: Jitter = Field(
         default="none",
@@ -81,14 +91,18 @@ class Retry(Spec, frozen=True):
         default=None, title="Round down to", description="Rounds each wait down to a multiple of this."
     )
     tick: PositiveSeconds | None = Field(
-        default=None, title="Tick", description="Rounds the due time up to a multiple of this, as a poller of retries does."
+        default=None,
+        title="Tick",
+        description="Rounds the due time up to a multiple of this, as a poller of retries does.",
     )
     waits_in: Literal["queue", "slot", "worker"] = Field(
         default="queue",
         title="Waits in",
         description="The broker; its slot, asleep; or a worker, unacknowledged, as Celery holds countdowns and retries.",
     )
-    budget: Budget | None = Field(default=None, title="Retry budget", description="Limits retries to a share of the work.")
+    budget: Budget | None = Field(
+        default=None, title="Retry budget", description="Limits retries to a share of the work."
+    )
 
     @model_validator(mode="after")
     def _one_attempt(self) -> Self:
@@ -147,7 +161,9 @@ class Delivery(Spec, frozen=True):
     )
     prefetch: Count = Field(default=0, title="Prefetch", description="Waiting jobs that a worker may hold, per slot.")
     poll: Seconds = Field(
-        default=0, title="Poll interval", description="A worker that found nothing looks again after this. 0 is long polling."
+        default=0,
+        title="Poll interval",
+        description="A worker that found nothing looks again after this. 0 is long polling.",
     )
     eject_after: PositiveCount | None = Field(
         default=None, title="Eject after", description="Unacknowledged deliveries in a row that get a worker ejected."
@@ -176,13 +192,17 @@ class Limits(Spec, frozen=True):
     """Bounds on a queue. Each queue counts separately."""
 
     max_queue: Count | None = Field(
-        default=None, title="Queue length", description="Beyond this many waiting jobs, the newest arrivals are dropped."
+        default=None,
+        title="Queue length",
+        description="Beyond this many waiting jobs, the newest arrivals are dropped.",
     )
     ttl: Seconds | None = Field(
         default=None, title="Time to live", description="A job older than this when its turn comes is dropped unrun."
     )
     rate: PositiveNumber | None = Field(default=None, title="Start rate", description="Most starts a second.")
-    burst: PositiveCount = Field(default=1, title="Start burst", description="Starts that the rate limit allows at once.")
+    burst: PositiveCount = Field(
+        default=1, title="Start burst", description="Starts that the rate limit allows at once."
+    )
     concurrency: PositiveCount | None = Field(default=None, title="Concurrency", description="Most attempts at once.")
     throttled: Literal["wait", "fail"] = Field(
         default="wait", title="When throttled", description="A job over a limit waits, or fails and uses up an attempt."
@@ -198,7 +218,9 @@ class Breaker(Spec, frozen=True):
     threshold: Annotated[Share, Field(gt=0)] = Field(
         default=0.5, title="Threshold", description="It opens when this share of the window failed or timed out."
     )
-    cooldown: PositiveSeconds = Field(default=30, title="Cooldown", description="How long it stays open before probing.")
+    cooldown: PositiveSeconds = Field(
+        default=30, title="Cooldown", description="How long it stays open before probing."
+    )
     probes: PositiveCount = Field(default=1, title="Probes", description="Calls that must succeed for it to close.")
     when_open: Literal["hold", "fail"] = Field(
         default="hold", title="When open", description="Jobs are held without using up an attempt, or fail at once."

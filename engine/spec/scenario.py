@@ -55,8 +55,12 @@ class JobType(Spec, frozen=True):
     )
     profile: Profile | None = Field(default=None, title="Profile", description="Rate multipliers that repeat.")
     duration: Duration = Field(default=1, title="Duration", description="How long a job runs. Drawn once per job.")
-    delay: Seconds = Field(default=0, title="Delay", description="A countdown: the job is ready this long after arriving.")
-    priority: Integer = Field(default=0, title="Priority", description="Under priority order, a lower number runs first.")
+    delay: Seconds = Field(
+        default=0, title="Delay", description="A countdown: the job is ready this long after arriving."
+    )
+    priority: Integer = Field(
+        default=0, title="Priority", description="Under priority order, a lower number runs first."
+    )
     deadline: Seconds | None = Field(
         default=None, title="Deadline", description="A job is on time if it is done this long after arriving."
     )
@@ -83,7 +87,9 @@ class JobType(Spec, frozen=True):
         title="Hang rate",
         description="Chance that an attempt never returns. Only a timeout or the worker's death frees the slot.",
     )
-    dependency: Name | None = Field(default=None, title="Dependency", description="The dependency that each attempt calls.")
+    dependency: Name | None = Field(
+        default=None, title="Dependency", description="The dependency that each attempt calls."
+    )
 
 
 class TraceRow(Spec, frozen=True):
@@ -143,7 +149,9 @@ class Scenario(Spec, frozen=True):
     """The world: jobs, workers, dependencies and incidents."""
 
     seed: Seed = Field(default=1, title="Seed", description="The same seed gives the same jobs and the same luck.")
-    jobs: PositiveCount | None = Field(default=None, title="Jobs", description="Generated arrivals stop after this many.")
+    jobs: PositiveCount | None = Field(
+        default=None, title="Jobs", description="Generated arrivals stop after this many."
+    )
     duration: PositiveSeconds | None = Field(
         default=None, title="Duration", description="Generated arrivals stop at this time."
     )

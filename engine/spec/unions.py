@@ -32,8 +32,5 @@ def chosen_by(key: str, choices: tuple[str, ...]) -> Discriminator:
         return f"<{choice}>" if choice in choices else None
 
     return Discriminator(
-        pick,
-        custom_error_type="unknown_shape",
-        custom_error_message=f"must be one of {', '.join(choices)}",
-        custom_error_context={"key": key},
+        pick, custom_error_type=f"bad_{key}", custom_error_message=f"must be one of {', '.join(choices)}"
     )

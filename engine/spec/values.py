@@ -48,7 +48,9 @@ def parse_time(value: Any) -> Any:
     if _PLAIN_NUMBER.fullmatch(text):
         return float(text)
     if not text or _TIME_PART.sub("", text):
-        raise ValueError(f'must be a number of seconds or a time such as "250ms", "30s", "1h30m" or "2d", not {value!r}')
+        raise ValueError(
+            f'must be a number of seconds or a time such as "250ms", "30s", "1h30m" or "2d", not {value!r}'
+        )
     return round(sum(float(number) * SECONDS_IN[unit] for number, unit in _TIME_PART.findall(text)), 9)
 
 
@@ -100,7 +102,9 @@ def _number_or_text(example: str) -> WithJsonSchema:
     return WithJsonSchema({"anyOf": [{"type": "number", "minimum": 0}, {"type": "string", "examples": [example]}]})
 
 
-Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(parse_time), Unit("time"), _number_or_text("5m")]
+Seconds = Annotated[
+    float, Field(ge=0, le=MAX_SECONDS), BeforeValidator(parse_time), Unit("time"), _number_or_text("5m")
+]
 PositiveSeconds = Annotated[Seconds, AfterValidator(_at_least_a_tick)]
 Share = Annotated[float, BeforeValidator(parse_share), Unit("share"), _number_or_text("12%")]
 Number = Annotated[float, Field(ge=0, le=1e9), BeforeValidator(_not_boolean)]

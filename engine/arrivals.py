@@ -1,0 +1,91 @@
+"""How many jobs a world brings, and when, worked out from its rates without drawing any."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+from engine.spec.incidents import Inject, Surge, end_of
+from engine.spec.scenario import JobType, Profile
+from engine.world import World
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A time in which the same surges act on a job type. `raised_by` holds those with a factor above 1."""
+
+    start: float
+    end: float
+    raised_by: dict[int, float]
+    kept: float
+
+    @property
+    def raised(self) -> float:
+        return math.prod(self.raised_by.values())
+
+
+def stretches(world: World, job_type: int) -> list[Stretch]:
+    """Cover all time, cut wherever a surge of the type begins or ends."""
+    surges = {
+        index: incident
+        for index, hit in world.type_of_incident.items()
+        if hit == job_type and isinstance(incident := world.scenario.incidents[index], Surge)
+    }
+    cuts = sorted({0.0, math.inf, *(time for surge in surges.values() for time in (surge.at, end_of(surge)))})
+    found = []
+    for start, end in pairwise(cuts):
+        factors = {index: surge.factor for index, surge in surges.items() if surge.at <= start < end_of(surge)}
+        raised_by = {index: factor for index, factor in factors.items() if factor > 1}
+        found.append(Stretch(start, end, raised_by, math.prod(factor for factor in factors.values() if factor < 1)))
+    return found
+
+
+def profile_time(profile: Profile | None, time: float) -> float:
+    """The integral of the profile up to `time`: how long the plain rate would take to bring as many jobs."""
+    if profile is None or math.isinf(time):
+        return time
+    part = profile.period / len(profile.factors)
+    periods, rest = divmod(time, profile.period)
+    parts = min(int(rest // part), len(profile.factors) - 1)
+    whole = periods * math.fsum(profile.factors) + math.fsum(profile.factors[:parts])
+    return whole * part + (rest - parts * part) * profile.factors[parts]
+
+
+def mean_rate(job_type: JobType) -> float:
+    """Jobs a second over a whole period of the profile, surges aside."""
+    profile = job_type.profile
+    return (job_type.rate or 0) * (math.fsum(profile.factors) / len(profile.factors) if profile else 1)
+
+
+def listed_jobs(world: World) -> int:
+    scenario = world.scenario
+    return len(scenario.trace) + sum(each.count for each in scenario.incidents if isinstance(each, Inject))
+
+
+def generated_jobs(world: World) -> tuple[float, float]:
+    """The expected number of generated jobs, and of draws that surges thin out on the way."""
+    scenario = world.scenario
+    horizon = min(time for time in (scenario.duration, scenario.until, math.inf) if time is not None)
+    kept = thinned = 0.0
+    for index, job_type in enumerate(world.job_types):
+        if not job_type.rate:
+            continue
+        kept += job_type.burst if job_type.burst > 1 else 0
+        for stretch in stretches(world, index):
+            start, end = (profile_time(job_type.profile, min(time, horizon)) for time in (stretch.start, stretch.end))
+            drawn = job_type.rate * stretch.raised * (end - start) if end > start else 0
+            kept += drawn * stretch.kept if stretch.kept else 0
+            thinned += drawn * (1 - stretch.kept) / job_type.burst if stretch.kept < 1 else 0
+    return min(kept, scenario.jobs or math.inf), thinned
+
+
+def expected_jobs(world: World) -> float:
+    return generated_jobs(world)[0] + listed_jobs(world)
+
+
+def arrival_span(world: World) -> float:
+    """About how long jobs keep arriving."""
+    scenario = world.scenario
+    ends = [0.0, *(row.at for row in scenario.trace), *(i.at for i in scenario.incidents if isinstance(i, Inject))]
+    if rate := sum(mean_rate(job_type) for job_type in world.job_types):
+        ends.append(min(scenario.duration or math.inf, (scenario.jobs or math.inf) / rate))
+    return max(ends) if scenario.until is None else min(max(ends), scenario.until)

@@ -1,0 +1,47 @@
+"""How large an experiment may be. Checked before any work starts."""
+
+import os
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from engine.spec.errors import KeyPath, refusal
+
+
+def _limit(default: int, what: str, ceiling: int = 10**15) -> Any:
+    return field(default=default, metadata={"what": what, "ceiling": ceiling})
+
+
+@dataclass(frozen=True)
+class SizeLimits:
+    """Each is set by QUEUELAB_MAX_<NAME>. A ceiling is what the kernel's integers can hold."""
+
+    jobs: int = _limit(10**7, "jobs a run", ceiling=2 * 10**8)
+    cells: int = _limit(10_000, "cells")
+    runs: int = _limit(10**6, "runs (cells × replications)")
+    total_jobs: int = _limit(10**10, "jobs an experiment")
+    slots: int = _limit(100_000, "slots", ceiling=10**7)
+    job_types: int = _limit(1_000, "job types", ceiling=20_000)
+    cell_types: int = _limit(100_000, "cells × job types")
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        chosen = {}
+        for limit in fields(cls):
+            variable, ceiling = _variable(limit.name), limit.metadata["ceiling"]
+            if text := os.environ.get(variable, "").strip():
+                if not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= ceiling):
+                    raise refusal((variable,), f"must be a whole number from 1 to {ceiling:,}")
+                chosen[limit.name] = int(text)
+        return cls(**chosen)
+
+    def check(self, name: str, amount: float, path: KeyPath) -> None:
+        if amount > (allowed := getattr(self, name)):
+            what = self.__dataclass_fields__[name].metadata["what"]
+            asked = f"{amount:,.0f}" if amount < 1e18 else "far more"
+            raise refusal(
+                path, f"the limit is {allowed:,} {what}, and this asks for {asked} ({_variable(name)} sets it)"
+            )
+
+
+def _variable(name: str) -> str:
+    return f"QUEUELAB_MAX_{name.upper()}"
