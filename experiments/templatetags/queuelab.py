@@ -1,0 +1,59 @@
+"""Tags and filters that any page can use: `{% load queuelab %}`."""
+
+from typing import Any
+
+from django import template
+from django.core.paginator import Page
+from django.http import HttpRequest
+from django.urls import NoReverseMatch, reverse
+from django.utils.html import escape
+from django.utils.safestring import mark_safe
+
+from engine import units
+from experiments.charts import Chart
+
+register = template.Library()
+register.filter("show_time", units.show_time)
+register.filter("show_number", units.show_number)
+register.filter("show_share", units.show_share)
+register.filter("counted", units.counted)
+
+
+@register.inclusion_tag("pages/parts/nav_link.html", takes_context=True)
+def nav_link(context: template.Context, url_name: str, label: str) -> dict[str, Any]:
+    try:
+        url = reverse(url_name)
+    except NoReverseMatch:
+        return {}
+    return {"url": url, "label": label, "current": context["request"].path.startswith(url)}
+
+
+@register.inclusion_tag("pages/parts/chart.html")
+def chart(chart: Chart) -> dict[str, Any]:
+    # A table can have thousands of figures, and a template loop takes ten times as long over each.
+    rows = "".join(f"<tr><td>{'<td>'.join(map(escape, row))}" for row in chart.rows)
+    return {"chart": chart, "rows": mark_safe(rows)}
+
+
+@register.inclusion_tag("pages/parts/copyable.html")
+def copyable(text: str, label: str) -> dict[str, str]:
+    return {"text": text, "label": label}
+
+
+@register.inclusion_tag("pages/parts/pager.html", takes_context=True)
+def pager(context: template.Context, page: "Page[Any]", parameter: str = "page", anchor: str = "") -> dict[str, Any]:
+    """Links to the other pages, keeping the rest of the query string."""
+    request: HttpRequest = context["request"]
+
+    def url(number: int) -> str:
+        query = request.GET.copy()
+        query[parameter] = str(number)
+        return f"?{query.urlencode()}{anchor}"
+
+    numbers = page.paginator.get_elided_page_range(page.number, on_each_side=1, on_ends=1)
+    links = [
+        ("Previous", url(page.number - 1) if page.has_previous() else ""),
+        *((number, url(number) if isinstance(number, int) else "") for number in numbers),
+        ("Next", url(page.number + 1) if page.has_next() else ""),
+    ]
+    return {"page": page, "links": links}

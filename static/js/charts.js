@@ -1,0 +1,69 @@
+// Draws each [data-plot] from the JSON that follows it, in the page's theme. Plotly is fetched by the first chart.
+(() => {
+  const source = document.currentScript.dataset.plotly;
+  const CONFIG = {
+    displaylogo: false,
+    showSendToCloud: false,
+    modeBarButtons: [["toImage", "resetScale2d"]],
+    toImageButtonOptions: { format: "svg", filename: "queuelab-chart" },
+  };
+  let loading;
+
+  function plotly() {
+    loading ??= new Promise((resolve, reject) => {
+      if (window.Plotly) return resolve();
+      document.head.append(Object.assign(document.createElement("script"), { src: source, onload: resolve, onerror: reject }));
+    });
+    return loading;
+  }
+
+  function template() {
+    const style = getComputedStyle(document.body);
+    const [text, muted, grid, surface] = ["--bs-body-color", "--ql-muted", "--ql-line", "--ql-surface"].map((name) =>
+      style.getPropertyValue(name).trim(),
+    );
+    const axis = { gridcolor: grid, linecolor: grid, zerolinecolor: grid, automargin: true, title: { standoff: 8 } };
+    return {
+      layout: {
+        font: { family: style.fontFamily, size: 12, color: muted },
+        paper_bgcolor: surface,
+        plot_bgcolor: surface,
+        margin: { l: 8, r: 12, t: 20, b: 8 },
+        xaxis: axis,
+        yaxis: axis,
+        legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", font: { color: text } },
+        hoverlabel: { bgcolor: surface, bordercolor: muted, font: { color: text }, namelength: -1 },
+        modebar: { bgcolor: surface, color: muted, activecolor: text },
+        // Dragging to zoom would stop a finger from scrolling the page.
+        dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+      },
+    };
+  }
+
+  async function draw(plot) {
+    await plotly();
+    if (!plot.clientWidth) return;
+    const { data, layout, links } = JSON.parse(plot.nextElementSibling.textContent);
+    const size = { width: plot.clientWidth, height: plot.clientHeight };
+    await Plotly.react(plot, data, { ...layout, ...size, template: template(), uirevision: "kept" }, CONFIG);
+    plot.removeAllListeners("plotly_click");
+    plot.on("plotly_click", ({ points }) => {
+      const link = links[points[0].customdata];
+      if (link) location.assign(link);
+    });
+    plot.dataset.ready = "1";
+  }
+
+  // It reports a chart when it first has a size, so one in a closed tab is drawn only once that opens.
+  const sizes = new ResizeObserver((entries) => entries.forEach(({ target }) => draw(target)));
+  const plotsIn = (root) => root.querySelectorAll("[data-plot]");
+
+  document.addEventListener("DOMContentLoaded", () => plotsIn(document).forEach((plot) => sizes.observe(plot)));
+  document.addEventListener("htmx:load", ({ target }) => plotsIn(target).forEach((plot) => sizes.observe(plot)));
+  document.addEventListener("htmx:beforeCleanupElement", ({ target }) => {
+    if (!target.matches?.("[data-plot]")) return;
+    sizes.unobserve(target);
+    window.Plotly?.purge(target);
+  });
+  document.addEventListener("themechange", () => plotsIn(document).forEach(draw));
+})();

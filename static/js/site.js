@@ -1,0 +1,51 @@
+// What every page can ask for with an attribute, and the notice that the server has gone away.
+(() => {
+  const RETRY_MS = 2000;
+  const GATEWAY_ERRORS = [502, 503, 504];
+  const offline = document.getElementById("offline");
+  const failed = document.getElementById("request-failed");
+
+  async function waitForServer() {
+    if (!offline.hidden) return;
+    offline.hidden = false;
+    do await new Promise((resume) => setTimeout(resume, RETRY_MS));
+    while (!(await fetch("/healthz").then((response) => response.ok, () => false)));
+    offline.hidden = true;
+    htmx.trigger(document.body, "reconnected");
+  }
+
+  document.addEventListener("htmx:sendError", waitForServer);
+  document.addEventListener("htmx:responseError", ({ detail }) => {
+    if (GATEWAY_ERRORS.includes(detail.xhr.status)) waitForServer();
+    else failed.hidden = false;
+  });
+  document.addEventListener("htmx:beforeSwap", (event) => {
+    const { xhr } = event.detail;
+    if (xhr.status < 400) failed.hidden = true;
+    // The session has ended: the sign-in page must not be swapped into a corner of this one.
+    if (new URL(xhr.responseURL).searchParams.has("next")) {
+      event.preventDefault();
+      location.reload();
+    }
+  });
+
+  document.addEventListener("click", async ({ target }) => {
+    const button = target.closest("[data-copy]");
+    if (!button) return;
+    const field = button.previousElementSibling;
+    field.select();
+    // Browsers offer the clipboard only over HTTPS and on localhost.
+    await navigator.clipboard?.writeText(field.value);
+    button.textContent = navigator.clipboard ? "Copied" : "Press Ctrl+C";
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  });
+
+  document.addEventListener("change", ({ target }) => {
+    if (target.matches("[data-submit-on-change]")) target.form.requestSubmit();
+  });
+
+  document.addEventListener("submit", (event) => {
+    const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
+    if (question && !confirm(question)) event.preventDefault();
+  });
+})();
