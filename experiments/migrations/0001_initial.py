@@ -1,0 +1,353 @@
+import django.db.models.deletion
+import django.utils.timezone
+import experiments.models.access
+import experiments.models.fields
+import uuid
+from django.conf import settings
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Worker",
+            fields=[
+                ("name", models.CharField(max_length=200, primary_key=True, serialize=False)),
+                ("engine_version", models.CharField(max_length=20)),
+                ("threads", models.PositiveIntegerField()),
+                ("compiling", models.BooleanField(default=False)),
+                ("started_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("seen_at", models.DateTimeField(default=django.utils.timezone.now)),
+            ],
+            options={
+                "ordering": ["started_at"],
+            },
+        ),
+        migrations.CreateModel(
+            name="ApiToken",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=120)),
+                ("prefix", models.CharField(editable=False, help_text="How the token begins.", max_length=12)),
+                ("digest", models.CharField(editable=False, max_length=64, unique=True)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("last_used_at", models.DateTimeField(editable=False, null=True)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="api_tokens",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "API token",
+                "ordering": ["-created_at"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Experiment",
+            fields=[
+                ("created_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now, editable=False)),
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("name", models.CharField(db_index=True, max_length=120)),
+                ("notes", models.TextField(blank=True, max_length=20000)),
+                (
+                    "spec",
+                    experiments.models.fields.JSONTextField(
+                        editable=False, help_text="The experiment file as it was submitted."
+                    ),
+                ),
+                (
+                    "resolved_spec",
+                    experiments.models.fields.JSONTextField(
+                        editable=False, help_text="The same with the defaults of the time written out."
+                    ),
+                ),
+                ("engine_version", models.CharField(editable=False, max_length=20)),
+                ("idempotency_key", models.CharField(blank=True, editable=False, max_length=255)),
+                (
+                    "example",
+                    models.CharField(
+                        blank=True,
+                        db_index=True,
+                        editable=False,
+                        help_text="The built-in example that it is, if any.",
+                        max_length=120,
+                    ),
+                ),
+                ("cell_count", models.PositiveIntegerField(editable=False)),
+                ("run_count", models.PositiveBigIntegerField(editable=False)),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("done", "Done"),
+                            ("failed", "Failed"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        default="queued",
+                        editable=False,
+                        max_length=10,
+                    ),
+                ),
+                ("progress", models.FloatField(default=0, editable=False)),
+                ("failure", models.TextField(blank=True, editable=False, help_text="Why it failed.")),
+                ("started_at", models.DateTimeField(editable=False, null=True)),
+                ("finished_at", models.DateTimeField(editable=False, null=True)),
+                (
+                    "headline",
+                    models.CharField(
+                        blank=True, editable=False, help_text="The verdict in a few words.", max_length=300
+                    ),
+                ),
+                ("verdicts", experiments.models.fields.JSONTextField(default=list, editable=False)),
+                (
+                    "author",
+                    models.ForeignKey(
+                        blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-created_at"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Event",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("started", "Started"),
+                            ("done", "Done"),
+                            ("failed", "Failed"),
+                            ("cancelled", "Cancelled"),
+                            ("piece_started", "Piece Started"),
+                            ("piece_done", "Piece Done"),
+                            ("piece_failed", "Piece Failed"),
+                            ("piece_released", "Piece Released"),
+                            ("lease_expired", "Lease Expired"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("message", models.TextField()),
+                ("piece", models.PositiveIntegerField(help_text="The piece's number.", null=True)),
+                ("worker", models.CharField(blank=True, max_length=200)),
+                (
+                    "experiment",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="events", to="experiments.experiment"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Cell",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("index", models.PositiveIntegerField()),
+                ("name", models.TextField()),
+                ("result", models.TextField(help_text="The cell's part of the result, as JSON.")),
+                ("samples", experiments.models.fields.JSONTextField(help_text="Each replication's figure, by metric.")),
+                (
+                    "experiment",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="cells",
+                        to="experiments.experiment",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["index"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Piece",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.PositiveIntegerField()),
+                ("engine_version", models.CharField(max_length=20)),
+                ("cells_start", models.PositiveIntegerField()),
+                ("cells_stop", models.PositiveIntegerField()),
+                ("replications_start", models.PositiveIntegerField()),
+                ("replications_stop", models.PositiveIntegerField()),
+                ("work", models.FloatField(help_text="About how many jobs it simulates.")),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("waiting", "Waiting"),
+                            ("running", "Running"),
+                            ("done", "Done"),
+                            ("dropped", "Dropped"),
+                        ],
+                        default="waiting",
+                        max_length=10,
+                    ),
+                ),
+                ("progress", models.FloatField(default=0)),
+                (
+                    "claims",
+                    models.PositiveIntegerField(default=0, help_text="Only the latest claim may record a result."),
+                ),
+                ("failures", models.PositiveIntegerField(default=0)),
+                ("worker", models.CharField(blank=True, max_length=200)),
+                (
+                    "due_at",
+                    models.DateTimeField(
+                        default=django.utils.timezone.now,
+                        help_text="When a waiting piece may start, or a running piece's lease ends.",
+                    ),
+                ),
+                ("output", models.BinaryField(default=b"", help_text="Kept until its cells are finished.")),
+                (
+                    "experiment",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="pieces",
+                        to="experiments.experiment",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="SavedPolicy",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("created_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now, editable=False)),
+                ("name", models.CharField(max_length=120)),
+                ("description", models.TextField(blank=True, max_length=4000)),
+                (
+                    "spec",
+                    experiments.models.fields.JSONTextField(
+                        blank=True, default=dict, help_text="The keys of the experiment file, as JSON."
+                    ),
+                ),
+                (
+                    "version",
+                    models.PositiveIntegerField(
+                        default=1, editable=False, help_text="Rises whenever the spec changes."
+                    ),
+                ),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                (
+                    "author",
+                    models.ForeignKey(
+                        blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "saved policies",
+                "ordering": ["name", "pk"],
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="SavedScenario",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("created_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now, editable=False)),
+                ("name", models.CharField(max_length=120)),
+                ("description", models.TextField(blank=True, max_length=4000)),
+                (
+                    "spec",
+                    experiments.models.fields.JSONTextField(
+                        blank=True, default=dict, help_text="The keys of the experiment file, as JSON."
+                    ),
+                ),
+                (
+                    "version",
+                    models.PositiveIntegerField(
+                        default=1, editable=False, help_text="Rises whenever the spec changes."
+                    ),
+                ),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                (
+                    "author",
+                    models.ForeignKey(
+                        blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name", "pk"],
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="ShareLink",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("created_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now, editable=False)),
+                (
+                    "token",
+                    models.CharField(
+                        default=experiments.models.access.new_secret, editable=False, max_length=64, unique=True
+                    ),
+                ),
+                (
+                    "author",
+                    models.ForeignKey(
+                        blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "experiment",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="share_links",
+                        to="experiments.experiment",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["created_at"],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="experiment",
+            index=models.Index(fields=["status", "author"], name="experiments_status_9eca99_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="experiment",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("idempotency_key__gt", "")),
+                fields=("idempotency_key", "author"),
+                name="one_experiment_per_key",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="cell",
+            constraint=models.UniqueConstraint(fields=("experiment", "index"), name="one_row_per_cell"),
+        ),
+        migrations.AddIndex(
+            model_name="piece",
+            index=models.Index(fields=["status", "number", "id"], name="experiments_status_ab23e2_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="piece",
+            constraint=models.UniqueConstraint(fields=("experiment", "number"), name="one_row_per_piece"),
+        ),
+    ]

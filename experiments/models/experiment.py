@@ -1,0 +1,143 @@
+"""An experiment and its results. Its state changes only through `experiments.runs`."""
+
+import uuid
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Self
+
+from django.db import models
+from django.urls import reverse
+from pydantic_core import to_json
+
+import engine
+from experiments.models.authored import Authored
+from experiments.models.fields import JSONTextField
+
+
+class Status(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+ACTIVE = (Status.QUEUED, Status.RUNNING)
+
+
+class ExperimentQuerySet(models.QuerySet["Experiment"]):
+    def active(self) -> Self:
+        return self.filter(status__in=ACTIVE)
+
+    def light(self) -> Self:
+        """Without the columns that can be large: for lists and polling."""
+        return self.defer("spec", "resolved_spec", "verdicts")
+
+
+class Experiment(Authored):
+    Status = Status
+    EDITABLE = ("name", "notes")
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    name = models.CharField(max_length=120, db_index=True)
+    notes = models.TextField(blank=True, max_length=20_000)
+
+    spec = JSONTextField(editable=False, help_text="The experiment file as it was submitted.")
+    resolved_spec = JSONTextField(editable=False, help_text="The same with the defaults of the time written out.")
+    engine_version = models.CharField(max_length=20, editable=False)
+    idempotency_key = models.CharField(max_length=255, blank=True, editable=False)
+    example = models.CharField(
+        max_length=120, blank=True, editable=False, db_index=True, help_text="The built-in example that it is, if any."
+    )
+    cell_count = models.PositiveIntegerField(editable=False)
+    run_count = models.PositiveBigIntegerField(editable=False)
+
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED, editable=False)
+    progress = models.FloatField(default=0, editable=False)
+    failure = models.TextField(blank=True, editable=False, help_text="Why it failed.")
+    started_at = models.DateTimeField(null=True, editable=False)
+    finished_at = models.DateTimeField(null=True, editable=False)
+    headline = models.CharField(max_length=300, blank=True, editable=False, help_text="The verdict in a few words.")
+    verdicts = JSONTextField(default=list, editable=False)
+
+    objects = ExperimentQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+        indexes = [models.Index(fields=["status", "author"])]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["idempotency_key", "author"],
+                condition=models.Q(idempotency_key__gt=""),
+                name="one_experiment_per_key",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def save(self, **options: Any) -> None:  # type: ignore[override]
+        """Once stored, write only the name and notes: a stale copy must not undo a worker's progress."""
+        if not self._state.adding:
+            options["update_fields"] = options.get("update_fields") or self.EDITABLE
+            if frozen := set(options["update_fields"]) - set(self.EDITABLE):
+                raise ValueError(f"An experiment's {', '.join(sorted(frozen))} cannot be edited.")
+        super().save(**options)
+
+    def get_absolute_url(self) -> str:
+        return reverse("experiment", args=[self.pk])
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ACTIVE
+
+    @cached_property
+    def definition(self) -> engine.Experiment:
+        return engine.parse(engine.Experiment, self.spec)
+
+    def cell_results(self, samples: bool = True) -> list[engine.CellResult]:
+        """The finished cells in order, in any status. Paired differences need `samples`."""
+        if samples:
+            return [cell.load() for cell in self.cells.all()]
+        return [engine.CellResult.model_validate_json(text) for text in self.cells.values_list("result", flat=True)]
+
+    def result(self, samples: bool = True) -> engine.Result:
+        """What the command line gives. Until it is done: the cells finished so far, and no verdicts."""
+        return engine.Result(engine=self.engine_version, cells=self.cell_results(samples), verdicts=self.verdicts)
+
+    def result_json(self) -> str:
+        """`result().model_dump_json()`, from the stored text and without parsing it."""
+        cells = ",".join(self.cells.values_list("result", flat=True))
+        version, verdicts = to_json(self.engine_version).decode(), to_json(self.verdicts).decode()
+        return f'{{"engine":{version},"cells":[{cells}],"verdicts":{verdicts}}}'
+
+
+class Cell(models.Model):
+    experiment = models.ForeignKey(Experiment, models.CASCADE, related_name="cells", db_index=False)
+    index = models.PositiveIntegerField()
+    name = models.TextField()
+    result = models.TextField(help_text="The cell's part of the result, as JSON.")
+    samples = JSONTextField(help_text="Each replication's figure, by metric.")
+
+    class Meta:
+        ordering = ["index"]
+        constraints = [models.UniqueConstraint(fields=["experiment", "index"], name="one_row_per_cell")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def rows(cls, experiment_id: uuid.UUID, cells: Iterable[tuple[int, engine.CellResult]]) -> list[Self]:
+        return [
+            cls(
+                experiment_id=experiment_id,
+                index=index,
+                name=cell.name,
+                result=cell.model_dump_json(),
+                samples=cell.samples,
+            )
+            for index, cell in cells
+        ]
+
+    def load(self) -> engine.CellResult:
+        return engine.CellResult.model_validate_json(self.result).model_copy(update={"samples": self.samples})

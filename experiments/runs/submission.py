@@ -1,0 +1,90 @@
+"""The one way in: whatever is stored here has passed every check."""
+
+import hashlib
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import connection, transaction
+from django.template.defaultfilters import pluralize
+from pydantic_core import to_json
+
+import engine
+from engine.spec.errors import refusal
+from engine.spec.parsing import to_data
+from experiments.models import Event, Experiment, Piece
+
+
+class KeyReusedError(Exception):
+    """The idempotency key was first sent with another experiment."""
+
+
+def submit(
+    user: User | None,
+    experiment: engine.Experiment,
+    *,
+    idempotency_key: str = "",
+    form_token: str = "",
+    example: str = "",
+) -> Experiment:
+    """Check, store and queue an experiment. Raises SpecError.
+
+    A repeated `idempotency_key` gives the first experiment, or KeyReusedError if the spec differs. A `form_token`,
+    which is random for each rendering of a form, does the same for a double click, but an edited form runs anew.
+    """
+    plan = engine.plan(experiment)
+    spec = to_data(experiment)
+    if form_token:
+        idempotency_key = "form:" + hashlib.sha256(to_json([form_token, spec])).hexdigest()
+    row = Experiment(
+        author=user,
+        name=experiment.name,
+        spec=spec,
+        resolved_spec=experiment.model_dump(mode="json"),
+        engine_version=engine.ENGINE_VERSION,
+        idempotency_key=idempotency_key,
+        example=example,
+        cell_count=len(plan.cells),
+        run_count=plan.runs,
+    )
+    pieces = _pieces(row, plan)
+    with transaction.atomic():
+        _take_turn(user)
+        own = Experiment.objects.filter(author=user)
+        if idempotency_key and (first := own.filter(idempotency_key=idempotency_key).first()):
+            if to_json(first.spec) != to_json(spec):
+                raise KeyReusedError
+            return first
+        if own.active().count() >= (most := settings.QUEUELAB_MAX_WAITING):
+            raise refusal(
+                (),
+                f"the limit is {most:,} waiting experiments a user; cancel some or let them finish "
+                "(QUEUELAB_MAX_WAITING sets it)",
+            )
+        row.save(force_insert=True)
+        Piece.objects.bulk_create(pieces)
+        size = f"{plan.runs:,} run{pluralize(plan.runs)} in {len(pieces):,} piece{pluralize(len(pieces))}"
+        Event.objects.create(experiment=row, kind=Event.Kind.QUEUED, message=f"Queued: {size}.")
+    return row
+
+
+def _take_turn(user: User | None) -> None:
+    """Make one user's racing submissions see each other. On SQLite every transaction already takes its turn."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(hashtext('queuelab.submit'), %s)", [user.pk if user else 0])
+
+
+def _pieces(row: Experiment, plan: engine.Plan) -> list[Piece]:
+    return [
+        Piece(
+            experiment=row,
+            number=number,
+            engine_version=row.engine_version,
+            cells_start=piece.cells.start,
+            cells_stop=piece.cells.stop,
+            replications_start=piece.replications.start,
+            replications_stop=piece.replications.stop,
+            work=piece.work,
+        )
+        for number, piece in enumerate(plan.pieces(), start=1)
+    ]

@@ -1,0 +1,16 @@
+"""The site's settings on a throw-away data folder, so that tests never touch real data."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+_home = os.environ["QUEUELAB_HOME"] = tempfile.mkdtemp(prefix="queuelab-tests-")
+atexit.register(shutil.rmtree, _home, ignore_errors=True)
+for _name in ("DATABASE_URL", "CELERY_BROKER_URL", "QUEUELAB_URL"):
+    os.environ.pop(_name, None)
+
+from queuelab_site.settings import *  # noqa: E402, F403
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True  # Spares each test client a scan of the static files.
