@@ -21,6 +21,9 @@ class Setup:
         queue_index = {name: index for index, name in enumerate(dict.fromkeys(queue_names))}
         self.queue_names = list(queue_index)
         self.queue_of_type = [queue_index[name] for name in queue_names]
+        self.types_of_queue: list[list[int]] = [[] for _ in queue_index]
+        for job_type, queue in enumerate(self.queue_of_type):
+            self.types_of_queue[queue].append(job_type)
         self.rules = [policy.rules_for(name) for name in self.queue_names]
         self.queues_of_pool = [
             [queue_index[name] for name in dict.fromkeys(pool.queues or queue_index) if name in queue_index]
@@ -48,6 +51,10 @@ class Setup:
         if self.policy.autoscale and self.scaled_pool is not None:
             most[self.scaled_pool] = max(most[self.scaled_pool], self.policy.autoscale.max)
         return most
+
+    @property
+    def breaker_holds(self) -> bool:
+        return self.policy.breaker is not None and self.policy.breaker.when_open == "hold"
 
     @property
     def has_chance(self) -> bool:

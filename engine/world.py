@@ -89,6 +89,12 @@ class World:
         return any(job_type.rate for job_type in self.job_types)
 
     @cached_property
+    def longest_traced(self) -> dict[str, float]:
+        """The longest duration in the trace, by job type."""
+        rows = sorted(self.scenario.trace, key=lambda row: row.duration)
+        return {self.type_name_of(row): row.duration for row in rows}
+
+    @cached_property
     def has_chance(self) -> bool:
         """Whether two replications can differ, whatever the policy."""
         shares = [incident.share for incident in self.scenario.incidents if isinstance(incident, Outage)]

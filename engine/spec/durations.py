@@ -70,6 +70,11 @@ class Pareto(Spec, frozen=True):
             raise FieldError("max", f"must be at least min, which is {self.min:g} s")
         return self
 
+    @property
+    def mass(self) -> float:
+        """The share of the untruncated distribution that lies below `max`."""
+        return 1 if self.max is None else -math.expm1(self.shape * math.log(self.min / self.max))
+
 
 class Empirical(Spec, frozen=True):
     """One of the listed times, each equally likely."""

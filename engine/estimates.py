@@ -1,0 +1,148 @@
+"""Figures that follow from a spec by arithmetic alone, for previews and advice. They are not results."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import NormalDist, fmean
+
+from engine.arrivals import arrival_span, mean_rate, profile_time, stretches
+from engine.setup import Setup
+from engine.spec.durations import Duration, Empirical, Exponential, Lognormal, Pareto, Uniform
+from engine.spec.incidents import Inject
+from engine.spec.scenario import JobType
+from engine.spec.values import MAX_SECONDS
+from engine.units import listed
+from engine.world import World
+
+_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Load:
+    """The slots that jobs would keep busy, for pools that share queues. Incidents other than surges are left out."""
+
+    name: str
+    slots: int
+    demand: float
+    with_retries: float
+    peak: float  # With retries, when every profile and surge is at its highest.
+
+
+def duration_quantile(duration: Duration, share: float) -> float:
+    match duration:
+        case Uniform():
+            return duration.min + share * (duration.max - duration.min)
+        case Exponential():
+            return -duration.mean * math.log1p(-share)
+        case Lognormal():
+            return duration.p50 * math.exp(duration.sigma * NormalDist().inv_cdf(share))
+        case Pareto():
+            return duration.min * math.exp(min(-math.log1p(-share * duration.mass) / duration.shape, 100))
+        case Empirical():
+            return sorted(duration.values)[int(share * len(duration.values))]
+    return duration
+
+
+def mean_duration(duration: Duration, timeout: float | None = None) -> float:
+    """The mean time that an attempt holds its slot."""
+    if isinstance(duration, Empirical):
+        return fmean(min(value, timeout or value) for value in duration.values)
+    if timeout is not None:
+        return fmean(min(duration_quantile(duration, (step + 0.5) / _POINTS), timeout) for step in range(_POINTS))
+    match duration:
+        case Uniform():
+            return (duration.min + duration.max) / 2
+        case Exponential():
+            return duration.mean
+        case Lognormal():
+            return min(duration.p50 * math.exp(min(duration.sigma**2 / 2, 100)), MAX_SECONDS)
+        case Pareto():
+            span, rest = math.log((duration.max or MAX_SECONDS) / duration.min), 1 - duration.shape
+            area = math.expm1(rest * span) / rest if rest else span
+            return duration.min * duration.shape * area / -math.expm1(-duration.shape * span) if span else duration.min
+    return duration
+
+
+def _attempts_per_job(job_type: JobType, most: int | str) -> float:
+    """A lasting fault counts as one more attempt, since how many it takes depends on the backoff."""
+    allowed = 100 if isinstance(most, str) else most
+    failing = 1 - (1 - job_type.crash_rate) * (1 - job_type.hang_rate)
+    if job_type.fault_duration is None:
+        failing = 1 - (1 - failing) * (1 - job_type.fail_rate)
+    attempts = allowed if failing == 1 else (1 - failing**allowed) / (1 - failing)
+    if job_type.fault_duration is not None:
+        attempts = min(attempts + job_type.fail_rate, allowed)
+    return attempts + job_type.poison_rate * (allowed - attempts)
+
+
+def _sharing_pools(setup: Setup) -> list[tuple[list[int], set[int]]]:
+    """Pools that share a queue carry one load between them."""
+    groups: list[tuple[list[int], set[int]]] = []
+    for pool, served in enumerate(setup.queues_of_pool):
+        pools, queues = [pool], set(served)
+        for group in [group for group in groups if group[1] & queues]:
+            groups.remove(group)
+            pools, queues = group[0] + pools, group[1] | queues
+        groups.append((pools, queues))
+    return groups
+
+
+def offered_load(setup: Setup) -> list[Load]:
+    """An autoscaled pool counts at its largest."""
+    world, span = setup.world, arrival_span(setup.world)
+    traced: dict[str, list[float]] = {}
+    for row in world.scenario.trace if span else ():
+        traced.setdefault(world.type_name_of(row), []).append(row.duration)
+    scale = setup.policy.autoscale
+    slots = [
+        pool.concurrency * (scale.max if scale and index == setup.scaled_pool else pool.workers)
+        for index, pool in enumerate(setup.pools)
+    ]
+    loads = []
+    for pools, queues in _sharing_pools(setup):
+        weights = [slots[pool] or 1e-9 for pool in pools]
+        speed = fmean([setup.pools[pool].speed for pool in pools], weights)
+        overhead = fmean([setup.pools[pool].overhead for pool in pools], weights)
+        demand = with_retries = peak = 0.0
+        for index, job_type in enumerate(world.job_types):
+            if setup.queue_of_type[index] not in queues:
+                continue
+            rules = setup.rules[setup.queue_of_type[index]]
+            fixed = overhead / (rules.batch.size if rules.batch else 1)
+            each = mean_duration(job_type.duration, rules.timeout and rules.timeout * speed) / speed + fixed
+            from_trace = sum((duration / speed + fixed) / span for duration in traced.get(job_type.name, ()))
+            attempts = _attempts_per_job(job_type, rules.retry.max_attempts)
+            demand += mean_rate(job_type) * each + from_trace
+            with_retries += (mean_rate(job_type) * each + from_trace) * attempts
+            peak += (_peak_rate(world, index) * each + from_trace) * attempts
+        name = listed([setup.pools[pool].name for pool in pools])
+        loads.append(Load(name, sum(slots[pool] for pool in pools), demand, with_retries, peak))
+    return loads
+
+
+def _peak_rate(world: World, index: int) -> float:
+    job_type = world.job_types[index]
+    surge = max(stretch.raised * stretch.kept for stretch in stretches(world, index))
+    return (job_type.rate or 0) * surge * (max(job_type.profile.factors) if job_type.profile else 1)
+
+
+def arrival_rates(world: World, steps: int = 120) -> tuple[list[float], dict[str, list[float]]]:
+    """The start of each of `steps` equal parts of the arrivals, and each job type's expected jobs a second in it."""
+    width = (arrival_span(world) or 1) / steps
+    edges = [step * width for step in range(steps + 1)]
+    counts = {name: [0.0] * steps for name in world.type_names}
+    for index, job_type in enumerate(world.job_types):
+        for stretch in stretches(world, index) if job_type.rate else ():
+            rate = (job_type.rate or 0) * stretch.raised * stretch.kept
+            last = min(stretch.end, world.scenario.duration or math.inf)
+            times = [profile_time(job_type.profile, min(max(edge, stretch.start), last)) for edge in edges]
+            for step, (start, end) in enumerate(pairwise(times)):
+                counts[job_type.name][step] += rate * (end - start)
+    arrivals = [(world.type_name_of(row), row.at, 1) for row in world.scenario.trace]
+    for index, job_type_index in world.type_of_incident.items():
+        if isinstance(incident := world.scenario.incidents[index], Inject):
+            arrivals.append((world.type_names[job_type_index], incident.at, incident.count))
+    for name, at, count in arrivals:
+        if at <= edges[-1] + width:
+            counts[name][min(int(at / width), steps - 1)] += count
+    return edges[:-1], {name: [count / width for count in row] for name, row in counts.items()}

@@ -1,0 +1,5 @@
+"""The simulator's inner loops: plain Python over tables of rows, which `engine.compiler` turns into machine code.
+
+No module here imports Numba, allocates or does I/O. Each function takes the state `s`, whose attributes are the tables
+of `tables.py`.
+"""
