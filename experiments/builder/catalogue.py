@@ -1,0 +1,83 @@
+"""The library's contents by the references that URLs and forms carry: a saved item's number, or a built-in's name."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from engine import parse
+from engine.describe import describe_policy
+from engine.schedule import retry_schedule
+from engine.spec.policy import Policy
+from engine.spec.scenario import Scenario
+from engine.units import counted, listed, show_number, show_time
+from experiments.builder.starters import BUILT_IN
+from experiments.models import SavedPolicy, SavedScenario
+
+Saved = TypeVar("Saved", SavedScenario, SavedPolicy)
+FIRST_WAITS = 5
+
+
+@dataclass(frozen=True)
+class ListedPolicy:
+    reference: str
+    policy: Policy
+    description: str
+    saved: SavedPolicy | None = None
+
+    @property
+    def sentence(self) -> str:
+        return describe_policy(self.policy)
+
+    @property
+    def first_waits(self) -> list[str]:
+        waits = retry_schedule(self.policy.retry, most=FIRST_WAITS + 1)
+        shown = [show_range(wait.low, wait.high) for wait in waits[:FIRST_WAITS]]
+        return shown + ["…"] * (len(waits) > FIRST_WAITS)
+
+
+def show_range(low: float, high: float) -> str:
+    first, last = show_time(low), show_time(high)
+    if first == last:
+        return first
+    number, unit = first.split()
+    return f"{number}–{last}" if low == 0 or last.endswith(f" {unit}") else f"{first} – {last}"
+
+
+def find_saved(model: type[Saved], reference: str) -> Saved | None:
+    is_number = reference.isascii() and reference.isdecimal() and len(reference) < 19
+    return model.objects.filter(pk=reference).first() if is_number else None
+
+
+def built_in_policies() -> list[ListedPolicy]:
+    return [ListedPolicy(name, parse(Policy, data), description) for name, (data, description) in BUILT_IN.items()]
+
+
+def listed_policy(saved: SavedPolicy) -> ListedPolicy:
+    return ListedPolicy(str(saved.pk), saved.definition, saved.description, saved)
+
+
+def all_policies() -> list[ListedPolicy]:
+    return [*map(listed_policy, SavedPolicy.objects.all()), *built_in_policies()]
+
+
+def find_policy(reference: str) -> ListedPolicy | None:
+    if saved := find_saved(SavedPolicy, reference):
+        return listed_policy(saved)
+    return next((each for each in built_in_policies() if each.reference == reference), None)
+
+
+def scenario_facts(saved: SavedScenario) -> list[str]:
+    """A few short phrases that tell one scenario from another."""
+    # Checking a long trace takes far longer than counting it.
+    scenario = parse(Scenario, saved.spec | {"trace": []})
+    rate = sum(job_type.rate or 0 for job_type in scenario.job_types)
+    slots = sum(pool.workers * pool.concurrency for pool in scenario.pools)
+    ends = [scenario.duration and show_time(scenario.duration), scenario.jobs and counted(scenario.jobs, "job")]
+    facts = [
+        rate and f"{show_number(rate)} jobs/s for {' or '.join(end for end in ends if end)}",
+        saved.spec.get("trace") and counted(len(saved.spec["trace"]), "listed job"),
+        len(scenario.job_types) > 1 and counted(len(scenario.job_types), "job type"),
+        counted(slots, "slot"),
+        scenario.dependencies and f"calls {listed([each.name for each in scenario.dependencies], 3)}",
+        listed(list(dict.fromkeys(incident.kind for incident in scenario.incidents))),
+    ]
+    return [str(fact) for fact in facts if fact]

@@ -1,0 +1,183 @@
+"""The compare builder's form: a whole experiment, whose policies are ticked or edited one by one."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self, get_args
+
+import engine
+from engine import Experiment, Plan, Problem, SpecError
+from engine.advice import advise
+from engine.describe import describe_policy
+from engine.matrix import BACKOFFS, matrix_policies
+from engine.spec.errors import KeyPath, refusal
+from engine.spec.parsing import to_data
+from engine.spec.policy import Order, Policy
+from engine.spec.values import Spec
+from experiments.builder import previews, starters
+from experiments.builder.catalogue import ListedPolicy, all_policies, find_policy
+from experiments.builder.controls import Box, Texts
+from experiments.builder.editor import Editor
+from experiments.builder.entries import Entry
+from experiments.builder.layout import option_label
+from experiments.builder.schema import table_for
+
+ORDERS: tuple[str, ...] = get_args(Order)
+MODES = {"matrix": "Ordering × backoff", "library": "From the library", "rows": "One by one"}
+EXPERIMENT = table_for(Experiment)
+# What every policy of a matrix shares.
+SHARED = table_for(Policy).without(
+    "name", "order", "retry.curve", "retry.jitter", "retry.power", "retry.shift", "retry.delays"
+)
+
+
+class CompareEditor(Editor[Plan]):
+    template = "builder/compare.html"
+    modes = MODES
+
+    def __init__(self, texts: Texts) -> None:
+        super().__init__(texts)
+        self.mode = texts["mode"] if texts.get("mode") in MODES else "rows"
+        self.experiment = EXPERIMENT.read("experiment", texts)
+        self.shared = SHARED.read("shared", texts)
+        self.rows = self.experiment.parts["policies"]
+        self.rows.shown = self.mode == "rows"
+        # Stands for the tick boxes, to hold their errors.
+        self.ticks = Entry(Box(kind="name"), "ticks")
+
+    @classmethod
+    def filled(cls, data: dict[str, Any], library: Sequence[str] = ()) -> Self:
+        """The form of a valid experiment. One that lists no policies gets a matrix, or those from the `library`."""
+        texts = Texts({"orders": [*starters.ORDERS], "backoffs": [*starters.BACKOFFS], "library": [*library]})
+        shared = starters.POLICY
+        texts["mode"] = "rows" if "policies" in data else "library" if library else "matrix"
+        if matrix := _as_matrix(data.get("policies", [])):
+            shared, orders, backoffs = matrix
+            texts.setlist("orders", orders)
+            texts.setlist("backoffs", backoffs)
+            texts["mode"], data = "matrix", {key: value for key, value in data.items() if key != "policies"}
+        SHARED.write(shared, "shared", texts)
+        EXPERIMENT.write(data, "experiment", texts)
+        return cls(texts)
+
+    @classmethod
+    def of(cls, experiment: Experiment) -> Self:
+        return cls.filled({"policies": [{}]} | to_data(experiment))
+
+    def replacing(self, key: str, value: Any, **plain: str) -> Self:
+        """This form with one key of the experiment written anew, and all else as typed."""
+        name = f"experiment.{key}"
+        own = (f"{name}.", f"{name}:")
+        texts = Texts({each: [*typed] for each, typed in self.texts.lists() if not f"{each}.".startswith(own)})
+        EXPERIMENT.controls[key].write(value, name, texts)
+        for each, text in plain.items():
+            texts[each] = text
+        return type(self)(texts)
+
+    @property
+    def roots(self) -> list[Entry]:
+        return [self.experiment, self.ticks, *([self.shared] if self.mode == "matrix" else [])]
+
+    @cached_property
+    def ticked_policies(self) -> list[Policy]:
+        """Raises SpecError."""
+        if self.mode == "library":
+            return self._from_library()
+        orders = [order for order in ORDERS if order in self.texts.getlist("orders")]
+        backoffs = [backoff for backoff in BACKOFFS if backoff in self.texts.getlist("backoffs")]
+        if not (orders and backoffs):
+            raise refusal(("policies",), "tick at least one ordering and one backoff")
+        try:
+            return matrix_policies(engine.parse(Policy, self.shared.value), orders, backoffs)
+        except SpecError as error:
+            raise SpecError(Problem(("policies", 0, *each.path), each.message) for each in error.problems) from None
+
+    def _from_library(self) -> list[Policy]:
+        policies: dict[str, Policy] = {}
+        for reference in dict.fromkeys(self.texts.getlist("library")):
+            if (found := find_policy(reference)) is None:
+                raise refusal(("policies",), "a ticked policy has been deleted from the library; check the ticks")
+            name, number = found.policy.name, 1
+            while name in policies:
+                name = f"{found.policy.name[:110]} ({(number := number + 1)})"
+            policies[name] = found.policy.model_copy(update={"name": name})
+        if not policies:
+            raise refusal(("policies",), "tick at least one policy")
+        return list(policies.values())
+
+    def _check(self) -> Plan:
+        data = self.experiment.value
+        if self.mode != "rows":
+            try:
+                data = data | {"policies": self.ticked_policies}
+            except SpecError as error:
+                self.refuse(error.problems)
+                engine.parse(Experiment, data | {"policies": [{}]})
+                raise
+        return engine.plan(engine.parse(Experiment, data))
+
+    def locate(self, path: KeyPath) -> tuple[Entry, KeyPath] | None:
+        if path[:1] != ("policies",) or self.mode == "rows":
+            return self.experiment.find(path) if path else None
+        if len(path) == 1:
+            return self.ticks, ()
+        if self.mode == "matrix":
+            return self.shared.find(path[2:])
+        return self.ticks, (self.ticked_policies[int(path[1])].name, *path[2:])
+
+    def preview(self, checked: Plan) -> dict[str, Any]:
+        policies = checked.experiment.policies
+        rows = self.rows.children if self.mode == "rows" else []
+        advice = [*map(self.remark, advise(checked))]
+        if self.mode == "matrix":
+            # Its policies share each setting, so a clash is told once.
+            advice = list({remark.input_name: remark for remark in reversed(advice)}.values())[::-1]
+        return {
+            "plan": checked,
+            "advice": advice,
+            "sentences": {row.name: describe_policy(policy) for row, policy in zip(rows, policies, strict=False)},
+            **previews.of_load(checked),
+            **previews.of_retries(policies),
+        }
+
+    def exported(self, checked: Plan) -> tuple[str, Spec]:
+        return checked.experiment.name, checked.experiment
+
+    def imported(self, data: Any) -> tuple[Self, str]:
+        return self.of(engine.parse(Experiment, data)), ""
+
+    @cached_property
+    def library(self) -> list[tuple[ListedPolicy, bool]]:
+        return [(each, each.reference in self.texts.getlist("library")) for each in all_policies()]
+
+    @property
+    def judging(self) -> list[Entry]:
+        """The last step's entries: every key of the experiment that has no place of its own on the page."""
+        placed = ("name", "description", "scenario", "policies")
+        return [entry for key, entry in self.experiment.parts.items() if key not in placed]
+
+    @property
+    def axes(self) -> list[tuple[str, str, list[tuple[str, str, bool]]]]:
+        """The matrix's two sets of tick boxes."""
+        orders, backoffs = self.texts.getlist("orders"), self.texts.getlist("backoffs")
+        return [
+            ("orders", "Orderings", [(key, option_label("order", key), key in orders) for key in ORDERS]),
+            (
+                "backoffs",
+                "Backoffs",
+                [(key, each.label.capitalize(), key in backoffs) for key, each in BACKOFFS.items()],
+            ),
+        ]
+
+
+def _as_matrix(listed: list[dict[str, Any]]) -> tuple[dict[str, Any], list[str], list[str]] | None:
+    """The shared settings, orderings and backoffs that give exactly these policies, if any do."""
+    names = [policy.get("name", "").partition("/") for policy in listed]
+    orders = [order for order in ORDERS if any(name[0] == order for name in names)]
+    backoffs = [backoff for backoff in BACKOFFS if any(name[2] == backoff for name in names)]
+    if not listed or len(orders) * len(backoffs) != len(listed):
+        return None
+    texts = Texts()
+    SHARED.write(listed[0], "shared", texts)
+    rebuilt = matrix_policies(engine.parse(Policy, SHARED.read("shared", texts).value), orders, backoffs)
+    is_same = [each.model_dump() for each in rebuilt] == [engine.parse(Policy, each).model_dump() for each in listed]
+    return (listed[0], orders, backoffs) if is_same else None

@@ -1,0 +1,116 @@
+"""The compare builder's page."""
+
+from typing import Any, cast
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.utils.cache import add_never_cache_headers
+from django.views.decorators.http import require_http_methods
+
+from engine import SpecError, gallery
+from engine.spec.parsing import to_data
+from experiments import runs
+from experiments.builder import starters
+from experiments.builder.catalogue import find_policy, find_saved
+from experiments.builder.compare_editor import CompareEditor
+from experiments.builder.containers import Rows
+from experiments.builder.responses import respond, row_response
+from experiments.models import Experiment, SavedScenario
+
+FORMS_REMEMBERED = 20
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def compare(request: HttpRequest) -> HttpResponse:
+    if request.method != "POST":
+        return _opened(request)
+    editor = CompareEditor(request.POST)
+    match request.POST.get("do"):
+        case "run":
+            if started := _run(request, editor):
+                return redirect(started)
+        case "load":
+            editor = _with_saved_scenario(request, editor)
+        case "expand":
+            editor = _as_rows(editor)
+        case "add-policy":
+            return _policy_row(request, editor)
+    return _page(request, editor)
+
+
+def _page(request: HttpRequest, editor: CompareEditor, **context: Any) -> HttpResponse:
+    return respond(request, editor, scenarios=SavedScenario.objects.only("name"), **context)
+
+
+def _opened(request: HttpRequest) -> HttpResponse:
+    token = request.GET.get("form", "")
+    earlier = Experiment.objects.filter(pk=request.session.get("forms", {}).get(token)).first() if token else None
+    # The back button comes here. It finds the form as it was sent, and sending it again starts nothing new.
+    if earlier:
+        response = _page(request, CompareEditor.of(earlier.definition), token=token)
+    else:
+        response = _page(request, _starting_point(request))
+    if token:
+        add_never_cache_headers(response)
+    return response
+
+
+def _starting_point(request: HttpRequest) -> CompareEditor:
+    query = request.GET
+    if "from" in query:
+        try:
+            return CompareEditor.of(get_object_or_404(Experiment, pk=UUID(query["from"])).definition)
+        except ValueError:
+            raise Http404("There is no such experiment.") from None
+    if "example" in query:
+        if query["example"] not in gallery.names():
+            raise Http404("There is no such example.")
+        return CompareEditor.of(gallery.example(query["example"]))
+    data: dict[str, Any] = {"scenario": starters.SCENARIO}
+    if "scenario" in query:
+        if (saved := find_saved(SavedScenario, query["scenario"])) is None:
+            raise Http404("There is no such scenario.")
+        data = {"name": saved.name, "scenario": to_data(saved.definition)}
+    return CompareEditor.filled(data, query.getlist("policy"))
+
+
+def _run(request: HttpRequest, editor: CompareEditor) -> Experiment | None:
+    if editor.checked is None:
+        return None
+    token = request.POST.get("token", "")[:64]
+    try:
+        started = runs.submit(cast(User, request.user), editor.checked.experiment, form_token=token)
+    except SpecError as error:
+        editor.refuse(error.problems)
+        return None
+    forms = request.session.get("forms", {}) | {token: str(started.pk)}
+    request.session["forms"] = dict(list(forms.items())[-FORMS_REMEMBERED:])
+    return started
+
+
+def _with_saved_scenario(request: HttpRequest, editor: CompareEditor) -> CompareEditor:
+    if (saved := find_saved(SavedScenario, request.POST.get("load", ""))) is None:
+        messages.error(request, "That scenario has been deleted from the library.")
+        return editor
+    named = {"experiment.name": request.POST.get("experiment.name") or saved.name}
+    return editor.replacing("scenario", to_data(saved.definition), **named)
+
+
+def _as_rows(editor: CompareEditor) -> CompareEditor:
+    """The ticked policies as rows to edit. If they cannot be made, the same form, which will say why."""
+    if editor.mode == "rows" or editor.shared.has_errors:
+        return editor
+    try:
+        return editor.replacing("policies", [to_data(policy) for policy in editor.ticked_policies], mode="rows")
+    except SpecError:
+        return editor
+
+
+def _policy_row(request: HttpRequest, editor: CompareEditor) -> HttpResponse:
+    if (found := find_policy(request.POST.get("at", ""))) is None:
+        raise Http404("There is no such policy.")
+    assert isinstance(editor.rows.control, Rows)
+    return row_response(request, editor.rows, editor.rows.control.new_row(editor.rows.name, to_data(found.policy)))

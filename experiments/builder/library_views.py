@@ -1,0 +1,131 @@
+"""The two libraries: their lists, their editors, and deleting."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.core.paginator import Page, Paginator
+from django.db import transaction
+from django.db.models import Q
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from engine.spec.parsing import to_data
+from experiments.builder import catalogue, starters
+from experiments.builder.catalogue import Saved
+from experiments.builder.library_editors import Item, LibraryEditor, PolicyEditor, ScenarioEditor
+from experiments.builder.responses import respond
+from experiments.models import SavedPolicy, SavedScenario
+
+PAGE_SIZE = 25
+LIST_OF = {"scenario": "scenarios", "policy": "policies"}
+
+
+@require_safe
+def scenarios(request: HttpRequest) -> HttpResponse:
+    page = _found(request, SavedScenario)
+    rows = [(saved, catalogue.scenario_facts(saved), saved.can_change(request.user)) for saved in page]
+    return render(request, "builder/scenarios.html", {"page": page, "rows": rows})
+
+
+@require_safe
+def policies(request: HttpRequest) -> HttpResponse:
+    page = _found(request, SavedPolicy)
+    rows = [(catalogue.listed_policy(saved), saved.can_change(request.user)) for saved in page]
+    context = {"page": page, "rows": rows, "built_in": catalogue.built_in_policies()}
+    return render(request, "builder/policies.html", context)
+
+
+def _found(request: HttpRequest, model: type[Saved]) -> "Page[Saved]":
+    words = request.GET.get("q", "").replace("\0", "").strip()
+    found = model.objects.select_related("author").filter(Q(name__icontains=words) | Q(description__icontains=words))
+    return Paginator(found, PAGE_SIZE).get_page(request.GET.get("page"))
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def edit_scenario(request: HttpRequest, pk: str = "") -> HttpResponse:
+    if request.method == "POST":
+        return _posted(request, ScenarioEditor(request.POST), SavedScenario, pk)
+    if not (reference := pk or request.GET.get("copy")):
+        return _page(request, ScenarioEditor.filled("New scenario", "", starters.SCENARIO), None)
+    if (saved := catalogue.find_saved(SavedScenario, reference)) is None:
+        raise Http404("There is no such scenario.")
+    name = saved.name if pk else _copy_name(saved.name)
+    editor = ScenarioEditor.filled(name, saved.description, to_data(saved.definition))
+    return _page(request, editor, saved if pk else None)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def edit_policy(request: HttpRequest, pk: str = "") -> HttpResponse:
+    if request.method == "POST":
+        return _posted(request, PolicyEditor(request.POST), SavedPolicy, pk)
+    if not (reference := pk or request.GET.get("copy")):
+        return _page(request, PolicyEditor.filled("New policy", "", starters.POLICY), None)
+    if (found := catalogue.find_policy(reference)) is None:
+        raise Http404("There is no such policy.")
+    name = found.policy.name if pk else _copy_name(found.policy.name)
+    editor = PolicyEditor.filled(name, found.description, to_data(found.policy))
+    return _page(request, editor, found.saved if pk else None)
+
+
+def _copy_name(name: str) -> str:
+    return f"{name[:113]} (copy)"
+
+
+def _page(request: HttpRequest, editor: LibraryEditor, saved: Saved | None, **context: Any) -> HttpResponse:
+    shared = {
+        "saved": saved,
+        "can_change": saved is not None and saved.can_change(request.user),
+        "edition": request.POST.get("edition", _edition(saved) if saved else ""),
+        "scenarios": SavedScenario.objects.only("name"),
+    }
+    return respond(request, editor, **shared | context)
+
+
+def _edition(saved: Saved) -> str:
+    """Changes with every save, so a form that holds an older one was opened before that save."""
+    return saved.updated_at.isoformat()
+
+
+def _posted(request: HttpRequest, editor: LibraryEditor, model: type[Saved], pk: str) -> HttpResponse:
+    do = request.POST.get("do")
+    if do not in ("save", "save-copy", "compare") or editor.checked is None or editor.errors():
+        return _page(request, editor, catalogue.find_saved(model, pk))
+    fields = _fields(editor.checked)
+    with transaction.atomic():
+        saved = model.objects.select_for_update().filter(pk=pk).first() if pk and do != "save-copy" else None
+        if saved:
+            saved.check_can_change(request.user)
+        is_stale = saved is not None and request.POST.get("edition") != _edition(saved) and not _holds(saved, fields)
+        if not is_stale:
+            # A second click finds what the first one saved. One that was deleted meanwhile is saved anew.
+            own = model.objects.filter(author=request.user.pk, name=fields["name"])
+            saved = saved or next((each for each in own if _holds(each, fields)), model(author_id=request.user.pk))
+            for name, value in fields.items():
+                setattr(saved, name, value)
+            saved.save()
+    assert saved
+    if is_stale:
+        response = _page(request, editor, saved, conflict=True, edition=_edition(saved))
+        response.status_code = 409
+        return response
+    messages.success(request, f"Saved “{saved.name}”.")
+    return redirect(f"{reverse('compare')}?{editor.noun}={saved.pk}" if do == "compare" else LIST_OF[editor.noun])
+
+
+def _fields(item: Item) -> dict[str, Any]:
+    return item.about.model_dump() | {"spec": to_data(item.spec)}
+
+
+def _holds(saved: Saved, fields: dict[str, Any]) -> bool:
+    return all(getattr(saved, name) == value for name, value in fields.items())
+
+
+@require_POST
+def delete(request: HttpRequest, pk: str, model: type[Saved], noun: str) -> HttpResponse:
+    saved = get_object_or_404(model, pk=pk)
+    saved.check_can_change(request.user)
+    saved.delete()
+    messages.success(request, f"Deleted “{saved.name}”. Experiments that used it keep their own copy.")
+    return redirect(LIST_OF[noun])

@@ -1,0 +1,93 @@
+"""Values as people type them into a box. Whatever is written here reads back as the same value."""
+
+import json
+import re
+from typing import Any
+
+from engine.spec.values import parse_share, parse_time
+
+_TIME_UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
+_BARE_WORD = re.compile(r'[^\s,"\[{][^,\x00-\x1f]*(?<!\s)')
+_SEPARATOR = re.compile(r"\s*(?:,\s*|\Z)")
+
+
+def write_number(number: float) -> str:
+    return repr(number).removesuffix(".0")
+
+
+def write_time(seconds: float) -> str:
+    """5400 is "1h30m", but 90 stays "90s"."""
+    text = f"{write_number(seconds)}s"
+    if 0 < seconds < 1:
+        text = f"{seconds * 1000:g}ms"
+    elif seconds >= 60 and seconds % 60 == 0:
+        text, rest = "", int(seconds)
+        for unit, size in _TIME_UNITS:
+            count, rest = divmod(rest, size)
+            text += f"{count}{unit}" if count else ""
+    return text if not text.startswith("-") and parse_time(text) == seconds else write_number(seconds)
+
+
+def write_share(share: float) -> str:
+    text = f"{share * 100:.12g}%"
+    return text if parse_share(text) == share else write_number(share)
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(constant)
+
+
+_JSON = json.JSONDecoder(parse_constant=_refuse)
+
+
+def read_any(text: str) -> Any:
+    """The JSON value that `text` spells, or else the text itself: quotes around a word are optional."""
+    try:
+        return _JSON.decode(text)
+    except (ValueError, RecursionError):
+        if text.startswith(('"', "[", "{")):
+            raise ValueError(f'must be valid JSON, such as {{"curve": "fixed"}}, not {text!r:.60}') from None
+        return text
+
+
+def write_any(value: Any) -> str:
+    if isinstance(value, str) and _BARE_WORD.fullmatch(value) and read_any(value) == value:
+        return value
+    return json.dumps(value, ensure_ascii=False)
+
+
+def write_word(word: str) -> str:
+    return word if _BARE_WORD.fullmatch(word) else json.dumps(word, ensure_ascii=False)
+
+
+def split_list(text: str) -> list[str]:
+    """Cut at the commas that are outside quotes and brackets."""
+    items, start = [], 0
+    while start < len(text):
+        separator = _SEPARATOR.match(text, _end_of_item(text, start))
+        assert separator
+        items.append(text[start : separator.start()].strip())
+        start = separator.end()
+    return items
+
+
+def _end_of_item(text: str, start: int) -> int:
+    if text[start] in '"[{':
+        try:
+            end = _JSON.raw_decode(text, start)[1]
+        except (ValueError, RecursionError):
+            return len(text)
+        return end if _SEPARATOR.match(text, end) else len(text)
+    comma = text.find(",", start)
+    return len(text) if comma < 0 else comma
+
+
+def write_rows(key: str, rows: list[Any] | dict[str, Any]) -> str:
+    """A piece of an experiment file in JSON, one row a line."""
+    lines = (
+        [f"{json.dumps(name, ensure_ascii=False)}: {json.dumps(row, ensure_ascii=False)}" for name, row in rows.items()]
+        if isinstance(rows, dict)
+        else [json.dumps(row, ensure_ascii=False) for row in rows]
+    )
+    opening, closing = "{}" if isinstance(rows, dict) else "[]"
+    return f'{{"{key}": {opening}\n' + ",\n".join(lines) + f"\n{closing}}}"

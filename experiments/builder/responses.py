@@ -1,0 +1,92 @@
+"""The buttons that every editor has. Each posts the whole form, and says in `do` what it wants."""
+
+from secrets import token_urlsafe
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import BadRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+
+from engine import SpecError
+from engine.spec.files import MAX_FILE_BYTES, dumps, read_data
+from experiments.builder.containers import Rows
+from experiments.builder.editor import Editor
+from experiments.builder.entries import Entry
+from experiments.builder.suggestions import suggestions
+
+MOST_REMARKS = 8
+
+
+def respond(request: HttpRequest, editor: Editor[Any], **context: Any) -> HttpResponse:
+    """Answer a shared button, or else show the page."""
+    match request.POST.get("do"):
+        case "preview":
+            return render(request, "builder/preview.html", _preview(editor) | {"swapping": True})
+        case "add" | "copy":
+            return _row(request, editor)
+        case "import":
+            editor, context["import_errors"] = _import(request, editor)
+        case "export" if editor.checked and not editor.errors():
+            return _export(editor)
+    return page(request, editor, **context)
+
+
+def page(request: HttpRequest, editor: Editor[Any], **context: Any) -> HttpResponse:
+    token = request.POST.get("token") or token_urlsafe(12)
+    return render(request, editor.template, {"token": token} | _preview(editor) | context)
+
+
+def _preview(editor: Editor[Any]) -> dict[str, Any]:
+    preview = editor.preview(editor.checked) if editor.checked else {}
+    errors, advice = editor.errors(), preview.get("advice", [])
+    notes = {
+        "errors": {error.input_name: error.message for error in errors},
+        "sentences": preview.get("sentences", {}),
+        "suggestions": suggestions(editor.entries()),
+    }
+    return preview | {
+        "editor": editor,
+        "notes": notes,
+        "errors": errors[:MOST_REMARKS],
+        "more_errors": len(errors[MOST_REMARKS:]),
+        "advice": advice[:MOST_REMARKS],
+        "more_advice": len(advice[MOST_REMARKS:]),
+    }
+
+
+def _row(request: HttpRequest, editor: Editor[Any]) -> HttpResponse:
+    """A new row: a blank one for the list that `at` names, or a copy of the row that it names."""
+    at = request.POST.get("at")
+    for rows in editor.entries():
+        if isinstance(rows.control, Rows):
+            if rows.name == at:
+                return row_response(request, rows, rows.control.new_row(rows.name))
+            if original := next((row for row in rows.children if row.name == at), None):
+                return row_response(request, rows, rows.control.copy_of(original, editor.texts))
+    raise BadRequest("The form has no such list of rows.")
+
+
+def row_response(request: HttpRequest, rows: Entry, row: Entry) -> HttpResponse:
+    return render(request, "builder/controls/row.html", {"rows": rows, "row": row, "added": True})
+
+
+def _import(request: HttpRequest, editor: Editor[Any]) -> tuple[Editor[Any], list[str]]:
+    upload = request.FILES.get("file")
+    if upload is None:
+        return editor, ["Choose a TOML or JSON file."]
+    try:
+        filled, note = editor.imported(read_data(upload.read(MAX_FILE_BYTES + 1)))
+    except SpecError as error:
+        return editor, str(error).splitlines()
+    messages.success(request, f"Filled the form from {upload.name}. {note}")
+    return filled, []
+
+
+def _export(editor: Editor[Any]) -> HttpResponse:
+    name, spec = editor.exported(editor.checked)
+    text, suffix = dumps(spec)
+    disposition = content_disposition_header(True, (slugify(name) or "queuelab") + suffix)
+    return HttpResponse(text, f"application/{suffix[1:]}; charset=utf-8", headers={"Content-Disposition": disposition})

@@ -1,0 +1,15 @@
+"""`{% control entry %}` draws one entry of a spec form, and all inside it."""
+
+from django import template
+from django.template.loader import render_to_string
+
+from experiments.builder.entries import Entry
+
+register = template.Library()
+
+
+@register.simple_tag
+def control(entry: Entry, look: str = "") -> str:
+    """`look` names another template than the control's own."""
+    name = f"builder/controls/{look or entry.control.template}.html"
+    return render_to_string(name, {"entry": entry, "control": entry.control, **entry.control.context(entry)})
