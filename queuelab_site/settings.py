@@ -1,5 +1,6 @@
 """Settings, all from the environment. docs/deployment.md lists them."""
 
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -29,7 +30,8 @@ QUEUELAB_URL: str = env.str("QUEUELAB_URL", "").rstrip("/")
 _public = urlsplit(QUEUELAB_URL)
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *filter(None, [_public.hostname])]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if QUEUELAB_URL else []
-if _public.scheme == "https":
+QUEUELAB_BEHIND_PROXY = _public.scheme == "https"
+if QUEUELAB_BEHIND_PROXY:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_REDIRECT_EXEMPT = ["^healthz$"]
@@ -108,6 +110,10 @@ if _database["ENGINE"] == "django.db.backends.sqlite3":
         "timeout": 20,
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
     }
+elif _database["ENGINE"] == "django.db.backends.postgresql":
+    # A machine that freezes in the middle of a transaction must not keep its locks.
+    _timeouts = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=20s"}
+    _database["OPTIONS"] = _timeouts | _database.get("OPTIONS", {})
 DATABASES = {"default": {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True, **_database}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = env.str("QUEUELAB_TIME_ZONE", "UTC")
@@ -117,20 +123,35 @@ LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "/"
 LOGOUT_REDIRECT_URL = "login"
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]  # So that a stranger cannot lock a user out.
+AXES_CLIENT_IP_CALLABLE = "experiments.accounts.sign_in.client_address"
+AXES_LOCKOUT_CALLABLE = "experiments.accounts.sign_in.locked_out"
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
 ]
 
-CELERY_BROKER_URL: str = env.str("CELERY_BROKER_URL", "") or f"sqla+sqlite:///{QUEUELAB_HOME / 'broker.sqlite3'}"
+QUEUELAB_CELERY_APP = "queuelab_site.celery.app"  # Loaded when first needed.
+CELERY_BROKER_URL: str = env.str("CELERY_BROKER_URL", "")
+if not CELERY_BROKER_URL:
+    CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT = "sqlite://", "queuelab_site.broker:Transport"
+elif CELERY_BROKER_URL.startswith("redis"):
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_timeout": 10, "socket_connect_timeout": 5}
+CELERY_TASK_DEFAULT_QUEUE = "queuelab"
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_POOL = "threads"
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
-CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = False
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULER = "django_celery_beat.schedulers:DatabaseScheduler"
+CELERY_BEAT_SCHEDULE = {"Tidy up": {"task": "experiments.tidy", "schedule": 3600}}
+CELERY_RESULT_EXPIRES = None
 
 LOGGING = {
     "version": 1,

@@ -1,9 +1,15 @@
 from django.contrib import admin
 from django.urls import include, path
 
+from experiments import monitoring
+
 urlpatterns = [
     path("", include("experiments.pages.urls")),
     path("", include("experiments.builder.urls")),
     path("", include("experiments.accounts.urls")),
+    path("api/", include("experiments.api.urls")),
+    path("healthz", monitoring.healthz, name="healthz"),
+    path("metrics", monitoring.metrics, name="metrics"),
+    path("status/", monitoring.status, name="status"),
     path("admin/", admin.site.urls),
 ]

@@ -1,13 +1,9 @@
 import pytest
-from django.test import Client
 
-BACKEND = "django.contrib.auth.backends.ModelBackend"
-
-
-def client_of(user):
-    client = Client()
-    client.force_login(user, BACKEND)
-    return client
+import engine
+from experiments import runs
+from experiments.models import Experiment
+from tests.helpers import SMALL, client_of, run_waiting_pieces
 
 
 @pytest.fixture
@@ -34,3 +30,25 @@ def other_client(other_user):
 @pytest.fixture
 def staff_client(admin_user):
     return client_of(admin_user)
+
+
+@pytest.fixture
+def submitted(user):
+    """`submitted(spec)` queues an experiment, given as data or as an `engine.Experiment`."""
+
+    def submit(spec=SMALL, author=user, **options):
+        return runs.submit(author, engine.parse(engine.Experiment, spec), **options)
+
+    return submit
+
+
+@pytest.fixture
+def finished(submitted):
+    """`finished(spec)` also runs it, and whatever else is waiting, as a worker would."""
+
+    def finish(*args, **options):
+        experiment = submitted(*args, **options)
+        run_waiting_pieces()
+        return Experiment.objects.get(pk=experiment.pk)
+
+    return finish

@@ -5,10 +5,18 @@ import os
 import shutil
 import tempfile
 
+from tests.deployment.services import Postgres
+
 _home = os.environ["QUEUELAB_HOME"] = tempfile.mkdtemp(prefix="queuelab-tests-")
 atexit.register(shutil.rmtree, _home, ignore_errors=True)
 for _name in ("DATABASE_URL", "CELERY_BROKER_URL", "QUEUELAB_URL"):
     os.environ.pop(_name, None)
+
+# QUEUELAB_TEST_TEAM=1 runs every test on PostgreSQL, and those with a broker on Redis.
+POSTGRES = Postgres() if os.environ.get("QUEUELAB_TEST_TEAM") else None
+if POSTGRES:
+    atexit.register(POSTGRES.close)
+    os.environ["DATABASE_URL"] = POSTGRES.url
 
 from queuelab_site.settings import *  # noqa: E402, F403
 

@@ -1,7 +1,12 @@
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import path
 
+from experiments.accounts import sign_in, tokens
+
 urlpatterns = [
-    path("sign-in/", LoginView.as_view(template_name="admin/login.html"), name="login"),
+    path("sign-in/", LoginView.as_view(template_name="accounts/sign_in.html"), name="login"),
+    path("sign-in/<int:user_id>/<str:token>/", sign_in.follow_link, name="sign-in-link"),
     path("sign-out/", LogoutView.as_view(), name="logout"),
+    path("tokens/", tokens.tokens, name="tokens"),
+    path("tokens/<int:token_id>/revoke/", tokens.revoke_token, name="revoke-token"),
 ]

@@ -1,10 +1,12 @@
+import uuid
+
 import django.db.models.deletion
 import django.utils.timezone
-import experiments.models.access
-import experiments.models.fields
-import uuid
 from django.conf import settings
 from django.db import migrations, models
+
+import experiments.models.access
+import experiments.models.fields
 
 
 class Migration(migrations.Migration):
@@ -136,6 +138,7 @@ class Migration(migrations.Migration):
                             ("done", "Done"),
                             ("failed", "Failed"),
                             ("cancelled", "Cancelled"),
+                            ("refused", "Refused"),
                             ("piece_started", "Piece Started"),
                             ("piece_done", "Piece Done"),
                             ("piece_failed", "Piece Failed"),
@@ -324,6 +327,35 @@ class Migration(migrations.Migration):
             ],
             options={
                 "ordering": ["created_at"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Tally",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("done", "Done"),
+                            ("failed", "Failed"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
+                (
+                    "at_most",
+                    models.FloatField(help_text="The bucket's upper bound, in seconds from submission to the end."),
+                ),
+                ("count", models.PositiveBigIntegerField(default=0)),
+                ("seconds", models.FloatField(default=0)),
+            ],
+            options={
+                "verbose_name_plural": "tallies",
+                "constraints": [models.UniqueConstraint(fields=("status", "at_most"), name="one_row_per_bucket")],
             },
         ),
         migrations.AddIndex(

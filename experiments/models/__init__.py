@@ -1,6 +1,7 @@
 from experiments.models.access import ApiToken, ShareLink
 from experiments.models.experiment import Cell, Experiment, Status
 from experiments.models.library import SavedPolicy, SavedScenario
+from experiments.models.tally import Tally
 from experiments.models.work import Event, Piece, Worker
 
 __all__ = [
@@ -13,5 +14,6 @@ __all__ = [
     "SavedScenario",
     "ShareLink",
     "Status",
+    "Tally",
     "Worker",
 ]

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from django.db import models
+from django.dispatch import receiver
 from django.urls import reverse
 from pydantic_core import to_json
 
@@ -87,6 +88,12 @@ class Experiment(Authored):
     def get_absolute_url(self) -> str:
         return reverse("experiment", args=[self.pk])
 
+    @classmethod
+    def lock(cls, pk: uuid.UUID) -> str | None:
+        """Hold the row until the transaction ends. Gives its status, or None if it has been deleted."""
+        row = cls.objects.select_for_update(no_key=True).filter(pk=pk).order_by()
+        return next(iter(row.values_list("status", flat=True)), None)
+
     @property
     def is_active(self) -> bool:
         return self.status in ACTIVE
@@ -110,6 +117,11 @@ class Experiment(Authored):
         cells = ",".join(self.cells.values_list("result", flat=True))
         version, verdicts = to_json(self.engine_version).decode(), to_json(self.verdicts).decode()
         return f'{{"engine":{version},"cells":[{cells}],"verdicts":{verdicts}}}'
+
+
+@receiver(models.signals.pre_delete, sender=Experiment)
+def _keep_workers_out(instance: Experiment, **_: Any) -> None:
+    Experiment.lock(instance.pk)
 
 
 class Cell(models.Model):

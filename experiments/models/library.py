@@ -1,21 +1,19 @@
 """Saved scenarios and policies. An experiment copies them, so editing one never changes history."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import models, transaction
 
 import engine
+from engine.setup import _contradictions as contradictions
 from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
-from engine.spec.values import Spec
 from experiments.models.authored import Authored
 from experiments.models.fields import JSONTextField
 
 
 class SavedSpec(Authored):
-    spec_type: ClassVar[type[Spec]]
-
     name = models.CharField(max_length=120)
     description = models.TextField(blank=True, max_length=4000)
     spec = JSONTextField(blank=True, default=dict, help_text="The keys of the experiment file, as JSON.")
@@ -36,15 +34,31 @@ class SavedSpec(Authored):
                 self.version = stored[1] + (stored[0] != self.spec)
             super().save(**options)
 
+    def check_spec(self) -> None:
+        """Raises SpecError."""
+        raise NotImplementedError
+
     def clean(self) -> None:
         try:
-            engine.parse(self.spec_type, self.spec)
+            engine.parse(Policy, {"name": self.name or "?"})
+        except engine.SpecError as error:
+            raise ValidationError({"name": error.problems[0].message}) from None
+        self.spec = self.spec or {}
+        try:
+            self.check_spec()
         except engine.SpecError as error:
             raise ValidationError({"spec": [str(problem) for problem in error.problems]}) from None
 
 
 class SavedScenario(SavedSpec):
-    spec_type = Scenario
+    def check_spec(self) -> None:
+        try:
+            engine.plan(engine.Experiment(scenario=self.definition, replications=1))
+        except engine.SpecError as error:
+            raise engine.SpecError(
+                engine.Problem(each.path[1:], each.message) if each.path[:1] == ("scenario",) else each
+                for each in error.problems
+            ) from None
 
     @property
     def definition(self) -> Scenario:
@@ -52,12 +66,22 @@ class SavedScenario(SavedSpec):
 
 
 class SavedPolicy(SavedSpec):
-    spec_type = Policy
-
     class Meta(SavedSpec.Meta):
         verbose_name_plural = "saved policies"
+
+    def check_spec(self) -> None:
+        check_policy(engine.parse(Policy, self.spec))
 
     @property
     def definition(self) -> Policy:
         """The policy, under the name that it is saved by."""
         return engine.parse(Policy, self.spec | {"name": self.name})
+
+
+def check_policy(policy: Policy) -> None:
+    """The checks across keys that need no scenario. Raises SpecError."""
+    found = list(contradictions(policy))
+    for queue in () if found else policy.queues:
+        found += [(("queues", queue, *path), text) for path, text in contradictions(policy.rules_for(queue))]
+    if found:
+        raise engine.SpecError(engine.Problem(path, text) for path, text in found)

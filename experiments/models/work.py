@@ -98,6 +98,7 @@ class Event(models.Model):
         DONE = "done"
         FAILED = "failed"
         CANCELLED = "cancelled"
+        REFUSED = "refused"
         PIECE_STARTED = "piece_started"
         PIECE_DONE = "piece_done"
         PIECE_FAILED = "piece_failed"

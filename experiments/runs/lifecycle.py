@@ -1,4 +1,4 @@
-"""How an experiment ends."""
+"""What happens to an experiment as a whole."""
 
 from typing import Any
 from uuid import UUID
@@ -7,7 +7,8 @@ from django.contrib.auth.models import AnonymousUser, User
 from django.db import transaction
 from django.utils import timezone
 
-from experiments.models import Event, Experiment, Piece, Status
+from engine import ENGINE_VERSION
+from experiments.models import Event, Experiment, Piece, Status, Tally
 
 
 def cancel(experiment: Experiment, user: User | AnonymousUser) -> bool:
@@ -21,15 +22,29 @@ def cancel(experiment: Experiment, user: User | AnonymousUser) -> bool:
 @transaction.atomic(savepoint=False)
 def end(experiment_id: UUID, status: Status, message: str, **values: Any) -> bool:
     """Workers find their pieces dropped at their next heartbeat."""
-    active = Experiment.objects.active().filter(pk=experiment_id)
-    if not active.update(status=status, finished_at=timezone.now(), **values):
+    row, now = Experiment.objects.filter(pk=experiment_id), timezone.now()
+    if not row.active().update(status=status, finished_at=now, **values):
         return False
     if status != Status.DONE:
         pieces = Piece.objects.filter(experiment_id=experiment_id)
         pieces.exclude(status=Piece.Status.DONE).update(status=Piece.Status.DROPPED)
         pieces.update(output=b"")
     Event.objects.create(experiment_id=experiment_id, kind=status.value, message=message)
+    Tally.add(status, (now - row.values_list("created_at", flat=True).get()).total_seconds())
     return True
+
+
+def refuse_other_versions(worker: str) -> None:
+    """Say, once, on each experiment that this worker leaves alone because its numbers could differ."""
+    others = Experiment.objects.active().exclude(engine_version=ENGINE_VERSION).exclude(events__kind=Event.Kind.REFUSED)
+    for pk, version in others.values_list("pk", "engine_version"):
+        with transaction.atomic():
+            if Experiment.lock(pk) and not Event.objects.filter(experiment_id=pk, kind=Event.Kind.REFUSED).exists():
+                message = (
+                    f"A worker with engine {ENGINE_VERSION} refused it: it needs engine {version}. "
+                    "It waits for such a worker. After an upgrade, cancel it and run it again."
+                )
+                Event.objects.create(experiment_id=pk, kind=Event.Kind.REFUSED, message=message, worker=worker)
 
 
 def log_text(experiment: Experiment) -> str:

@@ -5,13 +5,14 @@ import hashlib
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import connection, transaction
-from django.template.defaultfilters import pluralize
 from pydantic_core import to_json
 
 import engine
 from engine.spec.errors import refusal
 from engine.spec.parsing import to_data
+from engine.units import counted
 from experiments.models import Event, Experiment, Piece
+from experiments.runs.waking import wake_workers
 
 
 class KeyReusedError(Exception):
@@ -62,8 +63,9 @@ def submit(
             )
         row.save(force_insert=True)
         Piece.objects.bulk_create(pieces)
-        size = f"{plan.runs:,} run{pluralize(plan.runs)} in {len(pieces):,} piece{pluralize(len(pieces))}"
+        size = f"{counted(plan.runs, 'run')} in {counted(len(pieces), 'piece')}"
         Event.objects.create(experiment=row, kind=Event.Kind.QUEUED, message=f"Queued: {size}.")
+        transaction.on_commit(lambda: wake_workers(len(pieces)))
     return row
 
 

@@ -1,0 +1,186 @@
+"""The admin. History is read-only here as everywhere: only names and notes change."""
+
+import json
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+from django.utils.text import Truncator
+
+import engine
+from engine.units import counted, show_share
+from experiments import runs
+from experiments.accounts import SignedInRequest
+from experiments.models import (
+    ApiToken,
+    Cell,
+    Event,
+    Experiment,
+    Piece,
+    SavedPolicy,
+    SavedScenario,
+    ShareLink,
+    Tally,
+    Worker,
+)
+
+MOST_CHARACTERS_SHOWN = 20_000
+EXPERIMENTS_LARGE_COLUMNS = ("experiment__spec", "experiment__resolved_spec", "experiment__verdicts")
+
+admin.site.site_header = admin.site.site_title = "QueueLab admin"
+
+
+def _json(data: Any) -> str:
+    text = json.dumps(data, indent=2, ensure_ascii=False)
+    return format_html("<pre>{}</pre>", Truncator(text).chars(MOST_CHARACTERS_SHOWN))
+
+
+class NoAdding(admin.ModelAdmin[Any]):
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+
+class ReadOnly(NoAdding):
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+class PartOfExperiment(ReadOnly):
+    large_columns: tuple[str, ...] = ()
+    search_fields = ["experiment__name"]
+    ordering = ["-id"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        rows = super().get_queryset(request).select_related("experiment")
+        return rows.defer(*self.large_columns, *EXPERIMENTS_LARGE_COLUMNS)
+
+
+@admin.register(Experiment)
+class ExperimentAdmin(NoAdding):
+    list_display = ["name", "status", "share_done", "headline", "author", "run_count", "created_at"]
+    list_filter = ["status", "engine_version", "author"]
+    list_select_related = ["author"]
+    search_fields = ["name", "notes", "headline"]
+    date_hierarchy = "created_at"
+    actions = ["cancel", "run_again"]
+    readonly_fields = [
+        *("author", "status", "share_done", "headline", "failure", "created_at", "started_at", "finished_at"),
+        *("engine_version", "cell_count", "run_count", "parts", "frozen_spec"),
+    ]
+    fields = [*Experiment.EDITABLE, *readonly_fields]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Experiment]:
+        return Experiment.objects.light()
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Its cells, pieces and events go with it, though none may be deleted alone. There can be thousands."""
+        return [str(experiment) for experiment in objs], {"experiments": len(objs)}, set(), []
+
+    def view_on_site(self, experiment: Experiment) -> str:  # type: ignore[override]
+        return experiment.get_absolute_url()
+
+    @admin.display(description="Progress", ordering="progress")
+    def share_done(self, experiment: Experiment) -> str:
+        return show_share(experiment.progress)
+
+    @admin.display(description="Records")
+    def parts(self, experiment: Experiment) -> str:
+        links = [
+            (reverse(f"admin:experiments_{name}_changelist"), experiment.pk, name)
+            for name in ("cell", "piece", "event")
+        ]
+        return format_html_join(" · ", '<a href="{}?experiment__id__exact={}">{}s</a>', links)
+
+    @admin.display(description="Spec")
+    def frozen_spec(self, experiment: Experiment) -> str:
+        return _json(experiment.spec)
+
+    @admin.action(description="Cancel selected experiments", permissions=["change"])
+    def cancel(self, request: HttpRequest, experiments: QuerySet[Experiment]) -> None:
+        cancelled = sum(runs.cancel(experiment, request.user) for experiment in experiments)
+        self.message_user(request, f"Cancelled {counted(cancelled, 'experiment')}.")
+
+    @admin.action(description="Run selected experiments again", permissions=["change"])
+    def run_again(self, request: SignedInRequest, experiments: QuerySet[Experiment]) -> None:
+        for experiment in experiments:
+            try:
+                self.message_user(request, f"Queued “{runs.submit(request.user, experiment.definition)}”.")
+            except engine.SpecError as error:
+                self.message_user(request, f"“{experiment}” cannot run: {error}", messages.ERROR)
+
+
+@admin.register(Cell)
+class CellAdmin(PartOfExperiment):
+    large_columns = ("result", "samples")
+    list_display = ["name", "index", "experiment"]
+    search_fields = ["name", "experiment__name"]
+    fields = ["experiment", "index", "name", "figures"]
+
+    def figures(self, cell: Cell) -> str:
+        return _json(cell.load().model_dump(mode="json", exclude={"series", "latency_distribution"}))
+
+
+@admin.register(Piece)
+class PieceAdmin(PartOfExperiment):
+    large_columns = ("output",)
+    list_display = ["__str__", "experiment", "status", "failures", "worker", "due_at"]
+    list_filter = ["status"]
+
+
+@admin.register(Event)
+class EventAdmin(PartOfExperiment):
+    list_display = ["at", "experiment", "kind", "message", "worker"]
+    list_filter = ["kind"]
+    search_fields = ["experiment__name", "message", "worker"]
+
+
+@admin.register(Worker)
+class WorkerAdmin(ReadOnly):
+    list_display = ["name", "threads", "engine_version", "compiling", "started_at", "seen_at"]
+
+
+@admin.register(Tally)
+class TallyAdmin(ReadOnly):
+    list_display = ["status", "at_most", "count", "seconds"]
+    ordering = ["status", "at_most"]
+
+
+@admin.register(SavedScenario, SavedPolicy)
+class SavedSpecAdmin(admin.ModelAdmin[Any]):
+    list_display = ["name", "version", "author", "updated_at"]
+    list_filter = ["author"]
+    list_select_related = ["author"]
+    search_fields = ["name", "description"]
+    readonly_fields = ["version", "created_at", "updated_at"]
+    fields = ["name", "description", "spec", "author", *readonly_fields]
+
+    def get_changeform_initial_data(self, request: HttpRequest) -> dict[str, Any]:
+        return {"author": request.user.pk}
+
+
+@admin.register(ShareLink)
+class ShareLinkAdmin(PartOfExperiment):
+    list_display = ["__str__", "experiment", "author", "created_at"]
+    fields = ["experiment", "address", "author", "created_at"]
+    view_on_site = False
+    has_delete_permission = admin.ModelAdmin.has_delete_permission
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).select_related("author")
+
+    def address(self, link: ShareLink) -> str:
+        return format_html('<a href="{0}">{0}</a>', link.get_absolute_url())
+
+
+@admin.register(ApiToken)
+class ApiTokenAdmin(NoAdding):
+    list_display = ["name", "user", "prefix", "created_at", "last_used_at"]
+    list_filter = ["user"]
+    search_fields = ["name", "prefix", "user__username"]
+    readonly_fields = ["user", "prefix", "created_at", "last_used_at"]

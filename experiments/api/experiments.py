@@ -1,0 +1,156 @@
+from datetime import datetime
+from typing import Annotated, Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from ninja import Field, Header, Router, Schema
+from ninja.errors import HttpError
+from ninja.pagination import paginate
+from ninja.responses import Status as Reply
+from pydantic_core import to_json
+
+import engine
+from engine.spec.values import Name, Spec, Text
+from experiments import runs
+from experiments.accounts import SignedInRequest
+from experiments.api.common import AuthoredOut, BadInput, Pages, Refusal, parse_body, takes
+from experiments.models import Event, Experiment, Status
+
+router = Router(tags=["Experiments"])
+
+
+class ExperimentOut(AuthoredOut):
+    id: UUID
+    url: str = Field(description="Its page.")
+    name: str
+    notes: str
+    status: Status
+    progress: float = Field(description="From 0 to 1.")
+    headline: str = Field(description="Once done, the verdict in a few words.")
+    failure: str = Field(description="If it failed, why.")
+    engine_version: str
+    cell_count: int
+    run_count: int
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    @staticmethod
+    def resolve_url(experiment: Experiment, context: dict[str, HttpRequest]) -> str:
+        return context["request"].build_absolute_uri(experiment.get_absolute_url())
+
+
+class ExperimentWithResult(ExperimentOut):
+    result: engine.Result | None = Field(description="Null until it is done.")
+
+
+class EventOut(Schema):
+    at: datetime
+    kind: Event.Kind
+    message: str
+    piece: int | None
+    worker: str
+
+
+class ExperimentChanges(Spec, frozen=True):
+    """Keys left out stay as they are."""
+
+    name: Name = "Untitled experiment"
+    notes: Text = ""
+
+
+def find(experiment_id: UUID) -> Experiment:
+    return get_object_or_404(Experiment.objects.light().select_related("author"), pk=experiment_id)
+
+
+def _json(text: str | bytes) -> HttpResponse:
+    return HttpResponse(text, content_type="application/json")
+
+
+@router.post("", response={202: ExperimentOut, 409: Refusal, 422: BadInput}, openapi_extra=takes(engine.Experiment))
+def submit(
+    request: SignedInRequest,
+    response: HttpResponse,
+    key: Annotated[str, Header(alias="Idempotency-Key", max_length=200, pattern="^[ -~]*$")] = "",  # type: ignore[misc]
+) -> Reply[Experiment]:
+    """Queue an experiment. Sending an `Idempotency-Key` again gives the same experiment, or 409 if the body differs."""
+    try:
+        spec = parse_body(request, engine.Experiment)
+        experiment = runs.submit(request.user, spec, idempotency_key=key and f"api:{key}")
+    except runs.KeyReusedError:
+        raise HttpError(409, "This Idempotency-Key was first sent with a different experiment.") from None
+    response["Location"] = f"{request.path}/{experiment.pk}"
+    return Reply(202, experiment)
+
+
+@router.get("", response=list[ExperimentOut])
+@paginate(Pages)
+def list_experiments(request: HttpRequest, status: Status | None = None) -> QuerySet[Experiment]:
+    """Everyone's experiments, newest first."""
+    experiments = Experiment.objects.light().select_related("author").order_by("-created_at", "pk")
+    return experiments.filter(status=status) if status else experiments
+
+
+@router.get("/{uuid:experiment_id}", response=ExperimentWithResult)
+def get_experiment(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
+    experiment = find(experiment_id)
+    summary = ExperimentOut.model_validate(experiment, context={"request": request}).model_dump_json()
+    # A result can be tens of megabytes, and is already stored as JSON.
+    result = experiment.result_json() if experiment.status == Status.DONE else "null"
+    return _json(f'{summary[:-1]},"result":{result}}}')
+
+
+@router.patch(
+    "/{uuid:experiment_id}", response={200: ExperimentOut, 422: BadInput}, openapi_extra=takes(ExperimentChanges)
+)
+def edit_experiment(request: HttpRequest, experiment_id: UUID) -> Experiment:
+    """Change its name or notes. Nothing else can change."""
+    experiment = find(experiment_id)
+    experiment.check_can_change(request.user)
+    changes: dict[str, Any] = parse_body(request, ExperimentChanges).model_dump(exclude_unset=True)
+    Experiment.objects.filter(pk=experiment_id).update(**changes)
+    return find(experiment_id)
+
+
+@router.delete("/{uuid:experiment_id}", response={204: None})
+def delete_experiment(request: HttpRequest, experiment_id: UUID) -> None:
+    experiment = find(experiment_id)
+    experiment.check_can_change(request.user)
+    experiment.delete()
+
+
+@router.post("/{uuid:experiment_id}/cancel", response={200: ExperimentOut, 409: Refusal})
+def cancel(request: HttpRequest, experiment_id: UUID) -> Experiment:
+    """Stop it and keep its finished cells. 409 if it is already done or has failed."""
+    experiment = find(experiment_id)
+    runs.cancel(experiment, request.user)
+    if experiment.status != Status.CANCELLED:
+        raise HttpError(409, f"The experiment has already ended: its status is {experiment.status}.")
+    return experiment
+
+
+@router.get("/{uuid:experiment_id}/result", response=engine.Result)
+def get_result(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
+    """The result alone. Unless it is done: the cells that have finished, and no verdicts."""
+    return _json(find(experiment_id).result_json())
+
+
+@router.get("/{uuid:experiment_id}/spec", response=dict[str, Any])
+def get_spec(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
+    """What was submitted, ready to submit again or to give to `queuelab run`."""
+    return _json(to_json(get_object_or_404(Experiment.objects.only("spec"), pk=experiment_id).spec))
+
+
+@router.get("/{uuid:experiment_id}/events", response=list[EventOut])
+@paginate(Pages)
+def list_events(request: HttpRequest, experiment_id: UUID) -> QuerySet[Event]:
+    """Every transition of the experiment and its pieces, oldest first."""
+    return find(experiment_id).events.all()
+
+
+@router.get("/{uuid:experiment_id}/log", openapi_extra={"responses": {200: {"content": {"text/plain": {}}}}})
+def get_log(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
+    """The events as text, one a line."""
+    return HttpResponse(runs.log_text(find(experiment_id)), content_type="text/plain; charset=utf-8")

@@ -1,0 +1,29 @@
+import os
+from typing import Any
+
+import psutil
+from django.core.management import BaseCommand, CommandParser
+
+from engine.limits import SizeLimits
+from experiments.management.processes import run_celery, whole_number
+
+BYTES_PER_JOB = 100
+
+
+def default_threads() -> int:
+    """One a core, as far as memory allows that many of the largest runs at once."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    largest_run = SizeLimits.from_environment().jobs * BYTES_PER_JOB
+    return max(1, min(cores, int(psutil.virtual_memory().total * 0.75 // largest_run)))
+
+
+class Command(BaseCommand):
+    help = "Run a Celery worker. `serve` starts one by itself."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--threads", type=whole_number(1, 1024), help="Pieces run at once (default: one a core).")
+
+    def handle(self, *args: Any, threads: int | None, **options: Any) -> None:
+        concurrency = f"--concurrency={threads or default_threads()}"
+        run_celery("worker", concurrency, "--without-gossip", "--without-mingle", "--without-heartbeat")

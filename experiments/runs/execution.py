@@ -1,0 +1,44 @@
+"""Running one claimed piece. Only workers import this, as it brings in Numba."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from functools import lru_cache
+from itertools import chain
+from uuid import UUID
+
+from engine.running import run_piece
+
+import engine
+from engine import assembly
+from engine.limits import SizeLimits
+from experiments.models import Cell, Experiment, Piece
+from experiments.runs import leases
+
+# The limits were checked on submission, and a worker's own may be set lower.
+ANY_SIZE = SizeLimits(**{limit.name: limit.metadata["ceiling"] for limit in fields(SizeLimits)})
+
+
+@lru_cache(maxsize=8)
+def _plan(experiment_id: UUID) -> engine.Plan:
+    return engine.plan(Experiment.objects.only("spec").get(pk=experiment_id).definition, ANY_SIZE)
+
+
+def execute(piece: Piece, report: Callable[[float], None]) -> None:
+    """Simulate the piece and record it. Whatever `report` raises stops it."""
+    plan = _plan(piece.experiment_id)
+    output = run_piece(plan, piece.runs, report)
+    while not leases.record(piece, _outcome(plan, piece, output)):
+        report(1)
+
+
+def _outcome(plan: engine.Plan, piece: Piece, output: bytes) -> leases.Outcome:
+    """The last piece puts cells and verdicts together under its own lease, so a crash there is recovered too."""
+    cells_go_on, experiment_goes_on = leases.unfinished_others(piece)
+    if cells_go_on:
+        return leases.Outcome(output)
+    stored = leases.same_cells(piece).exclude(pk=piece.pk).values_list("output", flat=True)
+    cells = assembly.finished_cells(plan, chain([output], map(bytes, stored)))
+    if experiment_goes_on:
+        return leases.Outcome(output, cells)
+    every = {row.index: row.load() for row in Cell.objects.filter(experiment_id=piece.experiment_id)} | cells
+    return leases.Outcome(output, cells, assembly.result(plan, [every[index] for index in range(len(plan.cells))]))

@@ -1,0 +1,43 @@
+"""A result in a few words, for lists."""
+
+from collections import Counter
+from textwrap import shorten
+
+from engine import Result, Verdict
+
+LONGEST_NAME = 120
+
+
+def headline(result: Result) -> str:
+    verdicts = result.verdicts
+    if len(result.cells) == len(verdicts):
+        return _without_rivals(result)
+    if len(verdicts) == 1:
+        return _one(verdicts[0])
+    policies = {cell.name: cell.policy for cell in result.cells}
+    wins = Counter(policies[verdict.winner] for verdict in verdicts if verdict.winner)
+    if not wins:
+        return f"No clear winner in any of {len(verdicts):,} scenarios"
+    if len(wins) > 1:
+        return "The winner depends on the scenario"
+    if len(set(policies.values())) == 1:
+        return f"A clear winner in {wins.total():,} of {len(verdicts):,} scenarios"
+    return f"{next(iter(wins))} wins in {wins.total():,} of {len(verdicts):,} scenarios"
+
+
+def _without_rivals(result: Result) -> str:
+    cells = result.cells
+    met = sum(all(check.met for check in cell.checks) for cell in cells)
+    if len(cells) > 1:
+        checked = f"Meets the requirements in {met:,} of" if cells[0].checks else "One policy in"
+        return f"{checked} {len(cells):,} scenarios"
+    if cells[0].checks:
+        return "Meets the requirements" if met else "Misses the requirements"
+    return "One policy, overloaded" if cells[0].overloaded else "One policy, nothing to compare"
+
+
+def _one(verdict: Verdict) -> str:
+    if verdict.leader is None:
+        return "No policy qualifies"
+    name = shorten(verdict.leader, LONGEST_NAME, placeholder="…")
+    return f"{name} wins" if verdict.winner else f"No clear winner; {name} leads"

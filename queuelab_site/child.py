@@ -1,0 +1,24 @@
+"""Runs a command for `serve`, and stops it when the pipe from `serve` closes, so that no child is ever orphaned."""
+
+import os
+import signal
+import sys
+import threading
+import time
+
+from django.core.management import execute_from_command_line
+
+GRACE_SECONDS = 8
+
+
+def _stop_with_parent() -> None:
+    while os.read(0, 1):
+        pass
+    signal.raise_signal(signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    execute_from_command_line(["queuelab", *sys.argv[1:]])
