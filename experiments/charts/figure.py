@@ -1,7 +1,7 @@
 """What every chart is made of. Figures are dicts in Plotly's schema: its classes are slow to import and to fill."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
 from typing import Any
 
@@ -27,16 +27,21 @@ class Chart:
     rows: Sequence[Sequence[str]]
     note: str = ""
     height: int = 300
-    links: dict[str, str] = field(default_factory=dict)  # Where a click leads, by a point's `customdata`.
+    link: str = ""  # A click on a point opens this address followed by the point's `customdata`.
 
     @property
     def figure(self) -> dict[str, Any]:
-        return {"data": self.data, "layout": self.layout, "links": self.links}
+        return {"data": self.data, "layout": self.layout, "link": self.link}
 
 
 def plain(text: str) -> str:
     """Text that Plotly shows as typed: it reads HTML and %{...} in labels."""
     return escape(text, quote=False).replace("%{", "%&#123;")
+
+
+def shortened(name: str, most: int) -> str:
+    """Cut in the middle: cells' names differ at their ends."""
+    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-most // 2 :]}"
 
 
 def colour(index: int) -> str:
@@ -49,7 +54,7 @@ def line(name: str, x: Numbers, y: Numbers, index: int = 0, **more: Any) -> Trac
     return {
         "type": "scatter",
         "mode": "lines",
-        "name": plain(name),
+        "name": plain(shortened(name, 48)),
         "legendgroup": str(index),
         "x": list(x),
         "y": list(y),
@@ -83,7 +88,7 @@ class TimeScale:
         return [None if time is None else float(f"{time / self.seconds:.6g}") for time in times]
 
     def axis(self, title: str) -> dict[str, Any]:
-        return {"title": {"text": plain(title)}, "ticksuffix": f" {self.unit}"}
+        return {"title": {"text": plain(title)}, "ticksuffix": f" {self.unit}" if self.unit.isalpha() else self.unit}
 
 
 def time_scale(longest: float) -> TimeScale:

@@ -1,13 +1,18 @@
 """Tags and filters that any page can use: `{% load queuelab %}`."""
 
+import secrets
+from datetime import datetime
 from typing import Any
 
 from django import template
 from django.core.paginator import Page
+from django.forms import BoundField
 from django.http import HttpRequest
 from django.urls import NoReverseMatch, reverse
+from django.utils import timezone
 from django.utils.html import escape
 from django.utils.safestring import mark_safe
+from django.utils.timesince import timesince
 
 from engine import units
 from experiments.charts import Chart
@@ -17,6 +22,26 @@ register.filter("show_time", units.show_time)
 register.filter("show_number", units.show_number)
 register.filter("show_share", units.show_share)
 register.filter("counted", units.counted)
+register.filter("listed", units.listed)
+
+
+@register.simple_tag
+def form_token() -> str:
+    """New for each rendering of a form, so that a double click submits once."""
+    return secrets.token_urlsafe(12)
+
+
+@register.filter
+def ago(moment: datetime) -> str:
+    seconds = (timezone.now() - moment).total_seconds()
+    return "just now" if seconds < 60 else f"{timesince(moment, depth=1)} ago"
+
+
+@register.filter
+def styled(field: BoundField) -> str:
+    """The field's widget with Bootstrap's classes."""
+    kind = "form-select" if field.widget_type == "select" else "form-control"
+    return field.as_widget(attrs={"class": f"{kind} is-invalid" if field.errors else kind})
 
 
 @register.inclusion_tag("pages/parts/nav_link.html", takes_context=True)

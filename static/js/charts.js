@@ -43,13 +43,12 @@
   async function draw(plot) {
     await plotly();
     if (!plot.clientWidth) return;
-    const { data, layout, links } = JSON.parse(plot.nextElementSibling.textContent);
+    const { data, layout, link } = JSON.parse(plot.nextElementSibling.textContent);
     const size = { width: plot.clientWidth, height: plot.clientHeight };
     await Plotly.react(plot, data, { ...layout, ...size, template: template(), uirevision: "kept" }, CONFIG);
     plot.removeAllListeners("plotly_click");
     plot.on("plotly_click", ({ points }) => {
-      const link = links[points[0].customdata];
-      if (link) location.assign(link);
+      if (link && Number.isInteger(points[0].customdata)) location.assign(`${link}${points[0].customdata}/`);
     });
     plot.dataset.ready = "1";
   }

@@ -19,14 +19,8 @@
     if (GATEWAY_ERRORS.includes(detail.xhr.status)) waitForServer();
     else failed.hidden = false;
   });
-  document.addEventListener("htmx:beforeSwap", (event) => {
-    const { xhr } = event.detail;
-    if (xhr.status < 400) failed.hidden = true;
-    // The session has ended: the sign-in page must not be swapped into a corner of this one.
-    if (new URL(xhr.responseURL).searchParams.has("next")) {
-      event.preventDefault();
-      location.reload();
-    }
+  document.addEventListener("htmx:afterRequest", ({ detail }) => {
+    if (detail.successful) failed.hidden = true;
   });
 
   document.addEventListener("click", async ({ target }) => {

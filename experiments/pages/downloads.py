@@ -1,0 +1,46 @@
+from django.http import Http404, HttpResponse
+from django.utils.http import content_disposition_header
+
+from engine.spec.files import dumps
+from engine.spreadsheet import result_csv
+from experiments import runs
+from experiments.models import Status
+from experiments.pages.visit import Visit
+from experiments.results.report import render_report
+from experiments.results.setup import file_stem
+
+
+def as_csv(visit: Visit) -> HttpResponse:
+    """The cells that have finished, whatever the status."""
+    return _file(visit, ".csv", "text/csv", result_csv(visit.experiment.cell_results(samples=False)))
+
+
+def as_json(visit: Visit) -> HttpResponse:
+    _check_done(visit)
+    return _file(visit, "-result.json", "application/json", visit.experiment.result_json() + "\n")
+
+
+def report(visit: Visit) -> HttpResponse:
+    _check_done(visit)
+    experiment = visit.experiment
+    html = render_report(visit.grid, visit.cells, experiment.verdicts, experiment.engine_version)
+    return _file(visit, ".html", "text/html", html)
+
+
+def spec(visit: Visit) -> HttpResponse:
+    text, suffix = dumps(visit.grid.experiment)
+    return _file(visit, suffix, f"application/{suffix[1:]}", text)
+
+
+def log(visit: Visit) -> HttpResponse:
+    return _file(visit, ".log", "text/plain", runs.log_text(visit.experiment))
+
+
+def _check_done(visit: Visit) -> None:
+    if visit.experiment.status != Status.DONE:
+        raise Http404
+
+
+def _file(visit: Visit, ending: str, content_type: str, text: str) -> HttpResponse:
+    disposition = content_disposition_header(True, file_stem(visit.experiment.name) + ending)
+    return HttpResponse(text, f"{content_type}; charset=utf-8", headers={"Content-Disposition": disposition})

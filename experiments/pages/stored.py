@@ -1,0 +1,41 @@
+"""Stored experiments, read a few cells at a time."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pydantic_core import from_json
+
+from engine import CellResult
+from engine.spec.goals import Figure
+from experiments.models import Experiment
+from experiments.results.grid import Grid
+from experiments.results.points import Point, point_of
+
+# A spec and a finished cell never change, so what is worked out from them can be kept. Models hash by their key.
+
+
+@lru_cache(maxsize=16)
+def grid_of(experiment: Experiment) -> Grid:
+    return Grid(experiment.definition)
+
+
+@lru_cache(maxsize=16)
+def _known_points(experiment: Experiment, figure: Figure) -> dict[int, Point]:
+    return {}
+
+
+@dataclass(frozen=True)
+class StoredCells:
+    experiment: Experiment
+
+    def load(self, indexes: Iterable[int]) -> dict[int, CellResult]:
+        return {row.index: row.load() for row in self.experiment.cells.filter(index__in=list(indexes))}
+
+    def points(self, figure: Figure) -> dict[int, Point]:
+        known, rows = _known_points(self.experiment, figure), self.experiment.cells
+        finished = list(rows.values_list("index", flat=True))
+        if new := [index for index in finished if index not in known]:
+            texts = rows.filter(index__range=(new[0], new[-1])).values_list("index", "result")
+            known |= {i: point_of(from_json(text), figure) for i, text in texts.iterator() if i not in known}
+        return {index: known[index] for index in finished if index in known}

@@ -1,0 +1,132 @@
+"""One figure in a table: its value, its interval, and how it differs from a baseline's."""
+
+from dataclasses import dataclass
+
+from engine import CellResult
+from engine.metrics import Metric
+from engine.result import Check
+from engine.spec.goals import Figure, parse_requirement
+from engine.statistics import paired_difference
+from engine.units import show_metric, show_number, show_share
+from experiments.results.findings import Tag
+from experiments.results.points import point_of, show_interval
+
+# More of these is neither good nor bad in itself.
+_NEUTRAL = ("jobs", "utilization", "batches", "batch_size_mean")
+
+
+@dataclass(frozen=True)
+class Change:
+    text: str
+    tone: str  # "better", "worse", "clear" or "unclear".
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Entry:
+    value: str
+    margin: str = ""
+    detail: str = ""
+    change: Change | None = None
+    caveat: str = ""
+    tone: str = ""
+
+
+def entry(cell: CellResult, figure: Figure, baseline: CellResult | None = None) -> Entry:
+    metric, point = figure.metric, point_of(vars(cell), figure)
+    if point.value is None:
+        return Entry(show_metric(metric, None), detail=why_null(metric), caveat="not measured")
+    nulls = cell.nulls.get(figure.name, 0)
+    margin = max(abs(end - point.value) for end in point.interval) if point.interval else 0
+    details = [
+        f"95% interval: {show_interval(metric, point.interval)}." if point.interval else "",
+        f"The mean leaves out {nulls:,} of the replications. {why_null(metric)}" if nulls else "",
+    ]
+    return Entry(
+        show_metric(metric, point.value),
+        _margin(metric, margin) if margin > abs(point.value) * 1e-9 else "",
+        " ".join(filter(None, details)),
+        _change(cell, baseline, figure) if baseline and baseline is not cell else None,
+        f"null in {nulls:,}" if nulls else "",
+        "bad" if metric.name in ("lost", "duplicates") and point.value else "",
+    )
+
+
+def check_entry(check: Check) -> Entry:
+    requirement = parse_requirement(check.requirement)
+    metric = requirement.figure.metric
+    mark, tone = ("✓", "good") if check.met else ("✕", "bad")
+    if check.bound is None:
+        return Entry(f"{mark} no bound", detail="A replication had nothing to measure, or was stopped.", tone=tone)
+    bound = show_share(check.bound) if requirement.of_jobs else show_metric(metric, check.bound)
+    side = "at most" if requirement.is_ceiling else "at least"
+    return Entry(f"{mark} {bound}", detail=f"With 95% confidence the mean is {side} {bound}.", tone=tone)
+
+
+def warnings(cell: CellResult) -> list[Tag]:
+    tags = []
+    if cell.overloaded:
+        detail = "Ready jobs were still piling up when arrivals stopped, so latency depends on the length of the run."
+        tags.append(Tag("overloaded", "warn", detail))
+    if cell.stopped:
+        detail = f"{cell.stopped:,} of its runs hit the budget of events and were cut short. Limit the attempts."
+        tags.append(Tag("stopped early", "warn", detail))
+    if missed := [check.requirement for check in cell.checks if not check.met]:
+        tags.append(Tag("misses requirements", "bad", f"It misses {', '.join(missed)}."))
+    return tags
+
+
+def why_null(metric: Metric) -> str:
+    return {
+        "latency": "No job was done, so there is no latency.",
+        "wait": "No job started, so there is no wait.",
+        "on": "No job had a deadline.",
+        "recovery": "There was no incident, or the queue had not recovered when arrivals stopped.",
+        "batch": "No batch was started.",
+    }.get(metric.name.partition("_")[0], "There was nothing to measure.")
+
+
+def _margin(metric: Metric, margin: float) -> str:
+    return f"±{_amount(metric, float(f'{margin:.2g}'))}"
+
+
+def _amount(metric: Metric, amount: float) -> str:
+    # A difference of shares is in points: "+2%" beside "80%" would read as relative.
+    return f"{show_number(amount * 100)} pt" if metric.unit == "share" else show_metric(metric, amount)
+
+
+def _signed(metric: Metric, gap: float) -> str:
+    return f"{'−' if gap < 0 else '+'}{_amount(metric, abs(gap))}"
+
+
+def _change(cell: CellResult, baseline: CellResult, figure: Figure) -> Change | None:
+    metric = figure.metric
+    samples = [each.samples.get(figure.name) for each in (cell, baseline)]
+    if samples[0] is None or samples[1] is None:
+        return unpaired_change(cell, baseline, figure)
+    difference = paired_difference(samples[0], samples[1])
+    if difference is None:
+        return None
+    gap = difference.mean
+    if difference.interval is None:
+        return Change(_signed(metric, gap) if gap else "same", "unclear", "One replication gives no interval.")
+    low, high = difference.interval
+    if low == high == 0:
+        return Change("same", "unclear", f"Equal to {baseline.name} in every replication.")
+    text = _signed(metric, gap) + (f" {_margin(metric, high - gap)}" if high - gap > abs(gap) * 1e-9 else "")
+    detail = f"Against {baseline.name}, 95% interval: {_signed(metric, low)} to {_signed(metric, high)}."
+    if not difference.is_clear:
+        return Change(f"≈ {text}", "unclear", f"No clear difference. {detail}")
+    if metric.name in _NEUTRAL:
+        return Change(text, "clear", detail)
+    tone = "better" if (gap < 0) == (metric.better == "lower") else "worse"
+    return Change(text, tone, f"Clearly {tone}. {detail}")
+
+
+def unpaired_change(cell: CellResult, baseline: CellResult, figure: Figure) -> Change | None:
+    """The plain difference of two means, which claims nothing."""
+    value, base = (point_of(vars(each), figure).value for each in (cell, baseline))
+    if value is None or base is None:
+        return None
+    text = "same" if value == base else _signed(figure.metric, value - base)
+    return Change(text, "unclear", "The difference of the means. It has no interval, so it may be chance.")

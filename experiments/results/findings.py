@@ -1,0 +1,134 @@
+"""The verdicts, and what they add up to when there are many."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from engine import Verdict
+from engine.units import listed
+from experiments.results.grid import Dimension, Grid, offsets
+from experiments.results.points import Point
+
+MOST_REASONS = 8
+MOST_SWEEP_ANSWERS = 6
+
+
+class Tag(NamedTuple):
+    text: str
+    tone: str = ""
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    case: int
+    label: str
+    verdict: Verdict
+    is_contest: bool
+
+    @property
+    def tag(self) -> Tag:
+        if self.verdict.leader is None:
+            return Tag("Nothing qualifies", "bad")
+        if not self.is_contest:
+            return Tag("")
+        return Tag("Clear winner", "good") if self.verdict.winner else Tag("No clear winner", "warn")
+
+    @property
+    def ruled_out_count(self) -> int:
+        return len(self.verdict.ruled_out)
+
+    @cached_property
+    def ruled_out(self) -> list[tuple[str, str]]:
+        """The first few reasons, each with the cells that it rules out."""
+        names = defaultdict(list)
+        for name, reason in self.verdict.ruled_out.items():
+            names[reason].append(name)
+        return [(listed(cells), reason) for reason, cells in list(names.items())[:MOST_REASONS]]
+
+    @property
+    def has_more_reasons(self) -> bool:
+        return len(set(self.verdict.ruled_out.values())) > MOST_REASONS
+
+
+class Findings:
+    """`verdicts` are plain data, and empty until the experiment is done."""
+
+    def __init__(self, grid: Grid, verdicts: Sequence[Mapping[str, Any]], points: Mapping[int, Point]) -> None:
+        self._grid, self._verdicts, self._points = grid, verdicts, points
+        self._index_of = {point.name: index for index, point in points.items()}
+        self._tied = {name for verdict in verdicts for name in verdict["tied"]}
+        self.is_contest = len(grid.contenders) > 1
+
+    def __len__(self) -> int:
+        return len(self._verdicts)
+
+    def of_case(self, case: int) -> Finding:
+        verdict = Verdict.model_validate(self._verdicts[case])
+        return Finding(case, self._grid.describe_case(case), verdict, self.is_contest)
+
+    def leader(self, case: int) -> int | None:
+        return self._index_of.get(self._verdicts[case]["leader"]) if self._verdicts else None
+
+    def standing(self, index: int) -> Tag | None:
+        if not self._verdicts:
+            return None
+        verdict, name = self._verdicts[self._grid.case_of(index)], self._points[index].name
+        if name in verdict["ruled_out"]:
+            return Tag("ruled out", "bad", verdict["ruled_out"][name])
+        if not self.is_contest:
+            return None
+        if name == verdict["winner"]:
+            return Tag("winner", "good", "It beats every other cell that can win, clearly and by over 1%.")
+        if name == verdict["leader"]:
+            return Tag("leader", "good", "It has the best figure, but is not clearly better than all the others.")
+        return Tag("tied", "accent", "The leader does not clearly beat it.") if name in self._tied else None
+
+    def tally(self) -> str:
+        """Who wins how many of the cases."""
+        if len(self) < 2 or not self.is_contest:
+            return ""
+        winners = Counter(self._contender(self._index_of[v["winner"]]) for v in self._verdicts if v["winner"])
+        parts = [f"{name} wins {count:,}" for name, count in winners.most_common(4)]
+        rest = {
+            "others win {}": winners.total() - sum(count for _, count in winners.most_common(4)),
+            "there is no clear winner in {}": sum(bool(v["leader"] and not v["winner"]) for v in self._verdicts),
+            "nothing qualifies in {}": sum(not verdict["leader"] for verdict in self._verdicts),
+        }
+        parts += [text.format(f"{count:,}") for text, count in rest.items() if count]
+        return f"Of {len(self):,} cases, {listed(parts, most=len(parts))}."
+
+    def _contender(self, index: int) -> str:
+        return ", ".join(each.describe(index) for each in self._grid.dimensions if not each.of_scenario)
+
+    def where_met(self) -> list[str]:
+        """For a finished sweep: which of the values tried meet the requirements."""
+        swept = [dimension for dimension in self._grid.dimensions if dimension.numbers]
+        if not (swept and self._verdicts and self._grid.experiment.require):
+            return []
+        others = [dimension for dimension in self._grid.dimensions if dimension is not swept[0]]
+        if len(swept) > 1 or len(offsets(others)) > MOST_SWEEP_ANSWERS:
+            met = sum(bool(point.met) for point in self._points.values())
+            return [f"{met:,} of the {len(self._points):,} cells meet{'s' * (met == 1)} the requirements."]
+        return [
+            self._met_along(swept[0], start, ", ".join(other.describe(start) for other in others))
+            for start in offsets(others)
+        ]
+
+    def _met_along(self, swept: Dimension, start: int, series: str) -> str:
+        stretches = groupby(swept.ascending(), key=lambda place: self._points[swept.moved(start, place)].met)
+        spans = [[swept.names[place] for place in places] for met, places in stretches if met]
+        opening = f"With {series}, the" if series else "The"
+        lowest, *_, highest = (swept.names[place] for place in swept.ascending())
+        if not spans:
+            return f"{opening} requirements are not met anywhere from {swept.label} = {lowest} to {highest}."
+        ranges = listed([span[0] if len(span) == 1 else f"{span[0]} to {span[-1]}" for span in spans])
+        edge = {
+            (False, True): f": {spans[0][0]} is the lowest value tried that meets them",
+            (True, False): f": {spans[0][-1]} is the highest value tried that meets them",
+            (True, True): ", which is every value tried",
+        }.get((spans[0][0] == lowest, spans[0][-1] == highest), "")
+        return f"{opening} requirements are met at {swept.label} = {ranges}{edge if len(spans) == 1 else ''}."

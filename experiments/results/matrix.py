@@ -1,0 +1,77 @@
+"""The table of cells."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from engine import CellResult, Experiment
+from engine.metrics import JOB_METRICS, METRICS
+from engine.spec.goals import Figure, parse_figure, parse_requirement
+from experiments.results.entries import Entry, check_entry, entry, warnings
+from experiments.results.findings import Tag
+
+_FIGURES = ("mean", "p50", "p95", "p99", "max")
+# Lost jobs stand beside latency and wait: giving up on the hard jobs always looks fast.
+COLUMN_SETS = {
+    "main": ("latency_p50", "latency_p95", "latency_p99", "lost", "duplicates", "retries", "throughput", "utilization"),
+    "latency": (*(f"latency_{figure}" for figure in _FIGURES), "on_time", "lost"),
+    "wait": (*(f"wait_{figure}" for figure in _FIGURES), "backlog_max", "lost"),
+    "outcomes": ("jobs", "done", "lost", "dead", "dropped", "unfinished", "throughput"),
+    "attempts": ("attempts", "retries", "timeouts", "duplicates", "crashes", "wasted_seconds"),
+    "system": ("worker_seconds", "utilization", "makespan", "recovery", "batches", "batch_size_mean", "empty_polls"),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    meaning: str
+    is_objective: bool = False
+    url: str = ""
+    order: str = ""  # "ascending" or "descending" if the table is sorted by it.
+
+
+@dataclass(frozen=True)
+class Row:
+    index: int
+    name: str
+    colour: str
+    tags: list[Tag]
+    entries: list[Entry]
+    is_baseline: bool
+    baseline_url: str
+    case: str  # Set on the first row of each case.
+
+
+def figures_of(name: str, experiment: Experiment, job_type: str, cells: Sequence[CellResult]) -> list[Figure]:
+    """The columns of one set. The main one also has all that the verdict goes by."""
+    metrics = [METRICS[each] for each in COLUMN_SETS.get(name, ())]
+    if name == "main" and not any(cell.metrics["duplicates"] for cell in cells):
+        metrics.remove(METRICS["duplicates"])
+    if job_type:
+        return [Figure(metric, job_type) for metric in metrics if metric in JOB_METRICS]
+    figures = [Figure(metric) for metric in metrics]
+    if name != "main":
+        return figures
+    goals = [parse_figure(experiment.objective), *(parse_requirement(text).figure for text in experiment.require[:3])]
+    return [goal for goal in dict.fromkeys(goals) if goal not in figures] + figures
+
+
+def entries_of(cell: CellResult, figures: Sequence[Figure], baseline: CellResult | None) -> list[Entry]:
+    """With no figures, the cell's checks of the requirements."""
+    return [entry(cell, figure, baseline) for figure in figures] or [check_entry(check) for check in cell.checks]
+
+
+def tags_of(cell: CellResult, standing: Tag | None) -> list[Tag]:
+    tags = warnings(cell)
+    says_why = standing and standing.tone == "bad" and not all(check.met for check in cell.checks)
+    return [standing, *tags] if standing and not says_why else tags
+
+
+def pairing(cells: Mapping[int, CellResult], baselines: Mapping[int, int]) -> str:
+    """Says whether the rows met the same jobs as their baselines."""
+    pairs = [(cells[index], cells[base]) for index, base in baselines.items() if base in cells and base != index]
+    if not pairs:
+        return ""
+    if any(cell.workload != base.workload for cell, base in pairs):
+        return "The jobs differ with the scenario; rows are paired by replication."
+    return "Every row met the same arrivals, durations and luck as its baseline."

@@ -1,0 +1,72 @@
+"""All that is known of one cell."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from engine import CellResult
+from engine.cells import expand
+from engine.describe import describe_policy
+from engine.metrics import JOB_METRICS, METRICS, Metric
+from engine.setup import Setup
+from engine.spec.goals import Figure
+from experiments.charts import Chart
+from experiments.charts.cells import SERIES, attempts_per_job, latency_distribution, over_time
+from experiments.results.entries import Entry, check_entry, entry, why_null
+from experiments.results.grid import Grid
+from experiments.results.points import show_interval
+
+BY_TYPE = ("jobs", "lost", "latency_p50", "latency_p95", "latency_p99", "wait_p95", "retries", "duplicates", "on_time")
+MOST_TYPES = 200
+
+
+@dataclass(frozen=True)
+class OneCell:
+    grid: Grid
+    index: int
+    cell: CellResult
+    baseline: CellResult | None
+
+    @cached_property
+    def _setup(self) -> Setup:
+        return expand(self.grid.alone(self.index))[0].setup
+
+    @property
+    def policy(self) -> str:
+        return describe_policy(self._setup.policy)
+
+    @property
+    def checks(self) -> list[tuple[str, Entry]]:
+        return [(check.requirement, check_entry(check)) for check in self.cell.checks]
+
+    @property
+    def metrics(self) -> list[tuple[Metric, Entry, str, str]]:
+        """Each with its figure, its interval, and its meaning or the reason for its nulls."""
+        return [
+            (
+                metric,
+                found := entry(self.cell, Figure(metric), self.baseline),
+                show_interval(metric, self.cell.intervals.get(name)) if found.margin else "",
+                why_null(metric) if found.caveat else metric.meaning,
+            )
+            for name, metric in METRICS.items()
+        ]
+
+    @property
+    def type_metrics(self) -> list[Metric]:
+        return [metric for metric in JOB_METRICS if metric.name in BY_TYPE]
+
+    @property
+    def by_type(self) -> list[tuple[str, list[Entry]]]:
+        names = list(self.cell.by_type)[:MOST_TYPES] if len(self.cell.by_type) > 1 else []
+        metrics = self.type_metrics
+        return [(name, [entry(self.cell, Figure(metric, name)) for metric in metrics]) for name in names]
+
+    @property
+    def charts(self) -> list[Chart]:
+        cells, series = {self.index: self.cell}, self.cell.series
+        if series is None:
+            return [attempts_per_job(cells)]
+        incidents = [self._setup.world.scenario.incidents]
+        moving = [name for name in SERIES if len(set(getattr(series, name))) > 1]
+        curves = [over_time(name, cells, incidents) for name in moving]
+        return [latency_distribution(cells), attempts_per_job(cells), *curves]

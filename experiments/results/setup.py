@@ -1,0 +1,58 @@
+"""An experiment's spec, for reading."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.utils.text import slugify
+
+from engine import Experiment
+from engine.describe import describe_incident, describe_policy
+from engine.spec.files import dumps
+
+MOST_LISTED = 50
+MOST_TRACE_ROWS = 20
+MOST_CHARACTERS = 100_000
+
+
+def file_stem(name: str) -> str:
+    """Safe in a header and on a command line."""
+    return slugify(name)[:60].strip("-_") or "experiment"
+
+
+@dataclass(frozen=True)
+class Setup:
+    experiment: Experiment
+    is_whole: bool = False  # A report cannot offer the file as a download, so it leaves nothing out.
+
+    @property
+    def policies(self) -> list[tuple[str, str]]:
+        return [(policy.name, describe_policy(policy)) for policy in self.experiment.policies[:MOST_LISTED]]
+
+    @property
+    def incidents(self) -> list[str]:
+        return [describe_incident(incident) for incident in self.experiment.scenario.incidents[:MOST_LISTED]]
+
+    @property
+    def lists_all(self) -> bool:
+        return max(len(self.experiment.policies), len(self.experiment.scenario.incidents)) <= MOST_LISTED
+
+    @cached_property
+    def _file(self) -> tuple[str, str]:
+        experiment, scenario = self.experiment, self.experiment.scenario
+        if len(scenario.trace) > MOST_TRACE_ROWS and not self.is_whole:
+            scenario = scenario.model_copy(update={"trace": scenario.trace[:MOST_TRACE_ROWS]})
+            experiment = experiment.model_copy(update={"scenario": scenario})
+        return dumps(experiment)
+
+    @property
+    def text(self) -> str:
+        return self._file[0] if self.is_whole else self._file[0][:MOST_CHARACTERS]
+
+    @property
+    def suffix(self) -> str:
+        return self._file[1]
+
+    @property
+    def is_abridged(self) -> bool:
+        is_long = len(self.experiment.scenario.trace) > MOST_TRACE_ROWS or len(self._file[0]) > MOST_CHARACTERS
+        return is_long and not self.is_whole
