@@ -7,14 +7,13 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 import environ
 
+from experiments.assets import ASSET_ROOT
 from queuelab_site.home import data_folder, stored_secret_key
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()
 
 PACKAGE_DIR = Path(__file__).resolve().parent
-# A wheel keeps the templates and static files inside the package, a checkout beside it.
-ASSET_ROOT = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.parent
 QUEUELAB_HOME: Path = data_folder()
 
 QUEUELAB_MAX_WAITING: int = env.int("QUEUELAB_MAX_WAITING", 1000)

@@ -39,6 +39,9 @@ class Side:
             return self.findings.of_case(0).verdict.text
         return " ".join([*self.findings.where_met(), self.findings.tally()]).strip() or self.experiment.headline
 
+    def seed_of(self, cell: CellResult) -> object:
+        return cell.values.get("scenario.seed", self.definition.scenario.seed)
+
     def chosen(self, choices: Choices, name: str) -> int:
         """The cell that the URL names, or else the leader."""
         wanted = (choices.number(name, self.grid.size), self.findings.leader(0), *self.points)
@@ -116,12 +119,9 @@ def _show(request: HttpRequest, a: Side, b: Side) -> HttpResponse:
 
 def why_unpaired(a: Side, b: Side, first: CellResult, second: CellResult) -> list[str]:
     """Empty if each replication of the two cells met the same jobs and the same luck."""
-    seeds = [
-        cell.values.get("scenario.seed", side.definition.scenario.seed) for side, cell in ((a, first), (b, second))
-    ]
     reasons = {
         "the engine versions differ": a.experiment.engine_version != b.experiment.engine_version,
-        "the seeds differ": seeds[0] != seeds[1],
+        "the seeds differ": a.seed_of(first) != b.seed_of(second),
         "the numbers of replications differ": a.definition.replications != b.definition.replications,
     }
     found = [reason for reason, applies in reasons.items() if applies]
