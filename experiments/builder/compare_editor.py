@@ -42,7 +42,7 @@ class CompareEditor(Editor[Plan]):
         self.rows = self.experiment.parts["policies"]
         self.rows.shown = self.mode == "rows"
         # Stands for the tick boxes, to hold their errors.
-        self.ticks = Entry(Box(kind="name"), "ticks")
+        self.ticks = Entry(Box(kind="name", label="Policies"), "ticks")
 
     @classmethod
     def filled(cls, data: dict[str, Any], library: Sequence[str] = ()) -> Self:

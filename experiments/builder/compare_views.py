@@ -93,15 +93,16 @@ def _run(request: HttpRequest, editor: CompareEditor) -> Experiment | None:
 
 def _with_saved_scenario(request: HttpRequest, editor: CompareEditor) -> CompareEditor:
     if (saved := find_saved(SavedScenario, request.POST.get("load", ""))) is None:
-        messages.error(request, "That scenario has been deleted from the library.")
+        messages.error(request, "Choose one of the saved scenarios in the list, then load it.")
         return editor
+    messages.success(request, f"Loaded “{saved.name}”. Edits here leave the saved scenario as it is.")
     named = {"experiment.name": request.POST.get("experiment.name") or saved.name}
     return editor.replacing("scenario", to_data(saved.definition), **named)
 
 
 def _as_rows(editor: CompareEditor) -> CompareEditor:
     """The ticked policies as rows to edit. If they cannot be made, the same form, which will say why."""
-    if editor.mode == "rows" or editor.shared.has_errors:
+    if editor.mode == "rows" or (editor.mode == "matrix" and editor.shared.has_errors):
         return editor
     try:
         return editor.replacing("policies", [to_data(policy) for policy in editor.ticked_policies], mode="rows")

@@ -44,7 +44,9 @@ class Table(Control):
         return sum(each.write(table.get(key, UNSET), f"{name}.{key}", texts) for key, each in self.controls.items())
 
     def read(self, name: str, texts: Texts) -> Entry:
-        parts = {key: control.read(f"{name}.{key}", texts) for key, control in self.controls.items()}
+        parts: dict[str | int, Entry] = {
+            key: control.read(f"{name}.{key}", texts) for key, control in self.controls.items()
+        }
         for part in parts.values():
             if (condition := part.control.hint.only_with) and not (part.text or part.errors):
                 deciding = parts.get(condition.key)
@@ -55,7 +57,7 @@ class Table(Control):
             for key, part in parts.items()
             if part.is_set or (part.value is not UNSET and part.control.default is UNSET)
         }
-        return Entry(self, name, value=value, children=list(parts.values()), parts={**parts})
+        return Entry(self, name, value=value, children=list(parts.values()), parts=parts)
 
     def context(self, entry: Entry) -> dict[str, Any]:
         found = [
@@ -117,8 +119,8 @@ class Rows(Control):
         copied = Texts(
             {new + name[len(old) :]: [*typed] for name, typed in texts.lists() if name.startswith(f"{old}.")}
         )
-        if copied.get(f"{new}.name"):
-            copied[f"{new}.name"] += " copy"
+        if row.title:
+            copied[f"{new}.name"] = f"{row.title} copy"
         return self.row.read(new, copied)
 
     def _as_rows(self, value: Any) -> list[Any]:
@@ -159,5 +161,5 @@ class NamedRows(Rows):
             elif key.is_set and value.value is not UNSET:
                 entry.parts[key.value] = value
             elif (key.is_set or value.is_set) and not row.has_errors:
-                (value if key.is_set else key).errors.append("is required")
+                (value.chosen or value if key.is_set else key).errors.append("is required")
         return {key: value.value for key, value in entry.parts.items()}

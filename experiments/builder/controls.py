@@ -200,5 +200,9 @@ class Choice(Control):
         return any(option.control for option in self.options)
 
     @cached_property
+    def has_help_below(self) -> bool:
+        return self.has_shapes and not (self.is_switch or self.hint.inline)
+
+    @cached_property
     def is_switch(self) -> bool:
         return [option.key for option in self.options] == [NONE, "table"]

@@ -93,14 +93,16 @@ class Editor(ABC, Generic[Checked]):
     @cached_property
     def places(self) -> dict[Entry, str]:
         """Where each entry is, in the page's own words: "Pool 2 › Workers"."""
-        return {entry: " › ".join(trail) for root in self.roots for entry, trail in _trails(root, ())}
+        return {
+            entry: " › ".join(trail) or entry.control.label for root in self.roots for entry, trail in _trails(root, ())
+        }
 
 
 def _trails(entry: Entry, trail: tuple[str, ...]) -> Iterator[tuple[Entry, tuple[str, ...]]]:
     yield entry, trail
     for number, child in enumerate(entry.children, start=1):
         if isinstance(entry.control, Rows):
-            row = f"{entry.control.hint.row.capitalize()} {child.title or number}"
+            row = f"{entry.control.hint.row.capitalize()} {f'“{child.title}”' if child.title else number}"
             yield from _trails(child, (*trail[:-1], row))
         else:
             is_named = child.control.label and child is not entry.chosen and child.control.key != "scenario"

@@ -15,6 +15,7 @@ from engine.spec.values import Spec
 class Group:
     keys: tuple[str, ...]
     fold: str = ""  # The title that it is folded under.
+    heading: str = ""
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Hint:
     only_with: Condition | None = None
     paragraph: bool = False
     wide: bool = False
+    inline: bool = False  # A choice of shapes that needs no line of its own.
     plain: str = "Values"  # The label of its box, for a key that may also be a table.
     row: str = ""  # What one row is called.
     pair: tuple[str, str] = ("Name", "Value")  # The labels in a row that has a name.
@@ -43,7 +45,7 @@ def _group(keys: str, fold: str = "") -> Group:
 
 
 _QUEUE_RULES = (
-    _group("retry"),
+    Group(("retry",), heading="Retries"),
     _group("delivery", "Delivery: leases, acknowledgement, prefetch"),
     _group("batch", "Batching"),
     _group("limits", "Limits: length, expiry, rate"),
@@ -72,7 +74,7 @@ _GROUPS: dict[type[Spec], tuple[Group, ...]] = {
         _group("weights routes queues", "Queues: weights, routes, overrides"),
         _group("pools autoscale", "Workers and autoscaling"),
     ),
-    QueueOverride: (_group("order timeout"), replace(_QUEUE_RULES[0], fold="Retry"), *_QUEUE_RULES[1:]),
+    QueueOverride: (_group("order timeout"), _group("retry", "Retries"), *_QUEUE_RULES[1:]),
     Retry: (
         _group("max_attempts curve base factor power shift delays cap jitter"),
         _group("offset round tick waits_in budget", "Rounding, waiting place and budget"),
@@ -96,6 +98,7 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     "duration": Hint(plain="Time"),
     "fault_duration": Hint(plain="Time"),
     "lease": Hint(plain="Time"),
+    "jitter": Hint(inline=True),
     "factor": Hint(unit="×"),
     "speed": Hint(unit="×"),
     "values": Hint(wide=True, placeholder="200ms, 1s, 4s"),
@@ -135,11 +138,11 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
 }
 
 _OPTIONS = {
-    "fifo": "FIFO: longest ready first",
+    "fifo": "FIFO: oldest first",
     "lifo": "LIFO: newest first",
     "sjf": "SJF: shortest first",
-    "priority": "Priority: lowest number",
-    "fair": "Fair: job types in turn",
+    "priority": "By priority",
+    "fair": "Fair: types in turn",
     "poisson": "At random (Poisson)",
     "constant": "Evenly spaced",
     "plain": "Fixed",

@@ -9,7 +9,6 @@ from pydantic import Field
 import engine
 from engine import Experiment, Plan, Problem, SpecError
 from engine.advice import advise
-from engine.setup import _contradictions as contradictions
 from engine.spec.errors import KeyPath, refusal
 from engine.spec.parsing import to_data
 from engine.spec.policy import Policy
@@ -23,6 +22,7 @@ from experiments.builder.editor import Editor
 from experiments.builder.entries import Entry
 from experiments.builder.schema import table_for
 from experiments.models import SavedScenario
+from experiments.models.library import check_policy
 
 
 class About(Spec, frozen=True):
@@ -31,7 +31,7 @@ class About(Spec, frozen=True):
 
 
 class PolicyFile(Spec, frozen=True):
-    """Added to the end of a scenario's file, it makes an experiment."""
+    """The part of an experiment file that holds the policies."""
 
     policies: tuple[Policy, ...] = Field(min_length=1)
 
@@ -113,7 +113,7 @@ class PolicyEditor(LibraryEditor):
     def _item(self, about: About) -> Item:
         try:
             policy = engine.parse(Policy, self.spec.value | {"name": about.name})
-            _check_rules(policy)
+            check_policy(policy)
         except SpecError as error:
             raise SpecError(Problem(("policy", *each.path), each.message) for each in error.problems) from None
         return Item(about, policy)
@@ -143,15 +143,7 @@ class PolicyEditor(LibraryEditor):
     def imported(self, data: Any) -> tuple[Self, str]:
         if "policies" not in data:
             raise refusal((), "the file holds no policies")
-        first, *others = engine.parse(Experiment if "scenario" in data else PolicyFile, data).policies
+        file = engine.parse(Experiment, data) if "scenario" in data else engine.parse(PolicyFile, data)
+        first, *others = file.policies
         note = f"This is the first of its {len(others) + 1:,} policies; import it under Compare to keep them all."
         return self.filled(first.name, "", to_data(first)), note if others else ""
-
-
-def _check_rules(policy: Policy) -> None:
-    """The checks across keys that need no scenario."""
-    problems = [Problem(path, message) for path, message in contradictions(policy)]
-    for queue in policy.queues if not problems else ():
-        problems += [Problem(("queues", queue, *path), text) for path, text in contradictions(policy.rules_for(queue))]
-    if problems:
-        raise SpecError(problems)

@@ -115,7 +115,8 @@ def _posted(request: HttpRequest, editor: LibraryEditor, model: type[Saved], pk:
 
 
 def _fields(item: Item) -> dict[str, Any]:
-    return item.about.model_dump() | {"spec": to_data(item.spec)}
+    spec = {key: value for key, value in to_data(item.spec).items() if key != "name"}
+    return item.about.model_dump() | {"spec": spec}
 
 
 def _holds(saved: Saved, fields: dict[str, Any]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from engine.spec.values import parse_share, parse_time
 
 _TIME_UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
-_BARE_WORD = re.compile(r'[^\s,"\[{][^,\x00-\x1f]*(?<!\s)')
+_BARE_WORD = re.compile(r'(?![\s"\[{])[^,\x00-\x1f\ud800-\udfff]+(?<!\s)')
 _SEPARATOR = re.compile(r"\s*(?:,\s*|\Z)")
 
 
@@ -40,6 +40,11 @@ def _refuse(constant: str) -> None:
 _JSON = json.JSONDecoder(parse_constant=_refuse)
 
 
+def _json(value: Any) -> str:
+    # JSON can spell half of a surrogate pair, which no page can hold.
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
 def read_any(text: str) -> Any:
     """The JSON value that `text` spells, or else the text itself: quotes around a word are optional."""
     try:
@@ -53,11 +58,11 @@ def read_any(text: str) -> Any:
 def write_any(value: Any) -> str:
     if isinstance(value, str) and _BARE_WORD.fullmatch(value) and read_any(value) == value:
         return value
-    return json.dumps(value, ensure_ascii=False)
+    return _json(value)
 
 
 def write_word(word: str) -> str:
-    return word if _BARE_WORD.fullmatch(word) else json.dumps(word, ensure_ascii=False)
+    return word if _BARE_WORD.fullmatch(word) else _json(word)
 
 
 def split_list(text: str) -> list[str]:
@@ -85,9 +90,9 @@ def _end_of_item(text: str, start: int) -> int:
 def write_rows(key: str, rows: list[Any] | dict[str, Any]) -> str:
     """A piece of an experiment file in JSON, one row a line."""
     lines = (
-        [f"{json.dumps(name, ensure_ascii=False)}: {json.dumps(row, ensure_ascii=False)}" for name, row in rows.items()]
+        [f"{_json(name)}: {_json(row)}" for name, row in rows.items()]
         if isinstance(rows, dict)
-        else [json.dumps(row, ensure_ascii=False) for row in rows]
+        else [_json(row) for row in rows]
     )
     opening, closing = "{}" if isinstance(rows, dict) else "[]"
     return f'{{"{key}": {opening}\n' + ",\n".join(lines) + f"\n{closing}}}"

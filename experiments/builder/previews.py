@@ -75,9 +75,15 @@ def of_load(plan: Plan) -> dict[str, Any]:
         "gauges": gauges[busiest][:MOST_LOADS],
         "busiest_cell": cells[busiest].name if differ or count < len(plan.cells) else "",
         "cells_estimated": count if count < len(plan.cells) else 0,
-        "jobs_a_run": max(plan.jobs_per_run),
+        "jobs_a_run": _roughly(max(plan.jobs_per_run)),
+        "runs_differ": min(plan.jobs_per_run) < max(plan.jobs_per_run),
+        "jobs_in_all": _roughly(plan.jobs),
         "arrivals": _arrivals_chart(cells[busiest].setup.world),
     }
+
+
+def _roughly(count: float) -> int:
+    return round(float(f"{count:.3g}"))
 
 
 def _arrivals_chart(world: World) -> Chart:
@@ -90,8 +96,8 @@ def _arrivals_chart(world: World) -> Chart:
     spans = [scale.of([incident.at, min(end_of(incident), edges[-1])]) for incident in incidents]
     shade = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "fillcolor": "#e5484d22", "layer": "below"}
     layout = {
-        "xaxis": {"ticksuffix": f" {scale.unit}"},
-        "yaxis": {"rangemode": "tozero", "ticksuffix": "/s"},
+        "xaxis": {"ticksuffix": f" {scale.unit}", "ticklabelstandoff": 6},
+        "yaxis": {"rangemode": "tozero", "ticksuffix": "/s", "ticklabelstandoff": 6},
         "showlegend": len(rates) > 1,
         "shapes": [
             shade | {"x0": start, "x1": end, "line": {"width": 1, "color": "#e5484d66"}} for start, end in spans

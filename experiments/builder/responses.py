@@ -3,6 +3,7 @@
 from secrets import token_urlsafe
 from typing import Any
 
+from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
@@ -36,7 +37,9 @@ def respond(request: HttpRequest, editor: Editor[Any], **context: Any) -> HttpRe
 
 def page(request: HttpRequest, editor: Editor[Any], **context: Any) -> HttpResponse:
     token = request.POST.get("token") or token_urlsafe(12)
-    return render(request, editor.template, {"token": token} | _preview(editor) | context)
+    return render(
+        request, editor.template, {"token": token, "too_large": _too_large(editor)} | _preview(editor) | context
+    )
 
 
 def _preview(editor: Editor[Any]) -> dict[str, Any]:
@@ -81,8 +84,23 @@ def _import(request: HttpRequest, editor: Editor[Any]) -> tuple[Editor[Any], lis
         filled, note = editor.imported(read_data(upload.read(MAX_FILE_BYTES + 1)))
     except SpecError as error:
         return editor, str(error).splitlines()
+    if reason := _too_large(filled):
+        return editor, [reason]
     messages.success(request, f"Filled the form from {upload.name}. {note}")
     return filled, []
+
+
+def _too_large(editor: Editor[Any]) -> str:
+    """Why this form could not be posted, if it could not."""
+    most = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+    texts = editor.texts
+    # A browser sends each line break as two bytes.
+    size = sum(len(name) + len(text.encode()) + text.count("\n") for name in texts for text in texts.getlist(name))
+    if size < most:
+        return ""
+    return (
+        f"As a form this takes {size / 1e6:.1f} MB, and the limit is {most / 1e6:.1f} MB. Run it with `queuelab run`."
+    )
 
 
 def _export(editor: Editor[Any]) -> HttpResponse:

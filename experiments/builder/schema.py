@@ -38,7 +38,7 @@ def _tag(model: type[Spec]) -> dict[str, str]:
     return {
         name: choices[0]
         for name, field in model.model_fields.items()
-        if get_origin(field.annotation) is Literal and len(choices := get_args(field.annotation)) == 1
+        if _origin(field.annotation) is Literal and len(choices := get_args(field.annotation)) == 1
     }
 
 
@@ -54,8 +54,12 @@ def _plain(default: Any) -> Any:
     return to_data(default) if isinstance(default, Spec) else to_jsonable_python(default)
 
 
+def _origin(annotation: object) -> object:
+    return get_origin(annotation)
+
+
 def _shapes(annotation: Any, marks: tuple[Any, ...] = ()) -> Iterator[_Shape]:
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin, arguments = _origin(annotation), get_args(annotation)
     if origin is Annotated:
         yield from _shapes(arguments[0], (*marks, *arguments[1:]))
     elif origin in (Union, UnionType):
@@ -72,11 +76,11 @@ def _control(shapes: list[_Shape], common: dict[str, Any]) -> Control:
     if kind := _kind(shapes):
         return Box(kind="paragraph" if common["hint"].paragraph else kind, nullable=nullable, **common)
     annotation = shapes[0][0]
-    if len(shapes) > 1 or get_origin(annotation) is Literal or (nullable and _is_model(annotation)):
+    if len(shapes) > 1 or _origin(annotation) is Literal or (nullable and _is_model(annotation)):
         return _choice(shapes, nullable, common)
     if _is_model(annotation):
         return replace(table_for(annotation, common["inherits"]), **common)
-    if get_origin(annotation) is dict:
+    if _origin(annotation) is dict:
         return _named_rows(get_args(annotation)[1], common)
     inner = list(_shapes(get_args(annotation)[0]))
     if (kind := _kind(inner)) and not common["hint"].row:
@@ -87,7 +91,7 @@ def _control(shapes: list[_Shape], common: dict[str, Any]) -> Control:
 
 def _kind(shapes: list[_Shape]) -> Kind | None:
     """The kind of box that holds all of `shapes`, if one can."""
-    types = {annotation for annotation, _ in shapes if get_origin(annotation) is not Literal}
+    types = {annotation for annotation, _ in shapes if _origin(annotation) is not Literal}
     if types in ({JsonValue}, {float, str}):
         return "any"
     if types == {str}:
@@ -98,7 +102,7 @@ def _kind(shapes: list[_Shape]) -> Kind | None:
 
 
 def _is_model(annotation: Any) -> bool:
-    return get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Spec)
+    return _origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Spec)
 
 
 def _bare(label: str, hint: Hint | None = None) -> dict[str, Any]:
@@ -112,7 +116,7 @@ def _choice(shapes: list[_Shape], nullable: bool, common: dict[str, Any]) -> Cho
         options.append(Option(NONE, option_label(key, NONE), None))
     for shape in shapes:
         annotation = shape[0]
-        if get_origin(annotation) is Literal:
+        if _origin(annotation) is Literal:
             options += [Option(word, option_label(key, word), word) for word in get_args(annotation)]
         elif _is_model(annotation):
             tag = _tag(annotation)

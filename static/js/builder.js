@@ -160,7 +160,10 @@
     // A download leaves the page where it is.
     setTimeout(() => (leaving = false), 1000);
     if (event.submitter?.value === "run") {
-      history.replaceState(null, "", `?${new URLSearchParams({ form: form.elements.token.value })}`);
+      // The server fills this address with what was run, for the back button.
+      const query = new URLSearchParams(location.search);
+      query.set("form", form.elements.token.value);
+      history.replaceState(null, "", `?${query}`);
     }
   });
   addEventListener("beforeunload", (event) => unsaved && !leaving && event.preventDefault());

@@ -1,0 +1,35 @@
+import pytest
+
+from experiments.builder import notation
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(0, "0s"), (0.25, "250ms"), (1.5, "1.5s"), (90, "90s"), (5400, "1h30m"), (172_800, "2d"), (1 / 3, repr(1 / 3))],
+)
+def test_a_time_is_written_as_people_write_it_unless_that_would_round_it(seconds, text):
+    assert notation.write_time(seconds) == text
+
+
+def test_a_share_is_a_percentage_unless_that_would_round_it():
+    assert [notation.write_share(share) for share in (0.07, 1, 0.1 + 0.2)] == ["7%", "100%", "0.30000000000000004"]
+
+
+def test_a_list_is_cut_only_at_commas_outside_quotes_and_brackets():
+    text = '2, full ,"a, b", {"low": 0, "high": [1, 2]},'
+    assert [notation.read_any(item) for item in notation.split_list(text)] == [
+        2,
+        "full",
+        "a, b",
+        {"low": 0, "high": [1, 2]},
+    ]
+
+
+@pytest.mark.parametrize("text", ['{curve = "fixed"}, 2', '"open', "[" * 100_000])
+def test_broken_json_is_refused_not_taken_for_a_word(text):
+    with pytest.raises(ValueError, match="must be valid JSON"):
+        notation.read_any(notation.split_list(text)[0])
+
+
+def test_text_that_no_page_can_hold_is_written_with_escapes():
+    assert [notation.write_any(text) for text in ("\ud800", "\0", "队列")] == [r'"\ud800"', r'"\u0000"', "队列"]

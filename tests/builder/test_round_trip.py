@@ -1,0 +1,120 @@
+"""Every key can be set in the browser, and no spec changes on its way through a form."""
+
+import json
+
+import pytest
+from django.template.loader import render_to_string
+
+import engine
+from engine import Experiment, gallery
+from engine.spec.files import read_data
+from engine.spec.parsing import to_data
+from engine.spec.policy import Policy
+from experiments.builder.compare_editor import CompareEditor
+from experiments.builder.library_editors import PolicyEditor
+from tests.builder.forms import Form, errors_in, inputs_of
+from tests.builder.random_specs import TABLES, Maker
+
+SEEDS = range(40)
+pytestmark = pytest.mark.django_db
+
+
+def meaning(spec):
+    """Every value, with its type, and what each queue overrides. An empty table of overrides says nothing."""
+
+    def pruned(data):
+        if isinstance(data, list):
+            return [pruned(item) for item in data]
+        if not isinstance(data, dict):
+            return data
+        inner = {key: pruned(value) for key, value in data.items()}
+        return {
+            key: value
+            for key, value in inner.items()
+            if value != {} or key not in ("retry", "delivery", "limits", "on")
+        }
+
+    return json.dumps(pruned(engine.parse(type(spec), spec.model_dump(mode="json")).model_dump(mode="json")), indent=1)
+
+
+def through_the_page(editor):
+    return type(editor)(inputs_of(render_to_string(editor.template, {"editor": editor})))
+
+
+def test_the_random_specs_set_every_key_of_every_model():
+    used = set()
+    for seed in SEEDS:
+        maker = Maker(seed)
+        maker.table("Experiment")
+        used |= maker.used
+    assert used == {(name, key) for name, table in TABLES.items() for key in table.get("properties", ())}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_any_experiment_survives_the_compare_builder(seed):
+    experiment = engine.parse(Experiment, Maker(seed).table("Experiment"))
+    editor = through_the_page(CompareEditor.of(experiment))
+    assert editor.errors() == []
+    assert meaning(engine.parse(Experiment, editor.experiment.value)) == meaning(experiment)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_policy_survives_the_policy_editor(seed):
+    policy = engine.parse(Policy, Maker(seed).table("Policy") | {"name": "p"})
+    editor = through_the_page(PolicyEditor.filled("p", "", to_data(policy)))
+    assert meaning(engine.parse(Policy, editor.spec.value | {"name": "p"})) == meaning(policy)
+
+
+@pytest.mark.parametrize("name", gallery.names())
+def test_an_example_is_exported_as_it_came(signed_in, name):
+    exported = Form.at(signed_in, f"/compare/?example={name}").press("export")
+    assert engine.parse(Experiment, read_data(exported.content)).model_dump() == gallery.example(name).model_dump()
+
+
+def test_keys_that_were_left_out_stay_out_and_defaults_that_were_written_stay_in(signed_in):
+    data = {
+        "scenario": {"jobs": 5, "job_types": [{"rate": 1.0, "arrivals": "poisson"}], "pools": [{"workers": 1}]},
+        "policies": [{"timeout": 9.0, "retry": {"curve": "exponential"}, "queues": {"default": {"timeout": None}}}],
+    }
+    assert json.loads(Form.at(signed_in, "/compare/").importing(data).press("export").content) == data
+
+
+def test_a_large_experiment_is_edited_as_text_and_loses_nothing(signed_in):
+    scenario = {
+        "duration": 60.0,
+        "job_types": [{"name": f"type {index}", "rate": 0.01, "fail_rate": 0.5} for index in range(1000)],
+        "trace": [{"at": index / 7, "duration": 0.25, "type": "type 3", "failures": 1} for index in range(100_000)],
+    }
+    form = Form.at(signed_in, "/compare/").importing({"scenario": scenario})
+    assert len(form.posted) < 500
+    form["experiment.replications"] = "1"
+    assert form.press("run").status_code == 302
+    assert signed_in.get("/compare/").wsgi_request.user.experiment_set.get().spec["scenario"] == scenario | {
+        "pools": [{}]
+    }
+
+
+def test_many_policies_with_many_overrides_stay_within_what_can_be_posted(signed_in):
+    job_types = [{"name": f"t{index}", "queue": f"q{index}", "rate": 1} for index in range(30)]
+    policies = [{"name": f"p{n}", "queues": {f"q{index}": {"timeout": 5} for index in range(30)}} for n in range(30)]
+    form = Form.at(signed_in, "/compare/").importing(
+        {"scenario": {"jobs": 9, "job_types": job_types}, "policies": policies}
+    )
+    assert len(form.posted) < 2500
+    assert read_data(form.press("export").content)["policies"] == policies
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ('{"trace": [{"at": 0, "duration": "soon"}]}', "0.duration: must be a number of seconds"),
+        ('{"trace": [', "This is not valid JSON"),
+        ('{"pools": []}', 'Must hold the key "trace" and no other'),
+    ],
+)
+def test_a_mistake_in_rows_as_text_is_told_beside_the_text(signed_in, text, error):
+    form = Form.at(signed_in, "/compare/")
+    form["experiment.scenario.trace:text"] = text
+    after = form.then("run")
+    assert errors_in(after.response)["experiment.scenario.trace"].startswith(error)
+    assert after["experiment.scenario.trace:text"] == text
