@@ -28,9 +28,14 @@ class Cell:
         return {key: value for key, value in self.values.items() if key.startswith("scenario.")}
 
 
+def vary_axes(experiment: Experiment) -> dict[str, list[Any]]:
+    """The values of each `vary` key, with ranges spelled out."""
+    return {key: _axis(key, values) for key, values in experiment.vary.items()}
+
+
 def expand(experiment: Experiment) -> list[Cell]:
     """The cells, ordered by policy and then by the `vary` keys, the last changing fastest."""
-    axes = {key: _axis(key, values) for key, values in experiment.vary.items()}
+    axes = vary_axes(experiment)
     _check_keys(list(axes))
     labels = short_keys(list(axes))
     worlds: dict[tuple[int, ...], World] = {}

@@ -1,20 +1,24 @@
 """Figures that follow from a spec by arithmetic alone, for previews and advice. They are not results."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from statistics import NormalDist, fmean
 
 from engine.arrivals import arrival_span, mean_rate, profile_time, stretches
+from engine.schedule import retry_schedule
 from engine.setup import Setup
 from engine.spec.durations import Duration, Empirical, Exponential, Lognormal, Pareto, Uniform
 from engine.spec.incidents import Inject
+from engine.spec.policy import Retry
 from engine.spec.scenario import JobType
 from engine.spec.values import MAX_SECONDS
 from engine.units import listed
 from engine.world import World
 
 _POINTS = 200
+_MOST_ATTEMPTS = 200
 
 
 @dataclass(frozen=True)
@@ -63,15 +67,18 @@ def mean_duration(duration: Duration, timeout: float | None = None) -> float:
     return duration
 
 
-def _attempts_per_job(job_type: JobType, most: int | str) -> float:
-    """A lasting fault counts as one more attempt, since how many it takes depends on the backoff."""
-    allowed = 100 if isinstance(most, str) else most
+def _attempts_per_job(job_type: JobType, retry: Retry, attempt_seconds: float) -> float:
+    allowed = _MOST_ATTEMPTS if retry.max_attempts == "unlimited" else retry.max_attempts
     failing = 1 - (1 - job_type.crash_rate) * (1 - job_type.hang_rate)
     if job_type.fault_duration is None:
         failing = 1 - (1 - failing) * (1 - job_type.fail_rate)
     attempts = allowed if failing == 1 else (1 - failing**allowed) / (1 - failing)
-    if job_type.fault_duration is not None:
-        attempts = min(attempts + job_type.fail_rate, allowed)
+    if job_type.fault_duration is not None and job_type.fail_rate:
+        cycles = (attempt_seconds + (wait.low + wait.high) / 2 for wait in retry_schedule(retry, _MOST_ATTEMPTS))
+        # Each attempt that starts within the fault, other than the last, brings one more.
+        starts = list(accumulate(cycles, initial=0.0))[:-1]
+        faults = (duration_quantile(job_type.fault_duration, (step + 0.5) / _POINTS) for step in range(_POINTS))
+        attempts = min(attempts + job_type.fail_rate * fmean(bisect_left(starts, fault) for fault in faults), allowed)
     return attempts + job_type.poison_rate * (allowed - attempts)
 
 
@@ -111,7 +118,7 @@ def offered_load(setup: Setup) -> list[Load]:
             fixed = overhead / (rules.batch.size if rules.batch else 1)
             each = mean_duration(job_type.duration, rules.timeout and rules.timeout * speed) / speed + fixed
             from_trace = sum((duration / speed + fixed) / span for duration in traced.get(job_type.name, ()))
-            attempts = _attempts_per_job(job_type, rules.retry.max_attempts)
+            attempts = _attempts_per_job(job_type, rules.retry, each)
             demand += mean_rate(job_type) * each + from_trace
             with_retries += (mean_rate(job_type) * each + from_trace) * attempts
             peak += (_peak_rate(world, index) * each + from_trace) * attempts

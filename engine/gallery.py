@@ -17,6 +17,10 @@ def names() -> list[str]:
     return list(_paths())
 
 
+def source(name: str) -> str:
+    return _paths()[name].read_text(encoding="utf-8")
+
+
 @cache
 def example(name: str) -> Experiment:
     """Raises KeyError for a name that is not among `names()`."""

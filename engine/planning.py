@@ -1,10 +1,13 @@
 """A checked experiment, and how its runs are cut into pieces. Nothing here simulates."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from engine.arrivals import generated_jobs, listed_jobs
 from engine.cells import Cell, count_cells, expand
 from engine.limits import SizeLimits
+from engine.metrics import COLUMN
+from engine.result import MOST_CELLS_WITH_SERIES
 from engine.spec.errors import KeyPath, refusal, unknown
 from engine.spec.experiment import Experiment
 from engine.spec.goals import Figure, Requirement, parse_figure, parse_requirement
@@ -46,6 +49,21 @@ class Plan:
     @property
     def work(self) -> float:
         return self.jobs + self.runs * WORK_PER_RUN
+
+    @property
+    def has_series(self) -> bool:
+        return len(self.cells) <= MOST_CELLS_WITH_SERIES
+
+    @cached_property
+    def typed_figures(self) -> list[Figure]:
+        """The figures of single job types that the verdict needs from every run."""
+        figures = [self.objective, *(each.figure for each in self.requirements)]
+        figures += [each.figure.jobs for each in self.requirements if each.of_jobs]
+        return [figure for figure in dict.fromkeys(figures) if figure.job_type]
+
+    def column_of(self, figure: Figure) -> int:
+        """Where a run's figures hold this one."""
+        return len(COLUMN) + self.typed_figures.index(figure) if figure.job_type else COLUMN[figure.metric.name]
 
     def pieces(self, work: float = PIECE_WORK) -> list[Piece]:
         """Every run exactly once, early cells first, in pieces of about `work`. A run is never cut."""

@@ -89,11 +89,11 @@ class Setup:
 
     def _rule_problems(self) -> Iterator[Problem]:
         for queue, rules in enumerate(self.rules):
-            for (table, *keys), message in _contradictions(rules):
+            for (table, *keys), message in contradictions(rules):
                 yield Problem((*self.rules_path(queue, table), *keys), message)
 
 
-def _contradictions(rules: QueueRules) -> Iterator[tuple[tuple[str, ...], str]]:
+def contradictions(rules: QueueRules) -> Iterator[tuple[tuple[str, ...], str]]:
     retry, delivery = rules.retry, rules.delivery
     if retry.curve == "list" and not retry.delays:
         yield ("retry", "delays"), 'curve "list" needs at least one delay'

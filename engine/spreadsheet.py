@@ -14,6 +14,12 @@ def as_text(name: str) -> str:
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
+def csv_field(name: str) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow([as_text(name)])
+    return text.getvalue()
+
+
 def result_csv(cells: Iterable[CellResult]) -> str:
     """A row for each cell: its `vary` values, then each metric with its 95% interval. A null is an empty field."""
     cells = list(cells)

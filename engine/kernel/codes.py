@@ -210,4 +210,3 @@ class Status(metaclass=Codes):
 
     PAUSED = 0  # The slice is over, or a table needs to grow.
     ENDED = 1
-    OUT_OF_BUDGET = 2

@@ -18,6 +18,15 @@ class Figure:
     metric: Metric
     job_type: str | None = None
 
+    @classmethod
+    def named(cls, metric: str, job_type: str | None = None) -> "Figure":
+        return cls(METRICS[metric], job_type)
+
+    @property
+    def jobs(self) -> "Figure":
+        """The count of which this one can be a share."""
+        return Figure.named("jobs", self.job_type)
+
     @property
     def name(self) -> str:
         return f"{self.job_type}.{self.metric.name}" if self.job_type else self.metric.name

@@ -1,0 +1,150 @@
+"""What takes work away from a worker: crashes, deploys, shrinking, partitions and cancellations."""
+
+from engine.kernel import ring
+from engine.kernel.codes import NONE, Cause, CopyState, Event, JobState, WorkerState
+from engine.kernel.copies import discard
+from engine.kernel.ends import acknowledge, close_attempt, out_of_batch, report
+from engine.kernel.events import later, schedule
+from engine.kernel.failures import fail_delivery
+from engine.kernel.jit import Row, State, compiled
+from engine.kernel.leases import resume_renewing, stop_renewing
+from engine.kernel.outcomes import conclude, has_outcome, ready_at
+from engine.kernel.room import occupy, refresh_room
+from engine.kernel.shelves import unshelve
+from engine.kernel.staffing import hire, stop_if_drained, stop_worker
+from engine.kernel.starts import next_in_batch
+
+
+@compiled
+def _take_away(s: State, index: int, cause: int) -> None:
+    copy = s.copies[index]
+    if copy.state == CopyState.RUNNING:
+        close_attempt(s, index, cause)
+    elif copy.state == CopyState.SHELVED:
+        unshelve(s, index)
+    if cause == Cause.CRASH and not copy.acknowledged:
+        fail_delivery(s, index, cause, False)
+        return
+    if copy.current and not has_outcome(s, copy.job):
+        if cause == Cause.CRASH:
+            conclude(s, copy.job, JobState.DROPPED)
+        else:
+            ready_at(s, copy.job, s.run.now_us, JobState.READY)
+    discard(s, index)
+
+
+@compiled
+def halt(s: State, index: int, cause: int) -> None:
+    """Stop a worker now, by a crash or by handing back all that it has."""
+    worker = s.workers[index]
+    s.run.crashes += cause == Cause.CRASH and s.run.warm
+    while worker.roster != NONE:
+        _take_away(s, worker.roster, cause)
+    occupy(s, index, -worker.busy)
+    stop_worker(s, index)
+
+
+@compiled
+def _wind_down(s: State, index: int) -> None:
+    """Hand back what the worker has not started, and stop it if that was all."""
+    worker = s.workers[index]
+    copy = worker.roster
+    last = NONE if copy == NONE else s.roster_ring[copy].before
+    while copy != NONE:
+        following = NONE if copy == last else s.roster_ring[copy].after
+        if s.copies[copy].state <= CopyState.SHELVED and not s.copies[copy].resumed:
+            _take_away(s, copy, Cause.HANDED_BACK)
+        copy = following
+    refresh_room(s, index)
+    stop_if_drained(s, index)
+
+
+@compiled
+def drain(s: State, index: int, grace_us: int) -> None:
+    worker = s.workers[index]
+    if not worker.draining:
+        worker.draining = True
+        s.run.draining += 1
+        worker.grace_us = later(s.run.now_us, grace_us)
+        schedule(s, worker.grace_us, Event.GRACE_END, 0, index)
+        _wind_down(s, index)
+
+
+@compiled
+def resize(s: State, pool: Row, workers: int, startup_us: int, grace_us: int) -> None:
+    while pool.members < workers:
+        hire(s, pool, startup_us)
+    while pool.members > workers:
+        pool.members -= 1
+        index = s.members[pool.first_worker + pool.members]
+        worker = s.workers[index]
+        worker.leaving = True
+        worker.kill_us = later(s.run.now_us, grace_us)
+        _wind_down(s, index)
+        if worker.leaving:
+            schedule(s, worker.kill_us, Event.GRACE_END, 0, index)
+
+
+@compiled
+def end_grace(s: State, index: int) -> None:
+    worker = s.workers[index]
+    if s.run.now_us == worker.kill_us or s.run.now_us == worker.grace_us:
+        halt(s, index, Cause.CRASH if s.run.now_us == worker.kill_us else Cause.HANDED_BACK)
+
+
+@compiled
+def cut_off(s: State, index: int, until_us: int) -> None:
+    worker = s.workers[index]
+    if not worker.cut:
+        worker.cut = True
+        worker.cut_since_us = worker.heal_us = s.run.now_us
+        copy = worker.roster
+        while copy != NONE:
+            stop_renewing(s, copy, s.run.now_us)
+            copy = ring.following(s.roster_ring, worker.roster, copy)
+        refresh_room(s, index)
+    if until_us > worker.heal_us:
+        worker.heal_us = until_us
+        schedule(s, until_us, Event.HEAL, 0, index)
+
+
+@compiled
+def heal(s: State, index: int) -> None:
+    worker = s.workers[index]
+    if not worker.cut or worker.heal_us != s.run.now_us:
+        return
+    worker.cut = False
+    copy = worker.roster
+    last = NONE if copy == NONE else s.roster_ring[copy].before
+    while copy != NONE:
+        following = NONE if copy == last else s.roster_ring[copy].after
+        if s.copies[copy].state == CopyState.UNHEARD:
+            acknowledge(s, copy, False)
+        else:
+            resume_renewing(s, s.copies[copy], worker.cut_since_us)
+        copy = following
+    refresh_room(s, index)
+    if worker.state == WorkerState.UP:
+        stop_if_drained(s, index)
+
+
+@compiled
+def cancel(s: State, job: int) -> None:
+    """End each running attempt of the job in an error. The rest of a batch goes on, unless it fails together."""
+    for index in range(s.run.copies_made):
+        copy = s.copies[index]
+        if copy.state != CopyState.RUNNING or copy.job != job:
+            continue
+        if next_in_batch(s, index, index) == NONE or s.queues[copy.queue].fails_together:
+            member = index
+            while member != NONE:
+                s.copies[member].cause = Cause.ERROR
+                s.copies[member].end_us = s.run.now_us
+                member = next_in_batch(s, index, member)
+            schedule(s, s.run.now_us, Event.END, job, index)
+        else:
+            other = out_of_batch(s, index)
+            kind = Event.CRASH if copy.cause == Cause.CRASH else Event.END
+            schedule(s, copy.end_us, kind, s.copies[other].job, other)
+            copy.cause = Cause.ERROR
+            report(s, index, False)

@@ -1,0 +1,152 @@
+"""Draws a replication's jobs: each source's arrivals, merged in order of time, and then their durations."""
+
+import math
+
+from engine.kernel.chance import draw, draw_us, mixed, whole_us
+from engine.kernel.codes import NEVER, Purpose, Source, Status
+from engine.kernel.events import heap_insert, heap_remove_first, heap_replace_first
+from engine.kernel.jit import Row, State, compiled, inlined, wrapped
+
+_DIGEST_FACTOR = 0x2545F4914F6CDD1D
+
+
+@compiled
+def _clock_time_us(s: State, source: Row, profile_us: float) -> float:
+    """Invert the profile: the time by which its integral reaches `profile_us`."""
+    sums = source.first_part
+    # The nudge puts an arrival that falls on the edge of a pause after the pause.
+    parts = (profile_us + 1e-3) / source.part_us
+    whole = s.profile_sums[sums + source.part_count]
+    periods = math.floor(min(parts / whole, 1e18))
+    rest = min(max(parts - periods * whole, 0.0), whole * (1 - 1e-15))
+    low, high = 0, source.part_count
+    while high - low > 1:
+        middle = low + high >> 1
+        below = s.profile_sums[sums + middle] <= rest
+        low = middle if below else low
+        high = high if below else middle
+    within = (rest - s.profile_sums[sums + low]) / (s.profile_sums[sums + low + 1] - s.profile_sums[sums + low])
+    time_us: float = (float(periods) * source.part_count + low + within) * source.part_us
+    return time_us
+
+
+@inlined
+def _next_generated_us(s: State, source: Row) -> int:
+    """When the burst that starts at `source.index` arrives, passing over those that a surge thins out."""
+    while True:
+        key = mixed(source.key, source.index)
+        if source.kind == Source.POISSON:
+            source.position -= math.log(1 - draw(key, Purpose.ARRIVAL, 0))
+        else:
+            source.position = float(source.index // source.burst)
+        while True:
+            stretch = s.stretches[source.stretch]
+            exact_us = stretch.origin_us + source.position * stretch.gap_us
+            if source.part_count:
+                exact_us = _clock_time_us(s, source, exact_us)
+            time_us: int = max(whole_us(exact_us), stretch.start_us)
+            if time_us >= s.workload.stop_us:
+                return NEVER
+            if time_us < stretch.end_us:
+                break
+            source.stretch += 1
+        if stretch.kept == 1:
+            return time_us
+        if source.kind == Source.POISSON:
+            if draw(key, Purpose.THINNING, 0) < stretch.kept:
+                return time_us
+        elif math.ceil((source.position + 1) * stretch.kept) > math.ceil(source.position * stretch.kept):
+            return time_us
+        source.index += source.burst
+
+
+@inlined
+def _next_us(s: State, source: Row, last_us: int) -> int:
+    """When the source's job number `source.index` arrives, or NEVER."""
+    time_us: int = source.at_us
+    if source.kind <= Source.CONSTANT:
+        if s.workload.quota == 0:
+            return NEVER
+        return last_us if source.burst > 1 and source.index % source.burst else _next_generated_us(s, source)
+    if source.index == source.count:
+        return NEVER
+    if source.kind == Source.TRACE:
+        time_us = s.trace[s.trace_order[source.index]].at_us
+    return time_us if time_us <= s.workload.until_us else NEVER
+
+
+@compiled
+def _start_sources(s: State) -> None:
+    workload = s.workload
+    for index in range(workload.source_count):
+        source = s.sources[index]
+        source.key = mixed(workload.key, source.salt)
+        source.index = 0
+        source.position = 0.0
+        source.stretch = source.first_stretch
+        # Due before time begins, so that the merge asks each for its first job.
+        heap_insert(s.source_heap, index, -1, index)
+    workload.heap_size = workload.source_count
+
+
+@compiled
+def _merge_sources(s: State) -> None:
+    workload, heap = s.workload, s.source_heap
+    while workload.heap_size and workload.count < workload.capacity:
+        time_us, index = heap[0].time_us, heap[0].tag
+        source = s.sources[index]
+        generated = source.kind <= Source.CONSTANT
+        if time_us >= 0 and (workload.quota or not generated):
+            arrival = s.arrivals[workload.count]
+            arrival.at_us = time_us
+            arrival.source = index
+            arrival.type = source.type
+            arrival.index = source.index
+            workload.count += 1
+            workload.quota -= generated
+            source.index += 1
+        time_us = _next_us(s, source, time_us)
+        if time_us < NEVER:
+            heap_replace_first(heap, workload.heap_size, time_us, index)
+        else:
+            heap_remove_first(heap, workload.heap_size)
+            workload.heap_size -= 1
+
+
+@compiled
+def _draw_durations(s: State) -> None:
+    workload = s.workload
+    for job_type in range(workload.type_count):
+        s.measured_of_type[job_type] = 0
+    digest, shortest_us, longest_us, unmeasured = 0, NEVER, 0, 0
+    for job in range(workload.count):
+        arrival = s.arrivals[job]
+        source = s.sources[arrival.source]
+        if source.kind == Source.TRACE:
+            arrival.index = s.trace_order[arrival.index]
+            arrival.type = s.trace[arrival.index].type
+            duration_us = s.trace[arrival.index].duration_us
+        else:
+            duration_us = draw_us(s, s.dists[2 * arrival.type], mixed(source.key, arrival.index), Purpose.DURATION)
+        arrival.duration_us = duration_us
+        shortest_us, longest_us = min(shortest_us, duration_us), max(longest_us, duration_us)
+        digest = wrapped((digest + arrival.at_us) * _DIGEST_FACTOR + (duration_us ^ arrival.type << 44))
+        unmeasured += arrival.at_us < workload.warmup_us
+        s.measured_of_type[arrival.type] += arrival.at_us >= workload.warmup_us
+    workload.digest = mixed(digest, workload.count)
+    workload.shortest_us, workload.longest_us = shortest_us, longest_us
+    workload.first_measured = unmeasured
+    workload.last_arrival_us = s.arrivals[workload.count - 1].at_us if workload.count else 0
+    s.arrivals[workload.count].at_us = NEVER
+
+
+@compiled
+def generate(s: State) -> int:
+    """Fill `s.arrivals`. It pauses if they outgrow the table."""
+    if s.workload.count == 0:
+        _start_sources(s)
+    _merge_sources(s)
+    if s.workload.heap_size:
+        return Status.PAUSED
+    _draw_durations(s)
+    return Status.ENDED

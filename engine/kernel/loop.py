@@ -1,0 +1,162 @@
+"""The event loop. It runs in slices, and all its state is in the tables, so a pause changes nothing."""
+
+from engine.kernel import bitset
+from engine.kernel.autoscaling import keep_watching, tick, tick_by
+from engine.kernel.breakers import switch
+from engine.kernel.codes import NEVER, Cause, Circuit, CopyState, Event, JobState, Order, Status, Uses, WorkerState
+from engine.kernel.disruptions import end_grace, halt, heal
+from engine.kernel.ends import end_batch, resume_batch
+from engine.kernel.events import JOB_MASK, JOB_SHIFT, KIND_SHIFT, SUBJECT_MASK, heap_remove_first, schedule
+from engine.kernel.failures import end_lease
+from engine.kernel.incidents import on_incident, schedule_incidents
+from engine.kernel.jit import State, compiled, inlined, using_only
+from engine.kernel.observation import move_clock, observe, pass_marks
+from engine.kernel.outcomes import arrive, shed_overflow
+from engine.kernel.picking import pick
+from engine.kernel.polling import put_idle_to_sleep
+from engine.kernel.queues import fit_duration_bands, make_ready
+from engine.kernel.room import nudge, refresh_room
+from engine.kernel.shelves import shelve
+from engine.kernel.staffing import hire, set_state
+
+
+@compiled
+def begin(s: State) -> None:
+    run = s.run
+    run.next_arrival_us = s.arrivals[0].at_us
+    schedule(s, 0, Event.WAKE, 0, 0)
+    for index in range(run.queue_count):
+        if s.queues[index].order == Order.SJF:
+            fit_duration_bands(s, s.queues[index])
+    for index in range(run.pool_count):
+        pool = s.pools[index]
+        for place in range(pool.worker_rows):
+            s.workers[pool.first_worker + place].pool = index
+            bitset.put(s, pool.vacant_bits, pool.worker_rows, place, True)
+        while pool.members < pool.initial:
+            hire(s, pool, 0)
+    schedule_incidents(s)
+    if s.uses & Uses.SCALING:
+        tick_by(s, 1)
+    pass_marks(s, 0)
+
+
+@inlined
+def _is_due(s: State, index: int, job: int, state: int) -> bool:
+    """Whether an event about a copy still stands. The copy's row may have been used again since."""
+    copy = s.copies[index]
+    return bool(copy.state == state and copy.job == job and copy.end_us == s.run.now_us)
+
+
+@compiled
+def _handle_rare(s: State, kind: int, job: int, subject: int) -> None:
+    now_us = s.run.now_us
+    if kind == Event.LEASE_END:
+        end_lease(s, job, subject)
+    elif kind == Event.WAKE:
+        if subject:
+            nudge(s, subject - 1)
+    elif kind == Event.CALL_END:
+        s.dependencies[subject].calls -= 1
+    elif kind == Event.CRASH:
+        if _is_due(s, subject, job, CopyState.RUNNING) and s.copies[subject].cause == Cause.CRASH:
+            halt(s, s.copies[subject].worker, Cause.CRASH)
+    elif kind == Event.RESUME:
+        if _is_due(s, subject, job, CopyState.SLEEPING):
+            resume_batch(s, subject)
+    elif kind == Event.COUNTDOWN_END:
+        if _is_due(s, subject, job, CopyState.COUNTING_DOWN):
+            shelve(s, subject)
+    elif kind == Event.WORKER_UP:
+        if s.workers[subject].state == WorkerState.DOWN and s.workers[subject].up_us == now_us:
+            set_state(s, subject, WorkerState.UP)
+    elif kind == Event.READMIT:
+        if s.workers[subject].readmit_us == now_us:
+            s.workers[subject].ejected = False
+            refresh_room(s, subject)
+    elif kind == Event.HEAL:
+        heal(s, subject)
+    elif kind == Event.GRACE_END:
+        end_grace(s, subject)
+    elif kind == Event.PROBE:
+        switch(s, subject, Circuit.PROBING)
+    elif kind == Event.INCIDENT:
+        on_incident(s, job, subject == 1)
+    else:
+        tick(s)
+
+
+@inlined
+def _handle_first(s: State) -> None:
+    tag = s.heap[0].tag
+    heap_remove_first(s.heap, s.run.heap_size)
+    s.run.heap_size -= 1
+    kind, job, subject = tag >> KIND_SHIFT, tag >> JOB_SHIFT & JOB_MASK, tag & SUBJECT_MASK
+    if kind == Event.END:
+        if not s.uses & Uses.CLAIMS or (
+            _is_due(s, subject, job, CopyState.RUNNING) and s.copies[subject].cause != Cause.CRASH
+        ):
+            end_batch(s, subject)
+    elif kind == Event.DUE:
+        if s.jobs[job].state == JobState.WAITING:
+            make_ready(s, job, subject)
+    else:
+        _handle_rare(s, kind, job, subject)
+
+
+@inlined
+def _needs_room(s: State) -> bool:
+    """Whether the next step could outgrow a table. `engine.machine` sizes the margins."""
+    run = s.run
+    if run.heap_size > run.heap_room:
+        return True
+    if s.uses & ~Uses.PLAIN and run.copies_live + min(run.ready, run.most_taken) >= run.copy_room:
+        return True
+    return s.uses & Uses.LOG != 0 and bool(run.log_size + run.ready > run.log_room)
+
+
+@inlined
+def _end_instant(s: State) -> None:
+    if s.uses & Uses.BOUNDS:
+        shed_overflow(s)
+    if s.uses & Uses.POLLING:
+        put_idle_to_sleep(s)
+    if s.uses & Uses.SCALING:
+        keep_watching(s)
+    observe(s)
+
+
+@inlined
+def _run_slice(s: State) -> int:
+    run, first = s.run, s.heap[0]
+    until_us = min(s.workload.until_us, NEVER - 1)
+    while run.events < run.pause_at and not _needs_room(s):
+        run.events += 1
+        if first.time_us < run.next_arrival_us + (first.tag < Event.SCALE << KIND_SHIFT):
+            _handle_first(s)
+        else:
+            arrive(s)
+        if min(first.time_us, run.next_arrival_us) == run.now_us:
+            continue
+        pick(s)
+        # Attempts of no length end in the instant in which they start.
+        if first.time_us == run.now_us:
+            continue
+        _end_instant(s)
+        if run.outcomes == s.workload.count and run.copies_held == 0:
+            return Status.ENDED
+        next_us = min(first.time_us, run.next_arrival_us)
+        if next_us > until_us:
+            if s.workload.until_us < NEVER:
+                move_clock(s, until_us)
+                run.last_activity_us = until_us
+            return Status.ENDED
+        move_clock(s, next_us)
+    return Status.PAUSED
+
+
+@compiled
+def advance(s: State) -> int:
+    if s.uses & ~Uses.PLAIN:
+        return _run_slice(s)
+    return _run_slice(using_only(s, Uses.PLAIN))

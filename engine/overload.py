@@ -1,0 +1,34 @@
+"""Whether ready jobs were still piling up when arrivals stopped."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.kernel.observation import PILE_CHECKS
+from engine.statistics import t_quantile
+
+LEAST_GROWTH = 3
+# Growth must keep at least this share of its pace to the end: a pile that has levelled off or is draining is not it.
+LEAST_FINAL_PACE = 0.25
+
+
+def overloaded(piles: NDArray[np.float32], jobs: NDArray[np.float64], chancy: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """`piles` are the ready jobs by cell, replication and checkpoint; `jobs` is each cell's mean."""
+    replications = piles.shape[1]
+
+    def growth(parts: int) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
+        """Over the last so many parts: the mean growth, its margin of doubt, and the spread of Poisson arrivals."""
+        gains = piles[:, :, -1].astype(float) - piles[:, :, -1 - parts]
+        spread = np.sqrt(jobs * parts / PILE_CHECKS)
+        # Too few replications cannot show their own noise; take that of a queue at exactly its capacity.
+        margin = 3 * spread * np.sqrt(2 / replications) * chancy
+        if replications > 3:
+            margin = t_quantile(0.005, replications - 1) * gains.std(axis=1, ddof=1) / np.sqrt(replications)
+        return gains.mean(axis=1), margin, spread
+
+    last, last_margin, _ = growth(1)
+    found = np.zeros(len(piles), bool)
+    for parts in (1, 2, 4, 8):
+        mean, margin, spread = growth(parts)
+        clear = mean > np.maximum(np.maximum(margin, spread / 2), LEAST_GROWTH)
+        found |= clear & (last + last_margin > LEAST_FINAL_PACE * mean / parts)
+    return found

@@ -1,0 +1,1 @@
+"""The commands that need no database. Each handler is imported only when its command runs."""

@@ -1,0 +1,103 @@
+"""The flags of each command. It imports nothing heavy, so that --help is instant."""
+
+import argparse
+from typing import Any, NamedTuple
+
+
+class Flag(NamedTuple):
+    """A flag that sets one key of the experiment. The spec parses and checks its value."""
+
+    name: str
+    key: str
+    metavar: str
+    default: Any
+    help: str
+
+    @property
+    def dest(self) -> str:
+        return self.name.removeprefix("--").replace("-", "_")
+
+
+_JOB = "scenario.job_types.0"
+FLAGS = (
+    Flag("--jobs", "scenario.jobs", "N", 10_000, "jobs in each run"),
+    Flag("--workers", "scenario.pools.0.workers", "N", 4, "workers, of one slot each"),
+    Flag("--seed", "scenario.seed", "N", 1, "the same seed gives the same jobs and failures"),
+    Flag("--arr-rate", f"{_JOB}.rate", "RATE", 1.6, "mean arrivals a second, at random"),
+    Flag("--dur-min", f"{_JOB}.duration.min", "TIME", 0.5, "shortest duration; durations are uniform"),
+    Flag("--dur-max", f"{_JOB}.duration.max", "TIME", 2.5, "longest duration"),
+    Flag("--fail-rate", f"{_JOB}.fail_rate", "SHARE", 0.1, "chance that an attempt fails, or that a job meets a fault"),
+    Flag(
+        "--fault-duration",
+        f"{_JOB}.fault_duration",
+        "TIME",
+        None,
+        "failures are faults that last this long; 0 is none (default: 10, or none if --fail-rate is given)",
+    ),
+    Flag("--poison-rate", f"{_JOB}.poison_rate", "SHARE", 0, "share of jobs whose every attempt fails"),
+    Flag("--crash-rate", f"{_JOB}.crash_rate", "SHARE", 0, "chance that an attempt kills its worker"),
+    Flag("--timeout", "policies.0.timeout", "TIME", 0, "longest attempt; 0 is none"),
+    Flag("--backoff-base", "policies.0.retry.base", "TIME", 1, "wait before the first retry"),
+    Flag("--backoff-cap", "policies.0.retry.cap", "TIME", 30, "longest wait"),
+    Flag("--max-attempts", "policies.0.retry.max_attempts", "N", 5, 'attempts in all, or "unlimited"'),
+)
+_UNITS = 'A TIME is seconds, or like "250ms" or "5m". A SHARE is from 0 to 1, or like "12%".'
+_BACKOFFS = "fixed, exp, eqj (exp with equal jitter), full (exp with full jitter) or decorr"
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or len(text) > 9 or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def add_output_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("output")
+    formats = group.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print the whole result as JSON")
+    formats.add_argument("--csv", action="store_true", help="print a row for each cell as CSV")
+    group.add_argument("--html", metavar="PATH", help="also write a report that opens offline")
+    group.add_argument("--jobs-csv", metavar="PATH", help="also write a row per job of each cell's first replication")
+    group.add_argument("--threads", metavar="N", type=_positive, help="threads to run on (default: every core)")
+
+
+def _add_flag_command(commands: Any, name: str, summary: str, replications: int) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=f"{summary}. {_UNITS}")
+    parser.set_defaults(handler=f"from_flags:{name}")
+    for flag in FLAGS:
+        default = "" if flag.default is None else f" (default: {flag.default})"
+        parser.add_argument(flag.name, metavar=flag.metavar, help=flag.help + default)
+    parser.add_argument(
+        "--replications", metavar="N", default=replications, help="runs of each cell (default: %(default)s)"
+    )
+    add_output_flags(parser)
+    return parser
+
+
+def add_commands(commands: Any) -> None:
+    """A command's `handler` is "module:function" in this package; it takes the options and gives the exit code."""
+    simulate = _add_flag_command(commands, "simulate", "run one policy, from flags", 1)
+    simulate.add_argument("--order", default="fifo", help="fifo, lifo or sjf (default: %(default)s)")
+    simulate.add_argument("--backoff", default="exp", help=f"{_BACKOFFS} (default: %(default)s)")
+
+    compare = _add_flag_command(commands, "compare", "run an ordering × backoff matrix, from flags", 10)
+    compare.add_argument(
+        "--policies", "--order", dest="order", metavar="LIST", default="fifo,lifo,sjf", help="default: %(default)s"
+    )
+    compare.add_argument(
+        "--backoffs",
+        "--backoff",
+        dest="backoff",
+        metavar="LIST",
+        default="fixed,exp,eqj",
+        help=f"from {_BACKOFFS} (default: %(default)s)",
+    )
+
+    run = commands.add_parser("run", help="run an experiment file, or a built-in example")
+    run.set_defaults(handler="from_file:run")
+    run.add_argument("file", metavar="FILE", help="a TOML or JSON file, or a name that `queuelab examples` lists")
+    add_output_flags(run)
+
+    examples = commands.add_parser("examples", help="list the built-in examples, or print one as a file to edit")
+    examples.set_defaults(handler="from_file:examples")
+    examples.add_argument("name", metavar="NAME", nargs="?")

@@ -1,0 +1,34 @@
+"""`run` and `examples`: experiment files, the user's own or built in."""
+
+import os
+from argparse import Namespace
+
+import engine
+from engine import gallery
+from engine.spec.errors import refusal, unknown
+from queuelab_site.commands.execution import execute
+
+
+def load(name: str) -> engine.Experiment:
+    """A file, or else the built-in example of that name."""
+    if name in gallery.names() and not os.path.isfile(name):
+        return gallery.example(name)
+    if not os.path.exists(name) and name.replace("-", "").isalnum():
+        raise refusal((), f"there is no such file, and {unknown('example', name, gallery.names())}")
+    return engine.load(name)
+
+
+def run(options: Namespace) -> int:
+    return execute(engine.plan(load(options.file)), options)
+
+
+def examples(options: Namespace) -> int:
+    if options.name is None:
+        width = max(map(len, gallery.names()))
+        for name in gallery.names():
+            print(f"{name:{width}}  {gallery.example(name).name}")
+    elif options.name in gallery.names():
+        print(gallery.source(options.name), end="")
+    else:
+        raise refusal((), unknown("example", options.name, gallery.names()))
+    return 0

@@ -1,0 +1,84 @@
+"""A result as a plain table, followed by its verdicts."""
+
+import shutil
+import textwrap
+from collections.abc import Iterator
+
+from rich.cells import cell_len
+
+from engine import CellResult, Plan, Result, Verdict
+from engine.cells import short_keys, show_value
+from engine.spec.goals import Figure
+from engine.units import counted, show_metric, show_number
+
+USUAL = ("latency_p50", "latency_p95", "latency_p99", "lost", "retries", "throughput", "utilization")
+MOST_VERDICTS_SHOWN = 20
+WIDEST_TEXT = 110
+
+
+def result_table(plan: Plan, result: Result) -> str:
+    figures = [Figure.named(name) for name in USUAL]
+    figures += [Figure.named("duplicates")] * any(cell.metrics["duplicates"] for cell in result.cells)
+    figures = list(dict.fromkeys([*figures, plan.objective, *(each.figure for each in plan.requirements)]))
+    marks = _marks(result)
+    rows = [["cell", *(figure.label for figure in figures), ""]]
+    for cell in result.cells:
+        values = [_figure(cell, figure, with_margin=figure == plan.objective) for figure in figures]
+        rows.append([cell.name, *values, ", ".join(_remarks(cell, marks.get(cell.name)))])
+    jobs = sum(cell.metrics["jobs"] or 0 for cell in result.cells) / len(result.cells)
+    summary = f"{counted(plan.experiment.replications, 'replication')} of about {show_number(jobs)} jobs"
+    if plan.experiment.replications > 1:
+        summary += "; figures are means, and ± is a 95% interval"
+    verdicts = [line for verdict in result.verdicts[:MOST_VERDICTS_SHOWN] for line in _verdict_lines(verdict)]
+    if (hidden := len(result.verdicts) - MOST_VERDICTS_SHOWN) > 0:
+        verdicts.append(f"... and {counted(hidden, 'more verdict')}; --json gives them all.")
+    return "\n".join([plan.experiment.name, f"{summary}.", "", *aligned(rows), "", *verdicts])
+
+
+def aligned(rows: list[list[str]]) -> Iterator[str]:
+    """The first and last columns are text; the others are figures, set to the right."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for first, *middle, last in rows:
+        figures = (" " * (width - cell_len(text)) + text for text, width in zip(middle, widths[1:], strict=False))
+        yield "  ".join([first + " " * (widths[0] - cell_len(first)), *figures, last]).rstrip()
+
+
+def wrapped(text: str, indent: str = "") -> list[str]:
+    width = min(shutil.get_terminal_size((WIDEST_TEXT, 0)).columns, WIDEST_TEXT)
+    return textwrap.wrap(text, width, initial_indent=indent, subsequent_indent=" " * len(indent))
+
+
+def _marks(result: Result) -> dict[str, str]:
+    if len(result.verdicts) == len(result.cells):
+        return {}
+    marks = {}
+    for verdict in result.verdicts:
+        marks |= dict.fromkeys(verdict.ruled_out, "ruled out") | dict.fromkeys(verdict.tied, "tied")
+        if verdict.leader:
+            marks[verdict.leader] = "winner" if verdict.winner else "leader"
+    return marks
+
+
+def _remarks(cell: CellResult, mark: str | None) -> Iterator[str]:
+    missed = [f"misses {check.requirement}" for check in cell.checks if not check.met]
+    yield from missed or filter(None, [mark])
+    if cell.overloaded:
+        yield "overloaded"
+    if cell.stopped:
+        yield "stopped at the event budget"
+
+
+def _figure(cell: CellResult, figure: Figure, with_margin: bool) -> str:
+    metric = figure.metric
+    mean = (cell.by_type[figure.job_type] if figure.job_type else cell.metrics)[metric.name]
+    interval = cell.intervals[metric.name] if with_margin and not figure.job_type else None
+    margin = max(interval[1] - mean, mean - interval[0]) if interval and mean is not None else 0
+    return show_metric(metric, mean) + (f" ± {show_metric(metric, float(f'{margin:.2g}'))}" if margin else "")
+
+
+def _verdict_lines(verdict: Verdict) -> Iterator[str]:
+    labels = short_keys(list(verdict.values))
+    scenario = ", ".join(f"{labels[key]}={show_value(value)}" for key, value in verdict.values.items())
+    yield from wrapped(f"With {scenario}: {verdict.text}" if scenario else verdict.text)
+    for note in verdict.notes:
+        yield from wrapped(note, "- ")
