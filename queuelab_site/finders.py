@@ -1,13 +1,14 @@
 """Serves plotly.js from the plotly package, whose data folder also holds bundles that we do not want."""
 
 from collections.abc import Iterable
-from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
 from django.contrib.staticfiles.finders import BaseFinder
 from django.core.checks import CheckMessage
 from django.core.files.storage import FileSystemStorage
+
+from experiments.assets import plotly_folder
 
 BUNDLE = "plotly.min.js"
 
@@ -18,7 +19,7 @@ class _PlotlyStorage(FileSystemStorage):
 
 class PlotlyFinder(BaseFinder):
     def __init__(self) -> None:
-        self.storage = _PlotlyStorage(str(distribution("plotly").locate_file("plotly/package_data")))
+        self.storage = _PlotlyStorage(plotly_folder())
 
     def check(self, **kwargs: Any) -> list[CheckMessage]:
         return []

@@ -7,7 +7,9 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 import environ
 
+from engine.planning import PIECE_WORK
 from experiments.assets import ASSET_ROOT
+from queuelab_site.environment import broker_url, database, one_of, public_url, time_zone, whole_number
 from queuelab_site.home import data_folder, stored_secret_key
 
 django_stubs_ext.monkeypatch()
@@ -16,16 +18,17 @@ env = environ.Env()
 PACKAGE_DIR = Path(__file__).resolve().parent
 QUEUELAB_HOME: Path = data_folder()
 
-QUEUELAB_MAX_WAITING: int = env.int("QUEUELAB_MAX_WAITING", 1000)
-QUEUELAB_PIECE_SECONDS: float = env.float("QUEUELAB_PIECE_SECONDS", 600)
-QUEUELAB_LEASE_SECONDS: float = env.float("QUEUELAB_LEASE_SECONDS", 15)
-QUEUELAB_RETRY_SECONDS: float = env.float("QUEUELAB_RETRY_SECONDS", 2)
-QUEUELAB_PIECE_ATTEMPTS: int = env.int("QUEUELAB_PIECE_ATTEMPTS", 4)
+QUEUELAB_MAX_WAITING: int = whole_number("QUEUELAB_MAX_WAITING", 1000)
+QUEUELAB_PIECE_JOBS: int = whole_number("QUEUELAB_PIECE_JOBS", PIECE_WORK)
+QUEUELAB_PIECE_SECONDS: int = whole_number("QUEUELAB_PIECE_SECONDS", 600)
+QUEUELAB_PIECE_ATTEMPTS: int = whole_number("QUEUELAB_PIECE_ATTEMPTS", 4, most=20)
+QUEUELAB_LEASE_SECONDS: int = whole_number("QUEUELAB_LEASE_SECONDS", 15, least=2)
+QUEUELAB_RETRY_SECONDS: int = whole_number("QUEUELAB_RETRY_SECONDS", 2, most=3600)
 
 DEBUG = env.bool("QUEUELAB_DEBUG", False)
 SECRET_KEY = env.str("QUEUELAB_SECRET_KEY", "") or stored_secret_key(QUEUELAB_HOME)
 
-QUEUELAB_URL: str = env.str("QUEUELAB_URL", "").rstrip("/")
+QUEUELAB_URL: str = public_url()
 _public = urlsplit(QUEUELAB_URL)
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *filter(None, [_public.hostname])]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"] if QUEUELAB_URL else []
@@ -98,24 +101,9 @@ STATICFILES_FINDERS = [
 ]
 WHITENOISE_USE_FINDERS = True
 
-if _database_url := env.str("DATABASE_URL", ""):
-    _database = env.db_url_config(_database_url)
-else:
-    _database = {"ENGINE": "django.db.backends.sqlite3", "NAME": QUEUELAB_HOME / "queuelab.sqlite3"}
-if _database["ENGINE"] == "django.db.backends.sqlite3":
-    # Without IMMEDIATE, a transaction that reads and then writes fails at once with "database is locked".
-    _database["OPTIONS"] = {
-        "transaction_mode": "IMMEDIATE",
-        "timeout": 20,
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
-    }
-elif _database["ENGINE"] == "django.db.backends.postgresql":
-    # A machine that freezes in the middle of a transaction must not keep its locks.
-    _timeouts = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=20s"}
-    _database["OPTIONS"] = _timeouts | _database.get("OPTIONS", {})
-DATABASES = {"default": {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True, **_database}}
+DATABASES = {"default": database(QUEUELAB_HOME)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-TIME_ZONE = env.str("QUEUELAB_TIME_ZONE", "UTC")
+TIME_ZONE = time_zone()
 USE_I18N = False
 
 LOGIN_URL = "login"
@@ -135,7 +123,7 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 
 QUEUELAB_CELERY_APP = "queuelab_site.celery.app"  # Loaded when first needed.
-CELERY_BROKER_URL: str = env.str("CELERY_BROKER_URL", "")
+CELERY_BROKER_URL: str = broker_url()
 if not CELERY_BROKER_URL:
     CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT = "sqlite://", "queuelab_site.broker:Transport"
 elif CELERY_BROKER_URL.startswith("redis"):
@@ -157,7 +145,7 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": env.str("QUEUELAB_LOG_LEVEL", "WARNING").upper()},
+    "root": {"handlers": ["stderr"], "level": one_of("QUEUELAB_LOG_LEVEL", "WARNING", "DEBUG", "INFO", "ERROR")},
     "loggers": {
         "django": {"handlers": []},
         "django.request": {"level": "ERROR"},

@@ -100,7 +100,12 @@ class Experiment(Authored):
 
     @cached_property
     def definition(self) -> engine.Experiment:
-        return engine.parse(engine.Experiment, self.spec)
+        """The spec, meaning what it meant then: a key whose default has since changed keeps its old value."""
+        parsed = engine.parse(engine.Experiment, self.spec)
+        resolved_now = parsed.model_dump(mode="json")
+        if resolved_now == self.resolved_spec:
+            return parsed
+        return engine.parse(engine.Experiment, _pinned(self.spec, self.resolved_spec, resolved_now))
 
     def cell_results(self, samples: bool = True) -> list[engine.CellResult]:
         """The finished cells in order, in any status. Paired differences need `samples`."""
@@ -117,6 +122,17 @@ class Experiment(Authored):
         cells = ",".join(self.cells.values_list("result", flat=True))
         version, verdicts = to_json(self.engine_version).decode(), to_json(self.verdicts).decode()
         return f'{{"engine":{version},"cells":[{cells}],"verdicts":{verdicts}}}'
+
+
+def _pinned(given: Any, then: Any, now: Any) -> Any:
+    """`given`, with every value that resolves differently now written out as it resolved then."""
+    match given, then, now:
+        case dict(), dict(), dict():
+            changed = [key for key in then if key in now and then[key] != now[key]]
+            return given | {key: _pinned(given.get(key), then[key], now[key]) for key in changed}
+        case list(), list(), list():
+            return [_pinned(*row) for row in zip(given, then, now, strict=True)]
+    return then
 
 
 @receiver(models.signals.pre_delete, sender=Experiment)

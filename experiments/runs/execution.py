@@ -6,11 +6,10 @@ from functools import lru_cache
 from itertools import chain
 from uuid import UUID
 
-from engine.running import run_piece
-
 import engine
 from engine import assembly
 from engine.limits import SizeLimits
+from engine.running import run_piece
 from experiments.models import Cell, Experiment, Piece
 from experiments.runs import leases
 
@@ -20,7 +19,7 @@ ANY_SIZE = SizeLimits(**{limit.name: limit.metadata["ceiling"] for limit in fiel
 
 @lru_cache(maxsize=8)
 def _plan(experiment_id: UUID) -> engine.Plan:
-    return engine.plan(Experiment.objects.only("spec").get(pk=experiment_id).definition, ANY_SIZE)
+    return engine.plan(Experiment.objects.only("spec", "resolved_spec").get(pk=experiment_id).definition, ANY_SIZE)
 
 
 def execute(piece: Piece, report: Callable[[float], None]) -> None:

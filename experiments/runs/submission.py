@@ -88,5 +88,5 @@ def _pieces(row: Experiment, plan: engine.Plan) -> list[Piece]:
             replications_stop=piece.replications.stop,
             work=piece.work,
         )
-        for number, piece in enumerate(plan.pieces(), start=1)
+        for number, piece in enumerate(plan.pieces(settings.QUEUELAB_PIECE_JOBS), start=1)
     ]

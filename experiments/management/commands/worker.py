@@ -5,9 +5,8 @@ import psutil
 from django.core.management import BaseCommand, CommandParser
 
 from engine.limits import SizeLimits
+from engine.running import BYTES_PER_JOB
 from experiments.management.processes import run_celery, whole_number
-
-BYTES_PER_JOB = 100
 
 
 def default_threads() -> int:

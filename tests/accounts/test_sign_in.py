@@ -1,0 +1,63 @@
+import pytest
+from django.contrib.auth import get_user
+from django.test import Client
+
+from experiments.accounts.links import sign_in_path
+
+
+def test_a_link_signs_in_once(client, user):
+    link = sign_in_path(user)
+
+    assert client.get(link).url == "/"
+    assert get_user(client) == user
+    assert client.get(link).url == "/"
+    latecomer = Client()
+    assert "has been used" in latecomer.get(link, follow=True).text
+    assert get_user(latecomer).is_anonymous
+
+
+def test_a_link_works_only_for_its_own_active_user(client, user, other_user):
+    link = sign_in_path(user)
+    client.get(link.replace(f"/{user.pk}/", f"/{other_user.pk}/"))
+    client.get(f"/sign-in/{10**30}/x/")
+    user.is_active = False
+    user.save()
+    client.get(link)
+
+    assert "_auth_user_id" not in client.session
+
+
+@pytest.fixture
+def try_password(user):
+    user.set_password("right")
+    user.save()
+
+    def attempt(password, path="/sign-in/", **request):
+        return Client().post(path, {"username": user.username, "password": password}, **request)
+
+    return attempt
+
+
+@pytest.mark.parametrize("path", ["/sign-in/", "/admin/login/"])
+def test_five_wrong_passwords_lock_that_address_out(try_password, path):
+    assert try_password("right").status_code == 302
+    assert [try_password("wrong", path).status_code for _ in range(5)] == [200, 200, 200, 200, 429]
+
+    assert "Too many wrong passwords" in try_password("right").text
+    assert try_password("right", headers={"X-Forwarded-For": "192.0.2.9"}).status_code == 429
+    assert try_password("right", REMOTE_ADDR="192.0.2.9").status_code == 302
+
+
+def test_behind_a_proxy_the_address_that_it_saw_counts(try_password, settings):
+    settings.QUEUELAB_BEHIND_PROXY = True
+    for claimed in range(5):
+        try_password("wrong", headers={"X-Forwarded-For": f"198.51.100.{claimed}, 192.0.2.1"})
+
+    assert try_password("right", headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 429
+    assert try_password("right", headers={"X-Forwarded-For": "192.0.2.2"}).status_code == 302
+
+
+def test_a_fragment_asked_for_after_signing_out_sends_the_whole_page_to_sign_in(client, db):
+    reply = client.get("/status/", headers={"HX-Request": "true", "HX-Current-URL": "http://testserver/history/"})
+
+    assert reply.headers["HX-Redirect"] == "/sign-in/?next=/history/"

@@ -1,0 +1,85 @@
+import signal
+import socket
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+
+from tests.deployment.services import wait_for
+from tests.deployment.work import ONE_PIECE, assert_done_exactly_once
+
+
+def assert_all_end(processes):
+    def ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    assert len(processes) == 2
+    wait_for(lambda: all(map(ended, processes)), 30)
+
+
+def test_serve_from_an_empty_folder_to_ctrl_c(new_site):
+    site = new_site
+    server = site.serve()
+    link = urlsplit(site.printed_links()[0]).path
+    assert site.request("GET", link).status == 302
+    assert site.sql("SELECT username FROM auth_user WHERE last_login IS NOT NULL AND is_superuser") == [("owner",)]
+    assert site.request("GET", "/static/plotly/plotly.min.js").status == 200
+    assert site.ended(site.submit(ONE_PIECE))["status"] == "done"
+
+    second = site.run("serve", "--port=0", "--no-browser")
+    assert second.returncode == 1
+    assert f"already running on {site.home}, at {site.url}" in second.stderr
+    assert site.run("link").stdout.startswith(f"{site.url}/sign-in/")
+
+    worker = next(child for child in server.children() if "worker" in child.cmdline())
+    worker.kill()
+    wait_for(lambda: "started another" in site.log())
+    assert_done_exactly_once(site, site.submit(ONE_PIECE))
+    assert site.sql("SELECT task FROM django_celery_beat_periodictask") == [("experiments.tidy",)]
+
+    children = server.children()
+    server.send_signal(signal.SIGINT)
+    assert server.wait(30) == 0
+    assert_all_end(children)
+    assert [word for word in ("celery", "traceback", "warning", "shutdown") if word in site.log().lower()] == []
+
+
+def test_killing_serve_leaves_no_orphans(new_site):
+    server = new_site.serve()
+    children = server.children()
+    server.kill()
+
+    assert_all_end(children)
+
+
+def test_a_busy_port_is_explained(new_site):
+    with socket.create_server(("127.0.0.1", new_site.port)):
+        finished = new_site.run("serve", "--port", str(new_site.port), "--no-browser")
+
+    assert finished.returncode == 1
+    assert f"Port {new_site.port} is in use" in finished.stderr
+    assert "Traceback" not in finished.stderr
+
+
+def test_the_deployment_checks_are_clean_behind_tls(new_site):
+    new_site.environment["QUEUELAB_URL"] = "https://queuelab.example.com"
+
+    finished = new_site.run("check", "--deploy", "--fail-level=WARNING")
+
+    assert (finished.returncode, finished.stdout) == (0, "System check identified no issues (0 silenced).\n")
+
+
+@pytest.mark.parametrize("name", ["QUEUELAB_LEASE_SECONDS", "DATABASE_URL"])
+def test_a_bad_setting_is_named(new_site, name):
+    site = new_site
+    assert site.database
+    site.environment[name] = "soon"
+
+    finished = site.run("serve", "--no-browser")
+
+    assert finished.returncode != 0
+    assert name in finished.stderr
+    assert "Traceback" not in finished.stderr

@@ -1,0 +1,76 @@
+import json
+
+import pytest
+from django.apps import apps
+from django.urls import reverse
+
+from experiments.models import ApiToken, Event, Experiment, SavedPolicy, SavedScenario, Worker
+from tests.helpers import SMALL
+
+
+def url(model, action, *args):
+    return reverse(f"admin:experiments_{model._meta.model_name}_{action}", args=args)
+
+
+def test_every_model_can_be_listed_searched_and_opened(staff_client, finished, user):
+    experiment = finished(SMALL | {"name": "<i>Odd</i>"})
+    experiment.share_links.create(author=user)
+    ApiToken.issue(user, "CI")
+    Worker.objects.create(name="box", engine_version="1", threads=1)
+    SavedPolicy.objects.create(name="Plain")
+    SavedScenario.objects.create(name="Small", spec=SMALL["scenario"])
+
+    for model in apps.get_app_config("experiments").get_models():
+        listing = url(model, "changelist")
+        for address in (listing, f"{listing}?q=odd", url(model, "change", model.objects.first().pk)):
+            page = staff_client.get(address)
+            assert page.status_code == 200, address
+            assert "<i>Odd" not in page.text
+    events = staff_client.get(url(Event, "changelist"), {"experiment__id__exact": experiment.pk})
+    assert events.context["cl"].result_count == experiment.events.count()
+
+
+def test_only_the_name_and_notes_of_an_experiment_change(staff_client, submitted):
+    experiment = submitted()
+
+    staff_client.post(url(Experiment, "change", experiment.pk), {"name": "New", "spec": "{}", "status": "done"})
+
+    stored = Experiment.objects.get()
+    assert (stored.name, stored.status, stored.spec) == ("New", "queued", experiment.spec)
+    assert staff_client.post(url(Event, "delete", experiment.events.get().pk), {"post": "yes"}).status_code == 403
+
+
+def test_experiments_can_be_cancelled_run_again_and_deleted(staff_client, submitted):
+    experiment = submitted()
+
+    def act(action):
+        data = {"action": action, "_selected_action": experiment.pk, "post": "yes"}
+        staff_client.post(url(Experiment, "changelist"), data)
+        return list(Experiment.objects.values_list("status", flat=True))
+
+    assert act("cancel") == ["cancelled"]
+    assert act("run_again") == ["queued", "cancelled"]
+    assert act("delete_selected") == ["queued"]
+
+
+@pytest.mark.parametrize(
+    ("model", "spec", "error"),
+    [
+        (SavedPolicy, '{"order": "best"}', "order: must be"),
+        (SavedPolicy, '{"retry": {"curve": "list"}}', "retry.delays"),
+        (SavedPolicy, "[1]", "must be a table"),
+        (SavedPolicy, "{", "valid JSON"),
+        (SavedScenario, '{"jobs": -1}', "jobs: must be"),
+    ],
+)
+def test_a_bad_spec_is_refused(staff_client, model, spec, error):
+    page = staff_client.post(url(model, "add"), {"name": "Bad", "spec": spec})
+
+    assert error in page.text
+    assert not model.objects.exists()
+
+
+def test_a_saved_scenario_can_be_added(staff_client):
+    staff_client.post(url(SavedScenario, "add"), {"name": "Small", "spec": json.dumps(SMALL["scenario"])})
+
+    assert SavedScenario.objects.get().definition.jobs == 300
