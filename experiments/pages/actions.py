@@ -34,6 +34,13 @@ class NotesForm(forms.ModelForm[Experiment]):
         fields = Experiment.EDITABLE
         widgets = {"notes": forms.Textarea({"rows": 8, "placeholder": "Why you ran it, and what you decided."})}
 
+    def clean_name(self) -> str:
+        """It must also do as the name of a rerun."""
+        try:
+            return engine.parse(engine.Experiment, {"name": self.cleaned_data["name"], "scenario": {}}).name
+        except engine.SpecError as error:
+            raise forms.ValidationError(error.problems[0].message) from None
+
 
 def rerun(visit: Visit) -> HttpResponse:
     """Runs a copy: the same, with other replications or another seed, or of one cell alone."""

@@ -5,7 +5,8 @@ from uuid import UUID
 
 import django_filters
 from django.core.paginator import Paginator
-from django.db.models import Q, QuerySet
+from django.db.models import F, OrderBy, Q, QuerySet
+from django.db.models.functions import Lower
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -14,7 +15,7 @@ from experiments.models import Experiment, Status
 from experiments.results.choices import Choices
 
 ROWS_A_PAGE = 25
-SORTS = {"name": "name", "status": "status", "cells": "cell_count", "date": "created_at"}
+SORTS = {"name": Lower("name"), "status": F("status"), "cells": F("cell_count"), "date": F("created_at")}
 
 
 class HistoryFilter(django_filters.FilterSet):  # type: ignore[misc]
@@ -37,8 +38,8 @@ class HistoryFilter(django_filters.FilterSet):  # type: ignore[misc]
 def history(request: HttpRequest) -> HttpResponse:
     choices = Choices(request.GET.dict())
     sort = choices.among("sort", dict.fromkeys([*SORTS, *(f"-{name}" for name in SORTS)]), "-date")
-    direction = "-" if sort.startswith("-") else ""
-    order = dict.fromkeys([direction + SORTS[sort.removeprefix("-")], direction + "created_at"])
+    keys = dict.fromkeys([SORTS[sort.removeprefix("-")], SORTS["date"]])
+    order = [OrderBy(key, descending=sort.startswith("-")) for key in keys]
     found = HistoryFilter(request.GET, Experiment.objects.order_by(*order), request=request)
     # Only keys are sorted and skipped; whole rows are read for the one page.
     page = Paginator(found.qs.values_list("pk", flat=True), ROWS_A_PAGE).get_page(request.GET.get("page"))

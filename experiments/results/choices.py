@@ -17,7 +17,7 @@ class Choices:
         chosen = self.query.get(name, "")
         return chosen if chosen in options else next(iter(options)) if default is None else default
 
-    def url(self, **changes: object) -> str:
+    def url(self, /, **changes: object) -> str:
         """This view with some choices changed, or dropped where they are None."""
         query = {name: self.query[name] for name in self.query} | changes
         return "?" + urlencode({name: value for name, value in query.items() if value is not None})

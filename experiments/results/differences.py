@@ -22,27 +22,42 @@ class Differences:
 
 def differences(specs: Sequence[Mapping[str, Any]], root: str = "") -> Differences:
     """`root` is where the specs stand in an experiment file, such as "policy.", which gives their keys units."""
-    flat = [dict(_flattened(spec, "", root)) for spec in specs]
-    rows = [
-        (key, values)
-        for key in dict.fromkeys(key for each in flat for key in each)
-        if len(set(values := [each.get(key, NOTHING) for each in flat])) > 1
-    ]
+    rows = list(_differing(specs, "", root))
     return Differences(rows[:MOST_DIFFERENCES], max(0, len(rows) - MOST_DIFFERENCES))
 
 
-def _flattened(node: Any, key: str, root: str) -> Iterator[tuple[str, str]]:
-    if isinstance(node, dict):
-        for name, inner in node.items():
-            yield from _flattened(inner, f"{key}.{name}" if key else name, root)
-    elif not isinstance(node, list):
-        yield key, show_setting(root + key, node) if isinstance(node, float) else show_setting("", node)
-    elif key.startswith("vary.") or not all(isinstance(row, dict) for row in node) or key.endswith(".trace"):
-        yield key, _summary(node)
-    else:
+def _differing(nodes: Sequence[Any], key: str, root: str) -> Iterator[tuple[str, list[str]]]:
+    if all(node == nodes[0] for node in nodes):
+        return
+    tables = [_as_table(node, key) for node in nodes]
+    present = [table for table in tables if table is not None]
+    if len(present) < len(nodes):
+        shown = [
+            "present" if table is not None else _shown(node, root + key)
+            for node, table in zip(nodes, tables, strict=True)
+        ]
+        if len(set(shown)) > 1:
+            yield key, shown
+        # A policy that only one experiment has is one difference, not fifty.
+        if key.startswith("policies.") and any(table and "retry" in table and "name" in table for table in present):
+            return
+    for name in dict.fromkeys(name for table in present for name in table):
+        yield from _differing([(table or {}).get(name) for table in tables], f"{key}.{name}".lstrip("."), root)
+
+
+def _as_table(node: Any, key: str) -> Mapping[str, Any] | None:
+    if key.startswith("vary.") or key == "scenario.trace":
+        return None
+    if isinstance(node, list) and all(isinstance(row, dict) for row in node):
         # Rows go by name where they have one, so that adding a row does not make all the later ones differ.
-        for number, row in enumerate(node):
-            yield from _flattened(row, f"{key}.{row.get('name', number)}", root)
+        return {str(row.get("name", number)): row for number, row in enumerate(node)} if node else None
+    return node if isinstance(node, dict) else None
+
+
+def _shown(node: Any, key: str) -> str:
+    if isinstance(node, list):
+        return _summary(node)
+    return show_setting(key if type(node) in (int, float) else "", node)
 
 
 def _summary(values: list[Any]) -> str:

@@ -47,7 +47,9 @@ class Finding:
         names = defaultdict(list)
         for name, reason in self.verdict.ruled_out.items():
             names[reason].append(name)
-        return [(listed(cells), reason) for reason, cells in list(names.items())[:MOST_REASONS]]
+        return [
+            (listed(cells) + " each" * (len(cells) > 1), reason) for reason, cells in list(names.items())[:MOST_REASONS]
+        ]
 
     @property
     def has_more_reasons(self) -> bool:
@@ -78,7 +80,7 @@ class Findings:
             return None
         verdict, name = self._verdicts[self._grid.case_of(index)], self._points[index].name
         if name in verdict["ruled_out"]:
-            return Tag("ruled out", "bad", verdict["ruled_out"][name])
+            return Tag("ruled out", "bad", f"It {verdict['ruled_out'][name]}.")
         if not self.is_contest:
             return None
         if name == verdict["winner"]:

@@ -8,7 +8,7 @@ from math import prod
 from typing import Any
 
 from engine import Experiment
-from engine.cells import _axis, short_keys
+from engine.cells import short_keys, vary_axes
 from engine.spec.policy import Policy
 from experiments.results.values import as_number, show_setting, unit_of
 
@@ -47,7 +47,7 @@ class Grid:
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        self.axes = {key: _axis(key, values) for key, values in experiment.vary.items()}
+        self.axes = vary_axes(experiment)
         self._per_policy = prod(map(len, self.axes.values()))
         self.size = len(experiment.policies) * self._per_policy
         labels, stride = short_keys(list(self.axes)), self._per_policy
