@@ -89,7 +89,9 @@ def _edition(saved: Saved) -> str:
 
 
 def _posted(request: HttpRequest, editor: LibraryEditor, model: type[Saved], pk: str) -> HttpResponse:
-    do = request.POST.get("do")
+    # Only the Overwrite button carries the newer edition, so no other way of saving can pass over it.
+    overwrite = request.POST.get("overwrite")
+    do, edition = ("save", overwrite) if overwrite else (request.POST.get("do"), request.POST.get("edition"))
     if do not in ("save", "save-copy", "compare") or editor.checked is None or editor.errors():
         return _page(request, editor, catalogue.find_saved(model, pk))
     fields = _fields(editor.checked)
@@ -97,7 +99,7 @@ def _posted(request: HttpRequest, editor: LibraryEditor, model: type[Saved], pk:
         saved = model.objects.select_for_update().filter(pk=pk).first() if pk and do != "save-copy" else None
         if saved:
             saved.check_can_change(request.user)
-        is_stale = saved is not None and request.POST.get("edition") != _edition(saved) and not _holds(saved, fields)
+        is_stale = saved is not None and edition != _edition(saved) and not _holds(saved, fields)
         if not is_stale:
             # A second click finds what the first one saved. One that was deleted meanwhile is saved anew.
             own = model.objects.filter(author=request.user.pk, name=fields["name"])
@@ -107,7 +109,7 @@ def _posted(request: HttpRequest, editor: LibraryEditor, model: type[Saved], pk:
             saved.save()
     assert saved
     if is_stale:
-        response = _page(request, editor, saved, conflict=True, edition=_edition(saved))
+        response = _page(request, editor, saved, conflict=_edition(saved))
         response.status_code = 409
         return response
     messages.success(request, f"Saved “{saved.name}”.")

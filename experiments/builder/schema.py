@@ -134,7 +134,7 @@ def _named_rows(value_type: Any, common: dict[str, Any]) -> NamedRows:
     hint: Hint = common["hint"]
     key_label, value_label = hint.pair
     controls = {
-        "key": Box(kind="name", label=key_label, hint=Hint(suggest=hint.suggest, placeholder=hint.placeholder)),
-        "value": _control(list(_shapes(value_type)), _bare(value_label) | {"key": "value"}),
+        "key": Box(kind="name", label=key_label, hint=Hint(suggest=hint.suggest, wide=hint.wide)),
+        "value": _control(list(_shapes(value_type)), _bare(value_label, Hint(wide=hint.wide)) | {"key": "value"}),
     }
     return NamedRows(row=Table(controls=controls, groups=(Group(("key", "value")),)), **common)

@@ -22,8 +22,8 @@ def test_a_newcomer_builds_a_scenario_compares_policies_and_shares_the_verdict(p
 
     expect(page.get_by_label("Arrival rate")).to_have_value("30")
     page.get_by_role("checkbox", name="LIFO").uncheck()
-    page.get_by_label("Replications").fill("40")
-    expect(page.locator(".run-count")).to_contain_text("240 runs")
+    page.get_by_label("Replications").fill("100")
+    expect(page.locator(".run-count")).to_contain_text("600 runs")
     page.get_by_role("button", name="Run the comparison").click()
 
     expect(page.get_by_role("heading", level=1)).to_have_text("Our <b>webhooks</b>")

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from experiments.models import SavedPolicy, SavedScenario
@@ -55,7 +57,7 @@ def test_save_and_compare_opens_the_builder_with_it(signed_in, saved):
         assert (form["experiment.name"], form["experiment.scenario.jobs"]) == ("Ours", "50")
 
 
-@pytest.mark.parametrize(("choice", "times"), [("save", [120]), ("save-copy", [60, 120])])
+@pytest.mark.parametrize(("choice", "times"), [("overwrite", [120]), ("copy", [60, 120])])
 def test_a_second_tab_must_choose_to_overwrite_or_copy(signed_in, saved, model, choice, times):
     first, second = Form.at(signed_in, url_of(saved)), Form.at(signed_in, url_of(saved))
     first[A_TIME[model]], second[A_TIME[model]] = "1m", "2m"
@@ -63,7 +65,11 @@ def test_a_second_tab_must_choose_to_overwrite_or_copy(signed_in, saved, model, 
     warned = second.then("save")
     assert warned.response.status_code == 409
     assert (time_in(saved), warned[A_TIME[model]]) == (60, "2m")
-    assert warned.press(choice).status_code == 302
+    assert warned.press("save").status_code == 409
+    if choice == "copy":
+        warned.press("save-copy")
+    else:
+        warned.press("", overwrite=re.search(r'name="overwrite" value="([^"]+)"', warned.response.text)[1])
     assert [time_in(each) for each in model.objects.order_by("pk")] == times
 
 
