@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 
 from django.core.management import execute_from_command_line
 
@@ -20,5 +21,7 @@ def _stop_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    # Its advice is a flag that `serve` lacks, and this worker reads only JSON.
+    warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     execute_from_command_line(["queuelab", *sys.argv[1:]])

@@ -58,6 +58,7 @@ class Child:
         return subprocess.Popen(
             [sys.executable, "-m", "queuelab_site.child", *self.arguments],
             stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,  # Celery's chatter. Logs go to standard error.
             cwd=settings.PACKAGE_DIR.parent,  # `-m` imports from here, and "engine" is a common name.
             env=os.environ | {"QUEUELAB_HOME": str(settings.QUEUELAB_HOME)},
             **apart,

@@ -101,8 +101,8 @@ class Site:
         assert self.token
         script = f"{after}\nfrom django.core.management import execute_from_command_line as run\nrun()"
         process = self.start(sys.executable, "-c", script, "worker", f"--threads={threads}", **environment)
-        ready = f"SELECT 1 FROM experiments_worker WHERE NOT compiling AND name LIKE '%:{process.pid}'"
-        wait_for(lambda: self.sql(ready) or process.poll() is not None, COMPILE_SECONDS)
+        ready = "SELECT 1 FROM experiments_worker WHERE NOT compiling AND name LIKE :name"
+        wait_for(lambda: self.sql(ready, name=f"%:{process.pid}") or process.poll() is not None, COMPILE_SECONDS)
         assert process.poll() is None, self.log()
         return process
 
