@@ -10,7 +10,7 @@ from engine.describe import describe_incident
 from engine.result import LatencyDistribution, Series
 from engine.spec.incidents import Momentary, end_of
 from engine.units import NOTHING, show_number, show_share, show_time
-from experiments.charts.figure import Chart, TimeScale, colour, line, plain, shortened, time_scale
+from experiments.charts.figure import Chart, TimeScale, Trace, colour, line, plain, shortened, time_scale
 from experiments.charts.plotted import log_ticks
 
 MOST_INCIDENTS = 50
@@ -48,6 +48,7 @@ def over_time(name: str, cells: Mapping[int, CellResult], incidents: Sequence[Se
         line(cells[index].name, scale.of(_middles(each)), _rounded(getattr(each, name)), index, **hover)
         for index, each in series.items()
     ]
+    _solid_if_alone(data)
     shared = [each for each in incidents[0][:MOST_INCIDENTS] if all(each in others for others in incidents[1:])]
     layout = {
         "xaxis": scale.axis("simulated time") | {"range": scale.of([0, end]), "hoverformat": ".3~r"},
@@ -67,7 +68,12 @@ def over_time(name: str, cells: Mapping[int, CellResult], incidents: Sequence[Se
         f"A few jobs go on until {show_time(times[-1])}; see the table." if times and times[-1] > 2 * end else "",
     ]
     columns = ["up to", *(cells[index].name for index in series)]
-    return Chart(kind.title, data, layout, columns, rows, " ".join(filter(None, notes)), 380)
+    return Chart(kind.title, data, layout, columns, rows, " ".join(filter(None, notes)), 340)
+
+
+def _solid_if_alone(lines: list[Trace]) -> None:
+    if len(lines) == 1:
+        lines[0]["line"]["dash"] = "solid"
 
 
 def _middles(series: Series) -> list[float]:
@@ -110,6 +116,8 @@ def latency_distribution(cells: Mapping[int, CellResult]) -> Chart:
     data, times = [], []
     for index, curve in curves.items():
         tail = [(time, 1 - share) for time, share in zip(curve.seconds, curve.share, strict=True) if time > 0]
+        # The quickest few jobs would take up most of a log axis.
+        tail = tail[max(0, sum(left > 0.98 for _, left in tail) - 1) :]
         x, y = _rounded([time for time, left in tail if left > 0]), _rounded([left for _, left in tail if left > 0])
         # A last point below the axis, so that even jobs that all take the same time draw a line.
         if len(x) < len(tail):
@@ -117,6 +125,7 @@ def latency_distribution(cells: Mapping[int, CellResult]) -> Chart:
         hover = "%{fullData.name}<br>%{y:.3~%} took over %{x:,.3~r} s<extra></extra>"
         data.append(line(cells[index].name, x, y, index, hovertemplate=hover))
         times += x
+    _solid_if_alone(data)
     ticks = log_ticks(min(times, default=1), max(times, default=1), is_time=True)
     shares = [1, 0.5, 0.1, 0.05, 0.01, 0.001, 0.0001]
     layout = {
@@ -133,7 +142,7 @@ def latency_distribution(cells: Mapping[int, CellResult]) -> Chart:
     rows = [[cells[index].name, *(_quantile(curve, share) for share in SHARES)] for index, curve in curves.items()]
     columns = ["cell", *(f"{show_share(share)} within" for share in SHARES)]
     note = "Lower and further left is better. Lost jobs are not in it." if curves else "No job was done."
-    return Chart("Latency distribution", data, layout, columns, rows, note, 380)
+    return Chart("Latency distribution", data, layout, columns, rows, note, 340)
 
 
 def _quantile(curve: LatencyDistribution, share: float) -> str:
@@ -162,4 +171,4 @@ def attempts_per_job(cells: Mapping[int, CellResult]) -> Chart:
     }
     rows = [[cells[index].name, *map(show_number, each)] for index, each in jobs.items()]
     note = "Mean jobs a run, on a logarithmic scale."
-    return Chart("Attempts per job", data, layout, ["cell", *counts], rows, note, 380)
+    return Chart("Attempts per job", data, layout, ["cell", *counts], rows, note, 340)

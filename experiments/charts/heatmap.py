@@ -1,6 +1,7 @@
 """One metric across two things that vary."""
 
 import math
+from collections.abc import Callable
 
 from engine.units import NOTHING, show_metric, show_number
 from experiments.charts.figure import Chart, Trace
@@ -8,8 +9,9 @@ from experiments.charts.plotted import MET, Plotted, is_wide, names_axis
 from experiments.results.grid import Dimension
 
 LABELLED_TILES = (8, 12)  # Across and down.
-SHADES = ("#e6f4f1", "#a9cdee", "#7486e8", "#43309c")
-_MARKS = {"winner": "★ winner", "leader": "☆ leader", "ruled out": "✕ ruled out"}
+SHADES = ("#e9f6f2", "#b9dcf0", "#8f9ff5", "#5b4fd0", "#2e2178")
+PALE_SHADES = SHADES[:3]  # Dark text can be read on all of these.
+_MARKS = {"winner": "★ winner", "leader": "☆ leader", "tied": "≈ tied", "ruled out": "✕ ruled out"}
 
 
 def heatmap(plotted: Plotted, across: Dimension, down: Dimension) -> Chart:
@@ -26,6 +28,7 @@ def heatmap(plotted: Plotted, across: Dimension, down: Dimension) -> Chart:
     low, high = min(known), max(max(known), min(known) * 1.1) or 1
     ticks = [low * (high / low) ** (n / 3) if is_log else low + (high - low) * n / 3 for n in range(4)]
     is_labelled = len(columns) <= LABELLED_TILES[0] and len(rows) <= LABELLED_TILES[1]
+    shades = PALE_SHADES if is_labelled else SHADES
     trace: Trace = {
         "type": "heatmap",
         "z": [[shade(plotted.value(index)) for index in row] for row in tiles],
@@ -35,7 +38,7 @@ def heatmap(plotted: Plotted, across: Dimension, down: Dimension) -> Chart:
         "hovertext": [[plotted.hover(index) for index in row] for row in tiles],
         "hoverinfo": "text",
         "hoverongaps": False,
-        "colorscale": [[n / (len(SHADES) - 1), each] for n, each in enumerate(SHADES)],
+        "colorscale": [[n / (len(shades) - 1), each] for n, each in enumerate(shades)],
         "reversescale": metric.better == "higher",
         "showscale": not is_labelled,
         "colorbar": {
@@ -48,10 +51,13 @@ def heatmap(plotted: Plotted, across: Dimension, down: Dimension) -> Chart:
     data, notes = [trace], [f"Darker is {'higher' if metric.better == 'lower' else 'lower'}."]
     if is_labelled:
         text = [[_tile_text(plotted, index) for index in row] for row in tiles]
-        trace |= {"text": text, "texttemplate": "%{text}", "xgap": 3, "ygap": 3}
+        trace |= {"text": text, "texttemplate": "%{text}", "textfont": {"color": "#141a2b"}, "xgap": 3, "ygap": 3}
     elif any(plotted.met(index) is not None for index in every):
-        data.append(_met_dots(plotted, tiles))
+        data.append(_dots(tiles, plotted.met))
         notes.append("A green dot meets the requirements.")
+    elif any(map(plotted.is_ruled_out, every)):
+        data.append(_dots(tiles, lambda index: not plotted.is_ruled_out(index)))
+        notes.append("A cell with no green dot is ruled out, as for losing more jobs.")
     y_range = [-0.5, len(rows) - 0.5]
     layout = {
         "xaxis": names_axis(across, columns) | {"range": [-0.5, len(columns) - 0.5]},
@@ -73,8 +79,8 @@ def _tile_text(plotted: Plotted, index: int) -> str:
     return "<br>".join(filter(None, [f"<b>{value}</b>", lost, mark]))
 
 
-def _met_dots(plotted: Plotted, tiles: list[list[int]]) -> Trace:
-    met = [(x, y) for y, row in enumerate(tiles) for x, index in enumerate(row) if plotted.met(index)]
+def _dots(tiles: list[list[int]], is_good: Callable[[int], bool | None]) -> Trace:
+    met = [(x, y) for y, row in enumerate(tiles) for x, index in enumerate(row) if is_good(index)]
     size = max(2, min(9, 250 // max(len(tiles), len(tiles[0]) // 2)))
     return {
         "type": "scatter",

@@ -39,6 +39,10 @@ class Plotted:
     def met(self, index: int) -> bool | None:
         return self.points[index].met if index in self.points else None
 
+    def is_ruled_out(self, index: int) -> bool:
+        standing = self.standing(index) if index in self.points else None
+        return standing is not None and standing.tone == "bad"
+
     def remarks(self, index: int) -> list[str]:
         point, standing = self.points[index], self.standing(index)
         remarks = {
@@ -75,7 +79,7 @@ class Plotted:
         if len(finished) > len(rows):
             rows.append([f"{len(finished) - len(rows):,} more are in the CSV", "", "", "", ""])
         title = f"{label} by {by}" + (f", with {self.held}" if self.held else "")
-        note = " ".join(filter(None, [*notes, "Click a point to open its cell." if self.link else ""]))
+        note = " ".join(filter(None, [*notes, "Click to open a cell." if self.link else ""]))
         columns = ["cell", label, "95% interval", "jobs lost", "remarks"]
         return Chart(title, data, layout, columns, rows, note, height, self.link)
 
@@ -103,6 +107,7 @@ def names_axis(dimension: Dimension, places: list[int], most: int = 12) -> dict[
         "ticktext": [plain(shortened(dimension.names[places[tick]], 28)) for tick in ticks],
         "showgrid": False,
         "zeroline": False,
+        "ticks": "",
         "ticklabelstandoff": 4,
         "fixedrange": len(places) <= most,
     }

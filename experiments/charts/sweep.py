@@ -24,12 +24,15 @@ def sweep_lines(plotted: Plotted, swept: Dimension, others: Sequence[Dimension])
     x_scale, y_scale = _scale(swept.unit, swept.numbers), _scale(plotted.figure.metric.unit, values, is_log)
     x = x_scale.of(swept.numbers[place] for place in places)
     data = []
-    for number, indexes in enumerate(lines):
+    # A line takes the colour of its first cell, unless two lines would then look alike.
+    firsts = [min(indexes) for indexes in lines]
+    numbers = firsts if len(set(map(colour, firsts))) == len(lines) else range(len(lines))
+    for number, indexes in zip(numbers, lines, strict=True):
         y = y_scale.of(map(plotted.value, indexes))
         low, high = (y_scale.of(plotted.end(index, which) for index in indexes) for which in (0, 1))
         # A log axis has no place for an interval that reaches 0.
         low = [end if not is_log or (end or 0) > 0 else mean for end, mean in zip(low, y, strict=True)]
-        symbols = ["circle-open" if plotted.met(index) is False else "circle" for index in indexes]
+        symbols = [_symbol(plotted, index) for index in indexes]
         name = ", ".join(other.describe(indexes[0]) for other in others)
         marker = {"size": 8 if len(places) <= 40 else 5, "symbol": symbols}
         data += [
@@ -48,6 +51,8 @@ def sweep_lines(plotted: Plotted, swept: Dimension, others: Sequence[Dimension])
         notes.append("Filled points meet the requirements; hollow ones do not.")
         if not others:
             layout["shapes"] += _met_stretches(x, [bool(plotted.met(index)) for index in every])
+    if any(_symbol(plotted, index) == "x" for index in every):
+        notes.append("A cross is ruled out, as for losing more jobs.")
     return plotted.chart(swept.label, every, data, layout, notes, 380)
 
 
@@ -63,7 +68,7 @@ def bars(plotted: Plotted, dimension: Dimension) -> Chart:
     def gaps(ends: list[float | None]) -> list[float]:
         return [0 if end is None or mean is None else abs(end - mean) for end, mean in zip(ends, x, strict=True)]
 
-    is_out = [(tag := plotted.standing(index)) is not None and tag.tone == "bad" for index in indexes]
+    is_out = [plotted.is_ruled_out(index) for index in indexes]
     trace = {
         "type": "bar",
         "orientation": "h",
@@ -85,6 +90,12 @@ def bars(plotted: Plotted, dimension: Dimension) -> Chart:
         f"These are the best {MOST_BARS} of {len(every):,}." if len(every) > MOST_BARS else "",
     ]
     return plotted.chart(dimension.label, every, [trace], layout, notes, 90 + 36 * len(indexes))
+
+
+def _symbol(plotted: Plotted, index: int) -> str:
+    if plotted.met(index) is False:
+        return "circle-open"
+    return "x" if plotted.is_ruled_out(index) else "circle"
 
 
 def _hoverable(plotted: Plotted, indexes: list[int]) -> dict[str, Any]:

@@ -109,7 +109,7 @@ def _show(request: HttpRequest, a: Side, b: Side) -> HttpResponse:
             choices.select("cell_a", "Cell of A", a.options(first), str(first)),
             choices.select("cell_b", "Cell of B", b.options(second), str(second)),
         ],
-        "metrics": [row for row in metrics if {row.a.value, row.b.value} - {"–", "0"}],
+        "metrics": [row for row in metrics if {row.a.value, row.b.value} - {"–", "0", "0 s"}],
         "page": page,
         "figures": figures,
         "common": [[pair(name, a.index_of[name], b.index_of[name], figure) for figure in figures] for name in page],

@@ -15,12 +15,12 @@ from experiments.results.points import Point, point_of
 # A spec and a finished cell never change, so what is worked out from them can be kept. Models hash by their key.
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=8)
 def grid_of(experiment: Experiment) -> Grid:
     return Grid(experiment.definition)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=8)
 def _known_points(experiment: Experiment, figure: Figure) -> dict[int, Point]:
     return {}
 

@@ -36,10 +36,11 @@ def _differing(nodes: Sequence[Any], key: str, root: str) -> Iterator[tuple[str,
             "present" if table is not None else _shown(node, root + key)
             for node, table in zip(nodes, tables, strict=True)
         ]
-        if len(set(shown)) > 1:
-            yield key, shown
         # A policy that only one experiment has is one difference, not fifty.
-        if key.startswith("policies.") and any(table and "retry" in table and "name" in table for table in present):
+        is_policy = key.startswith("policies.") and any({"name", "retry"} <= table.keys() for table in present)
+        if is_policy or set(shown) - {"present", NOTHING}:
+            yield key, shown
+        if is_policy:
             return
     for name in dict.fromkeys(name for table in present for name in table):
         yield from _differing([(table or {}).get(name) for table in tables], f"{key}.{name}".lstrip("."), root)

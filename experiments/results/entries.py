@@ -6,6 +6,7 @@ from engine import CellResult
 from engine.metrics import Metric
 from engine.result import Check
 from engine.spec.goals import Figure, parse_requirement
+from engine.spec.values import SECONDS_IN
 from engine.statistics import paired_difference
 from engine.units import show_metric, show_number, show_share
 from experiments.results.findings import Tag
@@ -13,6 +14,8 @@ from experiments.results.points import point_of, show_interval
 
 # More of these is neither good nor bad in itself.
 _NEUTRAL = ("jobs", "utilization", "batches", "batch_size_mean")
+_HARMS = ("lost", "dead", "dropped", "unfinished", "duplicates", "crashes")
+_UNIT_SIZES = SECONDS_IN | {"years": 365 * SECONDS_IN["d"], "%": 0.01, "pt": 0.01}
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,8 @@ def entry(cell: CellResult, figure: Figure, baseline: CellResult | None = None) 
         f"The mean leaves out {nulls:,} of the replications. {why_null(metric)}" if nulls else "",
     ]
     return Entry(
-        show_metric(metric, point.value),
-        _margin(metric, margin) if margin > abs(point.value) * 1e-9 else "",
+        shown := show_metric(metric, point.value),
+        _margin(shown, margin) if margin > abs(point.value) * 1e-9 else "",
         " ".join(filter(None, details)),
         _change(cell, baseline, figure) if baseline and baseline is not cell else None,
         f"null in {nulls:,}" if nulls else "",
@@ -86,41 +89,53 @@ def why_null(metric: Metric) -> str:
     }.get(metric.name.partition("_")[0], "There was nothing to measure.")
 
 
-def _margin(metric: Metric, margin: float) -> str:
-    return f"±{_amount(metric, float(f'{margin:.2g}'))}"
+def _margin(shown: str, margin: float) -> str:
+    """In the unit of the figure that it follows."""
+    unit = shown.lstrip("+−0123456789.,e").strip()
+    return f"±{show_number(float(f'{margin / _UNIT_SIZES.get(unit, 1):.2g}'))}"
 
 
-def _amount(metric: Metric, amount: float) -> str:
+def _signed(metric: Metric, gap: float, base: float | None = None) -> str:
+    """As a share of `base`, if there is one."""
     # A difference of shares is in points: "+2%" beside "80%" would read as relative.
-    return f"{show_number(amount * 100)} pt" if metric.unit == "share" else show_metric(metric, amount)
+    amount = f"{show_number(abs(gap) * 100)} pt" if metric.unit == "share" else show_metric(metric, abs(gap))
+    if base:
+        amount = show_share(abs(gap) / base)
+    return f"{'−' if gap < 0 else '+'}{amount}"
 
 
-def _signed(metric: Metric, gap: float) -> str:
-    return f"{'−' if gap < 0 else '+'}{_amount(metric, abs(gap))}"
+def _base(baseline: CellResult, figure: Figure, gap: float) -> float | None:
+    """What a difference is given as a share of. None where the amount itself says more."""
+    base = point_of(vars(baseline), figure).value
+    is_absolute = figure.metric.unit == "share" or figure.metric.name in _HARMS
+    return base if base and not is_absolute and abs(gap) < 10 * base else None
 
 
 def _change(cell: CellResult, baseline: CellResult, figure: Figure) -> Change | None:
     metric = figure.metric
-    samples = [each.samples.get(figure.name) for each in (cell, baseline)]
-    if samples[0] is None or samples[1] is None:
+    if figure.name not in cell.samples or figure.name not in baseline.samples:
         return unpaired_change(cell, baseline, figure)
-    difference = paired_difference(samples[0], samples[1])
+    difference = paired_difference(cell.samples[figure.name], baseline.samples[figure.name])
     if difference is None:
         return None
     gap = difference.mean
+    base = _base(baseline, figure, gap)
+    text = _signed(metric, gap, base)
     if difference.interval is None:
-        return Change(_signed(metric, gap) if gap else "same", "unclear", "One replication gives no interval.")
+        return Change(text if gap else "same", "unclear", "One replication gives no interval.")
     low, high = difference.interval
     if low == high == 0:
         return Change("same", "unclear", f"Equal to {baseline.name} in every replication.")
-    text = _signed(metric, gap) + (f" {_margin(metric, high - gap)}" if high - gap > abs(gap) * 1e-9 else "")
-    detail = f"Against {baseline.name}, 95% interval: {_signed(metric, low)} to {_signed(metric, high)}."
+    if high - gap > abs(gap) * 1e-9:
+        text += f" {_margin(text, (high - gap) / (base or 1))}"
+    interval = f"{_signed(metric, low)} to {_signed(metric, high)}"
+    detail = f"{_signed(metric, gap)} against {baseline.name}; 95% interval: {interval}."
     if not difference.is_clear:
-        return Change(f"≈ {text}", "unclear", f"No clear difference. {detail}")
+        return Change(f"≈ {text}", "unclear", f"No clear difference: {detail}")
     if metric.name in _NEUTRAL:
         return Change(text, "clear", detail)
     tone = "better" if (gap < 0) == (metric.better == "lower") else "worse"
-    return Change(text, tone, f"Clearly {tone}. {detail}")
+    return Change(text, tone, f"Clearly {tone}: {detail}")
 
 
 def unpaired_change(cell: CellResult, baseline: CellResult, figure: Figure) -> Change | None:
@@ -128,5 +143,5 @@ def unpaired_change(cell: CellResult, baseline: CellResult, figure: Figure) -> C
     value, base = (point_of(vars(each), figure).value for each in (cell, baseline))
     if value is None or base is None:
         return None
-    text = "same" if value == base else _signed(figure.metric, value - base)
+    text = "same" if value == base else _signed(figure.metric, value - base, _base(baseline, figure, value - base))
     return Change(text, "unclear", "The difference of the means. It has no interval, so it may be chance.")

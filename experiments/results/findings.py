@@ -35,7 +35,7 @@ class Finding:
             return Tag("Nothing qualifies", "bad")
         if not self.is_contest:
             return Tag("")
-        return Tag("Clear winner", "good") if self.verdict.winner else Tag("No clear winner", "warn")
+        return Tag("Clear winner", "good") if self.verdict.winner else Tag("Inconclusive", "warn")
 
     @property
     def ruled_out_count(self) -> int:

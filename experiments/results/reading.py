@@ -27,6 +27,7 @@ from experiments.results.points import Cells, Point, point_of
 
 ROWS_A_PAGE = 30
 VERDICTS_A_PAGE = 4
+SWEEP_STEP = 5  # It shares no factor with the number of colours, so the rows that it picks all differ in colour.
 
 
 class Reading:
@@ -236,8 +237,11 @@ class Reading:
 
     @cached_property
     def _drawn(self) -> dict[int, CellResult]:
-        """The cells that get a line: the first rows of the table, and always the leader."""
-        first = sorted(self.page, key=lambda index: index != self._leader)[:MOST_LINES]
+        """The cells that get a line: the table's first rows, or a spread of a sweep's, and always the leader."""
+        rows = list(self.page)
+        if len(rows) > MOST_LINES and self.is_sweep and not self._sorting:
+            rows = [index for place, index in enumerate(rows) if place % SWEEP_STEP == 0 or index == self._leader]
+        first = sorted(rows, key=lambda index: index != self._leader)[:MOST_LINES]
         return {index: self._loaded[index] for index in sorted(first) if self._loaded[index].series}
 
     @property

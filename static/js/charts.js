@@ -7,6 +7,7 @@
     modeBarButtons: [["toImage", "resetScale2d"]],
     toImageButtonOptions: { format: "svg", filename: "queuelab-chart" },
   };
+  const ONE_LINE_LEGEND = 30;
   let loading;
 
   function plotly() {
@@ -22,7 +23,7 @@
     const [text, muted, grid, surface] = ["--bs-body-color", "--ql-muted", "--ql-line", "--ql-surface"].map((name) =>
       style.getPropertyValue(name).trim(),
     );
-    const axis = { gridcolor: grid, linecolor: grid, zerolinecolor: grid, automargin: true, title: { standoff: 8 } };
+    const axis = { gridcolor: grid, linecolor: grid, zerolinecolor: grid, automargin: true, ticklabelstandoff: 4, title: { standoff: 8 } };
     return {
       layout: {
         font: { family: style.fontFamily, size: 12, color: muted },
@@ -31,7 +32,7 @@
         margin: { l: 8, r: 12, t: 20, b: 8 },
         xaxis: axis,
         yaxis: axis,
-        legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", font: { color: text } },
+        legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", maxheight: 400, font: { color: text } },
         hoverlabel: { bgcolor: surface, bordercolor: muted, font: { color: text }, namelength: -1 },
         modebar: { bgcolor: surface, color: muted, activecolor: text },
         // Dragging to zoom would stop a finger from scrolling the page.
@@ -46,6 +47,10 @@
     const { data, layout, link } = JSON.parse(plot.nextElementSibling.textContent);
     const size = { width: plot.clientWidth, height: plot.clientHeight };
     await Plotly.react(plot, data, { ...layout, ...size, template: template(), uirevision: "kept" }, CONFIG);
+    // A legend that wraps makes the chart taller, not its curves flatter. The new size draws it again.
+    const legend = plot.querySelector(".legend .bg")?.height.baseVal.value ?? 0;
+    const height = Number(plot.dataset.plot) + Math.max(0, Math.round(legend) - ONE_LINE_LEGEND);
+    if (Math.abs(height - size.height) > 1) return void (plot.style.height = `${height}px`);
     plot.removeAllListeners("plotly_click");
     plot.on("plotly_click", ({ points }) => {
       if (link && Number.isInteger(points[0].customdata)) location.assign(`${link}${points[0].customdata}/`);

@@ -91,6 +91,15 @@ def test_a_large_heatmap_dots_the_cells_that_meet_requirements(signed_in, finish
     assert met == {(workers, slots) for workers in range(1, 13) for slots in (1, 2) if workers * slots >= 4}
 
 
+def test_cells_that_look_fast_by_losing_jobs_are_marked(signed_in, finished):
+    scenario = {"trace": [{"at": 0, "duration": 1}, {"at": 0, "duration": 1, "failures": 1}]}
+    vary = {"policy.retry.max_attempts": [1, 2]}
+    url = finished({"scenario": scenario, "vary": vary}).get_absolute_url()
+    assert overview(signed_in.get(url))["data"][1]["marker"]["symbol"] == ["x", "circle"]
+    url = finished({"scenario": scenario, "vary": vary | {"policy.timeout": list(range(2, 12))}}).get_absolute_url()
+    assert overview(signed_in.get(url))["data"][1]["y"] == [1] * 10
+
+
 def test_a_third_thing_that_varies_is_chosen_in_the_url(signed_in, finished):
     url = finished(TWO_NUMBERS | {"policies": [{"name": "a"}, {"name": "b", "timeout": 0.5}]}).get_absolute_url()
     assert overview(signed_in.get(url, {"at0": 0}))["data"][0]["z"][0][0] == 12

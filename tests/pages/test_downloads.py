@@ -35,7 +35,7 @@ def test_the_report_has_the_verdict_table_charts_and_spec(signed_in, finished):
     assert report == report_html(engine.run(experiment.definition), experiment.definition)
     text = words(report)
     assert "eager wins with p95 latency 4 s" in text
-    assert "4 s −6 s" in text
+    assert "4 s −60%" in text
     assert "max_attempts = 1" in text
     assert len(figures(report)) >= 4
 

@@ -45,7 +45,7 @@ def test_a_cancelled_experiment_keeps_its_cells_and_names_no_winner(signed_in, f
     url = experiment.get_absolute_url()
     page = signed_in.post(url + "cancel/", follow=True)
     assert "was cancelled 2 of its 3 cells finished" in words(page.text)
-    assert [row["p95 latency"] for row in rows(page)] == ["10 s", "4 s −6 s"]
+    assert [row["p95 latency"] for row in rows(page)] == ["10 s", "4 s −60%"]
     assert "winner" not in words(page.text)
     assert "This cell has no results" in signed_in.get(url + "cells/2/").text
     assert rows(signed_in.get(url, {"baseline": 2}))[1]["p95 latency"] == "4 s"

@@ -4,7 +4,8 @@ from statistics import fmean, stdev
 import pytest
 
 from engine.metrics import METRICS
-from engine.units import show_time
+from engine.spec.goals import parse_figure
+from experiments.results.entries import entry
 from experiments.results.matrix import COLUMN_SETS
 from tests.pages.specs import FLAKY, MARKED_UP, MATRIX, ONE_RETRY, WORKERS, rows, section, words
 
@@ -19,7 +20,7 @@ def test_verdict_comes_first_and_says_who_is_ruled_out(signed_in, finished):
     verdict = words(section(page, "verdict"))
     assert "Clear winner eager wins with p95 latency 4 s" in verdict
     assert "Ruled out: 1 cell quitter has no p95 latency" in verdict
-    assert page.text.index('id="verdict"') < page.text.index('id="matrix"') < page.text.index("data-plot ")
+    assert page.text.index('id="verdict"') < page.text.index('id="matrix"') < page.text.index("data-plot=")
 
 
 def test_table_has_differences_from_the_baseline_with_lost_jobs_beside_latency(signed_in, finished):
@@ -27,16 +28,16 @@ def test_table_has_differences_from_the_baseline_with_lost_jobs_beside_latency(s
     patient, eager, quitter = rows(page)
     assert (patient["cell"], patient["p95 latency"]) == ("patient baseline", "10 s")
     assert eager["cell"].startswith("eager winner")
-    assert (eager["p95 latency"], eager["jobs lost"]) == ("4 s −6 s", "0 same")
+    assert (eager["p95 latency"], eager["jobs lost"]) == ("4 s −60%", "0 same")
     assert (quitter["p95 latency"], quitter["jobs lost"]) == ("– not measured", "1 +1")
     assert "No job was done, so there is no latency." in words(section(page, "matrix"))
-    assert re.search(r'class="change better"[^>]*>−6 s', page.text)
+    assert re.search(r'class="change better"[^>]*>−60%', page.text)
     assert re.search(r'class="change worse"[^>]*>\+1<', page.text)
 
 
 def test_baseline_is_chosen_in_the_url_and_pinned_first(signed_in, finished):
     eager, patient, _ = rows(signed_in.get(finished(ONE_RETRY).get_absolute_url(), {"baseline": 1}))
-    assert (eager["cell"], patient["p95 latency"]) == ("eager baseline winner", "10 s +6 s")
+    assert (eager["cell"], patient["p95 latency"]) == ("eager baseline winner", "10 s +150%")
 
 
 def test_difference_is_paired_by_replication(signed_in, finished):
@@ -45,8 +46,26 @@ def test_difference_is_paired_by_replication(signed_in, finished):
     gaps = [b - a for a, b in zip(first, second, strict=True)]
     margin = 3.182446 * stdev(gaps) / 2  # Student's t for four replications.
     shown = rows(signed_in.get(experiment.get_absolute_url()))[3]["p99 latency"]
-    assert shown.endswith(f"+{show_time(fmean(gaps))} ±{show_time(float(f'{margin:.2g}'))}")
+    gap, plus_minus = re.search(r"\+(\S+)% ±(\S+)$", shown).groups()
+    assert float(gap) == pytest.approx(100 * fmean(gaps) / fmean(first), rel=0.03)
+    assert float(plus_minus) == pytest.approx(100 * margin / fmean(first), rel=0.03)
     assert ("≈" in shown) == (margin > fmean(gaps))
+
+
+@pytest.mark.parametrize(
+    ("metric", "mean", "margin", "shown"),
+    [
+        ("latency_p95", 9, 0.42, "9 s ±0.42"),
+        ("latency_p95", 0.25, 0.004, "250 ms ±4"),
+        ("latency_p95", 180, 6, "3 min ±0.1"),
+        ("utilization", 0.8, 0.007, "80% ±0.7"),
+        ("throughput", 2500, 12, "2,500/s ±12"),
+    ],
+)
+def test_a_margin_is_in_the_unit_of_its_figure(finished, metric, mean, margin, shown):
+    figures = {"metrics": {metric: mean}, "intervals": {metric: (mean - margin, mean + margin)}}
+    found = entry(finished(ONE_RETRY).cell_results()[0].model_copy(update=figures), parse_figure(metric))
+    assert f"{found.value} {found.margin}" == shown
 
 
 def test_one_replication_claims_no_clear_difference(signed_in, finished):
@@ -109,10 +128,10 @@ def test_each_case_has_its_own_verdict_and_baseline(signed_in, finished):
     url = finished(ONE_RETRY | {"vary": {"scenario.trace.0.duration": [1, 3]}}).get_absolute_url()
     page = signed_in.get(url)
     assert "Of 2 cases, eager wins 2." in words(section(page, "verdict"))
-    assert [row["p95 latency"] for row in rows(page) if row["cell"].startswith("eager")] == ["4 s −6 s", "8 s −6 s"]
+    assert [row["p95 latency"] for row in rows(page) if row["cell"].startswith("eager")] == ["4 s −60%", "8 s −42.9%"]
     page = signed_in.get(url, {"case": 1})
     assert "Verdict with duration 3 s" in words(section(page, "verdict"))
-    assert [row["p95 latency"] for row in rows(page)[:2]] == ["14 s", "8 s −6 s"]
+    assert [row["p95 latency"] for row in rows(page)[:2]] == ["14 s", "8 s −42.9%"]
 
 
 def test_many_cells_are_paged_with_the_leader_on_the_first_page(signed_in, finished, django_assert_max_num_queries):
@@ -150,7 +169,7 @@ def test_cell_page_describes_the_policy_as_varied(signed_in, finished):
     page = signed_in.get(url + "cells/1/")
     assert "waiting exponential from 20 s" in page.text
     latency = next(row for row in rows(page, "metrics") if row["metric"] == "p95 latency")
-    assert (latency["mean"], latency["against patient (base=3)"]) == ("22 s", "+17 s")
+    assert (latency["mean"], latency["against patient (base=3)"]) == ("22 s", "+340%")
     assert signed_in.get(url + "cells/6/").status_code == 404
 
 

@@ -17,7 +17,7 @@ def test_it_shows_what_differs_and_what_that_changed(signed_in, finished):
     )
     page = beside(signed_in, newer, older)
     assert rows(page, "differences") == [{"setting": "policies.eager.retry.base", "A": "2 s", "B": "3 s"}]
-    assert {"metric": "p95 latency", "A": "4 s", "B": "5 s", "difference": "+1 s"} in rows(page, "metrics")
+    assert {"metric": "p95 latency", "A": "4 s", "B": "5 s", "difference": "+25%"} in rows(page, "metrics")
     assert [row["cell"] for row in rows(page, "common")] == ["patient", "eager", "quitter"]
     assert 'id="paired"' in page.text
 
