@@ -82,7 +82,7 @@ def _checks(plan: Plan, requirement: Requirement, tally: Tally) -> list[Check]:
     bounds = np.where(count == samples.shape[1], np.round(bounds, 12), np.nan)
     return [
         Check(requirement=requirement.text, bound=bound, met=bound is not None and ended and requirement.allows(bound))
-        for bound, ended in zip(_nullable(bounds), (~tally.stopped.any(axis=1)).tolist(), strict=True)
+        for bound, ended in zip(_nullable(bounds), (tally.stopped.sum(axis=1) == 0).tolist(), strict=True)
     ]
 
 

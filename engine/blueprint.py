@@ -197,7 +197,8 @@ class Blueprint:
             )
 
     def _add_run(self, edge_count: int) -> None:
-        counts = {f"{name}_count": len(self._rows[f"{name}s"]) for name in "queue group pool link tap incident".split()}
+        counted = ("queue", "group", "pool", "link", "tap", "incident")
+        counts = {f"{name}_count": len(self._rows[f"{name}s"]) for name in counted}
         counts["worker_count"] = self._blank["workers"]
         sets = {"wanting": "link", "restless": "worker", "stuck": "group", "overfull": "queue"}
         bits = {f"{name}_bits": self._bitset(counts[f"{member}_count"]) for name, member in sets.items()}

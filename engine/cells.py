@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -156,14 +157,23 @@ def _with_value(node: Any, parts: list[str], value: Any, key: str) -> Any:
         row = _row(node, part, key)
         return [*node[:row], _with_value(node[row], rest, value, key), *node[row + 1 :]]
     if isinstance(node, Spec):
-        table = {name: getattr(node, name) for name in node.model_fields_set}
-        inner = getattr(node, part) if part in type(node).model_fields else None
-    elif node is None or isinstance(node, dict):
-        table = dict(node or {})
-        inner = table.get(part)
-    else:
+        node = _Opened(node)
+    if not isinstance(node, dict | None):
         raise refusal(("vary", key), f'cannot reach "{part}" inside {show_value(node)}, which is not a table')
-    return table | {part: _with_value(inner, rest, value, key)}
+    table = {} if node is None else copy(node)
+    table[part] = _with_value(table.get(part), rest, value, key)
+    return table
+
+
+class _Opened(dict[str, Any]):
+    """The keys that are set in a table. Those that are not can still be read, to reach inside their defaults."""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__((name, getattr(spec, name)) for name in spec.model_fields_set)
+        self.spec = spec
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else vars(self.spec).get(name, default)
 
 
 def _row(rows: Sequence[Any], part: str, key: str) -> int:

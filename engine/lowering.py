@@ -1,4 +1,4 @@
-"""Teaches Numba the kernel's state.
+"""Teaches Numba the kernel's state, and compiles the kernel.
 
 The state is one pointer, to a directory of the tables' addresses, so a call passes two words and counts no references.
 Each field is marked as distinct from every other, which lets values stay in registers across stores. There are no
@@ -6,21 +6,23 @@ bounds checks: the tests run the same functions uncompiled, with them.
 """
 
 import operator
+from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.compiler import Flags, compile_extra
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global, signature
-from numba.extending import models, register_jitable, register_model, typeof_impl
+from numba.extending import models, register_model, typeof_impl
 
 from engine.kernel import jit
 from engine.kernel.entry import take_step
 from engine.kernel.tables import SINGLE_ROWS, TABLES
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _BYTES, _WORD = ir.IntType(8).as_pointer(), ir.IntType(64)
 _PLACE = {name: place for place, name in enumerate(TABLES)}
 # Tables with one layout share a type, so that a function over them is compiled once.
@@ -162,48 +164,90 @@ lower_builtin(operator.setitem, _Table, types.Integer, types.Any)(_set_item)
 typeof_impl.register(jit.Codes)(lambda codes, context: types.Module(codes))
 
 
-def _primitive(function: Any, called: Any, emit: Any) -> None:
-    """Compile calls of `function` to the instructions that `emit(builder, *arguments)` builds."""
-
+def _declare(function: Any, signature_for: Any) -> None:
     class Typing(AbstractTemplate):  # type: ignore[misc]
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            return called
+            return signature_for(arguments)
 
     infer_global(function)(Typing)
+
+
+def _primitive(function: Any, called: Any, emit: Any) -> None:
+    """Compile calls of `function` to the instructions that `emit(builder, *arguments)` builds."""
+    _declare(function, lambda arguments: called)
     lower_builtin(function, *called.args)(lambda context, builder, _, arguments: emit(builder, *arguments))
+
+
+def _either(builder: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    selected = builder.select(condition, chosen, other)
+    selected.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return selected
+
+
+def _prefetch(context: Any, builder: Any, called: Any, arguments: Any) -> Any:
+    word = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [_BYTES, word, word, word])
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(hint, [arguments[0], word(1), word(3), word(1)])  # For writing, into every cache, as data.
+    return context.get_dummy_value()
 
 
 def _using_only(builder: Any, state: Any, features: Any) -> Any:
     return builder.insert_value(state, builder.and_(builder.extract_value(state, 1), features), 1)
 
 
-def _state_at(address: int, uses: int) -> jit.State:
-    raise NotImplementedError("exists only in compiled code")
-
-
 _primitive(jit.wrapped, types.int64(types.int64), lambda builder, value: value)
 _primitive(jit.lowest_bit, types.int64(types.int64), lambda builder, word: builder.cttz(word, cgutils.true_bit))
 _primitive(jit.float_bits, types.int64(types.float64), lambda builder, value: builder.bitcast(value, _WORD))
+_primitive(jit.either, types.int64(types.boolean, types.int64, types.int64), _either)
+_declare(jit.prefetch, lambda arguments: signature(types.none, *arguments))
+lower_builtin(jit.prefetch, _Row)(_prefetch)
 _primitive(jit.using_only, _STATE(_STATE, types.int64), _using_only)
-_primitive(
-    _state_at,
-    _STATE(types.int64, types.int64),
-    lambda builder, address, uses: cgutils.make_anonymous_struct(builder, [builder.inttoptr(address, _BYTES), uses]),
-)
-
-for _function, _always_inline in jit.FUNCTIONS.items():
-    register_jitable(forceinline=_always_inline, **_OPTIONS)(_function)
 
 
-def _call_kernel(directory: int, uses: int, step: int) -> int:
-    return take_step(_state_at(directory, uses), step)
+@cache
+def _library() -> Any:
+    """With a library each, as under `njit`, functions are optimised again with every caller: thrice the time."""
+    library = cpu_target.target_context.codegen().create_library("kernel")
+    library.enable_object_caching()
+    return library
 
 
-def compile_kernel(cache_folder: str) -> Any:
-    """Compile the kernel, or load it from the folder."""
-    # Numba reads this setting as a function is decorated; other users of Numba in the process keep their own.
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, cache_folder
-    try:
-        return numba.njit("int64(int64, int64, int64)", cache=True, nogil=True, **_OPTIONS)(_call_kernel)
-    finally:
-        numba.config.CACHE_DIR = usual
+@cache
+def _compiled(function: Any, arguments: tuple[Any, ...]) -> Any:
+    flags = Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt, flags.error_model, flags.forceinline = False, "numpy", jit.FUNCTIONS[function]
+    contexts = cpu_target.typing_context, cpu_target.target_context
+    return compile_extra(*contexts, function, arguments, None, flags, {}, library=_library())
+
+
+def _register(function: Any) -> None:
+    def emit(context: Any, builder: Any, called: Any, arguments: Any) -> Any:
+        return context.call_internal(builder, _compiled(function, called.args).fndesc, called, arguments)
+
+    _declare(function, lambda arguments: _compiled(function, tuple(map(types.unliteral, arguments))).signature)
+    lower_builtin(function, types.VarArg(types.Any))(emit)
+
+
+for _function in jit.FUNCTIONS:
+    _register(_function)
+
+
+@global_compiler_lock  # type: ignore[untyped-decorator]
+def object_code(symbol: str) -> bytes:
+    """Machine code with one C function, `symbol(directory, uses, step)`, that needs only the C maths library."""
+    context, library = cpu_target.target_context, _library()
+    step = _compiled(take_step, (_STATE, types.int64))
+    module = library.create_ir_module(symbol)
+    entry = ir.Function(module, ir.FunctionType(_WORD, [_BYTES, _WORD, _WORD]), symbol)
+    builder = ir.IRBuilder(entry.append_basic_block())
+    arguments = cgutils.make_anonymous_struct(builder, entry.args[:2]), entry.args[2]
+    builder.ret(context.call_internal_no_propagate(builder, step.fndesc, step.signature, arguments)[1])
+    library.add_ir_module(module)
+    for function in library.get_defined_functions():
+        # So that a function that has been inlined everywhere is dropped.
+        function.linkage = "external" if function.name == symbol else "linkonce_odr"
+    library.finalize()
+    code: bytes = library.serialize_using_object_code()[2][0]
+    return code

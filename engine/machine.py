@@ -10,6 +10,7 @@ from engine import compiler
 from engine.blueprint import Blueprint
 from engine.kernel.chance import mixed
 from engine.kernel.codes import Status, Step, Uses
+from engine.kernel.generation import GAPS_AHEAD
 from engine.kernel.measuring import COLUMNS, LATENCY_BINS, MOST_ATTEMPTS_COUNTED
 from engine.kernel.observation import PILE_CHECKS
 from engine.kernel.tables import CELL_TABLES, TABLES
@@ -63,6 +64,7 @@ class Machine:
         for name, table in source_tables(world).items():
             self._install(name, table)
         self._workload_start = self._tables["workload"].tobytes()
+        self._reserve("gaps", len(self._tables["sources"]) * GAPS_AHEAD)
         self._seed = world.scenario.seed
         self._reserve("figures", (1 + len(world.job_types)) * COLUMNS)
 

@@ -8,7 +8,10 @@ from engine.kernel.codes import NEVER, Curve
 from engine.spec.policy import JitterRange, Retry
 from engine.spec.values import microseconds
 
-_LOW_OF_JITTER = {"none": 1.0, "full": 0.0, "equal": 0.5, "decorrelated": 1.0}
+_RANGE_OF_JITTER = {
+    name: JitterRange.model_construct(low=low)
+    for name, low in {"none": 1.0, "full": 0.0, "equal": 0.5, "decorrelated": 1.0}.items()
+}
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Wait:
 
 def backoff_fields(retry: Retry, first_delay: int = 0) -> dict[str, float]:
     jitter = retry.jitter
-    spread = jitter if isinstance(jitter, JitterRange) else JitterRange.model_construct(low=_LOW_OF_JITTER[jitter])
+    spread = jitter if isinstance(jitter, JitterRange) else _RANGE_OF_JITTER[jitter]
     return {
         "curve": getattr(Curve, retry.curve.upper()),
         "base_us": microseconds(retry.base),

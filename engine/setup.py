@@ -36,9 +36,8 @@ class Setup:
             if isinstance(incident, Crash | Deploy | Resize | Partition | Slowdown)
             and index not in world.dependency_of_incident
         }
-        self.scaled_pool = policy.autoscale and find(
-            (*path, "autoscale", "pool"), "pool", policy.autoscale.pool, pool_names
-        )
+        scale = policy.autoscale
+        self.scaled_pool = find((*path, "autoscale", "pool"), "pool", scale.pool, pool_names) if scale else None
         if problems := [*self._name_problems(), *self._rule_problems()]:
             raise SpecError(problems)
 

@@ -11,7 +11,7 @@ _SERIES_UP_TO = 500
 
 @cache
 def t_quantile(tail: float, degrees: int) -> float:
-    """The t that is exceeded with chance `tail`. SciPy has it, but would add a third to the install and the start-up."""
+    """The t that is exceeded with chance `tail`. SciPy has it, but is a large install and a slow import for that."""
     if degrees > _SERIES_UP_TO:
         z = -NormalDist().inv_cdf(tail)
         return z + (z**3 + z) / (4 * degrees) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * degrees**2)

@@ -4,7 +4,7 @@ A set of 64 or more has a summary after its words, with a bit for each word that
 """
 
 from engine.kernel.codes import NONE
-from engine.kernel.jit import State, compiled, inlined, lowest_bit, wrapped
+from engine.kernel.jit import State, compiled, either, inlined, lowest_bit, wrapped
 
 
 def words_for(size: int) -> int:
@@ -50,6 +50,6 @@ def next_around(s: State, start: int, size: int, lowest: int) -> int:
     if size < 64:
         bits = s.bits[start]
         ahead = bits >> lowest << lowest
-        return lowest_bit(ahead if ahead else bits) if bits else NONE
+        return lowest_bit(either(ahead != 0, ahead, bits)) if bits else NONE
     member = first_from(s, start, size, lowest)
     return member if member != NONE else _first_from_word(s, start, size, 0)

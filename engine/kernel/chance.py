@@ -9,6 +9,7 @@ from engine.kernel.jit import Row, State, compiled, inlined, wrapped
 _STEP = wrapped(0x9E3779B97F4A7C15)
 _FIRST = wrapped(0xBF58476D1CE4E5B9)
 _SECOND = wrapped(0x94D049BB133111EB)
+_JOB_STEP = wrapped(0xD1B54A32D192ED03)
 _PURPOSES = 16
 
 
@@ -33,9 +34,15 @@ def happens(chance: float, key: int, purpose: int, attempt: int) -> bool:
 
 
 @inlined
+def key_in(source: Row, index: int) -> int:
+    """The key of a source's job. Every draw mixes it, so it need only be distinct."""
+    return wrapped(source.key + index * _JOB_STEP)
+
+
+@inlined
 def job_key(s: State, job: int) -> int:
     arrival = s.arrivals[job]
-    return mixed(s.sources[arrival.source].key, arrival.index)
+    return key_in(s.sources[arrival.source], arrival.index)
 
 
 @inlined

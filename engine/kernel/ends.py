@@ -66,6 +66,7 @@ def acknowledge(s: State, index: int, in_slot: bool) -> bool:
             adapt(s, s.queues[copy.queue], copy.end_us - copy.start_us)
     if not has_outcome(s, copy.job):
         conclude(s, copy.job, JobState.DONE)
+        s.types[copy.type].done_in_window += s.run.warm & (s.run.quiet_us == NONE)
     discard(s, index)
     return False
 

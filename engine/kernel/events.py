@@ -1,7 +1,7 @@
 """The heap of future events, ordered by time, then kind, then job, so that ties have one answer."""
 
 from engine.kernel.codes import NEVER, Uses
-from engine.kernel.jit import State, Table, inlined
+from engine.kernel.jit import State, Table, either, inlined
 
 # A tag packs an event's kind, its job and its subject: a copy, a worker or an incident.
 KIND_SHIFT = 59
@@ -47,17 +47,15 @@ def heap_insert(heap: Table, size: int, time_us: int, tag: int) -> None:
 @inlined
 def heap_replace_first(heap: Table, size: int, time_us: int, tag: int) -> None:
     hole = 0
-    child = 1
-    while child < size:
-        left, right = heap[child], heap[child + 1]
-        child += _precedes(right.time_us, right.tag, left.time_us, left.tag)
-        first = heap[child]
-        if not _precedes(first.time_us, first.tag, time_us, tag):
+    while 2 * hole + 1 < size:
+        left, right = heap[2 * hole + 1], heap[2 * hole + 2]
+        is_right = _precedes(right.time_us, right.tag, left.time_us, left.tag)
+        child_us, child_tag = either(is_right, right.time_us, left.time_us), either(is_right, right.tag, left.tag)
+        if not _precedes(child_us, child_tag, time_us, tag):
             break
-        heap[hole].time_us = first.time_us
-        heap[hole].tag = first.tag
-        hole = child
-        child = 2 * hole + 1
+        heap[hole].time_us = child_us
+        heap[hole].tag = child_tag
+        hole = 2 * hole + 1 + is_right
     heap[hole].time_us = time_us
     heap[hole].tag = tag
 

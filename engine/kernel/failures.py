@@ -28,17 +28,16 @@ def action_after(queue: Row, cause: int) -> int:
 def _charge(s: State, queue: Row, copy: Row, cause: int) -> int:
     """Count the failure against the job. Gives the number of the retry that it is due, or NONE."""
     used: int = s.jobs[copy.job].attempts
+    redeliveries: int = 0
     if s.uses & Uses.CLAIMS:
         claim = s.claims[copy.job]
         apart = cause >= Cause.CRASH and queue.max_redeliveries != NONE
         claim.redeliveries += apart
         claim.used += copy.charged or not apart
-        if apart and (claim.redeliveries > queue.max_redeliveries or claim.used >= queue.max_attempts):
+        used, redeliveries = claim.used, claim.redeliveries if apart else 0
+        if apart and redeliveries > queue.max_redeliveries:
             return NONE
-        used = claim.redeliveries if apart else claim.used
-        if apart:
-            return used
-    return used if used < queue.max_attempts else NONE
+    return NONE if used >= queue.max_attempts else redeliveries or used
 
 
 @inlined

@@ -2,11 +2,14 @@
 
 import math
 
-from engine.kernel.chance import draw, draw_us, mixed, whole_us
-from engine.kernel.codes import NEVER, Purpose, Source, Status
+from engine.kernel.chance import draw, draw_us, key_in, mixed, whole_us
+from engine.kernel.codes import NEVER, NONE, Purpose, Source, Status
 from engine.kernel.events import heap_insert, heap_remove_first, heap_replace_first
 from engine.kernel.jit import Row, State, compiled, inlined, wrapped
 
+GAPS_AHEAD = 16
+# Durations are drawn a block at a time, while the block is still in the cache.
+_BLOCK = 1024
 _DIGEST_FACTOR = 0x2545F4914F6CDD1D
 
 
@@ -30,15 +33,25 @@ def _clock_time_us(s: State, source: Row, profile_us: float) -> float:
     return time_us
 
 
+@compiled
+def _draw_gaps(s: State, source: Row) -> None:
+    """Several at a time, so that the processor overlaps their logarithms."""
+    for ahead in range(GAPS_AHEAD):
+        key = key_in(source, source.index + ahead * source.burst)
+        s.gaps[source.first_gap + ahead] = -math.log(1 - draw(key, Purpose.ARRIVAL, 0))
+
+
 @inlined
 def _next_generated_us(s: State, source: Row) -> int:
     """When the burst that starts at `source.index` arrives, passing over those that a surge thins out."""
     while True:
-        key = mixed(source.key, source.index)
         if source.kind == Source.POISSON:
-            source.position -= math.log(1 - draw(key, Purpose.ARRIVAL, 0))
+            if source.bursts % GAPS_AHEAD == 0:
+                _draw_gaps(s, source)
+            source.position += s.gaps[source.first_gap + source.bursts % GAPS_AHEAD]
         else:
-            source.position = float(source.index // source.burst)
+            source.position = float(source.bursts)
+        source.bursts += 1
         while True:
             stretch = s.stretches[source.stretch]
             exact_us = stretch.origin_us + source.position * stretch.gap_us
@@ -53,7 +66,7 @@ def _next_generated_us(s: State, source: Row) -> int:
         if stretch.kept == 1:
             return time_us
         if source.kind == Source.POISSON:
-            if draw(key, Purpose.THINNING, 0) < stretch.kept:
+            if draw(key_in(source, source.index), Purpose.THINNING, 0) < stretch.kept:
                 return time_us
         elif math.ceil((source.position + 1) * stretch.kept) > math.ceil(source.position * stretch.kept):
             return time_us
@@ -81,18 +94,22 @@ def _start_sources(s: State) -> None:
     for index in range(workload.source_count):
         source = s.sources[index]
         source.key = mixed(workload.key, source.salt)
-        source.index = 0
+        source.index = source.bursts = 0
+        source.first_gap = index * GAPS_AHEAD
         source.position = 0.0
         source.stretch = source.first_stretch
         # Due before time begins, so that the merge asks each for its first job.
         heap_insert(s.source_heap, index, -1, index)
     workload.heap_size = workload.source_count
+    workload.shortest_us = NEVER
+    for job_type in range(workload.type_count):
+        s.measured_of_type[job_type] = 0
 
 
 @compiled
-def _merge_sources(s: State) -> None:
+def _merge_sources(s: State, end: int) -> None:
     workload, heap = s.workload, s.source_heap
-    while workload.heap_size and workload.count < workload.capacity:
+    while workload.heap_size and workload.count < end:
         time_us, index = heap[0].time_us, heap[0].tag
         source = s.sources[index]
         generated = source.kind <= Source.CONSTANT
@@ -114,39 +131,41 @@ def _merge_sources(s: State) -> None:
 
 
 @compiled
-def _draw_durations(s: State) -> None:
+def _draw_durations(s: State, first: int) -> None:
     workload = s.workload
-    for job_type in range(workload.type_count):
-        s.measured_of_type[job_type] = 0
-    digest, shortest_us, longest_us, unmeasured = 0, NEVER, 0, 0
-    for job in range(workload.count):
+    digest, shortest_us, longest_us = workload.digest, workload.shortest_us, workload.longest_us
+    for job in range(first, workload.count):
         arrival = s.arrivals[job]
         source = s.sources[arrival.source]
+        duration_us = NONE
         if source.kind == Source.TRACE:
             arrival.index = s.trace_order[arrival.index]
             arrival.type = s.trace[arrival.index].type
             duration_us = s.trace[arrival.index].duration_us
-        else:
-            duration_us = draw_us(s, s.dists[2 * arrival.type], mixed(source.key, arrival.index), Purpose.DURATION)
+        if duration_us == NONE:
+            duration_us = draw_us(s, s.dists[2 * arrival.type], key_in(source, arrival.index), Purpose.DURATION)
         arrival.duration_us = duration_us
         shortest_us, longest_us = min(shortest_us, duration_us), max(longest_us, duration_us)
         digest = wrapped((digest + arrival.at_us) * _DIGEST_FACTOR + (duration_us ^ arrival.type << 44))
-        unmeasured += arrival.at_us < workload.warmup_us
-        s.measured_of_type[arrival.type] += arrival.at_us >= workload.warmup_us
-    workload.digest = mixed(digest, workload.count)
-    workload.shortest_us, workload.longest_us = shortest_us, longest_us
-    workload.first_measured = unmeasured
-    workload.last_arrival_us = s.arrivals[workload.count - 1].at_us if workload.count else 0
-    s.arrivals[workload.count].at_us = NEVER
+        if arrival.at_us < workload.warmup_us:
+            workload.first_measured += 1
+        else:
+            s.measured_of_type[arrival.type] += 1
+    workload.digest, workload.shortest_us, workload.longest_us = digest, shortest_us, longest_us
 
 
 @compiled
 def generate(s: State) -> int:
     """Fill `s.arrivals`. It pauses if they outgrow the table."""
-    if s.workload.count == 0:
+    workload = s.workload
+    if workload.count == 0:
         _start_sources(s)
-    _merge_sources(s)
-    if s.workload.heap_size:
-        return Status.PAUSED
-    _draw_durations(s)
+    while workload.heap_size:
+        first = workload.count
+        if first == workload.capacity:
+            return Status.PAUSED
+        _merge_sources(s, min(first + _BLOCK, workload.capacity))
+        _draw_durations(s, first)
+    workload.last_arrival_us = s.arrivals[workload.count - 1].at_us if workload.count else 0
+    s.arrivals[workload.count].at_us = NEVER
     return Status.ENDED

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 State: TypeAlias = Any
 Table: TypeAlias = Any
@@ -27,6 +27,10 @@ def compiled(function: Function) -> Function:
 class Codes(type):
     """The metaclass of a set of integer constants that compiled code can read."""
 
+    if TYPE_CHECKING:
+
+        def __getattr__(cls, name: str) -> int: ...
+
 
 def wrapped(value: int) -> int:
     """Overflow as a compiled 64-bit integer does."""
@@ -41,6 +45,15 @@ def float_bits(value: float) -> int:
     """The bits of a float. For positive values they rise with its logarithm."""
     bits: int = struct.unpack("q", struct.pack("d", value))[0]
     return bits
+
+
+def either(condition: bool, chosen: int, other: int) -> int:
+    """A choice that is never compiled to a branch, for conditions that the processor cannot predict."""
+    return chosen if condition else other
+
+
+def prefetch(row: Row) -> None:
+    """Start to load a row that will be needed soon. It is safe on any address."""
 
 
 def using_only(s: State, features: int) -> State:

@@ -2,10 +2,13 @@
 
 A job that sorts after the one added last hangs straight from it. Under fifo and lifo the heap is therefore a chain, and
 adding and taking cost the same at any backlog.
+
+Under sjf a backlog lies all over memory, and each comparison would wait for it. So until its turn first comes, a lane
+has no root and is a mere list that starts at `last`.
 """
 
 from engine.kernel.codes import NONE, Order, Uses
-from engine.kernel.jit import Row, State, compiled, inlined
+from engine.kernel.jit import Row, State, compiled, either, inlined
 
 
 @inlined
@@ -28,19 +31,27 @@ def _hang(s: State, parent: int, child: int) -> int:
 @inlined
 def _melded(s: State, order: int, job: int, other: int) -> int:
     first = runs_before(s, order, job, other)
-    return _hang(s, job if first else other, other if first else job)
+    return _hang(s, either(first, job, other), either(first, other, job))
 
 
 @inlined
 def add_to_lane(s: State, order: int, lane: Row, job: int) -> None:
-    s.jobs[job].child = NONE
-    if lane.root == NONE:
+    s.jobs[job].child = s.jobs[job].sibling = NONE
+    if s.uses & Uses.LANES and order == Order.SJF and lane.root == NONE:
+        s.jobs[job].sibling = lane.last
+    elif lane.root == NONE:
         lane.root = job
     elif lane.last != NONE and runs_before(s, order, lane.last, job):
         _hang(s, lane.last, job)
     else:
         lane.root = _melded(s, order, lane.root, job)
     lane.last = job
+
+
+@inlined
+def sort_lane(s: State, order: int, lane: Row) -> None:
+    lane.root = lane.last if s.jobs[lane.last].sibling == NONE else _paired(s, order, lane.last)
+    lane.last = NONE
 
 
 @inlined

@@ -9,7 +9,7 @@ from engine.kernel.ends import end_batch, resume_batch
 from engine.kernel.events import JOB_MASK, JOB_SHIFT, KIND_SHIFT, SUBJECT_MASK, heap_remove_first, schedule
 from engine.kernel.failures import end_lease
 from engine.kernel.incidents import on_incident, schedule_incidents
-from engine.kernel.jit import State, compiled, inlined, using_only
+from engine.kernel.jit import State, compiled, inlined, prefetch, using_only
 from engine.kernel.observation import move_clock, observe, pass_marks
 from engine.kernel.outcomes import arrive, shed_overflow
 from engine.kernel.picking import pick
@@ -18,6 +18,8 @@ from engine.kernel.queues import fit_duration_bands, make_ready
 from engine.kernel.room import nudge, refresh_room
 from engine.kernel.shelves import shelve
 from engine.kernel.staffing import hire, set_state
+
+_MANY_EVENTS = 64
 
 
 @compiled
@@ -87,11 +89,22 @@ def _handle_rare(s: State, kind: int, job: int, subject: int) -> None:
 
 
 @inlined
+def _prefetch_event(s: State, tag: int) -> None:
+    """With thousands of slots, the rows of the next event have left the cache since they were last used."""
+    job = tag >> JOB_SHIFT & JOB_MASK
+    prefetch(s.jobs[job])
+    if tag >> KIND_SHIFT == Event.END:
+        prefetch(s.copies[tag & SUBJECT_MASK])
+
+
+@inlined
 def _handle_first(s: State) -> None:
     tag = s.heap[0].tag
     heap_remove_first(s.heap, s.run.heap_size)
     s.run.heap_size -= 1
     kind, job, subject = tag >> KIND_SHIFT, tag >> JOB_SHIFT & JOB_MASK, tag & SUBJECT_MASK
+    if s.run.heap_size > _MANY_EVENTS:
+        _prefetch_event(s, s.heap[0].tag)
     if kind == Event.END:
         if not s.uses & Uses.CLAIMS or (
             _is_due(s, subject, job, CopyState.RUNNING) and s.copies[subject].cause != Cause.CRASH

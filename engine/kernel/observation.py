@@ -6,6 +6,7 @@ from engine.kernel.staffing import accrue_staffing
 
 # The ready jobs are counted at the end of each of this many equal parts of the arrivals, to tell overload.
 PILE_CHECKS = 16
+_FEW_JOBS = 10
 
 
 @inlined
@@ -76,13 +77,19 @@ def close_window(s: State) -> None:
         sample_totals(s, s.window[1])
 
 
+@compiled
+def _only_stragglers_remain(s: State) -> bool:
+    """A lull is not the end of the work if none has begun, or while most jobs wait out a delay or a backoff."""
+    waiting = s.run.arrived - s.run.outcomes
+    return bool(s.run.last_activity_us != NONE and waiting <= max(s.run.outcomes, _FEW_JOBS))
+
+
 @inlined
 def observe(s: State) -> None:
     """Call when an instant is over."""
     run = s.run
     run.backlog_max = max(run.backlog_max, run.arrived - run.outcomes)
-    # If every job has a delay, the work has not begun when the last one arrives.
-    if run.next_arrival_us == NEVER and run.ready + run.busy == 0 and run.last_activity_us != NONE and run.warm:
+    if run.next_arrival_us == NEVER and run.ready + run.busy == 0 and run.warm and _only_stragglers_remain(s):
         close_window(s)
     if s.uses & Uses.INCIDENTS:
         if run.now_us < run.first_incident_us:

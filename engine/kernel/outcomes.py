@@ -52,9 +52,7 @@ def conclude(s: State, job: int, outcome: int) -> None:
     row.state = outcome
     row.ended_us = run.last_activity_us = run.now_us
     run.outcomes += 1
-    if outcome == JobState.DONE:
-        run.done += 1
-        s.types[s.arrivals[job].type].done_in_window += run.warm & (run.quiet_us == NONE)
+    run.done += outcome == JobState.DONE
     note(s, Logged.OUTCOME, job, NONE, NONE, outcome)
 
 

@@ -144,7 +144,7 @@ def _serve_once(s: State) -> bool:
 
 @inlined
 def pick(s: State) -> None:
-    """Held jobs start first. That makes room to fetch more, which may complete a batch, and so on until all is still."""
+    """Held jobs start first. That makes room to fetch more, which may complete a batch, until all is still."""
     fetched = False
     while True:
         looked = s.uses & Uses.HOLDING != 0 and start_held(s)

@@ -7,8 +7,8 @@ under fair order, or for each band of durations under sjf.
 from engine.kernel import bitset, ring
 from engine.kernel.codes import NONE, JobState, Logged, Order, Uses
 from engine.kernel.events import note
-from engine.kernel.jit import Row, State, compiled, float_bits, inlined
-from engine.kernel.lanes import add_to_lane, remove_first, runs_before
+from engine.kernel.jit import Row, State, compiled, float_bits, inlined, prefetch
+from engine.kernel.lanes import add_to_lane, remove_first, runs_before, sort_lane
 
 
 @inlined
@@ -95,10 +95,27 @@ def _pop(s: State, queue: Row, group: Row, lane_index: int) -> int:
 
 
 @inlined
+def _prepare_band(s: State, queue: Row, group: Row, index: int) -> None:
+    """Sort the lane if its turn has just come. Meanwhile a scout walks the next lane's list, to load it in time."""
+    lane = s.lanes[group.first_lane + index]
+    if lane.root == NONE:
+        if s.jobs[lane.last].sibling != NONE and index + 1 < queue.lane_count:
+            queue.scout = s.lanes[group.first_lane + index + 1].last
+        sort_lane(s, Order.SJF, lane)
+    if queue.scout != NONE:
+        # A scout that is overtaken wanders among stale links, which does no harm.
+        queue.scout = s.jobs[queue.scout].sibling
+        prefetch(s.jobs[max(queue.scout, 0)])
+        prefetch(s.arrivals[max(queue.scout, 0)])
+
+
+@inlined
 def first_lane(s: State, queue: Row, group: Row) -> int:
     """The lane of the next job of a group that has one."""
     while True:
         lane = bitset.next_around(s, group.lane_bits, queue.lane_count, queue.turn) if s.uses & Uses.LANES else 0
+        if s.uses & Uses.LANES and queue.order == Order.SJF:
+            _prepare_band(s, queue, group, lane)
         withdrawals = s.uses & (Uses.CLAIMS | Uses.BOUNDS)
         if not withdrawals or s.jobs[s.lanes[group.first_lane + lane].root].state <= JobState.READY:
             return lane

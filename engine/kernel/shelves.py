@@ -94,7 +94,7 @@ def find_oldest(s: State, shelf: Row) -> None:
 
 @inlined
 def set_stuck(s: State, index: int, stuck: bool) -> None:
-    """A stuck shelf has a free slot but is throttled. Each group lists its own, to try them in turn when it can go on."""
+    """A stuck shelf has a free slot but is throttled. Each group lists its own, to try in turn when it can go on."""
     if s.shelves[index].stuck != stuck:
         _toggle_stuck(s, index)
 

@@ -67,13 +67,17 @@ WORKLOAD_TABLES = {
     ),
     "arrivals": _row(at_us=INT, duration_us=INT, index=SMALL, type=SHORT, source=SHORT),
     "sources": _row(
-        **_each(INT, "kind type salt key index burst at_us count stretch first_stretch first_part part_count"),
+        **_each(
+            INT,
+            "kind type salt key index bursts first_gap burst at_us count stretch first_stretch first_part part_count",
+        ),
         **_each(REAL, "position part_us"),
     ),
     "source_heap": _TIMED,
     # In a stretch, a source's position maps to profile time as origin + position × gap.
     "stretches": _row(start_us=INT, end_us=INT, origin_us=REAL, gap_us=REAL, kept=REAL),
     "profile_sums": _REALS,
+    # A duration of NONE is drawn from the job type's.
     "trace": _row(at_us=INT, duration_us=INT, type=SMALL, failures=SMALL),
     "trace_order": _LINKS,
     # Two for each job type: its duration, then its fault's.
@@ -118,6 +122,7 @@ CELL_TABLES = {
         **_each(INT, "batch_size least_batch batched flush batch_wait_us fails_together"),
         **_each(INT, "max_queue ttl_us max_running running throttle_fails bucket"),
         newest_fresh=UNSET,
+        scout=UNSET,
         wake_us=UNSET,
     ),
     # The part of a queue that one breaker can hold back. Without a breaker, all of it.
@@ -195,6 +200,7 @@ WORK_TABLES = {
     "rack_ring": _RING,
     "stuck_ring": _RING,
     "log": _row(time_us=INT, detail=INT, job=SMALL, worker=SMALL, copy=SMALL, what=BYTE),
+    "gaps": _REALS,
     "values": _INTS,
     # What a run gives.
     "figures": _REALS,

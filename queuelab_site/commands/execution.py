@@ -44,7 +44,7 @@ def prepare(plan: Plan, options: Namespace) -> None:
     for problem in advise(plan):
         print(f"Warning: {problem}", file=sys.stderr)
     if not compiler.is_compiled():
-        print("Compiling the simulator. This takes a minute or so, once for each version.", file=sys.stderr)
+        print("Compiling the simulator. This takes about half a minute, once for each version.", file=sys.stderr)
 
 
 @contextmanager
