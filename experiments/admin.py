@@ -82,7 +82,7 @@ class ExperimentAdmin(NoAdding):
         """Its cells, pieces and events go with it, though none may be deleted alone. There can be thousands."""
         return [str(experiment) for experiment in objs], {"experiments": len(objs)}, set(), []
 
-    def view_on_site(self, experiment: Experiment) -> str:  # type: ignore[override]
+    def view_on_site(self, experiment: Experiment) -> str:
         return experiment.get_absolute_url()
 
     @admin.display(description="Progress", ordering="progress")

@@ -11,7 +11,7 @@ from sqlalchemy import URL, Engine, create_engine, event
 DELIVERED_KEPT = 100
 
 
-class Channel(transport.Channel):  # type: ignore[misc]
+class Channel(transport.Channel):
     delivered = 0
 
     def _engine_from_config(self) -> Engine:
@@ -34,7 +34,7 @@ class Channel(transport.Channel):  # type: ignore[misc]
         """kombu creates its tables and queues by looking first, which fails when two processes race."""
         return FileLock(settings.QUEUELAB_HOME / "broker.lock", is_singleton=True)
 
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         # kombu's own poll takes the write lock and costs too much to repeat fifty times a second.
         sqlite = self.session.connection().connection.driver_connection
         if not sqlite.execute("SELECT 1 FROM kombu_message WHERE visible = 1 LIMIT 1").fetchall():
@@ -46,6 +46,6 @@ class Channel(transport.Channel):  # type: ignore[misc]
         return super()._get(queue)
 
 
-class Transport(transport.Transport):  # type: ignore[misc]
+class Transport(transport.Transport):
     Channel = Channel
     polling_interval = 0.02

@@ -63,7 +63,7 @@ def broker_url() -> str:
 
 def database(home: Path) -> dict[str, Any]:
     url = _url("DATABASE_URL", "postgres", "postgresql", "sqlite")
-    given = environ.Env.db_url_config(url) if url else {"NAME": home / "queuelab.sqlite3"}
+    given: dict[str, Any] = environ.Env.db_url_config(url) if url else {"NAME": home / "queuelab.sqlite3"}
     options: dict[str, Any]
     if url.startswith("postgres"):
         _needs("psycopg", "DATABASE_URL")

@@ -73,7 +73,7 @@ def _json(text: str | bytes) -> HttpResponse:
 def submit(
     request: SignedInRequest,
     response: HttpResponse,
-    key: Annotated[str, Header(alias="Idempotency-Key", max_length=200, pattern="^[ -~]*$")] = "",  # type: ignore[misc]
+    key: Annotated[str, Header(alias="Idempotency-Key", max_length=200, pattern="^[ -~]*$")] = "",
 ) -> Reply[Experiment]:
     """Queue an experiment. Sending an `Idempotency-Key` again gives the same experiment, or 409 if the body differs."""
     try:

@@ -4,7 +4,7 @@ from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import PermissionDenied, RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
-from django.urls import path, re_path
+from django.urls import URLPattern, path, re_path
 from django.views.decorators.csrf import csrf_exempt
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, ValidationError
@@ -78,7 +78,7 @@ def _no_such_path(request: HttpRequest) -> HttpResponse:
 _patterns, _app_name, _namespace = api.urls
 for _pattern in _patterns:
     # Operations check for a token or a session themselves. Only the docs need the usual sign-in.
-    if not _pattern.name.startswith("openapi-"):
+    if isinstance(_pattern, URLPattern) and not str(_pattern.name).startswith("openapi-"):
         login_not_required(_pattern.callback)
 
 urlpatterns = [path("", (_patterns, _app_name, _namespace)), re_path("", _no_such_path, name="api-not-found")]

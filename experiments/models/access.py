@@ -3,7 +3,6 @@
 import hashlib
 import secrets
 from datetime import timedelta
-from typing import Self
 
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -55,10 +54,10 @@ class ApiToken(models.Model):
         return self.name
 
     @classmethod
-    def issue(cls, user: User, name: str) -> tuple[Self, str]:
+    def issue(cls, user: User, name: str) -> tuple["ApiToken", str]:
         """A new token and its secret, which cannot be read again."""
         secret = f"ql_{new_secret()}"
-        return cls._default_manager.create(user=user, name=name, prefix=secret[:8], digest=_digest(secret)), secret
+        return cls.objects.create(user=user, name=name, prefix=secret[:8], digest=_digest(secret)), secret
 
     @classmethod
     def user_of(cls, secret: str) -> User | None:

@@ -77,7 +77,7 @@ class Experiment(Authored):
     def __str__(self) -> str:
         return self.name
 
-    def save(self, **options: Any) -> None:  # type: ignore[override]
+    def save(self, **options: Any) -> None:
         """Once stored, write only the name and notes: a stale copy must not undo a worker's progress."""
         if not self._state.adding:
             options["update_fields"] = options.get("update_fields") or self.EDITABLE

@@ -27,7 +27,7 @@ class SavedSpec(Authored):
     def __str__(self) -> str:
         return self.name
 
-    def save(self, **options: Any) -> None:  # type: ignore[override]
+    def save(self, **options: Any) -> None:
         with transaction.atomic():
             rows = type(self)._default_manager.select_for_update().filter(pk=self.pk)
             if self.pk and (stored := rows.values_list("spec", "version").first()):

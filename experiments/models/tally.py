@@ -22,8 +22,7 @@ class Tally(models.Model):
 
     @classmethod
     def add(cls, status: Status, seconds: float) -> None:
-        bucket = {"status": status, "at_most": next((b for b in BUCKET_SECONDS if seconds <= b), float("inf"))}
-        while not cls.objects.filter(**bucket).update(
-            count=models.F("count") + 1, seconds=models.F("seconds") + seconds
-        ):
-            cls.objects.get_or_create(**bucket)
+        at_most = next((bound for bound in BUCKET_SECONDS if seconds <= bound), float("inf"))
+        bucket = cls.objects.filter(status=status, at_most=at_most)
+        while not bucket.update(count=models.F("count") + 1, seconds=models.F("seconds") + seconds):
+            cls.objects.get_or_create(status=status, at_most=at_most)

@@ -122,7 +122,7 @@ class Event(models.Model):
         worker = f" [{self.worker}]" if self.worker else ""
         return f"{self.at.isoformat(timespec='milliseconds')} {self.kind:<14} {self.message}{worker}"
 
-    def save(self, **options: Any) -> None:  # type: ignore[override]
+    def save(self, **options: Any) -> None:
         if not self._state.adding:
             raise TypeError("Events are append-only.")
         super().save(**options)

@@ -17,12 +17,12 @@ def headline(result: Result) -> str:
     policies = {cell.name: cell.policy for cell in result.cells}
     wins = Counter(policies[verdict.winner] for verdict in verdicts if verdict.winner)
     if not wins:
-        return f"No clear winner in any of {len(verdicts):,} scenarios"
+        return f"No clear winner in any of {len(verdicts):,} cases"
     if len(wins) > 1:
-        return "The winner depends on the scenario"
+        return "The winner depends on the case"
     if len(set(policies.values())) == 1:
-        return f"A clear winner in {wins.total():,} of {len(verdicts):,} scenarios"
-    return f"{next(iter(wins))} wins in {wins.total():,} of {len(verdicts):,} scenarios"
+        return f"A clear winner in {wins.total():,} of {len(verdicts):,} cases"
+    return f"{next(iter(wins))} wins in {wins.total():,} of {len(verdicts):,} cases"
 
 
 def _without_rivals(result: Result) -> str:
@@ -30,7 +30,7 @@ def _without_rivals(result: Result) -> str:
     met = sum(all(check.met for check in cell.checks) for cell in cells)
     if len(cells) > 1:
         checked = f"Meets the requirements in {met:,} of" if cells[0].checks else "One policy in"
-        return f"{checked} {len(cells):,} scenarios"
+        return f"{checked} {len(cells):,} cases"
     if cells[0].checks:
         return "Meets the requirements" if met else "Misses the requirements"
     return "One policy, overloaded" if cells[0].overloaded else "One policy, nothing to compare"

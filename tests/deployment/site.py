@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from http.client import HTTPConnection
@@ -34,7 +35,16 @@ class Reply:
 class Site:
     """On SQLite and the embedded broker or, given a PostgreSQL, on that and a Redis of its own."""
 
-    def __init__(self, home: Path, postgres: Postgres | None = None, **environment: str) -> None:
+    def __init__(
+        self,
+        home: Path,
+        postgres: Postgres | None = None,
+        *,
+        command: Sequence[str] = MANAGE,
+        cwd: Path = ROOT,
+        **environment: str,
+    ) -> None:
+        self.command, self.cwd = command, cwd
         self.home = home
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -60,11 +70,13 @@ class Site:
 
     def run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         """Run a `queuelab` command to its end."""
-        return subprocess.run([*MANAGE, *arguments], env=self.environment, capture_output=True, text=True)
+        return subprocess.run(
+            [*self.command, *arguments], cwd=self.cwd, env=self.environment, capture_output=True, text=True
+        )
 
     def start(self, *command: str, **environment: str) -> psutil.Popen:
         with self.log_path.open("a") as log:
-            process = psutil.Popen(command, env=self.environment | environment, cwd=ROOT, stdout=log, stderr=log)
+            process = psutil.Popen(command, env=self.environment | environment, cwd=self.cwd, stdout=log, stderr=log)
         self.processes.append(process)
         return process
 
@@ -79,7 +91,7 @@ class Site:
 
     def serve(self) -> psutil.Popen:
         links = len(self.printed_links())
-        process = self.start(*MANAGE, "serve", "--port", str(self.port), "--no-browser")
+        process = self.start(*self.command, "serve", "--port", str(self.port), "--no-browser")
         wait_for(lambda: len(self.printed_links()) > links or process.poll() is not None)
         assert process.poll() is None, self.log()
         return process

@@ -13,14 +13,14 @@ SEEDS = {"scenario.seed": [1, 2]}
         ({"policies": [SLOW, FAST]}, "three wins"),
         ({"policies": [SLOW, SLOW | {"name": "same"}]}, "No clear winner; one leads"),
         ({"policies": [SLOW, FAST], "require": ["latency_p95 < 1"]}, "No policy qualifies"),
-        ({"policies": [SLOW, FAST], "vary": SEEDS}, "three wins in 2 of 2 scenarios"),
-        ({"policies": [SLOW, SLOW | {"name": "same"}], "vary": SEEDS}, "No clear winner in any of 2 scenarios"),
+        ({"policies": [SLOW, FAST], "vary": SEEDS}, "three wins in 2 of 2 cases"),
+        ({"policies": [SLOW, SLOW | {"name": "same"}], "vary": SEEDS}, "No clear winner in any of 2 cases"),
         ({"policies": [FAST]}, "One policy, nothing to compare"),
         ({"policies": [SLOW]}, "One policy, overloaded"),
         ({"policies": [SLOW], "require": ["latency_p95 < 3"]}, "Misses the requirements"),
         (
             {"policies": [SLOW], "require": ["latency_p95 < 3"], "vary": {"scenario.pools.0.workers": [1, 3]}},
-            "Meets the requirements in 1 of 2 scenarios",
+            "Meets the requirements in 1 of 2 cases",
         ),
     ],
 )

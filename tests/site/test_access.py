@@ -15,7 +15,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from experiments.models import ApiToken, SavedPolicy, SavedScenario
 from tests.helpers import SMALL, client_of
 
-OPEN = {"healthz", "login", "admin:login", "api-not-found"}
+OPEN = {"healthz", "login", "admin:login", "admin:logout", "api-not-found"}
 METHODS = ("get", "post", "put", "patch", "delete")
 # What only the author may do, by URL name. Another user is refused, and the author is not.
 AUTHORS_ONLY = {
