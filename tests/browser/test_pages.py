@@ -45,7 +45,7 @@ def test_a_point_of_a_sweep_opens_its_cell(page, site):
 def test_a_tile_of_a_heatmap_opens_its_cell(page, site):
     open_finished(page, site, MATRIX)
     page.locator("#overview .heatmap-label").first.click(force=True)
-    expect(page.get_by_role("heading", name=re.compile("^[fl]ifo/fixed$"))).to_be_visible()
+    expect(page.get_by_role("heading", name="ifo/fixed")).to_be_visible()
 
 
 def test_names_stay_text_in_charts(page, site):
@@ -53,8 +53,9 @@ def test_names_stay_text_in_charts(page, site):
     expect(page.locator(".legendtext").first).to_have_text(MARKUP)
     page.locator("#overview .point").first.hover(force=True)
     expect(page.locator("#overview .hovertext")).to_contain_text(MARKUP)
-    page.locator("[data-plot]").last.locator(".point").first.hover(force=True)
-    expect(page.locator("[data-plot]").last.locator(".hovertext")).to_contain_text(MARKUP)
+    attempts = page.locator("[data-plot]").last
+    attempts.evaluate("plot => Plotly.Fx.hover(plot, [{curveNumber: 0, pointNumber: 0}])")
+    expect(attempts.locator(".hovertext")).to_contain_text(MARKUP)
 
 
 def test_the_theme_is_remembered_and_reaches_the_charts(page, site):
@@ -76,7 +77,7 @@ def test_no_page_is_wider_than_a_phone(page, site):
 
 def test_the_report_draws_its_charts_offline(page, site, tmp_path):
     open_finished(page, site, ONE_RETRY)
-    page.get_by_role("button", name="Download").click()
+    page.get_by_role("button", name="Download", exact=True).click()
     with page.expect_download() as download:
         page.get_by_role("link", name="Report").click()
     download.value.save_as(tmp_path / "report.html")
