@@ -1,4 +1,4 @@
-"""Running one claimed piece. Only workers import this, as it brings in Numba."""
+"""Running one claimed piece. Only workers import this, as it loads the kernel."""
 
 from collections.abc import Callable
 from dataclasses import fields
