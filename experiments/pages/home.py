@@ -1,12 +1,14 @@
 """The home page and the gallery."""
 
 import hashlib
+from datetime import timedelta
 from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 import engine
@@ -17,18 +19,19 @@ from experiments.pages.experiment import results_context
 from experiments.pages.visit import Visit, user_of
 
 RECENT = 6
+FAILURE_SHOWN_FOR = timedelta(minutes=5)
 
 
 @require_safe
 def home(request: HttpRequest) -> HttpResponse:
     first, *others = gallery.names()
-    context = {"featured": first, "examples": _described(others), **_recent()}
+    context = {"featured": first, "examples": _described(others)}
     try:
         experiment = _run_once(first, None)
     except engine.SpecError as error:
-        return render(request, "pages/home.html", {**context, "refusal": error})
+        return render(request, "pages/home.html", {**context, **_recent(), "refusal": error})
     visit = Visit(request, experiment, experiment.get_absolute_url())
-    return visit.render("home.html", **context, **results_context(visit))
+    return visit.render("home.html", **context, **_recent(), **results_context(visit))
 
 
 @require_safe
@@ -70,7 +73,8 @@ def _run_once(name: str, user: User | None) -> Experiment:
     last = Experiment.objects.light().filter(example=name, author=user, idempotency_key__startswith=key).first()
     if last is None:
         return runs.submit(user, example, idempotency_key=key, example=name)
-    # A failure stays on the home page to be read; only a click starts it again.
-    if last.status == Status.CANCELLED or (last.status == Status.FAILED and user):
+    # A failure stays on the home page for a while, or the page would start it again for ever and never say why.
+    may_retry = user or timezone.now() - (last.finished_at or last.created_at) > FAILURE_SHOWN_FOR
+    if last.status == Status.CANCELLED or (last.status == Status.FAILED and may_retry):
         return runs.submit(user, example, idempotency_key=f"{key}:{last.pk}", example=name)
     return last

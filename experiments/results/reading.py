@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -147,10 +148,10 @@ class Reading:
     def column_links(self) -> list[tuple[str, str, bool]]:
         return [(name, self.choices.url(columns=name), name == self.column_set) for name in self.column_sets]
 
-    def with_columns(self, column_set: str) -> Self:
+    def with_columns(self, column_set: str, job_type: str = "") -> Self:
         """The same rows with another set of columns."""
         other = copy(self)
-        other.column_set = column_set
+        other.column_set, other.type_select = column_set, replace(self.type_select, chosen=job_type)
         vars(other).pop("rows", None)
         return other
 

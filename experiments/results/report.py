@@ -18,6 +18,7 @@ from experiments.results.points import Cells, CellsInMemory
 from experiments.results.reading import Reading
 from experiments.results.setup import Setup
 
+MOST_JOB_TYPES = 12
 _STYLES = ("vendor/bootstrap/bootstrap.min.css", "css/queuelab.css", "css/results.css")
 
 
@@ -36,9 +37,14 @@ def render_report(grid: Grid, cells: Cells, verdicts: Sequence[Mapping[str, Any]
     if not settings.configured:
         settings.configure(USE_I18N=False)
     reading = _Unpaged(grid, cells, verdicts, Choices({}))
+    tables = [
+        reading,
+        *(reading.with_columns(name) for name in reading.column_sets[1:]),
+        *(reading.with_columns("main", name) for name in list(reading.type_select.options)[1 : MOST_JOB_TYPES + 1]),
+    ]
     context = {
         "reading": reading,
-        "tables": [reading, *(reading.with_columns(name) for name in reading.column_sets[1:])],
+        "tables": tables,
         "over_time": [reading.chart_over_time(name) for name in SERIES if reading.varies(name)],
         "setup": Setup(grid.experiment, is_whole=True),
         "engine_version": engine_version,

@@ -40,6 +40,12 @@ def test_the_report_has_the_verdict_table_charts_and_spec(signed_in, finished):
     assert len(figures(report)) >= 4
 
 
+def test_the_report_has_the_results_by_job_type(signed_in, finished):
+    trace = [{"at": 0, "duration": 5, "type": "slow"}, {"at": 0, "duration": 1, "type": "quick"}]
+    report = words(signed_in.get(finished({"scenario": {"trace": trace}}).get_absolute_url() + "report.html").text)
+    assert "default 5 s 5 s 5 s" in report.split("Jobs of type slow")[1].split("Jobs of type quick")[0]
+
+
 def test_a_report_needs_no_settings_and_writes_no_file(tmp_path):
     script = (
         "import json, sys, engine; from experiments.results.report import report_html\n"

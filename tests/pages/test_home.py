@@ -1,3 +1,7 @@
+from datetime import timedelta
+
+from django.utils import timezone
+
 from engine import gallery
 from experiments.models import Experiment
 from tests.helpers import run_waiting_pieces
@@ -5,7 +9,9 @@ from tests.pages.specs import ONE_RETRY, figures, section, words
 
 
 def test_home_runs_its_example_once_for_everyone_and_then_shows_the_finding(signed_in, other_client):
-    assert "Waiting for a worker" in signed_in.get("/").text
+    first = signed_in.get("/")
+    assert "Waiting for a worker" in first.text
+    assert "Queued" in section(first, "recent")
     other_client.get("/")
     run_waiting_pieces()
     page = signed_in.get("/")
@@ -23,13 +29,15 @@ def test_a_new_engine_runs_the_example_again(signed_in, monkeypatch):
     assert Experiment.objects.count() == 2
 
 
-def test_a_cancelled_example_starts_again_but_a_failed_one_does_not_loop(signed_in):
+def test_a_cancelled_example_starts_again_and_a_failed_one_only_after_a_while(signed_in):
     signed_in.get("/")
     Experiment.objects.update(status="cancelled")
     signed_in.get("/")
     Experiment.objects.active().update(status="failed", failure="Out of memory.")
     assert "This experiment failed Out of memory." in words(signed_in.get("/").text)
     assert Experiment.objects.count() == 2
+    Experiment.objects.update(finished_at=timezone.now() - timedelta(hours=1))
+    assert "Waiting for a worker" in signed_in.get("/").text
 
 
 def test_home_opens_even_if_the_limits_forbid_its_example(signed_in, monkeypatch):
