@@ -2,7 +2,10 @@ from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.auth.models import User
+from django.contrib.auth.views import PasswordChangeView
+from django.contrib.messages.views import SuccessMessageMixin
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -24,6 +27,12 @@ def follow_link(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
         messages.warning(request, "That sign-in link has been used, or has expired.")
         return redirect("login")
     return redirect("/")
+
+
+class ChangePassword(SuccessMessageMixin[PasswordChangeForm], PasswordChangeView):
+    template_name = "accounts/password.html"
+    success_url = "/"
+    success_message = "Your password has been changed."
 
 
 def locked_out(request: HttpRequest, *_: object) -> HttpResponse:

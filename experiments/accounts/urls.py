@@ -7,6 +7,7 @@ urlpatterns = [
     path("sign-in/", LoginView.as_view(template_name="accounts/sign_in.html"), name="login"),
     path("sign-in/<int:user_id>/<str:token>/", sign_in.follow_link, name="sign-in-link"),
     path("sign-out/", LogoutView.as_view(), name="logout"),
+    path("password/", sign_in.ChangePassword.as_view(), name="password"),
     path("tokens/", tokens.tokens, name="tokens"),
     path("tokens/<int:token_id>/revoke/", tokens.revoke_token, name="revoke-token"),
 ]

@@ -70,8 +70,8 @@ def parse_body(request: HttpRequest, model: type[Model]) -> Model:
     return engine.parse(model, read_data(request.body))
 
 
-def takes(model: type[Spec]) -> dict[str, Any]:
+def takes(model: type[Spec], example: dict[str, Any]) -> dict[str, Any]:
     """OpenAPI for an operation that calls `parse_body`."""
-    schema = {"schema": {"$ref": SCHEMA_REFERENCE.format(model=model.__name__)}}
+    schema = {"schema": {"$ref": SCHEMA_REFERENCE.format(model=model.__name__)}, "example": example}
     content = {"application/json": schema, "application/toml": {"schema": {"type": "string"}}}
     return {"requestBody": {"required": True, "content": content}}

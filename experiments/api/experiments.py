@@ -20,6 +20,12 @@ from experiments.models import Event, Experiment, Status
 
 router = Router(tags=["Experiments"])
 
+EXAMPLE: dict[str, Any] = {
+    "name": "Oldest or newest first?",
+    "scenario": {"jobs": 10_000, "job_types": [{"rate": 3, "duration": 1}], "pools": [{"workers": 4}]},
+    "policies": [{"name": "fifo", "order": "fifo"}, {"name": "lifo", "order": "lifo"}],
+}
+
 
 class ExperimentOut(AuthoredOut):
     id: UUID
@@ -69,7 +75,9 @@ def _json(text: str | bytes) -> HttpResponse:
     return HttpResponse(text, content_type="application/json")
 
 
-@router.post("", response={202: ExperimentOut, 409: Refusal, 422: BadInput}, openapi_extra=takes(engine.Experiment))
+@router.post(
+    "", response={202: ExperimentOut, 409: Refusal, 422: BadInput}, openapi_extra=takes(engine.Experiment, EXAMPLE)
+)
 def submit(
     request: SignedInRequest,
     response: HttpResponse,
@@ -103,7 +111,9 @@ def get_experiment(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
 
 
 @router.patch(
-    "/{uuid:experiment_id}", response={200: ExperimentOut, 422: BadInput}, openapi_extra=takes(ExperimentChanges)
+    "/{uuid:experiment_id}",
+    response={200: ExperimentOut, 422: BadInput},
+    openapi_extra=takes(ExperimentChanges, {"notes": "Ship it."}),
 )
 def edit_experiment(request: HttpRequest, experiment_id: UUID) -> Experiment:
     """Change its name or notes. Nothing else can change."""

@@ -17,6 +17,7 @@ from engine.spec.scenario import Scenario
 from engine.spec.values import Name, Spec, Text
 from experiments.accounts import SignedInRequest
 from experiments.api.common import AuthoredOut, BadInput, Pages, parse_body, takes
+from experiments.api.experiments import EXAMPLE
 from experiments.models import SavedPolicy, SavedScenario
 from experiments.models.library import SavedSpec
 
@@ -46,8 +47,9 @@ class SavedWithSpec(SavedOut):
     spec: dict[str, Any]
 
 
-def _router(model: type[SavedSpec], body: type[ScenarioIn | PolicyIn], noun: str, nouns: str) -> Router:
+def _router(model: type[SavedSpec], body: type[ScenarioIn | PolicyIn], noun: str, nouns: str, example: Any) -> Router:
     router = Router(tags=[f"Saved {nouns}"])
+    request_body = takes(body, {"name": f"My {noun}", "spec": example})
     rows = model._default_manager.select_related("author")
 
     def named(verb: str, what: str = noun) -> dict[str, Any]:
@@ -73,7 +75,7 @@ def _router(model: type[SavedSpec], body: type[ScenarioIn | PolicyIn], noun: str
     def list_saved(request: HttpRequest) -> QuerySet[SavedSpec]:
         return rows.defer("spec")
 
-    @router.post("", response={201: SavedWithSpec, 422: BadInput}, openapi_extra=takes(body), **named("create"))
+    @router.post("", response={201: SavedWithSpec, 422: BadInput}, openapi_extra=request_body, **named("create"))
     def create(request: SignedInRequest) -> Reply[SavedSpec]:
         return Reply(201, store(request, model(author=request.user)))
 
@@ -82,7 +84,7 @@ def _router(model: type[SavedSpec], body: type[ScenarioIn | PolicyIn], noun: str
         return get_object_or_404(rows, pk=saved_id)
 
     @router.put(
-        "/{int:saved_id}", response={200: SavedWithSpec, 422: BadInput}, openapi_extra=takes(body), **named("replace")
+        "/{int:saved_id}", response={200: SavedWithSpec, 422: BadInput}, openapi_extra=request_body, **named("replace")
     )
     def replace(request: HttpRequest, saved_id: int) -> SavedSpec:
         return store(request, own(request, saved_id))
@@ -94,5 +96,5 @@ def _router(model: type[SavedSpec], body: type[ScenarioIn | PolicyIn], noun: str
     return router
 
 
-scenarios = _router(SavedScenario, ScenarioIn, "scenario", "scenarios")
-policies = _router(SavedPolicy, PolicyIn, "policy", "policies")
+scenarios = _router(SavedScenario, ScenarioIn, "scenario", "scenarios", EXAMPLE["scenario"])
+policies = _router(SavedPolicy, PolicyIn, "policy", "policies", {"order": "lifo"})

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 import engine
 from engine.spec.errors import refusal
-from engine.spec.parsing import to_data
+from engine.spec.experiment import with_presets_expanded
 from engine.units import counted
 from experiments.models import Event, Experiment, Piece
 from experiments.runs.waking import wake_workers
@@ -33,7 +33,7 @@ def submit(
     which is random for each rendering of a form, does the same for a double click, but an edited form runs anew.
     """
     plan = engine.plan(experiment)
-    spec = to_data(experiment)
+    spec = with_presets_expanded(experiment)
     if form_token:
         idempotency_key = "form:" + hashlib.sha256(to_json([form_token, spec])).hexdigest()
     row = Experiment(

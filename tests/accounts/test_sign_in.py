@@ -3,6 +3,7 @@ from django.contrib.auth import get_user
 from django.test import Client
 
 from experiments.accounts.links import sign_in_path
+from tests.helpers import client_of
 
 
 def test_a_link_signs_in_once(client, user):
@@ -61,3 +62,13 @@ def test_a_fragment_asked_for_after_signing_out_sends_the_whole_page_to_sign_in(
     reply = client.get("/status/", headers={"HX-Request": "true", "HX-Current-URL": "http://testserver/history/"})
 
     assert reply.headers["HX-Redirect"] == "/sign-in/?next=/history/"
+
+
+def test_a_user_changes_their_own_password(try_password, user):
+    def change(old, new):
+        return client_of(user).post("/password/", {"old_password": old, "new_password1": new, "new_password2": new})
+
+    assert "entered incorrectly" in change("wrong", "a long new phrase").text
+    assert "too short" in change("right", "short").text
+    assert change("right", "a long new phrase").url == "/"
+    assert try_password("a long new phrase").status_code == 302

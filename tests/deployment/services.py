@@ -43,24 +43,24 @@ class Postgres:
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
             shutil.chown(self.folder, "postgres")
             self.options = {"user": "postgres"}
-        self._run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync")
+        self.run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync")
         self.start()
 
-    def _run(self, program: str, *arguments: str) -> None:
+    def run(self, program: str, *arguments: str) -> None:
         # Debian keeps the server's programs off the PATH.
         path = max(map(str, Path("/usr/lib/postgresql").glob(f"*/bin/{program}")), default=program)
         subprocess.run([path, *arguments], cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self.options)
 
     def start(self) -> None:
         settings = f"-c listen_addresses=127.0.0.1 -p {self.port} -k {self.folder}"
-        self._run("pg_ctl", "-D", "data", "-l", "log", "-w", "-o", settings, "start")
+        self.run("pg_ctl", "-D", "data", "-l", "log", "-w", "-o", settings, "start")
 
     def stop(self) -> None:
-        self._run("pg_ctl", "-D", "data", "-m", "fast", "stop")
+        self.run("pg_ctl", "-D", "data", "-m", "fast", "stop")
 
     def new_database(self) -> str:
         name = f"site_{uuid.uuid4().hex}"
-        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres", name)
+        self.run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres", name)
         return f"{self.url.rpartition('/')[0]}/{name}"
 
     def close(self) -> None:

@@ -1,5 +1,8 @@
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlencode, urlsplit
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 from uuid import uuid4
 
 from tests.deployment.services import wait_for
@@ -82,6 +85,20 @@ def test_racing_submissions_with_one_key_make_one_experiment(site):
     assert {reply.status for reply in replies} == {202}
     assert len({reply.json["id"] for reply in replies}) == site.request("GET", "/api/experiments").json["count"] == 5
     assert site.request("POST", "/api/experiments", sweep(), {"Idempotency-Key": keys[0]}).status == 409
+
+
+def test_a_form_sent_many_times_at_once_makes_one_experiment(site):
+    browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+    form = f"{site.url}/experiments/{site.submit(ONE_PIECE)}/rerun/"
+    browser.open(site.url + urlsplit(site.run("link").stdout.strip()).path)
+    hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', browser.open(form).read().decode()))
+    before = site.request("GET", "/api/experiments").json["count"]
+
+    with ThreadPoolExecutor(6) as pool:
+        pages = set(pool.map(lambda _: browser.open(form, urlencode(hidden).encode()).url, range(6)))
+
+    assert len(pages) == 1
+    assert site.request("GET", "/api/experiments").json["count"] == before + 1
 
 
 def test_a_bad_spec_names_each_field_and_leaves_no_work(site):

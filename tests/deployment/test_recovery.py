@@ -103,6 +103,22 @@ def test_a_restart_of_the_database_loses_nothing(site, command_line, tmp_path):
     assert_done_exactly_once(site, experiment, command_line(sweep()))
 
 
+@pytest.mark.skipif(not POSTGRES, reason="SQLite is backed up by copying its folder")
+def test_a_backup_taken_in_mid_run_carries_on_when_restored(site, command_line, tmp_path):
+    url = site.environment["DATABASE_URL"]
+    worker = site.worker(after=until_exists(tmp_path / "never", only="piece.replications.start"))
+    experiment = site.submit(sweep())
+    wait_for_event(site, experiment, "piece_done")
+    POSTGRES.run("pg_dump", "-Fc", "-f", "backup", url)
+    site.kill(worker)
+    site.request("DELETE", f"/api/experiments/{experiment}")
+
+    POSTGRES.run("pg_restore", "--clean", "--if-exists", "-d", url, "backup")
+    site.worker()
+
+    assert_done_exactly_once(site, experiment, command_line(sweep()))
+
+
 def test_sigterm_hands_the_piece_back_without_using_an_attempt(site, tmp_path):
     worker = site.worker(after=until_exists(tmp_path / "never"), QUEUELAB_PIECE_ATTEMPTS="1")
     experiment = site.submit(ONE_PIECE)

@@ -1,4 +1,5 @@
 import errno
+import os
 import signal
 import threading
 import webbrowser
@@ -53,7 +54,8 @@ class Command(BaseCommand):
         children = [Child("worker"), Child("beat")]
         try:
             threading.Thread(target=server.run, daemon=True).start()
-            self._say(f"QueueLab is running at {site_address()}, with its data in {settings.QUEUELAB_HOME}.")
+            data = "the database at DATABASE_URL" if os.environ.get("DATABASE_URL") else settings.QUEUELAB_HOME
+            self._say(f"QueueLab is running at {site_address()}, with its data in {data}.")
             self._say(f"Sign in with this link, which works once:\n\n    {link}\n\nCtrl-C stops it.")
             if compiling:
                 self._say("Compiling the simulator, once for this version. Experiments start when that is done.")
