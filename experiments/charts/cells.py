@@ -16,6 +16,7 @@ from experiments.charts.plotted import log_ticks
 MOST_INCIDENTS = 50
 MOST_LABELLED_INCIDENTS = 8
 SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 0.999)
+HEADROOM = 1.12  # Keeps the lines clear of the incidents' labels.
 INCIDENT = "#e5484d"
 
 
@@ -41,7 +42,7 @@ def over_time(name: str, cells: Mapping[int, CellResult], incidents: Sequence[Se
     """`incidents` has each cell's own. Only those that all the cells met are shaded."""
     kind = SERIES[name]
     series = {index: cell.series for index, cell in cells.items() if cell.series}
-    end = max(map(_end_of_activity, series.values()))
+    end = max(_end_of_activity(each, cells[index].metrics["jobs"] or 0) for index, each in series.items())
     scale = time_scale(end)
     hover = {"hovertemplate": "%{fullData.name}<br>%{y:,.3~r} at %{x}<extra></extra>"}
     data = [
@@ -49,11 +50,12 @@ def over_time(name: str, cells: Mapping[int, CellResult], incidents: Sequence[Se
         for index, each in series.items()
     ]
     _solid_if_alone(data)
+    highest = max((value for each in data for value in each["y"]), default=0)
     shared = [each for each in incidents[0][:MOST_INCIDENTS] if all(each in others for others in incidents[1:])]
     layout = {
         "xaxis": scale.axis("simulated time") | {"range": scale.of([0, end]), "hoverformat": ".3~r"},
-        "yaxis": {"title": {"text": kind.axis}, "rangemode": "tozero"},
-        "shapes": [_shaded(each, scale, len(shared) <= MOST_LABELLED_INCIDENTS) for each in shared],
+        "yaxis": {"title": {"text": kind.axis}, "range": [0, (highest or 1) * HEADROOM]},
+        "shapes": [_shaded(each, scale, _label(each, shared)) for each in shared],
         "showlegend": len(cells) > 1,
     }
     times = max((each.time for each in series.values()), key=lambda time: time[-1:])
@@ -84,10 +86,14 @@ def _rounded(values: Sequence[float]) -> list[float]:
     return [float(f"{value:.4g}") for value in values]
 
 
-def _end_of_activity(series: Series) -> float:
+def _end_of_activity(series: Series, jobs: float) -> float:
     """When all but a trickle of the work is over: one retry that is weeks away must not squash the rest."""
     busiest = max(series.busy, default=0)
-    active = [time for time, busy in zip(series.time, series.busy, strict=True) if busy >= busiest / 100]
+    active = [
+        time
+        for time, busy, backlog in zip(series.time, series.busy, series.backlog, strict=True)
+        if busy >= busiest / 100 or backlog > jobs / 50
+    ]
     return active[-1] if active else 1
 
 
@@ -96,9 +102,16 @@ def _value_at(series: Series, name: str, time: float) -> str:
     return show_number(getattr(series, name)[place]) if place < len(series.time) else NOTHING
 
 
-def _shaded(incident: Momentary, scale: TimeScale, labelled: bool) -> dict[str, Any]:
+def _label(incident: Momentary, incidents: Sequence[Momentary]) -> str:
+    """Incidents that begin together share one label."""
+    together = [each for each in incidents if each.at == incident.at]
+    has_label = incident is together[0] and len(incidents) <= MOST_LABELLED_INCIDENTS
+    return ", ".join(each.kind for each in together) if has_label else ""
+
+
+def _shaded(incident: Momentary, scale: TimeScale, text: str) -> dict[str, Any]:
     start, end = scale.of([incident.at, end_of(incident)])
-    label = {"text": incident.kind, "textposition": "top left", "xanchor": "left", "textangle": 0}
+    label = {"text": text, "textposition": "top left", "xanchor": "left", "textangle": 0}
     return {
         "type": "rect",
         "yref": "paper",
@@ -106,7 +119,7 @@ def _shaded(incident: Momentary, scale: TimeScale, labelled: bool) -> dict[str, 
         "layer": "below",
         "fillcolor": f"{INCIDENT}20",
         "line": {"width": 1 if start == end else 0, "color": INCIDENT, "dash": "dot"},
-        "label": label | {"font": {"color": INCIDENT, "size": 11}} if labelled else {},
+        "label": label | {"font": {"color": INCIDENT, "size": 11}},
     }
 
 
@@ -166,7 +179,13 @@ def attempts_per_job(cells: Mapping[int, CellResult]) -> Chart:
     ]
     layout = {
         "xaxis": {"title": {"text": "attempts started"}, "type": "category"},
-        "yaxis": {"title": {"text": "jobs"}, "type": "log", "dtick": 1, "tickformat": ",~r"},
+        "yaxis": {
+            "title": {"text": "jobs"},
+            "type": "log",
+            "dtick": 1,
+            "tickformat": ",~r",
+            "autorangeoptions": {"include": 1},
+        },
         "showlegend": len(cells) > 1,
     }
     rows = [[cells[index].name, *map(show_number, each)] for index, each in jobs.items()]

@@ -95,6 +95,8 @@ def log_ticks(low: float, high: float, is_time: bool) -> list[float]:
     ticks = [step * 10.0**power for power in range(-6, 13) for step in steps]
     if is_time:
         ticks = [*(tick for tick in ticks if tick <= 30), 120, 600, 7200, 43_200, 259_200, 2_592_000, 63_072_000]
+    if is_time and high < 100 * low:
+        ticks = sorted([*ticks, 60, 300, 1800, 3600, 21_600, 86_400])
     return [tick for tick in ticks if low / 3 <= tick <= high * 3]
 
 

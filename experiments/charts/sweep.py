@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from engine.spec.goals import Requirement
-from engine.units import show_metric
+from engine.units import show_metric, show_number
 from experiments.charts.figure import Chart, TimeScale, band, colour, line, plain, time_scale
 from experiments.charts.plotted import MET, Plotted, is_wide, log_ticks, names_axis
 from experiments.results.grid import Dimension, offsets
@@ -46,7 +46,10 @@ def sweep_lines(plotted: Plotted, swept: Dimension, others: Sequence[Dimension])
         "showlegend": bool(others),
         "shapes": [_limit_line(each, y_scale, "y") for each in plotted.limits if each.limit > 0 or not is_log],
     }
-    notes = ["Bands are 95% intervals.", "The scale is logarithmic." if is_log else ""]
+    notes = [
+        "Bands are 95% intervals." if any(plotted.end(index, 1) for index in every) else "",
+        "The scale is logarithmic." if is_log else "",
+    ]
     if any(plotted.met(index) is not None for index in every):
         notes.append("Filled points meet the requirements; hollow ones do not.")
         if not others:
@@ -78,6 +81,9 @@ def bars(plotted: Plotted, dimension: Dimension) -> Chart:
         **_hoverable(plotted, indexes),
     }
     names = names_axis(dimension, [dimension.place(index) for index in indexes], most=MOST_BARS)
+    names["ticktext"] = [
+        f"<b>{name}</b><br>{_caption(plotted, index)}" for name, index in zip(names["ticktext"], indexes, strict=True)
+    ]
     layout = {
         "xaxis": scale.axis(plotted.figure.label) | _FROM_ZERO,
         "yaxis": names | {"range": [len(indexes) - 0.5, -0.5], "title": {"text": ""}},
@@ -85,11 +91,20 @@ def bars(plotted: Plotted, dimension: Dimension) -> Chart:
         "shapes": [_limit_line(each, scale, "x") for each in plotted.limits],
     }
     notes = [
-        "Whiskers are 95% intervals.",
+        "Whiskers are 95% intervals." if any(high) else "",
         "Pale bars are ruled out." if any(is_out) else "",
         f"These are the best {MOST_BARS} of {len(every):,}." if len(every) > MOST_BARS else "",
     ]
-    return plotted.chart(dimension.label, every, [trace], layout, notes, 90 + 36 * len(indexes))
+    return plotted.chart(dimension.label, every, [trace], layout, notes, 90 + 42 * len(indexes))
+
+
+def _caption(plotted: Plotted, index: int) -> str:
+    """A short bar may be short only because the slow jobs were lost."""
+    if index not in plotted.points:
+        return "not finished"
+    point, metric = plotted.points[index], plotted.figure.metric
+    lost = f", {show_number(point.lost)} lost" if point.lost and metric.name != "lost" else ""
+    return show_metric(metric, point.value) + lost
 
 
 def _symbol(plotted: Plotted, index: int) -> str:

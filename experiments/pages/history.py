@@ -15,7 +15,12 @@ from experiments.models import Experiment, Status
 from experiments.results.choices import Choices
 
 ROWS_A_PAGE = 25
-SORTS = {"name": Lower("name"), "status": F("status"), "cells": F("cell_count"), "date": F("created_at")}
+SORTS: dict[str, F | Lower] = {
+    "name": Lower("name"),
+    "status": F("status"),
+    "cells": F("cell_count"),
+    "date": F("created_at"),
+}
 
 
 class HistoryFilter(django_filters.FilterSet):  # type: ignore[misc]

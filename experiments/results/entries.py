@@ -40,9 +40,14 @@ def entry(cell: CellResult, figure: Figure, baseline: CellResult | None = None) 
     if point.value is None:
         return Entry(show_metric(metric, None), detail=why_null(metric), caveat="not measured")
     nulls = cell.nulls.get(figure.name, 0)
-    margin = max(abs(end - point.value) for end in point.interval) if point.interval else 0
+    interval = point.interval
+    if interval is None and (samples := cell.samples.get(figure.name)):
+        # The result has no interval for a job type's figure, but its samples give one.
+        spread = paired_difference(samples, [0] * len(samples))
+        interval = spread.interval if spread else None
+    margin = max(abs(end - point.value) for end in interval) if interval else 0
     details = [
-        f"95% interval: {show_interval(metric, point.interval)}." if point.interval else "",
+        f"95% interval: {show_interval(metric, interval)}." if interval else "",
         f"The mean leaves out {nulls:,} of the replications. {why_null(metric)}" if nulls else "",
     ]
     return Entry(
@@ -108,7 +113,7 @@ def _base(baseline: CellResult, figure: Figure, gap: float) -> float | None:
     """What a difference is given as a share of. None where the amount itself says more."""
     base = point_of(vars(baseline), figure).value
     is_absolute = figure.metric.unit == "share" or figure.metric.name in _HARMS
-    return base if base and not is_absolute and abs(gap) < 10 * base else None
+    return base if base and not is_absolute and -0.9 * base < gap < 10 * base else None
 
 
 def _change(cell: CellResult, baseline: CellResult, figure: Figure) -> Change | None:

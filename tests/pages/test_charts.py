@@ -130,6 +130,17 @@ def test_only_incidents_that_every_drawn_cell_met_are_shaded(signed_in, finished
     assert shaded({"case": 1}) == [(1, 6)]
 
 
+def test_the_time_axis_runs_on_while_many_jobs_wait_for_a_retry(signed_in, finished):
+    trace = [{"at": 0, "duration": 0.01, "failures": 1}] * 100
+    experiment = finished({"scenario": {"trace": trace}, "policies": [{"retry": {"base": 150}}]})
+    assert figures(signed_in.get(experiment.get_absolute_url()).text)[0]["layout"]["xaxis"]["range"][1] >= 150
+
+
+def test_bars_name_the_jobs_lost_beside_each_figure(signed_in, finished):
+    labels = overview(signed_in.get(finished(ONE_RETRY).get_absolute_url()))["layout"]["yaxis"]["ticktext"]
+    assert labels == ["<b>patient</b><br>10 s", "<b>eager</b><br>4 s", "<b>quitter</b><br>–, 1 lost"]
+
+
 def test_a_retry_that_is_days_away_does_not_squash_the_time_axis(signed_in, finished):
     trace = [{"at": second, "duration": 1, "failures": int(second == 0)} for second in range(100)]
     page = signed_in.get(

@@ -93,6 +93,12 @@ def test_results_by_job_type(signed_in, finished):
     assert [row["p50 latency"] for row in rows(signed_in.get(url + "cells/0/"), "by-type")] == ["5 s", "6 s"]
 
 
+def test_an_objective_of_one_job_type_has_its_interval(signed_in, finished):
+    row = rows(signed_in.get(finished(MATRIX | {"objective": "job.latency_p95"}).get_absolute_url()))[1]
+    assert "±" in row["p95 latency"]
+    assert row["p95 latency of job"] == row["p95 latency"]
+
+
 def test_requirements_show_their_bounds(signed_in, finished):
     url = finished(ONE_RETRY | {"require": ["latency_max < 5", "lost < 1%"]}).get_absolute_url()
     page = signed_in.get(url, {"columns": "requirements"})
