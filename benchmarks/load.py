@@ -84,13 +84,23 @@ def measure_burst(site: Site, workers: str) -> None:
         print(f"  all done in {time.perf_counter() - start:.2f} s; {each * 1000:.1f} ms of CPU an experiment")
 
 
+def pieces_at_once(site: Site) -> float:
+    """The latest experiment's mean number of running pieces. Other load on the machine hardly moves it."""
+    events = site.events(site.request("GET", "/api/experiments?limit=1").json["items"][0]["id"])
+    times = [datetime.fromisoformat(event["at"]).timestamp() for event in events]
+    signs = [{"piece_started": -1, "piece_done": 1}.get(event["kind"], 0) for event in events]
+    return sum(sign * (at - times[0]) for sign, at in zip(signs, times, strict=True)) / (times[-1] - times[0])
+
+
 def measure_scaling(site: Site) -> None:
     seconds = []
-    for _ in range(2):
+    for workers in ("one worker", "two workers"):
         site.worker(threads=1)
+        cpu = cpu_seconds(site)
         seconds.append(statistics.median(seconds_to_finish(site, LARGE) for _ in range(REPEATS)))
-    one, two = seconds
-    print(f"100 million jobs: one worker {one:.1f} s, two {two:.1f} s: {one / two:.2f} times as fast (aim: 1.7)")
+        used = f"{(cpu_seconds(site) - cpu) / REPEATS:.1f} s of CPU, {pieces_at_once(site):.2f} pieces at once"
+        print(f"100 million jobs, {workers}: {seconds[-1]:.1f} s ({used})")
+    print(f"  two are {seconds[0] / seconds[1]:.2f} times as fast as one (aim: 1.7)")
 
 
 def faults(site: Site) -> list[str]:
