@@ -13,6 +13,7 @@ from engine.spec.errors import KeyPath, Problem, SpecError, refusal, unknown
 from engine.spec.experiment import Experiment, Range
 from engine.spec.parsing import Model, field_types, parse
 from engine.spec.values import Spec, parse_share, parse_time
+from engine.traces.shelf import Shelf
 from engine.world import World
 
 Values = dict[str, Any]
@@ -40,6 +41,7 @@ def expand(experiment: Experiment) -> list[Cell]:
     _check_keys(list(axes))
     labels = short_keys(list(axes))
     worlds: dict[tuple[int, ...], World] = {}
+    shelf = experiment._shelf or Shelf()
     cells = []
     for index, base in enumerate(experiment.policies):
         policies = {}
@@ -50,7 +52,7 @@ def expand(experiment: Experiment) -> list[Cell]:
             described = ", ".join(f"{labels[key]}={show_value(value)}" for key, value in values.items())
             with _blaming(described):
                 if of_world not in worlds:
-                    worlds[of_world] = World(_varied(experiment.scenario, "scenario", ("scenario",), values))
+                    worlds[of_world] = World(_varied(experiment.scenario, "scenario", ("scenario",), values), shelf)
                 if of_policy not in policies:
                     policies[of_policy] = _varied(base, "policy", ("policies", index), values)
                 setup = Setup(worlds[of_world], policies[of_policy], ("policies", index))
@@ -161,7 +163,8 @@ def _with_value(node: Any, parts: list[str], value: Any, key: str) -> Any:
     if not isinstance(node, dict | None):
         raise refusal(("vary", key), f'cannot reach "{part}" inside {show_value(node)}, which is not a table')
     table = {} if node is None else copy(node)
-    table[part] = _with_value(table.get(part), rest, value, key)
+    inner = table.reach(part) if isinstance(table, _Opened) else table.get(part)
+    table[part] = _with_value(inner, rest, value, key)
     return table
 
 
@@ -172,8 +175,8 @@ class _Opened(dict[str, Any]):
         super().__init__((name, getattr(spec, name)) for name in spec.model_fields_set)
         self.spec = spec
 
-    def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else vars(self.spec).get(name, default)
+    def reach(self, name: str) -> Any:
+        return self[name] if name in self else vars(self.spec).get(name)
 
 
 def _row(rows: Sequence[Any], part: str, key: str) -> int:
