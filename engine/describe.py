@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+from engine.presets import preset
 from engine.spec.incidents import Lasting, Momentary
-from engine.spec.policy import AdaptiveLease, JitterRange, Policy, Retry
+from engine.spec.layering import dotted
+from engine.spec.policy import AdaptiveLease, Policy, QueueRules
+from engine.spec.retry import JitterRange, Retry
 from engine.units import counted, listed, show_number, show_time
 
 ORDER_WORDS = {
@@ -29,16 +32,48 @@ def describe_backoff(retry: Retry) -> str:
         "list": listed([show_time(delay) for delay in retry.delays], most=6) + cap,
     }[retry.curve]
     offset = f" plus {show_time(retry.offset)}" if retry.offset else ""
-    jitter = "custom" if isinstance(retry.jitter, JitterRange) else retry.jitter
-    return curve + offset + ("" if jitter == "none" else f", {jitter} jitter")
+    return curve + offset + ("" if retry.jitter == "none" else f", {describe_jitter(retry.jitter)}")
+
+
+def describe_jitter(jitter: JitterRange | str) -> str:
+    if isinstance(jitter, str):
+        return "no jitter" if jitter == "none" else f"{jitter} jitter"
+    scaled = "" if jitter.low == jitter.high == 1 else f"×{jitter.low:g} to ×{jitter.high:g}"
+    added = [show_time(jitter.add)] * bool(jitter.add) + [f"{show_time(jitter.add_per_retry)} × n"] * bool(
+        jitter.add_per_retry
+    )
+    parts = [scaled, f"up to {' + '.join(added)}" if added else ""]
+    return f"jitter of {' plus '.join(filter(None, parts)) or 'nothing'}"
 
 
 def describe_policy(policy: Policy) -> str:
     retry = policy.retry
     attempts = "unlimited attempts" if retry.max_attempts == "unlimited" else counted(retry.max_attempts, "attempt")
-    retries = "no retries" if retry.max_attempts == 1 else f"{attempts}, waiting {describe_backoff(retry)}"
+    waiting = describe_waiting(policy)
+    retries = "no retries" if retry.max_attempts == 1 or not waiting else f"{attempts}, {waiting}"
     timeout = "no timeout" if policy.timeout is None else f"timeout {show_time(policy.timeout)}"
-    return "; ".join([ORDER_WORDS[policy.order].capitalize(), retries, timeout, *_extras(policy)]) + "."
+    settings = "; ".join([ORDER_WORDS[policy.order], retries, timeout, *_extras(policy)]) + "."
+    if policy.preset is None:
+        return settings[0].upper() + settings[1:]
+    return f"{preset(policy.preset).title}{', changed' if preset_overrides(policy) else ''}: {settings}"
+
+
+def describe_waiting(rules: QueueRules) -> str:
+    """What comes between an error and the next attempt. Empty if there is none."""
+    return {
+        "retry": f"waiting {describe_backoff(rules.retry)}",
+        "requeue": "with no wait",
+        "lease": "each when the last one's lease ends",
+        "dead": "",
+    }[rules.delivery.on.error]
+
+
+def preset_overrides(policy: Policy) -> list[str]:
+    """The keys in which a policy departs from its preset."""
+    beneath = policy.rules_of_preset(policy.preset)
+    before = dict(dotted(beneath.model_dump()))
+    after = dict(dotted(policy.model_dump(include=set(QueueRules.model_fields))))
+    return [key for key, value in after.items() if key not in before or before[key] != value]
 
 
 def _extras(policy: Policy) -> Iterator[str]:

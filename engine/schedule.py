@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from engine.kernel.backoff import wait_us
 from engine.kernel.codes import NEVER, Curve
-from engine.spec.policy import JitterRange, Retry
+from engine.spec.retry import JitterRange, Retry
 from engine.spec.values import microseconds
 
 _RANGE_OF_JITTER = {
@@ -48,11 +48,16 @@ def backoff_fields(retry: Retry, first_delay: int = 0) -> dict[str, float]:
 def retry_schedule(retry: Retry, most: int = 30) -> list[Wait]:
     """The waits of a job that keeps failing, up to `most` of them. `tick` can add up to its own length to each."""
     rule = SimpleNamespace(**backoff_fields(retry))
+    unrounded = SimpleNamespace(**vars(rule) | {"round_us": 0})
     delays = [microseconds(delay) for delay in retry.delays]
     count = most if retry.max_attempts == "unlimited" else min(most, retry.max_attempts - 1)
     waits = []
     longest_us = 0
     for number in range(1, count + 1):
         longest_us = wait_us(rule, delays, number, longest_us, 1.0)
-        waits.append(Wait(number, wait_us(rule, delays, number, 0, 0.0) / 1e6, longest_us / 1e6))
+        shortest_us = wait_us(rule, delays, number, 0, 0.0)
+        if retry.round and not rule.decorrelated and shortest_us < longest_us < NEVER:
+            # A draw stays below 1, so a top that is a whole multiple is never reached: 15 + 10u rounds to 24 at most.
+            longest_us -= rule.round_us * (wait_us(unrounded, delays, number, 0, 1.0) == longest_us)
+        waits.append(Wait(number, shortest_us / 1e6, longest_us / 1e6))
     return waits

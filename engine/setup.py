@@ -97,7 +97,7 @@ def contradictions(rules: QueueRules) -> Iterator[tuple[tuple[str, ...], str]]:
     if retry.curve == "list" and not retry.delays:
         yield ("retry", "delays"), 'curve "list" needs at least one delay'
     for key, curve in _CURVE_OF_KEY.items():
-        if key in retry.model_fields_set and "curve" not in retry.model_fields_set and getattr(retry, key):
+        if retry.model_fields_set & {key, "curve"} == {key} and retry.curve != curve and getattr(retry, key):
             yield ("retry", key), f'applies only with curve = "{curve}"'
     if isinstance(delivery.lease, AdaptiveLease) and delivery.lease.max < delivery.lease.min:
         yield ("delivery", "lease", "max"), f"must be at least min, which is {delivery.lease.min:g} s"
@@ -110,3 +110,12 @@ def contradictions(rules: QueueRules) -> Iterator[tuple[tuple[str, ...], str]]:
             yield ("delivery", "on", cause), 'no lease runs on a job that was acknowledged early; use ack = "late"'
     if rules.batch and rules.batch.flush == "clock" and rules.batch.wait < 1e-6:
         yield ("batch", "wait"), 'flush "clock" needs a wait above 0'
+
+
+def check_policy(policy: Policy) -> None:
+    """The checks across keys that need no scenario. Raises SpecError."""
+    found = list(contradictions(policy))
+    for queue in () if found else policy.queues:
+        found += [(("queues", queue, *path), text) for path, text in contradictions(policy.rules_for(queue))]
+    if found:
+        raise SpecError(Problem(path, text) for path, text in found)

@@ -4,8 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
+from engine import presets
 from engine.spec.errors import distinct_names
 from engine.spec.goals import parse_figure, parse_requirement
+from engine.spec.parsing import to_data
 from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
 from engine.spec.unions import plain_or_table, shape
@@ -29,7 +31,7 @@ def _dotted(vary: Any) -> Any:
     """TOML reads an unquoted policy.order as a table in a table."""
     if not isinstance(vary, dict):
         return vary
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in vary.items():
         if isinstance(value, dict) and value and all(isinstance(inner, dict | list) for inner in value.values()):
             flat |= {f"{key}.{inner}": values for inner, values in _dotted(value).items()}
@@ -70,3 +72,23 @@ class Experiment(Spec, frozen=True):
         title="Vary",
         description='Values to try in every combination, under every policy, by key: "scenario.pools.0.workers".',
     )
+    # An `engine.traces.shelf.Shelf`, if it was loaded from a file: nothing that is parsed can set it.
+    _shelf: Any = None
+
+
+class PolicyFile(Spec, frozen=True):
+    """The part of an experiment file that holds the policies."""
+
+    policies: tuple[Policy, ...] = Field(min_length=1)
+
+
+def with_presets_expanded(experiment: Experiment) -> dict[str, Any]:
+    """Its data with a copy of every preset that a cell uses, so that it means the same if a preset is later mended."""
+    data = to_data(experiment)
+    values = experiment.vary.get("policy.preset")
+    varied = values if isinstance(values, list) else []
+    for index, policy in enumerate(experiment.policies):
+        if used := [name for name in presets.NAMES if name == policy.preset or name in varied]:
+            copies = {name: policy.rules_of_preset(name).model_dump(mode="json") for name in used}
+            data.setdefault("policies", [{}])[index]["preset_copies"] = copies
+    return data

@@ -1,17 +1,20 @@
 """What an engineer can choose: ordering, timeouts, retries, delivery, batching, limits and scaling."""
 
+from functools import cache
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from engine.spec.errors import FieldError
+from engine import presets
+from engine.spec.errors import FieldError, unknown
+from engine.spec.layering import Layer, as_defaults, keep_set, values_over
+from engine.spec.retry import JitterRange, Retry
 from engine.spec.scenario import Pools
 from engine.spec.unions import plain_or_table, shape
 from engine.spec.values import (
     Count,
     CountOrUnlimited,
     Name,
-    Number,
     PositiveCount,
     PositiveNumber,
     PositiveSeconds,
@@ -22,93 +25,6 @@ from engine.spec.values import (
 
 Order = Literal["fifo", "lifo", "sjf", "priority", "fair"]
 Action = Literal["retry", "requeue", "lease", "dead"]
-
-
-class JitterRange(Spec, frozen=True):
-    """With c from the curve and u uniform, retry n waits low × c + u × ((high − low) × c + add + add_per_retry × n)."""
-
-    low: Number = Field(default=1, title="Low", description="The shortest wait, as a multiple of the curve's.")
-    high: Number = Field(default=1, title="High", description="The longest wait, as a multiple of the curve's.")
-    add: Seconds = Field(default=0, title="Add up to", description="Widens the range by this much.")
-    add_per_retry: Seconds = Field(
-        default=0, title="Add per retry", description="Widens it by this for each retry so far."
-    )
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.high < self.low:
-            raise FieldError("high", f"must be at least low, which is {self.low:g}")
-        return self
-
-
-Jitter = Annotated[
-    Annotated[Literal["none", "full", "equal", "decorrelated"], shape("plain")]
-    | Annotated[JitterRange, shape("table")],
-    plain_or_table(),
-]
-
-
-class Budget(Spec, frozen=True):
-    """A token bucket on retries that starts full. A job that is refused a retry is dead."""
-
-    ratio: Number = Field(
-        default=0.1, title="Ratio", description="Tokens that each first attempt adds. A retry costs 1."
-    )
-    burst: Number = Field(default=10, title="Burst", description="Most tokens that the bucket holds.")
-
-
-class Retry(Spec, frozen=True):
-    """When to try again. Base 2 s with cap 10 s waits 2, 4, 8, 10, 10 s."""
-
-    max_attempts: CountOrUnlimited = Field(
-        default=5, title="Attempts", description='Attempts in all, the first included, or "unlimited".'
-    )
-    curve: Literal["fixed", "linear", "exponential", "polynomial", "list"] = Field(
-        default="exponential", title="Curve", description="How the wait grows from one retry to the next."
-    )
-    base: Seconds = Field(default=1, title="Base", description="The wait that the curve multiplies.")
-    cap: Seconds | None = Field(default=None, title="Cap", description="Longest wait, before jitter.")
-    offset: Seconds = Field(default=0, title="Offset", description="Added to every wait, before the cap.")
-    factor: PositiveNumber = Field(
-        default=2, title="Factor", description="Exponential curve: retry n waits base × factor^(n − 1)."
-    )
-    power: Number = Field(
-        default=2, title="Power", description="Polynomial curve: retry n waits base × (n − shift)^power."
-    )
-    shift: float = Field(default=0, ge=-1e9, le=1e9, title="Shift", description="Polynomial curve: taken from n first.")
-    delays: tuple[Seconds, ...] = Field(
-        default=(),
-        max_length=10_000,
-        title="Delays",
-        description="List curve: the waits in order. The last one repeats.",
-    )
-    jitter: Jitter = Field(
-        default="none",
-        title="Jitter",
-        description="Full waits 0 to 100% of the curve; equal 50 to 100%; decorrelated from base to 3 × the last wait.",
-    )
-    round: PositiveSeconds | None = Field(
-        default=None, title="Round down to", description="Rounds each wait down to a multiple of this."
-    )
-    tick: PositiveSeconds | None = Field(
-        default=None,
-        title="Tick",
-        description="Rounds the due time up to a multiple of this, as a poller of retries does.",
-    )
-    waits_in: Literal["queue", "slot", "worker"] = Field(
-        default="queue",
-        title="Waits in",
-        description="The broker; its slot, asleep; or a worker, unacknowledged, as Celery holds countdowns and retries.",
-    )
-    budget: Budget | None = Field(
-        default=None, title="Retry budget", description="Limits retries to a share of the work."
-    )
-
-    @model_validator(mode="after")
-    def _one_attempt(self) -> Self:
-        if self.max_attempts == 0:
-            raise FieldError("max_attempts", 'must be at least 1, or "unlimited": it counts the first attempt')
-        return self
 
 
 class AdaptiveLease(Spec, frozen=True):
@@ -124,7 +40,7 @@ Lease = Annotated[
 ]
 
 
-class On(Spec, frozen=True):
+class On(Layer, frozen=True):
     """What follows each kind of failure: "retry" backs off, "requeue" is ready at once, "lease" waits for it to end."""
 
     error: Action = Field(default="retry", title="After an error", description="What follows an error.")
@@ -137,13 +53,13 @@ class On(Spec, frozen=True):
     )
 
 
-class Delivery(Spec, frozen=True):
+class Delivery(Layer, frozen=True):
     """How jobs are handed to workers, and taken back."""
 
     lease: Lease | None = Field(
         default=None,
         title="Lease",
-        description="The visibility timeout, from delivery. When it ends the job is ready again, and the old copy goes on.",
+        description="The visibility timeout, from delivery. When it ends the job is ready again; the old copy goes on.",
     )
     heartbeat: PositiveSeconds | None = Field(
         default=None, title="Heartbeat", description="A live worker renews the lease this often."
@@ -180,7 +96,7 @@ class Batch(Spec, frozen=True):
     flush: Literal["linger", "clock", "full"] = Field(
         default="linger",
         title="Flush",
-        description="A batch that is not full leaves once its oldest job has waited, at multiples of the wait, or never.",
+        description="A part-full batch leaves once its oldest job has waited, at multiples of the wait, or never.",
     )
     wait: Seconds = Field(default=0, title="Wait", description="How long to linger, or the clock's period.")
     on_failure: Literal["job", "batch"] = Field(
@@ -188,7 +104,7 @@ class Batch(Spec, frozen=True):
     )
 
 
-class Limits(Spec, frozen=True):
+class Limits(Layer, frozen=True):
     """Bounds on a queue. Each queue counts separately."""
 
     max_queue: Count | None = Field(
@@ -252,13 +168,13 @@ class Autoscale(Spec, frozen=True):
         return self
 
 
-class QueueRules(Spec, frozen=True):
+class QueueRules(Layer, frozen=True):
     """The settings that each queue may have of its own."""
 
     order: Order = Field(
         default="fifo",
         title="Order",
-        description="Which ready job is next: longest ready, newest, shortest, lowest priority number, or types in turn.",
+        description="Which job is next: longest ready, newest, shortest, lowest priority number, or types in turn.",
     )
     timeout: PositiveSeconds | None = Field(
         default=None, title="Timeout", description="Ends an attempt, or a whole batch, that has run this long."
@@ -275,15 +191,7 @@ class QueueOverride(QueueRules, frozen=True):
     @model_serializer(mode="wrap")
     def _only_what_is_set(self, handler: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
         # A default written out would override the policy when read back. A return type would hide the schema.
-        return _keep_set(self, handler(self))
-
-
-def _keep_set(model: Spec, dumped: dict[str, Any]) -> dict[str, Any]:
-    kept = {key: value for key, value in dumped.items() if key in model.model_fields_set}
-    return {
-        key: _keep_set(inner, value) if isinstance(inner := getattr(model, key), Spec) else value
-        for key, value in kept.items()
-    }
+        return keep_set(self, handler(self))
 
 
 def _overridden(base: Any, override: Any) -> Any:
@@ -293,10 +201,26 @@ def _overridden(base: Any, override: Any) -> Any:
     return base.model_copy(update=changes)
 
 
+@cache
+def preset_rules(name: presets.PresetName | None) -> QueueRules:
+    """What a policy's keys are when it leaves them out."""
+    rules: QueueRules = as_defaults(QueueRules.model_validate(presets.preset(name).settings if name else {}))
+    return rules
+
+
+def _known_preset(name: Any) -> Any:
+    if isinstance(name, str) and name not in presets.NAMES:
+        raise ValueError(unknown("preset", name, presets.NAMES))
+    return name
+
+
 class Policy(QueueRules, frozen=True):
     """What an engineer can choose."""
 
     name: Name = Field(default="default", title="Name", description="What results call this policy.")
+    preset: Annotated[presets.PresetName, BeforeValidator(_known_preset)] | None = Field(
+        default=None, title="Preset", description="Start from a real system's defaults. Other keys override them."
+    )
     weights: dict[Name, PositiveNumber] = Field(
         default_factory=dict,
         title="Queue weights",
@@ -311,6 +235,30 @@ class Policy(QueueRules, frozen=True):
     pools: Pools | None = Field(default=None, title="Pools", description="Replaces the scenario's pools.")
     breaker: Breaker | None = Field(default=None, title="Circuit breaker", description="One for each dependency.")
     autoscale: Autoscale | None = Field(default=None, title="Autoscaling", description="Sizes one pool to its work.")
+    preset_copies: dict[Name, QueueRules] = Field(
+        default_factory=dict,
+        title="Earlier presets",
+        description="Presets as they were when the experiment was stored, by name. They are used instead of today's.",
+    )
+
+    @model_validator(mode="after")
+    def _rest_on_preset(self) -> Self:
+        """Only what was written counts as set, so a policy that is read again under another preset takes that one's."""
+        if self.preset_copies:
+            today: dict[str, Any] = {
+                name: preset_rules(name).model_dump() for name in presets.NAMES if name in self.preset_copies
+            }
+            earlier = {name: copy for name, copy in self.preset_copies.items() if copy.model_dump() != today.get(name)}
+            vars(self)["preset_copies"] = earlier
+            if not earlier:
+                self.model_fields_set.discard("preset_copies")
+        if "preset" in self.model_fields_set:
+            vars(self).update(values_over(self.rules_of_preset(self.preset), self))
+        return self
+
+    def rules_of_preset(self, name: presets.PresetName | None) -> QueueRules:
+        rules: QueueRules = as_defaults(self.preset_copies[name]) if name in self.preset_copies else preset_rules(name)
+        return rules
 
     def rules_for(self, queue: str) -> QueueRules:
         """The settings in force on one queue."""

@@ -9,7 +9,9 @@ from pydantic import Field
 import engine
 from engine import Experiment, Plan, Problem, SpecError
 from engine.advice import advise
+from engine.setup import check_policy
 from engine.spec.errors import KeyPath, refusal
+from engine.spec.experiment import PolicyFile
 from engine.spec.parsing import to_data
 from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
@@ -22,18 +24,11 @@ from experiments.builder.editor import Editor
 from experiments.builder.entries import Entry
 from experiments.builder.schema import table_for
 from experiments.models import SavedScenario
-from experiments.models.library import check_policy
 
 
 class About(Spec, frozen=True):
     name: Name = Field(title="Name", description="What the library calls it.")
     description: Text = Field(default="", title="Description", description="Optional: what it stands for.")
-
-
-class PolicyFile(Spec, frozen=True):
-    """The part of an experiment file that holds the policies."""
-
-    policies: tuple[Policy, ...] = Field(min_length=1)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from django.core.exceptions import ValidationError
 from django.db import models, transaction
 
 import engine
-from engine.setup import contradictions
+from engine.setup import check_policy
 from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
 from experiments.models.authored import Authored
@@ -76,12 +76,3 @@ class SavedPolicy(SavedSpec):
     def definition(self) -> Policy:
         """The policy, under the name that it is saved by."""
         return engine.parse(Policy, self.spec | {"name": self.name})
-
-
-def check_policy(policy: Policy) -> None:
-    """The checks across keys that need no scenario. Raises SpecError."""
-    found = list(contradictions(policy))
-    for queue in () if found else policy.queues:
-        found += [(("queues", queue, *path), text) for path, text in contradictions(policy.rules_for(queue))]
-    if found:
-        raise engine.SpecError(engine.Problem(path, text) for path, text in found)
