@@ -1,0 +1,85 @@
+"""Amazon SQS: a CloudFormation template of standard queues."""
+
+from collections.abc import Iterator, Sequence
+from math import ceil
+from statistics import median
+
+from engine.export.backoffs import mean_waits, plain_lease, retry_after_errors
+from engine.export.target import Data, Fleet, Target, indented, number, quoted
+from engine.spec.policy import QueueRules
+
+DEFAULT_VISIBILITY, LONGEST_VISIBILITY = 30, 43_200
+SHORTEST_RETENTION, LONGEST_RETENTION = 60, 1_209_600
+MOST_RECEIVES = 1000
+LONGEST_POLL = 20
+
+
+def _fit_one(rules: QueueRules) -> Data:
+    retry = retry_after_errors(rules)
+    lease = plain_lease(rules)
+    if lease is None or rules.delivery.heartbeat:
+        # It is both the wait before a retry and the time that an attempt may take.
+        lease = max(lease or DEFAULT_VISIBILITY, rules.timeout or 0, median(mean_waits(retry)))
+    lease = min(ceil(lease), LONGEST_VISIBILITY)
+    attempts = retry.max_attempts if retry.max_attempts == "unlimited" else min(retry.max_attempts, MOST_RECEIVES)
+    ttl = LONGEST_RETENTION if rules.limits.ttl is None else ceil(rules.limits.ttl)
+    return {
+        "retry": {"max_attempts": attempts, "curve": "fixed", "base": lease},
+        "delivery": {"lease": lease, "on": {"error": "lease", "timeout": "lease"}},
+        "limits": {"ttl": min(max(ttl, SHORTEST_RETENTION), LONGEST_RETENTION)},
+    }
+
+
+def _fit(everyone: Sequence[QueueRules]) -> list[Data]:
+    return [_fit_one(rules) for rules in everyone]
+
+
+def _resources(fleet: Fleet) -> Iterator[str]:
+    # Names stay in comments: CloudFormation would act on a {{resolve:...}} in any string.
+    for queue, rules in fleet.queues.items():
+        name = fleet.identifiers[queue]
+        yield f"Queue{name}:  # {quoted(queue)}"
+        yield from ("  Type: AWS::SQS::Queue", "  Properties:")
+        yield f"    VisibilityTimeout: {number(plain_lease(rules) or 0)}"
+        yield f"    MessageRetentionPeriod: {number(rules.limits.ttl or 0)}"
+        yield f"    ReceiveMessageWaitTimeSeconds: {LONGEST_POLL}"
+        if rules.retry.max_attempts != "unlimited":
+            yield "    RedrivePolicy:"
+            yield f"      maxReceiveCount: {rules.retry.max_attempts}"
+            yield f"      deadLetterTargetArn:\n          Fn::GetAtt: [DeadLetters{name}, Arn]"
+            yield from (f"DeadLetters{name}:", "  Type: AWS::SQS::Queue", "  Properties:")
+            yield f"    MessageRetentionPeriod: {LONGEST_RETENTION}"
+
+
+def _write(fleet: Fleet) -> str:
+    return f'AWSTemplateFormatVersion: "2010-09-09"\nResources:\n{indented(_resources(fleet), 2)}'
+
+
+def _notes(fleet: Fleet) -> Iterator[str]:
+    yield "Have each free slot receive one message, and delete it only after a success."
+    yield "A standard queue keeps order only roughly, and may deliver a message twice."
+
+
+TARGET = Target(
+    "sqs",
+    "2012-11-05 of the API",
+    "queues.yaml",
+    "#",
+    _fit,
+    _write,
+    _notes,
+    {
+        "order": "A standard queue is roughly first in, first out. Separate queues can stand in for priorities.",
+        "timeout": "It never stops a consumer. Enforce the timeout in your own code.",
+        "retry": "Only a consumer's own calls to ChangeMessageVisibility can make a backoff.",
+        "retry.max_attempts": f"maxReceiveCount counts every delivery, whatever ended it, up to {MOST_RECEIVES:,}.",
+        "retry.waits_in": "Messages wait in the queue.",
+        "delivery.lease": "Every message has a fixed visibility timeout of whole seconds, up to 12 hours.",
+        "delivery.heartbeat": "Only a consumer's own calls to ChangeMessageVisibility renew it.",
+        "delivery.max_redeliveries": "maxReceiveCount counts every delivery, whatever ended it.",
+        "delivery.on.*": "It has no backoff: a message that is not deleted returns when its visibility timeout ends.",
+        "delivery.*": "That is up to the consumer's code, not the queue.",
+        "limits.ttl": "Retention is whole seconds, from a minute to 14 days.",
+        "batch": "That is up to the consumer's code, or to Lambda's event source mapping.",
+    },
+)

@@ -1,0 +1,114 @@
+"""The output is loaded into Celery, whose own code then says what it does."""
+
+from datetime import UTC, datetime
+
+import pytest
+from celery import _state
+from celery.exceptions import Retry
+
+from engine.schedule import retry_schedule
+from tests.export.exporting import HOSTILE, export, hostile_export
+
+
+@pytest.fixture
+def load():
+    """Runs an export's text, on a broker in memory, and gives its names."""
+    current = _state.get_current_app()
+
+    def run(exported):
+        names = {}
+        exec(compile(exported.text.encode(), "queue_policy.py", "exec"), names)
+        names["app"].conf.update(broker_url="memory://", broker_read_url="memory://", broker_write_url="memory://")
+        return names
+
+    yield run
+    current.set_current()
+
+
+def failing_task(names, base="DefaultTask"):
+    def fails():
+        raise ValueError
+
+    return names["app"].task(fails, base=names[base], name=base, shared=False, lazy=False)
+
+
+def countdowns(task, most=30):
+    """What Celery asks for after each failure, until it gives up."""
+    found = []
+    for retries in range(most):
+        task.push_request(id="job", retries=retries, called_directly=False, args=(), kwargs={}, delivery_info={})
+        try:
+            task.run()
+        except Retry as retry:
+            found.append(retry.when)
+        except ValueError:
+            break
+        finally:
+            task.pop_request()
+    return found
+
+
+@pytest.mark.parametrize(
+    ("retry", "expected"),
+    [
+        ({"max_attempts": 4, "curve": "fixed", "base": "3m"}, [180] * 3),
+        ({"max_attempts": 3, "curve": "fixed", "base": 0.25}, [0.25] * 2),
+        ({"max_attempts": 3, "curve": "fixed", "base": 0}, [0] * 2),
+        ({"max_attempts": 6, "base": 3, "cap": 20}, [3, 6, 12, 20, 20]),
+        ({"max_attempts": 13}, [2**n for n in range(12)]),
+        ({"max_attempts": "unlimited", "cap": 2}, [1] + [2] * 29),
+        ({"max_attempts": 1}, []),
+    ],
+)
+def test_celery_waits_as_the_policy_does(load, retry, expected):
+    exported = export({"retry": retry}, "celery")
+    assert countdowns(failing_task(load(exported))) == expected
+    assert "retry" not in [gap.key for gap in exported.gaps]
+
+
+@pytest.mark.parametrize("retry", [{"jitter": "equal"}, {"curve": "linear", "base": 2.5}, {"jitter": "decorrelated"}])
+def test_where_it_cannot_it_says_so_and_waits_as_the_nearest_policy_does(load, monkeypatch, retry):
+    monkeypatch.setattr("random.randrange", lambda stop: stop - 1)
+    exported = export({"retry": retry}, "celery")
+    assert "\n# - retry: " in exported.text
+    assert countdowns(failing_task(load(exported))) == [wait.high for wait in retry_schedule(exported.nearest.retry)]
+
+
+@pytest.mark.parametrize(
+    ("delivery", "late", "multiplier", "disabled"),
+    [({}, True, 1, False), ({"prefetch": 3}, True, 4, False), ({"ack": "early"}, False, 1, True)],
+)
+def test_acknowledgement_and_prefetch(load, delivery, late, multiplier, disabled):
+    names = load(export({"delivery": delivery}, "celery"))
+    settings = names["app"].conf
+    assert (settings.worker_prefetch_multiplier, settings.worker_disable_prefetch) == (multiplier, disabled)
+    assert failing_task(names).acks_late is late
+
+
+def test_the_preset_gives_celerys_own_defaults(load):
+    names = load(export({"preset": "celery"}, "celery"))
+    task, plain = failing_task(names), type(names["app"])(set_as_current=False)
+    assert (task.max_retries, task.default_retry_delay) == (plain.Task.max_retries, plain.Task.default_retry_delay)
+    for setting in ("task_acks_late", "worker_prefetch_multiplier"):
+        assert names["app"].conf[setting] == plain.conf[setting]
+
+
+def test_the_visibility_timeout_outlasts_the_longest_wait(load):
+    policy = {"delivery": {"lease": 60}, "queues": {"slow": {"retry": {"curve": "fixed", "base": "2h"}}}}
+    assert load(export(policy, "celery"))["app"].conf.broker_transport_options == {"visibility_timeout": 14_400}
+
+
+def test_each_queue_has_its_own_limits_and_messages_reach_it(load):
+    own = {"timeout": 5, "delivery": {"on": {"timeout": "dead"}}, "limits": {"ttl": 100}}
+    names = load(export({"timeout": 9, "queues": {"slow reports": own}}, "celery"))
+    usual, slow = failing_task(names), failing_task(names, "SlowReportsTask")
+    assert [(each.soft_time_limit, each.time_limit) for each in (usual, slow)] == [(9, None), (None, 5)]
+    slow.delay()
+    with names["app"].connection() as connection:
+        message = connection.default_channel.basic_get("slow reports", no_ack=True)
+    assert 0 < (datetime.fromisoformat(message.headers["expires"]) - datetime.now(UTC)).total_seconds() <= 100
+
+
+def test_names_stay_text(load):
+    names = load(hostile_export("celery"))
+    assert [each.queue for name, each in names.items() if name.endswith("Task") and name != "DefaultTask"] == HOSTILE
