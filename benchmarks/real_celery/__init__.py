@@ -1,0 +1,1 @@
+"""Real Celery workers beside their simulation: `python -m benchmarks.real_celery`."""
