@@ -15,24 +15,25 @@ from engine.kernel.tables import CELL_TABLES
 from engine.queue_rows import code, queue_fields
 from engine.setup import Setup
 from engine.sources import Fields, incident_salts, or_never, salt
-from engine.spec.incidents import Resize, end_of
+from engine.spec.incidents import Receive, Resize, end_of
 from engine.spec.policy import AdaptiveLease
 from engine.spec.values import microseconds
 
 # Enough bands of duration that a huge backlog leaves few jobs in each, and few enough to stay in the cache.
 MOST_SJF_LANES = 1 << 16
 JOBS_PER_SJF_LANE = 16
+NO_EDGES = np.empty(0, np.int64)
 
 
 class Blueprint:
     """`block` holds every table of CELL_TABLES, each from its entry in `offsets`."""
 
-    def __init__(self, setup: Setup, jobs: float, edges: NDArray[np.int64], logged: bool = False) -> None:
+    def __init__(self, setup: Setup, jobs: float, edges: NDArray[np.int64] = NO_EDGES) -> None:
         self._setup = setup
         self._rows: dict[str, list[Fields]] = defaultdict(list)
         self._blank: dict[str, int] = defaultdict(int, window=2)
         self._delays: list[int] = []
-        self.uses = features(setup) | Uses.LOG * logged
+        self.uses = features(setup)
         self.slots = self.most_taken = 0
         self._add_dependencies()
         self._add_queues(jobs)
@@ -177,10 +178,13 @@ class Blueprint:
 
     def _add_incidents(self) -> None:
         setup, world = self._setup, self._setup.world
+        received = (each.count for each in world.scenario.incidents if isinstance(each, Receive))
+        self.most_taken = min(self.most_taken + max(received, default=0), UNLIMITED)
         self._blank["incident_ring"] = len(world.scenario.incidents)
         for index, (incident, salted) in enumerate(zip(world.scenario.incidents, incident_salts(world), strict=True)):
             keys = dict(incident)
             count = keys.get("count", keys.get("workers", keys.get("job")))
+            only = keys.get("worker")
             self._rows["incidents"].append(
                 {
                     "kind": code(Kind, incident.kind),
@@ -193,13 +197,16 @@ class Blueprint:
                     "grace_us": or_never(keys.get("grace")),
                     "hangs": keys.get("effect") == "hang",
                     "salt": salted,
+                    "first_worker": only or 0,
+                    "end_worker": UNLIMITED if only is None else only + 1,
+                    "queue": setup.queue_of_incident.get(index, NONE),
                 }
             )
 
     def _add_run(self, edge_count: int) -> None:
         counted = ("queue", "group", "pool", "link", "tap", "incident")
         counts = {f"{name}_count": len(self._rows[f"{name}s"]) for name in counted}
-        counts["worker_count"] = self._blank["workers"]
+        counts["worker_count"] = self._reserve("workers", 1)  # The last row is for outside consumers.
         sets = {"wanting": "link", "restless": "worker", "stuck": "group", "overfull": "queue"}
         bits = {f"{name}_bits": self._bitset(counts[f"{member}_count"]) for name, member in sets.items()}
         self._rows["run"].append(counts | bits | {"edge_count": edge_count, "most_taken": self.most_taken})

@@ -2,7 +2,7 @@
 
 from engine.kernel.codes import Uses
 from engine.setup import Setup
-from engine.spec.incidents import Cancel, Crash, Deploy, Partition, Resize
+from engine.spec.incidents import Cancel, Crash, Delete, Deploy, Partition, Resize
 from engine.spec.policy import QueueRules
 
 
@@ -11,9 +11,11 @@ def features(setup: Setup) -> int:
     crashes = any(each.crash_rate or (each.poison_rate and each.poison_effect == "crash") for each in world.job_types)
     fails = any(each.fail_rate or each.poison_rate or each.hang_rate for each in world.job_types)
     calls = any(dependency is not None for dependency in world.dependency_of_type)
-    disrupted = any(isinstance(incident, Crash | Deploy | Resize | Partition | Cancel) for incident in incidents)
+    disrupted = any(
+        isinstance(incident, Crash | Deploy | Resize | Partition | Cancel | Delete) for incident in incidents
+    )
     uses = (
-        Uses.FAULTS * bool(crashes or fails or world.scenario.trace)
+        Uses.FAULTS * bool(crashes or fails or (world.trace and world.trace.trace.has_failures))
         | Uses.MANY * (len(setup.rules) > 1 or len(setup.pools) > 1)
         | Uses.WEIGHTS * bool(policy.weights and len(setup.rules) > 1)
         | Uses.CLAIMS * (crashes or disrupted or any(pool.bad_workers for pool in setup.pools))

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import TextIO
 
-import numpy as np
-
 from engine.blueprint import Blueprint
 from engine.kernel.codes import JobState
 from engine.machine import Machine
@@ -25,7 +23,7 @@ def write_jobs_csv(plan: Plan, file: TextIO) -> None:
         if cell.setup.world is not loaded:
             machine.load(loaded := cell.setup.world)
             machine.draw(0)
-        machine.run(Blueprint(cell.setup, jobs, np.empty(0, np.int64)), lambda share: None)
+        machine.run(Blueprint(cell.setup, jobs))
         type_names = [csv_field(name) for name in cell.setup.world.type_names]
         for first in range(machine.table("workload")[0]["first_measured"], machine.jobs, _ROWS_AT_ONCE):
             file.writelines(_lines(machine, csv_field(cell.name), type_names, first))

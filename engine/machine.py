@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from engine import compiler
 from engine.blueprint import Blueprint
 from engine.kernel.chance import mixed
-from engine.kernel.codes import Status, Step, Uses
+from engine.kernel.codes import NEVER, Status, Step, Uses
 from engine.kernel.generation import GAPS_AHEAD
 from engine.kernel.measuring import COLUMNS, LATENCY_BINS, MOST_ATTEMPTS_COUNTED
 from engine.kernel.observation import PILE_CHECKS
@@ -34,9 +34,15 @@ _PER_JOB = {
     "older_fresh": Uses.BOUNDS,
 }
 
+Report = Callable[[float], None]
+
+
+def _ignore(share: float) -> None:
+    pass
+
 
 class Machine:
-    """Use: `load` a world, `draw` a replication's jobs, and then `run` any number of its cells, reading `table`s."""
+    """Use: `load` a world, `draw` a replication's jobs, and `run` any number of its cells, reading `table`s."""
 
     def __init__(self) -> None:
         self._kernel = compiler.kernel()
@@ -46,7 +52,8 @@ class Machine:
         self._use_block(1 << 12)
         self._blueprint: Blueprint | None = None
         self._workload_start = b""
-        self._seed = self.jobs = 0
+        self._seed = self._uses = self.jobs = 0
+        self.over = self.stopped = False  # A run that is stopped at its budget is over too.
         counts = {"pile": PILE_CHECKS, "attempt_counts": MOST_ATTEMPTS_COUNTED + 1, "latency_counts": LATENCY_BINS}
         for name, count in (counts | {"samples": MOST_EDGES}).items():
             self._reserve(name, count)
@@ -68,7 +75,7 @@ class Machine:
         self._seed = world.scenario.seed
         self._reserve("figures", (1 + len(world.job_types)) * COLUMNS)
 
-    def draw(self, replication: int) -> int:
+    def draw(self, replication: int, report: Report = _ignore) -> int:
         """Gives a digest of the jobs."""
         self._tables["workload"].data.cast("B")[:] = self._workload_start
         workload = self._tables["workload"][0]
@@ -77,32 +84,19 @@ class Machine:
             self._reserve("arrivals", workload["capacity"] + 1, kept=workload["count"])
             if self._call(0, Step.GENERATE) == Status.ENDED:
                 break
-            workload["capacity"] += workload["capacity"] // 2
+            if workload["count"] == workload["capacity"]:
+                workload["capacity"] += workload["capacity"] // 2
+            report(0.0)
         self.jobs = int(workload["count"])
         return int(workload["digest"])
 
-    def run(self, blueprint: Blueprint, report: Callable[[float], None]) -> bool:
-        """Simulate and measure, telling `report` the share done. False if it was stopped at the budget."""
-        self._start(blueprint)
-        state, ended, events = self.state, False, 0
-        self._call(blueprint.uses, Step.BEGIN)
-        while not ended and not self._is_over_budget(events):
-            state["pause_at"] = events = events + EVENTS_PER_SLICE
-            while not (ended := self._call(blueprint.uses, Step.ADVANCE) == Status.ENDED) and state["events"] < events:
-                self._make_room(blueprint)
-            report(1.0 if ended else (state["arrived"] + state["outcomes"]) / (2 * self.jobs + 1))
-        self._call(blueprint.uses, Step.MEASURE)
-        return ended
+    def run(self, blueprint: Blueprint, report: Report = _ignore) -> None:
+        self.start(blueprint)
+        self.advance(report)
+        self.measure()
 
-    def _call(self, uses: int, step: int) -> int:
-        return self._kernel(self._address, uses, step)
-
-    def _is_over_budget(self, events: int) -> bool:
-        if events >= EVENT_BUDGET + EVENT_BUDGET_PER_JOB * self.jobs:
-            return True
-        return events > 0 and bool(self.state["copies_live"] > COPY_BUDGET + COPY_BUDGET_PER_JOB * self.jobs)
-
-    def _start(self, blueprint: Blueprint) -> None:
+    def start(self, blueprint: Blueprint, logged: bool = False) -> None:
+        """Set up time 0, before its events. If `logged`, the log begins with the first workers."""
         self._blueprint = blueprint
         if len(self._block) < len(blueprint.block):
             self._use_block(len(blueprint.block))
@@ -113,14 +107,58 @@ class Machine:
             self._reserve(name, rows)
         self._tables["attempt_counts"].fill(0)
         self._tables["latency_counts"].fill(0)
+        self.over = self.stopped = False
+        self._uses = blueprint.uses | Uses.LOG * logged
         self._make_room(blueprint)
+        self._call(self._uses, Step.BEGIN)
+
+    def advance(self, report: Report = _ignore, until_us: int = NEVER, logged: bool = False) -> bool:
+        """Simulate every instant up to `until_us`, telling `report` the share done. True once the run is over.
+
+        Pausing and logging change no result. After a pause, `state["now_us"]` is the next instant, not yet begun.
+        """
+        state, blueprint = self.state, self._blueprint
+        assert blueprint is not None
+        state["pause_us"] = until_us
+        if logged != bool(self._uses & Uses.LOG):
+            self._uses ^= Uses.LOG
+            self._make_room(blueprint)
+        while not self.over and state["now_us"] <= until_us:
+            if state["events"] == state["pause_at"]:
+                if self._is_over_budget(int(state["events"])):
+                    self.over = self.stopped = True
+                    break
+                state["pause_at"] += EVENTS_PER_SLICE
+            status = self._call(self._uses, Step.ADVANCE)
+            self.over = status == Status.ENDED
+            report(1.0 if self.over else (state["arrived"] + state["outcomes"]) / (2 * self.jobs + 1))
+            if status == Status.PAUSED:
+                self._make_room(blueprint)
+        return self.over
+
+    def take_log(self) -> NDArray[Any]:
+        """The rows logged since this was last called."""
+        rows, self.state["log_size"] = int(self.state["log_size"]), 0
+        return self._tables["log"][:rows].copy() if rows else TABLES["log"].empty(0)
+
+    def measure(self) -> None:
+        """End the run, and fill the tables of what it gives."""
+        self._call(self._uses, Step.MEASURE)
+
+    def _call(self, uses: int, step: int) -> int:
+        return self._kernel(self._address, uses, step)
+
+    def _is_over_budget(self, events: int) -> bool:
+        if events >= EVENT_BUDGET + EVENT_BUDGET_PER_JOB * self.jobs:
+            return True
+        return events > 0 and bool(self.state["copies_live"] > COPY_BUDGET + COPY_BUDGET_PER_JOB * self.jobs)
 
     def _make_room(self, blueprint: Blueprint) -> None:
         """Give each table that grows twice the rows in use, and a margin for the most that one step can add."""
         state = self.state
         ready, events = int(state["ready"]), int(state["heap_size"])
         copies = blueprint.slots + 1
-        if blueprint.uses & ~Uses.PLAIN:
+        if self._uses & ~Uses.PLAIN:
             copies = 2 * (int(state["copies_live"]) + min(ready, blueprint.most_taken)) + 1024
         state["copy_room"] = copies
         if len(self._tables.get("copies", ())) < copies:
@@ -128,7 +166,7 @@ class Machine:
                 self._reserve(name, copies, kept=state["copies_made"])
         margin = 4 * copies + blueprint.events_per_step
         state["heap_room"] = self._reserve("heap", 2 * events + 1024 + margin, kept=events + 1) - margin
-        if blueprint.uses & Uses.LOG:
+        if self._uses & Uses.LOG:
             rows = int(state["log_size"])
             state["log_room"] = self._reserve("log", 2 * (rows + ready + margin) + 1024, kept=rows) - 2 * margin
 

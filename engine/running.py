@@ -2,15 +2,15 @@
 
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 
 import numpy as np
 
 from engine import assembly, compiler
-from engine.blueprint import Blueprint
+from engine.blueprint import NO_EDGES, Blueprint
 from engine.kernel.measuring import COLUMNS
-from engine.machine import Machine
+from engine.machine import Machine, Report
 from engine.metrics import COLUMN, JOB_METRICS
 from engine.planning import PIECE_WORK, Piece, Plan
 from engine.result import Result
@@ -19,14 +19,12 @@ from engine.sources import workload_identity
 from engine.tally import TOTALS, Tally
 from engine.world import World
 
-Report = Callable[[float], None]
 PIECES_PER_THREAD = 6
 # Below this much work, a second thread costs more than it gains.
 LEAST_WORK_PER_PIECE = 100_000
 # With every mechanism on. A plain run takes about half.
 BYTES_PER_JOB = 160
 KEPT_BLUEPRINT_BYTES = 1 << 17
-_NO_EDGES = np.empty(0, np.int64)
 
 
 def run_piece(plan: Plan, piece: Piece, report: Report) -> bytes:
@@ -39,7 +37,7 @@ class _PieceRun:
         self._plan, self._piece, self._machine, self._report = plan, piece, machine, report
         self._tally = Tally.blank(plan, piece)
         self._worlds = {index: plan.cells[index].setup.world for index in piece.cells}
-        self._edges = {world: edges_us(world) if plan.has_series else _NO_EDGES for world in set(self._worlds.values())}
+        self._edges = {world: edges_us(world) if plan.has_series else NO_EDGES for world in set(self._worlds.values())}
         self._blueprints: dict[int, Blueprint] = {}
         self._runs_done = 0
 
@@ -53,7 +51,7 @@ class _PieceRun:
         for cells in sharing.values():
             self._machine.load(self._worlds[cells[0]])
             for column, replication in enumerate(self._piece.replications):
-                digest = self._machine.draw(replication)
+                digest = self._machine.draw(replication, self._progress)
                 for index in cells:
                     self._run(index, column, digest)
             self._blueprints.clear()
@@ -68,7 +66,8 @@ class _PieceRun:
         blueprint = self._blueprints.get(index) or Blueprint(plan.cells[index].setup, plan.jobs_per_run[index], edges)
         if len(blueprint.block) <= KEPT_BLUEPRINT_BYTES or len(self._piece.cells) == 1:
             self._blueprints[index] = blueprint
-        tally.stopped[row, column] = not machine.run(blueprint, self._progress)
+        machine.run(blueprint, self._progress)
+        tally.stopped[row, column] = machine.stopped
         self._runs_done += 1
         figures = machine.table("figures")
         tally.digests[row, column] = digest
@@ -107,6 +106,11 @@ def usable_threads(plan: Plan, wanted: int | None) -> int:
 
 
 def run_plan(plan: Plan, threads: int | None = None, progress: Report | None = None) -> Result:
+    cells = assembly.cells_of(plan, run_tallies(plan, threads, progress))
+    return assembly.result(plan, [cells[index] for index in range(len(plan.cells))])
+
+
+def run_tallies(plan: Plan, threads: int | None = None, progress: Report | None = None) -> list[Tally]:
     compiler.kernel()
     threads = usable_threads(plan, threads)
     even_work = max(plan.work / (threads * PIECES_PER_THREAD), LEAST_WORK_PER_PIECE)
@@ -136,5 +140,4 @@ def run_plan(plan: Plan, threads: int | None = None, progress: Report | None = N
         finally:
             stopping.set()
             pool.shutdown(cancel_futures=True)
-    cells = assembly.cells_of(plan, [future.result() for future in futures])
-    return assembly.result(plan, [cells[index] for index in range(len(plan.cells))])
+    return [future.result() for future in futures]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from engine.spec.errors import KeyPath, Problem, SpecError, unknown
-from engine.spec.incidents import Crash, Deploy, Partition, Resize, Slowdown
+from engine.spec.incidents import Crash, Deploy, Partition, Receive, Resize, Slowdown
 from engine.spec.policy import AdaptiveLease, Policy, QueueRules
 from engine.world import World, find
 
@@ -35,6 +35,11 @@ class Setup:
             for index, incident in enumerate(world.scenario.incidents)
             if isinstance(incident, Crash | Deploy | Resize | Partition | Slowdown)
             and index not in world.dependency_of_incident
+        }
+        self.queue_of_incident = {
+            index: find(("scenario", "incidents", index, "queue"), "queue", incident.queue, self.queue_names)
+            for index, incident in enumerate(world.scenario.incidents)
+            if isinstance(incident, Receive)
         }
         scale = policy.autoscale
         self.scaled_pool = find((*path, "autoscale", "pool"), "pool", scale.pool, pool_names) if scale else None
@@ -87,6 +92,9 @@ class Setup:
                 yield Problem((*self.pools_path, index, "bad_workers"), f"must be at most the pool's {most} workers")
 
     def _rule_problems(self) -> Iterator[Problem]:
+        for queue in set(self.queue_of_incident.values()):
+            if self.rules[queue].delivery.lease is None:
+                yield Problem((*self.rules_path(queue, "delivery"), "lease"), "is needed to receive jobs from outside")
         for queue, rules in enumerate(self.rules):
             for (table, *keys), message in contradictions(rules):
                 yield Problem((*self.rules_path(queue, table), *keys), message)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.arrivals import expected_jobs, profile_time, stretches
-from engine.kernel.codes import NEVER, UNLIMITED, Dist, Source
+from engine.kernel.codes import NEVER, NONE, UNLIMITED, Dist, Source
 from engine.kernel.tables import WORKLOAD_TABLES
 from engine.spec.durations import Duration, Empirical, Exponential, Lognormal, Pareto, Uniform
 from engine.spec.incidents import Inject, Surge
@@ -51,7 +51,7 @@ def workload_identity(world: World) -> Hashable:
     scenario = world.scenario
     arriving = tuple(incident for incident in scenario.incidents if isinstance(incident, Surge | Inject))
     times = (scenario.duration, scenario.warmup, scenario.until)
-    return scenario.seed, scenario.jobs, times, world.job_types, scenario.trace, arriving
+    return scenario.seed, scenario.jobs, times, world.job_types, world.trace and world.trace.identity, arriving
 
 
 def source_tables(world: World) -> dict[str, NDArray[Any]]:
@@ -72,11 +72,13 @@ def source_tables(world: World) -> dict[str, NDArray[Any]]:
                 sources.append(source | {"salt": salt("type", job_type.name)})
             else:
                 surges[surge] = source | {"salt": salts[surge]}
-    if scenario.trace:
-        sources.append({"kind": Source.TRACE, "salt": salt("trace"), "count": len(scenario.trace)})
+    if world.trace:
+        sources.append({"kind": Source.TRACE, "salt": salt("trace"), "count": len(world.trace)})
     for index, incident in enumerate(scenario.incidents):
         if isinstance(incident, Inject):
             where = {"type": world.type_of_incident[index], "at_us": microseconds(incident.at)}
+            where["max_attempts"] = incident.max_attempts or 0
+            where["duration_us"] = NONE if incident.duration is None else microseconds(incident.duration)
             sources.append({"kind": Source.INJECT, "salt": salts[index], "count": incident.count} | where)
         elif index in surges:
             sources.append(surges[index])
@@ -92,13 +94,20 @@ def source_tables(world: World) -> dict[str, NDArray[Any]]:
         "stop_us": min(or_never(scenario.duration), or_never(scenario.until) + 1),
         "warmup_us": microseconds(scenario.warmup),
     }
-    trace = _trace(world)
-    rows = {"workload": [workload], "sources": sources, "stretches": stretch_rows, "dists": dists}
+    trace = np.zeros(len(world.trace or ()), WORKLOAD_TABLES["trace"].dtype)
+    if world.trace:
+        world.trace.fill(trace, world.type_names)
+    rows: dict[str, list[Fields]] = {
+        "workload": [workload],
+        "sources": sources,
+        "stretches": stretch_rows,
+        "dists": dists,
+    }
     return {name: WORKLOAD_TABLES[name].rows(table) for name, table in rows.items()} | {
         "source_heap": WORKLOAD_TABLES["source_heap"].empty(len(sources) + 2),
         "profile_sums": np.array(profile_sums, np.float64),
         "trace": trace,
-        "trace_order": np.argsort(trace["at_us"], kind="stable").astype(np.int32),
+        "trace_order": world.trace.trace.order.copy() if world.trace else np.empty(0, np.int32),
         "empirical": np.array(empirical, np.int64),
         "measured_of_type": np.empty(len(world.job_types), np.int64),
     }
@@ -161,12 +170,3 @@ def _dist(duration: Duration, empirical: list[int]) -> Fields:
             empirical += map(microseconds, duration.values)
             return {"kind": Dist.EMPIRICAL, "first_value": first, "value_count": len(duration.values)}
     return {"kind": Dist.CONSTANT, "scale_us": microseconds(duration)}
-
-
-def _trace(world: World) -> NDArray[Any]:
-    type_index = {name: index for index, name in enumerate(world.type_names)}
-    rows = [
-        (microseconds(row.at), microseconds(row.duration), type_index[world.type_name_of(row)], row.failures)
-        for row in world.scenario.trace
-    ]
-    return np.array(rows, WORKLOAD_TABLES["trace"].dtype)

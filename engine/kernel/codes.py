@@ -162,6 +162,8 @@ class Kind(metaclass=Codes):
     PARTITION = 7
     STALL = 8
     CANCEL = 9
+    RECEIVE = 10
+    DELETE = 11
 
 
 class Purpose(metaclass=Codes):
@@ -194,6 +196,10 @@ class Logged(metaclass=Codes):
     RELEASED = 7  # The worker has the copy no longer.
     OUTCOME = 8  # The JobState.
     WORKER = 9  # The new WorkerState.
+    CUT_OFF = 10  # 1 as it begins and 0 as it ends, like the next two.
+    EJECTED = 11
+    STOPPING = 12  # The worker takes nothing new. Its next change of state ends that too.
+    CIRCUIT = 13  # The breaker's new Circuit. `job` is the dependency.
 
 
 class Step(metaclass=Codes):
@@ -210,3 +216,4 @@ class Status(metaclass=Codes):
 
     PAUSED = 0  # The slice is over, or a table needs to grow.
     ENDED = 1
+    REACHED = 2  # Every instant up to `run.pause_us` is over.

@@ -22,9 +22,9 @@ def deliver(s: State, queue: Row, job: int, worker: int) -> int:
     copy.worker = worker
     copy.type = s.arrivals[job].type
     copy.queue = queue_of(s, job)
-    if s.uses & ~Uses.PLAIN:
-        run.copies_live += 1
+    run.copies_live += 1
     if s.uses & Uses.CLAIMS:
+        copy.state = CopyState.SHELVED
         copy.current = True
         copy.acknowledged = copy.charged = copy.resumed = False
         run.copies_held += 1
@@ -50,18 +50,17 @@ def discard(s: State, index: int) -> None:
     copy = s.copies[index]
     if not s.uses & Uses.CLAIMS or copy.state != CopyState.ABANDONED:
         _leave_worker(s, index)
-    if s.uses & ~Uses.PLAIN:
-        s.run.copies_live -= 1
+    s.run.copies_live -= 1
     copy.state = CopyState.FREE
     copy.next_free = s.run.free_copy
     s.run.free_copy = index
 
 
 @compiled
-def abandon(s: State, index: int, heard_until_us: int) -> None:
+def abandon(s: State, index: int) -> None:
     """The worker will say no more about this copy. Only its lease, if it has one, can bring the job back."""
     if is_leased(s, s.copies[index]):
-        stop_renewing(s, index, heard_until_us)
+        stop_renewing(s, index)
         _leave_worker(s, index)
         s.copies[index].state = CopyState.ABANDONED
     else:

@@ -1,10 +1,10 @@
 """What takes work away from a worker: crashes, deploys, shrinking, partitions and cancellations."""
 
 from engine.kernel import ring
-from engine.kernel.codes import NONE, Cause, CopyState, Event, JobState, WorkerState
+from engine.kernel.codes import NONE, Cause, CopyState, Event, JobState, Logged, WorkerState
 from engine.kernel.copies import discard
 from engine.kernel.ends import acknowledge, close_attempt, out_of_batch, report
-from engine.kernel.events import later, schedule
+from engine.kernel.events import later, note, schedule
 from engine.kernel.failures import fail_delivery
 from engine.kernel.jit import Row, State, compiled
 from engine.kernel.leases import resume_renewing, stop_renewing
@@ -47,6 +47,7 @@ def halt(s: State, index: int, cause: int) -> None:
 @compiled
 def _wind_down(s: State, index: int) -> None:
     """Hand back what the worker has not started, and stop it if that was all."""
+    note(s, Logged.STOPPING, NONE, index, NONE, 1)
     worker = s.workers[index]
     copy = worker.roster
     last = NONE if copy == NONE else s.roster_ring[copy].before
@@ -97,10 +98,11 @@ def cut_off(s: State, index: int, until_us: int) -> None:
     worker = s.workers[index]
     if not worker.cut:
         worker.cut = True
+        note(s, Logged.CUT_OFF, NONE, index, NONE, 1)
         worker.cut_since_us = worker.heal_us = s.run.now_us
         copy = worker.roster
         while copy != NONE:
-            stop_renewing(s, copy, s.run.now_us)
+            stop_renewing(s, copy)
             copy = ring.following(s.roster_ring, worker.roster, copy)
         refresh_room(s, index)
     if until_us > worker.heal_us:
@@ -114,6 +116,7 @@ def heal(s: State, index: int) -> None:
     if not worker.cut or worker.heal_us != s.run.now_us:
         return
     worker.cut = False
+    note(s, Logged.CUT_OFF, NONE, index, NONE, 0)
     copy = worker.roster
     last = NONE if copy == NONE else s.roster_ring[copy].before
     while copy != NONE:

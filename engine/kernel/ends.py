@@ -1,14 +1,14 @@
 """The end of attempts, and how the broker comes to hear of it."""
 
 from engine.kernel import ring
-from engine.kernel.codes import NONE, Action, Cause, CopyState, Event, JobState, Logged, Uses, WaitsIn
+from engine.kernel.codes import NONE, Action, Cause, CopyState, Event, Logged, Uses, WaitsIn
 from engine.kernel.copies import abandon, discard
 from engine.kernel.dependencies import end_call
 from engine.kernel.events import note, schedule
 from engine.kernel.failures import action_after, count_silence, fail_delivery
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.leases import adapt, arm, is_leased
-from engine.kernel.outcomes import conclude, has_outcome
+from engine.kernel.outcomes import has_outcome, succeed
 from engine.kernel.room import nudge, occupy, pool_of
 from engine.kernel.shelves import shelve
 from engine.kernel.staffing import stop_if_drained
@@ -65,8 +65,7 @@ def acknowledge(s: State, index: int, in_slot: bool) -> bool:
         if s.queues[copy.queue].lease_factor:
             adapt(s, s.queues[copy.queue], copy.end_us - copy.start_us)
     if not has_outcome(s, copy.job):
-        conclude(s, copy.job, JobState.DONE)
-        s.types[copy.type].done_in_window += s.run.warm & (s.run.quiet_us == NONE)
+        succeed(s, copy.job, s.types[copy.type])
     discard(s, index)
     return False
 
@@ -79,7 +78,7 @@ def _goes_unheard(s: State, index: int, in_slot: bool) -> bool:
     if s.workers[copy.worker].bad:
         if copy.current and not is_leased(s, copy):
             count_silence(s, copy)
-        abandon(s, index, s.run.now_us - 1)
+        abandon(s, index)
         return True
     retries = copy.cause != Cause.SUCCESS and action_after(queue, copy.cause) == Action.RETRY
     if in_slot and retries and queue.waits_in == WaitsIn.SLOT:

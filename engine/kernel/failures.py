@@ -2,7 +2,19 @@
 
 from engine.kernel.backoff import wait_us
 from engine.kernel.chance import draw, job_key
-from engine.kernel.codes import NONE, Action, Cause, CopyState, Event, JobState, Logged, Purpose, Uses, WaitsIn
+from engine.kernel.codes import (
+    NONE,
+    Action,
+    Cause,
+    CopyState,
+    Event,
+    JobState,
+    Logged,
+    Purpose,
+    Uses,
+    WaitsIn,
+    WorkerState,
+)
 from engine.kernel.copies import abandon, discard
 from engine.kernel.events import later, next_multiple, note, schedule
 from engine.kernel.jit import Row, State, compiled, inlined
@@ -37,7 +49,8 @@ def _charge(s: State, queue: Row, copy: Row, cause: int) -> int:
         used, redeliveries = claim.used, claim.redeliveries if apart else 0
         if apart and redeliveries > queue.max_redeliveries:
             return NONE
-    return NONE if used >= queue.max_attempts else redeliveries or used
+    own_limit = s.sources[s.arrivals[copy.job].source].max_attempts
+    return NONE if used >= (own_limit or queue.max_attempts) else redeliveries or used
 
 
 @inlined
@@ -97,8 +110,7 @@ def fail_delivery(s: State, index: int, cause: int, in_slot: bool) -> bool:
         return False
     if is_leased(s, copy) and action_after(s.queues[copy.queue], cause) == Action.LEASE:
         copy.charged = cause < Cause.CRASH
-        # An attempt ends before the heartbeats of its instant are sent, and an incident comes after them.
-        abandon(s, index, s.run.now_us - copy.charged)
+        abandon(s, index)
         return False
     if s.uses & Uses.CLAIMS:
         s.workers[copy.worker].streak *= cause == Cause.CRASH
@@ -112,12 +124,13 @@ def fail_delivery(s: State, index: int, cause: int, in_slot: bool) -> bool:
 def count_silence(s: State, copy: Row) -> None:
     """A delivery has gone unacknowledged. Enough in a row get the worker ejected."""
     queue, worker = s.queues[copy.queue], s.workers[copy.worker]
-    if queue.eject_after == 0 or worker.ejected:
+    if queue.eject_after == 0 or worker.ejected or worker.state == WorkerState.VACANT:
         return
     worker.streak += 1
     if worker.streak >= queue.eject_after:
         worker.streak = 0
         worker.ejected = True
+        note(s, Logged.EJECTED, NONE, copy.worker, NONE, 1)
         worker.readmit_us = later(s.run.now_us, queue.eject_us)
         schedule(s, worker.readmit_us, Event.READMIT, 0, copy.worker)
         refresh_room(s, copy.worker)

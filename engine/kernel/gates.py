@@ -66,7 +66,7 @@ def flush_at_us(s: State, queue: Row, count: int, oldest_us: int) -> int:
 
 
 @compiled
-def batch_is_due(s: State, queue: Row) -> bool:
+def batch_is_due(s: State, queue: Row, polled: bool) -> bool:
     """Whether a slot may take a batch from the queue itself. If not yet, slots look again when it may."""
     count, oldest_us = 0, UNLIMITED
     for index in range(queue.first_group, queue.end_group):
@@ -74,6 +74,9 @@ def batch_is_due(s: State, queue: Row) -> bool:
         if group.ready and breaker_allows(s, group):
             count += group.ready
             oldest_us = min(oldest_us, s.jobs[group.oldest].ready_us)
+    # A poller may never look exactly on the clock, so a batch that it has missed waits for it.
+    if polled and queue.flush == Flush.CLOCK and next_multiple(oldest_us, queue.batch_wait_us) <= s.run.now_us:
+        return True
     due_us = flush_at_us(s, queue, count, oldest_us)
     if s.run.now_us < due_us < NEVER:
         queue.wake_us = wake_at(s, queue.wake_us, due_us, NONE)

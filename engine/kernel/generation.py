@@ -10,6 +10,7 @@ from engine.kernel.jit import Row, State, compiled, inlined, wrapped
 GAPS_AHEAD = 16
 # Durations are drawn a block at a time, while the block is still in the cache.
 _BLOCK = 1024
+_JOBS_PER_SLICE = 1 << 19
 _DIGEST_FACTOR = 0x2545F4914F6CDD1D
 
 
@@ -137,7 +138,7 @@ def _draw_durations(s: State, first: int) -> None:
     for job in range(first, workload.count):
         arrival = s.arrivals[job]
         source = s.sources[arrival.source]
-        duration_us = NONE
+        duration_us = source.duration_us
         if source.kind == Source.TRACE:
             arrival.index = s.trace_order[arrival.index]
             arrival.type = s.trace[arrival.index].type
@@ -156,13 +157,14 @@ def _draw_durations(s: State, first: int) -> None:
 
 @compiled
 def generate(s: State) -> int:
-    """Fill `s.arrivals`. It pauses if they outgrow the table."""
+    """Fill `s.arrivals`. It pauses after each slice, and if they outgrow the table."""
     workload = s.workload
     if workload.count == 0:
         _start_sources(s)
+    pause_at = workload.count + _JOBS_PER_SLICE
     while workload.heap_size:
         first = workload.count
-        if first == workload.capacity:
+        if first == workload.capacity or first >= pause_at:
             return Status.PAUSED
         _merge_sources(s, min(first + _BLOCK, workload.capacity))
         _draw_durations(s, first)

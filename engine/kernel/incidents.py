@@ -5,6 +5,7 @@ from engine.kernel.codes import NEVER, NONE, Cause, Event, Kind, WorkerState
 from engine.kernel.disruptions import cancel, cut_off, drain, halt, resize
 from engine.kernel.events import later, schedule
 from engine.kernel.jit import Row, State, compiled
+from engine.kernel.outsiders import delete, receive
 
 
 @compiled
@@ -38,7 +39,7 @@ def _toggled(s: State, first: int, index: int, ending: bool) -> int:
 @compiled
 def _hit_workers(s: State, incident: Row, pool: Row) -> None:
     remaining = incident.count
-    for number in range(pool.members):
+    for number in range(incident.first_worker, min(incident.end_worker, pool.members)):
         index = s.members[pool.first_worker + number]
         if remaining and incident.kind == Kind.PARTITION:
             cut_off(s, index, incident.end_us)
@@ -70,6 +71,10 @@ def on_incident(s: State, index: int, ending: bool) -> None:
         return
     elif kind == Kind.CANCEL:
         cancel(s, incident.count)
+    elif kind == Kind.RECEIVE:
+        receive(s, s.queues[incident.queue], incident.count)
+    elif kind == Kind.DELETE:
+        delete(s, incident.count)
     elif kind == Kind.RESIZE:
         resize(s, s.pools[incident.pool], incident.count, 0, NEVER)
     elif incident.pool != NONE and (kind != Kind.PARTITION or incident.end_us > incident.at_us):

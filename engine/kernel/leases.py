@@ -48,8 +48,10 @@ def _last_beat_us(s: State, copy: Row, time_us: int) -> int:
 
 
 @compiled
-def stop_renewing(s: State, index: int, heard_until_us: int) -> None:
+def stop_renewing(s: State, index: int) -> None:
     copy = s.copies[index]
+    # The first attempts to end in an instant do so before its heartbeats are sent.
+    heard_until_us = s.run.now_us - (s.run.beats_sent_us != s.run.now_us)
     if is_leased(s, copy) and copy.renewing:
         copy.renewing = False
         copy.expires_us = max(copy.expires_us, later(_last_beat_us(s, copy, heard_until_us), copy.lease_us))

@@ -3,10 +3,23 @@
 from engine.kernel import bitset
 from engine.kernel.autoscaling import keep_watching, tick, tick_by
 from engine.kernel.breakers import switch
-from engine.kernel.codes import NEVER, Cause, Circuit, CopyState, Event, JobState, Order, Status, Uses, WorkerState
+from engine.kernel.codes import (
+    NEVER,
+    NONE,
+    Cause,
+    Circuit,
+    CopyState,
+    Event,
+    JobState,
+    Logged,
+    Order,
+    Status,
+    Uses,
+    WorkerState,
+)
 from engine.kernel.disruptions import end_grace, halt, heal
 from engine.kernel.ends import end_batch, resume_batch
-from engine.kernel.events import JOB_MASK, JOB_SHIFT, KIND_SHIFT, SUBJECT_MASK, heap_remove_first, schedule
+from engine.kernel.events import JOB_MASK, JOB_SHIFT, KIND_SHIFT, SUBJECT_MASK, heap_remove_first, note, schedule
 from engine.kernel.failures import end_lease
 from engine.kernel.incidents import on_incident, schedule_incidents
 from engine.kernel.jit import State, compiled, inlined, prefetch, using_only
@@ -53,6 +66,8 @@ def _is_due(s: State, index: int, job: int, state: int) -> bool:
 @compiled
 def _handle_rare(s: State, kind: int, job: int, subject: int) -> None:
     now_us = s.run.now_us
+    if kind >= Event.HEAL:
+        s.run.beats_sent_us = now_us
     if kind == Event.LEASE_END:
         end_lease(s, job, subject)
     elif kind == Event.WAKE:
@@ -73,8 +88,9 @@ def _handle_rare(s: State, kind: int, job: int, subject: int) -> None:
         if s.workers[subject].state == WorkerState.DOWN and s.workers[subject].up_us == now_us:
             set_state(s, subject, WorkerState.UP)
     elif kind == Event.READMIT:
-        if s.workers[subject].readmit_us == now_us:
+        if s.workers[subject].ejected and s.workers[subject].readmit_us == now_us:
             s.workers[subject].ejected = False
+            note(s, Logged.EJECTED, NONE, subject, NONE, 0)
             refresh_room(s, subject)
     elif kind == Event.HEAL:
         heal(s, subject)
@@ -151,6 +167,8 @@ def _run_slice(s: State) -> int:
             arrive(s)
         if min(first.time_us, run.next_arrival_us) == run.now_us:
             continue
+        if s.uses & Uses.LEASES:
+            run.beats_sent_us = run.now_us
         pick(s)
         # Attempts of no length end in the instant in which they start.
         if first.time_us == run.now_us:
@@ -165,6 +183,10 @@ def _run_slice(s: State) -> int:
                 run.last_activity_us = until_us
             return Status.ENDED
         move_clock(s, next_us)
+        if s.uses & Uses.SCALING and next_us % s.scaler.interval_us == 0:
+            tick_by(s, next_us)
+        if next_us > run.pause_us:
+            return Status.REACHED
     return Status.PAUSED
 
 

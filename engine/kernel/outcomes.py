@@ -57,6 +57,12 @@ def conclude(s: State, job: int, outcome: int) -> None:
 
 
 @inlined
+def succeed(s: State, job: int, job_type: Row) -> None:
+    conclude(s, job, JobState.DONE)
+    job_type.done_in_window += s.run.warm & (s.run.quiet_us == NONE)
+
+
+@inlined
 def is_expired(s: State, queue: Row, job: int) -> bool:
     return s.uses & Uses.EXPIRY != 0 and bool(s.run.now_us - s.arrivals[job].at_us > queue.ttl_us)
 

@@ -9,7 +9,7 @@ from engine.kernel.holding import count_down, start_held
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.outcomes import conclude, is_expired
 from engine.kernel.queues import take_next
-from engine.kernel.room import next_worker, refresh_room
+from engine.kernel.room import any_room, next_worker, refresh_room
 from engine.kernel.shelves import shelve
 from engine.kernel.starts import begin_attempt, joined, launch
 
@@ -20,14 +20,15 @@ _FEW_QUEUES = 8
 @inlined
 def _taker(s: State, pool: Row, tap: Row, queue: Row) -> int:
     """The worker that would get the queue's next job, or NONE if the pool may take none from it now."""
-    worker = next_worker(s, pool, tap)
-    if worker == NONE or next_group(s, queue) == NONE:
+    # Each test may ask for a wake-up, so those that no waiting can pass come first.
+    if not any_room(s, pool, tap) or next_group(s, queue) == NONE:
         return NONE
-    if s.uses & Uses.HOLDING and tap.hold_room:
-        return worker
-    if s.uses & Uses.BATCHES and queue.batched and not batch_is_due(s, queue):
-        return NONE
-    return worker if limits_allow(s, queue, queue.least_batch) else NONE
+    if not (s.uses & Uses.HOLDING and tap.hold_room):
+        if s.uses & Uses.BATCHES and queue.batched and not batch_is_due(s, queue, tap.poll_us > 0):
+            return NONE
+        if not limits_allow(s, queue, queue.least_batch):
+            return NONE
+    return next_worker(s, pool, tap)
 
 
 @inlined
@@ -137,7 +138,7 @@ def _serve_once(s: State) -> bool:
             return True
         if not many:
             return False
-        full = pool.end_tap - pool.first_tap == 1 and next_worker(s, pool, tap) == NONE
+        full = pool.end_tap - pool.first_tap == 1 and not any_room(s, pool, tap)
         index = bitset.first_from(s, run.wanting_bits, run.link_count, pool.end_link if full else index + 1)
     return False
 

@@ -45,6 +45,13 @@ def occupy(s: State, worker: int, change: int) -> None:
 
 
 @inlined
+def any_room(s: State, pool: Row, tap: Row) -> bool:
+    if s.uses & Uses.POLLING and tap.poll_us and s.branches[tap.sleepers] != NONE:
+        return True
+    return bitset.first_from(s, tap.room_bits, pool.worker_rows, 0) != NONE
+
+
+@inlined
 def next_worker(s: State, pool: Row, tap: Row) -> int:
     """The first worker with room after the one last served, or NONE."""
     place = bitset.next_around(s, tap.room_bits, pool.worker_rows, pool.turn)

@@ -53,9 +53,9 @@ def hire(s: State, pool: Row, startup_us: int) -> None:
     s.members[pool.first_worker + pool.members] = index
     pool.members += 1
     if place == NONE:
+        note(s, Logged.STOPPING, NONE, index, NONE, worker.draining)
         refresh_room(s, index)
         return
-    worker.cut = worker.ejected = worker.streak = 0
     _provision(s, pool, index, 1)
     if startup_us:
         _go_down(s, index, startup_us)
@@ -73,7 +73,12 @@ def stop_worker(s: State, index: int) -> None:
     worker.draining = False
     worker.grace_us = worker.kill_us = worker.up_us = NONE
     if worker.leaving:
-        worker.leaving = False
+        if worker.cut:
+            note(s, Logged.CUT_OFF, NONE, index, NONE, 0)
+        if worker.ejected:
+            note(s, Logged.EJECTED, NONE, index, NONE, 0)
+        worker.leaving = worker.cut = worker.ejected = False
+        worker.streak = 0
         _provision(s, pool, index, -1)
         set_state(s, index, WorkerState.VACANT)
     else:

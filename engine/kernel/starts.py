@@ -50,7 +50,7 @@ def _admitted(s: State, queue: Row, job_type: Row) -> bool:
 
 
 @inlined
-def _count_start(s: State, queue: Row, copy: Row) -> None:
+def count_start(s: State, queue: Row, copy: Row) -> None:
     job = s.jobs[copy.job]
     job.attempts += 1
     if job.attempts == 1:
@@ -72,7 +72,7 @@ def begin_attempt(s: State, pool: Row, queue: Row, index: int) -> None:
     """Set the copy's `cause` and `work_us`, as they would be with no timeout and no batch."""
     copy = s.copies[index]
     job_type = s.types[copy.type]
-    _count_start(s, queue, copy)
+    count_start(s, queue, copy)
     copy.state = CopyState.RUNNING
     copy.start_us = s.run.now_us
     copy.cause = Cause.SUCCESS

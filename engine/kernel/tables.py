@@ -72,6 +72,8 @@ WORKLOAD_TABLES = {
             "kind type salt key index bursts first_gap burst at_us count stretch first_stretch first_part part_count",
         ),
         **_each(REAL, "position part_us"),
+        max_attempts=INT,
+        duration_us=UNSET,
     ),
     "source_heap": _TIMED,
     # In a stretch, a source's position maps to profile time as origin + position × gap.
@@ -90,10 +92,12 @@ WORKLOAD_TABLES = {
 CELL_TABLES = {
     "run": _row(
         **_each(INT, "now_us next_arrival_us arrived outcomes done retries crashes batches batched empty_polls"),
-        **_each(INT, "ready busy workers slots backlog_max stalls draining deliveries restless picking_from"),
+        **_each(
+            INT, "ready busy workers slots backlog_max stalls draining deliveries restless picking_from beats_sent_us"
+        ),
         **_each(INT, "queue_count group_count pool_count link_count tap_count worker_count incident_count edge_count"),
         **_each(INT, "wanting_bits restless_bits stuck_bits overfull_bits"),
-        **_each(INT, "events pause_at"),
+        **_each(INT, "events pause_at pause_us"),
         **_each(INT, "heap_size heap_room copies_made copies_live copies_held copy_room most_taken shelves_made"),
         **_each(INT, "log_size log_room"),
         free_copy=UNSET,
@@ -159,7 +163,10 @@ CELL_TABLES = {
     "call_results": _column(BYTE),
     "buckets": _row(per_us=REAL, burst=REAL, tokens=REAL, filled_us=INT),
     "incidents": _row(
-        **_each(INT, "kind at_us end_us count grace_us hangs salt"), pool=UNSET, dependency=UNSET, amount=REAL
+        **_each(INT, "kind at_us end_us count grace_us hangs salt first_worker end_worker queue"),
+        pool=UNSET,
+        dependency=UNSET,
+        amount=REAL,
     ),
     "incident_ring": _RING,
     "scaler": _row(

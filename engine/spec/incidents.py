@@ -13,6 +13,7 @@ TypeName = Annotated[Name | None, Field(title="Job type", description=f"The type
 DependencyName = Annotated[
     Name | None, Field(title="Dependency", description=f"The dependency that it hits. {_ONLY_ONE}")
 ]
+JobNumber = Annotated[Count, Field(title="Job number", description="Jobs are numbered from 0 in order of arrival.")]
 WorkerCount = Annotated[
     PositiveCount | None, Field(title="Workers hit", description="How many, lowest-numbered first. All if left out.")
 ]
@@ -65,6 +66,12 @@ class Inject(Momentary, frozen=True):
     kind: Literal["inject"]
     type: TypeName = None
     count: PositiveCount = Field(default=1, title="Jobs", description="How many jobs arrive.")
+    duration: Seconds | None = Field(
+        default=None, title="Job duration", description="How long each runs. Drawn from its type if left out."
+    )
+    max_attempts: PositiveCount | None = Field(
+        default=None, title="Attempts", description="Their own attempt limit, in place of the policy's."
+    )
 
 
 class Crash(Momentary, frozen=True):
@@ -73,6 +80,7 @@ class Crash(Momentary, frozen=True):
     kind: Literal["crash"]
     pool: PoolName = None
     count: WorkerCount = None
+    worker: Count | None = Field(default=None, title="Only worker", description="Kills just this one, numbered from 0.")
 
 
 class Deploy(Momentary, frozen=True):
@@ -113,9 +121,28 @@ class Cancel(Momentary, frozen=True):
     """A job's running attempt ends at once, in an error."""
 
     kind: Literal["cancel"]
-    job: Count = Field(title="Job number", description="Jobs are numbered from 0 in order of arrival.")
+    job: JobNumber
 
 
+class Receive(Momentary, frozen=True):
+    """A consumer outside the pools takes ready jobs. Each comes back when its lease ends, unless it is deleted."""
+
+    kind: Literal["receive"]
+    queue: Name | None = Field(default=None, title="Queue", description=f"The queue that it takes from. {_ONLY_ONE}")
+    count: PositiveCount = Field(default=1, title="Jobs", description="The most jobs that it takes.")
+
+
+class Delete(Momentary, frozen=True):
+    """A consumer outside the pools acknowledges a job that has started: it is done."""
+
+    kind: Literal["delete"]
+    job: JobNumber
+
+
+KINDS = (
+    *("outage", "slowdown", "surge", "inject", "crash", "deploy"),
+    *("resize", "partition", "stall", "cancel", "receive", "delete"),
+)
 Incident = Annotated[
     Annotated[Outage, shape("outage")]
     | Annotated[Slowdown, shape("slowdown")]
@@ -126,10 +153,10 @@ Incident = Annotated[
     | Annotated[Resize, shape("resize")]
     | Annotated[Partition, shape("partition")]
     | Annotated[Stall, shape("stall")]
-    | Annotated[Cancel, shape("cancel")],
-    chosen_by(
-        "kind", ("outage", "slowdown", "surge", "inject", "crash", "deploy", "resize", "partition", "stall", "cancel")
-    ),
+    | Annotated[Cancel, shape("cancel")]
+    | Annotated[Receive, shape("receive")]
+    | Annotated[Delete, shape("delete")],
+    chosen_by("kind", KINDS),
 ]
 
 
