@@ -9,7 +9,8 @@ from engine.setup import Setup
 from engine.spec.errors import Problem
 from engine.spec.incidents import Outage
 from engine.spec.policy import AdaptiveLease, QueueRules
-from engine.units import counted, show_time
+from engine.units import counted, listed, show_time
+from engine.world import World
 
 MOST_CELLS_EXAMINED = 200
 MOST_RETRIES_EXAMINED = 200
@@ -23,10 +24,24 @@ def advise(plan: Plan) -> list[Problem]:
     """One piece of advice for each key at fault. Of a large sweep, an even sample of the cells is examined."""
     stride = -(-len(plan.cells) // MOST_CELLS_EXAMINED)
     found: dict[tuple[str | int, ...], Problem] = {}
+    of_traces: dict[Problem, None] = {}
     for cell in [*plan.cells[::stride], plan.cells[-1]]:
+        of_traces |= dict.fromkeys(_trace_remarks(cell.setup.world))
         for problem in advise_setup(cell.setup):
             found.setdefault(problem.path, Problem(problem.path, f'In "{cell.name}", {problem.message}'))
-    return list(found.values())
+    return [*of_traces, *found.values()]
+
+
+def _trace_remarks(world: World) -> Iterator[Problem]:
+    if world.trace is None:
+        return
+    yield from world.trace.remarks
+    lacking = (each for each in world.job_types if each.name in world.trace.lacking)
+    if names := [each.name for each in lacking if "duration" not in each.model_fields_set]:
+        yield Problem(
+            ("scenario", "trace", "durations"),
+            f"The trace has no durations for {listed(names)}, so each job takes 1 s. Give a time or a distribution.",
+        )
 
 
 def advise_setup(setup: Setup) -> Iterator[Problem]:
@@ -49,13 +64,15 @@ class _QueueView:
         self.job_types = [self.world.job_types[index] for index in self.types]
         self.pools = [pool for pool, served in zip(setup.pools, setup.queues_of_pool, strict=True) if queue in served]
 
+    def _longest_job(self, index: int) -> float:
+        world, job_type = self.world, self.world.job_types[index]
+        recorded = world.trace.longest(job_type.name) if world.trace else None
+        if recorded is not None and not world.draws_durations(index):
+            return recorded
+        return max(duration_quantile(job_type.duration, LONGEST_SHARE), recorded or 0)
+
     def longest_attempt(self, rules: QueueRules) -> float:
-        longest = max(
-            self.world.longest_traced.get(each.name, 0)
-            if each.name in self.world.longest_traced and not each.rate
-            else max(duration_quantile(each.duration, LONGEST_SHARE), self.world.longest_traced.get(each.name, 0))
-            for each in self.job_types
-        )
+        longest = max(map(self._longest_job, self.types))
         if rules.batch:
             longest = max(longest, rules.batch.size * max(duration_quantile(t.duration, 0.5) for t in self.job_types))
         longest = max(longest / pool.speed + pool.overhead for pool in self.pools)
@@ -98,7 +115,8 @@ def _idle_settings(view: _QueueView, rules: QueueRules) -> Iterator[Clash]:
         yield ("delivery", "eject_for"), "no worker is ever ejected. Set eject_after too."
     if rules.limits.burst > 1 and rules.limits.rate is None:
         yield ("limits", "burst"), "the burst has no rate limit to apply to. Set limits.rate."
-    if rules.order == "priority" and len({each.priority for each in view.job_types}) == 1:
+    asks_for_priority = rules.order == "priority" and "order" in rules.model_fields_set
+    if asks_for_priority and len({each.priority for each in view.job_types}) == 1:
         yield ("order",), "all jobs in a queue have the same priority, so it runs as fifo. Set the types' priorities."
     hangs = any(each.hang_rate or (each.poison_rate and each.poison_effect == "hang") for each in view.job_types)
     if hangs and rules.timeout is None:
@@ -144,10 +162,11 @@ def _retry_clashes(view: _QueueView, rules: QueueRules) -> Iterator[Clash]:
         return
     if view.breaker_holds:
         return
+    lease = delivery.lease.min if isinstance(delivery.lease, AdaptiveLease) else delivery.lease
     lasts, dependency = max(outages, key=lambda outage: outage[0])
     waits = {
         "retry": sum((wait.low + wait.high) / 2 for wait in retry_schedule(retry, MOST_RETRIES_EXAMINED)),
-        "lease": (retry.max_attempts - 1) * (getattr(delivery.lease, "min", delivery.lease) or 0),
+        "lease": (retry.max_attempts - 1) * (lease or 0),
     }.get(delivery.on.error, 0)
     if (tried := waits + dependency.fail_after * (retry.max_attempts - 1)) < lasts:
         yield (

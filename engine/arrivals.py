@@ -57,8 +57,7 @@ def mean_rate(job_type: JobType) -> float:
 
 
 def listed_jobs(world: World) -> int:
-    scenario = world.scenario
-    return len(scenario.trace) + sum(each.count for each in scenario.incidents if isinstance(each, Inject))
+    return len(world.trace or ()) + sum(each.count for each in world.scenario.incidents if isinstance(each, Inject))
 
 
 def generated_jobs(world: World) -> tuple[float, float]:
@@ -85,7 +84,10 @@ def expected_jobs(world: World) -> float:
 def arrival_span(world: World) -> float:
     """About how long jobs keep arriving."""
     scenario = world.scenario
-    ends = [0.0, *(row.at for row in scenario.trace), *(i.at for i in scenario.incidents if isinstance(i, Inject))]
+    ends = [
+        world.trace.last_arrival if world.trace else 0.0,
+        *(i.at for i in scenario.incidents if isinstance(i, Inject)),
+    ]
     if rate := sum(mean_rate(job_type) for job_type in world.job_types):
         ends.append(min(scenario.duration or math.inf, (scenario.jobs or math.inf) / rate))
     return max(ends) if scenario.until is None else min(max(ends), scenario.until)

@@ -5,18 +5,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 from typing import Any
 
 from engine.setup import Setup
 from engine.spec.errors import KeyPath, Problem, SpecError, refusal, unknown
 from engine.spec.experiment import Experiment, Range
 from engine.spec.parsing import Model, field_types, parse
+from engine.spec.policy import Policy
 from engine.spec.values import Spec, parse_share, parse_time
 from engine.traces.shelf import Shelf
 from engine.world import World
 
 Values = dict[str, Any]
+FEWEST_DIGITS = 4
 
 
 @dataclass(frozen=True)
@@ -37,29 +39,41 @@ def vary_axes(experiment: Experiment) -> dict[str, list[Any]]:
 
 def expand(experiment: Experiment) -> list[Cell]:
     """The cells, ordered by policy and then by the `vary` keys, the last changing fastest."""
-    axes = vary_axes(experiment)
-    _check_keys(list(axes))
-    labels = short_keys(list(axes))
-    worlds: dict[tuple[int, ...], World] = {}
-    shelf = experiment._shelf or Shelf()
-    cells = []
-    for index, base in enumerate(experiment.policies):
-        policies = {}
-        for choice in product(*(range(len(axis)) for axis in axes.values())):
-            values = {key: axis[place] for (key, axis), place in zip(axes.items(), choice, strict=True)}
-            of_world = tuple(place for key, place in zip(axes, choice, strict=True) if key.startswith("scenario."))
-            of_policy = tuple(place for key, place in zip(axes, choice, strict=True) if key.startswith("policy."))
-            described = ", ".join(f"{labels[key]}={show_value(value)}" for key, value in values.items())
-            with _blaming(described):
-                if of_world not in worlds:
-                    worlds[of_world] = World(_varied(experiment.scenario, "scenario", ("scenario",), values), shelf)
-                if of_policy not in policies:
-                    policies[of_policy] = _varied(base, "policy", ("policies", index), values)
-                setup = Setup(worlds[of_world], policies[of_policy], ("policies", index))
-            cells.append(Cell(f"{base.name} ({described})" if described else base.name, values, setup))
+    maker, axes = CellMaker(experiment), vary_axes(experiment)
+    cells = [
+        maker.cell(policy, dict(zip(axes, choice, strict=True)))
+        for policy in range(len(experiment.policies))
+        for choice in product(*axes.values())
+    ]
     if len({cell.name for cell in cells}) < len(cells):
         raise refusal(("vary",), "two cells have the same name; remove the repeated value")
     return cells
+
+
+class CellMaker:
+    """Builds any one of an experiment's cells. Cells that have a world or a policy in common share it."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        _check_keys(list(experiment.vary))
+        self._experiment = experiment
+        self._labels = short_keys(list(experiment.vary))
+        self._shelf = experiment._shelf or Shelf()
+        self._worlds: dict[str, World] = {}
+        self._policies: dict[tuple[int, str], Policy] = {}
+
+    def cell(self, policy: int, values: Values) -> Cell:
+        base, path = self._experiment.policies[policy], ("policies", policy)
+        of_world = repr([value for key, value in values.items() if key.startswith("scenario.")])
+        of_policy = policy, repr([value for key, value in values.items() if key.startswith("policy.")])
+        described = ", ".join(f"{self._labels[key]}={show_value(value)}" for key, value in values.items())
+        with _blaming(described):
+            if of_world not in self._worlds:
+                scenario = _varied(self._experiment.scenario, "scenario", ("scenario",), values)
+                self._worlds[of_world] = World(scenario, self._shelf)
+            if of_policy not in self._policies:
+                self._policies[of_policy] = _varied(base, "policy", path, values)
+            setup = Setup(self._worlds[of_world], self._policies[of_policy], path)
+        return Cell(f"{base.name} ({described})" if described else base.name, values, setup)
 
 
 def count_cells(experiment: Experiment) -> int:
@@ -125,7 +139,18 @@ def _axis(key: str, values: list[Any] | Range) -> list[Any]:
         raise refusal(("vary", key), "the ends are too large")
     points = [float(f"{first + (last - first) * step / (values.steps - 1):.12g}") for step in range(values.steps)]
     whole = int in field_types(Experiment, key.replace("policy.", "policies.", 1).split("."))
+    points = points if whole else _shortened(points)
     return list(dict.fromkeys(round(point) if whole or point.is_integer() else point for point in points))
+
+
+def _shortened(points: list[float]) -> list[float]:
+    """With the fewest digits that keep each gap within a hundredth of the step. The ends stay as they were given."""
+    step = (points[-1] - points[0]) / (len(points) - 1)
+    for digits in range(FEWEST_DIGITS, 12):
+        rounded = [points[0], *(float(f"{point:.{digits}g}") for point in points[1:-1]), points[-1]]
+        if all(abs(after - before - step) <= abs(step) / 100 for before, after in pairwise(rounded)):
+            return rounded
+    return points
 
 
 def _varied(spec: Model, root: str, path: KeyPath, values: Values) -> Model:

@@ -11,7 +11,7 @@ from engine.schedule import retry_schedule
 from engine.setup import Setup
 from engine.spec.durations import Duration, Empirical, Exponential, Lognormal, Pareto, Uniform
 from engine.spec.incidents import Inject
-from engine.spec.policy import Retry
+from engine.spec.retry import Retry
 from engine.spec.scenario import JobType
 from engine.spec.values import MAX_SECONDS
 from engine.units import listed
@@ -67,8 +67,12 @@ def mean_duration(duration: Duration, timeout: float | None = None) -> float:
     return duration
 
 
+def _allowed_attempts(retry: Retry) -> int:
+    return _MOST_ATTEMPTS if retry.max_attempts == "unlimited" else retry.max_attempts
+
+
 def _attempts_per_job(job_type: JobType, retry: Retry, attempt_seconds: float) -> float:
-    allowed = _MOST_ATTEMPTS if retry.max_attempts == "unlimited" else retry.max_attempts
+    allowed = _allowed_attempts(retry)
     failing = 1 - (1 - job_type.crash_rate) * (1 - job_type.hang_rate)
     if job_type.fault_duration is None:
         failing = 1 - (1 - failing) * (1 - job_type.fail_rate)
@@ -94,12 +98,22 @@ def _sharing_pools(setup: Setup) -> list[tuple[list[int], set[int]]]:
     return groups
 
 
+def traced_work(
+    world: World, job_type: JobType, most_attempts: int = 1, timeout: float | None = None
+) -> tuple[float, float]:
+    """The attempts that the trace's jobs of one type are recorded to need, and how long those take in all."""
+    if world.trace is None:
+        return 0, 0
+    effort = world.trace.effort(job_type.name, most_attempts, timeout)
+    return effort.attempts, effort.seconds + (
+        effort.undrawn and effort.undrawn * mean_duration(job_type.duration, timeout)
+    )
+
+
 def offered_load(setup: Setup) -> list[Load]:
     """An autoscaled pool counts at its largest."""
     world, span = setup.world, arrival_span(setup.world)
-    traced: dict[str, list[float]] = {}
-    for row in world.scenario.trace if span else ():
-        traced.setdefault(world.type_name_of(row), []).append(row.duration)
+    busiest = world.trace.trace.peak_factor if world.trace else 1
     scale = setup.policy.autoscale
     slots = [
         pool.concurrency * (scale.max if scale and index == setup.scaled_pool else pool.workers)
@@ -116,12 +130,14 @@ def offered_load(setup: Setup) -> list[Load]:
                 continue
             rules = setup.rules[setup.queue_of_type[index]]
             fixed = overhead / (rules.batch.size if rules.batch else 1)
-            each = mean_duration(job_type.duration, rules.timeout and rules.timeout * speed) / speed + fixed
-            from_trace = sum((duration / speed + fixed) / span for duration in traced.get(job_type.name, ()))
+            timeout = rules.timeout and rules.timeout * speed
+            each = mean_duration(job_type.duration, timeout) / speed + fixed
+            works = (traced_work(world, job_type, most, timeout) for most in (1, _allowed_attempts(rules.retry)))
+            traced, retried = ((seconds / speed + count * fixed) / span if span else 0 for count, seconds in works)
             attempts = _attempts_per_job(job_type, rules.retry, each)
-            demand += mean_rate(job_type) * each + from_trace
-            with_retries += (mean_rate(job_type) * each + from_trace) * attempts
-            peak += (_peak_rate(world, index) * each + from_trace) * attempts
+            demand += mean_rate(job_type) * each + traced
+            with_retries += (mean_rate(job_type) * each + retried) * attempts
+            peak += (_peak_rate(world, index) * each + retried * busiest) * attempts
         name = listed([setup.pools[pool].name for pool in pools])
         loads.append(Load(name, sum(slots[pool] for pool in pools), demand, with_retries, peak))
     return loads
@@ -145,11 +161,9 @@ def arrival_rates(world: World, steps: int = 120) -> tuple[list[float], dict[str
             times = [profile_time(job_type.profile, min(max(edge, stretch.start), last)) for edge in edges]
             for step, (start, end) in enumerate(pairwise(times)):
                 counts[job_type.name][step] += rate * (end - start)
-    arrivals = [(world.type_name_of(row), row.at, 1) for row in world.scenario.trace]
+    for name, traced in world.trace.counts(width, steps) if world.trace else ():
+        counts[name] = [count + more for count, more in zip(counts[name], traced, strict=True)]
     for index, job_type_index in world.type_of_incident.items():
-        if isinstance(incident := world.scenario.incidents[index], Inject):
-            arrivals.append((world.type_names[job_type_index], incident.at, incident.count))
-    for name, at, count in arrivals:
-        if at <= edges[-1] + width:
-            counts[name][min(int(at / width), steps - 1)] += count
+        if isinstance(incident := world.scenario.incidents[index], Inject) and incident.at <= edges[-1] + width:
+            counts[world.type_names[job_type_index]][min(int(incident.at / width), steps - 1)] += incident.count
     return edges[:-1], {name: [count / width for count in row] for name, row in counts.items()}

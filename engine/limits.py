@@ -22,6 +22,7 @@ class SizeLimits:
     slots: int = _limit(100_000, "slots", ceiling=10**7)
     job_types: int = _limit(1_000, "job types", ceiling=20_000)
     cell_types: int = _limit(100_000, "cells × job types")
+    trace_mb: int = _limit(500, "MB of trace file", ceiling=2000)
 
     @classmethod
     def from_environment(cls) -> Self:

@@ -94,7 +94,11 @@ def plan(experiment: Experiment, limits: SizeLimits | None = None) -> Plan:
     limits.check("runs", count * experiment.replications, ("replications",))
     limits.check("job_types", len(experiment.scenario.job_types), ("scenario", "job_types"))
     limits.check("cell_types", count * len(experiment.scenario.job_types), ("scenario", "job_types"))
-    cells = expand(experiment)
+    return plan_cells(experiment, expand(experiment), limits)
+
+
+def plan_cells(experiment: Experiment, cells: list[Cell], limits: SizeLimits) -> Plan:
+    """The plan of these cells, which need not be all of the experiment's."""
     objective = parse_figure(experiment.objective)
     requirements = [parse_requirement(text) for text in experiment.require]
     goals: dict[KeyPath, Figure] = {("require", index): each.figure for index, each in enumerate(requirements)}
@@ -116,7 +120,8 @@ def _checked_jobs(world: World, goals: dict[KeyPath, Figure], limits: SizeLimits
         if figure.job_type and figure.job_type not in world.type_names:
             raise refusal(path, unknown("job type", figure.job_type, world.type_names))
     (generated, thinned), listed = generated_jobs(world), listed_jobs(world)
-    key = "incidents" if listed > generated else "jobs" if world.scenario.jobs else "duration"
+    most_listed = "trace" if 2 * len(world.trace or ()) > listed else "incidents"
+    key = most_listed if listed > generated else "jobs" if world.scenario.jobs else "duration"
     limits.check("jobs", generated + listed, ("scenario", key))
     if thinned > limits.jobs * THINNED_DRAWS_PER_JOB:
         most = limits.jobs * THINNED_DRAWS_PER_JOB

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.arrivals import arrival_span
-from engine.estimates import mean_duration
+from engine.estimates import mean_duration, traced_work
 from engine.kernel.codes import NEVER
 from engine.spec.incidents import Inject
 from engine.spec.values import microseconds
@@ -34,7 +34,7 @@ def edges_us(world: World) -> NDArray[np.int64]:
 def _clearing_time(world: World) -> float:
     """About how long the jobs that are listed outright keep the scenario's workers busy."""
     scenario = world.scenario
-    work = sum(row.duration for row in scenario.trace)
+    work = sum(traced_work(world, job_type)[1] for job_type in world.job_types)
     for index, job_type in world.type_of_incident.items():
         if isinstance(incident := scenario.incidents[index], Inject):
             work += incident.count * mean_duration(world.job_types[job_type].duration)

@@ -97,13 +97,13 @@ def source_tables(world: World) -> dict[str, NDArray[Any]]:
     trace = np.zeros(len(world.trace or ()), WORKLOAD_TABLES["trace"].dtype)
     if world.trace:
         world.trace.fill(trace, world.type_names)
-    rows: dict[str, list[Fields]] = {
+    tables: dict[str, list[Fields]] = {
         "workload": [workload],
         "sources": sources,
         "stretches": stretch_rows,
         "dists": dists,
     }
-    return {name: WORKLOAD_TABLES[name].rows(table) for name, table in rows.items()} | {
+    return {name: WORKLOAD_TABLES[name].rows(table) for name, table in tables.items()} | {
         "source_heap": WORKLOAD_TABLES["source_heap"].empty(len(sources) + 2),
         "profile_sums": np.array(profile_sums, np.float64),
         "trace": trace,

@@ -5,7 +5,8 @@ from functools import cached_property
 
 from engine.spec.errors import KeyPath, Problem, SpecError, refusal, unknown
 from engine.spec.incidents import Inject, Outage, Slowdown, Surge
-from engine.spec.scenario import JobType, Scenario, TraceRow
+from engine.spec.scenario import JobType, Scenario
+from engine.traces.shelf import Shelf
 
 MOST_SURGES = 500
 
@@ -24,8 +25,9 @@ def find(path: KeyPath, what: str, name: str | None, names: Sequence[str]) -> in
 class World:
     """Raises SpecError if the scenario's keys do not fit together."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, shelf: Shelf | None = None) -> None:
         self.scenario = scenario
+        self.trace = (shelf or Shelf()).replay(scenario)
         self.job_types = self._all_job_types()
         self.type_names = [job_type.name for job_type in self.job_types]
         self.dependency_names = [dependency.name for dependency in scenario.dependencies]
@@ -41,17 +43,17 @@ class World:
         if problems := list(self._problems()):
             raise SpecError(problems)
 
-    def type_name_of(self, row: TraceRow) -> str:
-        declared = self.scenario.job_types
-        return row.type or (declared[0].name if len(declared) == 1 else "job")
-
     def _all_job_types(self) -> tuple[JobType, ...]:
         declared = self.scenario.job_types
-        traced = dict.fromkeys(self.type_name_of(row) for row in self.scenario.trace)
-        if traced and "job" not in traced and len(declared) == 1 and declared[0].model_dump() == JobType().model_dump():
+        if (load := self.scenario.load) != 1:
+            declared = tuple(t.model_copy(update={"rate": t.rate * load}) if t.rate else t for t in declared)
+        if self.trace is None:
+            return declared
+        traced = dict.fromkeys(self.trace.names)
+        if "job" not in traced and len(declared) == 1 and declared[0].model_dump() == JobType().model_dump():
             declared = ()
         known = {job_type.name for job_type in declared}
-        return (*declared, *(JobType(name=name) for name in traced if name not in known))
+        return tuple(map(self.trace.completed, (*declared, *(JobType(name=n) for n in traced if n not in known))))
 
     def _resolve_incidents(self) -> None:
         for index, incident in enumerate(self.scenario.incidents):
@@ -71,7 +73,7 @@ class World:
         scenario = self.scenario
         if self.generates and scenario.jobs is None and scenario.duration is None:
             yield Problem(("scenario", "duration"), "give duration or jobs, to say when arrivals stop")
-        if not self.generates and not scenario.trace and not any(isinstance(i, Inject) for i in scenario.incidents):
+        if not self.generates and not self.trace and not any(isinstance(i, Inject) for i in scenario.incidents):
             yield Problem(("scenario", "job_types", 0, "rate"), "no job arrives: give a rate, a trace or an inject")
         if scenario.until is not None and scenario.warmup > scenario.until:
             yield Problem(("scenario", "warmup"), "must not be after until, or nothing is measured")
@@ -88,22 +90,23 @@ class World:
     def generates(self) -> bool:
         return any(job_type.rate for job_type in self.job_types)
 
+    def draws_durations(self, index: int) -> bool:
+        """Whether any job of that type takes its duration from the type."""
+        job_type = self.job_types[index]
+        is_lacking = self.trace is not None and job_type.name in self.trace.lacking
+        return bool(job_type.rate) or is_lacking or index in self._injected
+
     @cached_property
-    def longest_traced(self) -> dict[str, float]:
-        """The longest duration in the trace, by job type."""
-        rows = sorted(self.scenario.trace, key=lambda row: row.duration)
-        return {self.type_name_of(row): row.duration for row in rows}
+    def _injected(self) -> set[int]:
+        return set(self.type_of_incident.values())
 
     @cached_property
     def has_chance(self) -> bool:
         """Whether two replications can differ, whatever the policy."""
         shares = [incident.share for incident in self.scenario.incidents if isinstance(incident, Outage)]
-        injected = set(self.type_of_incident.values())
         for index, each in enumerate(self.job_types):
             shares += [each.fail_rate, each.poison_rate, each.hang_rate]
-            drawn = [each.duration] * bool(each.rate or index in injected) + [each.fault_duration] * bool(
-                each.fail_rate
-            )
+            drawn = [each.duration] * self.draws_durations(index) + [each.fault_duration] * bool(each.fail_rate)
             if (
                 (each.rate and each.arrivals == "poisson")
                 or each.crash_rate

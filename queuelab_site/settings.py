@@ -9,7 +9,7 @@ import environ
 
 from engine.planning import PIECE_WORK
 from experiments.assets import ASSET_ROOT
-from queuelab_site.environment import broker_url, database, one_of, public_url, time_zone, whole_number
+from queuelab_site.environment import broker_url, database, mail_server, one_of, public_url, time_zone, whole_number
 from queuelab_site.home import data_folder, stored_secret_key
 
 django_stubs_ext.monkeypatch()
@@ -24,6 +24,7 @@ QUEUELAB_PIECE_SECONDS: int = whole_number("QUEUELAB_PIECE_SECONDS", 600)
 QUEUELAB_PIECE_ATTEMPTS: int = whole_number("QUEUELAB_PIECE_ATTEMPTS", 4, most=20)
 QUEUELAB_LEASE_SECONDS: int = whole_number("QUEUELAB_LEASE_SECONDS", 15, least=2)
 QUEUELAB_RETRY_SECONDS: int = whole_number("QUEUELAB_RETRY_SECONDS", 2, most=3600)
+QUEUELAB_LONG_POLLS: int = whole_number("QUEUELAB_LONG_POLLS", 2, least=0, most=1000)
 
 DEBUG = env.bool("QUEUELAB_DEBUG", False)
 SECRET_KEY = env.str("QUEUELAB_SECRET_KEY", "") or stored_secret_key(QUEUELAB_HOME)
@@ -65,6 +66,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "queuelab_site.middleware.content_security_policy",
+    "experiments.traces.middleware.refuse_large_uploads",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -122,6 +124,12 @@ AUTH_PASSWORD_VALIDATORS = [
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
 ]
 
+_mail = mail_server()
+vars().update(_mail)
+QUEUELAB_SENDS_MAIL: bool = bool(_mail)
+DEFAULT_FROM_EMAIL = env.str("QUEUELAB_MAIL_FROM", "") or f"QueueLab <queuelab@{_public.hostname or 'localhost'}>"
+EMAIL_TIMEOUT = 10
+
 QUEUELAB_CELERY_APP = "queuelab_site.celery.app"  # Loaded when first needed.
 CELERY_BROKER_URL: str = broker_url()
 if not CELERY_BROKER_URL:
@@ -137,7 +145,11 @@ CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = False
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULER = "django_celery_beat.schedulers:DatabaseScheduler"
-CELERY_BEAT_SCHEDULE = {"Tidy up": {"task": "experiments.tidy", "schedule": 3600}}
+CELERY_BEAT_SCHEDULE = {
+    "Tidy up": {"task": "experiments.tidy", "schedule": 3600},
+    # One entry serves every schedule. Given their cron lines, django-celery-beat would catch up none whose hour is far.
+    "Run schedules": {"task": "experiments.run_schedules", "schedule": 5, "options": {"expire_seconds": 60}},
+}
 CELERY_RESULT_EXPIRES = None
 
 LOGGING = {

@@ -7,6 +7,8 @@ urlpatterns = [
     path("", include("experiments.pages.urls")),
     path("", include("experiments.builder.urls")),
     path("", include("experiments.accounts.urls")),
+    path("traces/", include("experiments.traces.urls")),
+    path("schedules/", include("experiments.schedules.urls")),
     path("api/", include("experiments.api.urls")),
     path("healthz", monitoring.healthz, name="healthz"),
     path("metrics", monitoring.metrics, name="metrics"),

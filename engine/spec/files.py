@@ -1,33 +1,44 @@
 """Reading and writing experiment files."""
 
+import io
 import json
 import tomllib
+import zipfile
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
+from engine import presets
 from engine.spec.errors import refusal
 from engine.spec.experiment import Experiment
 from engine.spec.parsing import parse, to_data
 from engine.spec.values import Spec
+from engine.traces.bundle import ZIP_START, spec_in
+from engine.traces.shelf import Shelf
 
 MAX_FILE_BYTES = 100_000_000
 
 
 def load(path: str | PathLike[str]) -> Experiment:
-    """Read an experiment file, TOML or JSON."""
+    """Read an experiment file: TOML, JSON, or a zip file from the site. Its traces are looked for beside it."""
     try:
         with Path(path).open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise refusal((), f"cannot read {path}: {error.strerror}") from None
-    return parse(Experiment, read_data(content))
+    is_zip = content.startswith(ZIP_START)
+    experiment = parse(Experiment, read_data(spec_in(str(path), MAX_FILE_BYTES + 1) if is_zip else content))
+    if not isinstance(experiment.scenario.trace, tuple) or any(k.startswith("scenario.trace") for k in experiment.vary):
+        experiment._shelf = Shelf(zipfile.Path(path) if is_zip else Path(path).absolute().parent)
+    return experiment
 
 
 def read_data(content: bytes) -> Any:
     """The plain data in a file's content. It is JSON if it starts with a brace, which TOML cannot."""
+    if content.startswith(ZIP_START) and len(content) <= MAX_FILE_BYTES:
+        content = spec_in(io.BytesIO(content), MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
         raise refusal((), f"the file is over the limit of {MAX_FILE_BYTES // 10**6} MB")
     try:
@@ -60,13 +71,15 @@ def dumps(spec: Spec) -> tuple[str, str]:
 
 
 def _without_idle_nulls(data: Any) -> Any:
-    """A null says the same as a missing key, except in `vary` and in a queue's overrides."""
+    """A null says the same as a missing key, except in `vary`, in a queue's overrides and over a preset."""
     if isinstance(data, list):
         return [_without_idle_nulls(item) for item in data]
     if not isinstance(data, dict):
         return data
+    if data.get("preset") in presets.NAMES:
+        return data
+    vary = data.get("vary")
+    kept = ("vary", "queues", "policies") if isinstance(vary, dict) and "policy.preset" in vary else ("vary", "queues")
     return {
-        key: value if key in ("vary", "queues") else _without_idle_nulls(value)
-        for key, value in data.items()
-        if value is not None
+        key: value if key in kept else _without_idle_nulls(value) for key, value in data.items() if value is not None
     }

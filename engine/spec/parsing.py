@@ -47,11 +47,7 @@ def _problem(model: type[Spec], detail: ErrorDetails) -> Problem:
     match detail["type"]:
         case "extra_forbidden":
             key = str(detail["loc"][-1])
-            if key == "preset":
-                return Problem(path, "presets are not supported yet; write the settings out")
             return Problem(path, unknown("key", key, _keys_at(model, detail["loc"][:-1])))
-        case "tuple_type" if path[-1:] == ("trace",) and isinstance(given, dict):
-            return Problem(path, "trace files are not supported yet; list the jobs as rows")
         case "value_error":
             cause = context["error"]
             return Problem(path + cause.path if isinstance(cause, FieldError) else path, str(cause))

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 from engine.spec.durations import Duration
 from engine.spec.errors import FieldError, distinct_names
 from engine.spec.incidents import Incident
+from engine.spec.trace import TraceSource
 from engine.spec.values import (
     Count,
     Integer,
@@ -92,19 +93,6 @@ class JobType(Spec, frozen=True):
     )
 
 
-class TraceRow(Spec, frozen=True):
-    """One job, listed outright."""
-
-    at: Seconds = Field(title="Arrives at", description="When it arrives.")
-    duration: Seconds = Field(title="Duration", description="How long it runs.")
-    type: Name | None = Field(
-        default=None,
-        title="Job type",
-        description='If left out, the only declared type, or else "job". An undeclared type gets the defaults.',
-    )
-    failures: Count = Field(default=0, title="Failures", description="Its first so many attempts end in an error.")
-
-
 class Pool(Spec, frozen=True):
     """Workers that are alike."""
 
@@ -155,6 +143,9 @@ class Scenario(Spec, frozen=True):
     duration: PositiveSeconds | None = Field(
         default=None, title="Duration", description="Generated arrivals stop at this time."
     )
+    load: PositiveNumber = Field(
+        default=1, title="Load", description="Multiplies the arrival rate of every job type, and the load of a trace."
+    )
     warmup: Seconds = Field(
         default=0, title="Warm-up", description="Jobs that arrive before this are simulated but not measured."
     )
@@ -164,8 +155,8 @@ class Scenario(Spec, frozen=True):
     job_types: Annotated[tuple[JobType, ...], Field(min_length=1), AfterValidator(distinct_names)] = Field(
         default_factory=lambda: (JobType(),), title="Job types", description="The kinds of job."
     )
-    trace: tuple[TraceRow, ...] = Field(
-        default=(), title="Trace", description="Jobs listed outright, beside or instead of generated ones."
+    trace: TraceSource = Field(
+        default=(), title="Trace", description="Recorded or listed jobs, beside or instead of generated ones."
     )
     pools: Pools = Field(default_factory=lambda: (Pool(),), title="Pools", description="The workers.")
     dependencies: Annotated[tuple[Dependency, ...], Field(max_length=1000), AfterValidator(distinct_names)] = Field(

@@ -11,7 +11,7 @@ from ninja.errors import AuthenticationError, ValidationError
 from pydantic.json_schema import models_json_schema
 
 import engine
-from experiments.api import experiments, library, sharing
+from experiments.api import experiments, library, sharing, traces
 from experiments.api.common import SCHEMA_REFERENCE, Session, Token
 
 BODIES = (engine.Experiment, experiments.ExperimentChanges, library.ScenarioIn, library.PolicyIn)
@@ -36,6 +36,7 @@ api.add_router("/experiments", experiments.router)
 api.add_router("/experiments", sharing.router)
 api.add_router("/scenarios", library.scenarios)
 api.add_router("/policies", library.policies)
+api.add_router("/traces", traces.router)
 
 
 def _refuse(request: HttpRequest, status: int, detail: Any) -> HttpResponse:

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from engine import parse
 from engine.describe import describe_policy
+from engine.presets import NAMES, Preset, preset
 from engine.schedule import retry_schedule
 from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
@@ -24,11 +25,18 @@ class ListedPolicy:
     saved: SavedPolicy | None = None
 
     @property
+    def preset(self) -> Preset | None:
+        """The preset that it is, as opposed to one that it starts from."""
+        return preset(self.policy.preset) if self.policy.preset and not self.saved else None
+
+    @property
     def sentence(self) -> str:
         return describe_policy(self.policy)
 
     @property
     def first_waits(self) -> list[str]:
+        if self.policy.delivery.on.error != "retry":
+            return []
         waits = retry_schedule(self.policy.retry, most=FIRST_WAITS + 1)
         shown = [show_range(wait.low, wait.high) for wait in waits[:FIRST_WAITS]]
         return shown + ["…"] * (len(waits) > FIRST_WAITS)
@@ -51,30 +59,35 @@ def built_in_policies() -> list[ListedPolicy]:
     return [ListedPolicy(name, parse(Policy, data), description) for name, (data, description) in BUILT_IN.items()]
 
 
+def preset_policies() -> list[ListedPolicy]:
+    return [ListedPolicy(name, Policy(name=preset(name).title, preset=name), preset(name).summary) for name in NAMES]
+
+
 def listed_policy(saved: SavedPolicy) -> ListedPolicy:
     return ListedPolicy(str(saved.pk), saved.definition, saved.description, saved)
 
 
 def all_policies() -> list[ListedPolicy]:
-    return [*map(listed_policy, SavedPolicy.objects.all()), *built_in_policies()]
+    return [*map(listed_policy, SavedPolicy.objects.all()), *built_in_policies(), *preset_policies()]
 
 
 def find_policy(reference: str) -> ListedPolicy | None:
     if saved := find_saved(SavedPolicy, reference):
         return listed_policy(saved)
-    return next((each for each in built_in_policies() if each.reference == reference), None)
+    return next((each for each in (*built_in_policies(), *preset_policies()) if each.reference == reference), None)
 
 
 def scenario_facts(saved: SavedScenario) -> list[str]:
     """A few short phrases that tell one scenario from another."""
     # Checking a long trace takes far longer than counting it.
     scenario = parse(Scenario, saved.spec | {"trace": []})
-    rate = sum(job_type.rate or 0 for job_type in scenario.job_types)
+    trace = saved.spec.get("trace")
+    rate = scenario.load * sum(job_type.rate or 0 for job_type in scenario.job_types)
     slots = sum(pool.workers * pool.concurrency for pool in scenario.pools)
     ends = [scenario.duration and show_time(scenario.duration), scenario.jobs and counted(scenario.jobs, "job")]
     facts = [
         rate and f"{show_number(rate)} jobs/s for {' or '.join(end for end in ends if end)}",
-        saved.spec.get("trace") and counted(len(saved.spec["trace"]), "listed job"),
+        trace and ("replays a trace" if isinstance(trace, dict) else counted(len(trace), "listed job")),
         len(scenario.job_types) > 1 and counted(len(scenario.job_types), "job type"),
         counted(slots, "slot"),
         scenario.dependencies and f"calls {listed([each.name for each in scenario.dependencies], 3)}",

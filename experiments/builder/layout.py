@@ -5,8 +5,10 @@ A key that is named nowhere here still gets a control, under "More".
 
 from dataclasses import dataclass, replace
 
+from engine.presets import NAMES, preset
 from engine.spec.experiment import Experiment
-from engine.spec.policy import Autoscale, Delivery, Limits, Policy, QueueOverride, Retry
+from engine.spec.policy import Autoscale, Delivery, Limits, Policy, QueueOverride
+from engine.spec.retry import Retry
 from engine.spec.scenario import Dependency, JobType, Pool, Scenario
 from engine.spec.values import Spec
 
@@ -16,6 +18,7 @@ class Group:
     keys: tuple[str, ...]
     fold: str = ""  # The title that it is folded under.
     heading: str = ""
+    only_if_set: bool = False  # Nobody fills it in by hand.
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ _QUEUE_RULES = (
 )
 _GROUPS: dict[type[Spec], tuple[Group, ...]] = {
     Scenario: (
-        _group("duration jobs seed"),
+        _group("duration jobs load seed"),
         _group("warmup until", "Warm-up and stopping"),
         _group("job_types pools dependencies incidents trace"),
     ),
@@ -68,11 +71,12 @@ _GROUPS: dict[type[Spec], tuple[Group, ...]] = {
     ),
     Dependency: (_group("name capacity rate"), _group("overload fail_after", "Under overload")),
     Policy: (
-        _group("name order timeout"),
+        _group("name preset order timeout"),
         *_QUEUE_RULES,
         _group("breaker", "Circuit breaker"),
         _group("weights routes queues", "Queues: weights, routes, overrides"),
         _group("pools autoscale", "Workers and autoscaling"),
+        Group(("preset_copies",), "Presets as they were", only_if_set=True),
     ),
     QueueOverride: (_group("order timeout"), _group("retry", "Retries"), *_QUEUE_RULES[1:]),
     Retry: (
@@ -97,6 +101,8 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     "description": Hint(paragraph=True, wide=True),
     "duration": Hint(plain="Time"),
     "fault_duration": Hint(plain="Time"),
+    "durations": Hint(plain="Time"),
+    "load": Hint(unit="×"),
     "lease": Hint(plain="Time"),
     "jitter": Hint(inline=True),
     "factor": Hint(unit="×"),
@@ -112,11 +118,12 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     (Experiment, "require"): Hint(row="requirement", placeholder="e.g. lost < 0.1%", suggest="requirements", wide=True),
     (Experiment, "policies"): Hint(row="policy", long=True),
     (Experiment, "vary"): Hint(row="key to vary", pair=("Key", "Try"), suggest="keys", wide=True),
+    (Scenario, "load"): Hint(unit="×"),
     (Scenario, "jobs"): Hint(placeholder="no limit"),
     (Scenario, "job_types"): Hint(row="job type"),
     (Scenario, "dependencies"): Hint(row="dependency"),
     (Scenario, "incidents"): Hint(row="incident"),
-    (Scenario, "trace"): Hint(row="listed job", terse=True),
+    (Scenario, "trace"): Hint(row="listed job", terse=True, plain="Listed jobs"),
     (JobType, "rate"): Hint(unit="jobs/s"),
     (JobType, "queue"): Hint(suggest="queues"),
     (JobType, "dependency"): Hint(suggest="dependencies", placeholder="none"),
@@ -124,6 +131,7 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     (Pool, "concurrency"): Hint(unit="slots each"),
     (Dependency, "capacity"): Hint(unit="calls", placeholder="unlimited"),
     (Dependency, "rate"): Hint(unit="calls/s", placeholder="unlimited"),
+    (Policy, "preset_copies"): Hint(row="earlier preset", pair=("Preset", "")),
     (Policy, "weights"): Hint(row="weight", terse=True, pair=("Queue", "Weight"), suggest="queues"),
     (Policy, "routes"): Hint(row="route", terse=True, pair=("Job type", "Goes to the queue"), suggest="types"),
     (Policy, "queues"): Hint(row="queue override", pair=("Queue", ""), suggest="queues"),
@@ -151,12 +159,18 @@ _OPTIONS = {
     "curve.list": "Listed delays",
     "jitter.table": "A range of your own",
     "lease.table": "Adaptive",
+    "trace.plain": "None, or jobs listed here",
+    "trace.table": "An uploaded trace",
+    "durations.none": "Like the recorded ones",
+    "failed_jobs.recover": "Succeed on the next attempt",
+    "failed_jobs.poison": "Fail every attempt",
     "crash.none": "Lease if any, else requeue",
     "value.plain": "These values",
     "value.table": "An even range",
     "waits_in.queue": "The broker",
     "waits_in.slot": "Its slot",
     "waits_in.worker": "A worker",
+    **{f"preset.{name}": preset(name).title for name in NAMES},
 }
 
 

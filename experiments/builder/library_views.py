@@ -17,6 +17,7 @@ from experiments.builder.catalogue import Saved
 from experiments.builder.library_editors import Item, LibraryEditor, PolicyEditor, ScenarioEditor
 from experiments.builder.responses import respond
 from experiments.models import SavedPolicy, SavedScenario
+from experiments.traces.starting import scenario_from
 
 PAGE_SIZE = 25
 LIST_OF = {"scenario": "scenarios", "policy": "policies"}
@@ -33,7 +34,12 @@ def scenarios(request: HttpRequest) -> HttpResponse:
 def policies(request: HttpRequest) -> HttpResponse:
     page = _found(request, SavedPolicy)
     rows = [(catalogue.listed_policy(saved), saved.can_change(request.user)) for saved in page]
-    context = {"page": page, "rows": rows, "built_in": catalogue.built_in_policies()}
+    context = {
+        "page": page,
+        "rows": rows,
+        "built_in": catalogue.built_in_policies(),
+        "presets": catalogue.preset_policies(),
+    }
     return render(request, "builder/policies.html", context)
 
 
@@ -47,6 +53,8 @@ def _found(request: HttpRequest, model: type[Saved]) -> "Page[Saved]":
 def edit_scenario(request: HttpRequest, pk: str = "") -> HttpResponse:
     if request.method == "POST":
         return _posted(request, ScenarioEditor(request.POST), SavedScenario, pk)
+    if not pk and (traced := scenario_from(request.GET)):
+        return _page(request, ScenarioEditor.filled(traced[0], "", traced[1]), None)
     if not (reference := pk or request.GET.get("copy")):
         return _page(request, ScenarioEditor.filled("New scenario", "", starters.SCENARIO), None)
     if (saved := catalogue.find_saved(SavedScenario, reference)) is None:
@@ -92,7 +100,7 @@ def _posted(request: HttpRequest, editor: LibraryEditor, model: type[Saved], pk:
     # Only the Overwrite button carries the newer edition, so no other way of saving can pass over it.
     overwrite = request.POST.get("overwrite")
     do, edition = ("save", overwrite) if overwrite else (request.POST.get("do"), request.POST.get("edition"))
-    if do not in ("save", "save-copy", "compare") or editor.checked is None or editor.errors():
+    if do not in ("save", "save-copy", "compare", "configure") or editor.checked is None or editor.errors():
         return _page(request, editor, catalogue.find_saved(model, pk))
     fields = _fields(editor.checked)
     with transaction.atomic():
@@ -113,6 +121,8 @@ def _posted(request: HttpRequest, editor: LibraryEditor, model: type[Saved], pk:
         response.status_code = 409
         return response
     messages.success(request, f"Saved “{saved.name}”.")
+    if do == "configure" and model is SavedPolicy:
+        return redirect("policy-export", saved.pk)
     return redirect(f"{reverse('compare')}?{editor.noun}={saved.pk}" if do == "compare" else LIST_OF[editor.noun])
 
 

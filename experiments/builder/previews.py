@@ -9,10 +9,12 @@ from engine.describe import describe_backoff, describe_incident, describe_policy
 from engine.estimates import Load, arrival_rates, offered_load
 from engine.schedule import retry_schedule
 from engine.spec.incidents import end_of
-from engine.spec.policy import Policy, Retry
+from engine.spec.policy import Policy
+from engine.spec.retry import Retry
 from engine.units import counted, show_number, show_time
 from engine.world import World
 from experiments.builder.catalogue import show_range
+from experiments.builder.presets import presets_in
 from experiments.charts import Chart, band, line, time_scale
 
 NEARLY_FULL = 0.9
@@ -64,8 +66,8 @@ class Gauge:
 
 def of_load(plan: Plan) -> dict[str, Any]:
     """The load of the busiest cell, among an even sample of them, and that cell's arrivals."""
-    scenario = plan.experiment.scenario
-    affordable = ESTIMATE_BUDGET // (len(scenario.job_types) + len(scenario.trace) // 50)
+    world = plan.cells[0].setup.world
+    affordable = ESTIMATE_BUDGET // (len(world.job_types) + len(world.trace or ()) // 5000)
     count = max(1, min(len(plan.cells), MOST_CELLS_ESTIMATED, affordable))
     cells = [plan.cells[step * (len(plan.cells) - 1) // max(count - 1, 1)] for step in range(count)]
     gauges = [sorted(map(Gauge, offered_load(cell.setup)), key=lambda gauge: -gauge.total) for cell in cells]
@@ -126,7 +128,7 @@ def _changes(times: list[float], series: list[list[float]]) -> list[list[str]]:
 
 
 def of_policy(policy: Policy) -> dict[str, Any]:
-    return {"sentence": describe_policy(policy), **of_retries([policy])}
+    return {"sentence": describe_policy(policy), **presets_in([policy]), **of_retries([policy])}
 
 
 def of_retries(policies: Sequence[Policy]) -> dict[str, Any]:

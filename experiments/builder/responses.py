@@ -8,15 +8,17 @@ from django.contrib import messages
 from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
 from engine import SpecError
-from engine.spec.files import MAX_FILE_BYTES, dumps, read_data
+from engine.spec.files import MAX_FILE_BYTES, read_data
 from experiments.builder.containers import Rows
 from experiments.builder.editor import Editor
 from experiments.builder.entries import Entry
+from experiments.builder.presets import PolicyTable, redrawn
 from experiments.builder.suggestions import suggestions
+from experiments.templatetags.builder import control
+from experiments.traces.downloads import spec_file
 
 MOST_REMARKS = 8
 
@@ -28,6 +30,8 @@ def respond(request: HttpRequest, editor: Editor[Any], **context: Any) -> HttpRe
             return render(request, "builder/preview.html", _preview(editor) | {"swapping": True})
         case "add" | "copy":
             return _row(request, editor)
+        case "preset":
+            return _under_its_preset(editor, request.POST.get("at"))
         case "import":
             editor, context["import_errors"] = _import(request, editor)
         case "export" if editor.checked and not editor.errors():
@@ -72,6 +76,13 @@ def _row(request: HttpRequest, editor: Editor[Any]) -> HttpResponse:
     raise BadRequest("The form has no such list of rows.")
 
 
+def _under_its_preset(editor: Editor[Any], at: str | None) -> HttpResponse:
+    for entry in editor.entries():
+        if entry.name == at and isinstance(entry.control, PolicyTable):
+            return HttpResponse(control(redrawn(entry, editor.texts)))
+    raise BadRequest("The form has no such policy.")
+
+
 def row_response(request: HttpRequest, rows: Entry, row: Entry) -> HttpResponse:
     return render(request, "builder/controls/row.html", {"rows": rows, "row": row, "added": True})
 
@@ -105,6 +116,4 @@ def _too_large(editor: Editor[Any]) -> str:
 
 def _export(editor: Editor[Any]) -> HttpResponse:
     name, spec = editor.exported(editor.checked)
-    text, suffix = dumps(spec)
-    disposition = content_disposition_header(True, (slugify(name) or "queuelab") + suffix)
-    return HttpResponse(text, f"application/{suffix[1:]}; charset=utf-8", headers={"Content-Disposition": disposition})
+    return spec_file(spec, slugify(name) or "queuelab")

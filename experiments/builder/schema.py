@@ -8,15 +8,20 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import JsonValue
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import to_jsonable_python
 
 from engine.spec.parsing import to_data
-from engine.spec.policy import JitterRange, QueueOverride
+from engine.spec.policy import Policy, QueueOverride
+from engine.spec.retry import JitterRange
+from engine.spec.trace import UploadedTrace
 from engine.spec.values import Spec, Unit
 from experiments.builder.containers import NamedRows, Rows, Table
 from experiments.builder.controls import INHERITED, NONE, Box, Choice, Control, Kind, Option, Series
 from experiments.builder.entries import UNSET
 from experiments.builder.layout import Group, Hint, groups_of, hint_for, option_label
+from experiments.builder.presets import PolicyTable
+from experiments.traces.starting import TracePicker
 
 _Shape = tuple[Any, tuple[Any, ...]]  # A type, and what it is annotated with.
 
@@ -30,7 +35,8 @@ def table_for(model: type[Spec], inherits: bool = False) -> Table:
         for name, field in model.model_fields.items()
         if name not in _tag(model)
     }
-    return Table(controls=controls, groups=groups_of(model, list(controls)), help=model.__doc__ or "")
+    kind = PolicyTable if model is Policy else Table
+    return kind(controls=controls, groups=groups_of(model, list(controls)), help=model.__doc__ or "")
 
 
 def _tag(model: type[Spec]) -> dict[str, str]:
@@ -45,6 +51,8 @@ def _tag(model: type[Spec]) -> dict[str, str]:
 def _field_control(model: type[Spec], key: str, field: FieldInfo, inherits: bool) -> Control:
     default = UNSET if field.is_required() else _plain(field.get_default(call_default_factory=True))
     common = {"key": key, "label": field.title, "help": field.description, "default": default, "inherits": inherits}
+    if (model, key) == (UploadedTrace, "id"):
+        return TracePicker(kind="name", key=key, label=field.title or "")
     return _control(list(_shapes(field.annotation, tuple(field.metadata))), common | {"hint": hint_for(model, key)})
 
 
@@ -65,7 +73,7 @@ def _shapes(annotation: Any, marks: tuple[Any, ...] = ()) -> Iterator[_Shape]:
     elif origin in (Union, UnionType):
         for argument in arguments:
             yield from _shapes(argument, marks)
-    else:
+    elif not any(type(mark) is SkipJsonSchema for mark in marks):  # What the API does not take, nor do the forms.
         yield annotation, marks
 
 

@@ -1,12 +1,12 @@
-import uuid
-
+import django.core.validators
 import django.db.models.deletion
 import django.utils.timezone
-from django.conf import settings
-from django.db import migrations, models
-
 import experiments.models.access
 import experiments.models.fields
+import experiments.schedules.cron
+import uuid
+from django.conf import settings
+from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
@@ -17,6 +17,33 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Trace",
+            fields=[
+                ("created_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now, editable=False)),
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("name", models.CharField(max_length=120)),
+                (
+                    "findings",
+                    experiments.models.fields.JSONTextField(editable=False, help_text="What reading the file found."),
+                ),
+                (
+                    "fit",
+                    experiments.models.fields.JSONTextField(
+                        editable=False, help_text="The scenario fitted to it, and the figures of its charts."
+                    ),
+                ),
+                (
+                    "author",
+                    models.ForeignKey(
+                        blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-created_at", "pk"],
+            },
+        ),
         migrations.CreateModel(
             name="Worker",
             fields=[
@@ -222,6 +249,7 @@ class Migration(migrations.Migration):
                         help_text="When a waiting piece may start, or a running piece's lease ends.",
                     ),
                 ),
+                ("cpu_seconds", models.FloatField(default=0, help_text="The processor time that simulating it took.")),
                 ("output", models.BinaryField(default=b"", help_text="Kept until its cells are finished.")),
                 (
                     "experiment",
@@ -233,6 +261,104 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Sandbox",
+            fields=[
+                ("created_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now, editable=False)),
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("name", models.CharField(max_length=120)),
+                (
+                    "spec",
+                    experiments.models.fields.JSONTextField(
+                        editable=False, help_text="An experiment of one policy, with its presets expanded."
+                    ),
+                ),
+                ("engine_version", models.CharField(editable=False, max_length=20)),
+                ("length_us", models.BigIntegerField(editable=False, help_text="Where its clock stops.")),
+                (
+                    "clock_us",
+                    models.BigIntegerField(
+                        default=0, editable=False, help_text="The latest instant shown or acted on."
+                    ),
+                ),
+                (
+                    "clock_read_at",
+                    models.DateTimeField(
+                        default=django.utils.timezone.now, editable=False, help_text="When the clock said so."
+                    ),
+                ),
+                ("running", models.BooleanField(default=True, editable=False)),
+                (
+                    "speed",
+                    models.FloatField(default=1, editable=False, help_text="Simulated seconds to each real one."),
+                ),
+                ("resets", models.PositiveIntegerField(default=0, editable=False)),
+                ("action_count", models.PositiveIntegerField(default=0, editable=False)),
+                (
+                    "version",
+                    models.BigIntegerField(
+                        default=0, editable=False, help_text="Rises with each write, to expose a race."
+                    ),
+                ),
+                (
+                    "author",
+                    models.ForeignKey(
+                        blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name_plural": "sandboxes",
+                "ordering": ["-created_at", "pk"],
+            },
+        ),
+        migrations.CreateModel(
+            name="SandboxAction",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.PositiveIntegerField(help_text="Its place in the log, from 0.")),
+                ("at_us", models.BigIntegerField(help_text="The sandbox's clock.")),
+                ("kind", models.CharField(help_text='A kind of incident, or "generator".', max_length=20)),
+                ("keys", experiments.models.fields.JSONTextField(default=dict, help_text="The incident's other keys.")),
+                (
+                    "job",
+                    models.PositiveIntegerField(blank=True, help_text="The first job that an inject added.", null=True),
+                ),
+                (
+                    "body",
+                    experiments.models.fields.JSONTextField(
+                        blank=True, default=None, help_text="What that job carries."
+                    ),
+                ),
+                (
+                    "resends",
+                    models.PositiveIntegerField(blank=True, help_text="The dead letter that it sends back.", null=True),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "author",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "sandbox",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="actions",
+                        to="experiments.sandbox",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["sandbox_id", "number"],
+            },
         ),
         migrations.CreateModel(
             name="SavedPolicy",
@@ -300,6 +426,173 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Schedule",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("created_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now, editable=False)),
+                ("name", models.CharField(max_length=120)),
+                (
+                    "cron",
+                    models.CharField(
+                        default="0 6 * * *",
+                        max_length=120,
+                        validators=[experiments.schedules.cron.validate_cron],
+                        verbose_name="cron line",
+                    ),
+                ),
+                ("time_zone", models.CharField(max_length=64)),
+                ("paused", models.BooleanField(default=False)),
+                (
+                    "next_run_at",
+                    models.DateTimeField(
+                        db_index=True, editable=False, help_text="Null while it is paused.", null=True
+                    ),
+                ),
+                (
+                    "policies",
+                    experiments.models.fields.JSONTextField(
+                        help_text="By reference, each policy's name when it was chosen."
+                    ),
+                ),
+                ("trace_name", models.CharField(blank=True, max_length=120, verbose_name="trace")),
+                ("fresh_seed", models.BooleanField(default=False, verbose_name="a fresh seed each time")),
+                (
+                    "replications",
+                    models.PositiveIntegerField(
+                        default=10,
+                        validators=[
+                            django.core.validators.MinValueValidator(2),
+                            django.core.validators.MaxValueValidator(1000),
+                        ],
+                    ),
+                ),
+                ("objective", models.CharField(default="latency_p95", max_length=200)),
+                ("require", models.TextField(blank=True, max_length=4000, verbose_name="requirements")),
+                ("recipients", models.CharField(blank=True, max_length=1000, verbose_name="e-mail to")),
+                (
+                    "author",
+                    models.ForeignKey(
+                        blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "scenario",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="schedules",
+                        to="experiments.savedscenario",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name", "pk"],
+            },
+        ),
+        migrations.CreateModel(
+            name="ScheduledRun",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.PositiveIntegerField()),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "due_at",
+                    models.DateTimeField(
+                        help_text="The latest time that had come. Null if started by hand.", null=True
+                    ),
+                ),
+                (
+                    "missed",
+                    models.PositiveIntegerField(
+                        default=0, help_text="Earlier times that had come too, and had no run."
+                    ),
+                ),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("running", "Running"),
+                            ("done", "Done"),
+                            ("failed", "Failed"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        default="running",
+                        max_length=10,
+                    ),
+                ),
+                ("failure", models.TextField(blank=True, help_text="Why it failed.")),
+                (
+                    "inputs",
+                    experiments.models.fields.JSONTextField(
+                        default=dict, help_text="The `name`, `version` and `identity` of each input."
+                    ),
+                ),
+                ("seed", models.CharField(blank=True, max_length=20)),
+                (
+                    "changes",
+                    experiments.models.fields.JSONTextField(
+                        default=list, help_text="In words, how its inputs differ from the last done run's."
+                    ),
+                ),
+                (
+                    "figures",
+                    experiments.models.fields.JSONTextField(
+                        default=dict, help_text="By policy and metric: the mean, and its interval's ends."
+                    ),
+                ),
+                (
+                    "samples",
+                    experiments.models.fields.JSONTextField(
+                        default=dict, help_text="By policy, what later runs are compared with."
+                    ),
+                ),
+                (
+                    "jobs_per_second",
+                    models.FloatField(help_text="Jobs simulated in a second of one core's time.", null=True),
+                ),
+                (
+                    "breaches",
+                    experiments.models.fields.JSONTextField(
+                        default=dict, help_text="Broken requirements in words, by what each is about."
+                    ),
+                ),
+                (
+                    "regressions",
+                    experiments.models.fields.JSONTextField(default=dict, help_text="Clear regressions, likewise."),
+                ),
+                (
+                    "accepted",
+                    models.BooleanField(default=False, help_text="Its regressions are accepted, and it is a baseline."),
+                ),
+                (
+                    "mail_due_at",
+                    models.DateTimeField(db_index=True, help_text="When to try sending its e-mail.", null=True),
+                ),
+                ("mail_failure", models.TextField(blank=True)),
+                (
+                    "experiment",
+                    models.OneToOneField(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="scheduled_run",
+                        to="experiments.experiment",
+                    ),
+                ),
+                (
+                    "schedule",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="runs",
+                        to="experiments.schedule",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["-number"],
+            },
+        ),
+        migrations.CreateModel(
             name="ShareLink",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -358,6 +651,47 @@ class Migration(migrations.Migration):
                 "constraints": [models.UniqueConstraint(fields=("status", "at_most"), name="one_row_per_bucket")],
             },
         ),
+        migrations.CreateModel(
+            name="TraceContent",
+            fields=[
+                (
+                    "trace",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="experiments.trace",
+                    ),
+                ),
+                ("npz", models.BinaryField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="TraceUse",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "experiment",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="experiments.experiment"
+                    ),
+                ),
+                (
+                    "trace",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="experiments.trace"
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="trace",
+            name="experiments",
+            field=models.ManyToManyField(
+                related_name="traces", through="experiments.TraceUse", to="experiments.experiment"
+            ),
+        ),
         migrations.AddIndex(
             model_name="experiment",
             index=models.Index(fields=["status", "author"], name="experiments_status_9eca99_idx"),
@@ -381,5 +715,31 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="piece",
             constraint=models.UniqueConstraint(fields=("experiment", "number"), name="one_row_per_piece"),
+        ),
+        migrations.AddIndex(
+            model_name="sandboxaction",
+            index=models.Index(fields=["sandbox", "job"], name="experiments_sandbox_6d4d0f_idx"),
+        ),
+        migrations.AddConstraint(
+            model_name="sandboxaction",
+            constraint=models.UniqueConstraint(fields=("sandbox", "number"), name="one_action_a_place"),
+        ),
+        migrations.AddConstraint(
+            model_name="sandboxaction",
+            constraint=models.UniqueConstraint(fields=("sandbox", "resends"), name="dead_letter_sent_back_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="scheduledrun",
+            constraint=models.UniqueConstraint(fields=("schedule", "number"), name="one_row_per_scheduled_run"),
+        ),
+        migrations.AddConstraint(
+            model_name="scheduledrun",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("status", "running")), fields=("schedule",), name="scheduled_runs_never_overlap"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="trace",
+            index=models.Index(fields=["name", "-created_at"], name="experiments_name_9dfa19_idx"),
         ),
     ]

@@ -1,7 +1,10 @@
 from experiments.models.access import ApiToken, ShareLink
 from experiments.models.experiment import Cell, Experiment, Status
 from experiments.models.library import SavedPolicy, SavedScenario
+from experiments.models.sandbox import Sandbox, SandboxAction
+from experiments.models.schedule import Schedule, ScheduledRun
 from experiments.models.tally import Tally
+from experiments.models.trace import Trace, TraceContent, TraceUse
 from experiments.models.work import Event, Piece, Worker
 
 __all__ = [
@@ -10,10 +13,17 @@ __all__ = [
     "Event",
     "Experiment",
     "Piece",
+    "Sandbox",
+    "SandboxAction",
     "SavedPolicy",
     "SavedScenario",
+    "Schedule",
+    "ScheduledRun",
     "ShareLink",
     "Status",
     "Tally",
+    "Trace",
+    "TraceContent",
+    "TraceUse",
     "Worker",
 ]

@@ -1,13 +1,13 @@
 from django.http import Http404, HttpResponse
 from django.utils.http import content_disposition_header
 
-from engine.spec.files import dumps
 from engine.spreadsheet import result_csv
 from experiments import runs
 from experiments.models import Status
 from experiments.pages.visit import Visit
 from experiments.results.report import render_report
 from experiments.results.setup import file_stem
+from experiments.traces.downloads import spec_file
 
 
 def as_csv(visit: Visit) -> HttpResponse:
@@ -28,8 +28,7 @@ def report(visit: Visit) -> HttpResponse:
 
 
 def spec(visit: Visit) -> HttpResponse:
-    text, suffix = dumps(visit.grid.experiment)
-    return _file(visit, suffix, f"application/{suffix[1:]}", text)
+    return spec_file(visit.grid.experiment, file_stem(visit.experiment.name))
 
 
 def log(visit: Visit) -> HttpResponse:

@@ -64,7 +64,7 @@ def cell(visit: Visit, index: int) -> HttpResponse:
 
 def setup(visit: Visit) -> HttpResponse:
     shown = Setup(visit.grid.experiment)
-    command = f"queuelab run {file_stem(visit.experiment.name)}{shown.suffix}"
+    command = f"queuelab run {file_stem(visit.experiment.name)}{shown.download_suffix}"
     return visit.render("setup.html", tab="setup", setup=shown, command=command)
 
 

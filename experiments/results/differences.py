@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from engine.key_values import show_setting
 from engine.units import NOTHING
-from experiments.results.values import show_setting
 
 MOST_DIFFERENCES = 200
 LONGEST_LIST = 12
@@ -47,7 +47,7 @@ def _differing(nodes: Sequence[Any], key: str, root: str) -> Iterator[tuple[str,
 
 
 def _as_table(node: Any, key: str) -> Mapping[str, Any] | None:
-    if key.startswith("vary.") or key == "scenario.trace":
+    if key.startswith("vary.") or (key == "scenario.trace" and isinstance(node, list)):
         return None
     if isinstance(node, list) and all(isinstance(row, dict) for row in node):
         # Rows go by name where they have one, so that adding a row does not make all the later ones differ.

@@ -8,6 +8,7 @@ from django.utils.text import slugify
 from engine import Experiment
 from engine.describe import describe_incident, describe_policy
 from engine.spec.files import dumps
+from engine.traces.shelf import uploads_of
 
 MOST_LISTED = 50
 MOST_TRACE_ROWS = 20
@@ -39,7 +40,7 @@ class Setup:
     @cached_property
     def _file(self) -> tuple[str, str]:
         experiment, scenario = self.experiment, self.experiment.scenario
-        if len(scenario.trace) > MOST_TRACE_ROWS and not self.is_whole:
+        if isinstance(scenario.trace, tuple) and len(scenario.trace) > MOST_TRACE_ROWS and not self.is_whole:
             scenario = scenario.model_copy(update={"trace": scenario.trace[:MOST_TRACE_ROWS]})
             experiment = experiment.model_copy(update={"scenario": scenario})
         return dumps(experiment)
@@ -53,6 +54,11 @@ class Setup:
         return self._file[1]
 
     @property
+    def download_suffix(self) -> str:
+        return ".zip" if uploads_of(self.experiment) else self.suffix
+
+    @property
     def is_abridged(self) -> bool:
-        is_long = len(self.experiment.scenario.trace) > MOST_TRACE_ROWS or len(self._file[0]) > MOST_CHARACTERS
+        trace = self.experiment.scenario.trace
+        is_long = (isinstance(trace, tuple) and len(trace) > MOST_TRACE_ROWS) or len(self._file[0]) > MOST_CHARACTERS
         return is_long and not self.is_whole

@@ -11,7 +11,7 @@ import engine
 from engine.spec.errors import refusal
 from engine.spec.experiment import with_presets_expanded
 from engine.units import counted
-from experiments.models import Event, Experiment, Piece
+from experiments.models import Event, Experiment, Piece, TraceUse
 from experiments.runs.waking import wake_workers
 
 
@@ -62,6 +62,7 @@ def submit(
                 "(QUEUELAB_MAX_WAITING sets it)",
             )
         row.save(force_insert=True)
+        TraceUse.hold(row, experiment)
         Piece.objects.bulk_create(pieces)
         size = f"{counted(plan.runs, 'run')} in {counted(len(pieces), 'piece')}"
         Event.objects.create(experiment=row, kind=Event.Kind.QUEUED, message=f"Queued: {size}.")

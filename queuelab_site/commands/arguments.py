@@ -74,6 +74,36 @@ def _add_flag_command(commands: Any, name: str, summary: str, replications: int)
     return parser
 
 
+def _add_import(commands: Any) -> None:
+    parser = commands.add_parser(
+        "import",
+        help="read a trace of real jobs",
+        description="Read a trace: CSV, JSON, JSON Lines, or the records of Celery, Flower, Sidekiq, BullMQ, Oban or "
+        'River. Usual column names need no flag, and a COLUMN of "none" is not read. A UNIT is ns, us, ms, s, min, h '
+        "or d.",
+    )
+    parser.set_defaults(handler="importing:run")
+    parser.add_argument("file", metavar="FILE")
+    for name, metavar, text in (
+        ("--arrival", "COLUMN", "when each job was enqueued"),
+        ("--start", "COLUMN", "when it started"),
+        ("--end", "COLUMN", "when it ended"),
+        ("--duration", "COLUMN", "how long it ran"),
+        ("--status", "COLUMN", "how it ended"),
+        ("--type", "COLUMN", "its kind"),
+        ("--attempts", "COLUMN", "how often it was tried"),
+        ("--time-unit", "UNIT", "of times that are numbers, and of durations that name no unit"),
+        ("--duration-unit", "UNIT", "of durations, where it differs"),
+        ("--date-order", "dmy|mdy", "whether 01/02/2025 has the day or the month first"),
+        ("--decimal", "point|comma", "whether a half is written 0.5 or 0,5"),
+        ("--failed", "LIST", "the statuses that mean failure, separated by commas"),
+        ("--replay", "PATH", "also write an experiment file that replays the trace"),
+        ("--fit", "PATH", "also write an experiment file with a scenario fitted to it"),
+    ):
+        parser.add_argument(name, metavar=metavar, help=text)
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+
+
 def add_commands(commands: Any) -> None:
     """A command's `handler` is "module:function" in this package; it takes the options and gives the exit code."""
     simulate = _add_flag_command(commands, "simulate", "run one policy, from flags", 1)
@@ -98,6 +128,21 @@ def add_commands(commands: Any) -> None:
     run.add_argument("file", metavar="FILE", help="a TOML or JSON file, or a name that `queuelab examples` lists")
     add_output_flags(run)
 
+    _add_import(commands)
+
     examples = commands.add_parser("examples", help="list the built-in examples, or print one as a file to edit")
     examples.set_defaults(handler="from_file:examples")
     examples.add_argument("name", metavar="NAME", nargs="?")
+
+    presets = commands.add_parser("presets", help="list the presets of real queue systems, or print one in full")
+    presets.set_defaults(handler="systems:list_presets")
+    presets.add_argument("name", metavar="NAME", nargs="?")
+
+    export = commands.add_parser("export", help="print a policy as a real queue system's configuration")
+    export.set_defaults(handler="systems:export")
+    export.add_argument("file", metavar="FILE", help="an experiment, a file of policies, or a built-in example")
+    export.add_argument("--policy", metavar="NAME", help="a policy, or a cell as results name it; needed if several")
+    export.add_argument("--to", metavar="SYSTEM", required=True, help="celery, sidekiq, bullmq, sqs or temporal")
+    export.add_argument(
+        "--nearest", metavar="PATH", help="also write an experiment that compares the policy with what was exported"
+    )

@@ -32,6 +32,8 @@ def execute(plan: Plan, options: Namespace) -> int:
 def prepare(plan: Plan, options: Namespace) -> None:
     """Refuse a path that cannot be written now, not after the run, and say what the user should know first."""
     taken = {os.path.realpath(options.file)} if "file" in options else set()
+    if shelf := plan.experiment._shelf:
+        taken.update(map(os.path.realpath, shelf.files_read))
     for flag, path in (("--html", options.html), ("--jobs-csv", options.jobs_csv)):
         if path is None:
             continue

@@ -60,7 +60,7 @@ def test_a_bad_body_gets_422(api, body, field, message):
 def test_a_path_in_a_spec_is_not_read(api, tmp_path):
     (tmp_path / "trace.csv").write_text("arrival,duration\n0,1\n")
 
-    assert api.post(URL, {"scenario": {"trace": {"path": str(tmp_path / "trace.csv")}}}).status_code == 422
+    assert api.post(URL, {"scenario": {"trace": {"file": str(tmp_path / "trace.csv")}}}).status_code == 422
 
 
 def test_too_large_a_body_or_key_is_refused(api, settings):

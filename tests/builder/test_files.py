@@ -69,4 +69,4 @@ def test_a_file_too_large_to_post_back_is_refused_at_once(signed_in, settings):
     settings.DATA_UPLOAD_MAX_MEMORY_SIZE = 50_000
     after = Form.at(signed_in, "/compare/").importing({"scenario": {"trace": [{"at": 0, "duration": 1}] * 3000}})
     assert "Run it with `queuelab run`" in after.response.text
-    assert "experiment.scenario.trace:text" not in after.posted
+    assert "experiment.scenario.trace:plain:text" not in after.posted

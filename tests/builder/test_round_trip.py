@@ -114,7 +114,7 @@ def test_many_policies_with_many_overrides_stay_within_what_can_be_posted(signed
 )
 def test_a_mistake_in_rows_as_text_is_told_beside_the_text(signed_in, text, error):
     form = Form.at(signed_in, "/compare/")
-    form["experiment.scenario.trace:text"] = text
+    form["experiment.scenario.trace:plain:text"] = text
     after = form.then("run")
-    assert errors_in(after.response)["experiment.scenario.trace"].startswith(error)
-    assert after["experiment.scenario.trace:text"] == text
+    assert errors_in(after.response)["experiment.scenario.trace:plain"].startswith(error)
+    assert after["experiment.scenario.trace:plain:text"] == text

@@ -13,6 +13,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
 from experiments.models import ApiToken, SavedPolicy, SavedScenario
+from experiments.traces import library
 from tests.helpers import SMALL, client_of
 
 OPEN = {"healthz", "login", "admin:login", "admin:logout", "api-not-found"}
@@ -26,6 +27,8 @@ AUTHORS_ONLY = {
     "experiment-revoke": ["post"],
     "scenario-delete": ["post"],
     "policy-delete": ["post"],
+    "trace-delete": ["post"],
+    "api:get_trace": ["delete"],
     "revoke-token": ["post"],
     "api:cancel": ["post"],
     "api:get_experiment": ["patch", "delete"],
@@ -56,6 +59,7 @@ def world(finished, submitted, user):
         "scenario": SavedScenario.objects.create(author=user, name="Mine", spec=SMALL["scenario"]),
         "policy": SavedPolicy.objects.create(author=user, name="Mine"),
         "token": ApiToken.issue(user, "Mine")[0],
+        "trace": library.add(user, b"at,duration\n0,1\n", "Mine", library.Upload()),
         "waiting": submitted(),
     }
 
@@ -73,6 +77,7 @@ def urls(world):
             "link": world["link"].pk,
             "link_id": world["link"].pk,
             "token_id": world["token"].pk,
+            "trace_id": world["trace"].pk,
             "index": 0,
             "name": "flaky-jobs",
             "app_label": "experiments",

@@ -16,6 +16,7 @@ from engine.compiler import is_compiled
 from experiments.accounts.links import sign_in_path
 from experiments.management.processes import Child, migrate, whole_number
 from experiments.management.users import DEFAULT_PORT, address_file, owner, site_address
+from experiments.traces.middleware import largest_request
 
 HOST = "127.0.0.1"
 
@@ -83,7 +84,12 @@ def _bind(port: int) -> Any:
     try:
         # Only a proxy on this machine can connect, so its X-Forwarded headers are left for Django.
         return create_server(
-            get_internal_wsgi_application(), host=HOST, port=port, threads=8, clear_untrusted_proxy_headers=False
+            get_internal_wsgi_application(),
+            host=HOST,
+            port=port,
+            threads=8,
+            clear_untrusted_proxy_headers=False,
+            max_request_body_size=largest_request(),
         )
     except OSError as error:
         cause = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be used ({error.strerror})"

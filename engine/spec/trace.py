@@ -1,0 +1,104 @@
+"""A scenario's trace: jobs listed outright, or recorded ones from a file or an upload."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, field_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from engine.spec.durations import Duration
+from engine.spec.unions import shape
+from engine.spec.values import Count, Name, Seconds, Spec, Text
+
+TimeUnit = Literal["ns", "us", "ms", "s", "min", "h", "d"]
+
+
+class TraceRow(Spec, frozen=True):
+    """One job, listed outright."""
+
+    at: Seconds = Field(title="Arrives at", description="When it arrives.")
+    duration: Seconds = Field(title="Duration", description="How long it runs.")
+    type: Name | None = Field(
+        default=None,
+        title="Job type",
+        description='If left out, the only declared type, or else "job". An undeclared type gets the defaults.',
+    )
+    failures: Count = Field(default=0, title="Failures", description="Its first so many attempts end in an error.")
+
+
+class TraceMapping(Spec, frozen=True):
+    """How to read a file. What is left out is worked out from the file; a column given as "none" is not read."""
+
+    arrival: Name | None = Field(default=None, title="Arrival", description="The column of when a job was enqueued.")
+    start: Name | None = Field(default=None, title="Start", description="The column of when it started.")
+    end: Name | None = Field(default=None, title="End", description="The column of when it ended.")
+    duration: Name | None = Field(default=None, title="Duration", description="The column of how long it ran.")
+    status: Name | None = Field(default=None, title="Status", description="The column of how it ended.")
+    type: Name | None = Field(default=None, title="Job type", description="The column of its kind.")
+    attempts: Name | None = Field(default=None, title="Attempts", description="The column of how often it was tried.")
+    time_unit: TimeUnit | None = Field(
+        default=None, title="Time unit", description="Of times that are numbers, and of durations that name no unit."
+    )
+    duration_unit: TimeUnit | None = Field(
+        default=None, title="Duration unit", description="Of durations, where it differs from the time unit."
+    )
+    date_order: Literal["dmy", "mdy"] | None = Field(
+        default=None, title="Date order", description="Whether 01/02/2025 has the day or the month first."
+    )
+    decimal: Literal["point", "comma"] | None = Field(
+        default=None, title="Decimal mark", description="Whether a half is written 0.5 or 0,5."
+    )
+    failed: Name | None = Field(
+        default=None, title="Failed statuses", description="The statuses that mean failure, separated by commas."
+    )
+
+    @field_validator("duration", mode="before")
+    @classmethod
+    def _is_no_distribution(cls, value: Any) -> Any:
+        if isinstance(value, dict | int | float):
+            raise ValueError('names a column; give a time or a distribution as "durations"')
+        return value
+
+
+class Replayed(Spec, frozen=True):
+    """How recorded jobs are replayed."""
+
+    failed_jobs: Literal["recover", "poison"] = Field(
+        default="recover",
+        title="Jobs that never succeeded",
+        description="They fail as often as was recorded and would then succeed, or they fail every attempt.",
+    )
+    durations: Duration | None = Field(
+        default=None,
+        title="Missing durations",
+        description="For a job with none recorded, unless its job type sets one. If left out, like the recorded ones.",
+    )
+
+
+class TraceFile(Replayed, TraceMapping, frozen=True):
+    """Jobs recorded in a file. Only the command line reads one."""
+
+    file: Annotated[Text, Field(min_length=1)] = Field(
+        title="File", description="Its path, relative to the experiment file."
+    )
+
+
+class _Upload(Spec, frozen=True):
+    id: Name = Field(title="Uploaded trace", description="The id that its upload was given.")
+
+
+class UploadedTrace(Replayed, _Upload, frozen=True):
+    """Jobs from the trace library."""
+
+
+def _shape_of(value: Any) -> str:
+    if isinstance(value, dict):
+        return "<tracefile>" if "file" in value else "<uploadedtrace>"
+    return f"<{type(value).__name__.lower()}>" if isinstance(value, Replayed) else "<plain>"
+
+
+TraceSource = Annotated[
+    Annotated[tuple[TraceRow, ...], shape("plain")]
+    | Annotated[UploadedTrace, shape("uploadedtrace")]
+    | Annotated[SkipJsonSchema[TraceFile], shape("tracefile")],
+    Discriminator(_shape_of),
+]

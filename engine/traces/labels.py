@@ -1,0 +1,119 @@
+"""The columns of words: statuses and job types. Each distinct word is looked at once."""
+
+import re
+import unicodedata
+from enum import IntEnum
+
+import polars as pl
+
+from engine.spec.errors import refusal
+from engine.traces.mapping import key_of
+from engine.traces.numbers import BLANKS
+from engine.traces.trace import UNTYPED
+from engine.traces.values import Values
+from engine.units import listed
+
+MOST_STATUSES = 1000
+LONGEST_NAME = 120
+_NOISE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
+
+
+class State(IntEnum):
+    DONE = 0
+    FAILED = 1
+    RETRYING = 2  # Its last attempt failed, and another is to come.
+    UNDER_WAY = 3
+    CANCELLED = 4
+
+
+_WORDS = {
+    State.DONE: "success succeeded successful ok okay done complete completed finished passed pass processed "
+    "skipped neutral delivered sent acked",
+    State.FAILED: "failure failed fail error errored err exception dead died discarded discard exhausted timeout "
+    "timedout crashed crash killed lost nodefail outofmemory oom startupfailure ko",
+    State.RETRYING: "retry retrying retryable retried",
+    State.UNDER_WAY: "pending queued enqueued received started running executing active waiting available scheduled "
+    "delayed deferred created suspended paused prioritized waitingchildren inprogress processing snoozed",
+    State.CANCELLED: "cancelled canceled revoked rejected stopped aborted expired",
+}
+_STATE_OF_WORD = {word: state for state, words in _WORDS.items() for word in words.split()}
+_YES, _NO = {"true", "t", "yes", "y", "1"}, {"false", "f", "no", "n", "0"}
+
+
+def _cleaned(text: str) -> str:
+    return " ".join(_NOISE.sub(lambda found: " " * (len(found[0]) == 1), unicodedata.normalize("NFC", text)).split())
+
+
+def _word(text: str) -> str:
+    text = unicodedata.normalize("NFKC", _cleaned(text)).casefold()
+    return "" if text in BLANKS else re.sub(r"\.0+$|(?<!^)-|[^\w-]|_", "", text)
+
+
+def _state(word: str, column: str) -> State | None:
+    if not word:
+        return State.DONE
+    if column in ("failed", "error"):
+        return State.DONE if word in _NO else State.FAILED
+    if column == "exitcode":
+        return State.FAILED if word.strip("0") else State.DONE
+    if word in _YES | _NO and (column in ("success", "succeeded", "ok") or not word.isdigit()):
+        return State.DONE if word in _YES else State.FAILED
+    if re.fullmatch("[2-5][0-9][0-9]", word):
+        return State.FAILED if word >= "400" else State.DONE
+    return _STATE_OF_WORD.get(word)
+
+
+def _coded(texts: pl.Series, distinct: pl.Series, codes: list[int], missing: int) -> pl.Series:
+    places = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32).fill_null(len(codes))
+    return pl.Series([*codes, missing], dtype=pl.Int32).gather(places)
+
+
+def read_states(values: Values) -> pl.Series:
+    texts = values.text("status")
+    column = key_of(texts.name)
+    if column == "error" and not values.mapping.failed:
+        texts = texts.str.strip_chars().str.head(10).str.replace(r"(?s)^.{10}$", "yes")
+    distinct = texts.drop_nulls().unique().sort()
+    if len(distinct) > MOST_STATUSES:
+        if values.mapping.status:
+            raise refusal(("status",), f'"{texts.name}" has {len(distinct):,} different values, so it is no status')
+        values.note("status", f'"{texts.name}" has too many values to be a status, so no job counts as failed.')
+        return pl.zeros(len(texts), pl.Int32, eager=True)
+    words = [_word(text) for text in distinct]
+    states = [_state(word, column) for word in words]
+    if values.mapping.failed:
+        failed = {_word(text) for text in values.mapping.failed.split(",")}
+        if not failed & set(words):
+            values.note("failed", "No job has a status that was given as meaning failure.")
+        states = [
+            State.FAILED if word in failed else State.DONE if state is State.FAILED else state
+            for word, state in zip(words, states, strict=True)
+        ]
+    elif strange := list(dict.fromkeys(word for word, state in zip(words, states, strict=True) if state is None)):
+        if len(strange) > 1 and column != "result" and all(word.lstrip("-").isdigit() for word in strange):
+            raise refusal(("failed",), f'"{texts.name}" holds codes ({listed(strange)}); list those that mean failure')
+        # The report is stored, and a column that is taken for the status may hold results.
+        shown = f" ({listed(strange)})" if column in ("status", "state") and max(map(len, strange)) < 24 else ""
+        values.note("failed", f'Unfamiliar values of "{texts.name}"{shown} do not count as failures.')
+    return _coded(texts, distinct, [int(state or State.DONE) for state in states], State.DONE)
+
+
+def read_types(texts: pl.Series, values: Values, most: int) -> tuple[pl.Series, tuple[str, ...]]:
+    """Each job's index among the types, and their names in order of first appearance."""
+    distinct = texts.unique(maintain_order=True)
+    is_guess = not values.mapping.type and not values.columns.format
+    if len(distinct) > most or (is_guess and len(distinct) > max(50, len(texts) / 2)):
+        count = f'"{texts.name}" has {len(distinct):,} different values'
+        if values.mapping.type:
+            raise refusal(("type",), f"{count}, and the limit is {most:,} job types (QUEUELAB_MAX_JOB_TYPES sets it)")
+        values.note("type", f"{count}, too many for job types, so all jobs are of one type.")
+        return pl.zeros(len(texts), pl.Int32, eager=True), (UNTYPED,)
+    spellings: dict[str, dict[str | None, str]] = {}
+    for text in distinct:
+        name = UNTYPED if text in (None, "\\N") else _cleaned(text)[:LONGEST_NAME].strip()
+        spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), {})[text] = name
+    code_of = {text: code for code, alike in enumerate(spellings.values()) for text in alike}
+    counts = dict(texts.alias("text").value_counts().rows()) if len(spellings) < len(distinct) else {}
+    names = tuple(alike[max(alike, key=lambda text: counts.get(text, 0))] for alike in spellings.values())
+    known = distinct.drop_nulls()
+    return _coded(texts, known, [code_of[text] for text in known], code_of.get(None, 0)), names

@@ -1,0 +1,39 @@
+"""A file as columns of text, whatever its syntax. Only the columns that are asked for are ever read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import polars as pl
+
+from engine.traces.formats import Format
+
+HEAD_BYTES = 1 << 19
+ROW, FAULT = "\0row", "\0fault"  # No column of a file has these names.
+
+
+class Table(ABC):
+    title: str
+    content: bytes
+    names: list[str]
+    is_complete = True  # Whether `names` is all that a record can have.
+    line_word = "line"
+    format: Format | None = None  # If the syntax alone tells it.
+    has_decimal_commas = False  # If nothing in a column says otherwise.
+
+    @abstractmethod
+    def read(self, names: Sequence[str]) -> pl.DataFrame:
+        """Those columns as text, with each record's ROW and, if it is malformed, its FAULT. Empty rows are left out."""
+
+    def lines(self, rows: Sequence[int]) -> list[int]:
+        """The lines of some rows, which are in rising order."""
+        return [row + 1 for row in rows]
+
+
+def head_lines(content: bytes, most: int) -> list[str]:
+    """The whole lines with which a file begins."""
+    end = content.find(b"\n", HEAD_BYTES)
+    return [line.decode() for line in content[: end if end > 0 else None].split(b"\n", most)[:most]]
+
+
+def no_fault() -> pl.Expr:
+    return pl.lit(None, pl.String).alias(FAULT)

@@ -1,0 +1,180 @@
+"""Turns each role's text into values, keeping account of the rows that fail and of what had to be assumed."""
+
+import polars as pl
+
+from engine.spec.errors import refusal
+from engine.spec.trace import TraceMapping
+from engine.traces.dates import LATEST_US, read_dates
+from engine.traces.mapping import Columns, key_of, unit_in
+from engine.traces.numbers import MICROSECONDS_IN, Numbers, tidy
+from engine.traces.report import Note
+from engine.traces.tables import FAULT, ROW
+from engine.traces.trace import MAX_US
+from engine.units import show_time
+
+SAMPLE = 1000
+EARLIEST_EPOCH_US = 631_152_000 * 10**6  # 1990
+EPOCH_UNITS = ("s", "ms", "us", "ns")
+YEAR = 365 * 86_400
+SPREADSHEET_DAYS = (36_526, 55_000)  # 2000 to 2050
+# Whole numbers this large are as likely to be milliseconds as seconds.
+DOUBTFUL_TIME, DOUBTFUL_DURATION = 100_000, 100
+
+
+def _sample(texts: pl.Series) -> pl.Series:
+    texts = texts.drop_nulls()
+    return texts.gather_every(len(texts) // SAMPLE + 1)
+
+
+def _as_epoch(numbers: pl.Series) -> pl.Series:
+    """Each by its own size, as one export can mix seconds and milliseconds."""
+    number = pl.first()
+    scaled = (number * MICROSECONDS_IN[unit] for unit in EPOCH_UNITS)
+    choices = (pl.when(us.is_between(EARLIEST_EPOCH_US, LATEST_US)).then(us) for us in scaled)
+    return numbers.to_frame("number").select(pl.coalesce(choices)).to_series()
+
+
+def _is_whole(numbers: pl.Series) -> bool:
+    return (numbers == numbers.floor()).all()
+
+
+def _span(numbers: pl.Series) -> float:
+    return float(numbers.to_frame("number").select(pl.first().max() - pl.first().min()).item() or 0)
+
+
+def _median(numbers: pl.Series) -> float:
+    return numbers.cast(pl.Float64).quantile(0.5) or 0
+
+
+class Values:
+    """Every series that it gives has a value or a null for each row of `frame`. Times are whole microseconds."""
+
+    def __init__(self, frame: pl.DataFrame, columns: Columns, mapping: TraceMapping, decimal: str | None) -> None:
+        self.frame, self.columns, self.mapping = frame, columns, mapping
+        self.notes: list[Note] = []
+        self._numbers = Numbers(mapping.decimal, decimal)
+        self._faults = [frame.select(ROW, FAULT).drop_nulls()]
+        self._counts_milliseconds = False
+
+    def has(self, role: str) -> bool:
+        return any(self.frame[name].null_count() < self.frame.height for name in self.columns.by_role.get(role, ()))
+
+    def name(self, role: str) -> str:
+        return self.columns.by_role[role][0]
+
+    def note(self, option: str, message: str) -> None:
+        if (note := Note(option=option, message=message)) not in self.notes:
+            self.notes.append(note)
+
+    def skip(self, rows: pl.Series, reason: str) -> None:
+        self._faults.append(pl.DataFrame({ROW: rows}).with_columns(pl.lit(reason).alias(FAULT)))
+
+    def faults(self) -> pl.DataFrame:
+        """The rows that cannot be used, in order, each with the first reason found."""
+        return pl.concat(self._faults).unique(ROW, keep="first").sort(ROW)
+
+    def text(self, role: str) -> pl.Series:
+        return self._first(self._texts(role), pl.String)
+
+    def time(self, role: str) -> pl.Series:
+        return self._first([self._checked(each, self._time(each), "time") for each in self._texts(role)], pl.Int64)
+
+    def count(self, role: str) -> pl.Series:
+        counts = [(each, self._numbers.plain(each)) for each in self._texts(role)]
+        whole = [(each, count.set((count != count.floor()) | (count > 1e9), None)) for each, count in counts]
+        return self._first([self._checked(each, count, "count") for each, count in whole], pl.Int64)
+
+    def duration(self, role: str, measured_us: pl.Series | None = None) -> pl.Series:
+        """`measured_us` is end minus start, which tells the unit if nothing else does."""
+        found = [self._checked(each, self._duration(each, measured_us), "duration") for each in self._texts(role)]
+        return self._first(found, pl.Int64)
+
+    def _texts(self, role: str) -> list[pl.Series]:
+        columns = [self.frame[name] for name in self.columns.by_role.get(role, ())]
+        if role == "arrival" and self.has("day") and _sample(columns[0]).str.contains(r"^\s*\d\d?:\d\d").any():
+            columns = [(self.text("day").str.strip_chars() + " " + columns[0]).alias(columns[0].name)]
+        return [column for column in columns if column.null_count() < len(column)]
+
+    def _first(self, columns: list[pl.Series], dtype: type[pl.DataType]) -> pl.Series:
+        first, *others = columns or [pl.repeat(None, self.frame.height, dtype=dtype, eager=True)]
+        for other in others:
+            first = first.zip_with(first.is_not_null(), other)
+        return first
+
+    def _checked(self, texts: pl.Series, values: pl.Series, what: str) -> pl.Series:
+        if not (fits := values.is_between(-MAX_US if what == "time" else 0, MAX_US)).all():
+            values = values.set(~fits, None)
+        if values.null_count() > texts.null_count():
+            places = (values.is_null() & texts.is_not_null()).arg_true()
+            unread = tidy(texts.gather(places))
+            is_bad = unread.is_not_null()
+            if what == "time":
+                is_bad &= ~unread.str.contains(r"^(0|-1|000[01]-0[01]-0[01].*)$")  # Ways to say "never".
+            self.skip(self.frame[ROW].gather(places.filter(is_bad)), f'has no readable {what} in "{texts.name}"')
+        return (values.round() if values.dtype.is_float() else values).cast(pl.Int64)
+
+    def _time(self, texts: pl.Series) -> pl.Series:
+        sample = tidy(_sample(texts)).drop_nulls()
+        figures, with_units = self._numbers.plain(sample).drop_nulls(), self._numbers.with_units(sample).drop_nulls()
+        if 2 * len(with_units) > len(sample):
+            return self._numbers.with_units(texts)
+        if 2 * len(figures) <= len(sample) and len(figures) <= read_dates(sample, "dmy").count():
+            return read_dates(texts, self.mapping.date_order)
+        numbers, as_epoch = self._numbers.plain(texts), _as_epoch(figures).drop_nulls()
+        is_epoch = 2 * len(as_epoch) > len(figures) and _span(as_epoch) < 20 * YEAR * 1e6
+        if unit := self.mapping.time_unit or unit_in(texts.name):
+            times = numbers * MICROSECONDS_IN[unit]
+            is_epoch = is_epoch and _median(figures) * MICROSECONDS_IN[unit] >= EARLIEST_EPOCH_US
+            return times.set(times < EARLIEST_EPOCH_US, None) if is_epoch else times
+        if is_epoch:
+            self._counts_milliseconds |= _median(figures) > LATEST_US / 1e6
+            return _as_epoch(numbers)
+        self._assume_seconds(texts.name, figures)
+        return numbers * 1e6
+
+    def _assume_seconds(self, name: str, figures: pl.Series) -> None:
+        span, low, high = _span(figures), *SPREADSHEET_DAYS
+        is_ours = key_of(name) in ("at", "arrival")
+        has_scale = self.has("duration") or self.has("end")
+        if span > 2 * YEAR or (span >= DOUBTFUL_TIME and _is_whole(figures) and not is_ours and not has_scale):
+            raise refusal(
+                ("time_unit",),
+                f'the numbers in "{name}" name no unit: as "s" they span {show_time(span)}, and as "ms" '
+                f"{show_time(span / 1000)}; say which it is",
+            )
+        if figures.is_between(low, high).all() and span < 400 and not is_ours and not _is_whole(figures):
+            raise refusal(
+                ("time_unit",), f'the numbers in "{name}" may be a spreadsheet\'s days or seconds; say "d" or "s"'
+            )
+        if not is_ours:
+            self.note("time_unit", "The times are numbers with no unit, and were read as seconds.")
+
+    def _duration(self, texts: pl.Series, measured_us: pl.Series | None) -> pl.Series:
+        numbers = self._numbers.plain(texts)
+        durations = numbers
+        if numbers.null_count() < len(numbers):
+            durations = numbers * MICROSECONDS_IN[self._duration_unit(texts.name, numbers, measured_us)]
+        if numbers.null_count() > texts.null_count():
+            rest = (numbers.is_null() & texts.is_not_null()).arg_true()
+            durations = durations.scatter(rest, self._numbers.with_units(texts.gather(rest)))
+        return durations
+
+    def _duration_unit(self, name: str, numbers: pl.Series, measured_us: pl.Series | None) -> str:
+        mapping, format = self.mapping, self.columns.format
+        if unit := mapping.duration_unit or unit_in(name) or (format and format.duration_unit):
+            return unit
+        if measured_us is not None and (ratio := _median(_sample(measured_us / numbers).drop_nans())):
+            for unit, size in MICROSECONDS_IN.items():
+                if 0.5 < ratio / size < 2:
+                    return unit
+        if mapping.time_unit and mapping.time_unit != "d":
+            return mapping.time_unit
+        sample = _sample(numbers)
+        in_time_unit = any(unit_in(each) in ("ms", "us", "ns") for each in self.columns.by_role.get("arrival", ()))
+        if (self._counts_milliseconds or in_time_unit) and _is_whole(sample) and _median(sample) >= DOUBTFUL_DURATION:
+            raise refusal(
+                ("duration_unit",),
+                f'the times count fractions of a second, but "{name}" names no unit; say "ms", "s" or another',
+            )
+        self.note("duration_unit", f'"{name}" names no unit, and was read as seconds.')
+        return "s"

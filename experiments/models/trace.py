@@ -1,0 +1,94 @@
+"""Uploaded traces. Their jobs never change, and one that an experiment replays cannot be deleted."""
+
+import uuid
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Self
+
+from django.db import models
+from django.urls import reverse
+
+import engine
+from engine.spec.errors import refusal
+from engine.traces.report import Report
+from engine.traces.shelf import TRACE, Shelf, uploads_of
+from experiments.models.authored import Authored
+from experiments.models.experiment import Experiment
+from experiments.models.fields import JSONTextField
+
+if TYPE_CHECKING:
+    from engine.traces.trace import Trace as Jobs
+
+
+class Trace(Authored):
+    """One upload. Those that share a name are the versions of one trace."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    name = models.CharField(max_length=120)
+    findings = JSONTextField(editable=False, help_text="What reading the file found.")
+    fit = JSONTextField(editable=False, help_text="The scenario fitted to it, and the figures of its charts.")
+    experiments = models.ManyToManyField(Experiment, through="TraceUse", related_name="traces")
+
+    class Meta:
+        ordering = ["-created_at", "pk"]
+        indexes = [models.Index(fields=["name", "-created_at"])]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("trace", args=[self.pk])
+
+    @classmethod
+    def newest(cls, name: str) -> Self | None:
+        """The newest upload of that name, whoever made it."""
+        return cls.objects.defer("fit").filter(name=name).first()
+
+    @cached_property
+    def report(self) -> Report:
+        return Report.model_validate(self.findings)
+
+
+class TraceContent(models.Model):
+    """Apart from its trace, so that no list or page loads it."""
+
+    trace = models.OneToOneField(Trace, models.CASCADE, primary_key=True, related_name="+")
+    npz = models.BinaryField()
+
+    def __str__(self) -> str:
+        return str(self.pk)
+
+    @classmethod
+    def of(cls, trace_id: uuid.UUID) -> bytes:
+        return bytes(cls.objects.values_list("npz", flat=True).get(pk=trace_id))
+
+
+class TraceUse(models.Model):
+    experiment = models.ForeignKey(Experiment, models.CASCADE, related_name="+")
+    trace = models.ForeignKey(Trace, models.PROTECT, related_name="+")
+
+    def __str__(self) -> str:
+        return f"{self.experiment_id} replays {self.trace_id}"
+
+    @classmethod
+    def hold(cls, row: Experiment, experiment: engine.Experiment) -> None:
+        """Call it in the transaction that stores `row`. Raises SpecError if a trace is gone."""
+        if not (named := uploads_of(experiment)):
+            return
+        if len(Trace.objects.select_for_update(no_key=True).filter(pk__in=named).values_list("pk")) < len(named):
+            raise refusal((*TRACE, "id"), "no uploaded trace has this id")
+        cls.objects.bulk_create([cls(experiment=row, trace_id=each) for each in named])
+
+
+@lru_cache(maxsize=4)
+def _unpacked(trace_id: uuid.UUID) -> "Jobs":
+    from engine.traces.trace import Trace as Jobs
+
+    return Jobs.from_bytes(TraceContent.of(trace_id))
+
+
+def _jobs_of(trace_id: uuid.UUID) -> "Jobs | None":
+    """What this process has unpacked may have been deleted since."""
+    return _unpacked(trace_id) if Trace.objects.filter(pk=trace_id).exists() else None
+
+
+Shelf.library = _jobs_of

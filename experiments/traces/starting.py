@@ -1,0 +1,48 @@
+"""Where the trace library meets the builder: a form that starts from a trace, and the control that picks one."""
+
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from django.http import Http404, QueryDict
+from django.shortcuts import get_object_or_404
+
+from engine import Problem, parse
+from engine.spec.parsing import to_data
+from engine.spec.scenario import Scenario
+from experiments.builder.controls import Box
+from experiments.builder.entries import Entry
+from experiments.models import Trace
+
+MOST_OFFERED = 200
+
+
+def scenario_from(query: QueryDict) -> tuple[str, dict[str, Any]] | None:
+    """A name and a scenario, for "?replay=ID" or "?fit=ID"."""
+    if not (way := next((way for way in ("replay", "fit") if way in query), None)):
+        return None
+    from engine.traces.fitting import replaying
+
+    try:
+        trace = get_object_or_404(Trace, pk=UUID(str(query[way])))
+    except ValueError:
+        raise Http404("There is no such trace.") from None
+    fitted = trace.fit["scenario"]
+    data = fitted if way == "fit" else replaying({"id": str(trace.pk)}, fitted)
+    return f"{trace.name[:108]}, {'fitted' if way == 'fit' else 'replayed'}", to_data(parse(Scenario, data))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TracePicker(Box):
+    template = "trace"
+
+    def word(self, problem: Problem) -> str:
+        return (
+            "choose an uploaded trace; only the command line reads a path"
+            if problem.message == "is required"
+            else str(problem)
+        )
+
+    def context(self, entry: Entry) -> dict[str, Any]:
+        newest = Trace.objects.only("name", "created_at")[:MOST_OFFERED]
+        return {"traces": newest, "is_listed": entry.text in ("", *(str(trace.pk) for trace in newest))}

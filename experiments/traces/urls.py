@@ -1,0 +1,11 @@
+from django.urls import path
+
+from experiments.traces import views
+
+urlpatterns = [
+    path("", views.traces, name="traces"),
+    path("new/", views.upload, name="trace-new"),
+    path("<uuid:trace_id>/", views.trace, name="trace"),
+    path("<uuid:trace_id>/file", views.file, name="trace-file"),
+    path("<uuid:trace_id>/delete/", views.delete, name="trace-delete"),
+]
