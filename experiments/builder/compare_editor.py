@@ -6,7 +6,7 @@ from typing import Any, Self, get_args
 
 import engine
 from engine import Experiment, Plan, Problem, SpecError
-from engine.advice import advise
+from engine.advice import MOST_CELLS_EXAMINED, advise
 from engine.describe import describe_policy
 from engine.matrix import BACKOFFS, matrix_policies
 from engine.spec.errors import KeyPath, refusal
@@ -19,6 +19,7 @@ from experiments.builder.controls import Box, Texts
 from experiments.builder.editor import Editor
 from experiments.builder.entries import Entry
 from experiments.builder.layout import option_label
+from experiments.builder.presets import presets_in
 from experiments.builder.schema import table_for
 
 ORDERS: tuple[str, ...] = get_args(Order)
@@ -135,6 +136,7 @@ class CompareEditor(Editor[Plan]):
             "plan": checked,
             "advice": advice,
             "sentences": {row.name: describe_policy(policy) for row, policy in zip(rows, policies, strict=False)},
+            **presets_in(cell.setup.policy for cell in checked.cells[:: 1 + len(checked.cells) // MOST_CELLS_EXAMINED]),
             **previews.of_load(checked),
             **previews.of_retries(policies),
         }

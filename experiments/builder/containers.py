@@ -63,7 +63,7 @@ class Table(Control):
         found = [
             Section(group, [entry.parts[key] for key in group.keys if key in entry.parts]) for group in self.groups
         ]
-        return {"sections": [section for section in found if section.entries]}
+        return {"sections": [each for each in found if each.entries and (each.is_open or not each.group.only_if_set)]}
 
     def without(self, *keys: str) -> Self:
         """This table less some keys, which may be dotted."""

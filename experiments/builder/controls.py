@@ -173,6 +173,8 @@ class Choice(Control):
                     entry.chosen, entry.value = shape, option.tag | shape.value if option.tag else shape.value
                     if shape.value is UNSET and not shape.errors and option is not self.usual:
                         shape.errors.append("is required")
+                    if entry.value == {} and not entry.text and self.default is not UNSET:
+                        entry.value = UNSET
         return entry
 
     def context(self, entry: Entry) -> dict[str, Any]:
@@ -205,4 +207,5 @@ class Choice(Control):
 
     @cached_property
     def is_switch(self) -> bool:
-        return [option.key for option in self.options] == [NONE, "table"]
+        """A switch that is off posts nothing, so it cannot turn off what a preset has turned on."""
+        return [option.key for option in self.options] == [NONE, "table"] and self.usual.control is None

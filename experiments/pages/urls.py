@@ -1,7 +1,7 @@
 from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 
-from experiments.pages import actions, downloads, experiment, history, home, side_by_side
+from experiments.pages import actions, downloads, experiment, export, history, home, side_by_side
 from experiments.pages.visit import View, by_id, by_token
 
 EXPERIMENT = "experiments/<uuid:pk>/"
@@ -29,6 +29,8 @@ urlpatterns = [
     *(path(f"share/<slug:token>/{tail}", by_token(view), name=f"shared{name}") for tail, view, name in READING),
     path(EXPERIMENT + "activity/", require_safe(by_id(experiment.activity)), name="experiment-activity"),
     path(EXPERIMENT + "log", require_safe(by_id(downloads.log)), name="experiment-log"),
+    path(EXPERIMENT + "export/", by_id(export.of_cell), name="experiment-export"),
+    path("policies/<slug:reference>/export/", export.of_policy, name="policy-export"),
     path(EXPERIMENT + "rerun/", by_id(actions.rerun), name="experiment-rerun"),
     path(EXPERIMENT + "notes/", by_id(actions.notes), name="experiment-notes"),
     path(EXPERIMENT + "cancel/", require_POST(by_id(actions.cancel)), name="experiment-cancel"),

@@ -2,6 +2,7 @@
 
 from django import template
 from django.template.loader import render_to_string
+from django.utils.html import format_html, format_html_join
 
 from experiments.builder.entries import Entry
 
@@ -13,3 +14,12 @@ def control(entry: Entry, look: str = "") -> str:
     """`look` names another template than the control's own."""
     name = f"builder/controls/{look or entry.control.template}.html"
     return render_to_string(name, {"entry": entry, "control": entry.control, **entry.control.context(entry)})
+
+
+@register.filter
+def with_code(text: str) -> str:
+    """Sets what stands between backticks as code."""
+    parts = text.split("`")
+    return format_html_join(
+        "", "{}", ((format_html("<code>{}</code>", p) if i % 2 else p,) for i, p in enumerate(parts))
+    )

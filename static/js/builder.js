@@ -1,5 +1,5 @@
 // The spec forms: rows to add and remove, fields that apply to a choice, and the live preview.
-// The server draws every input. Nothing here replaces one, so focus and typing are never disturbed.
+// The server draws every input. Only a change of preset replaces any, so focus and typing are never disturbed.
 (() => {
   const PAUSE_MS = 350;
   const form = document.getElementById("builder");
@@ -112,6 +112,25 @@
     changed();
   }
 
+  // A preset changes every default of its policy, so the policy is drawn again with all that is typed in it.
+  async function followPreset(select) {
+    const policy = select.closest(".table-of-keys");
+    const request = { do: "preset", at: policy.id };
+    // What is typed under a choice that the old preset made keeps that choice.
+    for (const choice of policy.querySelectorAll(".choice > .field > select")) {
+      const inputs = choice.closest(".choice").querySelectorAll(":scope > [data-shape]:not([hidden]) input");
+      if ([...inputs].some((input) => input.value)) request[choice.name] = choice.selectedOptions[0].dataset.choice;
+    }
+    const chosen = select.value;
+    const html = await ask(request);
+    if (html === null || !select.isConnected) return;
+    if (select.value !== chosen) return followPreset(select);
+    const focused = policy.contains(document.activeElement) && document.activeElement.id;
+    policy.replaceWith(document.createRange().createContextualFragment(html).firstElementChild);
+    if (focused) byId(focused)?.focus({ preventScroll: true });
+    changed();
+  }
+
   function reveal(element) {
     for (let fold = element.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
     element.scrollIntoView({ block: "center" });
@@ -145,6 +164,7 @@
     if (target.type === "file" || target.name === "load") return;
     delete target.dataset.fresh;
     if ("chooses" in target.dataset) choose(target);
+    if (target.dataset.key === "preset") followPreset(target);
     if (target.name === "mode") {
       for (const part of form.querySelectorAll("[data-mode]")) part.hidden = part.dataset.mode !== target.value;
     }

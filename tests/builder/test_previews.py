@@ -1,7 +1,7 @@
 import pytest
 
 import engine
-from engine.spec.policy import Retry
+from engine.spec.retry import Retry
 from experiments.builder.previews import lifetime
 from experiments.models import SavedScenario
 from tests.builder.forms import Form

@@ -1,0 +1,87 @@
+import html
+import re
+
+import pytest
+
+from experiments.models import Experiment, SavedPolicy, SavedScenario
+from tests.builder.forms import Form
+
+pytestmark = pytest.mark.django_db
+SCENARIO = {"jobs": 200, "job_types": [{"rate": 1, "fail_rate": 0.3}], "pools": [{"workers": 4}]}
+SWEEP = {
+    "scenario": SCENARIO,
+    "replications": 3,
+    "policies": [{"name": "a&b <i>", "retry": {"jitter": "equal", "max_attempts": 20}}],
+    "vary": {"policy.retry.base": [50, 2], "scenario.pools.0.workers": [7]},
+}
+
+
+def export_link(page):
+    return html.unescape(re.search(r'href="([^"]*/export/[^"]*)"', page.text)[1])
+
+
+def test_the_verdict_exports_its_leader_with_the_values_of_its_cell(signed_in, finished):
+    link = export_link(signed_in.get(finished(SWEEP).get_absolute_url()))
+    page = signed_in.get(link)
+    assert "Export “a&amp;b &lt;i&gt; (base=2, workers=7)”" in page.text
+    assert "<i>" not in page.text
+    download = signed_in.get(f"{link}&to=bullmq&download=1")
+    assert download["Content-Disposition"] == 'attachment; filename="queue-policy.mjs"'
+    assert "delay: 2000, jitter: 0.5" in download.text
+
+
+def test_one_click_simulates_the_nearest_policy_in_the_same_case(signed_in, finished):
+    link = export_link(signed_in.get(finished(SWEEP).get_absolute_url()))
+    responses = [signed_in.post(f"{link}&to=temporal", {"token": "same"}) for _ in range(2)]
+    trial = Experiment.objects.get(status="queued")
+    assert {response.url for response in responses} == {trial.get_absolute_url()}
+    original, nearest = trial.definition.policies
+    assert (original.retry.base, original.retry.jitter, nearest.retry.base, nearest.retry.jitter) == (
+        2,
+        "equal",
+        1.5,
+        "none",
+    )
+    assert trial.definition.scenario.pools[0].workers == 7
+
+
+def test_a_share_link_offers_no_export(client, finished, user):
+    page = client.get(finished(SWEEP).share_links.create(author=user).get_absolute_url())
+    assert page.status_code == 200
+    assert "/export/" not in page.text
+
+
+def test_a_preset_opens_on_its_own_system_and_is_exact_there(signed_in):
+    page = signed_in.get("/policies/sidekiq/export/").text
+    assert "Sidekiq can express all of it" in page
+    assert "Simulate both" not in page
+
+
+def test_a_saved_policy_is_tried_in_the_chosen_scenario(signed_in, user):
+    SavedPolicy.objects.create(author=user, name="Mine", spec={"order": "sjf"})
+    scenario = SavedScenario.objects.create(author=user, name="Ours", spec=SCENARIO)
+    link = export_link(signed_in.get("/policies/"))
+    signed_in.post(link, {"scenario": scenario.pk})
+    assert [policy.name for policy in Experiment.objects.get().definition.policies] == ["Mine", "Mine on Celery"]
+    assert Experiment.objects.get().definition.scenario.jobs == 200
+
+
+@pytest.mark.parametrize(
+    ("spec", "scenario", "cause"),
+    [({"routes": {"mail": "slow"}}, "", "unknown job type"), ({}, "99", "has been deleted")],
+)
+def test_a_comparison_that_cannot_run_says_why(signed_in, user, spec, scenario, cause):
+    saved = SavedPolicy.objects.create(author=user, name="Mine", spec=spec)
+    assert cause in signed_in.post(f"/policies/{saved.pk}/export/", {"scenario": scenario}).text
+    assert not Experiment.objects.exists()
+
+
+def test_the_editor_saves_and_goes_on_to_export(signed_in):
+    response = Form.at(signed_in, "/policies/new/").press("configure")
+    assert response.url == f"/policies/{SavedPolicy.objects.get().pk}/export/"
+
+
+def test_what_is_not_there_is_not_found(signed_in, finished):
+    url = finished(SWEEP).get_absolute_url()
+    for missing in (f"{url}export/?cell=%00x", f"{url}export/?to=kafka", "/policies/7/export/"):
+        assert signed_in.get(missing).status_code == 404
