@@ -36,6 +36,13 @@ def _trace_remarks(world: World) -> Iterator[Problem]:
     if world.trace is None:
         return
     yield from world.trace.remarks
+    for index, each in enumerate(world.job_types):
+        if world.trace.longest(each.name) is None and not world.draws_durations(index):
+            yield Problem(
+                ("scenario", "job_types", index, "name"),
+                f'No job is of the type "{each.name}", so its settings do nothing. The trace has '
+                f"{listed(world.trace.names)}.",
+            )
     lacking = (each for each in world.job_types if each.name in world.trace.lacking)
     if names := [each.name for each in lacking if "duration" not in each.model_fields_set]:
         yield Problem(

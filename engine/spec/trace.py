@@ -26,15 +26,15 @@ class TraceRow(Spec, frozen=True):
 
 
 class TraceMapping(Spec, frozen=True):
-    """How to read a file. What is left out is worked out from the file; a column given as "none" is not read."""
+    """A file's columns, and how to read them. What is left out is worked out; a column of "none" is not read."""
 
-    arrival: Name | None = Field(default=None, title="Arrival", description="The column of when a job was enqueued.")
-    start: Name | None = Field(default=None, title="Start", description="The column of when it started.")
-    end: Name | None = Field(default=None, title="End", description="The column of when it ended.")
-    duration: Name | None = Field(default=None, title="Duration", description="The column of how long it ran.")
-    status: Name | None = Field(default=None, title="Status", description="The column of how it ended.")
-    type: Name | None = Field(default=None, title="Job type", description="The column of its kind.")
-    attempts: Name | None = Field(default=None, title="Attempts", description="The column of how often it was tried.")
+    arrival: Name | None = Field(default=None, title="Arrival", description="When a job was enqueued.")
+    start: Name | None = Field(default=None, title="Start", description="When it started.")
+    end: Name | None = Field(default=None, title="End", description="When it ended.")
+    duration: Name | None = Field(default=None, title="Duration", description="How long it ran.")
+    status: Name | None = Field(default=None, title="Status", description="How it ended.")
+    type: Name | None = Field(default=None, title="Job type", description="Its kind.")
+    attempts: Name | None = Field(default=None, title="Attempts", description="How often it was tried.")
     time_unit: TimeUnit | None = Field(
         default=None, title="Time unit", description="Of times that are numbers, and of durations that name no unit."
     )
@@ -65,12 +65,12 @@ class Replayed(Spec, frozen=True):
     failed_jobs: Literal["recover", "poison"] = Field(
         default="recover",
         title="Jobs that never succeeded",
-        description="They fail as often as was recorded and would then succeed, or they fail every attempt.",
+        description="What they do after the failures that were recorded.",
     )
     durations: Duration | None = Field(
         default=None,
         title="Missing durations",
-        description="For a job with none recorded, unless its job type sets one. If left out, like the recorded ones.",
+        description="For a job with none recorded, unless its job type sets one.",
     )
 
 

@@ -37,7 +37,7 @@ _SHARES = (np.arange(400) + 0.5) / 400
 
 class Fit(BaseModel, frozen=True):
     scenario: Data
-    notes: list[str]
+    notes: list[str]  # The first is about the workers.
     times: list[float]  # Where each step of the rates begins.
     recorded_rates: list[float]
     fitted_rates: list[float]
@@ -208,6 +208,8 @@ def _percentiles(world: World, jobs: NDArray[np.intp]) -> list[float]:
     return [_rounded(value) for value in found]
 
 
-def replaying(source: Data, fitted: Data) -> Data:
-    """A scenario that replays the trace at `source`, on the workers of the one fitted to it."""
-    return {"trace": source, "pools": fitted["pools"]}
+def starting_point(fitted: Fit, source: Data | None = None) -> Data:
+    """An experiment on the fitted scenario or, given the trace's `source`, one that replays it on the same workers."""
+    if source is None:
+        return {"description": " ".join(fitted.notes), "scenario": fitted.scenario}
+    return {"description": fitted.notes[0], "scenario": {"trace": source, "pools": fitted.scenario["pools"]}}

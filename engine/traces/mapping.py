@@ -78,7 +78,8 @@ def map_columns(names: Sequence[str], format: Format | None, mapping: TraceMappi
         *(("ready", "delay") if "arrival" in chosen else ()),
         *(("duration",) if {"start", "end"} <= found.keys() else ()),
     }
-    return Columns(format, {role: each for role, each in usual.items() if each and role not in overruled} | found)
+    found |= {role: each for role, each in usual.items() if each and role not in overruled}
+    return Columns(format, {role: found[role] for role in (*CHOSEN_ROLES, *found) if role in found})
 
 
 def _named(role: str, name: str, names: Sequence[str], is_complete: bool) -> str:

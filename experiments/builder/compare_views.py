@@ -19,7 +19,7 @@ from experiments.builder.compare_editor import CompareEditor
 from experiments.builder.containers import Rows
 from experiments.builder.responses import respond, row_response
 from experiments.models import Experiment, SavedScenario
-from experiments.traces.starting import scenario_from
+from experiments.traces.starting import experiment_from
 
 FORMS_REMEMBERED = 20
 
@@ -70,9 +70,7 @@ def _starting_point(request: HttpRequest) -> CompareEditor:
         if query["example"] not in gallery.names():
             raise Http404("There is no such example.")
         return CompareEditor.of(gallery.example(query["example"]))
-    data: dict[str, Any] = {"scenario": starters.SCENARIO}
-    if traced := scenario_from(query):
-        data = {"name": traced[0], "scenario": traced[1]}
+    data: dict[str, Any] = experiment_from(query) or {"scenario": starters.SCENARIO}
     if "scenario" in query:
         if (saved := find_saved(SavedScenario, query["scenario"])) is None:
             raise Http404("There is no such scenario.")

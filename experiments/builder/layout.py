@@ -57,7 +57,8 @@ _GROUPS: dict[type[Spec], tuple[Group, ...]] = {
     Scenario: (
         _group("duration jobs load seed"),
         _group("warmup until", "Warm-up and stopping"),
-        _group("job_types pools dependencies incidents trace"),
+        _group("trace", "Trace: recorded or listed jobs"),
+        _group("job_types pools dependencies incidents"),
     ),
     JobType: (
         _group("name rate fail_rate duration fault_duration"),
@@ -102,7 +103,6 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     "duration": Hint(plain="Time"),
     "fault_duration": Hint(plain="Time"),
     "durations": Hint(plain="Time"),
-    "load": Hint(unit="×"),
     "lease": Hint(plain="Time"),
     "jitter": Hint(inline=True),
     "factor": Hint(unit="×"),
@@ -159,7 +159,7 @@ _OPTIONS = {
     "curve.list": "Listed delays",
     "jitter.table": "A range of your own",
     "lease.table": "Adaptive",
-    "trace.plain": "None, or jobs listed here",
+    "trace.plain": "Jobs listed here",
     "trace.table": "An uploaded trace",
     "durations.none": "Like the recorded ones",
     "failed_jobs.recover": "Succeed on the next attempt",

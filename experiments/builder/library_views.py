@@ -17,7 +17,7 @@ from experiments.builder.catalogue import Saved
 from experiments.builder.library_editors import Item, LibraryEditor, PolicyEditor, ScenarioEditor
 from experiments.builder.responses import respond
 from experiments.models import SavedPolicy, SavedScenario
-from experiments.traces.starting import scenario_from
+from experiments.traces.starting import experiment_from
 
 PAGE_SIZE = 25
 LIST_OF = {"scenario": "scenarios", "policy": "policies"}
@@ -53,8 +53,8 @@ def _found(request: HttpRequest, model: type[Saved]) -> "Page[Saved]":
 def edit_scenario(request: HttpRequest, pk: str = "") -> HttpResponse:
     if request.method == "POST":
         return _posted(request, ScenarioEditor(request.POST), SavedScenario, pk)
-    if not pk and (traced := scenario_from(request.GET)):
-        return _page(request, ScenarioEditor.filled(traced[0], "", traced[1]), None)
+    if not pk and (traced := experiment_from(request.GET)):
+        return _page(request, ScenarioEditor.filled(traced["name"], traced["description"], traced["scenario"]), None)
     if not (reference := pk or request.GET.get("copy")):
         return _page(request, ScenarioEditor.filled("New scenario", "", starters.SCENARIO), None)
     if (saved := catalogue.find_saved(SavedScenario, reference)) is None:

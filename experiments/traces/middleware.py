@@ -5,15 +5,10 @@ from collections.abc import Callable
 from django.http import HttpRequest, HttpResponseBase, JsonResponse
 
 from engine import SpecError
-from engine.traces.content import check_size, most_bytes
+from engine.traces.content import check_size
 
 View = Callable[[HttpRequest], HttpResponseBase]
 FORM_BYTES = 1_000_000  # Room for the form around a file.
-LEAST_BYTES = 101_000_000  # An experiment file may be this large, whatever a trace may be.
-
-
-def largest_request() -> int:
-    return max(most_bytes() + FORM_BYTES, LEAST_BYTES)
 
 
 def refuse_large_uploads(get_response: View) -> View:

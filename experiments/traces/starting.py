@@ -7,9 +7,8 @@ from uuid import UUID
 from django.http import Http404, QueryDict
 from django.shortcuts import get_object_or_404
 
-from engine import Problem, parse
+from engine import Experiment, Problem, parse
 from engine.spec.parsing import to_data
-from engine.spec.scenario import Scenario
 from experiments.builder.controls import Box
 from experiments.builder.entries import Entry
 from experiments.models import Trace
@@ -17,19 +16,19 @@ from experiments.models import Trace
 MOST_OFFERED = 200
 
 
-def scenario_from(query: QueryDict) -> tuple[str, dict[str, Any]] | None:
-    """A name and a scenario, for "?replay=ID" or "?fit=ID"."""
+def experiment_from(query: QueryDict) -> dict[str, Any] | None:
+    """A name, a description and a scenario, for "?replay=ID" or "?fit=ID"."""
     if not (way := next((way for way in ("replay", "fit") if way in query), None)):
         return None
-    from engine.traces.fitting import replaying
+    from engine.traces.fitting import Fit, starting_point
 
     try:
         trace = get_object_or_404(Trace, pk=UUID(str(query[way])))
     except ValueError:
         raise Http404("There is no such trace.") from None
-    fitted = trace.fit["scenario"]
-    data = fitted if way == "fit" else replaying({"id": str(trace.pk)}, fitted)
-    return f"{trace.name[:108]}, {'fitted' if way == 'fit' else 'replayed'}", to_data(parse(Scenario, data))
+    data = starting_point(Fit.model_validate(trace.fit), {"id": str(trace.pk)} if way == "replay" else None)
+    name = f"{trace.name[:108]}, {'fitted' if way == 'fit' else 'replayed'}"
+    return to_data(parse(Experiment, data | {"name": name}))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,3 +1,6 @@
+import socket
+from urllib.parse import urlsplit
+
 from playwright.sync_api import expect
 
 
@@ -42,3 +45,11 @@ def test_too_large_a_file_is_refused_before_it_is_sent(page, tmp_path):
     page.get_by_label("File", exact=True).set_input_files(tmp_path / "large.csv")
     expect(page.get_by_text("over the limit of 500 MB")).to_be_visible()
     expect(page.get_by_label("File", exact=True)).to_have_value("")
+
+
+def test_the_server_does_not_invite_too_large_a_body(site):
+    with socket.create_connection(("127.0.0.1", urlsplit(site.url).port), timeout=20) as connection:
+        connection.sendall(b"POST /api/traces HTTP/1.1\r\nContent-Length: 600000000\r\nExpect: 100-continue\r\n\r\n")
+        reply = connection.makefile("rb").read()
+    assert reply.startswith(b"HTTP/1.1 413")
+    assert b"500 MB" in reply

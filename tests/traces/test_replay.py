@@ -77,6 +77,13 @@ def test_a_few_missing_durations_are_like_the_others_of_their_type(loaded):
     assert {name: found["latency_mean"] for name, found in result.cells[0].by_type.items()} == {"a": 7, "b": 3}
 
 
+def test_a_declared_type_that_the_trace_lacks_is_warned_of(loaded):
+    advice = advise(engine.plan(loaded(CLEAN, {"job_types": [{"fail_rate": 0.5}]}, duration_unit="s")))
+    assert [each.message for each in advice] == [
+        'No job is of the type "job", so its settings do nothing. The trace has mail and report.'
+    ]
+
+
 def test_skipped_rows_are_warned_of(loaded):
     assert "1 row could not be used. The first, line 12" in str(advise(engine.plan(loaded(TEN_JOBS + "x,1\n"))))
 

@@ -7,16 +7,14 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, CommandParser
-from django.core.servers.basehttp import get_internal_wsgi_application
 from django.db import connection
 from filelock import FileLock, Timeout
-from waitress import create_server
 
 from engine.compiler import is_compiled
 from experiments.accounts.links import sign_in_path
 from experiments.management.processes import Child, migrate, whole_number
 from experiments.management.users import DEFAULT_PORT, address_file, owner, site_address
-from experiments.traces.middleware import largest_request
+from experiments.management.web_server import web_server
 
 HOST = "127.0.0.1"
 
@@ -82,15 +80,7 @@ class Command(BaseCommand):
 
 def _bind(port: int) -> Any:
     try:
-        # Only a proxy on this machine can connect, so its X-Forwarded headers are left for Django.
-        return create_server(
-            get_internal_wsgi_application(),
-            host=HOST,
-            port=port,
-            threads=8,
-            clear_untrusted_proxy_headers=False,
-            max_request_body_size=largest_request(),
-        )
+        return web_server(HOST, port)
     except OSError as error:
         cause = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be used ({error.strerror})"
         raise CommandError(
