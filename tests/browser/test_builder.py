@@ -18,7 +18,7 @@ def box(within, label):
 
 def exported(page):
     with page.expect_download() as download:
-        page.get_by_role("button", name="Export").click()
+        page.get_by_role("button", name="Export", exact=True).click()
     return tomllib.loads(Path(download.value.path()).read_text())
 
 

@@ -85,3 +85,9 @@ def test_what_is_not_there_is_not_found(signed_in, finished):
     url = finished(SWEEP).get_absolute_url()
     for missing in (f"{url}export/?cell=%00x", f"{url}export/?to=kafka", "/policies/7/export/"):
         assert signed_in.get(missing).status_code == 404
+
+
+def test_a_stranger_can_neither_read_an_export_nor_start_its_comparison(client, finished):
+    for url in (f"{finished(SWEEP).get_absolute_url()}export/", "/policies/guarded/export/"):
+        assert all("next=" in send(url).url for send in (client.get, client.post))
+    assert not Experiment.objects.filter(status="queued").exists()
