@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -12,10 +13,11 @@ import polars as pl
 
 from engine.spec.errors import refusal
 from engine.traces.mapping import UNIT_OF_WORD, is_usual, key_of
-from engine.traces.tables import FAULT, ROW, Table, head_lines
+from engine.traces.tables import FAULT, ROW, Table, categories, head_lines
 
 SEPARATORS = ",;\t|"
 LINES_EXAMINED = 100
+SAMPLE_BYTES = 1 << 16
 MOST_COLUMNS = 2000
 _FIGURE = re.compile(r"\s*[-+]?\d[\d\s.,:/TZ+eE-]*")
 _TOO_WIDE = "has more fields than the header"
@@ -73,6 +75,15 @@ class CsvTable(Table):
             name = " ".join(name.replace("\0", "").split())[:100]
             self.names.append(f"{name} {number}" if name in self.names else name or f"column {number}")
 
+    def read_as(self, names: Sequence[str], figures: Sequence[str], labels: Sequence[str]) -> pl.DataFrame:
+        with suppress(pl.exceptions.PolarsError):
+            if not self._is_padded:
+                first = self._scan(self.content[:SAMPLE_BYTES].rpartition(b"\n")[0], self._above).collect()
+                plain = [n for n in figures if first[n].cast(pl.Float64, strict=False).count() == first[n].count()]
+                types = dict.fromkeys(plain, pl.Float64()) | {name: categories() for name in labels}
+                return self._select(self._scan(self.content, self._above, types), names)
+        return self.read(names)
+
     def read(self, names: Sequence[str]) -> pl.DataFrame:
         try:
             if not self._is_padded:
@@ -84,13 +95,13 @@ class CsvTable(Table):
         csv.writer(tidy, delimiter=self._separator).writerows(row for row, _ in self._records())
         return self._select(self._scan(tidy.getvalue().encode(), 0), names)
 
-    def _scan(self, content: bytes, above: int) -> pl.LazyFrame:
+    def _scan(self, content: bytes, above: int, types: Mapping[str, pl.DataType] | None = None) -> pl.LazyFrame:
         return pl.scan_csv(
             content,
             has_header=False,
             separator=self._separator,
             skip_lines=above,
-            schema=dict.fromkeys([*self.names, FAULT], pl.String),
+            schema={name: (types or {}).get(name, pl.String()) for name in (*self.names, FAULT)},
             truncate_ragged_lines=True,
             missing_columns="insert",
             extra_columns="ignore",
@@ -104,9 +115,8 @@ class CsvTable(Table):
                 pl.when(pl.col(FAULT).str.strip_chars() != "").then(pl.lit(_TOO_WIDE)).alias(FAULT)
             )
         # Telling an empty row from one that lacks only these columns takes them all, so do it only if need be.
-        last = max(names, key=self.names.index)
-        if frame[last].null_count() or len(self.names) == 1 or (frame[last].str.len_bytes() < 2).any():
-            is_blank = pl.all_horizontal(pl.exclude(ROW).str.strip_chars().fill_null("") == "")
+        if len(self.names) == 1 or any(frame[name].null_count() for name in names):
+            is_blank = pl.all_horizontal(pl.exclude(ROW).cast(pl.String).str.strip_chars().fill_null("") == "")
             if frame.select(is_blank.any()).item():
                 frame = frame.filter(~rows.select(is_blank).collect().to_series())
         return frame

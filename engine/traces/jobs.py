@@ -31,7 +31,6 @@ def of_records(values: Values) -> pl.DataFrame:
     times = {role: values.time(role) for role in ("arrival", "start", "end", "ready")}
     _check_order(values, times["start"] - times["arrival"])
     measured = times["end"] - times["start"]
-    errors = values.text("errors")
     jobs = pl.DataFrame(
         times
         | {role: values.count(role) for role in ("attempts", "retries", "failures", "snoozes")}
@@ -41,13 +40,14 @@ def of_records(values: Values) -> pl.DataFrame:
             "delay": values.duration("delay"),
             "state": read_states(values),
             "type": values.text("type"),
-            "errors": errors.str.count_matches(r'[^\\]"attempt":').set(~errors.str.starts_with("["), None),
+            "errors": values.text("errors"),
         }
     )
     arrival, start, end, duration, state = map(pl.col, ("arrival", "start", "end", "duration", "state"))
     earlier = pl.coalesce("retries", pl.col("attempts") - 1, 0).clip(0)
     ended_badly = (state == State.FAILED) | (state == State.RETRYING)
-    failures = pl.coalesce("failures", "errors", earlier + ended_badly)
+    errors = pl.when(pl.col("errors").str.starts_with("[")).then(pl.col("errors").str.count_matches(r'[^\\]"attempt":'))
+    failures = pl.coalesce("failures", errors if values.has("errors") else None, earlier + ended_badly)
     # A retry or a snooze overwrites the time at which the job first fell due.
     is_first_due = (earlier == 0) & (state != State.RETRYING) & (pl.col("snoozes").fill_null(0) == 0)
     # While a later attempt runs, the end is still that of the one before.

@@ -4,11 +4,13 @@ import re
 import unicodedata
 from enum import IntEnum
 
+import numpy as np
 import polars as pl
 
 from engine.spec.errors import refusal
 from engine.traces.mapping import key_of
 from engine.traces.numbers import BLANKS
+from engine.traces.tables import categories
 from engine.traces.trace import UNTYPED
 from engine.traces.values import Values
 from engine.units import listed
@@ -63,17 +65,30 @@ def _state(word: str, column: str) -> State | None:
     return _STATE_OF_WORD.get(word)
 
 
-def _coded(texts: pl.Series, distinct: pl.Series, codes: list[int], missing: int) -> pl.Series:
-    places = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32).fill_null(len(codes))
-    return pl.Series([*codes, missing], dtype=pl.Int32).gather(places)
+class _Words:
+    """A column's `distinct` words, null among them, in order of first appearance."""
+
+    def __init__(self, texts: pl.Series) -> None:
+        texts = texts if isinstance(texts.dtype, pl.Categorical) else texts.cast(categories())
+        self._places = texts.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        self._size = int(self._places.max(initial=0)) + 2
+        self._firsts = texts.arg_unique().to_numpy()
+        self.distinct = texts.gather(self._firsts).cast(pl.String)
+
+    def coded(self, codes: list[int]) -> pl.Series:
+        """The column, with each of `distinct` replaced by its code."""
+        table = np.zeros(self._size, np.int32)
+        table[self._places[self._firsts]] = codes
+        return pl.Series(table[self._places])
 
 
 def read_states(values: Values) -> pl.Series:
     texts = values.text("status")
     column = key_of(texts.name)
     if column == "error" and not values.mapping.failed:
-        texts = texts.str.strip_chars().str.head(10).str.replace(r"(?s)^.{10}$", "yes")
-    distinct = texts.drop_nulls().unique().sort()
+        texts = texts.cast(pl.String).str.strip_chars().str.head(10).str.replace(r"(?s)^.{10}$", "yes")
+    column_words = _Words(texts)
+    distinct = column_words.distinct.fill_null("")
     if len(distinct) > MOST_STATUSES:
         if values.mapping.status:
             raise refusal(("status",), f'"{texts.name}" has {len(distinct):,} different values, so it is no status')
@@ -86,7 +101,7 @@ def read_states(values: Values) -> pl.Series:
         if not failed & set(words):
             values.note("failed", "No job has a status that was given as meaning failure.")
         states = [
-            State.FAILED if word in failed else State.DONE if state is State.FAILED else state
+            State.FAILED if word and word in failed else State.DONE if state is State.FAILED else state
             for word, state in zip(words, states, strict=True)
         ]
     elif strange := list(dict.fromkeys(word for word, state in zip(words, states, strict=True) if state is None)):
@@ -95,12 +110,13 @@ def read_states(values: Values) -> pl.Series:
         # The report is stored, and a column that is taken for the status may hold results.
         shown = f" ({listed(strange)})" if column in ("status", "state") and max(map(len, strange)) < 24 else ""
         values.note("failed", f'Unfamiliar values of "{texts.name}"{shown} do not count as failures.')
-    return _coded(texts, distinct, [int(state or State.DONE) for state in states], State.DONE)
+    return column_words.coded([state or State.DONE for state in states])
 
 
 def read_types(texts: pl.Series, values: Values, most: int) -> tuple[pl.Series, tuple[str, ...]]:
     """Each job's index among the types, and their names in order of first appearance."""
-    distinct = texts.unique(maintain_order=True)
+    words = _Words(texts)
+    distinct = words.distinct
     is_guess = not values.mapping.type and not values.columns.format
     if len(distinct) > most or (is_guess and len(distinct) > max(50, len(texts) / 2)):
         count = f'"{texts.name}" has {len(distinct):,} different values'
@@ -115,5 +131,4 @@ def read_types(texts: pl.Series, values: Values, most: int) -> tuple[pl.Series, 
     code_of = {text: code for code, alike in enumerate(spellings.values()) for text in alike}
     counts = dict(texts.alias("text").value_counts().rows()) if len(spellings) < len(distinct) else {}
     names = tuple(alike[max(alike, key=lambda text: counts.get(text, 0))] for alike in spellings.values())
-    known = distinct.drop_nulls()
-    return _coded(texts, known, [code_of[text] for text in known], code_of.get(None, 0)), names
+    return words.coded([code_of[text] for text in distinct]), names

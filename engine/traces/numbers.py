@@ -14,7 +14,7 @@ _SIZE_OF_WORD = {word: MICROSECONDS_IN[unit] for word, unit in (UNIT_OF_WORD | {
 
 def tidy(texts: pl.Series) -> pl.Series:
     """In lower case and plain characters, and null where there is no value."""
-    texts = texts.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    texts = texts.cast(pl.String).str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     return texts.set(texts.is_in(BLANKS), None) if len(texts) else texts
 
 

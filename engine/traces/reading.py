@@ -1,6 +1,7 @@
 """From a file's bytes to a trace, and the report on it."""
 
 import math
+from collections import Counter
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from engine.traces.csv_table import CsvTable
 from engine.traces.jobs import of_events, of_records
 from engine.traces.json_tables import json_table
 from engine.traces.labels import State, read_types
-from engine.traces.mapping import CHOSEN_ROLES, Columns, map_columns, recognise
+from engine.traces.mapping import CHOSEN_ROLES, TIME_ROLES, Columns, map_columns, recognise
 from engine.traces.report import Report, SkippedRow
 from engine.traces.sidekiq_table import SidekiqLog, is_sidekiq_log
 from engine.traces.tables import FAULT, ROW, Table
@@ -87,8 +88,14 @@ def _values(table: Table, columns: Columns, mapping: TraceMapping) -> Values:
     if not (roles & {"arrival", "start", "time"} or roles >= {"end", "duration"}):
         among = listed([f'"{name[:40]}"' for name in table.names], 12) or "none"
         raise refusal(("arrival",), f"name the column that says when each job arrived; the columns are {among}")
+    uses = Counter(name for names in columns.by_role.values() for name in names)
+    names = list(uses)
+    figures, labels = (
+        [name for role in kind for name in columns.by_role.get(role, ()) if uses[name] == 1]
+        for kind in ((*TIME_ROLES, "duration"), ("status", "type"))
+    )
     try:
-        frame = table.read(list(dict.fromkeys(name for names in columns.by_role.values() for name in names)))
+        frame = table.read_as(names, figures if mapping.decimal != "comma" else [], labels)
     except pl.exceptions.PolarsError:
         raise refusal((), f"the file cannot be read as {table.title}") from None
     if columns.format and columns.format.events:

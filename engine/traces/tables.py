@@ -24,6 +24,10 @@ class Table(ABC):
     def read(self, names: Sequence[str]) -> pl.DataFrame:
         """Those columns as text, with each record's ROW and, if it is malformed, its FAULT. Empty rows are left out."""
 
+    def read_as(self, names: Sequence[str], figures: Sequence[str], labels: Sequence[str]) -> pl.DataFrame:
+        """As `read`, but where it is quicker, `figures` that are all plain come as floats and `labels` as categories."""
+        return self.read(names)
+
     def lines(self, rows: Sequence[int]) -> list[int]:
         """The lines of some rows, which are in rising order."""
         return [row + 1 for row in rows]
@@ -33,6 +37,11 @@ def head_lines(content: bytes, most: int) -> list[str]:
     """The whole lines with which a file begins."""
     end = content.find(b"\n", HEAD_BYTES)
     return [line.decode() for line in content[: end if end > 0 else None].split(b"\n", most)[:most]]
+
+
+def categories() -> pl.Categorical:
+    """Of its own: Polars would otherwise keep every file's words in one table."""
+    return pl.Categorical(pl.Categories.random())
 
 
 def no_fault() -> pl.Expr:

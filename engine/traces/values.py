@@ -91,7 +91,7 @@ class Values:
 
     def _texts(self, role: str) -> list[pl.Series]:
         columns = [self.frame[name] for name in self.columns.by_role.get(role, ())]
-        if role == "arrival" and self.has("day") and _sample(columns[0]).str.contains(r"^\s*\d\d?:\d\d").any():
+        if role == "arrival" and self.has("day") and tidy(_sample(columns[0])).str.contains(r"^\s*\d\d?:\d\d").any():
             columns = [(self.text("day").str.strip_chars() + " " + columns[0]).alias(columns[0].name)]
         return [column for column in columns if column.null_count() < len(column)]
 
@@ -111,7 +111,7 @@ class Values:
             if what == "time":
                 is_bad &= ~unread.str.contains(r"^(0|-1|000[01]-0[01]-0[01].*)$")  # Ways to say "never".
             self.skip(self.frame[ROW].gather(places.filter(is_bad)), f'has no readable {what} in "{texts.name}"')
-        return (values.round() if values.dtype.is_float() else values).cast(pl.Int64)
+        return pl.select(pl.lit(values).round().cast(pl.Int64)).to_series()
 
     def _time(self, texts: pl.Series) -> pl.Series:
         sample = tidy(_sample(texts)).drop_nulls()
