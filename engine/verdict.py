@@ -24,7 +24,13 @@ def verdicts(plan: Plan, cells: list[CellResult]) -> list[Verdict]:
     groups: dict[str, list[int]] = {}
     for index, cell in enumerate(plan.cells):
         groups.setdefault(json.dumps(cell.scenario_values), []).append(index)
-    return [_verdict(plan, group, [cells[index] for index in group]) for group in groups.values()]
+    return [verdict_among(plan, group, [cells[index] for index in group]) for group in groups.values()]
+
+
+def guarded(plan: Plan) -> list[str]:
+    """The metrics of which a winner may not have more than another cell, since no requirement bounds them."""
+    bounded = {(each.figure.name, each.is_ceiling) for each in plan.requirements}
+    return [name for name, bounds in _GUARDED.items() if not bounded & bounds]
 
 
 @dataclass
@@ -61,9 +67,8 @@ class Contest:
 
     def apply_guard(self, name: str) -> None:
         """Rule out each cell that has more of a metric than another, clearly or by a share of the jobs."""
-        bounded = {(each.figure.name, each.is_ceiling) for each in self.plan.requirements}
         cells = self.remaining
-        if len(cells) < 2 or bounded & _GUARDED[name] or not any(cell.metrics[name] for cell in cells):
+        if len(cells) < 2 or not any(cell.metrics[name] for cell in cells):
             return
         samples = np.array([cell.samples[name] for cell in cells], float)
         means = samples.mean(axis=1)
@@ -98,12 +103,12 @@ class Contest:
         return [cells[row] for row in order], [cells[row] for row in order[1:] if not beaten[row]]
 
 
-def _verdict(plan: Plan, group: list[int], cells: list[CellResult]) -> Verdict:
+def verdict_among(plan: Plan, group: list[int], cells: list[CellResult]) -> Verdict:
     setups = [plan.cells[index].setup for index in group]
     contest = Contest(plan, cells, any(setup.has_chance for setup in setups))
     contest.apply_requirements()
     eligible = contest.remaining
-    for name in _GUARDED:
+    for name in guarded(plan):
         contest.apply_guard(name)
     ranked, unbeaten = contest.ranked()
     unproven = contest.has_chance and plan.experiment.replications == 1

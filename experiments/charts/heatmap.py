@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable
 
+from engine.grid import Dimension
 from engine.units import NOTHING, show_metric, show_number
 from experiments.charts.figure import Chart, Trace
 from experiments.charts.plotted import MET, Plotted, is_wide, names_axis
-from experiments.results.grid import Dimension
 
 LABELLED_TILES = (8, 12)  # Across and down.
 SHADES = ("#e9f6f2", "#b9dcf0", "#8f9ff5", "#5b4fd0", "#2e2178")

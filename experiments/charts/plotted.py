@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from engine.grid import Dimension
 from engine.spec.goals import Figure, Requirement
 from engine.units import show_metric, show_number
 from experiments.charts.figure import Chart, Trace, plain, shortened
 from experiments.results.findings import Tag
-from experiments.results.grid import Dimension
 from experiments.results.points import Point, show_interval
 
 MOST_TABLE_ROWS = 1000

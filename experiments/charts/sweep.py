@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from engine.grid import Dimension, offsets
 from engine.spec.goals import Requirement
 from engine.units import show_metric, show_number
 from experiments.charts.figure import Chart, TimeScale, band, colour, line, plain, time_scale
 from experiments.charts.plotted import MET, Plotted, is_wide, log_ticks, names_axis
-from experiments.results.grid import Dimension, offsets
 
 MOST_LINES = 15
 MOST_BARS = 40

@@ -7,9 +7,9 @@ from functools import lru_cache
 from pydantic_core import from_json
 
 from engine import CellResult
+from engine.grid import Grid
 from engine.spec.goals import Figure
 from experiments.models import Experiment
-from experiments.results.grid import Grid
 from experiments.results.points import Point, point_of
 
 # A spec and a finished cell never change, so what is worked out from them can be kept. Models hash by their key.

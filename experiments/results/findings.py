@@ -8,8 +8,8 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from engine import Verdict
+from engine.grid import Dimension, Grid, offsets
 from engine.units import listed
-from experiments.results.grid import Dimension, Grid, offsets
 from experiments.results.points import Point
 
 MOST_REASONS = 8

@@ -6,13 +6,13 @@ from functools import cached_property
 from engine import CellResult
 from engine.cells import expand
 from engine.describe import describe_policy
+from engine.grid import Grid
 from engine.metrics import JOB_METRICS, METRICS, Metric
 from engine.setup import Setup
 from engine.spec.goals import Figure
 from experiments.charts import Chart
 from experiments.charts.cells import SERIES, attempts_per_job, latency_distribution, over_time
 from experiments.results.entries import Entry, check_entry, entry, why_null
-from experiments.results.grid import Grid
 from experiments.results.points import show_interval
 
 BY_TYPE = ("jobs", "lost", "latency_p50", "latency_p95", "latency_p99", "wait_p95", "retries", "duplicates", "on_time")

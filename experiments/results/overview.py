@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from engine.grid import Dimension, Grid, offsets
 from engine.spec.goals import Figure, parse_requirement
 from experiments.charts import Chart
 from experiments.charts.heatmap import heatmap
@@ -9,7 +10,6 @@ from experiments.charts.plotted import Plotted
 from experiments.charts.sweep import MOST_LINES, bars, sweep_lines
 from experiments.results.choices import Choices, Select
 from experiments.results.findings import Findings
-from experiments.results.grid import Dimension, Grid, offsets
 from experiments.results.points import Point
 
 

@@ -10,6 +10,7 @@ from django.core.paginator import Page, Paginator
 
 from engine import CellResult
 from engine.cells import expand
+from engine.grid import Grid
 from engine.metrics import JOB_METRICS, METRICS
 from engine.spec.goals import Figure, parse_figure
 from engine.spec.incidents import Momentary
@@ -22,7 +23,6 @@ from experiments.results.choices import Choices, Select
 from experiments.results.differences import Differences, differences
 from experiments.results.entries import Entry, check_entry, why_null
 from experiments.results.findings import Finding, Findings, Tag
-from experiments.results.grid import Grid
 from experiments.results.overview import overview
 from experiments.results.points import Cells, Point, point_of
 

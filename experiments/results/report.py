@@ -10,10 +10,10 @@ from django.template import Context, Engine
 from django.utils.safestring import mark_safe
 
 from engine import Experiment, Result
+from engine.grid import Grid
 from experiments.assets import ASSET_ROOT, plotly_folder
 from experiments.charts.cells import SERIES
 from experiments.results.choices import Choices
-from experiments.results.grid import Grid
 from experiments.results.points import Cells, CellsInMemory
 from experiments.results.reading import Reading
 from experiments.results.setup import Setup

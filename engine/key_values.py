@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any, get_args
 
-from engine import Experiment
+from engine.spec.experiment import Experiment
 from engine.cells import show_value
 from engine.spec.parsing import field_types
 from engine.spec.values import Spec, Unit, parse_share, parse_time

@@ -7,10 +7,10 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from engine import Experiment
 from engine.cells import short_keys, vary_axes
+from engine.key_values import as_number, show_setting, unit_of
+from engine.spec.experiment import Experiment
 from engine.spec.policy import Policy
-from experiments.results.values import as_number, show_setting, unit_of
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,14 @@ class Dimension:
     stride: int  # How far apart the indexes of neighbours along it are.
     numbers: list[float] | None = None
     unit: str | None = None
-    of_scenario: bool = False
+    key: str = ""
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def of_scenario(self) -> bool:
+        return self.key.startswith("scenario.")
 
     def place(self, index: int) -> int:
         return index // self.stride % len(self)
@@ -47,6 +51,7 @@ class Grid:
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
+        self.replications = experiment.replications
         self.axes = vary_axes(experiment)
         self._per_policy = prod(map(len, self.axes.values()))
         self.size = len(experiment.policies) * self._per_policy
@@ -124,4 +129,4 @@ def _varied(key: str, label: str, values: list[Any], stride: int) -> Dimension:
         names = ["none" if value is None else show_setting(key, value) for value in values]
     # Nothing lies between two seeds.
     is_numeric = len(numbers) == len(values) and key != "scenario.seed"
-    return Dimension(label, names, stride, numbers if is_numeric else None, unit_of(key), key.startswith("scenario."))
+    return Dimension(label, names, stride, numbers if is_numeric else None, unit_of(key), key)
