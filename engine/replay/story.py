@@ -1,0 +1,166 @@
+"""What happened to one job, step by step, and why it ended as it did."""
+
+from engine.kernel.codes import NEVER, NONE, Action, Cause, JobState, Logged, Uses
+from engine.replay.jobs import job_row
+from engine.replay.run import Data, Replay, Rows
+from engine.replay.wording import CAUSES, Entry, backoff_of, entries, show_span
+from engine.units import counted
+
+MOST_ENTRIES = 700
+_IN_QUEUE = -1
+_SETTINGS = {Cause.ERROR: "error", Cause.TIMEOUT: "timeout", Cause.CRASH: "crash", Cause.EXPIRY: "expiry"}
+_FAILURES = {
+    Cause.ERROR: "an error",
+    Cause.TIMEOUT: "a timeout",
+    Cause.CRASH: "a crash",
+    Cause.EXPIRY: "a lease running out",
+}
+
+
+def story(run: Replay, job: int, until_us: int = NEVER) -> Data | None:
+    """None unless the job has arrived by then. A step that is still going on has no `to_us`."""
+    if not 0 <= job < run.machine.jobs or (at_us := int(run.machine.table("arrivals")[job]["at_us"])) > until_us:
+        return None
+    told: list[Entry] = []
+    # The two entries up to its outcome, however long the story.
+    ending: list[Entry] = []
+    count = 0
+
+    def consume(rows: Rows) -> None:
+        nonlocal count, ending
+        rows = rows[rows["job"] == job]
+        rows = rows[rows["what"] <= Logged.OUTCOME]
+        count += len(rows)
+        told.extend(entries(rows[: MOST_ENTRIES - len(told)]))
+        if not ending or ending[-1].what != Logged.OUTCOME:
+            outcomes = (rows["what"] == Logged.OUTCOME).nonzero()[0]
+            ending = [*ending, *entries((rows[: outcomes[0] + 1] if len(outcomes) else rows)[-2:])][-2:]
+
+    run.seek(at_us - 1)
+    run.log(until_us, consume)
+    if not told:
+        return None
+    now_us = int(run.machine.state["now_us"]) if until_us >= NEVER else until_us
+    row, teller, is_whole = job_row(run, job), _Teller(run), count == len(told)
+    for entry in told:
+        teller.tell(entry)
+    steps = [step for step in teller.steps if is_whole or step["to_us"] is not None]
+    last_us = max(now_us if step["to_us"] is None else step["to_us"] for step in steps)
+    return row | {
+        "queue": run.setup.queue_names[run.setup.queue_of_type[run.type_of(job)]],
+        "duration_us": int(run.arrivals[job]["duration_us"]),
+        "steps": steps,
+        "span_us": max(last_us - at_us, 1),
+        "untold": count - len(told),
+        "ending": _ending(run, row, ending[0], until_us),
+    }
+
+
+class _Teller:
+    """A job waits in one place at a time, and each of its copies does one thing at a time."""
+
+    def __init__(self, run: Replay) -> None:
+        self._run = run
+        self.steps: list[Data] = []
+        self._open: dict[int, Data] = {}
+        self._attempts = self._due_us = 0
+        self._has_outcome = self._has_succeeded = False
+
+    def tell(self, entry: Entry) -> None:
+        what, time_us, copy = entry.what, entry.time_us, entry.copy
+        worker = self._run.worker_name(entry.worker) if entry.worker >= 0 else ""
+        if what == Logged.ARRIVED:
+            self._mark(time_us, "arrived", "Arrived")
+            self._begin(_IN_QUEUE, time_us, "backoff", "Waited out its delay")
+        elif what == Logged.READY:
+            self._begin(_IN_QUEUE, time_us, "wait", "Waited in the queue")
+        elif what == Logged.DELIVERED:
+            self._end(_IN_QUEUE, time_us)
+            is_early = self._due_us > time_us
+            text = f"Backed off inside {worker}" if is_early else f"Waited inside {worker}"
+            self._begin(copy, time_us, "backoff" if is_early else "wait", text)
+        elif what == Logged.STARTED:
+            self._start(entry, worker)
+        elif what == Logged.ENDED:
+            self._has_succeeded |= entry.detail == Cause.SUCCESS
+            step = self._open[copy]
+            step["kind"] = "success" if entry.detail == Cause.SUCCESS else "failure"
+            step["text"] += f" {CAUSES[entry.detail]}"
+            self._begin(copy, time_us, "hidden", f"Went unheard, as {worker} was cut off")
+        elif what == Logged.BACKING_OFF:
+            self._due_us = entry.detail
+            is_in_slot = self._open.get(copy, {}).get("kind") == "hidden"
+            self._begin(_IN_QUEUE, time_us, "backoff", f"Backed off {backoff_of(entry)}")
+            if is_in_slot:
+                self._end(copy, time_us)
+                self._open[_IN_QUEUE]["copy"] = copy
+        elif what == Logged.RELEASED:
+            self._end(copy, time_us)
+            if not self._open and not self._has_outcome:
+                self._begin(_IN_QUEUE, time_us, "hidden", "Stayed unacknowledged, hidden from the workers")
+        elif what == Logged.LEASE_ENDED:
+            if self._open.get(_IN_QUEUE, {}).get("kind") == "hidden":
+                self._end(_IN_QUEUE, time_us)
+            self._mark(time_us, "lease", f"Its lease on {worker} ran out")
+        else:
+            self._has_outcome = True
+            self._end(_IN_QUEUE, time_us)
+            outcome = {JobState.DONE: "done", JobState.DEAD: "dead"}.get(entry.detail, "dropped")
+            self._mark(time_us, outcome, outcome.capitalize())
+
+    def _start(self, entry: Entry, worker: str) -> None:
+        if self._open.get(_IN_QUEUE, {}).get("copy") == entry.copy:
+            self._open[_IN_QUEUE]["text"] += ", in its slot"
+            self._end(_IN_QUEUE, entry.time_us)
+        self._attempts += 1
+        is_duplicate = self._has_succeeded or any(step["kind"] == "running" for step in self._open.values())
+        self._begin(entry.copy, entry.time_us, "running", f"Attempt {self._attempts} on {worker}")
+        self.steps[-1]["duplicate"] = is_duplicate
+
+    def _mark(self, time_us: int, kind: str, text: str) -> None:
+        self.steps.append({"from_us": time_us, "to_us": time_us, "kind": kind, "text": text, "is_point": True})
+
+    def _begin(self, place: int, time_us: int, kind: str, text: str) -> None:
+        self._end(place, time_us)
+        self._open[place] = {"from_us": time_us, "to_us": None, "kind": kind, "text": text}
+        self.steps.append(self._open[place])
+
+    def _end(self, place: int, time_us: int) -> None:
+        if step := self._open.pop(place, None):
+            step["to_us"] = time_us
+            if step["from_us"] == time_us and step["kind"] not in ("success", "failure"):
+                self.steps = [each for each in self.steps if each is not step]
+
+
+def _ending(run: Replay, row: Data, before_outcome: Entry, until_us: int) -> str:
+    attempts = counted(row["attempts"], "attempt")
+    if row["outcome"] == "done":
+        return f"Done {show_span(row['took_us'])} after it arrived, with {attempts}."
+    if row["outcome"] == "unfinished":
+        return f"{'Unfinished when the run ended' if until_us >= NEVER else 'No outcome yet'}, after {attempts}."
+    queue = run.machine.table("queues")[run.setup.queue_of_type[run.type_of(row["job"])]]
+    cause = Cause.EXPIRY if before_outcome.what == Logged.LEASE_ENDED else Cause.CRASH
+    if before_outcome.what == Logged.ENDED and before_outcome.detail in _SETTINGS:
+        cause = before_outcome.detail
+    if row["outcome"] == "dead":
+        return f"Dead after {_FAILURES[cause]}: {_why_dead(run, row, queue, cause)}."
+    if before_outcome.what == Logged.ENDED and before_outcome.detail == Cause.CRASH:
+        return "Dropped: its worker died, and it had been acknowledged early, so nothing brought it back."
+    if row["took_us"] > queue["ttl_us"]:
+        return f"Dropped: when its turn came it was older than limits.ttl, {show_span(int(queue['ttl_us']))}."
+    return f"Dropped: more than limits.max_queue, {queue['max_queue']:,}, were waiting, and it was the newest."
+
+
+def _why_dead(run: Replay, row: Data, queue: Rows, cause: int) -> str:
+    if queue[f"on_{_SETTINGS[cause]}"] == Action.DEAD:
+        return f'delivery.on.{_SETTINGS[cause]} is "dead"'
+    used = row["attempts"]
+    if run.blueprint.uses & Uses.CLAIMS:
+        claim = run.machine.table("claims")[row["job"]]
+        used = int(claim["used"])
+        if queue["max_redeliveries"] != NONE and claim["redeliveries"] > queue["max_redeliveries"]:
+            return f"it needed more redeliveries than the {queue['max_redeliveries']:,} allowed"
+    own_limit = run.machine.table("sources")[run.arrivals[row["job"]]["source"]]["max_attempts"]
+    if used < (own_limit or queue["max_attempts"]):
+        return "the retry budget was empty"
+    return "it had only the one attempt" if used == 1 else f"it had used all its {counted(used, 'attempt')}"

@@ -1,0 +1,157 @@
+"""A stretch of a run, ready to play: frames of its state, a timeline and a feed. Its size is bounded, however long."""
+
+import math
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from engine.describe import describe_incident
+from engine.kernel.codes import NEVER, Cause, Logged
+from engine.kernel.tables import TABLES
+from engine.replay.moments import MOST_SHOWN, Census
+from engine.replay.run import Data, EnoughError, Replay, Rows, among
+from engine.replay.timeline import Timeline
+from engine.replay.wording import entries, sentence
+from engine.spec.incidents import Inject, end_of
+from engine.spec.values import microseconds
+
+EVEN_FRAMES = 180
+# This many instants on each side of the playhead get a frame of their own, for stepping.
+STEPS = 40
+TIMELINE_ROWS_BEFORE, TIMELINE_ROWS_AFTER = 4500, 7500
+TYPICAL_ATTEMPTS_WIDE, MOST_ZOOM_OUT = 20, 4
+FEED_LENGTH = 12
+MOST_INCIDENTS = 100
+_UNTOLD = (Logged.READY, Logged.DELIVERED, Logged.RELEASED)
+
+
+def window(run: Replay, at_us: int, until_us: int) -> Data:
+    """For playing from `at_us` to `until_us`. From `exact_from_us` to `exact_to_us`, every instant has its frame."""
+    width_us = _timeline_width_us(run)
+    start_us = max(at_us - MOST_ZOOM_OUT * width_us, -1)
+    timeline = Timeline(run)
+    before, after = _scout_before(run, timeline, start_us, at_us), _scout_after(run, timeline, until_us)
+    is_exact = len(after.instants) <= STEPS + EVEN_FRAMES
+    later = after.instants if is_exact else after.instants[:STEPS]
+    even = () if is_exact else (at_us + (until_us - at_us) * step // EVEN_FRAMES for step in range(EVEN_FRAMES))
+    times = sorted({*before.instants, at_us, *later, *even, until_us})
+    if len(before.instants) < STEPS:
+        times = sorted({max(start_us, 0), *times})
+    recorded = _record(run, timeline, start_us, times, (before.limit_us, after.limit_us), width_us)
+    return recorded | {
+        "exact_from_us": times[0],
+        "exact_to_us": until_us if is_exact else later[-1],
+        "steps": [*before.instants, *later],
+        "next_us": None if run.machine.over else int(run.machine.state["now_us"]),
+    }
+
+
+def latest(run: Replay, now_us: int, span_us: int = 60_000_000) -> Data:
+    """A window with one frame, which tells nothing of what comes after `now_us`."""
+    start_us, timeline = max(now_us - span_us * 2, -1), Timeline(run)
+    before = _scout_before(run, timeline, start_us, now_us)
+    return _record(run, timeline, start_us, [now_us], (before.limit_us, now_us), span_us * 2 // MOST_ZOOM_OUT)
+
+
+def _timeline_width_us(run: Replay) -> int:
+    """A round span that holds a score of typical attempts."""
+    durations = run.machine.table("arrivals")["duration_us"][: min(run.machine.jobs, 1000)]
+    wanted = max(float(durations.mean()) * TYPICAL_ATTEMPTS_WIDE, 1000) if len(durations) else 1e6
+    scale = 10 ** math.floor(math.log10(wanted))
+    return min(next(int(step * scale) for step in (1, 2, 5, 10) if step * scale >= wanted), NEVER // MOST_ZOOM_OUT)
+
+
+@dataclass
+class _Side:
+    """On one side of the playhead: the nearest instants at which anything happens, and how far the timeline fits."""
+
+    instants: list[int]
+    limit_us: int
+
+
+def _distinct(times: Rows) -> Rows:
+    distinct: Rows = times[np.flatnonzero(np.diff(times, append=-1))]
+    return distinct
+
+
+def _scout_before(run: Replay, timeline: Timeline, start_us: int, at_us: int) -> _Side:
+    instants = drawn = np.empty(0, np.int64)
+
+    def consume(rows: Rows) -> None:
+        nonlocal instants, drawn
+        instants = _distinct(np.append(instants, rows["time_us"]))[-STEPS:]
+        drawn = np.append(drawn, rows["time_us"][timeline.concerns(rows)])[-TIMELINE_ROWS_BEFORE:]
+
+    run.seek(start_us)
+    run.log(at_us, consume)
+    return _Side(instants.tolist(), int(drawn[0]) if len(drawn) == TIMELINE_ROWS_BEFORE else start_us)
+
+
+def _scout_after(run: Replay, timeline: Timeline, until_us: int) -> _Side:
+    instants = drawn = np.empty(0, np.int64)
+    most_instants = STEPS + EVEN_FRAMES + 1
+
+    def consume(rows: Rows) -> None:
+        nonlocal instants, drawn
+        instants = _distinct(np.append(instants, rows["time_us"]))[:most_instants]
+        drawn = np.append(drawn, rows["time_us"][timeline.concerns(rows)])[:TIMELINE_ROWS_AFTER]
+        if len(instants) == most_instants and len(drawn) == TIMELINE_ROWS_AFTER:
+            raise EnoughError
+
+    run.log(until_us, consume)
+    return _Side(instants.tolist(), int(drawn[-1]) - 1 if len(drawn) == TIMELINE_ROWS_AFTER else until_us)
+
+
+def _record(
+    run: Replay, timeline: Timeline, start_us: int, times: list[int], drawn: tuple[int, int], width_us: int
+) -> Data:
+    run.seek(start_us)
+    census, (from_us, to_us), framed = Census(run), drawn, set(times)
+    frames: list[Data] = []
+    feed: list[tuple[int, int | None, str, str]] = []
+    news, is_drawing = TABLES["log"].empty(0), False
+
+    def consume(rows: Rows) -> None:
+        nonlocal news
+        census.follow(rows)
+        # An attempt's success is told by its job's outcome.
+        is_success = (rows["what"] == Logged.ENDED) & (rows["detail"] == Cause.SUCCESS)
+        told = rows[np.flatnonzero(~(among(rows["what"], _UNTOLD) | is_success))[-FEED_LENGTH:]]
+        news = np.concatenate([news, told])[-FEED_LENGTH:] if len(news) else told
+        if is_drawing:
+            timeline.follow(rows)
+
+    for time_us in sorted({*times, *drawn}):
+        run.log(time_us, consume)
+        if time_us == from_us:
+            timeline.begin(max(time_us, 0))
+        is_drawing = from_us <= time_us < to_us
+        if time_us in framed:
+            frames.append(census.frame(time_us))
+            feed += (sentence(run, entry) for entry in entries(news))
+            news = news[:0]
+    setup = run.setup
+    counts = {"queue": setup.queue_names, "pool": setup.pools, "dependency": setup.world.dependency_names}
+    is_cut_short = from_us > start_us
+    return {
+        "frames": frames,
+        "feed": feed,
+        "incidents": incidents(run, start_us, times[-1]),
+        "left_out": {name: max(len(every) - MOST_SHOWN, 0) for name, every in counts.items()},
+        "timeline": timeline.data()
+        | {"from_us": from_us if is_cut_short else None, "to_us": to_us, "width_us": width_us},
+    }
+
+
+def incidents(run: Replay, from_us: int, to_us: int) -> list[Data]:
+    """Those that touch a stretch, other than the everyday dealings of single jobs."""
+    touching = (
+        {"from_us": microseconds(each.at), "to_us": microseconds(end_of(each)), "text": describe_incident(each)}
+        for each in reversed(run.setup.world.scenario.incidents)
+        if each.kind not in ("receive", "delete")
+        and not (isinstance(each, Inject) and each.count == 1)
+        and microseconds(each.at) <= to_us
+        and microseconds(end_of(each)) >= from_us
+    )
+    return sorted(islice(touching, MOST_INCIDENTS), key=lambda each: each["from_us"])

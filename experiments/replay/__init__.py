@@ -1,0 +1,1 @@
+"""Replaying a run of a stored experiment."""

@@ -1,0 +1,58 @@
+// <replay-stage> draws one run at one moment: `stage.show(window, time)`, with a window from engine.replay.
+// It raises "job-chosen", as does any [data-job] button, and with the attribute choose-workers, "worker-chosen".
+import { announce, clock, countUpTo, element, setText } from "./common.js";
+import { RunMap } from "./map.js";
+import { Timeline } from "./timeline.js";
+
+const FEED_LENGTH = 12;
+const MOST_INCIDENTS = 3;
+const MOMENTARY_US = 5e6;
+
+class Feed {
+  #lines = Array.from({ length: FEED_LENGTH }, () =>
+    element("li", "", element("time"), element("span", "", Object.assign(element("button", "job-link"), { type: "button" }), element("span"))),
+  );
+  #empty = element("p", "hint", "Nothing has happened lately.");
+  node = element("section", "feed", element("div", "stage-head", element("h3", "", "Activity")), this.#empty, element("ol", "", ...this.#lines));
+
+  show(feed, time) {
+    const count = countUpTo(feed, time, ([at]) => at);
+    this.#empty.hidden = count > 0;
+    this.#lines.forEach((line, age) => {
+      line.hidden = age >= count;
+      if (line.hidden) return;
+      const [at, job, text, tone] = feed[count - 1 - age];
+      const [button, words] = line.lastChild.children;
+      setText(line.firstChild, clock(at));
+      setText(button, job === null ? "" : `Job ${job}`);
+      setText(words, job === null ? text : ` ${text}`);
+      button.hidden = job === null;
+      button.dataset.job = job;
+      line.dataset.tone = tone;
+    });
+  }
+}
+
+class Stage extends HTMLElement {
+  #views;
+
+  show(window, time) {
+    if (!this.#views) {
+      this.#views = { map: new RunMap(this.hasAttribute("choose-workers")), timeline: new Timeline(), feed: new Feed() };
+      this.replaceChildren(this.#views.map.node, element("div", "stage-details", this.#views.timeline.node, this.#views.feed.node));
+    }
+    const frame = window.frames[Math.max(countUpTo(window.frames, time, (each) => each.time_us) - 1, 0)];
+    const incidents = window.incidents.filter(({ from_us, to_us }) => from_us <= time && time < (to_us > from_us ? to_us : to_us + MOMENTARY_US));
+    this.#views.map.show(frame, window.left_out, incidents.slice(-MOST_INCIDENTS).map(({ text }) => text));
+    this.#views.timeline.show(window.timeline, time);
+    this.#views.feed.show(window.feed, time);
+    this.dataset.time = time;
+  }
+}
+
+customElements.define("replay-stage", Stage);
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("button[data-job]");
+  if (button) announce(button, "job-chosen", { job: Number(button.dataset.job) });
+});
