@@ -44,11 +44,16 @@ class Difference:
         return self.interval is not None and (self.interval[0] > 0 or self.interval[1] < 0)
 
 
-def paired_difference(figures: Sequence[float | None], baseline: Sequence[float | None]) -> Difference | None:
-    """Compare two cells' `samples` of one metric, replication by replication. None if no replication has both."""
+def paired_difference(
+    figures: Sequence[float | None], baseline: Sequence[float | None], comparisons: int = 1
+) -> Difference | None:
+    """Compare two cells' `samples` of one metric, replication by replication. None if no replication has both.
+
+    The interval widens with `comparisons`, so that that many hold together at 95%.
+    """
     gaps = [a - b for a, b in zip(figures, baseline, strict=True) if a is not None and b is not None]
     if len(gaps) < 2:
         return Difference(gaps[0], None) if gaps else None
     mean = fmean(gaps)
-    margin = t_quantile(0.025, len(gaps) - 1) * stdev(gaps) / math.sqrt(len(gaps))
+    margin = t_quantile(0.025 / comparisons, len(gaps) - 1) * stdev(gaps) / math.sqrt(len(gaps))
     return Difference(mean, (mean - margin, mean + margin))

@@ -61,6 +61,20 @@ def broker_url() -> str:
     return url
 
 
+def mail_server() -> dict[str, Any]:
+    """Django's EMAIL_ settings. Empty if no mail is to be sent."""
+    if not (url := _url("EMAIL_URL", "smtp", "smtp+tls", "smtp+ssl")):
+        return {}
+    try:
+        given: dict[str, Any] = environ.Env.email_url_config(url)
+    except ValueError:
+        given = {}
+    if not given.get("EMAIL_HOST"):
+        raise ImproperlyConfigured("EMAIL_URL must be like smtp+tls://user:password@mail.example.com:587")
+    usual_port = 465 if given.get("EMAIL_USE_SSL") else 587 if given.get("EMAIL_USE_TLS") else 25
+    return given | {"EMAIL_PORT": given["EMAIL_PORT"] or usual_port}
+
+
 def database(home: Path) -> dict[str, Any]:
     url = _url("DATABASE_URL", "postgres", "postgresql", "sqlite")
     given: dict[str, Any] = environ.Env.db_url_config(url) if url else {"NAME": home / "queuelab.sqlite3"}

@@ -9,7 +9,7 @@ from tests.deployment.services import Postgres
 
 _home = os.environ["QUEUELAB_HOME"] = tempfile.mkdtemp(prefix="queuelab-tests-")
 atexit.register(shutil.rmtree, _home, ignore_errors=True)
-for _name in ("DATABASE_URL", "CELERY_BROKER_URL", "QUEUELAB_URL"):
+for _name in ("DATABASE_URL", "CELERY_BROKER_URL", "QUEUELAB_URL", "EMAIL_URL"):
     os.environ.pop(_name, None)
 
 # QUEUELAB_TEST_TEAM=1 runs every test on PostgreSQL, and those with a broker on Redis.

@@ -38,6 +38,7 @@ class Piece(models.Model):
     due_at = models.DateTimeField(
         default=timezone.now, help_text="When a waiting piece may start, or a running piece's lease ends."
     )
+    cpu_seconds = models.FloatField(default=0, help_text="The processor time that simulating it took.")
     output = models.BinaryField(default=b"", help_text="Kept until its cells are finished.")
 
     class Meta:

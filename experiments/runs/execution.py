@@ -1,5 +1,6 @@
 """Running one claimed piece. Only workers import this, as it loads the kernel."""
 
+import time
 from collections.abc import Callable
 from dataclasses import fields
 from functools import lru_cache
@@ -25,7 +26,9 @@ def _plan(experiment_id: UUID) -> engine.Plan:
 def execute(piece: Piece, report: Callable[[float], None]) -> None:
     """Simulate the piece and record it. Whatever `report` raises stops it."""
     plan = _plan(piece.experiment_id)
+    began = time.thread_time()
     output = run_piece(plan, piece.runs, report)
+    piece.cpu_seconds = time.thread_time() - began
     while not leases.record(piece, _outcome(plan, piece, output)):
         report(1)
 

@@ -85,7 +85,8 @@ def record(piece: Piece, outcome: Outcome) -> bool:
         cells_go_on, experiment_goes_on = unfinished_others(piece)
         if not (experiment_goes_on and (cells_go_on or outcome.cells)):
             return not _held(piece).exists()
-    if not _held(piece).update(status=DONE, progress=1, output=b"" if outcome.cells else outcome.output):
+    output = b"" if outcome.cells else outcome.output
+    if not _held(piece).update(status=DONE, progress=1, cpu_seconds=piece.cpu_seconds, output=output):
         return True
     _note(piece, Event.Kind.PIECE_DONE, f"{piece} done.")
     if outcome.cells:

@@ -1,0 +1,150 @@
+"""Schedules and their record. A scheduled run changes only through `experiments.schedules`."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any, Self
+
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models, transaction
+from django.urls import reverse
+from django.utils import timezone
+
+from experiments.models.authored import Authored
+from experiments.models.experiment import Experiment
+from experiments.models.fields import JSONTextField
+from experiments.models.library import SavedScenario
+from experiments.schedules.cron import in_words, times_after, validate_cron
+
+LATE_AFTER = timedelta(minutes=2)
+
+
+class Schedule(Authored):
+    """It refers to its inputs, where an experiment copies them: each run takes them as they are by then."""
+
+    name = models.CharField(max_length=120)
+    cron = models.CharField("cron line", max_length=120, default="0 6 * * *", validators=[validate_cron])
+    time_zone = models.CharField(max_length=64)
+    paused = models.BooleanField(default=False)
+    next_run_at = models.DateTimeField(null=True, editable=False, db_index=True, help_text="Null while it is paused.")
+
+    scenario = models.ForeignKey(SavedScenario, models.SET_NULL, null=True, related_name="schedules")
+    policies = JSONTextField(help_text="By reference, each policy's name when it was chosen.")
+    trace_name = models.CharField("trace", max_length=120, blank=True)
+    fresh_seed = models.BooleanField("a fresh seed each time", default=False)
+    replications = models.PositiveIntegerField(default=10, validators=[MinValueValidator(2), MaxValueValidator(1000)])
+    objective = models.CharField(max_length=200, default="latency_p95")
+    require = models.TextField("requirements", blank=True, max_length=4000)
+    recipients = models.CharField("e-mail to", max_length=1000, blank=True)
+
+    class Meta:
+        ordering = ["name", "pk"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def save(self, **options: Any) -> None:
+        """New timing counts from now. Otherwise the stored time stands, so a stale copy cannot bring one back."""
+        with transaction.atomic():
+            stored = Schedule.objects.select_for_update(no_key=True).filter(pk=self.pk).first()
+            if stored and (stored.cron, stored.time_zone, stored.paused) == (self.cron, self.time_zone, self.paused):
+                self.next_run_at = stored.next_run_at
+            else:
+                self.next_run_at = None if self.paused else next(self.times_after(timezone.now()), None)
+            super().save(**options)
+
+    def get_absolute_url(self) -> str:
+        return reverse("schedule", args=[self.pk])
+
+    def times_after(self, moment: datetime) -> Iterator[datetime]:
+        return times_after(self.cron, self.time_zone, moment)
+
+    @property
+    def in_words(self) -> str:
+        return in_words(self.cron)
+
+    @property
+    def requirements(self) -> list[str]:
+        return [line.strip() for line in self.require.splitlines() if line.strip()]
+
+    @property
+    def addresses(self) -> list[str]:
+        return self.recipients.replace(",", " ").split()
+
+
+class ScheduledRunQuerySet(models.QuerySet["ScheduledRun"]):
+    def light(self) -> Self:
+        return self.defer("figures", "samples")
+
+    def running(self) -> Self:
+        return self.filter(status=ScheduledRun.Status.RUNNING)
+
+    def done(self) -> Self:
+        return self.filter(status=ScheduledRun.Status.DONE)
+
+    def telling(self) -> Self:
+        """Those that say how their schedule stands, as one that was cancelled or still runs does not."""
+        return self.filter(status__in=[ScheduledRun.Status.DONE, ScheduledRun.Status.FAILED])
+
+
+class ScheduledRun(models.Model):
+    """One start of a schedule. It keeps its own figures, so deleting its experiment leaves the charts whole."""
+
+    class Status(models.TextChoices):
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    schedule = models.ForeignKey(Schedule, models.CASCADE, related_name="runs", db_index=False)
+    number = models.PositiveIntegerField()
+    experiment = models.OneToOneField(Experiment, models.SET_NULL, null=True, related_name="scheduled_run")
+    created_at = models.DateTimeField(default=timezone.now)
+    due_at = models.DateTimeField(null=True, help_text="The latest time that had come. Null if started by hand.")
+    missed = models.PositiveIntegerField(default=0, help_text="Earlier times that had come too, and had no run.")
+    status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING)
+    failure = models.TextField(blank=True, help_text="Why it failed.")
+
+    inputs = JSONTextField(default=dict, help_text="The `name`, `version` and `identity` of each input.")
+    seed = models.CharField(max_length=20, blank=True)
+    changes = JSONTextField(default=list, help_text="In words, how its inputs differ from the last done run's.")
+    figures = JSONTextField(default=dict, help_text="By policy and metric: the mean, and its interval's ends.")
+    samples = JSONTextField(default=dict, help_text="By policy, what later runs are compared with.")
+    jobs_per_second = models.FloatField(null=True, help_text="Jobs simulated in a second of one core's time.")
+
+    breaches = JSONTextField(default=dict, help_text="Broken requirements in words, by what each is about.")
+    regressions = JSONTextField(default=dict, help_text="Clear regressions, likewise.")
+    accepted = models.BooleanField(default=False, help_text="Its regressions are accepted, and it is a baseline.")
+    mail_due_at = models.DateTimeField(null=True, db_index=True, help_text="When to try sending its e-mail.")
+    mail_failure = models.TextField(blank=True)
+
+    objects = ScheduledRunQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-number"]
+        constraints = [
+            models.UniqueConstraint(fields=["schedule", "number"], name="one_row_per_scheduled_run"),
+            models.UniqueConstraint(
+                fields=["schedule"], condition=models.Q(status="running"), name="scheduled_runs_never_overlap"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Run {self.number}"
+
+    @property
+    def is_catch_up(self) -> bool:
+        return self.due_at is not None and bool(self.missed or self.created_at - self.due_at > LATE_AFTER)
+
+    @property
+    def open_regressions(self) -> dict[str, str]:
+        return {} if self.accepted else dict(self.regressions)
+
+    @property
+    def flags(self) -> dict[str, str]:
+        """All that is wrong with it. A key stays the same for as long as the fault does."""
+        return {self.failure: self.failure} if self.failure else self.breaches | self.open_regressions
+
+    @property
+    def earlier(self) -> ScheduledRunQuerySet:
+        """Its schedule's runs before it, newest first."""
+        return ScheduledRun.objects.filter(schedule_id=self.schedule_id, number__lt=self.number)

@@ -1,0 +1,1 @@
+"""Scheduled benchmark runs: the same question, asked again of whatever has changed since."""

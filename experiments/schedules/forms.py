@@ -1,0 +1,128 @@
+from functools import cache
+from typing import Any
+from zoneinfo import available_timezones
+
+from django import forms
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+
+import engine
+from engine.metrics import METRICS
+from experiments.builder.catalogue import built_in_policies, preset_policies
+from experiments.models import SavedPolicy, SavedScenario, Schedule, Trace
+from experiments.schedules import inputs
+from experiments.schedules.cron import validate_cron
+
+MOST_POLICIES = 12
+MOST_RECIPIENTS = 10
+
+
+@cache
+def _time_zones() -> list[tuple[str, str]]:
+    names = {name for name in available_timezones() if "/" in name} | {"UTC", settings.TIME_ZONE}
+    return [(name, name.replace("_", " ")) for name in sorted(names)]
+
+
+def _policy_groups() -> dict[str, dict[str, str]]:
+    groups = {
+        "Saved": {str(pk): name for pk, name in SavedPolicy.objects.values_list("pk", "name")},
+        "Built in": {each.reference: each.policy.name for each in built_in_policies()},
+        "Presets": {each.reference: each.policy.name for each in preset_policies()},
+    }
+    return {label: names for label, names in groups.items() if names}
+
+
+def _trace_names() -> list[tuple[str, str]]:
+    names = Trace.objects.order_by("name").values_list("name", flat=True).distinct()
+    return [("", "None: the scenario as it is"), *((name, name) for name in names)]
+
+
+class TimingForm(forms.Form):
+    cron = forms.CharField(max_length=120, validators=[validate_cron])
+    time_zone = forms.ChoiceField(choices=_time_zones)
+
+
+class ScheduleForm(forms.ModelForm[Schedule]):
+    """It accepts only what could run now."""
+
+    time_zone = forms.ChoiceField(choices=_time_zones, initial=settings.TIME_ZONE)
+    scenario = forms.ModelChoiceField(
+        SavedScenario.objects.all(), empty_label="Choose one", help_text="Each run takes its current version."
+    )
+    policies = forms.MultipleChoiceField(
+        choices=_policy_groups,
+        widget=forms.CheckboxSelectMultiple(attrs={"class": "form-check-input"}),
+        help_text="Each is judged against the requirements and against its own past.",
+        error_messages={"required": "Choose at least one policy."},
+    )
+    trace_name = forms.ChoiceField(
+        label="Trace",
+        required=False,
+        choices=_trace_names,
+        help_text="Each run replays the newest upload of this name, in place of the scenario's own trace.",
+    )
+
+    class Meta:
+        model = Schedule
+        fields = [
+            *("name", "cron", "time_zone", "scenario", "policies", "trace_name", "fresh_seed", "replications"),
+            *("objective", "require", "recipients"),
+        ]
+        widgets = {
+            "cron": forms.TextInput({"autocomplete": "off", "spellcheck": "false"}),
+            "fresh_seed": forms.CheckboxInput({"class": "form-check-input"}),
+            "objective": forms.TextInput({"list": "metrics"}),
+            "require": forms.Textarea({"rows": 3, "placeholder": "lost < 0.1%\nlatency_p99 < 10m"}),
+        }
+        help_texts = {
+            "cron": "Minute, hour, day of the month, month, day of the week. Or @hourly, @daily, @weekly, @monthly.",
+            "fresh_seed": "Shows how much luck matters. With the scenario's own seed, smaller regressions are caught.",
+            "replications": "More narrow the intervals.",
+            "objective": "Watched for regressions, as lost jobs and duplicate runs always are.",
+            "require": "One on each line. A policy that misses one is flagged.",
+            "recipients": "Addresses, separated by commas. They hear of each new flag, and when all is fine again.",
+        }
+
+    metrics = METRICS.values()
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.initial["policies"] = list(self.initial.get("policies") or ())
+        if not settings.QUEUELAB_SENDS_MAIL and "recipients" in self.fields:
+            self.fields["recipients"].help_text = "This server sends no e-mail until EMAIL_URL is set."
+
+    def clean_policies(self) -> dict[str, str]:
+        names = {reference: name for group in _policy_groups().values() for reference, name in group.items()}
+        chosen = {reference: names[reference] for reference in self.cleaned_data["policies"] if reference in names}
+        if len(chosen) > MOST_POLICIES:
+            raise ValidationError(f"Choose at most {MOST_POLICIES} policies.")
+        return chosen
+
+    def clean_recipients(self) -> str:
+        addresses = list(dict.fromkeys(Schedule(recipients=self.cleaned_data["recipients"]).addresses))
+        if len(addresses) > MOST_RECIPIENTS:
+            raise ValidationError(f"Give at most {MOST_RECIPIENTS} addresses, or that of a mailing list.")
+        for address in addresses:
+            try:
+                validate_email(address)
+            except ValidationError:
+                raise ValidationError("“%(value)s” is not an e-mail address.", params={"value": address}) from None
+        return ", ".join(addresses)
+
+    def full_clean(self) -> None:
+        super().full_clean()
+        if self.is_bound and not self.errors:
+            self._try(self.instance)
+
+    def _try(self, schedule: Schedule) -> None:
+        try:
+            engine.plan(inputs.current(schedule).experiment)
+        except engine.SpecError as error:
+            for problem in error.problems:
+                field = str(problem.path[0]) if problem.path and problem.path[0] in self.fields else None
+                if field == "require" and len(problem.path) > 1:
+                    message = f"“{schedule.requirements[int(problem.path[1])]}”: {problem.message}"
+                else:
+                    message = problem.message if len(problem.path) == 1 else inputs.explained(problem, schedule)
+                self.add_error(field, message)

@@ -1,0 +1,65 @@
+"""E-mail when a schedule's standing changes: at each new flag, and once when all are gone."""
+
+import logging
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.mail import send_mail
+from django.utils import timezone
+
+from experiments.management.users import site_address
+from experiments.models import ScheduledRun
+
+logger = logging.getLogger(__name__)
+
+RETRY_AFTER = timedelta(minutes=10)
+GIVE_UP_AFTER = timedelta(days=1)
+
+
+def is_news(run: ScheduledRun) -> bool:
+    if not (settings.QUEUELAB_SENDS_MAIL and run.schedule.addresses):
+        return False
+    last = run.earlier.telling().light().first()
+    known = last.flags if last else {}
+    return bool(run.flags.keys() - known.keys() or (known and not run.flags))
+
+
+def send_due() -> None:
+    now = timezone.now()
+    for run in ScheduledRun.objects.light().filter(mail_due_at__lte=now).select_related("schedule").order_by("pk"):
+        row = ScheduledRun.objects.filter(pk=run.pk)
+        again = now + RETRY_AFTER if now - run.created_at < GIVE_UP_AFTER else None
+        if not row.filter(mail_due_at=run.mail_due_at).update(mail_due_at=again):
+            continue  # Another worker is sending it.
+        try:
+            if settings.QUEUELAB_SENDS_MAIL:
+                send_mail(_subject(run), _body(run), None, run.schedule.addresses)
+        except (OSError, ValueError) as error:
+            logger.warning("Cannot send the e-mail of schedule %s: %s", run.schedule_id, error)
+            row.update(mail_failure=str(error)[:300] or type(error).__name__)
+        else:
+            row.update(mail_due_at=None, mail_failure="")
+
+
+def _subject(run: ScheduledRun) -> str:
+    if run.failure:
+        news = "failed"
+    elif run.breaches:
+        news = "misses a requirement"
+    else:
+        news = "has regressed" if run.regressions else "is fine again"
+    return f"[QueueLab] {' '.join(run.schedule.name.split())} {news}"
+
+
+def _body(run: ScheduledRun) -> str:
+    paragraphs = [
+        f"{run} of the schedule “{run.schedule.name}”:",
+        _bullets(list(run.flags.values())) or "Nothing is flagged any more.",
+        run.changes and f"What changed since the run before:\n{_bullets(run.changes)}",
+        site_address() + run.schedule.get_absolute_url(),
+    ]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)

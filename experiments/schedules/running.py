@@ -1,0 +1,156 @@
+"""Starting scheduled runs and recording how they end.
+
+Beat only sends a tick. What is due is in the database, so a tick that is lost, late or repeated does no harm.
+"""
+
+import logging
+from collections import deque
+from datetime import datetime, timedelta
+from itertools import islice, takewhile
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Sum
+from django.utils import timezone
+
+import engine
+from engine.planning import WORK_PER_RUN
+from experiments import runs
+from experiments.models import Experiment, Schedule, ScheduledRun, Status
+from experiments.runs.lifecycle import end
+from experiments.schedules import inputs, judging, mail
+
+logger = logging.getLogger(__name__)
+
+MOST_MISSED_COUNTED = 10_000
+LONGEST_START = timedelta(minutes=10)
+FAILED, CANCELLED, DONE = ScheduledRun.Status.FAILED, ScheduledRun.Status.CANCELLED, ScheduledRun.Status.DONE
+
+
+def tick() -> None:
+    for run in ScheduledRun.objects.running():
+        settle(run)
+    due = Schedule.objects.filter(next_run_at__lte=timezone.now()).order_by("next_run_at")
+    for schedule_id in list(due.values_list("pk", flat=True)):
+        start(schedule_id, by_hand=False)
+    mail.send_due()
+
+
+def start(schedule_id: int, by_hand: bool) -> ScheduledRun | None:
+    """None if a run is in progress, or if its time has not come. A time that finds a run in progress stays due."""
+    if (run := _claim(schedule_id, by_hand)) is None:
+        return None
+    schedule = run.schedule
+    try:
+        now = inputs.current(schedule)
+        author = schedule.author if schedule.author and schedule.author.is_active else None
+        experiment = runs.submit(author, now.experiment)
+    except engine.SpecError as error:
+        _end(run, FAILED, failure=inputs.why_not(error, schedule))
+    except Exception:
+        logger.exception("Schedule %s could not start", schedule_id)
+        _end(run, FAILED, failure="It could not start. The server's log has the details.")
+    else:
+        last = run.earlier.done().light().first()
+        changes = inputs.changes(last.inputs, now.inputs) if last else []
+        _write(run, experiment=experiment, inputs=now.inputs, changes=changes, seed=str(now.experiment.scenario.seed))
+    return run
+
+
+@transaction.atomic
+def _claim(schedule_id: int, by_hand: bool) -> ScheduledRun | None:
+    """Brief, as it holds a lock. Checking the inputs can take seconds, and comes after."""
+    row, now = Schedule.objects.filter(pk=schedule_id), timezone.now()
+    schedule = row.select_for_update(no_key=True).first()
+    if schedule is None or schedule.runs.all().running().exists():
+        return None
+    run = ScheduledRun(schedule=schedule, number=1 + (schedule.runs.values_list("number", flat=True).first() or 0))
+    if schedule.next_run_at and schedule.next_run_at <= now:
+        run.due_at, run.missed = _times_passed(schedule, schedule.next_run_at, now)
+        row.update(next_run_at=next(schedule.times_after(now), None))
+    elif not by_hand:
+        return None
+    run.save()
+    return run
+
+
+def _times_passed(schedule: Schedule, first: datetime, now: datetime) -> tuple[datetime, int]:
+    """The latest time that has come, and how many came before it."""
+    later = islice(takewhile(lambda time: time <= now, schedule.times_after(first)), MOST_MISSED_COUNTED)
+    last = deque(enumerate(later, start=1), maxlen=1)
+    return (last[0][1], last[0][0]) if last else (first, 0)
+
+
+def settle(run: ScheduledRun) -> None:
+    """Record a running run's outcome, if it has one by now."""
+    experiment = Experiment.objects.light().filter(scheduled_run=run.pk).first()
+    if experiment is None:
+        if run.inputs:
+            _end(run, CANCELLED)  # Its experiment was deleted.
+        elif timezone.now() - run.created_at > LONGEST_START:
+            _end(run, FAILED, failure="The process that was starting it stopped.")
+    elif not run.inputs:
+        return  # It was still starting when it was read.
+    elif experiment.status == Status.DONE:
+        _judge(run, experiment)
+    elif experiment.status == Status.FAILED:
+        _end(run, FAILED, failure=f"Its experiment failed. {experiment.failure}")
+    elif experiment.status == Status.CANCELLED:
+        _end(run, CANCELLED)
+    elif (
+        experiment.engine_version != engine.ENGINE_VERSION and runs.worker_state(experiment.engine_version) == "absent"
+    ):
+        # Left over from before an upgrade, it would hold up its schedule for ever.
+        end(experiment.pk, Status.CANCELLED, "Cancelled by its schedule: no worker has its engine any more.")
+        _end(run, CANCELLED)
+
+
+def _judge(run: ScheduledRun, experiment: Experiment) -> None:
+    try:
+        cells = dict(zip(inputs.policy_references(run.inputs), experiment.cell_results(), strict=True))
+        objective = run.inputs["objective"]["version"]
+        run.samples = {reference: judging.samples_of(cell, objective) for reference, cell in cells.items()}
+        findings = {
+            "samples": run.samples,
+            "figures": {reference: judging.figures_of(cell) for reference, cell in cells.items()},
+            "breaches": judging.breaches(cells),
+            "regressions": judging.regressions(run),
+            "jobs_per_second": _speed(experiment),
+        }
+    except (ValueError, LookupError):
+        # One schedule's trouble must not stop the tick for all the others.
+        logger.exception("%s of schedule %s could not be judged", run, run.schedule_id)
+        _end(run, FAILED, failure="Its result could not be read. The server's log has the details.")
+    else:
+        _end(run, DONE, **findings)
+
+
+def _speed(experiment: Experiment) -> float | None:
+    spent = experiment.pieces.aggregate(work=Sum("work", default=0), seconds=Sum("cpu_seconds", default=0))
+    jobs = spent["work"] - experiment.run_count * WORK_PER_RUN
+    return jobs / spent["seconds"] if spent["seconds"] and jobs > 0 else None
+
+
+def _end(run: ScheduledRun, status: ScheduledRun.Status, **values: Any) -> None:
+    for name, value in values.items():
+        setattr(run, name, value)
+    is_news = status != CANCELLED and mail.is_news(run)
+    _write(run, status=status, mail_due_at=timezone.now() if is_news else None, **values)
+
+
+def _write(run: ScheduledRun, **values: Any) -> None:
+    """Only while it runs, so of two processes that end it, one does."""
+    ScheduledRun.objects.running().filter(pk=run.pk).update(**values)
+    for name, value in values.items():
+        setattr(run, name, value)
+
+
+@transaction.atomic
+def accept(run: ScheduledRun) -> None:
+    """Make it the baseline. Later runs of the same inputs only repeat its regressions, so they are accepted too."""
+    same = [run.pk]
+    for later in run.schedule.runs.all().done().light().filter(number__gt=run.number).reverse():
+        if later.changes:
+            break
+        same.append(later.pk)
+    ScheduledRun.objects.done().filter(pk__in=same).update(accepted=True)

@@ -1,0 +1,189 @@
+"""The schedules' pages and actions."""
+
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from django.conf import settings
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from django_htmx.http import HttpResponseClientRefresh
+
+import engine
+from engine.spec.goals import parse_figure
+from experiments import runs
+from experiments.models import SavedScenario, Schedule, ScheduledRun
+from experiments.pages.visit import user_of
+from experiments.results.choices import Choices
+from experiments.schedules import inputs, running
+from experiments.schedules.forms import ScheduleForm, TimingForm
+from experiments.schedules.standing import Standing, standings, tag_of
+from experiments.schedules.trends import MOST_RUNS, Trends
+
+PAGE_SIZE = 25
+TIMES_SHOWN = 4
+
+
+@require_safe
+def listing(request: HttpRequest) -> HttpResponse:
+    page = Paginator(Schedule.objects.all(), PAGE_SIZE).get_page(request.GET.get("page"))
+    return render(request, "schedules/list.html", {"page": page, "standings": standings(page)})
+
+
+@require_safe
+def detail(request: HttpRequest, pk: int) -> HttpResponse:
+    schedule = get_object_or_404(Schedule, pk=pk)
+    trends = Trends(schedule)
+    select = Choices(request.GET.dict()).select("metric", "Another metric", trends.others)
+    page = Paginator(schedule.runs.all().light(), PAGE_SIZE).get_page(request.GET.get("page"))
+    context = _state(schedule) | {
+        "can_change": schedule.can_change(request.user),
+        "times": _next_times(schedule),
+        "page": page,
+        "rows": [(run, tag_of(run)) for run in page],
+        "select": select,
+        "sends_mail": settings.QUEUELAB_SENDS_MAIL,
+        "most_missed": running.MOST_MISSED_COUNTED,
+        "most_runs": MOST_RUNS if len(trends.runs) == MOST_RUNS else None,
+    }
+    if trends.runs:
+        context |= {
+            "charts": [trends.chart(figure) for figure in trends.watched],
+            "chosen_chart": trends.chart(parse_figure(select.chosen)),
+            "speed_chart": trends.speed,
+        }
+    try:
+        context["inputs"] = inputs.current(schedule).inputs
+    except engine.SpecError as error:
+        context["refusal"] = inputs.why_not(error, schedule)
+    return render(request, "schedules/schedule.html", context)
+
+
+@require_safe
+def state(request: HttpRequest, pk: int) -> HttpResponse:
+    """Polled by the schedule's page, which is loaded anew when a run starts or ends."""
+    if (schedule := Schedule.objects.filter(pk=pk).first()) is None:
+        return HttpResponseClientRefresh()
+    context = _state(schedule)
+    if request.GET.get("seen") != context["seen"]:
+        return HttpResponseClientRefresh()
+    return render(request, "schedules/state.html", context)
+
+
+def _state(schedule: Schedule) -> dict[str, Any]:
+    _settle(schedule)
+    standing: Standing = standings([schedule])[0]
+    newest = schedule.runs.values_list("number", "status").first() or (0, "")
+    workers = runs.worker_state() if standing.running else None
+    return {"schedule": schedule, "standing": standing, "seen": "{}{}".format(*newest), "workers": workers}
+
+
+def _settle(schedule: Schedule) -> None:
+    """So that nobody waits for the next tick to see a result."""
+    for run in schedule.runs.all().running():
+        running.settle(run)
+
+
+def _next_times(schedule: Schedule) -> list[datetime]:
+    return list(islice(schedule.times_after(timezone.now()), TIMES_SHOWN))
+
+
+@require_safe
+def timing(request: HttpRequest) -> HttpResponse:
+    """A cron line in words, and its next times, as it is typed."""
+    return render(request, "schedules/timing.html", _timing(request.GET))
+
+
+def _timing(given: Any) -> dict[str, Any]:
+    form = TimingForm(given)
+    if not form.is_valid():
+        return {"timing_errors": [error for errors in form.errors.values() for error in errors]}
+    draft = Schedule(**form.cleaned_data)
+    return {"draft": draft, "times": _next_times(draft)}
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
+    user = user_of(request)
+    schedule = Schedule(author=user) if pk is None else get_object_or_404(Schedule, pk=pk)
+    schedule.check_can_change(user)
+    if request.method == "POST":
+        form = ScheduleForm(request.POST, instance=schedule)
+        if form.is_valid():
+            return _saved(request, form)
+    else:
+        form = ScheduleForm(instance=schedule, initial=None if pk is not None else _first_values(request))
+    context = {"form": form, "pk": pk, "has_scenarios": SavedScenario.objects.exists()}
+    return render(
+        request, "schedules/edit.html", context | _timing({name: form[name].value() for name in TimingForm.base_fields})
+    )
+
+
+def _first_values(request: HttpRequest) -> dict[str, Any]:
+    zone = timezone.get_default_timezone_name()
+    return {"scenario": request.GET.get("scenario"), "time_zone": zone, "recipients": user_of(request).email}
+
+
+def _saved(request: HttpRequest, form: ScheduleForm) -> HttpResponse:
+    if form.instance.pk:
+        messages.success(request, "Saved. The changes apply from the next run.")
+        return redirect(form.save())
+    # A second click finds what the first one saved.
+    if not (schedule := Schedule.objects.filter(author=form.instance.author, **form.cleaned_data).first()):
+        schedule = form.save()
+        running.start(schedule.pk, by_hand=True)
+        messages.success(request, "Saved. A first run has started, for later ones to be compared with.")
+    return redirect(schedule)
+
+
+def _own(request: HttpRequest, pk: int) -> Schedule:
+    schedule = get_object_or_404(Schedule, pk=pk)
+    schedule.check_can_change(request.user)
+    return schedule
+
+
+@require_POST
+def run_now(request: HttpRequest, pk: int) -> HttpResponse:
+    schedule = _own(request, pk)
+    _settle(schedule)
+    if running.start(schedule.pk, by_hand=True) is None:
+        messages.info(request, "A run is already in progress, and runs of one schedule never overlap.")
+    return redirect(schedule)
+
+
+@require_POST
+def pause(request: HttpRequest, pk: int, paused: bool) -> HttpResponse:
+    schedule = _own(request, pk)
+    schedule.paused = paused
+    schedule.save(update_fields=["paused", "next_run_at"])
+    return redirect(schedule)
+
+
+@require_POST
+def delete(request: HttpRequest, pk: int) -> HttpResponse:
+    schedule = _own(request, pk)
+    schedule.delete()
+    messages.success(request, f"Deleted “{schedule.name}”. Its experiments stay in the history.")
+    return redirect("schedules")
+
+
+@require_POST
+def accept(request: HttpRequest, pk: int, number: int) -> HttpResponse:
+    schedule = _own(request, pk)
+    run = get_object_or_404(schedule.runs.all().done(), number=number)
+    running.accept(run)
+    messages.success(request, f"{run} is now the baseline.")
+    return redirect(schedule)
+
+
+@require_safe
+def open_run(request: HttpRequest, pk: int, number: int) -> HttpResponse:
+    run = get_object_or_404(ScheduledRun.objects.light(), schedule=pk, number=number)
+    if run.experiment_id:
+        return redirect("experiment", run.experiment_id)
+    messages.info(request, f"{run} has no experiment: it never started, or its experiment has been deleted.")
+    return redirect("schedule", pk)
