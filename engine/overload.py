@@ -25,10 +25,12 @@ def overloaded(piles: NDArray[np.float32], jobs: NDArray[np.float64], chancy: ND
             margin = t_quantile(0.005, replications - 1) * gains.std(axis=1, ddof=1) / np.sqrt(replications)
         return gains.mean(axis=1), margin, spread
 
-    last, last_margin, _ = growth(1)
     found = np.zeros(len(piles), bool)
+    # The fastest that the pile may still be growing, judged by the shorter spans so far.
+    final_pace = np.full(len(piles), np.inf)
     for parts in (1, 2, 4, 8):
         mean, margin, spread = growth(parts)
+        final_pace = np.minimum(final_pace, (mean + margin) / parts)
         clear = mean > np.maximum(np.maximum(margin, spread / 2), LEAST_GROWTH)
-        found |= clear & (last + last_margin > LEAST_FINAL_PACE * mean / parts)
+        found |= clear & (final_pace > LEAST_FINAL_PACE * mean / parts)
     return found

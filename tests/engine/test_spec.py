@@ -1,0 +1,181 @@
+"""Reading an experiment, and refusing a bad one with its key and the cause."""
+
+import pytest
+
+import engine
+from engine.advice import advise
+from engine.spec.files import dumps, read_data
+from engine.spec.values import parse_share, parse_time
+from tests.engine.random_specs import mixed_case
+from tests.engine.simulating import experiment, trace
+
+SCENARIO = {"jobs": 10, "job_types": [{"rate": 1}]}
+
+
+def refusal(scenario=SCENARIO, policy=None, **keys):
+    with pytest.raises(engine.SpecError) as caught:
+        engine.plan(experiment(scenario, policy or {}, **keys))
+    return str(caught.value)
+
+
+def job_type(**keys):
+    return SCENARIO | {"job_types": [{"rate": 1} | keys]}
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("250ms", 0.25), ("1h30m", 5400), ("2d", 172_800), (" 1.5 M ", 90), ("7", 7), ("1h 5s", 3605)]
+)
+def test_times(text, seconds):
+    assert parse_time(text) == seconds
+
+
+@pytest.mark.parametrize(("text", "share"), [("12%", 0.12), ("0.1 %", 0.001), ("0.5", 0.5), ("100%", 1)])
+def test_shares(text, share):
+    assert parse_share(text) == share
+
+
+@pytest.mark.parametrize(
+    ("scenario", "policy", "expected"),
+    [
+        (job_type(fail_rat=1), {}, 'job_types.0.fail_rat: unknown key "fail_rat"; did you mean "fail_rate"?'),
+        (job_type(duration={"dist": "exponential", "maen": 1}), {}, 'did you mean "mean"?'),
+        (job_type(duration={"dist": "normal"}), {}, "duration.dist: must be one of uniform, exponential"),
+        (job_type(duration={"dist": "uniform", "min": 3, "max": 1}), {}, "duration.max: must be at least min"),
+        (job_type(duration="1h30"), {}, "duration: must be a number of seconds or a time such as"),
+        (job_type(duration=float("nan")), {}, "job_types.0.duration: must be"),
+        (job_type(fail_rate=12), {}, "fail_rate: must be from 0 to 1"),
+        (job_type(rate=True), {}, "rate: must be a number"),
+        (job_type(name="a\nb"), {}, "name: must not contain line breaks"),
+        (job_type(dependency="db"), {}, 'dependency: unknown dependency "db"'),
+        ({"job_types": [{"rate": 1}]}, {}, "scenario.duration: give duration or jobs"),
+        ({"jobs": 5}, {}, "no job arrives"),
+        (SCENARIO | {"job_types": [{"rate": 1}, {}]}, {}, 'job_types.1.name: "job" is used twice'),
+        (SCENARIO | {"pools": [{"queues": ["other"]}]}, {}, 'no pool serves the queue "default"'),
+        (SCENARIO | {"incidents": [{"kind": "outage", "at": 0, "duration": 1}]}, {}, "there is no dependency"),
+        (SCENARIO, {"retry": {"max_attempts": 0}}, "max_attempts: must be at least 1"),
+        (SCENARIO, {"retry": {"delays": [1]}}, 'applies only with curve = "list"'),
+        (SCENARIO, {"delivery": {"on": {"error": "lease"}}}, "set delivery.lease"),
+        (SCENARIO, {"queues": {"defualt": {}}}, 'did you mean "default"?'),
+        (SCENARIO, {"batch": {"flush": "clock"}}, "batch.wait"),
+    ],
+)
+def test_a_mistake_is_named(scenario, policy, expected):
+    assert expected in refusal(scenario, policy)
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"objective": "latency_p96"}, 'objective: unknown metric "latency_p96"; did you mean'),
+        ({"objective": "mail.done"}, 'unknown job type "mail"'),
+        ({"require": ["lost = 0"]}, "require.0: must be a metric, one of"),
+        ({"require": ["latency_p95 < 5%"]}, "the limit of latency_p95 must be"),
+        ({"require": ["lost < nan"]}, "must be finite"),
+        ({"vary": {"workers": [1]}}, 'must begin with "scenario." or "policy."'),
+        ({"vary": {"policy.ordre": ["fifo"]}}, 'did you mean "order"?'),
+        ({"vary": {"scenario.pools.3.workers": [1]}}, "there is no row 3"),
+        ({"vary": {"policy.timeout": [1, -1]}}, "vary.policy.timeout: must be"),
+        ({"vary": {"policy.timeout": [1, 1]}}, "same name"),
+    ],
+)
+def test_a_mistake_in_the_goals_or_in_vary_is_named(keys, expected):
+    assert expected in refusal(**keys)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "policy", "keys", "limit"),
+    [
+        (SCENARIO | {"jobs": 10**7 + 1}, {}, {}, "10,000,000 jobs a run"),
+        ({"duration": "300d", "job_types": [{"rate": 1e9}]}, {}, {}, "10,000,000 jobs a run"),
+        (SCENARIO | {"incidents": [{"kind": "inject", "at": 0, "count": 10**7}]}, {}, {}, "10,000,000 jobs a run"),
+        (
+            {"duration": 100, "job_types": [{"rate": 1}]}
+            | {"incidents": [{"kind": "surge", "at": 0, "duration": 50, "factor": 1e6}]},
+            {},
+            {},
+            "10,000,000 jobs a run",
+        ),
+        (SCENARIO, {}, {"vary": {"policy.timeout": {"from": 1, "to": 2, "steps": 10**9}}}, "10,000 cells"),
+        (SCENARIO, {}, {"replications": 10**6 + 1}, "1,000,000 runs"),
+        (SCENARIO | {"jobs": 10**7}, {}, {"replications": 1001}, "10,000,000,000 jobs an experiment"),
+        (SCENARIO, {"autoscale": {"max": 100_001}}, {}, "100,000 slots"),
+        (SCENARIO | {"job_types": [{"name": f"t{n}", "rate": 1} for n in range(1001)]}, {}, {}, "1,000 job types"),
+    ],
+)
+def test_each_limit_is_named(scenario, policy, keys, limit):
+    assert f"the limit is {limit}" in refusal(scenario, policy, **keys)
+
+
+def test_a_limit_is_set_from_the_environment(monkeypatch):
+    monkeypatch.setenv("QUEUELAB_MAX_JOBS", "9")
+    assert "the limit is 9 jobs a run" in refusal()
+
+
+def test_cells_go_by_policy_then_by_key_with_the_last_fastest():
+    vary = {"scenario.pools.0.workers": {"from": 1, "to": 2, "steps": 5}, "policy": {"order": ["lifo", "fifo"]}}
+    cells = engine.plan(experiment(SCENARIO, {}, {}, vary=vary)).cells
+    assert [cell.name for cell in cells[:5]] == [
+        *(f"p0 (workers={workers}, order={order})" for workers in (1, 2) for order in ("lifo", "fifo")),
+        "p1 (workers=1, order=lifo)",
+    ]
+
+
+def test_varying_one_key_of_a_queue_leaves_the_others_to_the_policy():
+    spec = experiment(
+        SCENARIO, {"retry": {"base": 7}, "queues": {"default": {}}}, vary={"policy.queues.default.timeout": [3]}
+    )
+    rules = engine.plan(spec).cells[0].setup.rules[0]
+    assert (rules.timeout, rules.retry.base) == (3, 7)
+
+
+def test_several_vary_keys_can_reach_a_default_row():
+    spec = experiment(SCENARIO, vary={"scenario.seed": [2], "scenario.pools.workers.workers": [3]})
+    assert engine.plan(spec).cells[0].setup.pools[0].workers == 3
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_written_file_reads_back_the_same(seed):
+    spec = experiment(*mixed_case(seed))
+    assert engine.parse(engine.Experiment, read_data(dumps(spec)[0].encode())) == spec
+
+
+def test_a_byte_order_mark_and_windows_line_ends_are_read():
+    assert read_data(b"\xef\xbb\xbf[scenario]\r\njobs = 5\r\n") == {"scenario": {"jobs": 5}}
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("a = 1".encode("utf-16"), "UTF-8"),
+        (b'{"a": 1, "a": 2}', "twice"),
+        (b"a = \n", "TOML.*line 1"),
+        (b"{" * 9999, "JSON"),
+    ],
+)
+def test_a_broken_file_is_explained(content, expected):
+    with pytest.raises(engine.SpecError, match=expected):
+        read_data(content)
+
+
+OUTAGE = job_type(dependency="api") | {"dependencies": [{"name": "api"}]}
+OUTAGE |= {"incidents": [{"kind": "outage", "at": 0, "duration": 100}]}
+
+
+@pytest.mark.parametrize(
+    ("scenario", "clashing", "mended", "field"),
+    [
+        (trace((0, 70)), {"delivery": {"lease": 30}}, {"delivery": {"lease": 30, "heartbeat": 9}}, "delivery.lease"),
+        (
+            job_type(delay=99),
+            {"delivery": {"lease": 30}, "retry": {"waits_in": "worker"}},
+            {"retry": {}},
+            "retry.waits_in",
+        ),
+        (SCENARIO, {"batch": {"size": 5}, "delivery": {"prefetch": 2}}, {"delivery": {"prefetch": 5}}, "batch.size"),
+        (SCENARIO, {"batch": {"size": 5, "flush": "full"}}, {"batch": {"size": 5}}, "batch.flush"),
+        (OUTAGE, {}, {"retry": {"max_attempts": 8}}, "retry.max_attempts"),
+    ],
+)
+def test_clashing_settings_are_pointed_out_until_mended(scenario, clashing, mended, field):
+    assert [problem.field for problem in advise(engine.plan(experiment(scenario, clashing)))] == [f"policies.0.{field}"]
+    assert advise(engine.plan(experiment(scenario, clashing | mended))) == []

@@ -1,0 +1,134 @@
+import pytest
+
+from engine.statistics import paired_difference, t_quantile
+from tests.engine.simulating import result, trace
+
+RANDOM = {"jobs": 2000, "job_types": [{"rate": 0.7, "duration": {"dist": "exponential", "mean": 1}}]}
+FAULTY = {"jobs": 5000, "job_types": [{"rate": 1, "fail_rate": 0.2, "fault_duration": 10}], "pools": [{"workers": 50}]}
+HASTY = {"name": "hasty", "retry": {"curve": "fixed", "max_attempts": 4}}
+PATIENT = {"name": "patient", "retry": {"base": 2, "max_attempts": 4}}
+
+
+def verdict(scenario, *policies, replications=10, **keys):
+    return result(scenario, *policies, replications=replications, **keys).verdicts[0]
+
+
+def speed(name, value):
+    return {"name": name, "pools": [{"speed": value}]}
+
+
+def test_a_clear_lead_wins_and_the_text_says_by_how_much():
+    found = verdict(trace((0, 10)), speed("slow", 1), speed("fast", 2), replications=1)
+    assert (found.leader, found.winner, found.tied) == ("fast", "fast", [])
+    assert "50% below" in found.text
+
+
+def test_a_lead_of_one_percent_or_less_is_a_tie():
+    found = verdict(trace((0, 10)), speed("slow", 0.5), speed("near", 1), speed("best", 1.005))
+    assert (found.leader, found.winner, found.tied) == ("best", None, ["best", "near"])
+
+
+def test_one_replication_with_chance_has_a_leader_but_no_winner():
+    found = verdict(RANDOM, speed("slow", 1), speed("fast", 9), replications=1)
+    assert (found.leader, found.winner) == ("fast", None)
+
+
+def test_policies_that_are_equally_good_seldom_get_a_winner():
+    # Different pool names give the weighted draws different luck, and nothing else.
+    job_types = [
+        {"name": name, "queue": name, "rate": 0.4, "duration": {"dist": "exponential", "mean": 1}} for name in "ab"
+    ]
+    policies = [{"weights": {"a": 1}, "pools": [{"name": name}]} for name in "xyz"]
+    vary = {"scenario.seed": {"from": 1, "to": 200, "steps": 200}}
+    found = result({"jobs": 100, "job_types": job_types}, *policies, replications=5, vary=vary, objective="a.wait_mean")
+    assert len({each.leader.split()[0] for each in found.verdicts}) == 3
+    assert sum(each.winner is not None for each in found.verdicts) <= 10
+
+
+def test_giving_up_does_not_win_unless_a_requirement_allows_it():
+    found = verdict(FAULTY, HASTY, PATIENT)
+    assert (found.winner, list(found.ruled_out)) == ("patient", ["hasty"])
+    allowed = verdict(FAULTY, HASTY, PATIENT, require=["lost < 25%"])
+    assert allowed.winner == "hasty"
+    assert "against 0 for patient" in allowed.text
+
+
+def test_a_small_but_clear_excess_of_lost_jobs_rules_a_cell_out():
+    scenario = FAULTY | {"jobs": 20_000, "job_types": [{"rate": 1, "fail_rate": 0.0005, "fault_duration": 10}]}
+    assert list(verdict(scenario, HASTY, PATIENT).ruled_out) == ["hasty"]
+
+
+def test_duplicates_rule_a_cell_out():
+    scenario = trace((0, 70), pools=[{"workers": 3}])
+    assert verdict(scenario, {"name": "short", "delivery": {"lease": 30}}, {"name": "none"}).winner == "none"
+
+
+def test_a_requirement_goes_by_the_one_sided_bound():
+    cell = result(RANDOM, replications=10, require=["latency_mean < 1h"]).cells[0]
+    mean, (_, high) = cell.metrics["latency_mean"], cell.intervals["latency_mean"]
+    bound = cell.checks[0].bound
+    assert bound == pytest.approx(mean + (high - mean) * 1.8331 / 2.2622, rel=1e-5)
+    tight = result(RANDOM, replications=10, require=[f"latency_mean < {(mean + bound) / 2}"])
+    assert (tight.meets_requirements, tight.verdicts[0].leader) == (False, None)
+
+
+@pytest.mark.parametrize(
+    ("requirement", "met"),
+    [
+        ("latency_max <= 2s", True),
+        ("latency_max < 2s", False),
+        ("done >= 50%", True),
+        ("b.lost < 100%", False),
+        ("a.lost <= 0", True),
+        ("b.latency_p95 < 1h", False),
+        ("utilization > 90%", True),
+    ],
+)
+def test_requirements(requirement, met):
+    scenario = trace((0, 2, 0, "a"), (0, 1, 9, "b"))
+    assert result(scenario, require=[requirement], replications=2).meets_requirements is met
+
+
+def test_a_null_objective_rules_a_cell_out():
+    found = verdict(trace((0, 1, 1)), {"retry": {"max_attempts": 1}}, require=["lost <= 1"])
+    assert found.leader is None
+
+
+def test_higher_can_be_better():
+    assert verdict(trace((0, 10)), speed("slow", 1), speed("fast", 2), objective="throughput").winner == "fast"
+
+
+def test_there_is_a_verdict_for_each_scenario():
+    vary = {"policy.order": ["fifo", "sjf"], "scenario.pools.0.workers": [1, 2]}
+    found = result(trace((0, 9), (0, 1)), vary=vary, objective="latency_mean")
+    assert [(each.values, each.winner) for each in found.verdicts] == [
+        ({"scenario.pools.0.workers": 1}, "p0 (order=sjf, workers=1)"),
+        ({"scenario.pools.0.workers": 2}, None),
+    ]
+    assert "true duration" in found.verdicts[0].text
+
+
+def test_the_text_names_the_cost():
+    scenario = RANDOM | {"job_types": [RANDOM["job_types"][0] | {"rate": 0.9}]}
+    assert "p99 latency is" in verdict(scenario, {}, {"order": "lifo"}, objective="latency_p50").text
+    assert "overloaded" in verdict(RANDOM, speed("slow", 0.5)).text
+
+
+def test_the_text_warns_when_failures_do_not_depend_on_time():
+    timeless = FAULTY | {"job_types": [{"rate": 1, "fail_rate": 0.2}]}
+    assert "favours the shortest" in verdict(timeless, HASTY, PATIENT).text
+    assert "favours the shortest" not in verdict(FAULTY, HASTY, PATIENT).text
+
+
+@pytest.mark.parametrize(
+    ("tail", "degrees", "tabled"),
+    [(0.025, 1, 12.7062), (0.025, 2, 4.30265), (0.05, 9, 1.83311), (0.0005, 30, 3.64596), (0.025, 1000, 1.96234)],
+)
+def test_t_quantiles_match_the_tables(tail, degrees, tabled):
+    assert t_quantile(tail, degrees) == pytest.approx(tabled, rel=1e-5)
+
+
+def test_paired_differences_skip_nulls():
+    found = paired_difference([2, 4, None, 9], [1, 1, 5, None])
+    assert (found.mean, *found.interval) == pytest.approx((2, 2 - 12.7062, 2 + 12.7062), rel=1e-5)
+    assert not found.is_clear
