@@ -263,6 +263,37 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="ReplayQuestion",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("digest", models.CharField(max_length=64)),
+                ("question", experiments.models.fields.JSONTextField()),
+                (
+                    "wanted_at",
+                    models.DateTimeField(
+                        default=django.utils.timezone.now, help_text="When a page last asked for the answer."
+                    ),
+                ),
+                (
+                    "due_at",
+                    models.DateTimeField(
+                        default=django.utils.timezone.now, help_text="When a worker may take it, or take it over."
+                    ),
+                ),
+                ("tries", models.PositiveSmallIntegerField(default=0)),
+                ("answer", models.BinaryField(help_text="Compressed JSON.", null=True)),
+                (
+                    "experiment",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="experiments.experiment",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Sandbox",
             fields=[
                 ("created_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now, editable=False)),
@@ -715,6 +746,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="piece",
             constraint=models.UniqueConstraint(fields=("experiment", "number"), name="one_row_per_piece"),
+        ),
+        migrations.AddConstraint(
+            model_name="replayquestion",
+            constraint=models.UniqueConstraint(fields=("experiment", "digest"), name="one_row_per_replay_question"),
         ),
         migrations.AddIndex(
             model_name="sandboxaction",

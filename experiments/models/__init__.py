@@ -1,6 +1,7 @@
 from experiments.models.access import ApiToken, ShareLink
 from experiments.models.experiment import Cell, Experiment, Status
 from experiments.models.library import SavedPolicy, SavedScenario
+from experiments.models.replay import ReplayQuestion
 from experiments.models.sandbox import Sandbox, SandboxAction
 from experiments.models.schedule import Schedule, ScheduledRun
 from experiments.models.tally import Tally
@@ -13,6 +14,7 @@ __all__ = [
     "Event",
     "Experiment",
     "Piece",
+    "ReplayQuestion",
     "Sandbox",
     "SandboxAction",
     "SavedPolicy",

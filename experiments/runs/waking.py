@@ -18,7 +18,8 @@ PAUSE_SECONDS = 0.1
 class _Publisher:
     """Publishes from a thread of its own, so that a broker that is slow or down never holds up a request."""
 
-    def __init__(self) -> None:
+    def __init__(self, task: str) -> None:
+        self.task = task
         self.wanted = 0
         self.changed = threading.Condition()
         self.broker_is_down = False
@@ -41,7 +42,7 @@ class _Publisher:
         try:
             app = import_string(settings.QUEUELAB_CELERY_APP)
             for _ in range(messages):
-                app.send_task(TASK, ignore_result=True, retry=False)
+                app.send_task(self.task, ignore_result=True, retry=False)
         except Exception as error:
             if not self.broker_is_down:
                 logger.warning("Cannot reach the broker (%s). Experiments wait in the database meanwhile.", error)
@@ -53,6 +54,6 @@ class _Publisher:
 _publisher = cache(_Publisher)
 
 
-def wake_workers(threads: int) -> None:
+def wake_workers(threads: int, task: str = TASK) -> None:
     """Returns at once. If the messages are lost, the workers' sweeps send others."""
-    _publisher().ask(threads)
+    _publisher(task).ask(threads)

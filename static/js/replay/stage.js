@@ -46,6 +46,7 @@ class Stage extends HTMLElement {
     this.#views.map.show(frame, window.left_out, incidents.slice(-MOST_INCIDENTS).map(({ text }) => text));
     this.#views.timeline.show(window.timeline, time);
     this.#views.feed.show(window.feed, time);
+    this.frame = frame;
     this.dataset.time = time;
   }
 }

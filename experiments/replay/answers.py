@@ -1,0 +1,57 @@
+"""Answering a question about a stored run, once the engine has shown that it still makes that very run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import engine
+from engine import replay
+from engine.replay import Data, Replay
+from experiments.models import Cell, Experiment
+from experiments.pages.stored import grid_of
+from experiments.runs.execution import ANY_SIZE
+
+_ANSWERS: dict[str, Callable[..., Any]] = {
+    "outline": lambda run: {"events": replay.count_events(run), **replay.outline(run)},
+    "window": replay.window,
+    "jobs": lambda run, **query: replay.job_table(run, replay.JobQuery(**query)),
+    "story": replay.story,
+    "log": replay.log_page,
+    "csv": replay.log_csv,
+}
+
+
+@dataclass(frozen=True)
+class Question:
+    cell: int
+    replication: int
+    kind: str
+    arguments: Data = field(default_factory=dict)
+
+
+@lru_cache(maxsize=4)
+def plan_of(experiment: Experiment, cell: int) -> engine.Plan:
+    return engine.plan(grid_of(experiment).alone(cell), ANY_SIZE)
+
+
+@lru_cache(maxsize=256)
+def _known_differences(experiment: Experiment, cell: int, replication: int) -> list[list[Data]]:
+    """Filled by the first question. A process's engine does not change, and nor does a finished cell."""
+    return []
+
+
+def answer(experiment: Experiment, question: Question, report: Callable[[], None]) -> Data:
+    """One of `data`, `differences` from the stored figures, or a `problem` in words."""
+    try:
+        setup = plan_of(experiment, question.cell).cells[0].setup
+    except engine.SpecError as error:
+        return {"problem": f"This engine no longer accepts the experiment: {error}"}
+    run = Replay(setup, question.replication, report)
+    known = _known_differences(experiment, question.cell, question.replication)
+    if not known:
+        samples = Cell.objects.only("samples").get(experiment=experiment, index=question.cell).samples
+        known.append(replay.differences(run, {name: each[question.replication] for name, each in samples.items()}))
+    if known[0]:
+        return {"differences": known[0]}
+    return {"data": _ANSWERS[question.kind](run, **question.arguments)}

@@ -1,0 +1,17 @@
+from django.urls import path
+from django.views.decorators.http import require_safe
+
+from experiments.pages.visit import View, by_id
+from experiments.replay import views
+
+_VIEWS: list[tuple[str, View, str]] = [
+    ("", views.page, ""),
+    ("outline", views.outline, "-outline"),
+    ("window", views.window, "-window"),
+    ("jobs", views.jobs, "-jobs"),
+    ("story", views.story, "-story"),
+    ("log", views.log, "-log"),
+    ("log.csv", views.log_csv, "-csv"),
+]
+
+urlpatterns = [path(tail, require_safe(by_id(view)), name=f"replay{name}") for tail, view, name in _VIEWS]

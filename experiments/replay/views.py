@@ -1,0 +1,153 @@
+"""The replay page, and what its script asks for. None of it is open to a share link, which must start no work."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import wraps
+from typing import Any
+
+from django.core.exceptions import BadRequest
+from django.http import Http404, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404, render
+from django.template.loader import render_to_string
+from django.utils.http import content_disposition_header
+from pydantic_core import to_json
+
+import engine
+from engine.metrics import METRICS
+from engine.replay import LOG_PAGE, LOG_PART, Data
+from engine.units import show_metric
+from experiments import runs
+from experiments.models import Cell
+from experiments.pages.visit import View, Visit
+from experiments.replay.answers import Question
+from experiments.replay.asking import ask
+from experiments.replay.choosing import Chosen
+from experiments.replay.queries import job_query, whole_number
+from experiments.results.setup import file_stem
+
+MOST_DIFFERENCES = 6
+_WAITING = {
+    "ready": "A worker is simulating this run again.",
+    "compiling": "A worker is compiling the simulator, which takes about a minute.",
+    "absent": "This run needs a worker to replay it, and none is alive. It carries on when one starts.",
+}
+
+
+def page(visit: Visit) -> HttpResponse:
+    context = {"visit": visit, "experiment": visit.experiment, "tab": "replay", "log_part": LOG_PART}
+    return render(visit.request, "replay/page.html", context | {"chosen": Chosen.of(visit)})
+
+
+class _UnansweredError(Exception):
+    def __init__(self, response: HttpResponse) -> None:
+        self.response = response
+
+
+def _answering(view: Callable[[Visit], HttpResponse]) -> View:
+    """202 means ask again, and 409 that the run cannot be shown."""
+
+    @wraps(view)
+    def answering(visit: Visit) -> HttpResponse:
+        try:
+            return view(visit)
+        except _UnansweredError as unanswered:
+            return unanswered.response
+        except BadRequest as error:
+            return JsonResponse({"problem": str(error)}, status=400)
+
+    return answering
+
+
+def _cell(visit: Visit, key: str = "cell") -> Cell:
+    index = whole_number(visit.request.GET, key, most=visit.grid.size - 1)
+    return get_object_or_404(Cell, experiment=visit.experiment, index=index)
+
+
+def _replication(visit: Visit, cell: Cell) -> int:
+    return whole_number(visit.request.GET, "replication", most=len(cell.samples["jobs"]) - 1)
+
+
+def _ask_all(visit: Visit, cells: list[Cell], kind: str, **arguments: Any) -> list[Any]:
+    questions = [Question(cell.index, _replication(visit, cell), kind, arguments) for cell in cells]
+    answers = [ask(visit.experiment, cell, question) for cell, question in zip(cells, questions, strict=True)]
+    for cell, answered in zip(cells, answers, strict=True):
+        if answered is None:
+            waiting = JsonResponse({"waiting": _WAITING[runs.worker_state()]}, status=202, headers={"Retry-After": "1"})
+            raise _UnansweredError(waiting)
+        if "data" not in answered:
+            raise _UnansweredError(_refusal(visit, cell, answered))
+    return [answered["data"] for answered in answers if answered]
+
+
+def _ask(visit: Visit, kind: str, **arguments: Any) -> Any:
+    return _ask_all(visit, [_cell(visit)], kind, **arguments)[0]
+
+
+def _refusal(visit: Visit, cell: Cell, answered: Data) -> HttpResponse:
+    differences = [
+        (metric.label, show_metric(metric, each["stored"]), show_metric(metric, each["now"]))
+        for each in answered.get("differences", [])
+        for metric in [METRICS[each["metric"]]]
+    ]
+    # Those that show at this precision come first.
+    differences.sort(key=lambda row: row[1] == row[2])
+    context = {"experiment": visit.experiment, "cell": cell, "engine_version": engine.ENGINE_VERSION}
+    context |= {"problem": answered.get("problem"), "differences": differences[:MOST_DIFFERENCES]}
+    html = render_to_string("replay/parts/refusal.html", context, visit.request)
+    return JsonResponse(answered | {"html": html}, status=409)
+
+
+def _json(data: Data) -> HttpResponse:
+    return HttpResponse(to_json(data), content_type="application/json")
+
+
+@_answering
+def outline(visit: Visit) -> HttpResponse:
+    return _json(_ask(visit, "outline"))
+
+
+@_answering
+def window(visit: Visit) -> HttpResponse:
+    at_us = whole_number(visit.request.GET, "at")
+    return _json(_ask(visit, "window", at_us=at_us, until_us=max(whole_number(visit.request.GET, "until"), at_us)))
+
+
+@_answering
+def jobs(visit: Visit) -> HttpResponse:
+    table = _ask(visit, "jobs", **asdict(job_query(visit.request.GET)))
+    return render(visit.request, "replay/parts/job_table.html", {"table": table})
+
+
+@_answering
+def story(visit: Visit) -> HttpResponse:
+    job, cells = whole_number(visit.request.GET, "job"), [_cell(visit)]
+    # Cells with different workloads number different jobs alike.
+    other = _cell(visit, "beside") if visit.request.GET.get("beside") else None
+    is_same_job = other is not None and other.load().workload == cells[0].load().workload
+    if other is not None and is_same_job:
+        cells.append(other)
+    stories = _ask_all(visit, cells, "story", job=job)
+    context = {"job": job, "told": list(zip(cells, stories, strict=True)), "unlike": None if is_same_job else other}
+    scale_us = max((each["span_us"] for each in stories if each), default=1)
+    return render(visit.request, "replay/parts/stories.html", context | {"scale_us": scale_us})
+
+
+@_answering
+def log(visit: Visit) -> HttpResponse:
+    query = visit.request.GET
+    shown = _ask(visit, "log", first=whole_number(query, "first"), from_us=whole_number(query, "from"))
+    context = {"log": shown, "earlier": max(shown["first"] - LOG_PAGE, 0), "later": shown["first"] + LOG_PAGE}
+    return render(visit.request, "replay/parts/log.html", context)
+
+
+@_answering
+def log_csv(visit: Visit) -> HttpResponse:
+    cell, part = _cell(visit), whole_number(visit.request.GET, "part", most=10**9)
+    text = _ask(visit, "csv", part=part)
+    if part and text.count("\n", 0, 1000) == 1:
+        raise Http404
+    name = (
+        f"{file_stem(visit.experiment.name)}-cell-{cell.index}-replication-{_replication(visit, cell)}-log-{part}.csv"
+    )
+    disposition = content_disposition_header(as_attachment=True, filename=name)
+    return HttpResponse(text, content_type="text/csv; charset=utf-8", headers={"Content-Disposition": disposition})

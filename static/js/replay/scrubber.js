@@ -1,0 +1,75 @@
+// The backlog of each run over its whole length, with its incidents and the playhead.
+import { clock, number, redrawWhenNeeded, surface, ticks } from "./common.js";
+
+const [TOP, AXIS] = [4, 18];
+// A long, quiet wait for the last retries gets this share of the width.
+const TAIL = 0.1;
+
+export class Scrubber {
+  #time = 0;
+
+  constructor(canvas, slider, outlines, seek) {
+    Object.assign(this, { canvas, slider, outlines });
+    [this.busy, this.end] = ["busy_us", "end_us"].map((key) => Math.max(...outlines.map((outline) => outline[key])));
+    if (this.end <= this.busy / (1 - TAIL)) this.busy = this.end;
+    this.knee = this.busy < this.end ? 1 - TAIL : 1;
+    slider.addEventListener("input", () => seek(this.#timeAt(slider.value / slider.max)));
+    redrawWhenNeeded(canvas, () => this.#draw());
+  }
+
+  show(time) {
+    this.#time = time;
+    this.slider.value = this.#shareAt(time) * this.slider.max;
+    this.slider.ariaValueText = clock(time);
+    this.#draw();
+  }
+
+  #shareAt(time) {
+    const { busy, end, knee } = this;
+    return time <= busy ? (time / busy) * knee : Math.min(knee + ((time - busy) / (end - busy)) * TAIL, 1);
+  }
+
+  #timeAt(share) {
+    const { busy, end, knee } = this;
+    return share === 1 ? end : share <= knee ? (share / knee) * busy : busy + ((share - knee) / TAIL) * (end - busy);
+  }
+
+  #draw() {
+    const { pen, width, height, colour } = surface(this.canvas);
+    const [most, floor] = [Math.max(1, ...this.outlines.flatMap(({ backlog }) => backlog)), height - AXIS];
+    const x = (time) => 1 + this.#shareAt(time) * (width - 2);
+    const y = (count) => floor - (count / most) * (floor - TOP);
+
+    pen.fillStyle = colour("track");
+    pen.fillRect(0, 0, width, floor);
+    pen.fillStyle = colour("absent");
+    pen.globalAlpha = 0.55;
+    for (const { from_us, to_us } of this.outlines[0].incidents) pen.fillRect(x(from_us), 0, Math.max(x(to_us) - x(from_us), 2), floor);
+    this.outlines.forEach(({ edges_us, backlog }, index) => {
+      pen.beginPath();
+      pen.moveTo(x(0), floor);
+      edges_us.forEach((time, place) => pen.lineTo(x(time), y(backlog[place])));
+      pen.strokeStyle = pen.fillStyle = colour(`run-${index}`);
+      [pen.globalAlpha, pen.lineWidth, pen.lineJoin] = [1, 1.5, "round"];
+      pen.stroke();
+      pen.lineTo(x(edges_us.at(-1)), floor);
+      pen.globalAlpha = 0.12;
+      pen.fill();
+    });
+
+    pen.globalAlpha = 1;
+    pen.fillStyle = colour("muted");
+    pen.fillText(`backlog, up to ${number(most)}`, 8, 10);
+    const tail = this.knee < 1 ? `… ${clock(this.end).slice(0, -4)}` : "";
+    const room = width - (tail && pen.measureText(tail).width + 8);
+    for (const [time, label] of ticks(0, this.busy, (width * this.knee) / 90)) {
+      const size = pen.measureText(label).width;
+      const left = Math.max(x(time) - size / 2, 0);
+      if (left + size < room) pen.fillText(label, left, height - AXIS / 2);
+    }
+    pen.fillText(tail, room + 8, height - AXIS / 2);
+    if (tail) for (let top = 0; top < floor; top += 6) pen.fillRect(x(this.busy), top, 1, 3);
+    pen.fillStyle = getComputedStyle(this.canvas).color;
+    pen.fillRect(x(this.#time) - 1, 0, 2, floor);
+  }
+}
