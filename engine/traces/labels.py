@@ -4,7 +4,6 @@ import re
 import unicodedata
 from enum import IntEnum
 
-import numpy as np
 import polars as pl
 
 from engine.spec.errors import refusal
@@ -70,16 +69,16 @@ class _Words:
 
     def __init__(self, texts: pl.Series) -> None:
         texts = texts if isinstance(texts.dtype, pl.Categorical) else texts.cast(categories())
-        self._places = texts.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        self._size = int(self._places.max(initial=0)) + 2
-        self._firsts = texts.arg_unique().to_numpy()
-        self.distinct = texts.gather(self._firsts).cast(pl.String)
+        self._places = texts.to_physical()
+        firsts = self._places.arg_unique()
+        self._seen = self._places.gather(firsts)
+        self.distinct = texts.gather(firsts).cast(pl.String)
 
     def coded(self, codes: list[int]) -> pl.Series:
         """The column, with each of `distinct` replaced by its code."""
-        table = np.zeros(self._size, np.int32)
-        table[self._places[self._firsts]] = codes
-        return pl.Series(table[self._places])
+        blank = max(self._seen.drop_nulls(), default=0) + 1
+        table = pl.zeros(blank + 1, pl.Int32, eager=True).scatter(self._seen.fill_null(blank), list(map(int, codes)))
+        return table.gather(self._places.fill_null(blank))
 
 
 def read_states(values: Values) -> pl.Series:

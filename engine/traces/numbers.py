@@ -1,5 +1,7 @@
 """Numbers and durations, as programs print them and as people type them."""
 
+import math
+
 import polars as pl
 
 from engine.spec.errors import refusal
@@ -40,8 +42,7 @@ class Numbers:
             else:
                 rest = (numbers.is_null() & texts.is_not_null()).arg_true()
                 numbers = numbers.scatter(rest, self._typed(tidy(texts.gather(rest))))
-        is_finite = numbers.is_finite()
-        return numbers if is_finite.all() else numbers.set(~is_finite, None)
+        return numbers if math.isfinite(numbers.sum()) else numbers.set(~numbers.is_finite(), None)
 
     def _typed(self, texts: pl.Series) -> pl.Series:
         decimal = self._decimal or self._mark_in(texts)

@@ -25,7 +25,7 @@ class Table(ABC):
         """Those columns as text, with each record's ROW and, if it is malformed, its FAULT. Empty rows are left out."""
 
     def read_as(self, names: Sequence[str], figures: Sequence[str], labels: Sequence[str]) -> pl.DataFrame:
-        """As `read`, but where it is quicker, `figures` that are all plain come as floats and `labels` as categories."""
+        """As `read`, but plain `figures` may come as floats and `labels` as categories, where that is quicker."""
         return self.read(names)
 
     def lines(self, rows: Sequence[int]) -> list[int]:

@@ -1,5 +1,8 @@
 """Turns each role's text into values, keeping account of the rows that fail and of what had to be assumed."""
 
+from typing import cast
+
+import numpy as np
 import polars as pl
 
 from engine.spec.errors import refusal
@@ -28,7 +31,10 @@ def _sample(texts: pl.Series) -> pl.Series:
 
 def _as_epoch(numbers: pl.Series) -> pl.Series:
     """Each by its own size, as one export can mix seconds and milliseconds."""
-    number = pl.first()
+    number, (low, high) = pl.first(), _ends(numbers)
+    for size in map(MICROSECONDS_IN.__getitem__, EPOCH_UNITS):
+        if low * size >= EARLIEST_EPOCH_US and high * size <= LATEST_US:
+            return numbers * size
     scaled = (number * MICROSECONDS_IN[unit] for unit in EPOCH_UNITS)
     choices = (pl.when(us.is_between(EARLIEST_EPOCH_US, LATEST_US)).then(us) for us in scaled)
     return numbers.to_frame("number").select(pl.coalesce(choices)).to_series()
@@ -38,8 +44,13 @@ def _is_whole(numbers: pl.Series) -> bool:
     return (numbers == numbers.floor()).all()
 
 
+def _ends(numbers: pl.Series) -> tuple[float, float]:
+    return cast(float, numbers.min() or 0), cast(float, numbers.max() or 0)
+
+
 def _span(numbers: pl.Series) -> float:
-    return float(numbers.to_frame("number").select(pl.first().max() - pl.first().min()).item() or 0)
+    low, high = _ends(numbers)
+    return high - low
 
 
 def _median(numbers: pl.Series) -> float:
@@ -55,6 +66,7 @@ class Values:
         self._numbers = Numbers(mapping.decimal, decimal)
         self._faults = [frame.select(ROW, FAULT).drop_nulls()]
         self._counts_milliseconds = False
+        self._empty: dict[type[pl.DataType], pl.Series] = {}
 
     def has(self, role: str) -> bool:
         return any(self.frame[name].null_count() < self.frame.height for name in self.columns.by_role.get(role, ()))
@@ -96,14 +108,20 @@ class Values:
         return [column for column in columns if column.null_count() < len(column)]
 
     def _first(self, columns: list[pl.Series], dtype: type[pl.DataType]) -> pl.Series:
-        first, *others = columns or [pl.repeat(None, self.frame.height, dtype=dtype, eager=True)]
+        first, *others = columns or [self._nulls(dtype)]
         for other in others:
             first = first.zip_with(first.is_not_null(), other)
         return first
 
+    def _nulls(self, dtype: type[pl.DataType]) -> pl.Series:
+        if dtype not in self._empty:
+            self._empty[dtype] = pl.repeat(None, self.frame.height, dtype=dtype, eager=True)
+        return self._empty[dtype]
+
     def _checked(self, texts: pl.Series, values: pl.Series, what: str) -> pl.Series:
-        if not (fits := values.is_between(-MAX_US if what == "time" else 0, MAX_US)).all():
-            values = values.set(~fits, None)
+        lowest, (low, high) = -MAX_US if what == "time" else 0, _ends(values)
+        if low < lowest or high > MAX_US:
+            values = values.set(~values.is_between(lowest, MAX_US), None)
         if values.null_count() > texts.null_count():
             places = (values.is_null() & texts.is_not_null()).arg_true()
             unread = tidy(texts.gather(places))
@@ -111,15 +129,19 @@ class Values:
             if what == "time":
                 is_bad &= ~unread.str.contains(r"^(0|-1|000[01]-0[01]-0[01].*)$")  # Ways to say "never".
             self.skip(self.frame[ROW].gather(places.filter(is_bad)), f'has no readable {what} in "{texts.name}"')
-        return pl.select(pl.lit(values).round().cast(pl.Int64)).to_series()
+        if values.null_count() or not values.dtype.is_float():
+            return values.round().cast(pl.Int64)
+        return pl.Series(np.rint(values.to_numpy(), out=np.empty(len(values), np.int64), casting="unsafe"))
 
     def _time(self, texts: pl.Series) -> pl.Series:
-        sample = tidy(_sample(texts)).drop_nulls()
-        figures, with_units = self._numbers.plain(sample).drop_nulls(), self._numbers.with_units(sample).drop_nulls()
-        if 2 * len(with_units) > len(sample):
-            return self._numbers.with_units(texts)
-        if 2 * len(figures) <= len(sample) and len(figures) <= read_dates(sample, "dmy").count():
-            return read_dates(texts, self.mapping.date_order)
+        sample = _sample(texts)
+        figures = self._numbers.plain(sample).drop_nulls()
+        if 2 * len(figures) <= len(sample):
+            sample = tidy(sample).drop_nulls()
+            if 2 * self._numbers.with_units(sample).count() > len(sample):
+                return self._numbers.with_units(texts)
+            if len(figures) <= read_dates(sample, "dmy").count():
+                return read_dates(texts, self.mapping.date_order)
         numbers, as_epoch = self._numbers.plain(texts), _as_epoch(figures).drop_nulls()
         is_epoch = 2 * len(as_epoch) > len(figures) and _span(as_epoch) < 20 * YEAR * 1e6
         if unit := self.mapping.time_unit or unit_in(texts.name):

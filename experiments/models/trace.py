@@ -69,14 +69,14 @@ class TraceUse(models.Model):
     def __str__(self) -> str:
         return f"{self.experiment_id} replays {self.trace_id}"
 
-    @classmethod
-    def hold(cls, row: Experiment, experiment: engine.Experiment) -> None:
+    @staticmethod
+    def hold(row: Experiment, experiment: engine.Experiment) -> None:
         """Call it in the transaction that stores `row`. Raises SpecError if a trace is gone."""
         if not (named := uploads_of(experiment)):
             return
         if len(Trace.objects.select_for_update(no_key=True).filter(pk__in=named).values_list("pk")) < len(named):
             raise refusal((*TRACE, "id"), "no uploaded trace has this id")
-        cls.objects.bulk_create([cls(experiment=row, trace_id=each) for each in named])
+        TraceUse.objects.bulk_create(TraceUse(experiment=row, trace_id=each) for each in named)
 
 
 @lru_cache(maxsize=4)
