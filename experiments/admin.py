@@ -11,7 +11,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.text import Truncator
 
 import engine
-from engine.units import counted, show_share
+from engine.units import counted, show_share, show_time
 from experiments import runs
 from experiments.accounts import SignedInRequest
 from experiments.models import (
@@ -20,6 +20,9 @@ from experiments.models import (
     Event,
     Experiment,
     Piece,
+    ReplayQuestion,
+    Sandbox,
+    SandboxAction,
     SavedPolicy,
     SavedScenario,
     Schedule,
@@ -27,6 +30,8 @@ from experiments.models import (
     ShareLink,
     Tally,
     Trace,
+    TraceContent,
+    TraceUse,
     Worker,
 )
 from experiments.schedules import running
@@ -115,7 +120,8 @@ class ExperimentAdmin(NoAdding):
     def run_again(self, request: SignedInRequest, experiments: QuerySet[Experiment]) -> None:
         for experiment in experiments:
             try:
-                self.message_user(request, f"Queued “{runs.submit(request.user, experiment.definition)}”.")
+                how: dict[str, Any] = {"tune": experiment.is_tuning, "budget": experiment.budget}
+                self.message_user(request, f"Queued “{runs.submit(request.user, experiment.definition, **how)}”.")
             except engine.SpecError as error:
                 self.message_user(request, f"“{experiment}” cannot run: {error}", messages.ERROR)
 
@@ -148,6 +154,14 @@ class EventAdmin(PartOfExperiment):
 @admin.register(Worker)
 class WorkerAdmin(ReadOnly):
     list_display = ["name", "threads", "engine_version", "compiling", "started_at", "seen_at"]
+
+
+@admin.register(ReplayQuestion)
+class ReplayQuestionAdmin(ReadOnly):
+    list_display = ["__str__", "experiment", "wanted_at", "tries"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[ReplayQuestion]:
+        return super().get_queryset(request).defer("answer", *EXPERIMENTS_LARGE_COLUMNS)
 
 
 @admin.register(Tally)
@@ -228,6 +242,24 @@ class ScheduledRunAdmin(ReadOnly):
         return ScheduledRun.objects.light()
 
 
+@admin.register(TraceContent)
+class TraceContentAdmin(ReadOnly):
+    list_display = fields = ["trace"]
+    search_fields = ["trace__name"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[TraceContent]:
+        return TraceContent.objects.select_related("trace").defer("npz", "trace__fit")
+
+
+@admin.register(TraceUse)
+class TraceUseAdmin(PartOfExperiment):
+    large_columns = ("trace__fit",)
+    list_display = ["trace", "experiment"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return super().get_queryset(request).select_related("trace")
+
+
 @admin.register(ShareLink)
 class ShareLinkAdmin(PartOfExperiment):
     list_display = ["__str__", "experiment", "author", "created_at"]
@@ -248,3 +280,47 @@ class ApiTokenAdmin(NoAdding):
     list_filter = ["user"]
     search_fields = ["name", "prefix", "user__username"]
     readonly_fields = ["user", "prefix", "created_at", "last_used_at"]
+
+
+@admin.register(Sandbox)
+class SandboxAdmin(NoAdding):
+    """Only the name changes here: anything else would rewrite a past that has been shown."""
+
+    list_display = ["name", "author", "time", "running", "action_count", "created_at"]
+    list_filter = ["running", "author"]
+    list_select_related = ["author"]
+    search_fields = ["name"]
+    readonly_fields = ["author", "created_at", "engine_version", "time", "running", "speed", "log", "frozen_spec"]
+    fields = ["name", *readonly_fields]
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Its actions go with it, though none may be deleted alone."""
+        return [str(sandbox) for sandbox in objs], {"sandboxes": len(objs)}, set(), []
+
+    def view_on_site(self, sandbox: Sandbox) -> str:
+        return sandbox.get_absolute_url()
+
+    @admin.display(description="Clock")
+    def time(self, sandbox: Sandbox) -> str:
+        return show_time(sandbox.clock)
+
+    def log(self, sandbox: Sandbox) -> str:
+        actions = reverse("admin:experiments_sandboxaction_changelist")
+        return format_html(
+            '<a href="{}?sandbox__id__exact={}">{} actions</a>', actions, sandbox.pk, sandbox.action_count
+        )
+
+    @admin.display(description="Spec")
+    def frozen_spec(self, sandbox: Sandbox) -> str:
+        return _json(sandbox.spec)
+
+
+@admin.register(SandboxAction)
+class SandboxActionAdmin(ReadOnly):
+    list_display = ["number", "sandbox", "at_us", "kind", "keys", "author", "created_at"]
+    list_filter = ["kind"]
+    search_fields = ["sandbox__name"]
+    ordering = ["-id"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[SandboxAction]:
+        return SandboxAction.objects.select_related("sandbox", "author").defer("body", "sandbox__spec")

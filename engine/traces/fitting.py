@@ -76,7 +76,7 @@ def fit(trace: Trace) -> Fit:
     world = World(parse(Scenario, data))
     workers = _workers(world)
     notes = [f"A trace does not say how many workers there were. {counted(workers, 'slot')} would be at most "
-             f"{show_share(BUSY_SHARE)} busy; put in your own."]  # fmt: skip
+             f"{show_share(BUSY_SHARE)} busy at the fitted rates; put in your own."]  # fmt: skip
     if not known.any():
         notes.append("The trace has no durations, so every job takes 1 s. Put in a distribution.")
     if len(names) < len(trace.types):

@@ -162,7 +162,7 @@ _OPTIONS = {
     "trace.plain": "Jobs listed here",
     "trace.table": "An uploaded trace",
     "durations.none": "Like the recorded ones",
-    "failed_jobs.recover": "Succeed on the next attempt",
+    "failed_jobs.recover": "Succeed next time",
     "failed_jobs.poison": "Fail every attempt",
     "crash.none": "Lease if any, else requeue",
     "value.plain": "These values",

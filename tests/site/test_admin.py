@@ -5,7 +5,10 @@ from django.apps import apps
 from django.urls import reverse
 
 from experiments.models import ApiToken, Event, Experiment, SavedPolicy, SavedScenario, Worker
+from experiments.traces import library
 from tests.helpers import SMALL
+from tests.sandbox.driving import paused_sandbox
+from tests.schedules.scheduling import new_schedule, run
 
 
 def url(model, action, *args):
@@ -13,12 +16,16 @@ def url(model, action, *args):
 
 
 def test_every_model_can_be_listed_searched_and_opened(staff_client, finished, user):
+    trace = library.add(user, b"at,duration\n0,1\n", "<i>Odd", library.Upload())
     experiment = finished(SMALL | {"name": "<i>Odd</i>"})
+    finished({"scenario": {"trace": {"id": str(trace.pk)}}})
     experiment.share_links.create(author=user)
     ApiToken.issue(user, "CI")
     Worker.objects.create(name="box", engine_version="1", threads=1)
+    paused_sandbox(user)
     SavedPolicy.objects.create(name="Plain")
     SavedScenario.objects.create(name="Small", spec=SMALL["scenario"])
+    run(new_schedule(user, name="<i>Odd</i>"))
 
     for model in apps.get_app_config("experiments").get_models():
         listing = url(model, "changelist")
