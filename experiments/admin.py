@@ -244,7 +244,8 @@ class ScheduledRunAdmin(ReadOnly):
 
 @admin.register(TraceContent)
 class TraceContentAdmin(ReadOnly):
-    list_display = fields = ["trace"]
+    list_display = ["trace"]
+    fields = ["trace"]
     search_fields = ["trace__name"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[TraceContent]:
