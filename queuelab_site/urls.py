@@ -9,6 +9,8 @@ urlpatterns = [
     path("", include("experiments.accounts.urls")),
     path("traces/", include("experiments.traces.urls")),
     path("schedules/", include("experiments.schedules.urls")),
+    path("", include("experiments.sandbox.urls")),
+    path("experiments/<uuid:pk>/replay/", include("experiments.replay.urls")),
     path("api/", include("experiments.api.urls")),
     path("healthz", monitoring.healthz, name="healthz"),
     path("metrics", monitoring.metrics, name="metrics"),

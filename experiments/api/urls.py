@@ -11,10 +11,11 @@ from ninja.errors import AuthenticationError, ValidationError
 from pydantic.json_schema import models_json_schema
 
 import engine
-from experiments.api import experiments, library, sharing, traces
+from experiments.api import experiments, library, sandboxes, sharing, traces
 from experiments.api.common import SCHEMA_REFERENCE, Session, Token
+from experiments.sandbox.turns import ConflictError
 
-BODIES = (engine.Experiment, experiments.ExperimentChanges, library.ScenarioIn, library.PolicyIn)
+BODIES = (engine.Experiment, experiments.ExperimentChanges, library.ScenarioIn, library.PolicyIn, *sandboxes.BODIES)
 
 
 class Api(NinjaAPI):
@@ -37,6 +38,7 @@ api.add_router("/experiments", sharing.router)
 api.add_router("/scenarios", library.scenarios)
 api.add_router("/policies", library.policies)
 api.add_router("/traces", traces.router)
+api.add_router("/sandboxes", sandboxes.router)
 
 
 def _refuse(request: HttpRequest, status: int, detail: Any) -> HttpResponse:
@@ -63,6 +65,11 @@ def _not_signed_in(request: HttpRequest, error: AuthenticationError) -> HttpResp
 @api.exception_handler(PermissionDenied)
 def _not_allowed(request: HttpRequest, error: PermissionDenied) -> HttpResponse:
     return _refuse(request, 403, str(error))
+
+
+@api.exception_handler(ConflictError)
+def _not_now(request: HttpRequest, error: ConflictError) -> HttpResponse:
+    return _refuse(request, 409, str(error))
 
 
 @api.exception_handler(RequestDataTooBig)

@@ -24,6 +24,7 @@ from experiments.builder.editor import Editor
 from experiments.builder.entries import Entry
 from experiments.builder.schema import table_for
 from experiments.models import SavedScenario
+from experiments.models.library import plan_alone
 
 
 class About(Spec, frozen=True):
@@ -83,7 +84,7 @@ class ScenarioEditor(LibraryEditor):
 
     def _item(self, about: About) -> Item:
         experiment = engine.parse(Experiment, {"replications": 1, "scenario": self.spec.value})
-        return Item(about, experiment.scenario, engine.plan(experiment))
+        return Item(about, experiment.scenario, plan_alone(experiment.scenario))
 
     def preview(self, checked: Item) -> dict[str, Any]:
         assert checked.plan

@@ -1,7 +1,10 @@
 """The web server of `serve`."""
 
+import os
+import threading
 from typing import Any
 
+from django.conf import settings
 from django.core.servers.basehttp import get_internal_wsgi_application
 from waitress import create_server
 from waitress.channel import HTTPChannel
@@ -9,9 +12,11 @@ from waitress.parser import HTTPRequestParser
 from waitress.utilities import RequestEntityTooLarge
 
 from engine.traces.content import most_bytes
+from experiments.sandbox.consumers import WaitingRoom
 from experiments.traces.middleware import FORM_BYTES
 
 LEAST_BYTES = 101_000_000  # An experiment file may be this large, whatever a trace may be.
+LONG_POLLS = 32  # Unless set. Each gets a thread here, whereas another web server's threads are its own affair.
 
 
 class _Parser(HTTPRequestParser):  # type: ignore[misc]
@@ -32,11 +37,14 @@ class _Channel(HTTPChannel):  # type: ignore[misc]
 
 
 def web_server(host: str, port: int) -> Any:
+    long_polls = settings.QUEUELAB_LONG_POLLS if os.environ.get("QUEUELAB_LONG_POLLS") else LONG_POLLS
+    WaitingRoom.seats = threading.Semaphore(long_polls)
     server = create_server(
         get_internal_wsgi_application(),
         host=host,
         port=port,
-        threads=8,
+        threads=8 + long_polls,
+        channel_request_lookahead=1,  # So that a long poll notices when its client has gone.
         # Only a proxy on this machine can connect, so its X-Forwarded headers are left for Django.
         clear_untrusted_proxy_headers=False,
         max_request_body_size=max(most_bytes() + FORM_BYTES, LEAST_BYTES),

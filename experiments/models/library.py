@@ -13,6 +13,13 @@ from experiments.models.authored import Authored
 from experiments.models.fields import JSONTextField
 
 
+def plan_alone(scenario: Scenario) -> engine.Plan:
+    """Check a scenario that has no policy yet. Outside consumers need a lease, so they are given one."""
+    leased = any(incident.kind == "receive" for incident in scenario.incidents)
+    policy = engine.parse(Policy, {"delivery": {"lease": "12h"}} if leased else {})
+    return engine.plan(engine.Experiment(scenario=scenario, policies=(policy,), replications=1))
+
+
 class SavedSpec(Authored):
     name = models.CharField(max_length=120)
     description = models.TextField(blank=True, max_length=4000)
@@ -53,7 +60,7 @@ class SavedSpec(Authored):
 class SavedScenario(SavedSpec):
     def check_spec(self) -> None:
         try:
-            engine.plan(engine.Experiment(scenario=self.definition, replications=1))
+            plan_alone(self.definition)
         except engine.SpecError as error:
             raise engine.SpecError(
                 engine.Problem(each.path[1:], each.message) if each.path[:1] == ("scenario",) else each

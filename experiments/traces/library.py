@@ -13,7 +13,7 @@ from engine.spec.trace import TraceMapping
 from engine.spec.values import Name
 from engine.traces.content import check_size
 from engine.units import counted, listed
-from experiments.models import SavedScenario, Trace, TraceContent
+from experiments.models import Sandbox, SavedScenario, Trace, TraceContent
 
 
 class Upload(TraceMapping, frozen=True):
@@ -61,5 +61,8 @@ def delete(trace: Trace) -> None:
         scenarios = SavedScenario.objects.filter(spec__icontains=str(trace.pk)).values_list("name", flat=True)
         if names := [f"“{name}”" for name in scenarios]:
             raise InUseError(f"It is kept, because a saved scenario replays it: {listed(names)}.")
+        sandboxes = Sandbox.objects.filter(spec__icontains=str(trace.pk)).values_list("name", flat=True)
+        if names := [f"“{name}”" for name in sandboxes]:
+            raise InUseError(f"It is kept, because a sandbox replays it: {listed(names)}.")
         TraceContent.objects.filter(pk=trace.pk).only("pk").delete()
         trace.delete()

@@ -1,0 +1,126 @@
+"""A sandbox's beginning, its new beginnings, and the scenario that it leaves."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib.auth.models import AnonymousUser, User
+from django.db import transaction
+from django.db.models import F
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+
+import engine
+from engine.spec.errors import refusal
+from engine.spec.experiment import with_presets_expanded
+from engine.spec.parsing import to_data
+from experiments.models import Sandbox, SavedPolicy, SavedScenario
+from experiments.sandbox import limits
+from experiments.sandbox.script import Script
+from experiments.sandbox.turns import Turn, durably, take_turn
+
+
+def _lognormal(p50: float, p95: float) -> dict[str, Any]:
+    return {"dist": "lognormal", "p50": p50, "p95": p95}
+
+
+# Slow enough to follow by eye, and busy enough that a lost worker or an outage shows at once.
+DEFAULT: dict[str, Any] = {
+    "name": "Sandbox",
+    "scenario": {
+        "job_types": [
+            {"name": "e-mail", "rate": 0.6, "duration": _lognormal(1.5, 3), "fail_rate": 0.05, "dependency": "mail"},
+            {"name": "SMS", "rate": 0.4, "duration": _lognormal(0.8, 2), "fail_rate": 0.1},
+            {"name": "report", "rate": 0.08, "duration": _lognormal(10, 18), "poison_rate": 0.1},
+            {"name": "webhook", "rate": 0.5, "duration": _lognormal(1, 4), "fail_rate": 0.25, "dependency": "partner"},
+        ],
+        "pools": [{"workers": 6}],
+        "dependencies": [{"name": "mail"}, {"name": "partner"}],
+    },
+    "policies": [
+        {
+            "name": "Sandbox policy",
+            "retry": {"max_attempts": 3, "base": 2, "cap": 30, "jitter": "equal"},
+            "delivery": {"lease": 30},
+        }
+    ],
+}
+
+
+def create(user: User, experiment: engine.Experiment) -> Sandbox:
+    """Its clock starts at once. Raises SpecError."""
+    if len(experiment.policies) > 1:
+        raise refusal(("policies",), f"a sandbox has one policy, not {len(experiment.policies):,}")
+    if experiment.vary:
+        raise refusal(("vary",), "a sandbox has one scenario and one policy, so nothing can vary")
+    incidents = len(experiment.scenario.incidents)
+    limits.check(incidents, limits.MOST_OWN_INCIDENTS, "scripted incidents", ("scenario", "incidents"))
+    job_types = Script.of(experiment, limits.LONGEST_SECONDS * 10**6).base.world.job_types
+    length_us = limits.length_us(experiment.scenario, job_types)
+    script = Script.of(experiment, length_us)
+    limits.check_size(script.base)
+    limits.check_slots(script.base)
+    name = experiment.name if "name" in experiment.model_fields_set else DEFAULT["name"]
+    spec = with_presets_expanded(experiment)
+    with durably():
+        return Sandbox.objects.create(
+            author=user,
+            name=name,
+            spec=spec,
+            engine_version=engine.ENGINE_VERSION,
+            length_us=length_us,
+            clock_read_at=timezone.now(),
+        )
+
+
+def reset(sandbox_id: UUID, user: User) -> None:
+    """Back to time 0 with an empty log, under today's engine. The clock keeps its speed, and stays paused if it was."""
+    with durably(), transaction.atomic():
+        sandbox = get_object_or_404(Sandbox.objects.select_for_update(), pk=sandbox_id)
+        sandbox.check_can_change(user)
+        sandbox.actions.all().delete()
+        Sandbox.objects.filter(pk=sandbox_id).update(
+            clock_us=0,
+            clock_read_at=timezone.now(),
+            action_count=0,
+            engine_version=engine.ENGINE_VERSION,
+            resets=F("resets") + 1,
+            version=F("version") + 1,
+        )
+
+
+def delete(sandbox_id: UUID, user: User | AnonymousUser) -> None:
+    with transaction.atomic():
+        sandbox = get_object_or_404(Sandbox.objects.select_for_update(), pk=sandbox_id)
+        sandbox.check_can_change(user)
+        sandbox.delete()
+
+
+def as_experiment(turn: Turn) -> engine.Experiment:
+    """What has happened so far. Its first replication is the sandbox's own past, job for job."""
+    policy = turn.script.base.policy
+    scenario = turn.script.scenario(turn.now_us)
+    # What was done to the workers names the policy's pools, if it has its own.
+    scenario = scenario.model_copy(update={"pools": policy.pools}) if policy.pools else scenario
+    data = to_data(scenario)
+    del data["warmup"], data["until"]
+    return engine.parse(engine.Experiment, turn.sandbox.spec | {"name": turn.sandbox.name, "scenario": data})
+
+
+def save_as_scenario(sandbox_id: UUID, user: User, name: str) -> tuple[SavedScenario, SavedPolicy]:
+    """With its policy, which is what others will be compared with. Raises SpecError."""
+    experiment = take_turn(sandbox_id, as_experiment)
+    name = engine.parse(engine.Experiment, {"name": name, "scenario": {}}).name
+    description = f"Saved from the sandbox “{experiment.name}”."
+    policy = experiment.policies[0]
+    scenario = SavedScenario(author=user, name=name, description=description, spec=to_data(experiment.scenario))
+    own = experiment.scenario
+    if not (own.trace or any(each.rate for each in own.job_types) or any(i.kind == "inject" for i in own.incidents)):
+        raise refusal((), "it has had no job yet, so there is nothing to compare policies on")
+    scenario.check_spec()
+    rules = to_data(policy)
+    kept = next((each for each in SavedPolicy.objects.filter(name=policy.name) if each.spec == rules), None)
+    with transaction.atomic():
+        scenario.save()
+        return scenario, kept or SavedPolicy.objects.create(
+            author=user, name=policy.name, description=description, spec=rules
+        )

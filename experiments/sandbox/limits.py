@@ -1,0 +1,57 @@
+"""What keeps a sandbox quick: every action simulates it again from time 0, in the web process."""
+
+from collections.abc import Sequence
+
+from engine.arrivals import generated_jobs, listed_jobs, mean_rate
+from engine.setup import Setup
+from engine.spec.errors import KeyPath, refusal
+from engine.spec.scenario import JobType, Scenario
+from engine.spec.values import microseconds
+from engine.world import World
+
+MOST_ACTIONS = 9_000
+MOST_OWN_INCIDENTS = 500  # With the actions and the generator's pauses, a scenario's 10,000.
+LONGEST_SECONDS = 7 * 86_400
+GENERATED_JOBS = 100_000  # The clock stops when the scenario's rates would have brought this many.
+MOST_JOBS = 200_000
+MOST_POOLS = 20
+MOST_JOB_TYPES = 50
+MOST_WORKERS = 1_000
+MOST_SLOTS = 20_000
+RESIZE_UP_TO = 100
+MOST_BODY_BYTES = 65_536
+MOST_AT_ONCE = 100
+MOST_WAIT_SECONDS = 20
+SLOWEST, FASTEST = 0.01, 1_000
+
+
+def length_us(scenario: Scenario, job_types: Sequence[JobType]) -> int:
+    seconds = LONGEST_SECONDS if scenario.until is None else min(scenario.until, LONGEST_SECONDS)
+    rate = sum(map(mean_rate, job_types))
+    if rate * min(scenario.duration or seconds, seconds) > GENERATED_JOBS:
+        seconds = GENERATED_JOBS / rate
+    return microseconds(seconds)
+
+
+def check(amount: float, most: int, what: str, path: KeyPath) -> None:
+    if amount > most:
+        asked = f"{amount:,.0f}" if amount < 1e18 else "far more"
+        raise refusal(path, f"the limit is {most:,} {what} in a sandbox, and this asks for {asked}")
+
+
+def check_jobs(world: World, path: KeyPath) -> None:
+    """Jobs that a surge or a stopped generator leaves out are still drawn, so they count."""
+    check(sum(generated_jobs(world)) + listed_jobs(world), MOST_JOBS, "jobs", path)
+
+
+def check_size(setup: Setup) -> None:
+    world = setup.world
+    check(len(world.job_types), MOST_JOB_TYPES, "job types", ("scenario", "job_types"))
+    check(len(setup.pools), MOST_POOLS, "pools", setup.pools_path)
+    check(sum(setup.most_workers()), MOST_WORKERS, "workers", (*setup.pools_path, 0, "workers"))
+    check_jobs(world, ("scenario",))
+
+
+def check_slots(setup: Setup, path: KeyPath = ()) -> None:
+    slots = sum(most * pool.concurrency for most, pool in zip(setup.most_workers(), setup.pools, strict=True))
+    check(slots, MOST_SLOTS, "slots", path or (*setup.pools_path, 0, "concurrency"))

@@ -1,0 +1,101 @@
+"""A sandbox's log as an ordinary scenario, for the engine to run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+
+import engine
+from engine.setup import Setup
+from engine.spec.incidents import Incident, Inject, Momentary, Resize, Surge
+from engine.spec.scenario import Scenario
+from engine.spec.values import MAX_SECONDS, microseconds
+from engine.traces.shelf import Shelf
+from engine.world import World
+from experiments.models import SandboxAction
+from experiments.sandbox import limits
+
+_INCIDENT: TypeAdapter[Momentary] = TypeAdapter(Incident)
+# An action's time on the clock, its kind and its keys.
+Line = tuple[int, str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Script:
+    """`base` is its `own` scenario under its policy, and `done` the incidents that `count` actions have added."""
+
+    base: Setup
+    shelf: Shelf
+    length_us: int
+    own: Scenario
+    count: int = 0
+    done: tuple[Momentary, ...] = ()
+    stopped_at_us: int | None = None  # If the generator is stopped, since when.
+
+    @classmethod
+    def of(cls, experiment: engine.Experiment, length_us: int) -> Self:
+        """Raises SpecError."""
+        shelf = Shelf()  # With no folder, so it reads no path.
+        scenario = _lasting(experiment.scenario, length_us)
+        return cls(Setup(_world(scenario, shelf), experiment.policies[0]), shelf, length_us, scenario)
+
+    def followed_by(self, lines: Iterable[Line]) -> Self:
+        done, count, stopped_at_us = list(self.done), self.count, self.stopped_at_us
+        for at_us, kind, keys in lines:
+            count += 1
+            if kind != SandboxAction.GENERATOR:
+                done.append(_INCIDENT.validate_python(keys | {"kind": kind, "at": at_us / 1e6}))
+            elif keys["running"]:
+                done += self._pauses(stopped_at_us, at_us)
+                stopped_at_us = None
+            else:
+                stopped_at_us = at_us
+        return replace(self, count=count, done=tuple(done), stopped_at_us=stopped_at_us)
+
+    def scenario(self, until_us: int) -> Scenario:
+        """With every action as an incident, and generated jobs up to and including that instant."""
+        incidents = (*self.own.incidents, *self.done, *self._pauses(self.stopped_at_us, until_us + 1))
+        return _lasting(self.own, until_us).model_copy(update={"incidents": incidents})
+
+    def setup(self, until_us: int) -> Setup:
+        """What the engine runs, to show any instant up to `until_us`. Raises SpecError.
+
+        Two things lie beyond that, and never happen. A job, because a run ends with its last one. And each pool's
+        largest size, because a resize to a new largest would renumber the workers of what was already shown.
+        """
+        scenario, beyond = self.scenario(until_us), until_us / 1e6 + 1
+        last = [Inject(kind="inject", at=beyond, type=self.base.world.type_names[0])]
+        largest = [Resize(kind="resize", at=beyond, pool=name, workers=most) for name, most in self.largest.items()]
+        scenario = scenario.model_copy(update={"incidents": (*scenario.incidents, *last, *largest)})
+        return Setup(World(scenario, self.shelf), self.base.policy)
+
+    def alone(self, incident: Momentary) -> Setup:
+        """The scenario with this in place of its own incidents, which checks the names in it. Raises SpecError."""
+        return Setup(_world(self.own.model_copy(update={"incidents": (incident,)}), self.shelf), self.base.policy)
+
+    @property
+    def largest(self) -> dict[str, int]:
+        """The most workers that each pool may be given."""
+        sizes = zip(self.base.pools, self.base.most_workers(), strict=True)
+        return {pool.name: max(most, limits.RESIZE_UP_TO) for pool, most in sizes}
+
+    def _pauses(self, start_us: int | None, end_us: int) -> list[Momentary]:
+        if start_us is None:
+            return []
+        return [
+            Surge(kind="surge", at=start_us / 1e6, duration=(end_us - start_us) / 1e6, type=job_type.name, factor=0)
+            for job_type in self.base.world.job_types
+            if job_type.rate
+        ]
+
+
+def _world(scenario: Scenario, shelf: Shelf) -> World:
+    """A world must have a job, and a sandbox need not, so it gets one that is never due."""
+    never = [] if scenario.trace else [Inject(kind="inject", at=MAX_SECONDS, type=scenario.job_types[0].name)]
+    return World(scenario.model_copy(update={"incidents": (*scenario.incidents, *never)}), shelf)
+
+
+def _lasting(scenario: Scenario, until_us: int) -> Scenario:
+    duration_us = min(until_us + 1, microseconds(scenario.duration) if scenario.duration else until_us + 1)
+    return scenario.model_copy(update={"duration": duration_us / 1e6, "warmup": 0, "until": None})
