@@ -35,6 +35,10 @@ class SizeLimits:
                 chosen[limit.name] = int(text)
         return cls(**chosen)
 
+    def described(self) -> list[tuple[int, str, str]]:
+        """Each limit, what it counts, and the variable that sets it."""
+        return [(getattr(self, each.name), each.metadata["what"], _variable(each.name)) for each in fields(self)]
+
     def check(self, name: str, amount: float, path: KeyPath) -> None:
         if amount > (allowed := getattr(self, name)):
             what = self.__dataclass_fields__[name].metadata["what"]

@@ -1,0 +1,62 @@
+"""The docs' examples run, and say what the docs say that they do."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import engine
+from engine.spec import reference
+from engine.spec.files import read_data
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def queuelab(arguments, folder):
+    ran = subprocess.run([sys.executable, ROOT / "manage.py", *arguments], cwd=folder, capture_output=True, text=True)
+    assert ran.returncode in (0, 3), ran.stderr
+    return " ".join(ran.stdout.split())
+
+
+def test_the_tutorial_from_start_to_finish(tmp_path):
+    printed, checked = "", 0
+    for language, text in blocks("docs/tutorial.md"):
+        if language == "sh":
+            printed = queuelab(shlex.split(text)[1:], tmp_path)
+        elif language == "text":
+            assert " ".join(text.split()) in printed
+            checked += 1
+        else:
+            with (tmp_path / {"csv": "jobs.csv", "toml": "outage.toml"}[language]).open("a") as file:
+                file.write(text)
+    assert checked == 4
+
+
+def test_the_readmes_commands(tmp_path):
+    _, (_, commands) = blocks("README.md")
+    for line in commands.splitlines():
+        assert queuelab(shlex.split(line, comments=True)[2:], tmp_path)
+
+
+def test_the_models_example():
+    ((_, text),) = blocks("docs/model.md")
+    result = engine.run(engine.parse(engine.Experiment, read_data(text.encode()) | {"replications": 3}))
+    assert result.verdicts[-1].winner == "jittered (workers=6)"
+
+
+def test_the_reference_is_up_to_date():
+    assert (ROOT / "docs/reference.md").read_text() == reference.page()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
