@@ -1,5 +1,6 @@
 """From the tallies of pieces to cells' results, and from those to the whole result."""
 
+import gc
 import hashlib
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -36,7 +37,14 @@ def cells_of(plan: Plan, tallies: Iterable[Tally]) -> dict[int, CellResult]:
         blocks.setdefault(int(tally.cells[0]), []).append(tally)
     joined = (Tally.joined(parts) for _, parts in sorted(blocks.items()))
     complete = (tally for tally in joined if tally.replications.shape[1] == plan.experiment.replications)
-    return {index: cell for tally in complete for index, cell in _cell_results(plan, tally)}
+    # Results have no cycles, and the collector's walks over thousands of them would take twice as long as making them.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return {index: cell for tally in complete for index, cell in _cell_results(plan, tally)}
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def result(plan: Plan, cells: list[CellResult]) -> Result:
