@@ -12,11 +12,12 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from engine.spec.parsing import to_data
+from engine.units import listed
 from experiments.builder import catalogue, starters
 from experiments.builder.catalogue import Saved
 from experiments.builder.library_editors import Item, LibraryEditor, PolicyEditor, ScenarioEditor
 from experiments.builder.responses import respond
-from experiments.models import SavedPolicy, SavedScenario
+from experiments.models import SavedPolicy, SavedScenario, Schedule
 from experiments.traces.starting import experiment_from
 
 PAGE_SIZE = 25
@@ -139,6 +140,8 @@ def _holds(saved: Saved, fields: dict[str, Any]) -> bool:
 def delete(request: HttpRequest, pk: str, model: type[Saved], noun: str) -> HttpResponse:
     saved = get_object_or_404(model, pk=pk)
     saved.check_can_change(request.user)
+    if names := [f"“{schedule}”" for schedule in Schedule.following(saved)]:
+        messages.warning(request, f"These schedules cannot run until they are edited: {listed(names)}.")
     saved.delete()
     messages.success(request, f"Deleted “{saved.name}”. Experiments that used it keep their own copy.")
     return redirect(LIST_OF[noun])

@@ -12,7 +12,7 @@ from django.utils import timezone
 from experiments.models.authored import Authored
 from experiments.models.experiment import Experiment
 from experiments.models.fields import JSONTextField
-from experiments.models.library import SavedScenario
+from experiments.models.library import SavedPolicy, SavedScenario
 from experiments.schedules.cron import in_words, times_after, validate_cron
 
 LATE_AFTER = timedelta(minutes=2)
@@ -54,6 +54,12 @@ class Schedule(Authored):
 
     def get_absolute_url(self) -> str:
         return reverse("schedule", args=[self.pk])
+
+    @classmethod
+    def following(cls, saved: SavedScenario | SavedPolicy) -> list[Self]:
+        if isinstance(saved, SavedScenario):
+            return list(cls.objects.filter(scenario=saved))
+        return [schedule for schedule in cls.objects.all() if str(saved.pk) in schedule.policies]
 
     def times_after(self, moment: datetime) -> Iterator[datetime]:
         return times_after(self.cron, self.time_zone, moment)

@@ -17,6 +17,7 @@ from experiments import runs
 from experiments.models import Experiment, Status
 from experiments.pages.experiment import results_context
 from experiments.pages.visit import Visit, user_of
+from experiments.schedules.standing import flagged
 
 RECENT = 6
 FAILURE_SHOWN_FOR = timedelta(minutes=5)
@@ -25,7 +26,7 @@ FAILURE_SHOWN_FOR = timedelta(minutes=5)
 @require_safe
 def home(request: HttpRequest) -> HttpResponse:
     first, *others = gallery.names()
-    context = {"featured": first, "examples": _described(others)}
+    context = {"featured": first, "examples": _described(others), "flagged": flagged()}
     try:
         experiment = _run_once(first, None)
     except engine.SpecError as error:

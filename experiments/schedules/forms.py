@@ -52,7 +52,7 @@ class ScheduleForm(forms.ModelForm[Schedule]):
     )
     policies = forms.MultipleChoiceField(
         choices=_policy_groups,
-        widget=forms.CheckboxSelectMultiple(attrs={"class": "form-check-input"}),
+        widget=forms.CheckboxSelectMultiple,
         help_text="Each is judged against the requirements and against its own past.",
         error_messages={"required": "Choose at least one policy."},
     )

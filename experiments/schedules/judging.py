@@ -70,7 +70,7 @@ def regressions(run: ScheduledRun) -> dict[str, str]:
     references = [each for each in dict.fromkeys([baseline, last_sound]) if each]
     comparisons = len(references) * sum(len(policy["metrics"]) for policy in run.samples.values())
     return {
-        f"{reference} {about}": f"{now['name']}: {text} in run {earlier.number}."
+        f"{reference} {about}": f"{now['name']}: between runs {earlier.number} and {run.number}, {text}."
         for earlier in references
         for reference, now in run.samples.items()
         if reference in earlier.samples
@@ -79,9 +79,9 @@ def regressions(run: ScheduledRun) -> dict[str, str]:
 
 
 def _worse(now: dict[str, Any], then: dict[str, Any], comparisons: int) -> Iterator[tuple[str, str]]:
-    for state, words in (("overloaded", "overloaded"), ("stopped", "stopped at the budget of events")):
+    for state, text in (("overloaded", "it became overloaded"), ("stopped", "it began to hit the budget of events")):
         if now[state] and not then[state]:
-            yield state, f"it is {words}, and was not"
+            yield state, text
     for name, samples in now["metrics"].items():
         earlier = then["metrics"].get(name)
         if earlier and (text := _worse_figure(parse_figure(name), samples, earlier, comparisons)):
@@ -90,23 +90,21 @@ def _worse(now: dict[str, Any], then: dict[str, Any], comparisons: int) -> Itera
 
 def _worse_figure(figure: Figure, now: Samples, then: Samples, comparisons: int) -> str:
     def shown(value: float) -> str:
-        return f"{show_share(value)} of jobs" if figure.name in GUARDS else show_metric(figure.metric, value)
+        return show_share(value) if figure.name in GUARDS else show_metric(figure.metric, value)
 
     known_now, known_then = ([value for value in samples if value is not None] for samples in (now, then))
     if not known_then:
         return ""
     before = fmean(known_then)
     if not known_now:
-        return "" if None in then else f"{figure.label} could not be measured, against {shown(before)}"
+        return "" if None in then else f"{figure.label} went from {shown(before)} to nothing that can be measured"
     # Pairs are sound under different seeds too: they only gain nothing then.
     pairs = min(len(now), len(then))
     difference = paired_difference(now[:pairs], then[:pairs], comparisons)
-    sign = 1 if figure.metric.better == "lower" else -1
+    if difference is None or not difference.is_clear:
+        return ""
+    sign, verb = (1, "rose") if figure.metric.better == "lower" else (-1, "fell")
     after = fmean(known_now)
-    if (
-        difference
-        and difference.is_clear
-        and min(sign * difference.mean, sign * (after - before)) > (LEAST_REGRESSION * before)
-    ):
-        return f"{figure.label} {'rose' if sign > 0 else 'fell'} to {shown(after)} from {shown(before)}"
-    return ""
+    if min(sign * difference.mean, sign * (after - before)) <= LEAST_REGRESSION * before:
+        return ""
+    return f"{figure.label} {verb} from {shown(before)} to {shown(after)}{' of jobs' * (figure.name in GUARDS)}"

@@ -78,6 +78,8 @@ class Trends:
             else:
                 data.append(band(self._times, low, high, index))
             data.append(trace)
+        if limits:
+            axis["autorangeoptions"] = {"include": 1.1 * factor * max(each.limit for each in limits)}
         layout = self._layout(axis) | {"showlegend": True}
         for each in limits:
             level = each.limit * factor

@@ -1,0 +1,82 @@
+from experiments.schedules import running
+from tests.schedules.scheduling import change, flags, run, steady
+
+
+def test_a_broken_requirement_is_flagged_with_its_bound(schedule):
+    change(schedule, require="latency_p99 < 8s\n\nlost < 1%")
+
+    assert flags(run(schedule)) == ["today misses latency_p99 < 8s: its 95% bound is 10 s."]
+    assert flags(run(schedule, steady(5))) == []
+
+
+def test_a_regression_stays_flagged_until_it_is_mended(schedule):
+    run(schedule)
+    regression = ["today: between runs 1 and 2, p95 latency rose from 10 s to 12 s."]
+
+    assert flags(run(schedule, steady(12))) == regression
+    assert flags(run(schedule)) == regression
+    assert flags(run(schedule, steady(10))) == []
+
+
+def test_an_accepted_run_is_the_new_baseline(schedule):
+    run(schedule)
+    slower = run(schedule, steady(12))
+    run(schedule)
+
+    running.accept(slower)
+
+    assert flags(run(schedule)) == flags(run(schedule, steady(12.1))) == []
+    assert flags(run(schedule, steady(20))) == ["today: between runs 5 and 6, p95 latency rose from 12.1 s to 20 s."]
+
+
+def test_small_steps_are_flagged_once_they_add_up(schedule):
+    run(schedule)
+
+    assert flags(run(schedule, steady(10.4))) == []
+    assert flags(run(schedule, steady(10.8))) == ["today: between runs 1 and 3, p95 latency rose from 10 s to 10.8 s."]
+
+
+def test_losing_an_improvement_is_a_regression(schedule):
+    run(schedule)
+
+    assert flags(run(schedule, steady(5))) == []
+    assert flags(run(schedule, steady(9))) == ["today: between runs 2 and 3, p95 latency rose from 5 s to 9 s."]
+
+
+def test_more_is_better_for_some_objectives(schedule):
+    change(schedule, objective="job.throughput")
+    run(schedule)
+
+    assert flags(run(schedule, steady(1))) == []
+    assert "throughput of job fell" in flags(run(schedule, steady(30)))[0]
+
+
+def test_lost_jobs_count_as_a_share_whatever_the_objective(schedule):
+    def losing(lost, jobs):
+        return {"trace": [{"at": at * 2, "duration": 0.001, "failures": 9 * (at < lost)} for at in range(jobs)]}
+
+    run(schedule, losing(1, 10))
+
+    assert flags(run(schedule, losing(2, 20))) == []
+    assert flags(run(schedule, losing(4, 20))) == [
+        "today: between runs 2 and 3, jobs lost rose from 10% to 20% of jobs."
+    ]
+    assert "to nothing that can be measured" in flags(run(schedule, losing(20, 20)))[0]
+
+
+def test_overload_is_a_regression(schedule):
+    change(schedule, objective="lost")
+    run(schedule)
+
+    overloaded = steady(3) | {"jobs": 2000, "pools": [{"workers": 1}]}
+
+    assert flags(run(schedule, overloaded)) == ["today: between runs 1 and 2, it became overloaded."]
+
+
+def test_luck_is_no_regression(schedule):
+    noisy = steady({"dist": "exponential", "mean": 1})
+    reseeded = [run(schedule, noisy | {"seed": seed}) for seed in range(2, 8)]
+
+    means = [policy["metrics"]["latency_p95"][0] for each in reseeded for policy in each.figures.values()]
+    assert max(means[1:]) > 1.05 * means[0]
+    assert [flags(each) for each in reseeded] == [[]] * 6
