@@ -11,12 +11,15 @@ from django.utils.safestring import mark_safe
 
 from engine import Experiment, Result
 from engine.grid import Grid
+from engine.tuning import TuningResult
+from engine.tuning.finalists import Finalists
 from experiments.assets import ASSET_ROOT, plotly_folder
 from experiments.charts.cells import SERIES
 from experiments.results.choices import Choices
 from experiments.results.points import Cells, CellsInMemory
 from experiments.results.reading import Reading
 from experiments.results.setup import Setup
+from experiments.results.tuning import TuningView, command_for
 
 MOST_JOB_TYPES = 12
 _STYLES = ("vendor/bootstrap/bootstrap.min.css", "css/queuelab.css", "css/results.css")
@@ -30,23 +33,34 @@ class _Unpaged(Reading):
 def report_html(result: Result, experiment: Experiment) -> str:
     """Needs no database, and no Django settings."""
     verdicts = [dict(verdict) for verdict in result.verdicts]
-    return render_report(Grid(experiment), CellsInMemory(result), verdicts, result.engine)
+    if isinstance(result, TuningResult):
+        grid = Finalists(experiment, result.search.finalists, result.search.replications)
+        found = result.model_dump(include={"runs", "search"})
+        return render_report(grid, CellsInMemory(result), verdicts, result.engine, found)
+    return render_report(Grid(experiment), CellsInMemory(result), verdicts, result.engine, {})
 
 
-def render_report(grid: Grid, cells: Cells, verdicts: Sequence[Mapping[str, Any]], engine_version: str) -> str:
+def render_report(
+    grid: Grid, cells: Cells, verdicts: Sequence[Mapping[str, Any]], engine_version: str, tuning: Mapping[str, Any]
+) -> str:
+    """`tuning` holds the keys that tuning adds to a result, if any."""
     if not settings.configured:
         settings.configure(USE_I18N=False)
     reading = _Unpaged(grid, cells, verdicts, Choices({}))
+    job_types = list(reading.type_select.options)[1:]
     tables = [
         reading,
         *(reading.with_columns(name) for name in reading.column_sets[1:]),
-        *(reading.with_columns("main", name) for name in list(reading.type_select.options)[1 : MOST_JOB_TYPES + 1]),
+        *(reading.with_columns("main", name) for name in job_types[:MOST_JOB_TYPES]),
     ]
     context = {
         "reading": reading,
         "tables": tables,
+        "types_left_out": job_types[MOST_JOB_TYPES:],
         "over_time": [reading.chart_over_time(name) for name in SERIES if reading.varies(name)],
-        "setup": Setup(grid.experiment, is_whole=True),
+        "setup": (setup := Setup(grid.experiment, is_whole=True)),
+        "command": command_for(f"experiment{setup.suffix}", tuning),
+        "tuning": TuningView(reading, tuning) if tuning else None,
         "engine_version": engine_version,
         **_assets(),
     }

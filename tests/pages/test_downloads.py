@@ -46,6 +46,16 @@ def test_the_report_has_the_results_by_job_type(signed_in, finished):
     assert "default 5 s 5 s 5 s" in report.split("Jobs of type slow")[1].split("Jobs of type quick")[0]
 
 
+def test_the_report_says_which_job_types_it_leaves_out(signed_in, finished):
+    def report(types):
+        trace = [{"at": 0, "duration": 1, "type": f"t{number:02}"} for number in range(types)]
+        return words(signed_in.get(finished({"scenario": {"trace": trace}}).get_absolute_url() + "report.html").text)
+
+    assert "no table here" not in report(12)
+    assert (cut := report(14)).count("Jobs of type") == 12
+    assert "There is no table here for 2 more job types: t12 and t13." in cut
+
+
 def test_a_report_needs_no_settings_and_writes_no_file(tmp_path):
     script = (
         "import json, sys, engine; from experiments.results.report import report_html\n"
