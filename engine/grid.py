@@ -64,6 +64,10 @@ class Grid:
         self.dimensions = [dimension for dimension in every if len(dimension) > 1]
         self._of_scenario = [dimension for dimension in self.dimensions if dimension.of_scenario]
 
+    @property
+    def is_sweep(self) -> bool:
+        return any(dimension.numbers and len(dimension) > 3 for dimension in self.dimensions)
+
     @cached_property
     def cases(self) -> list[int]:
         """The first cell of each case, in the order of the verdicts."""

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from statistics import fmean
 
+from engine.cells import short_keys
+from engine.key_values import as_number, show_setting
 from engine.metrics import METRICS
 from engine.planning import Plan
 from engine.result import CellResult
@@ -12,6 +15,8 @@ from engine.spec.incidents import Outage
 from engine.units import listed, show_metric, show_number, show_share, show_time
 
 MUCH_WORSE = 1.5
+MOST_TIES_NAMED = 3
+CAVEATS = " Note that "
 _SJF = "knows each job's true duration, which a real queue does not"
 _BACKOFF_KEYS = ("curve", "base", "cap", "offset", "factor", "power", "shift", "delays", "jitter")
 
@@ -42,7 +47,7 @@ def explain(finding: Finding) -> tuple[str, list[str]]:
     costs = list(_costs(finding)) if finding.ranked else []
     if _backoffs_meet_timeless_failures(finding):
         costs.append("failures here do not depend on time, which favours the shortest backoff (set fault_duration)")
-    text = _outcome(finding) + (f" Note that {'; '.join(costs)}." if costs else "")
+    text = _outcome(finding) + (f"{CAVEATS}{'; '.join(costs)}." if costs else "")
     return text, list(_notes(finding))
 
 
@@ -59,6 +64,8 @@ def _outcome(finding: Finding) -> str:
         return f"{leader.name} gives {figure}{' in one replication' * finding.unproven}{meets}."
     if finding.unproven:
         return f"{leader.name} leads with {figure}, but one replication cannot show that this is more than luck."
+    if finding.unbeaten and (stretch := _tied_stretch(finding)):
+        return f"{leader.name} leads with {figure}, and {stretch} does about as well."
     if finding.unbeaten:
         names = listed([cell.name for cell in finding.unbeaten])
         return f"No clear winner: {leader.name} leads with {figure}, but is not clearly over 1% ahead of {names}."
@@ -72,6 +79,23 @@ def _outcome(finding: Finding) -> str:
     return (
         f"{leader.name} wins with {figure}, {lead}{side} the next best, {others[0].name} ({finding.shown(others[0])})."
     )
+
+
+def _tied_stretch(finding: Finding) -> str:
+    """The tied cells as ranges, where they are many and differ only in one number: "timeout at 5 s to 9 s"."""
+    tied = [finding.ranked[0], *finding.unbeaten]
+    keys = [key for key, value in tied[0].values.items() if any(cell.values[key] != value for cell in tied)]
+    if len(tied) <= MOST_TIES_NAMED or len(keys) != 1 or len({cell.policy for cell in tied}) > 1:
+        return ""
+    key = keys[0]
+    numbers = {as_number(key, cell.values[key]) for cell in tied}
+    axis = {as_number(key, cell.values[key]) for cell in finding.cells}
+    if None in axis:
+        return ""
+    ordered = sorted(number or 0 for number in axis)
+    spans = [list(span) for is_tied, span in groupby(ordered, key=numbers.__contains__) if is_tied]
+    ends = [[show_setting(key, end, rounded=True) for end in dict.fromkeys([span[0], span[-1]])] for span in spans]
+    return f"{short_keys(list(tied[0].values))[key]} at {listed([' to '.join(each) for each in ends])}"
 
 
 def _best_ruled_out(finding: Finding) -> tuple[str, str]:

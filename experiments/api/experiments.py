@@ -5,7 +5,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
-from ninja import Field, Header, Router, Schema
+from ninja import Field, Header, Query, Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import paginate
 from ninja.responses import Status as Reply
@@ -13,6 +13,7 @@ from pydantic_core import to_json
 
 import engine
 from engine.spec.values import Name, Spec, Text
+from engine.tuning import TuningResult
 from experiments import runs
 from experiments.accounts import SignedInRequest
 from experiments.api.common import AuthoredOut, BadInput, Pages, Refusal, parse_body, takes
@@ -37,6 +38,7 @@ class ExperimentOut(AuthoredOut):
     headline: str = Field(description="Once done, the verdict in a few words.")
     failure: str = Field(description="If it failed, why.")
     engine_version: str
+    is_tuning: bool
     cell_count: int
     run_count: int
     created_at: datetime
@@ -49,7 +51,7 @@ class ExperimentOut(AuthoredOut):
 
 
 class ExperimentWithResult(ExperimentOut):
-    result: engine.Result | None = Field(description="Null until it is done.")
+    result: TuningResult | engine.Result | None = Field(description="Null until it is done.")
 
 
 class EventOut(Schema):
@@ -82,11 +84,13 @@ def submit(
     request: SignedInRequest,
     response: HttpResponse,
     key: Annotated[str, Header(alias="Idempotency-Key", max_length=200, pattern="^[ -~]*$")] = "",
+    tune: Annotated[bool, Query(description="Search `vary` for the best cell, and do not run it whole.")] = False,
+    budget: Annotated[int | None, Query(description="With `tune`: the most runs to spend.")] = None,
 ) -> Reply[Experiment]:
     """Queue an experiment. Sending an `Idempotency-Key` again gives the same experiment, or 409 if the body differs."""
     try:
         spec = parse_body(request, engine.Experiment)
-        experiment = runs.submit(request.user, spec, idempotency_key=key and f"api:{key}")
+        experiment = runs.submit(request.user, spec, idempotency_key=key and f"api:{key}", tune=tune, budget=budget)
     except runs.KeyReusedError:
         raise HttpError(409, "This Idempotency-Key was first sent with a different experiment.") from None
     response["Location"] = f"{request.path}/{experiment.pk}"

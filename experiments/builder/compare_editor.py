@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self, get_args
 
+from django.contrib.auth.models import User
+
 import engine
 from engine import Experiment, Plan, Problem, SpecError
 from engine.advice import MOST_CELLS_EXAMINED, advise
@@ -13,6 +15,7 @@ from engine.spec.errors import KeyPath, refusal
 from engine.spec.parsing import to_data
 from engine.spec.policy import Order, Policy
 from engine.spec.values import Spec
+from experiments import models, runs
 from experiments.builder import previews, starters
 from experiments.builder.catalogue import ListedPolicy, all_policies, find_policy
 from experiments.builder.controls import Box, Texts
@@ -114,7 +117,13 @@ class CompareEditor(Editor[Plan]):
                 self.refuse(error.problems)
                 engine.parse(Experiment, data | {"policies": [{}]})
                 raise
-        return engine.plan(engine.parse(Experiment, data))
+        return self.planned(engine.parse(Experiment, data))
+
+    def planned(self, experiment: Experiment) -> Plan:
+        return engine.plan(experiment)
+
+    def submit(self, checked: Plan, user: User, token: str) -> models.Experiment:
+        return runs.submit(user, checked.experiment, form_token=token)
 
     def locate(self, path: KeyPath) -> tuple[Entry, KeyPath] | None:
         if path[:1] != ("policies",) or self.mode == "rows":

@@ -1,4 +1,4 @@
-"""The compare builder's page."""
+"""The pages that build a comparison, a sweep and a tuning."""
 
 from typing import Any, cast
 from uuid import UUID
@@ -12,12 +12,12 @@ from django.views.decorators.http import require_http_methods
 
 from engine import SpecError, gallery
 from engine.spec.parsing import to_data
-from experiments import runs
 from experiments.builder import starters
 from experiments.builder.catalogue import find_policy, find_saved
 from experiments.builder.compare_editor import CompareEditor
 from experiments.builder.containers import Rows
 from experiments.builder.responses import respond, row_response
+from experiments.builder.search_editors import SweepEditor
 from experiments.models import Experiment, SavedScenario
 from experiments.traces.starting import experiment_from
 
@@ -25,10 +25,10 @@ FORMS_REMEMBERED = 20
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-def compare(request: HttpRequest) -> HttpResponse:
+def compare(request: HttpRequest, kind: type[CompareEditor] = CompareEditor) -> HttpResponse:
     if request.method != "POST":
-        return _opened(request)
-    editor = CompareEditor(request.POST)
+        return _opened(request, kind)
+    editor = kind(request.POST)
     match request.POST.get("do"):
         case "run":
             if started := _run(request, editor):
@@ -37,6 +37,8 @@ def compare(request: HttpRequest) -> HttpResponse:
             editor = _with_saved_scenario(request, editor)
         case "expand":
             editor = _as_rows(editor)
+        case None if isinstance(editor, SweepEditor):
+            editor = editor.varying(request.POST.get("vary", ""))
         case "add-policy":
             return _policy_row(request, editor)
     return _page(request, editor)
@@ -46,36 +48,36 @@ def _page(request: HttpRequest, editor: CompareEditor, **context: Any) -> HttpRe
     return respond(request, editor, scenarios=SavedScenario.objects.only("name"), **context)
 
 
-def _opened(request: HttpRequest) -> HttpResponse:
+def _opened(request: HttpRequest, kind: type[CompareEditor]) -> HttpResponse:
     token = request.GET.get("form", "")
     earlier = Experiment.objects.filter(pk=request.session.get("forms", {}).get(token)).first() if token else None
     # The back button comes here. It finds the form as it was sent, and sending it again starts nothing new.
     if earlier:
-        response = _page(request, CompareEditor.of(earlier.definition), token=token)
+        response = _page(request, kind.of(earlier.definition), token=token)
     else:
-        response = _page(request, _starting_point(request))
+        response = _page(request, _starting_point(request, kind))
     if token:
         add_never_cache_headers(response)
     return response
 
 
-def _starting_point(request: HttpRequest) -> CompareEditor:
+def _starting_point(request: HttpRequest, kind: type[CompareEditor]) -> CompareEditor:
     query = request.GET
     if "from" in query:
         try:
-            return CompareEditor.of(get_object_or_404(Experiment, pk=UUID(query["from"])).definition)
+            return kind.of(get_object_or_404(Experiment, pk=UUID(query["from"])).definition)
         except ValueError:
             raise Http404("There is no such experiment.") from None
     if "example" in query:
         if query["example"] not in gallery.names():
             raise Http404("There is no such example.")
-        return CompareEditor.of(gallery.example(query["example"]))
+        return kind.of(gallery.example(query["example"]))
     data: dict[str, Any] = experiment_from(query) or {"scenario": starters.SCENARIO}
     if "scenario" in query:
         if (saved := find_saved(SavedScenario, query["scenario"])) is None:
             raise Http404("There is no such scenario.")
         data = {"name": saved.name, "scenario": to_data(saved.definition)}
-    return CompareEditor.filled(data, query.getlist("policy"))
+    return kind.filled(data, query.getlist("policy"))
 
 
 def _run(request: HttpRequest, editor: CompareEditor) -> Experiment | None:
@@ -83,7 +85,7 @@ def _run(request: HttpRequest, editor: CompareEditor) -> Experiment | None:
         return None
     token = request.POST.get("token", "")[:64]
     try:
-        started = runs.submit(cast(User, request.user), editor.checked.experiment, form_token=token)
+        started = editor.submit(editor.checked, cast(User, request.user), token)
     except SpecError as error:
         editor.refuse(error.problems)
         return None

@@ -1,6 +1,7 @@
 from django.urls import path, re_path
 
 from experiments.builder import compare_views, library_views
+from experiments.builder.search_editors import SweepEditor, TuneEditor
 from experiments.models import SavedPolicy, SavedScenario
 
 PK = "(?P<pk>[0-9]{1,18})"
@@ -8,6 +9,8 @@ SCENARIO, POLICY = {"model": SavedScenario, "noun": "scenario"}, {"model": Saved
 
 urlpatterns = [
     path("compare/", compare_views.compare, name="compare"),
+    path("sweep/", compare_views.compare, {"kind": SweepEditor}, name="sweep"),
+    path("tune/", compare_views.compare, {"kind": TuneEditor}, name="tune"),
     path("scenarios/", library_views.scenarios, name="scenarios"),
     path("scenarios/new/", library_views.edit_scenario, name="scenario-new"),
     re_path(f"^scenarios/{PK}/$", library_views.edit_scenario, name="scenario"),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from engine.grid import Dimension, offsets
+from engine.metrics import Metric
 from engine.spec.goals import Requirement
 from engine.units import show_metric, show_number
 from experiments.charts.figure import Chart, TimeScale, band, colour, line, plain, time_scale
@@ -21,7 +22,7 @@ def sweep_lines(plotted: Plotted, swept: Dimension, others: Sequence[Dimension])
     every = [index for indexes in lines for index in indexes]
     values = [plotted.value(index) for index in every]
     is_log = is_wide(values)
-    x_scale, y_scale = _scale(swept.unit, swept.numbers), _scale(plotted.figure.metric.unit, values, is_log)
+    x_scale, y_scale = axis_scale(swept.unit, swept.numbers), axis_scale(plotted.figure.metric.unit, values, is_log)
     x = x_scale.of(swept.numbers[place] for place in places)
     data = []
     # A line takes the colour of its first cell, unless two lines would then look alike.
@@ -39,12 +40,14 @@ def sweep_lines(plotted: Plotted, swept: Dimension, others: Sequence[Dimension])
             band(x, low, high, number),
             line(name, x, y, number, mode="lines+markers", marker=marker, **_hoverable(plotted, indexes)),
         ]
-    y_axis = y_scale.axis(plotted.figure.label) | (_log_axis(plotted, y_scale, values) if is_log else _FROM_ZERO)
+    y_axis = y_scale.axis(plotted.figure.label) | (
+        log_axis(plotted.figure.metric, y_scale, values) if is_log else _FROM_ZERO
+    )
     layout: dict[str, Any] = {
         "xaxis": x_scale.axis(swept.label) | ({"tickvals": x} if len(x) <= 8 else {}),
         "yaxis": y_axis,
         "showlegend": bool(others),
-        "shapes": [_limit_line(each, y_scale, "y") for each in plotted.limits if each.limit > 0 or not is_log],
+        "shapes": [limit_line(each, y_scale, "y") for each in plotted.limits if each.limit > 0 or not is_log],
     }
     notes = [
         "Bands are 95% intervals." if any(plotted.end(index, 1) for index in every) else "",
@@ -64,7 +67,7 @@ def bars(plotted: Plotted, dimension: Dimension) -> Chart:
     indexes, sign = every, 1 if plotted.figure.metric.better == "lower" else -1
     if len(every) > MOST_BARS:
         indexes = sorted(every, key=lambda i: (plotted.value(i) is None, sign * (plotted.value(i) or 0)))[:MOST_BARS]
-    scale = _scale(plotted.figure.metric.unit, [plotted.value(index) for index in indexes])
+    scale = axis_scale(plotted.figure.metric.unit, [plotted.value(index) for index in indexes])
     x = scale.of(map(plotted.value, indexes))
     low, high = (scale.of(plotted.end(index, which) for index in indexes) for which in (0, 1))
 
@@ -88,7 +91,7 @@ def bars(plotted: Plotted, dimension: Dimension) -> Chart:
         "xaxis": scale.axis(plotted.figure.label) | _FROM_ZERO,
         "yaxis": names | {"range": [len(indexes) - 0.5, -0.5], "title": {"text": ""}},
         "bargap": 0.35,
-        "shapes": [_limit_line(each, scale, "x") for each in plotted.limits],
+        "shapes": [limit_line(each, scale, "x") for each in plotted.limits],
     }
     notes = [
         "Whiskers are 95% intervals." if any(high) else "",
@@ -117,21 +120,20 @@ def _hoverable(plotted: Plotted, indexes: list[int]) -> dict[str, Any]:
     return {"customdata": indexes, "hovertext": [plotted.hover(index) for index in indexes], "hoverinfo": "text"}
 
 
-def _scale(unit: str | None, values: Sequence[float | None], is_log: bool = False) -> TimeScale:
+def axis_scale(unit: str | None, values: Sequence[float | None], is_log: bool = False) -> TimeScale:
     if unit in ("time", "seconds"):
         return TimeScale("s", 1) if is_log else time_scale(max(value or 0 for value in values) or 3)
     return {"share": TimeScale("%", 0.01), "per_second": TimeScale("/s", 1)}.get(unit or "", TimeScale("", 1))
 
 
-def _log_axis(plotted: Plotted, scale: TimeScale, values: Sequence[float | None]) -> dict[str, Any]:
-    metric = plotted.figure.metric
+def log_axis(metric: Metric, scale: TimeScale, values: Sequence[float | None]) -> dict[str, Any]:
     known = [value for value in values if value]
     ticks = log_ticks(min(known), max(known), metric.unit == "seconds")
     labels = [show_metric(metric, tick) for tick in ticks]
     return {"type": "log", "tickvals": scale.of(ticks), "ticktext": labels, "ticksuffix": ""}
 
 
-def _limit_line(requirement: Requirement, scale: TimeScale, axis: str) -> dict[str, Any]:
+def limit_line(requirement: Requirement, scale: TimeScale, axis: str) -> dict[str, Any]:
     (limit,), other = scale.of([requirement.limit]), "x" if axis == "y" else "y"
     return {
         "type": "line",

@@ -1,12 +1,14 @@
+import uuid
+
 import django.core.validators
 import django.db.models.deletion
 import django.utils.timezone
+from django.conf import settings
+from django.db import migrations, models
+
 import experiments.models.access
 import experiments.models.fields
 import experiments.schedules.cron
-import uuid
-from django.conf import settings
-from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
@@ -140,6 +142,17 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("verdicts", experiments.models.fields.JSONTextField(default=list, editable=False)),
+                ("is_tuning", models.BooleanField(default=False, editable=False)),
+                (
+                    "tuning",
+                    experiments.models.fields.JSONTextField(
+                        default=dict, editable=False, help_text="The keys that tuning adds to the result."
+                    ),
+                ),
+                (
+                    "search",
+                    models.TextField(blank=True, editable=False, help_text="The state of a tuning that has not ended."),
+                ),
                 (
                     "author",
                     models.ForeignKey(

@@ -32,7 +32,7 @@ class ExperimentQuerySet(models.QuerySet["Experiment"]):
 
     def light(self) -> Self:
         """Without the columns that can be large: for lists and polling."""
-        return self.defer("spec", "resolved_spec", "verdicts")
+        return self.defer("spec", "resolved_spec", "verdicts", "tuning", "search")
 
 
 class Experiment(Authored):
@@ -60,6 +60,11 @@ class Experiment(Authored):
     finished_at = models.DateTimeField(null=True, editable=False)
     headline = models.CharField(max_length=300, blank=True, editable=False, help_text="The verdict in a few words.")
     verdicts = JSONTextField(default=list, editable=False)
+
+    # A tuning's cells are its finalists, and its counts are of the cells tried and the runs spent so far.
+    is_tuning = models.BooleanField(default=False, editable=False)
+    tuning = JSONTextField(default=dict, editable=False, help_text="The keys that tuning adds to the result.")
+    search = models.TextField(blank=True, editable=False, help_text="The state of a tuning that has not ended.")
 
     objects = ExperimentQuerySet.as_manager()
 
@@ -98,6 +103,11 @@ class Experiment(Authored):
     def is_active(self) -> bool:
         return self.status in ACTIVE
 
+    @property
+    def budget(self) -> int | None:
+        """The runs that a tuning was allowed."""
+        return self.tuning["search"]["budget"] if self.is_tuning else None
+
     @cached_property
     def definition(self) -> engine.Experiment:
         """The spec, meaning what it meant then: a key whose default has since changed keeps its old value."""
@@ -121,7 +131,8 @@ class Experiment(Authored):
         """`result().model_dump_json()`, from the stored text and without parsing it."""
         cells = ",".join(self.cells.values_list("result", flat=True))
         version, verdicts = to_json(self.engine_version).decode(), to_json(self.verdicts).decode()
-        return f'{{"engine":{version},"cells":[{cells}],"verdicts":{verdicts}}}'
+        more = f",{to_json(self.tuning).decode()[1:-1]}" if self.is_tuning else ""
+        return f'{{"engine":{version},"cells":[{cells}],"verdicts":{verdicts}{more}}}'
 
 
 def _pinned(given: Any, then: Any, now: Any) -> Any:

@@ -1,12 +1,14 @@
 """The queue of pieces, the workers that take them, and the record of what happened."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any, NoReturn, Self
+from uuid import UUID
 
 from django.db import models
 from django.utils import timezone
 
-from engine import planning
+from engine import ENGINE_VERSION, planning
 from experiments.models.experiment import Experiment
 
 WORKER_SILENCE = timedelta(seconds=10)
@@ -47,6 +49,22 @@ class Piece(models.Model):
 
     def __str__(self) -> str:
         return f"Piece {self.number}"
+
+    @classmethod
+    def rows(cls, experiment_id: UUID, pieces: Iterable[planning.Piece], first_number: int = 1) -> list[Self]:
+        return [
+            cls(
+                experiment_id=experiment_id,
+                number=number,
+                engine_version=ENGINE_VERSION,
+                cells_start=piece.cells.start,
+                cells_stop=piece.cells.stop,
+                replications_start=piece.replications.start,
+                replications_stop=piece.replications.stop,
+                work=piece.work,
+            )
+            for number, piece in enumerate(pieces, start=first_number)
+        ]
 
     @property
     def runs(self) -> planning.Piece:

@@ -52,7 +52,9 @@ def rerun(visit: Visit) -> HttpResponse:
     if form.is_valid():
         try:
             copy = _copy(visit, form.cleaned_data)
-            return redirect(runs.submit(user_of(visit.request), copy, form_token=form.cleaned_data["token"]))
+            token, tune = form.cleaned_data["token"], visit.experiment.is_tuning and form.cleaned_data["cell"] is None
+            budget = visit.experiment.budget if copy.replications == definition.replications else None
+            return redirect(runs.submit(user_of(visit.request), copy, form_token=token, tune=tune, budget=budget))
         except engine.SpecError as error:
             for problem in error.problems:
                 field = {"replications": "replications", "scenario.seed": "seed"}.get(problem.field)

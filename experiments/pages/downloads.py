@@ -23,7 +23,7 @@ def as_json(visit: Visit) -> HttpResponse:
 def report(visit: Visit) -> HttpResponse:
     _check_done(visit)
     experiment = visit.experiment
-    html = render_report(visit.grid, visit.cells, experiment.verdicts, experiment.engine_version)
+    html = render_report(visit.grid, visit.cells, experiment.verdicts, experiment.engine_version, experiment.tuning)
     return _file(visit, ".html", "text/html", html)
 
 

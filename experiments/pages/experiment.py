@@ -14,6 +14,7 @@ from experiments.results.matrix import tags_of
 from experiments.results.one_cell import OneCell
 from experiments.results.reading import Reading
 from experiments.results.setup import Setup, file_stem
+from experiments.results.tuning import TuningView, command_for
 
 EVENTS_A_PAGE = 50
 
@@ -28,7 +29,8 @@ def results_context(visit: Visit) -> dict[str, Any]:
     # Verdicts load later than the status did, and an experiment that was running then may have them by now.
     verdicts = [] if visit.experiment.is_active else visit.experiment.verdicts
     reading = Reading(visit.grid, visit.cells, verdicts, visit.choices, f"{visit.url}cells/")
-    return {"reading": reading, **_progress_context(visit, seen)}
+    tuning = TuningView(reading, visit.experiment.tuning) if visit.experiment.is_tuning else None
+    return {"reading": reading, "tuning": tuning, **_progress_context(visit, seen)}
 
 
 def progress(visit: Visit) -> HttpResponse:
@@ -64,7 +66,7 @@ def cell(visit: Visit, index: int) -> HttpResponse:
 
 def setup(visit: Visit) -> HttpResponse:
     shown = Setup(visit.grid.experiment)
-    command = f"queuelab run {file_stem(visit.experiment.name)}{shown.download_suffix}"
+    command = command_for(file_stem(visit.experiment.name) + shown.download_suffix, visit.experiment.tuning)
     return visit.render("setup.html", tab="setup", setup=shown, command=command)
 
 

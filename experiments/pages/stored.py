@@ -9,15 +9,24 @@ from pydantic_core import from_json
 from engine import CellResult
 from engine.grid import Grid
 from engine.spec.goals import Figure
-from experiments.models import Experiment
+from engine.tuning.finalists import Finalists
+from experiments.models import Experiment, Status
 from experiments.results.points import Point, point_of
 
 # A spec and a finished cell never change, so what is worked out from them can be kept. Models hash by their key.
 
 
-@lru_cache(maxsize=8)
 def grid_of(experiment: Experiment) -> Grid:
-    return Grid(experiment.definition)
+    return _grid(experiment, experiment.is_tuning and experiment.status == Status.DONE)
+
+
+@lru_cache(maxsize=8)
+def _grid(experiment: Experiment, has_finalists: bool) -> Grid:
+    definition = experiment.definition
+    if has_finalists:
+        search = experiment.tuning["search"]
+        return Finalists(definition, search["finalists"], search["replications"])
+    return Finalists(definition, [], definition.replications) if experiment.is_tuning else Grid(definition)
 
 
 @lru_cache(maxsize=8)
@@ -33,6 +42,8 @@ class StoredCells:
         return {row.index: row.load() for row in self.experiment.cells.filter(index__in=list(indexes))}
 
     def points(self, figure: Figure) -> dict[int, Point]:
+        if self.experiment.is_tuning and self.experiment.is_active:
+            return {}  # Finalists may have been stored since its status was read, but its grid has none.
         known, rows = _known_points(self.experiment, figure), self.experiment.cells
         finished = list(rows.values_list("index", flat=True))
         if new := [index for index in finished if index not in known]:

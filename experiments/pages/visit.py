@@ -41,7 +41,14 @@ class Visit:
 
     @cached_property
     def finished_cells(self) -> int:
-        return self.experiment.cells.count()
+        return self.experiment.cell_count if self.experiment.is_tuning else self.experiment.cells.count()
+
+    @property
+    def editor(self) -> str:
+        """The name of the page on which to change it."""
+        if self.experiment.is_tuning:
+            return "tune"
+        return "sweep" if self.grid.is_sweep and len(self.grid.axes) <= 2 else "compare"
 
     @property
     def can_change(self) -> bool:

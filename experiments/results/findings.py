@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
 from typing import Any, NamedTuple
 
 from engine import Verdict
-from engine.grid import Dimension, Grid, offsets
+from engine.grid import Grid
+from engine.sweeps import Outcome, answers
 from engine.units import listed
 from experiments.results.points import Point
 
@@ -108,29 +108,7 @@ class Findings:
 
     def where_met(self) -> list[str]:
         """For a finished sweep: which of the values tried meet the requirements."""
-        swept = [dimension for dimension in self._grid.dimensions if dimension.numbers]
-        if not (swept and self._verdicts and self._grid.experiment.require):
+        if not self._verdicts:
             return []
-        others = [dimension for dimension in self._grid.dimensions if dimension is not swept[0]]
-        if len(swept) > 1 or len(offsets(others)) > MOST_SWEEP_ANSWERS:
-            met = sum(bool(point.met) for point in self._points.values())
-            return [f"{met:,} of the {len(self._points):,} cells meet{'s' * (met == 1)} the requirements."]
-        return [
-            self._met_along(swept[0], start, ", ".join(other.describe(start) for other in others))
-            for start in offsets(others)
-        ]
-
-    def _met_along(self, swept: Dimension, start: int, series: str) -> str:
-        stretches = groupby(swept.ascending(), key=lambda place: self._points[swept.moved(start, place)].met)
-        spans = [[swept.names[place] for place in places] for met, places in stretches if met]
-        opening = f"With {series}, the" if series else "The"
-        lowest, *_, highest = (swept.names[place] for place in swept.ascending())
-        if not spans:
-            return f"{opening} requirements are not met anywhere from {swept.label} = {lowest} to {highest}."
-        ranges = listed([span[0] if len(span) == 1 else f"{span[0]} to {span[-1]}" for span in spans])
-        edge = {
-            (False, True): f": {spans[0][0]} is the lowest value tried that meets them",
-            (True, False): f": {spans[0][-1]} is the highest value tried that meets them",
-            (True, True): ", which is every value tried",
-        }.get((spans[0][0] == lowest, spans[0][-1] == highest), "")
-        return f"{opening} requirements are met at {swept.label} = {ranges}{edge if len(spans) == 1 else ''}."
+        outcomes = {i: Outcome(bool(p.met), p.overloaded, p.lost or 0) for i, p in self._points.items()}
+        return answers(self._grid, outcomes)

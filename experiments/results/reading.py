@@ -223,7 +223,7 @@ class Reading:
     @property
     def is_sweep(self) -> bool:
         """A sweep's chart says more than its table, so it comes first."""
-        return any(dimension.numbers and len(dimension) > 3 for dimension in self.grid.dimensions)
+        return self.grid.is_sweep
 
     @cached_property
     def metric_select(self) -> Select:

@@ -12,7 +12,7 @@ from engine import assembly
 from engine.limits import SizeLimits
 from engine.running import run_piece
 from experiments.models import Cell, Experiment, Piece
-from experiments.runs import leases
+from experiments.runs import leases, tuning
 
 # The limits were checked on submission, and a worker's own may be set lower.
 ANY_SIZE = SizeLimits(**{limit.name: limit.metadata["ceiling"] for limit in fields(SizeLimits)})
@@ -25,6 +25,11 @@ def _plan(experiment_id: UUID) -> engine.Plan:
 
 def execute(piece: Piece, report: Callable[[float], None]) -> None:
     """Simulate the piece and record it. Whatever `report` raises stops it."""
+    is_tuning, saved = Experiment.objects.values_list("is_tuning", "search").get(pk=piece.experiment_id)
+    if is_tuning:
+        if saved:  # It has none once it is cancelled.
+            tuning.execute(piece, saved, report)
+        return
     plan = _plan(piece.experiment_id)
     began = time.thread_time()
     output = run_piece(plan, piece.runs, report)

@@ -4,11 +4,15 @@ from collections import Counter
 from textwrap import shorten
 
 from engine import Result, Verdict
+from engine.tuning import TuningResult
 
 LONGEST_NAME = 120
 
 
 def headline(result: Result) -> str:
+    if isinstance(result, TuningResult):
+        best = result.best and shorten(result.best.name, LONGEST_NAME, placeholder="…")
+        return f"Tuned: {best}" if best else "No cell tried qualifies"
     verdicts = result.verdicts
     if len(result.cells) == len(verdicts):
         return _without_rivals(result)

@@ -15,10 +15,13 @@ from django.db.models import F, QuerySet, Sum
 from django.utils import timezone
 
 import engine
+from engine import planning
+from engine.tuning import TuningResult
 from engine.units import counted, show_time
 from experiments.models import Cell, Event, Experiment, Piece, Status
 from experiments.runs.headline import headline
 from experiments.runs.lifecycle import end
+from experiments.runs.waking import wake_workers
 
 WAITING, RUNNING, DONE = Piece.Status.WAITING, Piece.Status.RUNNING, Piece.Status.DONE
 
@@ -95,9 +98,48 @@ def record(piece: Piece, outcome: Outcome) -> bool:
     if outcome.result is None:
         _update_progress(piece)
     else:
-        verdicts = [verdict.model_dump(mode="json") for verdict in outcome.result.verdicts]
-        end(piece.experiment_id, Status.DONE, "Done.", progress=1, verdicts=verdicts, headline=headline(outcome.result))
+        _finish(piece, outcome.result)
     return True
+
+
+@transaction.atomic
+def record_unless_last(piece: Piece, output: bytes) -> bool:
+    """Store the output of a tuning's piece. False, with nothing stored, if it is the last of its batch."""
+    Experiment.lock(piece.experiment_id)
+    if not unfinished_others(piece)[1]:
+        return not _held(piece).exists()
+    if _held(piece).update(status=DONE, progress=1, output=output):
+        _note(piece, Event.Kind.PIECE_DONE, f"{piece} done.")
+    return True
+
+
+@transaction.atomic
+def record_step(piece: Piece, following: list[planning.Piece], found: dict[str, Any], **columns: Any) -> bool:
+    """End a tuning's batch: store how far the search has come, and the next batch's pieces. False if too late."""
+    Experiment.lock(piece.experiment_id)
+    if not _held(piece).update(status=DONE, progress=1):
+        return False
+    _note(piece, Event.Kind.PIECE_DONE, f"{piece} done.")
+    pieces = Piece.objects.filter(experiment_id=piece.experiment_id)
+    pieces.exclude(output=b"").update(output=b"")
+    Piece.objects.bulk_create(Piece.rows(piece.experiment_id, following, pieces.count() + 1))
+    counts = {"cell_count": len(found["search"]["tried"]), "run_count": found["runs"]}
+    _experiment(piece).update(tuning=found, **counts, **columns)
+    if len(following) > 1:
+        transaction.on_commit(lambda: wake_workers(len(following) - 1))
+    return True
+
+
+@transaction.atomic
+def record_tuned(piece: Piece, result: TuningResult) -> None:
+    if record_step(piece, [], result.model_dump(mode="json", exclude=set(engine.Result.model_fields))):
+        Cell.objects.bulk_create(Cell.rows(piece.experiment_id, enumerate(result.cells)))
+        _finish(piece, result)
+
+
+def _finish(piece: Piece, result: engine.Result) -> None:
+    verdicts = [verdict.model_dump(mode="json") for verdict in result.verdicts]
+    end(piece.experiment_id, Status.DONE, "Done.", progress=1, verdicts=verdicts, headline=headline(result))
 
 
 @transaction.atomic
@@ -153,11 +195,11 @@ def _lease_end() -> datetime:
 
 
 def _update_progress(piece: Piece) -> None:
-    """It never goes back, and reaches 1 only with the result."""
+    """It never goes back, and reaches 1 only with the result. A tuning's goes by its budget, at each step."""
     pieces = Piece.objects.filter(experiment_id=piece.experiment_id)
     work = pieces.aggregate(done=Sum(F("work") * F("progress"), default=0), all=Sum("work", default=1))
     progress = min(work["done"] / work["all"], 0.999)
-    _experiment(piece).filter(status=Status.RUNNING, progress__lt=progress).update(progress=progress)
+    _experiment(piece).filter(status=Status.RUNNING, is_tuning=False, progress__lt=progress).update(progress=progress)
 
 
 def _note(piece: Piece, kind: Event.Kind, message: str) -> None:

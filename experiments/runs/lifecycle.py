@@ -23,7 +23,7 @@ def cancel(experiment: Experiment, user: User | AnonymousUser) -> bool:
 def end(experiment_id: UUID, status: Status, message: str, **values: Any) -> bool:
     """Workers find their pieces dropped at their next heartbeat."""
     row, now = Experiment.objects.filter(pk=experiment_id), timezone.now()
-    if not row.active().update(status=status, finished_at=now, **values):
+    if not row.active().update(status=status, finished_at=now, search="", **values):
         return False
     if status != Status.DONE:
         pieces = Piece.objects.filter(experiment_id=experiment_id)

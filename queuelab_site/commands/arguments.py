@@ -104,6 +104,19 @@ def _add_import(commands: Any) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
 
 
+def _add_watch(commands: Any) -> None:
+    parser = commands.add_parser(
+        "watch",
+        help="follow a server's experiments, or a sandbox, in the terminal",
+        description="Follow a server's experiments, or one sandbox, until Ctrl-C. The `serve` of this data folder "
+        "needs no flags. For any other server, give its address and put an API token in QUEUELAB_TOKEN.",
+    )
+    parser.set_defaults(handler="watching:run")
+    parser.add_argument("sandbox", metavar="SANDBOX", nargs="?", help="a sandbox's id, or the address of its page")
+    parser.add_argument("--url", metavar="URL", help="the server (default: QUEUELAB_URL, or this folder's `serve`)")
+    parser.add_argument("--once", action="store_true", help="print how things stand, and stop")
+
+
 def add_commands(commands: Any) -> None:
     """A command's `handler` is "module:function" in this package; it takes the options and gives the exit code."""
     simulate = _add_flag_command(commands, "simulate", "run one policy, from flags", 1)
@@ -128,7 +141,16 @@ def add_commands(commands: Any) -> None:
     run.add_argument("file", metavar="FILE", help="a TOML or JSON file, or a name that `queuelab examples` lists")
     add_output_flags(run)
 
+    tune = commands.add_parser("tune", help="search `vary` for the best cell that meets `require`")
+    tune.set_defaults(handler="tuning:run")
+    tune.add_argument("file", metavar="FILE", help="a TOML or JSON file, or a name that `queuelab examples` lists")
+    tune.add_argument(
+        "--budget", metavar="N", type=_positive, help="most runs to spend (default: up to a fifth of a large grid's)"
+    )
+    add_output_flags(tune)
+
     _add_import(commands)
+    _add_watch(commands)
 
     examples = commands.add_parser("examples", help="list the built-in examples, or print one as a file to edit")
     examples.set_defaults(handler="from_file:examples")

@@ -8,7 +8,10 @@ from rich.cells import cell_len
 
 from engine import CellResult, Plan, Result, Verdict
 from engine.cells import short_keys, show_value
+from engine.grid import Grid
 from engine.spec.goals import Figure
+from engine.sweeps import MOST_ANSWERS, Outcome, answers
+from engine.tuning import TuningResult
 from engine.units import counted, show_metric, show_number
 
 USUAL = ("latency_p50", "latency_p95", "latency_p99", "lost", "retries", "throughput", "utilization")
@@ -29,10 +32,26 @@ def result_table(plan: Plan, result: Result) -> str:
     summary = f"{counted(plan.experiment.replications, 'replication')} of about {show_number(jobs)} jobs"
     if plan.experiment.replications > 1:
         summary += "; figures are means, and ± is a 95% interval"
-    verdicts = [line for verdict in result.verdicts[:MOST_VERDICTS_SHOWN] for line in _verdict_lines(verdict)]
+    return "\n".join([plan.experiment.name, f"{summary}.", "", *aligned(rows), "", *_conclusions(plan, result)])
+
+
+def _conclusions(plan: Plan, result: Result) -> Iterator[str]:
+    """A sweep's answer comes first. Where no cell has a rival, verdicts would only say it again, a cell at a time."""
+    swept = []
+    if not isinstance(result, TuningResult):
+        swept = answers(Grid(plan.experiment), dict(enumerate(map(Outcome.of, result.cells))))
+    for answer in swept:
+        yield from wrapped(answer)
+    if swept and len(result.verdicts) == len(result.cells):
+        return
+    yield from [""] * bool(swept)
+    if swept and len(result.verdicts) > MOST_ANSWERS:
+        yield f"--json also gives a verdict for each of the {len(result.verdicts):,} cases."
+        return
+    for verdict in result.verdicts[:MOST_VERDICTS_SHOWN]:
+        yield from _verdict_lines(verdict)
     if (hidden := len(result.verdicts) - MOST_VERDICTS_SHOWN) > 0:
-        verdicts.append(f"... and {counted(hidden, 'more verdict')}; --json gives them all.")
-    return "\n".join([plan.experiment.name, f"{summary}.", "", *aligned(rows), "", *verdicts])
+        yield f"... and {counted(hidden, 'more verdict')}; --json gives them all."
 
 
 def aligned(rows: list[list[str]]) -> Iterator[str]:

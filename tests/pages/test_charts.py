@@ -56,16 +56,16 @@ def test_one_number_draws_a_line_that_marks_where_requirements_are_met(signed_in
     assert band["y"] == line["y"] + line["y"][::-1]
     assert line["marker"]["symbol"] == ["circle-open"] * 3 + ["circle"] * 3
     assert overview(page)["link"] == f"{experiment.get_absolute_url()}cells/"
-    assert "met at workers = 4 to 6: 4 is the lowest value tried that meets them." in words(section(page, "verdict"))
+    assert "4 workers is the fewest that keeps" in words(section(page, "verdict"))
 
 
 @pytest.mark.parametrize(
     ("require", "answer"),
     [
-        (["latency_max < 1"], "not met anywhere from workers = 1 to 6."),
-        (["latency_max > 5"], "workers = 1 to 2: 2 is the highest value tried that meets them."),
-        (["latency_max < 5", "latency_max > 3"], "are met at workers = 3."),
-        (["lost < 1"], "workers = 1 to 6, which is every value tried."),
+        (["latency_max < 1"], "Nothing from 1 to 6 workers keeps max latency under 1 s."),
+        (["latency_max > 5"], "2 workers is the highest value tried that keeps max latency over 5 s; 3 does not."),
+        (["latency_max < 5", "latency_max > 3"], "only with workers at 3."),
+        (["lost < 1"], "Every value tried, from 1 to 6 workers, keeps jobs lost under 1."),
     ],
 )
 def test_a_sweep_is_answered_in_words(signed_in, finished, require, answer):

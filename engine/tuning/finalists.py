@@ -1,0 +1,25 @@
+"""A tuning's finalists as a grid of their own, so that whatever shows an experiment's cells can show them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from engine.grid import Dimension, Grid
+from engine.spec.experiment import Experiment
+
+
+class Finalists(Grid):
+    """Cell n is the n-th finalist, and all are in one case. `indexes` are theirs in the whole grid."""
+
+    def __init__(self, experiment: Experiment, indexes: Sequence[int], replications: int) -> None:
+        super().__init__(experiment)
+        self._whole, self._indexes = Grid(experiment), indexes
+        self.size, self.replications = len(indexes), replications
+        names = [", ".join(each.describe(index) for each in self._whole.dimensions) for index in indexes]
+        self.dimensions = [Dimension("finalist", names, 1)] if len(names) > 1 else []
+        self._of_scenario = []
+
+    def policy_number(self, index: int) -> int:
+        return self._whole.policy_number(self._indexes[index])
+
+    def values_of(self, index: int) -> dict[str, Any]:
+        return self._whole.values_of(self._indexes[index])

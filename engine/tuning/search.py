@@ -1,0 +1,178 @@
+"""Which runs to make next: a pattern search from both sides of the requirements, with racing.
+
+Every cell is first tried on one replication. Steps are taken from the best cell that may meet the requirements, and
+from the better-looking cell that comes closest to them; they halve each time. Only a cell that still leads when its
+neighbours have been tried gets more replications.
+"""
+
+from dataclasses import replace
+from random import Random
+
+from pydantic import BaseModel
+
+from engine.limits import SizeLimits
+from engine.tuning.space import FINALISTS, Space
+from engine.tuning.standings import Judge, Standing, Trial, contenders
+from engine.verdict import LEAST_LEAD
+
+WORTH_A_LOOK = LEAST_LEAD / 2
+SAFER = 0.85  # A safer finalist has at most this share of the leader's strain.
+PATIENCE = 40  # New cells for each dimension, with no gain, after which the search ends.
+
+
+class Step(BaseModel):
+    """These cells, on the replications from `start` up to `stop`."""
+
+    indexes: list[int]
+    start: int = 0
+    stop: int = 1
+    level: int = 0
+    is_final: bool = False
+
+
+class State(BaseModel):
+    """All that a search knows, so that any process can carry it on."""
+
+    budget: int
+    limits: SizeLimits
+    step: Step = Step(indexes=[])
+    steps: int = 0
+    runs: int = 0
+    trials: list[Trial] = []
+    refused: list[int] = []  # Cells whose values do not go together.
+    failed: list[int] = []  # Finalists that missed the requirements on fresh replications.
+    confirmations: int = 0
+    fresh_used: int = 0  # Replications, by all of those.
+    held: int | None = None  # The best finalist of the last one, if any met the requirements.
+    leader: int | None = None
+    last_gain: int = 0  # How many cells had been tried when the leader last changed.
+    is_cut_short: bool = False
+
+
+class Search:
+    def __init__(self, space: Space, state: State) -> None:
+        self._space, self._state = space, state
+        self._replications = space.experiment.replications
+        self.judge = Judge(space.sample, self._replications)
+
+    @property
+    def _runs_left(self) -> int:
+        return self._state.budget - FINALISTS * self._replications - self._state.runs
+
+    def standings(self) -> list[Standing]:
+        """A cell that missed the requirements on fresh replications is out, whatever its other runs say."""
+        return [
+            replace(each, is_hopeful=False, strain=max(each.strain, 1))
+            if each.trial.index in self._state.failed
+            else each
+            for each in self.judge.standings(self._state.trials)
+        ]
+
+    def _chance(self) -> Random:
+        # Only `random()` is used, whose sequence Python keeps from version to version.
+        return Random(self._space.experiment.scenario.seed << 32 | self._state.steps)
+
+    def first_step(self) -> Step:
+        space = self._space
+        count = max(2, min(3 * len(space.grid.dimensions), self._runs_left // 5))
+        cells = self._untried([space.middle, *space.spread(count, self._chance())]) or space.examples[:count]
+        return Step(indexes=cells)
+
+    def next_step(self) -> Step | None:
+        """None once the finalists are ready to be confirmed."""
+        if step := self._exploring():
+            return step
+        trials = {trial.index: trial for trial in self._state.trials}
+        return next(filter(None, (self._repeating(trials[index]) for index in self.finalists())), None)
+
+    def _repeating(self, trial: Trial) -> Step | None:
+        """Double its replications, as far as the experiment's number and the budget allow."""
+        count = len(trial.rows)
+        stop = min(2 * count, 1 if trial.is_exact or trial.stopped else self._replications, count + self._runs_left)
+        return Step(indexes=[trial.index], start=count, stop=stop) if stop > count else None
+
+    def _exploring(self) -> Step | None:
+        state, chance = self._state, self._chance()
+        standings = self.standings()
+        ranked = _best_first(contenders(standings))
+        leader = ranked[0] if ranked else None
+        if leader and leader.is_complete and leader.trial.index != state.leader:
+            state.leader, state.last_gain = leader.trial.index, len(state.trials)
+        # Enough is kept back to bring one cell up to all its replications.
+        room = self._runs_left - (0 if leader and leader.is_complete else self._replications - 1)
+        is_likely = leader and (leader.strain <= 1 or leader.is_complete)
+        if leader and is_likely and room > 0 and (step := self._step_from(leader, chance, room)):
+            return step
+        if leader and not leader.is_complete:
+            step = self._repeating(leader.trial)
+            state.is_cut_short = step is None
+            return step
+        if room <= 0:
+            state.is_cut_short = len(state.trials) - state.last_gain < 4 * len(self._space.grid.dimensions)
+            return None
+        if len(state.trials) - state.last_gain >= PATIENCE * len(self._space.grid.dimensions) * (1 if leader else 2):
+            return None
+        return self._look_further(standings, ranked, chance, room)
+
+    def _look_further(
+        self, standings: list[Standing], ranked: list[Standing], chance: Random, room: int
+    ) -> Step | None:
+        """Step from the near misses that would beat the leader, from the runners-up, and now and then from nowhere."""
+        contending = {each.trial.index for each in ranked}
+        bar = _improved(ranked[0].score) if ranked else float("inf")
+        near = [each for each in standings if each.trial.index not in contending and each.score < bar]
+        near.sort(key=lambda each: (max(each.strain, 1), each.harms))
+        turn = self._state.steps % 5
+        if turn == 4 and (cells := self._untried(self._space.spread(len(self._space.grid.dimensions), chance))):
+            return Step(indexes=cells[:room])
+        for centre in [*ranked, *near] if turn == 2 else [*near, *ranked]:
+            if step := self._step_from(centre, chance, room):
+                return step
+        cells = self._untried(self._space.spread(PATIENCE, chance))
+        return Step(indexes=cells[: min(room, 4)]) if cells else None
+
+    def _step_from(self, centre: Standing, chance: Random, room: int) -> Step | None:
+        trial = centre.trial
+        while trial.level < self._space.levels:
+            level, trial.level = trial.level, trial.level + 1
+            if cells := self._untried(self._space.neighbours(trial.index, level, chance)):
+                return Step(indexes=cells[:room], level=level)
+        return None
+
+    def _untried(self, indexes: list[int]) -> list[int]:
+        known = {trial.index for trial in self._state.trials}.union(self._state.refused)
+        new = [index for index in dict.fromkeys(indexes) if index not in known]
+        self._state.refused += [index for index in new if not self._space.can_run(index)]
+        return [*filter(self._space.can_run, new)]
+
+    def finalists(self) -> list[int]:
+        """The two best, and the best with room to spare in case they were lucky. Failing those, the closest."""
+        standings = self.standings()
+        ranked = _best_first(contenders(standings))
+        likely = [each for each in ranked if each.strain <= 1]
+        safer = [each for each in likely if each.strain < SAFER * likely[0].strain]
+        closest = sorted(standings, key=lambda each: (each.strain, each.score))
+        # After a disappointment: the cell that did hold or, if none did, the safest of all.
+        fallback = [each for each in standings if each.trial.index == self._state.held]
+        fallback = fallback or [each for each in closest if each.is_hopeful and self._state.failed][:1]
+        chosen = [*ranked[:1], *fallback, *likely[: 0 if fallback else 2], *safer[:1], *likely, *ranked, *closest]
+        return list(dict.fromkeys(each.trial.index for each in chosen))[:FINALISTS]
+
+    def is_worth_resuming(self) -> bool:
+        """After a confirmation in which some finalist missed the requirements."""
+        ranked = _best_first(contenders(self.standings()))
+        if not ranked or self._state.held is None:
+            return bool(ranked)
+        return self._runs_left >= 0 and ranked[0].trial.index != self._state.held
+
+
+def _improved(score: float) -> float:
+    return score - WORTH_A_LOOK * abs(score)
+
+
+def _best_first(standings: list[Standing]) -> list[Standing]:
+    """By score, except that of those about level with the best, the proven and then the safest go first."""
+    best = min((each.score for each in standings), default=0)
+    level = [each for each in standings if _improved(each.score) <= best]
+    level.sort(key=lambda each: (not each.is_complete, 0 if each.is_complete else max(each.strain, 0.7), each.score))
+    return level + sorted((each for each in standings if _improved(each.score) > best), key=lambda each: each.score)

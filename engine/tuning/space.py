@@ -1,0 +1,165 @@
+"""The cells that tuning may choose from. Each is known by its index in the grid, and built only when wanted."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from random import Random
+
+from engine.cells import Cell, CellMaker, show_value
+from engine.grid import Dimension, Grid
+from engine.limits import SizeLimits
+from engine.planning import PIECE_WORK, Piece, Plan, plan_cells
+from engine.spec.errors import SpecError, refusal
+from engine.spec.experiment import Experiment, Range
+
+FINALISTS = 3
+SHARE_OF_GRID = 5
+# The default budget, in cells' worth of runs.
+LEAST_BUDGET, BUDGET_PER_DIMENSION = 8, 60
+FEWEST_RUNS = 40
+MOST_VALUES_CHECKED = 30
+MOST_NAMES_POLLED = 6
+
+
+@dataclass(frozen=True)
+class Batch(Plan):
+    """Some cells, on the replications that begin at `first`."""
+
+    first: int = 0
+    is_final: bool = False
+
+    @property
+    def has_series(self) -> bool:
+        return self.is_final
+
+    def pieces(self, work: float = PIECE_WORK) -> list[Piece]:
+        return [
+            replace(piece, replications=range(self.first + own.start, self.first + own.stop))
+            for piece in super().pieces(work)
+            for own in [piece.replications]
+        ]
+
+
+class Space:
+    """Raises SpecError, as `engine.plan` does, except that the limit on cells holds for each key and not for all."""
+
+    def __init__(self, experiment: Experiment, budget: int | None = None, limits: SizeLimits | None = None) -> None:
+        self.experiment, self.limits = experiment, limits or SizeLimits.from_environment()
+        _check_axes(experiment, self.limits)
+        self._maker = CellMaker(experiment)
+        self._cells: dict[int, Cell | SpecError] = {}
+        try:
+            self.grid = Grid(experiment)
+        except ValueError:
+            # A time or a share that cannot be read: let the spec say which.
+            for key, values in experiment.vary.items():
+                for value in values if isinstance(values, list) else ():
+                    self._maker.cell(0, {key: value})
+            raise
+        if self.grid.size < 2:
+            raise refusal(("vary",), "there is nothing to choose from: give a key with some values, or a range")
+        self._orders = {each.stride: each.ascending() for each in self.grid.dimensions}
+        self.sample = plan_cells(experiment.model_copy(update={"replications": 1}), self._examples(), self.limits)
+        self.budget = self._checked_budget(budget)
+
+    def _checked_budget(self, wanted: int | None) -> int:
+        replications, dimensions = self.experiment.replications, len(self.grid.dimensions)
+        if wanted is not None and wanted < (fewest := (FINALISTS + 2) * replications + FINALISTS):
+            raise refusal(("budget",), f"must be at least {fewest:,} runs, to search and then confirm the finalists")
+        usual = min(
+            self.grid.size * replications // SHARE_OF_GRID, BUDGET_PER_DIMENSION * dimensions * max(replications, 10)
+        )
+        budget = wanted or max(usual, LEAST_BUDGET * replications, FEWEST_RUNS)
+        path = ("budget",) if wanted else ("replications",)
+        self.limits.check("runs", budget, path)
+        self.limits.check("total_jobs", budget * self.sample.jobs / self.sample.runs, path)
+        return budget
+
+    def _examples(self) -> list[Cell]:
+        """A cell for each end of each key. A value is a mistake if it fails whatever the other keys are."""
+        chance = Random(0)
+        settings = [self.middle, 0, self.grid.size - 1, *(self.drawn(chance) for _ in range(8))]
+        found = []
+        for dimension in self.grid.dimensions:
+            order = self._orders[dimension.stride]
+            for place in order if len(order) <= MOST_VALUES_CHECKED or not dimension.numbers else (order[0], order[-1]):
+                indexes = [dimension.moved(index, place) for index in settings]
+                found.append(next(filter(self.can_run, indexes), indexes[0]))
+                self.cell(found[-1])
+        self.examples = list(dict.fromkeys(found))
+        return [*map(self.cell, self.examples)]
+
+    def cell(self, index: int) -> Cell:
+        """Raises SpecError if its values do not go together, or pass a limit."""
+        if index not in self._cells:
+            try:
+                cell = self._maker.cell(self.grid.policy_number(index), self.grid.values_of(index))
+                plan_cells(self.experiment.model_copy(update={"replications": 1}), [cell], self.limits)
+                self._cells[index] = cell
+            except SpecError as error:
+                self._cells[index] = error
+        if isinstance(known := self._cells[index], SpecError):
+            raise known
+        return known
+
+    def can_run(self, index: int) -> bool:
+        try:
+            self.cell(index)
+        except SpecError:
+            return False
+        return True
+
+    def batch(self, indexes: list[int], replications: range, is_final: bool = False) -> Batch:
+        experiment = self.experiment.model_copy(update={"replications": len(replications)})
+        plan = plan_cells(experiment, [*map(self.cell, indexes)], replace(self.limits, total_jobs=10**15))
+        return Batch(
+            experiment, plan.cells, plan.jobs_per_run, plan.objective, plan.requirements, replications.start, is_final
+        )
+
+    @cached_property
+    def middle(self) -> int:
+        return self.at([0.5] * len(self.grid.dimensions))
+
+    def at(self, shares: list[float]) -> int:
+        """The cell that lies so far along each dimension, from 0 up to but not including 1."""
+        along = zip(self.grid.dimensions, shares, strict=True)
+        return sum(self._orders[each.stride][int(share * len(each))] * each.stride for each, share in along)
+
+    def drawn(self, chance: Random) -> int:
+        return self.at([chance.random() for _ in self.grid.dimensions])
+
+    def spread(self, count: int, chance: Random) -> list[int]:
+        """A Latin hypercube: each dimension is cut into `count` stretches, and each stretch gets one cell."""
+        columns = [sorted(range(count), key=lambda _: chance.random()) for _ in self.grid.dimensions]
+        return [self.at([(part + chance.random()) / count for part in row]) for row in zip(*columns, strict=True)]
+
+    def stride(self, dimension: Dimension, level: int) -> int:
+        """How many values a step passes: a quarter of them at level 0, and half as many at each level after."""
+        return max(1, len(dimension) >> (level + 2)) if dimension.numbers else 1
+
+    @cached_property
+    def levels(self) -> int:
+        """How many there are. At the last, every step is to the very next value."""
+        return max(1, *((len(each) >> 2).bit_length() for each in self.grid.dimensions if each.numbers), 1)
+
+    def neighbours(self, index: int, level: int, chance: Random) -> list[int]:
+        """A step each way along every number, and the other choices of everything else."""
+        found = []
+        for dimension in self.grid.dimensions:
+            order, step = self._orders[dimension.stride], self.stride(dimension, level)
+            if dimension.numbers:
+                rank = order.index(dimension.place(index))
+                places = [order[max(rank - step, 0)], order[min(rank + step, len(order) - 1)]]
+            else:
+                places = sorted(order, key=lambda _: chance.random())[:MOST_NAMES_POLLED]
+            found += [dimension.moved(index, place) for place in places]
+        return found
+
+
+def _check_axes(experiment: Experiment, limits: SizeLimits) -> None:
+    if "scenario.seed" in experiment.vary:
+        raise refusal(("vary", "scenario.seed"), "cannot be tuned: that would choose the luckiest seed")
+    limits.check("cells", len(experiment.policies), ("policies",))
+    for key, values in experiment.vary.items():
+        limits.check("cells", values.steps if isinstance(values, Range) else len(values), ("vary", key))
+        if isinstance(values, list) and len(set(map(show_value, values))) < len(values):
+            raise refusal(("vary", key), "has a value twice; remove the repeated value")

@@ -1,0 +1,120 @@
+"""What the runs so far say of each cell: how good it looks, and whether it can still meet the requirements.
+
+Only sums, products and square roots are used, so that every machine makes the same choices.
+"""
+
+import math
+from dataclasses import dataclass
+from statistics import median
+
+from pydantic import BaseModel
+
+from engine.planning import Plan
+from engine.spec.goals import Requirement
+from engine.statistics import t_quantile
+from engine.verdict import TOLERATED_SHARE_OF_JOBS, guarded
+
+# A row of figures: these, and then one for each requirement.
+OBJECTIVE, COST, LATENCY, LOST, DUPLICATES, FIRST_REQUIRED = range(6)
+Row = list[float | None]
+
+DOUBT = 1.3  # Standard errors by which a cell may look too slow, and still get more runs.
+USUAL_SPREAD = 0.15  # Of a figure between replications, as a share of it, until some cell shows its own.
+HOPELESS = 1e18
+
+
+class Trial(BaseModel):
+    """A cell and its runs, which are always its first replications: so any two cells' runs pair up."""
+
+    index: int
+    name: str
+    level: int  # Of the next steps to take from it.
+    is_exact: bool  # There is no chance in it, so one run tells all.
+    stopped: bool = False
+    rows: list[Row] = []
+
+
+@dataclass(frozen=True)
+class Standing:
+    trial: Trial
+    score: float  # The objective, signed so that lower is better.
+    strain: float  # The worst requirement's figure over its limit: above 1 misses it.
+    is_hopeful: bool
+    is_complete: bool
+    harms: list[float]  # Shares of jobs lost or duplicated, where no requirement bounds them.
+
+
+class Judge:
+    def __init__(self, plan: Plan, replications: int) -> None:
+        self._replications, self._requirements = replications, plan.requirements
+        self._sign = 1 if plan.objective.metric.better == "lower" else -1
+        self._harms = [{"lost": LOST, "duplicates": DUPLICATES}[name] for name in guarded(plan)]
+        self._margin = t_quantile(0.05, replications - 1) / math.sqrt(replications) if replications > 1 else 0
+        self._moments: dict[tuple[int, int], list[tuple[float, float]]] = {}
+
+    def moments(self, trial: Trial, count: int | None = None) -> list[tuple[float, float]]:
+        """The mean and deviation of each figure over its first runs. NaN where a run had nothing to measure."""
+        key = trial.index, count or len(trial.rows)
+        if key not in self._moments:
+            self._moments[key] = [_moments(column) for column in zip(*trial.rows[:count], strict=True)]
+        return self._moments[key]
+
+    def standings(self, trials: list[Trial]) -> list[Standing]:
+        reference = max(reversed(trials), key=lambda trial: len(trial.rows))
+        repeated = [self.moments(trial) for trial in trials if len(trial.rows) > 2]
+        spreads = [
+            median([row[column][1] / row[column][0] for row in repeated if row[column][0] > 0] or [USUAL_SPREAD])
+            for column in range(FIRST_REQUIRED, len(reference.rows[0]))
+        ]
+        lucks = {count: self._luck(reference, count) for count in {len(trial.rows) for trial in trials}}
+        return [self._standing(trial, lucks[len(trial.rows)], spreads) for trial in trials]
+
+    def _luck(self, reference: Trial, count: int) -> list[float]:
+        """By what factor the first replications flatter each figure, going by the cell that has had the most."""
+        pairs = zip(self.moments(reference), self.moments(reference, count), strict=True)
+        return [min(max(whole / first, 0.7), 1.4) if whole > 0 and first > 0 else 1 for (whole, _), (first, _) in pairs]
+
+    def _standing(self, trial: Trial, luck: list[float], spreads: list[float]) -> Standing:
+        count, moments = len(trial.rows), self.moments(trial)
+        is_complete = trial.is_exact or count == self._replications
+        means = [mean * (1 if is_complete else factor) for (mean, _), factor in zip(moments, luck, strict=True)]
+        if trial.stopped or any(map(math.isnan, [means[OBJECTIVE], *means[FIRST_REQUIRED:]])):
+            return Standing(trial, HOPELESS, HOPELESS, False, True, [1.0] * len(self._harms))
+        strain, is_hopeful = 0.0, True
+        for column, (requirement, spread) in enumerate(zip(self._requirements, spreads, strict=True), FIRST_REQUIRED):
+            mean, deviation = means[column], moments[column][1]
+            doubt = 0.0
+            if not is_complete:
+                # Few runs say little of a cell's own spread, so the usual one counts as two more.
+                usual = spread * min(mean, requirement.limit)
+                deviation = math.sqrt((2 * usual * usual + (count - 1) * deviation * deviation) / (count + 1))
+                doubt = DOUBT * deviation * math.sqrt(1 / count - 1 / self._replications)
+            side = 1 if requirement.is_ceiling else -1
+            bound = mean + side * self._margin * deviation
+            strain = max(strain, strain_of(requirement, bound))
+            is_hopeful &= requirement.allows(round(bound - side * doubt, 12))
+        harms = [0 if math.isnan(means[column]) else means[column] for column in self._harms]
+        return Standing(trial, self._sign * means[OBJECTIVE], strain, is_hopeful, is_complete, harms)
+
+
+def _moments(column: tuple[float | None, ...]) -> tuple[float, float]:
+    values = [math.nan if value is None else value for value in column]
+    mean = math.fsum(values) / len(values)
+    return mean, math.sqrt(math.fsum((value - mean) * (value - mean) for value in values) / max(len(values) - 1, 1))
+
+
+def strain_of(requirement: Requirement, bound: float) -> float:
+    if requirement.is_ceiling:
+        return bound / requirement.limit if requirement.limit > 0 else 1 + bound if bound > requirement.limit else 0
+    if (requirement.of_jobs or requirement.figure.metric.unit == "share") and requirement.limit < 1:
+        return (1 - bound) / (1 - requirement.limit)  # 98% on time is twice as bad as 99%.
+    return requirement.limit / bound if bound > 0 else HOPELESS / 2
+
+
+def contenders(standings: list[Standing]) -> list[Standing]:
+    """Those that may meet the requirements and, as in a verdict, do not lose or repeat more jobs than another."""
+    left = [each for each in standings if each.is_hopeful]
+    for harm in range(len(left[0].harms) if left else 0):
+        least = min(each.harms[harm] for each in left)
+        left = [each for each in left if each.harms[harm] <= least + TOLERATED_SHARE_OF_JOBS]
+    return left

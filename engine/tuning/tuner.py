@@ -1,0 +1,154 @@
+"""A tuning from its first batch of runs to its result. Its driver runs each batch, anywhere and in any pieces."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from engine import assembly
+from engine.result import ENGINE_VERSION, CellResult
+from engine.spec.goals import Figure
+from engine.tally import Tally
+from engine.tuning.conclusion import conclude
+from engine.tuning.result import Exploration, Tried, TuningResult
+from engine.tuning.search import Search, State, Step
+from engine.tuning.space import Batch, Space
+from engine.tuning.standings import COST, LATENCY, LOST, Row, Trial
+
+MOST_FRESH = 3  # Times the experiment's replications, where the budget has runs to spare.
+FEWEST_FRESH = 5
+MOST_CONFIRMATIONS = 3
+
+
+class Tuner:
+    """Given the `state` of an earlier one, it carries on from there."""
+
+    def __init__(self, space: Space, state: State | None = None) -> None:
+        self.space = space
+        self.state = state or State(budget=space.budget, limits=space.limits)
+        self._search = Search(space, self.state)
+        goals = [space.sample.objective, *(each.figure for each in space.sample.requirements)]
+        delays = (each for each in goals if each.metric.name.startswith(("latency", "wait")))
+        self._latency = next(delays, Figure.named("latency_p95"))
+        self._take(self.state.step if state else self._search.first_step())
+
+    @property
+    def saved(self) -> str:
+        return self.state.model_dump_json()
+
+    def share_done(self, share_of_batch: float = 0) -> float:
+        return min((self.state.runs + share_of_batch * self.batch.runs) / self.state.budget, 0.999)
+
+    def _take(self, step: Step) -> None:
+        self.state.step = step
+        self.batch: Batch = self.space.batch(step.indexes, range(step.start, step.stop), step.is_final)
+
+    def advance(self, tallies: Iterable[Tally]) -> TuningResult | None:
+        """Take in all the runs of `batch`. Gives the result, or else sets the next batch."""
+        state = self.state
+        state.runs, state.steps = state.runs + self.batch.runs, state.steps + 1
+        if state.step.is_final:
+            return self._judge_finalists(assembly.cells_of(self.batch, tallies))
+        for tally in sorted(tallies, key=lambda each: (int(each.cells[0]), int(each.replications[0, 0]))):
+            self._record(tally)
+        self._go_on()
+        return None
+
+    def _go_on(self) -> None:
+        self._take(self._search.next_step() or self._confirming(self._search.finalists()))
+
+    def _confirming(self, finalists: list[int]) -> Step:
+        """On replications that no cell has met yet. How many is settled before any is seen."""
+        state, usual = self.state, self.space.experiment.replications
+        spare = (state.budget - state.runs) // len(finalists)
+        count = max(usual, min(spare, max(MOST_FRESH * usual, FEWEST_FRESH)))
+        if not any(self.space.cell(index).setup.has_chance for index in finalists):
+            count = 1
+        start = usual + state.fresh_used
+        return Step(indexes=finalists, start=start, stop=start + count, is_final=True)
+
+    def _record(self, tally: Tally) -> None:
+        batch, step = self.batch, self.state.step
+
+        def column(figure: Figure, of_jobs: bool = False) -> np.ndarray:
+            figures = tally.figures[:, :, batch.column_of(figure)]
+            with np.errstate(invalid="ignore", divide="ignore"):
+                return figures / column(figure.jobs) if of_jobs else figures
+
+        columns = [
+            *map(column, (batch.objective, Figure.named("worker_seconds"), self._latency)),
+            *(column(Figure.named(name), of_jobs=True) for name in ("lost", "duplicates")),
+            *(column(each.figure, each.of_jobs) for each in batch.requirements),
+        ]
+        trials = {trial.index: trial for trial in self.state.trials}
+        for place, runs, stopped in zip(tally.cells, np.stack(columns, axis=2).tolist(), tally.stopped, strict=True):
+            index, cell = step.indexes[place], batch.cells[place]
+            trial = trials.get(index)
+            if trial is None:
+                trial = Trial(index=index, name=cell.name, level=step.level, is_exact=not cell.setup.has_chance)
+                self.state.trials.append(trial)
+            trial.rows += [[value if math.isfinite(value) else None for value in run] for run in runs]
+            trial.stopped |= bool(stopped.any())
+
+    def _judge_finalists(self, by_place: dict[int, CellResult]) -> TuningResult | None:
+        state, cells = self.state, [by_place[place] for place in range(len(by_place))]
+        verdict = conclude(self.space, state, self.batch, cells)
+        finalists = dict(zip(state.step.indexes, cells, strict=True))
+        missed = [i for i, cell in finalists.items() if cell.stopped or not all(check.met for check in cell.checks)]
+        state.failed += [index for index in missed if index not in state.failed]
+        state.held = next((index for index, cell in finalists.items() if cell.name == verdict.leader), None)
+        state.confirmations += 1
+        state.fresh_used += self.batch.experiment.replications
+        favourite_missed = state.step.indexes[0] in missed
+        if favourite_missed and state.confirmations < MOST_CONFIRMATIONS and self._search.is_worth_resuming():
+            self._go_on()
+            return None
+        return TuningResult(
+            engine=ENGINE_VERSION,
+            cells=cells,
+            verdicts=[verdict],
+            best=next((cell for cell in cells if cell.name == verdict.leader), None),
+            runs=state.runs,
+            search=self.exploration(cells),
+        )
+
+    def so_far(self) -> dict[str, Any]:
+        """The keys that the result will have beside its cells and verdicts, as they stand."""
+        return {"best": None, "runs": self.state.runs, "search": self.exploration().model_dump(mode="json")}
+
+    def exploration(self, confirmed: Iterable[CellResult] = ()) -> Exploration:
+        state, judge = self.state, self._search.judge
+        fresh = {cell.name: cell for cell in confirmed}
+        rows: list[tuple[str, int, Row, bool]] = []
+        for standing in self._search.standings() if state.trials else ():
+            trial = standing.trial
+            if cell := fresh.get(trial.name):
+                of_type = cell.by_type[self._latency.job_type] if self._latency.job_type else cell.metrics
+                lost = (cell.metrics["lost"] or 0) / jobs if (jobs := cell.metrics["jobs"]) else None
+                figures = [cell.metrics["worker_seconds"], of_type[self._latency.metric.name], lost]
+                rows.append((trial.name, self.batch.experiment.replications, figures, all(c.met for c in cell.checks)))
+            else:
+                means = [judge.moments(trial)[column][0] for column in (COST, LATENCY, LOST)]
+                met = standing.is_hopeful and standing.strain <= 1
+                rows.append((trial.name, len(trial.rows), [None if math.isnan(m) else round(m, 9) for m in means], met))
+        front = on_front([figures for _, _, figures, _ in rows])
+        return Exploration(
+            space=self.space.grid.size,
+            budget=state.budget,
+            replications=self.batch.experiment.replications if fresh else self.space.experiment.replications,
+            finalists=state.step.indexes if fresh else [],
+            latency_metric=self._latency.name,
+            tried=[
+                Tried(name=name, replications=count, cost=cost, latency=latency, lost=lost, met=met, pareto=pareto)
+                for (name, count, (cost, latency, lost), met), pareto in zip(rows, front, strict=True)
+            ],
+        )
+
+
+def on_front(rows: list[Row]) -> list[bool]:
+    """Whether no other row is as low in every figure and lower in one. A row with a null never is."""
+    table = np.array(rows, float)
+    return [
+        not (np.isnan(row).any() or ((table <= row).all(axis=1) & (table < row).any(axis=1)).any()) for row in table
+    ]

@@ -1,0 +1,49 @@
+"""The settings that people most often sweep or tune, each with values to start from."""
+
+from typing import Any, NamedTuple
+
+from engine.spec.scenario import Scenario
+
+WORKERS = "scenario.pools.0.workers"
+MOST_ROWS = 4
+MOST_STEPS = 40
+
+
+class Suggestion(NamedTuple):
+    label: str
+    key: str
+    values: Any
+
+
+def _range(first: float | str, last: float | str, steps: int) -> dict[str, Any]:
+    return {"from": first, "to": last, "steps": steps}
+
+
+def _around(count: int) -> dict[str, Any]:
+    first, last = max(1, count // 4), max(3 * count, 12)
+    return _range(first, last, min(last - first + 1, MOST_STEPS))
+
+
+_OF_POLICY = (
+    Suggestion("Timeout", "policy.timeout", _range("2s", "60s", 30)),
+    Suggestion("Most attempts", "policy.retry.max_attempts", _range(1, 12, 12)),
+    Suggestion("First retry's wait", "policy.retry.base", _range("500ms", "10s", 20)),
+    Suggestion("Longest retry wait", "policy.retry.cap", _range("10s", "5m", 30)),
+    Suggestion("Jitter", "policy.retry.jitter", ["none", "equal", "full"]),
+    Suggestion("Ordering", "policy.order", ["fifo", "lifo"]),
+    Suggestion("Lease (visibility timeout)", "policy.delivery.lease", _range("10s", "5m", 30)),
+    Suggestion("Prefetch", "policy.delivery.prefetch", _range(0, 10, 11)),
+    Suggestion("Batch size", "policy.batch.size", _range(1, 20, 20)),
+)
+
+
+def suggested(scenario: Scenario) -> list[Suggestion]:
+    found = [Suggestion("Load, as a multiple of today's", "scenario.load", _range(0.5, 4, 36))]
+    for row, pool in enumerate(scenario.pools[:MOST_ROWS]):
+        of = f" of {pool.name}" * (len(scenario.pools) > 1)
+        found.append(Suggestion(f"Workers{of}", f"scenario.pools.{row}.workers", _around(pool.workers)))
+        found.append(Suggestion(f"Concurrency{of}", f"scenario.pools.{row}.concurrency", _around(pool.concurrency)))
+    for row, job_type in enumerate(scenario.job_types[:MOST_ROWS]):
+        of = f" of {job_type.name}" * (len(scenario.job_types) > 1)
+        found.append(Suggestion(f"Failure rate{of}", f"scenario.job_types.{row}.fail_rate", _range("0%", "50%", 26)))
+    return [*found, *_OF_POLICY]

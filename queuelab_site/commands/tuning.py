@@ -1,0 +1,71 @@
+"""`tune`: search an experiment's `vary` for the best cell that meets `require`."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from engine import Problem, SpecError
+from engine.metrics import METRICS
+from engine.spec.goals import parse_figure
+from engine.spreadsheet import result_csv
+from engine.tuning import Space, TuningResult, tune_space
+from engine.tuning.result import spending
+from engine.units import NOTHING, show_metric, show_share
+from queuelab_site.commands.execution import EXIT_UNMET, prepare, progress_bar
+from queuelab_site.commands.from_file import load
+from queuelab_site.commands.table import aligned, result_table, wrapped
+
+MOST_TRADE_OFFS = 8
+
+
+def run(options: Namespace) -> int:
+    space = _space(options)
+    prepare(space.sample, options)
+    with progress_bar(f"Up to {space.budget:,} runs") as progress:
+        result = tune_space(space, options.threads, progress)
+    finalists = space.batch(result.search.finalists, range(result.search.replications))
+    if options.json:
+        print(result.model_dump_json())
+    elif options.csv:
+        print(result_csv(result.cells), end="")
+    else:
+        spent = wrapped(spending(result.search, result.runs, space.experiment.replications))
+        print(result_table(finalists, result), "", *_trade_offs(result), *spent, sep="\n")
+    sys.stdout.flush()
+    if result.best is None and (options.json or options.csv):
+        print(result.verdicts[0].text, file=sys.stderr)
+    if options.html:
+        from experiments.results.report import report_html
+
+        Path(options.html).write_text(report_html(result, space.experiment), encoding="utf-8")
+    if options.jobs_csv:
+        from engine.job_rows import write_jobs_csv
+
+        with Path(options.jobs_csv).open("w", encoding="utf-8", newline="") as file:
+            write_jobs_csv(finalists, file)
+    return 0 if result.best else EXIT_UNMET
+
+
+def _space(options: Namespace) -> Space:
+    experiment = load(options.file)
+    try:
+        return Space(experiment, options.budget)
+    except SpecError as error:
+        problems = (Problem(("--budget",), p.message) if p.path == ("budget",) else p for p in error.problems)
+        raise SpecError(problems) from None
+
+
+def _trade_offs(result: TuningResult) -> list[str]:
+    """An even sample of the Pareto front, among the cells that meet the requirements if any does."""
+    front = sorted((each for each in result.search.tried if each.pareto), key=lambda each: each.cost or 0)
+    front = [each for each in front if each.met] or front
+    if len(front) < 2:
+        return []
+    places = dict.fromkeys(step * (len(front) - 1) // (MOST_TRADE_OFFS - 1) for step in range(MOST_TRADE_OFFS))
+    latency = parse_figure(result.search.latency_metric)
+    rows = [["trade-offs among the cells tried", "worker time", latency.label, "jobs lost", "replications", ""]]
+    for each in map(front.__getitem__, places):
+        figures = [show_metric(METRICS["worker_seconds"], each.cost), show_metric(latency.metric, each.latency)]
+        lost = NOTHING if each.lost is None else show_share(each.lost)
+        rows.append([each.name, *figures, lost, str(each.replications), "" if each.met else "misses requirements"])
+    return [*aligned(rows), ""]

@@ -1,0 +1,45 @@
+import json
+
+import pytest
+
+from queuelab_site.cli import main
+from tests.tuning.specs import STAFFING, WORKERS, steps
+
+
+@pytest.fixture
+def tune(tmp_path, capsys):
+    def run(*flags, **changes):
+        (tmp_path / "spec.json").write_text(json.dumps(STAFFING | changes))
+        return main(["tune", str(tmp_path / "spec.json"), *map(str, flags)]), *capsys.readouterr()
+
+    return run
+
+
+def test_json_has_the_confirmed_cells_the_best_of_them_and_the_runs(tune):
+    code, out, _ = tune("--json")
+    result = json.loads(out)
+    assert code == 0
+    assert result["best"] in result["cells"]
+    assert result["verdicts"][0]["leader"] == result["best"]["name"]
+    assert 0 < result["runs"] <= 160 * 4 / 5
+
+
+def test_the_table_gives_the_answer_the_trade_offs_and_the_cost(tune, tmp_path):
+    code, out, _ = tune("--html", tmp_path / "report.html", "--jobs-csv", tmp_path / "jobs.csv")
+    assert code == 0
+    for part in ("The best cell found is default (workers=", "trade-offs", "The whole grid would take 640."):
+        assert part in out
+    assert "Cost, latency and lost jobs" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert len((tmp_path / "jobs.csv").read_text().splitlines()) == 1 + 3 * 1500
+
+
+def test_when_nothing_qualifies_it_exits_3_and_says_why(tune):
+    code, out, err = tune("--json", vary={WORKERS: steps(1, 9)})
+    assert (code, json.loads(out)["best"]) == (3, None)
+    assert "The closest is default (workers=9), which misses wait_p95 < 1" in err
+
+
+def test_a_budget_that_is_too_small_is_refused(tune):
+    code, _, err = tune("--budget", 3)
+    assert code == 2
+    assert "--budget: must be at least 23 runs" in err

@@ -1,0 +1,169 @@
+import pytest
+
+import engine
+from benchmarks.tuning import Truth, space
+from engine import running
+from engine.tuning import Space, tune
+from engine.tuning.tuner import Tuner, on_front
+from tests.tuning.specs import STAFFING, TWELVE, WORKERS, experiment, poisson, steps
+
+
+def erlang_c_wait(workers, load):
+    """The mean wait in an M/M/c queue whose jobs take 1 s on average."""
+    blocked = 1.0
+    for count in range(1, workers + 1):
+        blocked = load * blocked / (count + load * blocked)
+    return workers * blocked / (workers - load * (1 - blocked)) / (workers - load)
+
+
+@pytest.mark.parametrize(("load", "limit", "expected"), [(4, 0.25, 6), (10, 0.15, 13), (40, 0.087, 45)])
+def test_it_finds_the_worker_count_that_erlang_c_gives(load, limit, expected):
+    assert next(count for count in range(load + 1, 200) if erlang_c_wait(count, load) < limit) == expected
+    spec = {"objective": "worker_seconds", "require": [f"wait_mean < {limit}"], "vary": {WORKERS: steps(1, 200)}}
+    result = tune(experiment(spec, scenario=poisson(load, 40_000, warmup=20)))
+    assert result.best.values == {WORKERS: expected}
+    assert result.best.metrics["wait_mean"] == pytest.approx(erlang_c_wait(expected, load), rel=0.1)
+    assert result.runs <= 200 * 10 / 5
+
+
+@pytest.mark.parametrize("number", [100, 104, 105])
+def test_it_finds_the_full_grids_best_in_a_fifth_of_the_runs(number):
+    truth, result = Truth.of(space(number)), tune(space(number))
+    assert result.best.name in truth.best
+    assert result.runs <= truth.runs / 5
+
+
+def test_a_space_far_past_the_limit_on_cells():
+    vary = {
+        WORKERS: steps(1, 5000),
+        "policy.timeout": steps(20, 100, 5000),
+        "policy.retry.base": steps(1, 60, 5000),
+        "policy.retry.cap": steps(60, 600, 5000),
+        "scenario.pools.0.restart": steps(1, 60, 5000),
+        "policy.retry.max_attempts": steps(1, 100),
+    }
+    result = tune(experiment(STAFFING, vary=vary))
+    assert result.search.space == 5000**5 * 100 > 2**64
+    small = tune(experiment(STAFFING, vary={WORKERS: steps(1, 40)}))
+    assert result.best.values[WORKERS] == small.best.values[WORKERS]
+
+
+def test_the_result_goes_by_the_seed_and_not_by_threads_or_pieces(monkeypatch):
+    alone = tune(experiment(STAFFING), threads=1).model_dump_json()
+    monkeypatch.setattr(running, "usable_threads", lambda plan, wanted: 3)
+    monkeypatch.setattr(running, "LEAST_WORK_PER_PIECE", 1)
+    assert tune(experiment(STAFFING)).model_dump_json() == alone
+    assert tune(experiment(STAFFING, scenario=poisson(10, 1500, seed=2))).model_dump_json() != alone
+
+
+def batches_of(spec, before=lambda tuner, tallies: None):
+    tuner, result, batches = Tuner(Space(spec)), None, []
+    while result is None:
+        batches.append(tuner.batch)
+        tallies = running.run_tallies(tuner.batch)
+        before(tuner, tallies)
+        result = tuner.advance(tallies)
+    return batches, result
+
+
+def test_finalists_meet_fresh_replications_and_every_run_is_counted():
+    (*searching, final), result = batches_of(experiment(STAFFING))
+    assert final.first >= max(batch.first + batch.experiment.replications for batch in searching)
+    assert result.runs == final.runs + sum(batch.runs for batch in searching) <= result.search.budget
+    longer = experiment(
+        STAFFING,
+        replications=final.first + final.experiment.replications,
+        vary={key: [value] for key, value in result.best.values.items()},
+    )
+    assert result.best.samples["wait_p95"] == engine.run(longer).cells[0].samples["wait_p95"][final.first :]
+
+
+def test_cells_that_are_clearly_out_get_one_run():
+    tried = tune(experiment(STAFFING)).search.tried
+    far_out = [each for each in tried if each.latency > 10 or each.latency == 0]
+    assert len(far_out) > 5
+    assert {each.replications for each in far_out} == {1}
+
+
+def test_a_lucky_cell_is_not_reported():
+    def flatter_the_search(tuner, tallies):
+        """Eight to ten workers cannot keep up, but every run of the search says that they do."""
+        batch = tuner.batch
+        for tally in tallies if not batch.is_final else ():
+            for row, place in enumerate(tally.cells):
+                if batch.cells[place].values[WORKERS] in (8, 9, 10):
+                    tally.figures[row, :, batch.column_of(batch.requirements[0].figure)] = 0.01
+
+    spec = experiment(STAFFING, vary={WORKERS: steps(8, 400)})
+    _, result = batches_of(spec, flatter_the_search)
+    assert result.best.values == tune(spec).best.values
+    assert all(check.met for check in result.best.checks)
+    assert "Earlier finalists missed the requirements on fresh replications" in " ".join(result.verdicts[0].notes)
+
+
+def test_giving_up_on_jobs_does_not_make_a_cell_best():
+    scenario = poisson(2, 1000, pools=[{"workers": 8}])
+    scenario["job_types"][0]["fail_rate"] = 0.3
+    result = tune(experiment({"scenario": scenario, "vary": {"policy.retry.max_attempts": steps(1, 60)}}))
+    assert result.best.metrics["lost"] <= 1
+
+
+def test_an_objective_where_more_is_better_and_of_one_job_type():
+    spec = {"objective": "job.throughput", "require": ["job.wait_p95 < 1"], "vary": {"scenario.load": steps(1, 40)}}
+    scenario = {"duration": 100, "job_types": [{"rate": 1, "arrivals": "constant"}], "pools": [{"workers": 17}]}
+    assert tune(experiment(spec, scenario=scenario)).best.values == {"scenario.load": 17}
+
+
+def test_without_chance_each_cell_is_run_once():
+    result = tune(experiment(TWELVE))
+    assert result.best.metrics["worker_seconds"] == 12
+    assert {each.replications for each in result.search.tried} == {1}
+
+
+def test_when_nothing_qualifies_it_names_the_requirement_and_the_closest():
+    result = tune(experiment(TWELVE, require=["lost <= 0", "latency_max < 2"], vary={WORKERS: steps(1, 6)}))
+    assert result.best is None
+    assert result.verdicts[0].text == (
+        "No cell tried meets the requirements. The closest is default (workers=6), "
+        "which misses latency_max < 2 (its 95% bound is 2 s)."
+    )
+
+
+def test_cells_whose_values_do_not_go_together_are_passed_over():
+    policies = [{"autoscale": {"min": 1, "max": 4, "target": 1, "interval": 1}}]
+    vary = {"policy.autoscale.min": steps(1, 8), "policy.autoscale.max": steps(1, 8)}
+    result = tune(experiment(TWELVE, policies=policies, vary=vary, require=[]))
+    assert result.best.values["policy.autoscale.min"] <= result.best.values["policy.autoscale.max"]
+    assert any(note.startswith("Passed over") for note in result.verdicts[0].notes)
+
+
+@pytest.mark.parametrize(
+    ("vary", "budget", "message"),
+    [
+        ({}, None, "vary: there is nothing to choose from"),
+        ({"scenario.seed": [1, 2]}, None, "the luckiest seed"),
+        ({"policy.timout": [1, 2]}, None, 'did you mean "timeout"'),
+        ({"policy.timeout": [1, "soon"]}, None, "vary.policy.timeout: must be a number of seconds"),
+        ({"policy.order": ["fifo", "sifo"]}, None, "vary.policy.order"),
+        ({"policy.order": ["fifo", "fifo"]}, None, "has a value twice"),
+        ({WORKERS: steps(1, 10**9)}, None, "the limit is 10,000 cells"),
+        ({WORKERS: steps(1, 10**6, 10)}, None, "the limit is 100,000 slots"),
+        ({WORKERS: steps(1, 9)}, 5, "budget: must be at least 23 runs"),
+        ({WORKERS: steps(1, 9)}, 10**8, "budget: the limit is 1,000,000 runs"),
+    ],
+)
+def test_bad_input_is_refused_before_any_run(vary, budget, message):
+    with pytest.raises(engine.SpecError, match=message):
+        Space(experiment(STAFFING, vary=vary), budget)
+
+
+@pytest.mark.parametrize(("replications", "budget"), [(1, 8), (2, 13), (4, 23), (4, 60)])
+def test_a_budget_is_kept(replications, budget):
+    result = tune(experiment(STAFFING, replications=replications), budget=budget)
+    assert result.best is not None
+    assert result.runs <= budget
+
+
+def test_the_front_holds_what_nothing_beats_on_all_three():
+    rows = [[1, 5, 0], [2, 4, 0], [2, 5, 0], [3, 6, 0.5], [0.5, 1, 0.9], [1, 5, 0], [0, None, 0]]
+    assert on_front(rows) == [True, True, False, False, True, True, False]

@@ -1,0 +1,117 @@
+import pytest
+
+from engine.tuning import tune
+from experiments import runs
+from experiments.models import Experiment, Piece
+from experiments.runs import leases
+from experiments.runs.execution import execute
+from experiments.runs.forecast import seconds_for
+from tests.builder.forms import Form, errors_in
+from tests.helpers import run_waiting_pieces
+from tests.tuning.specs import STAFFING, WORKERS, experiment, steps
+
+
+def run(piece):
+    execute(piece, lambda progress: None)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return tune(experiment(STAFFING)).model_dump_json()
+
+
+@pytest.mark.parametrize("piece_jobs", [6000, 5_000_000])
+def test_the_site_gives_what_the_command_line_does(finished, settings, expected, piece_jobs):
+    settings.QUEUELAB_PIECE_JOBS = piece_jobs
+    stored = finished(STAFFING, tune=True)
+    assert (stored.status, stored.progress, stored.search) == ("done", 1, "")
+    assert stored.result_json() == expected
+    assert stored.headline.startswith("Tuned: default (workers=")
+
+
+def test_pieces_that_end_out_of_order_or_twice_change_nothing(submitted, settings, expected):
+    settings.QUEUELAB_PIECE_JOBS = 6000
+    stored = submitted(STAFFING, tune=True)
+    while batch := list(iter(lambda: leases.claim("test"), None)):
+        leases.release(batch[0])
+        successor = leases.claim("other")
+        for piece in [*reversed(batch), successor]:
+            run(piece)
+    assert Experiment.objects.get(pk=stored.pk).result_json() == expected
+
+
+def test_it_fills_in_as_it_goes_and_can_be_cancelled(submitted, settings, signed_in, user):
+    settings.QUEUELAB_PIECE_JOBS = 100_000
+    stored = submitted(STAFFING, tune=True)
+    url = stored.get_absolute_url()
+    assert "0 cells tried" in signed_in.get(url).text
+    run(leases.claim("test"))
+    assert "Cost, latency and lost jobs" in signed_in.get(url).text
+    assert "cells-finished" in signed_in.get(f"{url}progress/?seen=0").headers["HX-Trigger"]
+    held = leases.claim("test")
+    runs.cancel(stored, user)
+    run(held)
+    assert 0 < stored.progress < 1
+    assert not Piece.objects.filter(status__in=["waiting", "running"]).exists()
+    assert "none has been confirmed on fresh replications" in signed_in.get(url).text
+    for tail, status in {"cells/0/": 404, "export/": 404, "setup/": 200, "result.csv": 200, "rerun/": 200}.items():
+        assert signed_in.get(url + tail).status_code == status
+
+
+def test_every_page_of_a_tuning_shows_its_finalists(finished, signed_in, client, user):
+    name = "<b>%{x}</b>"
+    stored = finished(STAFFING | {"policies": [{"name": name}]}, tune=True)
+    url, best = stored.get_absolute_url(), stored.tuning["best"]
+    page = signed_in.get(url)
+    assert "The best cell found is" in page.text
+    assert name not in page.text
+    star = page.context["tuning"].chart.data[-1]
+    assert name not in star["hovertext"][0]
+    assert signed_in.get(f"{url}cells/{star['customdata'][0]}/").context["one"].cell.values == best["values"]
+    assert signed_in.get(f"{url}export/", {"cell": best["name"]}).context["name"] == best["name"]
+    assert "queuelab tune how-many-workers.toml --budget 128" in signed_in.get(f"{url}setup/").text
+    assert "Cost, latency and lost jobs" in signed_in.get(f"{url}report.html").text
+    assert "Cost, latency and lost jobs" in client.get(stored.share_links.create(author=user).get_absolute_url()).text
+    assert signed_in.get("/history/side-by-side/", {"a": stored.pk, "b": finished().pk}).status_code == 200
+    assert Form.at(signed_in, f"/tune/?from={stored.pk}")["experiment.objective"] == "worker_seconds"
+
+
+def test_running_a_tuning_again_tunes_again(finished, signed_in):
+    first = finished(STAFFING, tune=True, budget=60)
+    signed_in.post(f"{first.get_absolute_url()}rerun/")
+    run_waiting_pieces()
+    assert Experiment.objects.exclude(pk=first.pk).get().result_json() == first.result_json()
+
+
+def test_the_tune_page_takes_a_space_past_the_limit_on_cells(signed_in):
+    vary = {WORKERS: steps(1, 1000), "policy.timeout": steps(10, 1009)}
+    form = Form.at(signed_in, "/tune/").importing(STAFFING | {"vary": vary})
+    assert "to search 1,000,000 cells" in form.response.text
+    form["budget"] = "4"
+    assert errors_in(form.press("run")) == {
+        "budget": "Must be at least 23 runs, to search and then confirm the finalists"
+    }
+    form["budget"] = "90"
+    assert form.press("run").status_code == 302
+    stored = Experiment.objects.get()
+    assert (stored.is_tuning, stored.budget, stored.spec["replications"], stored.spec["vary"]) == (True, 90, 4, vary)
+
+
+def test_the_sweep_page_counts_the_runs_and_takes_up_to_two_settings(signed_in):
+    form = Form.at(signed_in, "/sweep/")
+    assert "120 runs" in form.response.text
+    assert "It should take a few seconds." in form.response.text
+    form = Form(signed_in, signed_in.post("/sweep/", dict(form.posted.lists()) | {"vary": "scenario.load"}))
+    assert "4,320 runs" in form.response.text
+    assert form.press("run").status_code == 302
+    assert list(Experiment.objects.get().spec["vary"]) == [WORKERS, "scenario.load"]
+    three = signed_in.post("/sweep/", dict(form.posted.lists()) | {"vary": "policy.timeout"})
+    assert "a sweep takes one setting or two" in errors_in(three)["experiment.vary"].lower()
+
+
+def test_the_estimate_follows_the_speed_of_recent_experiments(finished):
+    stored = finished()
+    assert seconds_for(10**8) == pytest.approx(20)
+    stored.pieces.update(work=10**7 / stored.pieces.count())
+    took = (stored.finished_at - stored.started_at).total_seconds()
+    assert seconds_for(10**8) == pytest.approx(10 * took)

@@ -1,0 +1,99 @@
+from itertools import pairwise
+
+import pytest
+
+import engine
+from engine.cells import vary_axes
+from engine.grid import Grid
+from engine.sweeps import Outcome, answers
+from queuelab_site.cli import main
+from tests.tuning.specs import TWELVE, WORKERS, experiment, poisson, steps
+
+
+def answered(vary, marks, require=("latency_p95 < 30s",)):
+    """A mark for each cell: it meets the requirements (y), misses them (n), or is overloaded (o) or lossy (l)."""
+    grid = Grid(experiment(TWELVE, vary=vary, require=require))
+    return answers(grid, {i: Outcome(mark != "n", mark == "o", 7 * (mark == "l")) for i, mark in enumerate(marks)})
+
+
+KEPT = "keeps p95 latency under 30 s"
+
+
+@pytest.mark.parametrize(
+    ("vary", "marks", "answer"),
+    [
+        ({WORKERS: [44, 45, 46]}, "nyy", f"45 workers is the fewest that {KEPT}."),
+        ({WORKERS: [50, 45, 40]}, "yyn", f"45 workers is the fewest tried that {KEPT}; 40 is too few."),
+        (
+            {"scenario.load": [2.2, 2.3, 2.4]},
+            "yyn",
+            f"This set-up holds up to 2.3 times today's load: it {KEPT} there, but not at 2.4.",
+        ),
+        (
+            {"policy.timeout": [5, "1m"]},
+            "yn",
+            f"5 s for timeout is the highest value tried that {KEPT}; 60 s does not.",
+        ),
+        ({"policy.timeout": [1, 2, 3, 4]}, "nyyn", f"It {KEPT} only with timeout at 2 s to 3 s."),
+        (
+            {WORKERS: steps(1, 5)},
+            "nynyy",
+            f"4 workers is the fewest that reliably {KEPT}. "
+            "The requirements are also met at 2, which may be luck: add replications.",
+        ),
+        (
+            {WORKERS: [1, 2]},
+            "no",
+            f"2 workers is the fewest that {KEPT}. At 2 it is overloaded, so a longer run would do worse.",
+        ),
+        (
+            {WORKERS: [1, 2]},
+            "nl",
+            f"2 workers is the fewest that {KEPT}. At 2 it loses 7 jobs a run, which no requirement bounds.",
+        ),
+    ],
+)
+def test_the_answer_in_words(vary, marks, answer):
+    assert answered(vary, marks) == [answer]
+
+
+def test_two_settings_are_answered_in_workers_for_each_value_of_the_other():
+    assert answered({WORKERS: [1, 2], "scenario.load": [2, 1]}, "nnny") == [
+        f"With load 1, 2 workers is the fewest that {KEPT}.",
+        f"With load 2, nothing from 1 to 2 workers {KEPT}.",
+    ]
+
+
+def test_there_is_no_answer_without_a_requirement_or_a_number():
+    assert answered({WORKERS: [1, 2]}, "yy", require=()) == answered({"policy.order": ["fifo", "lifo"]}, "yn") == []
+
+
+def test_the_command_line_gives_the_answer_in_place_of_a_verdict_for_each_value(tmp_path, capsys):
+    (tmp_path / "sweep.json").write_text(experiment(TWELVE).model_dump_json(exclude_unset=True))
+    assert main(["run", str(tmp_path / "sweep.json")]) == 0
+    assert capsys.readouterr().out.endswith("\n\n4 workers is the fewest that keeps max latency at or under 3 s.\n")
+
+
+def test_load_multiplies_every_type_and_the_trace():
+    def cell(load, rates, last):
+        types = [{"name": name, "rate": rate} for name, rate in zip("ab", rates, strict=True)]
+        scenario = {"duration": 50, "job_types": types, "trace": [{"at": last, "duration": 1, "type": "a"}]}
+        return engine.run(experiment({"scenario": scenario | {"load": load}})).cells[0]
+
+    assert cell(4, (1, 0.5), 400) == cell(1, (4, 2), 100)
+
+
+def test_tied_neighbours_are_given_as_a_range():
+    spec = {"scenario": poisson(1, 500, pools=[{"workers": 9}]), "vary": {"policy.timeout": [1, 30, 40, 50, 60, 70]}}
+    assert "timeout at 30 s to 70 s does about as well." in engine.run(experiment(spec)).verdicts[0].text
+
+
+@pytest.mark.parametrize(
+    ("values", "second"),
+    [(steps(2, 62, 12), 7.455), (steps(1, 60, 300), 1.1973), (steps(0, 1, 5), 0.25), (steps(1000, 1001, 4), 1000.333)],
+)
+def test_a_range_has_the_fewest_digits_that_keep_it_even(values, second):
+    points = vary_axes(experiment(TWELVE, vary={"policy.timeout": values}))["policy.timeout"]
+    step = (values["to"] - values["from"]) / (values["steps"] - 1)
+    assert (points[0], points[1], points[-1], len(points)) == (values["from"], second, values["to"], values["steps"])
+    assert all(after - before == pytest.approx(step, rel=0.01) for before, after in pairwise(points))
