@@ -80,7 +80,8 @@ class Trends:
             data.append(trace)
         if limits:
             axis["autorangeoptions"] = {"include": 1.1 * factor * max(each.limit for each in limits)}
-        layout = self._layout(axis) | {"showlegend": True}
+        layout = self._layout(axis)
+        layout["showlegend"] = True
         for each in limits:
             level = each.limit * factor
             layout["shapes"].append({
@@ -92,7 +93,7 @@ class Trends:
         return Chart(figure.label, data, layout, columns, self._rows(figure, series), height=260, link=self._link)
 
     def _rows(self, figure: Figure, series: dict[str, list[Any]]) -> list[list[str]]:
-        rows = []
+        rows: list[list[str]] = []
         for place in reversed(range(len(self.runs))):
             if len(rows) >= MOST_TABLE_ROWS:
                 return [*rows, [f"{place + 1:,} earlier runs are left out", "", "", ""]]
