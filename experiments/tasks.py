@@ -10,8 +10,10 @@ from django.db import close_old_connections
 from django.utils import timezone
 
 from experiments.models import Worker
+from experiments.replay import asking
 from experiments.runs.waking import TASK
 from experiments.runs.worker import Runner
+from experiments.schedules.running import tick
 
 runner: Runner
 
@@ -22,8 +24,22 @@ def run_pieces() -> None:
     runner.take_turn()
 
 
+@shared_task(name="experiments.run_schedules")
+def run_schedules() -> None:
+    close_old_connections()
+    tick()
+
+
+@shared_task(name=asking.TASK)
+def answer_replay() -> None:
+    close_old_connections()
+    if runner.ready.is_set():
+        asking.answer_newest(runner.stopping.is_set)
+
+
 @shared_task(name="experiments.tidy")
 def tidy() -> None:
+    asking.tidy()
     Worker.objects.filter(seen_at__lt=timezone.now() - timedelta(days=1)).delete()
     call_command("clearsessions")
     call_command("axes_reset_logs", age=90, verbosity=0)

@@ -10,10 +10,12 @@ urlpatterns = [
     path("traces/", include("experiments.traces.urls")),
     path("schedules/", include("experiments.schedules.urls")),
     path("", include("experiments.sandbox.urls")),
-    path("experiments/<uuid:pk>/replay/", include("experiments.replay.urls")),
+    path("", include("experiments.replay.urls")),
     path("api/", include("experiments.api.urls")),
     path("healthz", monitoring.healthz, name="healthz"),
     path("metrics", monitoring.metrics, name="metrics"),
     path("status/", monitoring.status, name="status"),
     path("admin/", admin.site.urls),
 ]
+
+handler500 = "queuelab_site.storage.server_error"

@@ -1,6 +1,7 @@
 """A page of the table of jobs."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -27,7 +28,7 @@ def job_table(run: Replay, query: JobQuery, until_us: int = NEVER) -> Data:
     duplicates = _duplicates(run, until_us)
     jobs, found = run.jobs, _found(run, query.search)
     states = jobs["state"].copy()
-    tests = {
+    tests: dict[str, Callable[[], NDArray[np.bool_]]] = {
         "all": lambda: found,
         "slowest": lambda: states == JobState.DONE,
         "retried": lambda: jobs["attempts"] > 1,
@@ -76,7 +77,7 @@ def _slowest_first(run: Replay, numbers: NDArray[np.intp], count: int) -> NDArra
     if count < len(numbers):
         kept = quickness <= np.partition(quickness, count)[count]
         numbers, quickness = numbers[kept], quickness[kept]
-    return numbers[quickness.argsort(kind="stable")]
+    return numbers[np.argsort(quickness, kind="stable")]
 
 
 def _found(run: Replay, search: str) -> NDArray[np.bool_]:

@@ -101,7 +101,7 @@ def _by_name(counts: list[int]) -> dict[str, int]:
 
 
 def _worker_states(workers: Rows) -> NDArray[np.int8]:
-    states = (workers["busy"] == 0).astype(np.int8)
+    states: NDArray[np.int8] = (workers["busy"] == 0).astype(np.int8)
     # Each overrides those before it.
     states[(workers["draining"] | workers["leaving"]) != 0] = _STOPPING
     states[workers["ejected"] != 0] = _EJECTED

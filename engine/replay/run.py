@@ -35,10 +35,10 @@ class Replay:
 
     def __init__(self, setup: Setup, replication: int = 0, report: Callable[[], None] = lambda: None) -> None:
         self.setup, self._report = setup, report
-        self.machine = Machine()
+        self.machine = self._new_machine()
         self.machine.load(setup.world)
         self.machine.draw(replication, lambda share: report())
-        self.blueprint = Blueprint(setup, self.machine.jobs, np.empty(0, np.int64))
+        self.blueprint = self._new_blueprint()
         self._restart()
         self.first_workers = [0, *accumulate(self.machine.table("pools")["worker_rows"].tolist())]
 
@@ -96,6 +96,12 @@ class Replay:
             return OUTSIDE
         pool, number = self.worker_of(row)
         return f"worker {number}" if len(self.setup.pools) == 1 else f"{pool} worker {number}"
+
+    def _new_machine(self) -> Machine:
+        return Machine()
+
+    def _new_blueprint(self) -> Blueprint:
+        return Blueprint(self.setup, self.machine.jobs)
 
     def _restart(self) -> None:
         self.machine.start(self.blueprint)

@@ -2,7 +2,7 @@
 
 from engine.kernel.codes import NEVER, NONE, Action, Cause, JobState, Logged, Uses
 from engine.replay.jobs import job_row
-from engine.replay.run import Data, Replay, Rows
+from engine.replay.run import OUTSIDE, Data, EnoughError, Replay, Rows
 from engine.replay.wording import CAUSES, Entry, backoff_of, entries, show_span
 from engine.units import counted
 
@@ -24,10 +24,10 @@ def story(run: Replay, job: int, until_us: int = NEVER) -> Data | None:
     told: list[Entry] = []
     # The two entries up to its outcome, however long the story.
     ending: list[Entry] = []
-    count = 0
+    count = held = 0
 
     def consume(rows: Rows) -> None:
-        nonlocal count, ending
+        nonlocal count, held, ending
         rows = rows[rows["job"] == job]
         rows = rows[rows["what"] <= Logged.OUTCOME]
         count += len(rows)
@@ -35,6 +35,9 @@ def story(run: Replay, job: int, until_us: int = NEVER) -> Data | None:
         if not ending or ending[-1].what != Logged.OUTCOME:
             outcomes = (rows["what"] == Logged.OUTCOME).nonzero()[0]
             ending = [*ending, *entries((rows[: outcomes[0] + 1] if len(outcomes) else rows)[-2:])][-2:]
+        held += int((rows["what"] == Logged.DELIVERED).sum() - (rows["what"] == Logged.RELEASED).sum())
+        if ending and ending[-1].what == Logged.OUTCOME and not held:
+            raise EnoughError
 
     run.seek(at_us - 1)
     run.log(until_us, consume)
@@ -81,6 +84,9 @@ class _Teller:
             self._begin(copy, time_us, "backoff" if is_early else "wait", text)
         elif what == Logged.STARTED:
             self._start(entry, worker)
+        elif what == Logged.ENDED and worker == OUTSIDE:
+            received = {"to_us": time_us, "kind": "hidden", "text": f"Attempt {self._attempts}: received by {worker}"}
+            self._open.pop(copy).update(received, is_point=True)
         elif what == Logged.ENDED:
             self._has_succeeded |= entry.detail == Cause.SUCCESS
             step = self._open[copy]
@@ -101,7 +107,8 @@ class _Teller:
         elif what == Logged.LEASE_ENDED:
             if self._open.get(_IN_QUEUE, {}).get("kind") == "hidden":
                 self._end(_IN_QUEUE, time_us)
-            self._mark(time_us, "lease", f"Its lease on {worker} ran out")
+            if not self._has_outcome:
+                self._mark(time_us, "lease", f"Its lease on {worker} ran out")
         else:
             self._has_outcome = True
             self._end(_IN_QUEUE, time_us)

@@ -1,4 +1,8 @@
-"""What the first few workers did over a stretch of time: a bar for each attempt or batch, and their absences."""
+"""What a few workers did over a stretch of time: a bar for each attempt or batch, and their absences."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,43 +18,62 @@ _ABSENCES = {Logged.CUT_OFF: "cut_off", Logged.EJECTED: "ejected"}
 _READ = (Logged.STARTED, Logged.ENDED, Logged.BACKING_OFF, Logged.RELEASED, Logged.WORKER, *_ABSENCES)
 
 
+@dataclass
+class _Bar:
+    """One slot's stretch of running, or of sleeping if it has `wakes_us`."""
+
+    worker: int
+    job: int
+    from_us: int
+    to_us: int | None = None
+    wakes_us: int | None = None
+    jobs: int = 0
+    unended: int = 0
+    end: str | None = None
+    sleep: "_Bar | None" = None
+
+    def data(self) -> Data:
+        # A sleeper gives up its slot when it wakes, even if it may not start yet.
+        to_us = min((time_us for time_us in (self.to_us, self.wakes_us) if time_us is not None), default=None)
+        shown = {"worker": self.worker, "job": self.job, "jobs": self.jobs, "from_us": self.from_us, "end": self.end}
+        return shown | {"to_us": to_us, "sleeps": self.wakes_us is not None}
+
+
 class Timeline:
     """`begin` where the machine stands, then `follow` the rows that `concerns` picks. What has no end yet has None."""
 
-    def __init__(self, run: Replay) -> None:
+    def __init__(self, run: Replay, page: int = 0, workers: list[int] | None = None) -> None:
         self._run = run
-        pools, most_workers = run.setup.pools[:MOST_SHOWN], run.setup.most_workers()
+        pools, most_workers = run.setup.pools[:MOST_SHOWN], workers or run.setup.most_workers()
         self._workers: list[Data] = []
         self._is_shown = np.zeros(run.first_workers[-1] + 1, bool)
+        self._page, self._pages = page, 1
         for pool, first, most in zip(pools, run.first_workers, most_workers, strict=False):
-            count = min(most, max(min(MOST_WORKERS, ROOM_FOR_SLOTS // pool.concurrency) // len(pools), 1))
-            self._is_shown[first : first + count] = True
-            rows = range(first, first + count)
+            count = max(min(MOST_WORKERS, ROOM_FOR_SLOTS // pool.concurrency) // len(pools), 1)
+            self._pages = max(self._pages, math.ceil(most / count))
+            rows = range(first, first + most)[page * count : (page + 1) * count]
+            self._is_shown[rows] = True
             self._workers += [{"row": row, "name": run.worker_name(row), "slots": pool.concurrency} for row in rows]
         self._left_out = sum(most_workers) - len(self._workers)
-        self._bars: list[Data] = []
+        self._bars: list[_Bar] = []
         self._absences: list[Data] = []
-        self._bar_of_copy: dict[int, Data] = {}
+        self._bar_of_copy: dict[int, _Bar] = {}
         self._absent: dict[tuple[int, str], Data] = {}
-        self._last_ended: Entry | None = None
+        self._last_ended: tuple[int, int, _Bar] | None = None
 
     def concerns(self, rows: Rows) -> NDArray[np.bool_]:
-        return among(rows["what"], _READ) & self._is_shown[rows["worker"]]
+        return among(rows["what"], _READ) & self._is_shown.take(rows["worker"])
 
     def begin(self, time_us: int) -> None:
         machine, copies = self._run.machine, self._run.copies
         in_slot = among(copies["state"], (CopyState.RUNNING, CopyState.SLEEPING)) & self._is_shown[copies["worker"]]
         for index in np.flatnonzero(in_slot)[:MOST_OPEN_AT_FIRST].tolist():
-            copy = copies[index]
             if index not in self._bar_of_copy:
-                sleeps = copy["state"] == CopyState.SLEEPING
-                start_us = time_us if sleeps else int(copy["start_us"])
-                bar = self._open(index, int(copy["job"]), int(copy["worker"]), start_us, sleeps)
-                member = index
-                while self._run.blueprint.uses & Uses.BATCHES and (
-                    (member := int(machine.table("batch_ring")[member]["after"])) != index
-                ):
-                    self._join(bar, member)
+                copy = copies[index]
+                sleeps = bool(copy["state"] == CopyState.SLEEPING)
+                bar = self._open(int(copy["job"]), int(copy["worker"]), time_us if sleeps else int(copy["start_us"]))
+                for member in self._batch_of(index):
+                    self._join(bar, member, int(copies[member]["end_us"]) if sleeps else None)
         for row in (worker["row"] for worker in self._workers):
             worker = machine.table("workers")[row]
             self._set_state(row, worker["state"], time_us)
@@ -67,45 +90,59 @@ class Timeline:
                 self._sleep(entry)
             else:
                 self._close(entry)
-                if entry.what == Logged.STARTED and entry.detail and self._bars:
-                    self._join(self._bars[-1], entry.copy)
-                elif entry.what == Logged.STARTED:
-                    self._open(entry.copy, entry.job, entry.worker, entry.time_us, sleeps=False)
+                if entry.what == Logged.STARTED:
+                    is_first = entry.detail == 0
+                    bar = self._open(entry.job, entry.worker, entry.time_us) if is_first else self._bars[-1]
+                    self._join(bar, entry.copy)
 
     def data(self) -> Data:
         # A retry that waits elsewhere leaves its slot in the instant in which it fails.
-        bars = [bar for bar in self._bars if not (bar["sleeps"] and bar["from_us"] == bar["to_us"])]
+        bars = [bar.data() for bar in self._bars if bar.wakes_us is None or bar.from_us != bar.to_us]
         return {
             "workers": self._workers,
             "left_out": self._left_out,
+            "page": self._page,
+            "pages": self._pages,
             "bars": sorted(bars, key=lambda bar: bar["from_us"]),
             "absences": [each for each in self._absences if each["from_us"] != each["to_us"]],
         }
 
-    def _open(self, copy: int, job: int, worker: int, time_us: int, sleeps: bool) -> Data:
-        bar = {"worker": worker, "job": job, "jobs": 1, "from_us": time_us, "to_us": None, "sleeps": bool(sleeps)}
-        self._bars.append(bar)
-        self._bar_of_copy[copy] = bar
-        return bar
+    def _batch_of(self, first: int) -> Iterator[int]:
+        yield first
+        if self._run.blueprint.uses & Uses.BATCHES:
+            following, member = self._run.machine.table("batch_ring")["after"], first
+            while (member := int(following[member])) != first:
+                yield member
 
-    def _join(self, bar: Data, copy: int) -> None:
-        bar["jobs"] += 1
+    def _open(self, job: int, worker: int, time_us: int) -> _Bar:
+        self._bars.append(_Bar(worker, job, time_us))
+        return self._bars[-1]
+
+    def _join(self, bar: _Bar, copy: int, wakes_us: int | None = None) -> None:
+        bar.jobs, bar.unended, bar.to_us = bar.jobs + 1, bar.unended + 1, None
+        if wakes_us is not None:
+            bar.wakes_us = max(bar.wakes_us or 0, wakes_us)
         self._bar_of_copy[copy] = bar
 
     def _sleep(self, entry: Entry) -> None:
-        ended = self._last_ended
-        if ended and (ended.copy, ended.time_us) == (entry.copy, entry.time_us):
-            self._open(entry.copy, entry.job, entry.worker, entry.time_us, sleeps=True)
+        """The failed jobs of a batch sleep together, until the last is due."""
+        if self._last_ended and self._last_ended[:2] == (entry.copy, entry.time_us):
+            batch = self._last_ended[2]
+            if batch.sleep is None or batch.sleep.from_us != entry.time_us:
+                batch.sleep = self._open(entry.job, entry.worker, entry.time_us)
+            self._join(batch.sleep, entry.copy, entry.detail)
 
     def _close(self, entry: Entry) -> None:
-        bar = self._bar_of_copy.pop(entry.copy, None)
-        if bar is not None:
-            bar["to_us"] = entry.time_us
+        if (bar := self._bar_of_copy.pop(entry.copy, None)) is None:
+            return
+        bar.unended -= 1
+        if not bar.unended:
+            bar.to_us = entry.time_us
         if entry.what == Logged.ENDED:
-            self._last_ended = entry
+            self._last_ended = entry.copy, entry.time_us, bar
             # A batch shows a failure if it has any.
-            if bar is not None and (entry.detail != Cause.SUCCESS or "end" not in bar):
-                bar["end"] = CAUSES[entry.detail]
+            if entry.detail != Cause.SUCCESS or bar.end is None:
+                bar.end = CAUSES[entry.detail]
 
     def _set_state(self, worker: int, state: int, time_us: int) -> None:
         self._set_absent(worker, "down", state == WorkerState.DOWN, time_us)

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from engine.describe import describe_incident
-from engine.kernel.codes import NEVER, Cause, Logged
+from engine.kernel.codes import Cause, Logged, WorkerState
 from engine.kernel.tables import TABLES
 from engine.replay.moments import MOST_SHOWN, Census
 from engine.replay.run import Data, EnoughError, Replay, Rows, among
@@ -23,14 +23,18 @@ TIMELINE_ROWS_BEFORE, TIMELINE_ROWS_AFTER = 4500, 7500
 TYPICAL_ATTEMPTS_WIDE, MOST_ZOOM_OUT = 20, 4
 FEED_LENGTH = 12
 MOST_INCIDENTS = 100
+_WIDTHS_US = [microseconds(width) for width in (0.001, 0.01, 0.1, 0.5, 2, 10, 30, 120, 600, 3600, 21_600, 604_800)]
 _UNTOLD = (Logged.READY, Logged.DELIVERED, Logged.RELEASED)
 
 
-def window(run: Replay, at_us: int, until_us: int) -> Data:
-    """For playing from `at_us` to `until_us`. From `exact_from_us` to `exact_to_us`, every instant has its frame."""
+def window(run: Replay, at_us: int, until_us: int, page: int = 0) -> Data:
+    """For playing from `at_us` to `until_us`, with that page of the workers in the timeline.
+
+    From `exact_from_us` to `exact_to_us`, every instant has its frame.
+    """
     width_us = _timeline_width_us(run)
     start_us = max(at_us - MOST_ZOOM_OUT * width_us, -1)
-    timeline = Timeline(run)
+    timeline = Timeline(run, page)
     before, after = _scout_before(run, timeline, start_us, at_us), _scout_after(run, timeline, until_us)
     is_exact = len(after.instants) <= STEPS + EVEN_FRAMES
     later = after.instants if is_exact else after.instants[:STEPS]
@@ -38,7 +42,8 @@ def window(run: Replay, at_us: int, until_us: int) -> Data:
     times = sorted({*before.instants, at_us, *later, *even, until_us})
     if len(before.instants) < STEPS:
         times = sorted({max(start_us, 0), *times})
-    recorded = _record(run, timeline, start_us, times, (before.limit_us, after.limit_us), width_us)
+    recorded = _record(run, timeline, start_us, times, (before.limit_us, after.limit_us))
+    recorded["timeline"] |= {"at_us": at_us, "width_us": width_us}
     return recorded | {
         "exact_from_us": times[0],
         "exact_to_us": until_us if is_exact else later[-1],
@@ -49,17 +54,26 @@ def window(run: Replay, at_us: int, until_us: int) -> Data:
 
 def latest(run: Replay, now_us: int, span_us: int = 60_000_000) -> Data:
     """A window with one frame, which tells nothing of what comes after `now_us`."""
-    start_us, timeline = max(now_us - span_us * 2, -1), Timeline(run)
+    start_us, timeline = max(now_us - span_us * 2, -1), Timeline(run, workers=_workers_at(run, now_us))
     before = _scout_before(run, timeline, start_us, now_us)
-    return _record(run, timeline, start_us, [now_us], (before.limit_us, now_us), span_us * 2 // MOST_ZOOM_OUT)
+    recorded = _record(run, timeline, start_us, [now_us], (before.limit_us, now_us))
+    recorded["timeline"] |= {"at_us": now_us, "width_us": span_us * 2 // MOST_ZOOM_OUT}
+    return recorded
+
+
+def _workers_at(run: Replay, time_us: int) -> list[int]:
+    """For each pool, enough lanes for the workers that it began with and those that it has then."""
+    run.seek(time_us)
+    pools = np.split(run.machine.table("workers")["state"] != WorkerState.VACANT, run.first_workers[1:])
+    lasts = (int(np.flatnonzero(present).max(initial=-1)) for present in pools)
+    return [max(pool.workers, last + 1) for pool, last in zip(run.setup.pools, lasts, strict=False)]
 
 
 def _timeline_width_us(run: Replay) -> int:
-    """A round span that holds a score of typical attempts."""
+    """A round span that holds about a score of typical attempts."""
     durations = run.machine.table("arrivals")["duration_us"][: min(run.machine.jobs, 1000)]
-    wanted = max(float(durations.mean()) * TYPICAL_ATTEMPTS_WIDE, 1000) if len(durations) else 1e6
-    scale = 10 ** math.floor(math.log10(wanted))
-    return min(next(int(step * scale) for step in (1, 2, 5, 10) if step * scale >= wanted), NEVER // MOST_ZOOM_OUT)
+    wanted_us = float(durations.mean()) * TYPICAL_ATTEMPTS_WIDE if len(durations) else 1e6
+    return min(_WIDTHS_US, key=lambda width_us: abs(math.log(width_us / max(wanted_us, 1))))
 
 
 @dataclass
@@ -103,9 +117,7 @@ def _scout_after(run: Replay, timeline: Timeline, until_us: int) -> _Side:
     return _Side(instants.tolist(), int(drawn[-1]) - 1 if len(drawn) == TIMELINE_ROWS_AFTER else until_us)
 
 
-def _record(
-    run: Replay, timeline: Timeline, start_us: int, times: list[int], drawn: tuple[int, int], width_us: int
-) -> Data:
+def _record(run: Replay, timeline: Timeline, start_us: int, times: list[int], drawn: tuple[int, int]) -> Data:
     run.seek(start_us)
     census, (from_us, to_us), framed = Census(run), drawn, set(times)
     frames: list[Data] = []
@@ -139,8 +151,7 @@ def _record(
         "feed": feed,
         "incidents": incidents(run, start_us, times[-1]),
         "left_out": {name: max(len(every) - MOST_SHOWN, 0) for name, every in counts.items()},
-        "timeline": timeline.data()
-        | {"from_us": from_us if is_cut_short else None, "to_us": to_us, "width_us": width_us},
+        "timeline": timeline.data() | {"from_us": from_us if is_cut_short else None, "to_us": to_us},
     }
 
 

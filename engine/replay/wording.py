@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from engine.kernel.codes import NEVER, Cause, Circuit, JobState, Logged, WorkerState
-from engine.replay.run import Replay, Rows
+from engine.replay.run import OUTSIDE, Replay, Rows
 from engine.units import show_time
 
 CAUSES = {
@@ -80,6 +80,8 @@ def _of_job(run: Replay, entry: Entry) -> tuple[str, str]:
     if what == Logged.ARRIVED:
         names = run.setup.world.type_names
         return f"arrived ({names[run.type_of(entry.job)]})" if len(names) > 1 else "arrived", ""
+    if worker == OUTSIDE and what in (Logged.STARTED, Logged.ENDED):
+        return f"was received by {worker}" if what == Logged.STARTED else "is hidden while its lease lasts", ""
     if what == Logged.ENDED:
         return f"{CAUSES[entry.detail]} on {worker}", "good" if entry.detail == Cause.SUCCESS else "bad"
     if what == Logged.BACKING_OFF:

@@ -137,6 +137,7 @@ class Tuner:
             space=self.space.grid.size,
             budget=state.budget,
             replications=self.batch.experiment.replications if fresh else self.space.experiment.replications,
+            first_replication=state.step.start if fresh else 0,
             finalists=state.step.indexes if fresh else [],
             latency_metric=self._latency.name,
             tried=[

@@ -47,7 +47,9 @@ def answer(experiment: Experiment, question: Question, report: Callable[[], None
         setup = plan_of(experiment, question.cell).cells[0].setup
     except engine.SpecError as error:
         return {"problem": f"This engine no longer accepts the experiment: {error}"}
-    run = Replay(setup, question.replication, report)
+    # A tuning's finalists were measured on replications that the search had not used.
+    first = experiment.tuning["search"]["first_replication"] if experiment.is_tuning else 0
+    run = Replay(setup, first + question.replication, report)
     known = _known_differences(experiment, question.cell, question.replication)
     if not known:
         samples = Cell.objects.only("samples").get(experiment=experiment, index=question.cell).samples

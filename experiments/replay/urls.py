@@ -14,4 +14,7 @@ _VIEWS: list[tuple[str, View, str]] = [
     ("log.csv", views.log_csv, "-csv"),
 ]
 
-urlpatterns = [path(tail, require_safe(by_id(view)), name=f"replay{name}") for tail, view, name in _VIEWS]
+urlpatterns = [
+    path(f"experiments/<uuid:pk>/replay/{tail}", require_safe(by_id(view)), name=f"replay{name}")
+    for tail, view, name in _VIEWS
+]

@@ -13,8 +13,10 @@ from django.utils.http import content_disposition_header
 from pydantic_core import to_json
 
 import engine
+from engine.kernel.codes import NEVER
 from engine.metrics import METRICS
 from engine.replay import LOG_PAGE, LOG_PART, Data
+from engine.replay.log import HEADER
 from engine.units import show_metric
 from experiments import runs
 from experiments.models import Cell
@@ -108,8 +110,10 @@ def outline(visit: Visit) -> HttpResponse:
 
 @_answering
 def window(visit: Visit) -> HttpResponse:
-    at_us = whole_number(visit.request.GET, "at")
-    return _json(_ask(visit, "window", at_us=at_us, until_us=max(whole_number(visit.request.GET, "until"), at_us)))
+    query = visit.request.GET
+    # A browser's numbers round the end of time upwards.
+    at_us, until_us = (min(whole_number(query, key, most=2 * NEVER), NEVER) for key in ("at", "until"))
+    return _json(_ask(visit, "window", at_us=at_us, until_us=max(until_us, at_us), page=whole_number(query, "page")))
 
 
 @_answering
@@ -144,7 +148,7 @@ def log(visit: Visit) -> HttpResponse:
 def log_csv(visit: Visit) -> HttpResponse:
     cell, part = _cell(visit), whole_number(visit.request.GET, "part", most=10**9)
     text = _ask(visit, "csv", part=part)
-    if part and text.count("\n", 0, 1000) == 1:
+    if part and text == HEADER:
         raise Http404
     name = (
         f"{file_stem(visit.experiment.name)}-cell-{cell.index}-replication-{_replication(visit, cell)}-log-{part}.csv"

@@ -78,3 +78,13 @@ def test_a_very_long_story_is_cut_short_but_keeps_its_ending():
     story = replay.story(replay_of(listed((0, 1, 5000)), retry={"max_attempts": 3000, "curve": "fixed"}), 0)
     assert len(story["steps"]) < 400 < story["untold"]
     assert story["ending"] == "Dead after an error: it had used all its 3,000 attempts."
+
+
+def test_an_outside_consumer_hides_a_job_until_it_deletes_it():
+    incidents = [{"kind": "receive", "at": 1}, {"kind": "delete", "at": 3, "job": 0}]
+    run = replay_of(listed((0, 9), pools=[{"workers": 0}], incidents=incidents), delivery={"lease": 30})
+    assert told(run)[2:] == [
+        (1, 1, "Attempt 1: received by an outside consumer"),
+        (1, 3, "Stayed unacknowledged, hidden from the workers"),
+        (3, 3, "Done"),
+    ]

@@ -90,3 +90,11 @@ def test_a_window_stays_small_with_the_most_slots_and_a_huge_instant():
     frame = next(frame for frame in window["frames"] if frame["time_us"] == S)
     assert frame["totals"]["ready"] + frame["totals"]["done"] == 50_000
     assert frame["pools"][0]["counts"]["busy"] == 100_000
+
+
+def test_the_timelines_pages_hold_every_worker_once():
+    run = replay_of(listed((0, 1), pools=[{"name": "a", "workers": 30}, {"name": "b", "workers": 2}]))
+    timelines = [replay.window(run, 0, S, page)["timeline"] for page in range(4)]
+    names = [worker["name"] for timeline in timelines for worker in timeline["workers"]]
+    assert timelines[0]["pages"] == 3
+    assert sorted(names) == sorted([*(f"a worker {number}" for number in range(30)), "b worker 0", "b worker 1"])

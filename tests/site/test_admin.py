@@ -4,7 +4,7 @@ import pytest
 from django.apps import apps
 from django.urls import reverse
 
-from experiments.models import ApiToken, Event, Experiment, SavedPolicy, SavedScenario, Worker
+from experiments.models import ApiToken, Event, Experiment, ReplayQuestion, SavedPolicy, SavedScenario, Worker
 from experiments.traces import library
 from tests.helpers import SMALL
 from tests.sandbox.driving import paused_sandbox
@@ -23,6 +23,7 @@ def test_every_model_can_be_listed_searched_and_opened(staff_client, finished, u
     ApiToken.issue(user, "CI")
     Worker.objects.create(name="box", engine_version="1", threads=1)
     paused_sandbox(user)
+    ReplayQuestion.objects.create(experiment=experiment, question={"kind": "outline", "cell": 0}, answer=b"")
     SavedPolicy.objects.create(name="Plain")
     SavedScenario.objects.create(name="Small", spec=SMALL["scenario"])
     run(new_schedule(user, name="<i>Odd</i>"))

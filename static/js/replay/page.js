@@ -61,6 +61,12 @@ function setUpPlayhead(reels) {
   byId("play").addEventListener("click", () => (player.isPlaying ? player.pause() : player.play()));
   byId("step").addEventListener("click", () => player.step(1));
   byId("step-back").addEventListener("click", () => player.step(-1));
+  for (const reel of reels) {
+    reel.stage.addEventListener("workers-turned", ({ detail }) => {
+      reel.turnTo(detail.page);
+      player.seek(player.time);
+    });
+  }
   document.addEventListener("visibilitychange", () => document.hidden && player.pause());
   document.addEventListener("click", ({ target }) => {
     const time = target.closest("[data-seek]")?.dataset.seek;

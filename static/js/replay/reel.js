@@ -8,6 +8,7 @@ const LEAST_DRAWN = 0.15;
 export class Reel {
   #windows = [];
   #fetching = null;
+  #page = 0;
 
   constructor(cell, outline, stage, tell) {
     Object.assign(this, { cell, outline, stage, tell });
@@ -17,8 +18,13 @@ export class Reel {
   windowAt(time, reach) {
     const fits = reach
       ? (each) => each.reach === reach && each.at <= time && time < each.until
-      : (each) => each.exact_from_us <= time && time <= Math.min(each.exact_to_us, each.until) && (time >= each.at || !each.timeline.from_us);
+      : ({ at, exact_from_us, exact_to_us, timeline }) =>
+          (timeline.from_us === null ? exact_from_us : at) <= time && time <= Math.min(exact_to_us, timeline.to_us);
     return this.#windows.find(fits);
+  }
+
+  turnTo(page) {
+    [this.#page, this.#windows, this.#fetching] = [page, [], null];
   }
 
   /** Fetches from `at` on, giving up any other fetch. */
@@ -32,7 +38,7 @@ export class Reel {
 
   async #fetch(fetching, until) {
     const { at, reach } = fetching;
-    const response = await ask("window", { cell: this.cell, at, until }, this.tell, () => this.#fetching === fetching);
+    const response = await ask("window", { cell: this.cell, at, until, page: this.#page }, this.tell, () => this.#fetching === fetching);
     const window = await response?.json();
     if (this.#fetching !== fetching) return;
     const drawn = window.timeline.to_us;

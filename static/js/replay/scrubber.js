@@ -12,6 +12,7 @@ export class Scrubber {
     Object.assign(this, { canvas, slider, outlines });
     [this.busy, this.end] = ["busy_us", "end_us"].map((key) => Math.max(...outlines.map((outline) => outline[key])));
     if (this.end <= this.busy / (1 - TAIL)) this.busy = this.end;
+    this.incidents = [...new Map(outlines.flatMap(({ incidents }) => incidents).map((each) => [each.text, each])).values()];
     this.knee = this.busy < this.end ? 1 - TAIL : 1;
     slider.addEventListener("input", () => seek(this.#timeAt(slider.value / slider.max)));
     redrawWhenNeeded(canvas, () => this.#draw());
@@ -44,7 +45,7 @@ export class Scrubber {
     pen.fillRect(0, 0, width, floor);
     pen.fillStyle = colour("absent");
     pen.globalAlpha = 0.55;
-    for (const { from_us, to_us } of this.outlines[0].incidents) pen.fillRect(x(from_us), 0, Math.max(x(to_us) - x(from_us), 2), floor);
+    for (const { from_us, to_us } of this.incidents) pen.fillRect(x(from_us), 0, Math.max(x(to_us) - x(from_us), 2), floor);
     this.outlines.forEach(({ edges_us, backlog }, index) => {
       pen.beginPath();
       pen.moveTo(x(0), floor);
@@ -59,7 +60,16 @@ export class Scrubber {
 
     pen.globalAlpha = 1;
     pen.fillStyle = colour("muted");
-    pen.fillText(`backlog, up to ${number(most)}`, 8, 10);
+    const title = `backlog, up to ${number(most)}`;
+    pen.fillText(title, 8, 10);
+    let written = 8 + pen.measureText(title).width;
+    for (const { from_us, text } of this.incidents) {
+      const [kind, left] = [text.split(" ")[0], x(from_us) + 4];
+      const right = left + pen.measureText(kind).width;
+      if (left < written + 8 || right > width) continue;
+      pen.fillText(kind, left, 10);
+      written = right;
+    }
     const tail = this.knee < 1 ? `… ${clock(this.end).slice(0, -4)}` : "";
     const room = width - (tail && pen.measureText(tail).width + 8);
     for (const [time, label] of ticks(0, this.busy, (width * this.knee) / 90)) {

@@ -1,5 +1,6 @@
 // <replay-stage> draws one run at one moment: `stage.show(window, time)`, with a window from engine.replay.
-// It raises "job-chosen", as does any [data-job] button, and with the attribute choose-workers, "worker-chosen".
+// It raises "job-chosen", as does any [data-job] button. With the attribute choose-workers it also raises
+// "worker-chosen", and with turn-workers "workers-turned", to ask for another page of the timeline's workers.
 import { announce, clock, countUpTo, element, setText } from "./common.js";
 import { RunMap } from "./map.js";
 import { Timeline } from "./timeline.js";
@@ -38,7 +39,8 @@ class Stage extends HTMLElement {
 
   show(window, time) {
     if (!this.#views) {
-      this.#views = { map: new RunMap(this.hasAttribute("choose-workers")), timeline: new Timeline(), feed: new Feed() };
+      const [map, timeline] = [new RunMap(this.hasAttribute("choose-workers")), new Timeline(this.hasAttribute("turn-workers"))];
+      this.#views = { map, timeline, feed: new Feed() };
       this.replaceChildren(this.#views.map.node, element("div", "stage-details", this.#views.timeline.node, this.#views.feed.node));
     }
     const frame = window.frames[Math.max(countUpTo(window.frames, time, (each) => each.time_us) - 1, 0)];

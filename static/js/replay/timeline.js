@@ -9,7 +9,8 @@ const identity = (bar) => `${bar.worker} ${bar.job} ${bar.from_us}`;
 
 export class Timeline {
   #canvas = Object.assign(element("canvas"), { role: "img" });
-  #note = element("p", "hint timeline-note");
+  #note = element("span");
+  #more;
   #width = element("span", "hint");
   #zoom = 1;
   #lanes = new Map();
@@ -17,7 +18,9 @@ export class Timeline {
   #data;
   #time;
 
-  constructor() {
+  constructor(turnsPages) {
+    this.#more = Object.assign(element("button", "job-link", "Show the next"), { type: "button" });
+    this.#more.addEventListener("click", () => announce(this.#more, "workers-turned", { page: (this.#data.page + 1) % this.#data.pages }));
     const key = Object.entries(KEY).map(([kind, label]) => {
       const entry = element("span", "", label);
       entry.dataset.key = kind;
@@ -25,7 +28,8 @@ export class Timeline {
     });
     const zooms = element("span", "zooms", this.#width, this.#zoomButton("−", "Zoom out", 2), this.#zoomButton("+", "Zoom in", 0.5));
     const head = element("div", "stage-head", element("h3", "", "Attempts"), zooms);
-    this.node = element("section", "timeline", head, this.#canvas, element("p", "hint key", ...key), this.#note);
+    const notes = element("p", "hint timeline-note", this.#note, " ", turnsPages ? this.#more : "");
+    this.node = element("section", "timeline", head, this.#canvas, element("p", "hint key", ...key), notes);
     this.#canvas.addEventListener("pointermove", (event) => this.#describe(this.#barAt(event)));
     this.#canvas.addEventListener("click", (event) => {
       const bar = this.#barAt(event);
@@ -49,7 +53,7 @@ export class Timeline {
     return button;
   }
 
-  #arrange({ workers, bars }) {
+  #arrange({ workers, bars, page, pages }) {
     const slots = workers.reduce((sum, worker) => sum + Math.min(worker.slots, MOST_LANES), 0);
     const laneHeight = Math.max(Math.min(Math.floor(ROOM / slots), 22), 2);
     let top = 0;
@@ -59,6 +63,8 @@ export class Timeline {
       top += height + GAP;
       return [worker.row, { ...worker, top: top - height - GAP, height, laneHeight: height / lanes, freeAt: Array(lanes).fill(-1) }];
     }));
+    this.#more.hidden = pages === 1;
+    setText(this.#more, page + 1 < pages ? "Show the next" : "Show the first");
     this.#canvas.style.height = `${top + AXIS}px`;
     // A bar keeps the lane that it had in the last window, so that nothing jumps.
     const before = this.#lanes;
@@ -82,7 +88,10 @@ export class Timeline {
     const [data, time] = [this.#data, this.#time];
     const { pen, width, height, colour } = surface(this.#canvas);
     const isBeyond = time > data.to_us;
-    const wide = Math.max(Math.min(data.width_us * this.#zoom, data.from_us === null ? Infinity : time - data.from_us), 1);
+    // Where the past was too busy to send, halve the width until it fits: a width that crept would never hold still.
+    const known = data.from_us === null ? Infinity : Math.max(data.at_us - data.from_us, (time - data.from_us) / 3, 1);
+    let wide = data.width_us * this.#zoom;
+    while (wide > known) wide /= 2;
     const from = Math.max(time - wide, 0);
     const left = Math.min(Math.max(0, ...data.workers.map(({ name }) => pen.measureText(name).width)) + 8, width / 3);
     const x = (at) => left + ((Math.min(Math.max(at, from), time) - from) / wide) * (width - left);
@@ -122,7 +131,7 @@ export class Timeline {
     this.#canvas.ariaLabel = `${counted(this.#drawn.length, "attempt")} in the last ${span(wide)}. The feed and the table of jobs list them.`;
     setText(this.#width, isBeyond ? "" : `last ${span(wide)}`);
     const limits = [
-      data.left_out ? `${counted(data.left_out, "more worker")} not drawn.` : "",
+      data.left_out ? `${counted(data.left_out, "other worker")} not drawn.` : "",
       data.workers.some(({ slots }) => slots > MOST_LANES) ? `At most ${number(MOST_LANES)} slots of a worker are drawn.` : "",
     ];
     setText(this.#note, isBeyond ? "Too many attempts to draw at this speed: pause or slow down." : limits.join(" ").trim());
