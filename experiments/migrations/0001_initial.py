@@ -2,6 +2,7 @@ import uuid
 
 import django.core.validators
 import django.db.models.deletion
+import django.db.models.functions.text
 import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
@@ -88,7 +89,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("created_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now, editable=False)),
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ("name", models.CharField(db_index=True, max_length=120)),
+                ("name", models.CharField(max_length=120)),
                 ("notes", models.TextField(blank=True, max_length=20000)),
                 (
                     "spec",
@@ -738,7 +739,25 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="experiment",
-            index=models.Index(fields=["status", "author"], name="experiments_status_9eca99_idx"),
+            index=models.Index(
+                django.db.models.functions.text.Lower("name"), models.F("created_at"), name="experiments_by_name"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="experiment",
+            index=models.Index(fields=["cell_count", "created_at"], name="experiments_by_cells"),
+        ),
+        migrations.AddIndex(
+            model_name="experiment",
+            index=models.Index(fields=["status", "created_at"], name="experiments_by_status"),
+        ),
+        migrations.AddIndex(
+            model_name="experiment",
+            index=models.Index(fields=["author", "created_at"], name="experiments_by_author"),
+        ),
+        migrations.AddIndex(
+            model_name="experiment",
+            index=models.Index(fields=["status", "author", "created_at"], name="experiments_by_both"),
         ),
         migrations.AddConstraint(
             model_name="experiment",

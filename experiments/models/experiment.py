@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from django.db import models
+from django.db.models.functions import Lower
 from django.dispatch import receiver
 from django.urls import reverse
 from pydantic_core import to_json
@@ -40,7 +41,7 @@ class Experiment(Authored):
     EDITABLE = ("name", "notes")
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    name = models.CharField(max_length=120, db_index=True)
+    name = models.CharField(max_length=120)
     notes = models.TextField(blank=True, max_length=20_000)
 
     spec = JSONTextField(editable=False, help_text="The experiment file as it was submitted.")
@@ -70,7 +71,14 @@ class Experiment(Authored):
 
     class Meta:
         ordering = ["-created_at"]
-        indexes = [models.Index(fields=["status", "author"])]
+        # One for each way in which history sorts and filters.
+        indexes = [
+            models.Index(Lower("name"), "created_at", name="experiments_by_name"),
+            models.Index(fields=["cell_count", "created_at"], name="experiments_by_cells"),
+            models.Index(fields=["status", "created_at"], name="experiments_by_status"),
+            models.Index(fields=["author", "created_at"], name="experiments_by_author"),
+            models.Index(fields=["status", "author", "created_at"], name="experiments_by_both"),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["idempotency_key", "author"],
