@@ -38,11 +38,8 @@ class NewSandboxForm(forms.Form):
         saved = SavedScenario.objects.values_list("pk", "name")
         own = [("", "E-mail, SMS, reports and webhooks"), (EMPTY, "No jobs and no workers, for your own programs")]
         policies = [(each.reference, each.policy.name) for each in all_policies()]
-        for name, choices in {
-            "scenario": [*own, *saved],
-            "policy": [("", "3 attempts, lease 30 s"), *policies],
-        }.items():
-            self.fields[name] = forms.ChoiceField(required=False, choices=choices)
+        self.fields["scenario"] = forms.ChoiceField(required=False, choices=[*own, *saved])
+        self.fields["policy"] = forms.ChoiceField(required=False, choices=[("", "3 attempts, lease 30 s"), *policies])
 
     def experiment(self) -> engine.Experiment:
         """Raises SpecError."""

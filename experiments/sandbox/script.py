@@ -1,12 +1,13 @@
 """A sandbox's log as an ordinary scenario, for the engine to run."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pydantic import TypeAdapter
 
 import engine
+from engine.replay.appended import Appended, AppendedReplay
 from engine.setup import Setup
 from engine.spec.incidents import Incident, Inject, Momentary, Resize, Surge
 from engine.spec.scenario import Scenario
@@ -23,7 +24,10 @@ Line = tuple[int, str, dict[str, Any]]
 
 @dataclass(frozen=True)
 class Script:
-    """`base` is its `own` scenario under its policy, and `done` the incidents that `count` actions have added."""
+    """`base` is its `own` scenario under its policy, and `done` the incidents that `count` actions have added.
+
+    Programs add theirs by the thousand, so those are `appended` as rows; only the `rare` rest go through a scenario.
+    """
 
     base: Setup
     shelf: Shelf
@@ -31,6 +35,8 @@ class Script:
     own: Scenario
     count: int = 0
     done: tuple[Momentary, ...] = ()
+    rare: tuple[Momentary, ...] = ()
+    appended: Appended = field(default_factory=Appended)
     stopped_at_us: int | None = None  # If the generator is stopped, since when.
 
     @classmethod
@@ -41,7 +47,7 @@ class Script:
         return cls(Setup(_world(scenario, shelf), experiment.policies[0]), shelf, length_us, scenario)
 
     def followed_by(self, lines: Iterable[Line]) -> Self:
-        done, count, stopped_at_us = list(self.done), self.count, self.stopped_at_us
+        done, count, stopped_at_us = list[Momentary](), self.count, self.stopped_at_us
         for at_us, kind, keys in lines:
             count += 1
             if kind != SandboxAction.GENERATOR:
@@ -51,34 +57,49 @@ class Script:
                 stopped_at_us = None
             else:
                 stopped_at_us = at_us
-        return replace(self, count=count, done=tuple(done), stopped_at_us=stopped_at_us)
+        everyday = [each for each in done if _is_everyday(each)]
+        return replace(
+            self,
+            count=count,
+            done=(*self.done, *done),
+            rare=(*self.rare, *(each for each in done if not _is_everyday(each))),
+            appended=self.appended.followed_by(self.alone(*everyday), len(everyday)) if everyday else self.appended,
+            stopped_at_us=stopped_at_us,
+        )
 
     def scenario(self, until_us: int) -> Scenario:
         """With every action as an incident, and generated jobs up to and including that instant."""
-        incidents = (*self.own.incidents, *self.done, *self._pauses(self.stopped_at_us, until_us + 1))
-        return _lasting(self.own, until_us).model_copy(update={"incidents": incidents})
+        return self._scenario(self.done, until_us)
+
+    def run(self, until_us: int) -> AppendedReplay:
+        """The engine's run, right for every instant up to `until_us`."""
+        return AppendedReplay(self.setup(until_us), self.appended)
 
     def setup(self, until_us: int) -> Setup:
-        """What the engine runs, to show any instant up to `until_us`. Raises SpecError.
+        """What the engine runs up to `until_us`, but for the appended incidents. Raises SpecError.
 
         Two things lie beyond that, and never happen. A job, because a run ends with its last one. And each pool's
         largest size, because a resize to a new largest would renumber the workers of what was already shown.
         """
-        scenario, beyond = self.scenario(until_us), until_us / 1e6 + 1
+        scenario, beyond = self._scenario(self.rare, until_us), until_us / 1e6 + 1
         last = [Inject(kind="inject", at=beyond, type=self.base.world.type_names[0])]
         largest = [Resize(kind="resize", at=beyond, pool=name, workers=most) for name, most in self.largest.items()]
         scenario = scenario.model_copy(update={"incidents": (*scenario.incidents, *last, *largest)})
         return Setup(World(scenario, self.shelf), self.base.policy)
 
-    def alone(self, incident: Momentary) -> Setup:
-        """The scenario with this in place of its own incidents, which checks the names in it. Raises SpecError."""
-        return Setup(_world(self.own.model_copy(update={"incidents": (incident,)}), self.shelf), self.base.policy)
+    def alone(self, *incidents: Momentary) -> Setup:
+        """The scenario with these in place of its own incidents, which checks the names in them. Raises SpecError."""
+        return Setup(_world(self.own.model_copy(update={"incidents": incidents}), self.shelf), self.base.policy)
 
     @property
     def largest(self) -> dict[str, int]:
         """The most workers that each pool may be given."""
         sizes = zip(self.base.pools, self.base.most_workers(), strict=True)
         return {pool.name: max(most, limits.RESIZE_UP_TO) for pool, most in sizes}
+
+    def _scenario(self, done: tuple[Momentary, ...], until_us: int) -> Scenario:
+        incidents = (*self.own.incidents, *done, *self._pauses(self.stopped_at_us, until_us + 1))
+        return _lasting(self.own, until_us).model_copy(update={"incidents": incidents})
 
     def _pauses(self, start_us: int | None, end_us: int) -> list[Momentary]:
         if start_us is None:
@@ -88,6 +109,10 @@ class Script:
             for job_type in self.base.world.job_types
             if job_type.rate
         ]
+
+
+def _is_everyday(incident: Momentary) -> bool:
+    return incident.kind in ("receive", "delete") or (isinstance(incident, Inject) and incident.count == 1)
 
 
 def _world(scenario: Scenario, shelf: Shelf) -> World:

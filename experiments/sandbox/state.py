@@ -27,7 +27,7 @@ def controls(turn: Turn) -> dict[str, Any]:
 def lasting_now(turn: Turn) -> list[Lasting]:
     """The incidents that have begun and not ended, other than a stopped generator."""
     now, script = turn.now_us / 1e6, turn.script
-    lasting = (each for each in (*script.own.incidents, *script.done) if isinstance(each, Lasting))
+    lasting = (each for each in (*script.own.incidents, *script.rare) if isinstance(each, Lasting))
     return [each for each in lasting if each.at <= now < end_of(each)]
 
 

@@ -45,13 +45,9 @@ class Simulation:
     def at(self, time_us: int) -> Replay:
         if self._run is None or time_us > self._drawn_until_us:
             self._drawn_until_us = min(time_us + time_us // 10 + DRAWN_AHEAD_US, self.script.length_us)
-            self._run = Replay(self.script.setup(self._drawn_until_us))
+            self._run = self.script.run(self._drawn_until_us)
         self._run.seek(time_us)
         return self._run
-
-    @property
-    def is_stopped(self) -> bool:
-        return self._run is not None and self._run.machine.stopped
 
 
 @dataclass
@@ -107,7 +103,7 @@ class Turn:
             cause = "It was made with another version of the engine, which may not give the same past"
         elif self.now_us + actions > self.script.length_us:
             cause = f"Its clock has reached its limit of {show_time(self.script.length_us / 1e6)}"
-        elif self.simulation.is_stopped:
+        elif self.run.machine.stopped:
             cause = "The engine stopped at its budget of events, as something retries without end"
         elif self.script.count + actions > limits.MOST_ACTIONS:
             cause = f"The limit is {limits.MOST_ACTIONS:,} actions in a sandbox"
@@ -171,7 +167,7 @@ def take_turn(sandbox_id: UUID, work: Callable[[Turn], Answer], user: User | Non
                 turn, answer, _ = attempt(locked=True)
         if turn.has_acted:
             memory.simulation = turn.simulation
-            memory.changed.notify_all()
+            memory.changed.notify()  # If that long poll takes a job, it wakes the next.
     return answer
 
 

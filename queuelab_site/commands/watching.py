@@ -48,7 +48,7 @@ class Server:
         try:
             connection.request("GET", f"/api/{path}", headers=self._headers)
             reply = connection.getresponse()
-            answer = json.loads(reply.read()) if reply.status < 500 else None
+            answer = json.loads(reply.read()) if reply.status < 500 else {}
         except (OSError, HTTPException) as error:
             raise OSError(f"{self.url} is not answering ({getattr(error, 'strerror', None) or error})") from None
         except ValueError:

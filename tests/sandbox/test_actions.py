@@ -160,5 +160,5 @@ def test_endless_retries_close_the_sandbox_and_say_so(new_sandbox, wait):
     box.send()
     wait(60)
 
-    assert "budget of events" in box.get()["closed"]
     assert "budget of events" in conflict(box.request("POST", "/jobs"))
+    assert "budget of events" in box.get()["closed"]
