@@ -1,6 +1,6 @@
 """Does tuning find the full grid's best cell, and in what share of its runs?
 
-    python -m benchmarks.tuning [--spaces 12] [--first 0]
+    python -m benchmarks.tuning [--spaces 24] [--first 0]
 
 Each space is drawn from its number alone: the kind of question, the load, the durations, the limits and the seed.
 """
@@ -12,11 +12,12 @@ from random import Random
 from typing import Any
 
 import engine
-from engine.tuning import tune
+from engine.tuning import TuningResult, tune
 from engine.verdict import verdict_among
 
 Data = dict[str, Any]
 WORKERS = "scenario.pools.0.workers"
+RECHECK = 500  # Replications that say whether a dropped cell does meet the requirements.
 
 
 def _range(first: float, last: float, steps: int) -> Data:
@@ -129,33 +130,38 @@ class Truth:
         verdict = verdict_among(plan, list(range(len(cells))), cells)
         return cls(plan.runs, verdict.tied or [*filter(None, [verdict.leader])], {cell.name: cell for cell in cells})
 
-    def judge(self, name: str | None, objective: str) -> str:
+    def judge(self, result: TuningResult, experiment: engine.Experiment) -> str:
+        name = result.best.name if result.best else None
+        if name in self.best or not (name or self.best):
+            return "tied" if name in self.best[1:] else "the best"
         if name is None or not self.best:
-            return "the best" if name is None and not self.best else "MISSED"
-        if name in self.best:
-            return "the best" if name == self.best[0] else "tied"
-        found, best = (self.cells[each].metrics[objective] or 0 for each in (name, self.best[0]))
-        is_met = all(check.met for check in self.cells[name].checks)
-        return f"MISSED: {found / best - 1:+.1%}" + ("" if is_met else ", misses on the grid's replications")
+            return "**no**"
+        found, best = (self.cells[each].metrics[experiment.objective] or 0 for each in (name, self.best[0]))
+        # The search runs the grid's own replications, so a leader that is not met can only have missed on fresh ones.
+        tried = {each.name: each for each in result.search.tried}.get(self.best[0])
+        if tried is None or tried.met or tried.replications < experiment.replications:
+            return f"**no**, {found / best - 1:+.1%}: the search missed it"
+        vary = {key: [value] for key, value in self.cells[self.best[0]].values.items()}
+        holds = engine.run(experiment.model_copy(update={"replications": RECHECK, "vary": vary})).meets_requirements
+        return f"**no**, {found / best - 1:+.1%}: found, then dropped ({'wrongly' if holds else 'rightly'})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--spaces", type=int, default=12)
+    parser.add_argument("--spaces", type=int, default=24)
     parser.add_argument("--first", type=int, default=0)
     options = parser.parse_args()
-    print(
-        "| Space | Cells | Best or tied | Grid's runs | Tuning's runs | Share | Found |\n|---|--:|--:|--:|--:|--:|---|"
-    )
+    print("| Space | Cells | Best or tied | Grid's runs | Tuning's runs | Share | Reports it? |")
+    print("|---|--:|--:|--:|--:|--:|---|")
     hits = 0
     for number in range(options.first, options.first + options.spaces):
         experiment = space(number)
         truth, result = Truth.of(experiment), tune(experiment)
-        found = truth.judge(result.best.name if result.best else None, experiment.objective)
-        hits += not found.startswith("MISSED")
+        found = truth.judge(result, experiment)
+        hits += not found.startswith("**no")
         counts = f"{len(truth.cells)} | {len(truth.best)} | {truth.runs:,} | {result.runs}"
         print(f"| {experiment.name} | {counts} | {result.runs / truth.runs:.1%} | {found} |", flush=True)
-    print(f"\nFound the best cell, or one tied with it, in {hits} of {options.spaces} spaces.")
+    print(f"\nReported the best cell, or one tied with it, in {hits} of {options.spaces} spaces.")
 
 
 if __name__ == "__main__":

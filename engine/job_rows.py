@@ -14,7 +14,7 @@ OUTCOMES = {JobState.DONE: "done", JobState.DEAD: "dead", JobState.DROPPED: "dro
 _ROWS_AT_ONCE = 1 << 16
 
 
-def write_jobs_csv(plan: Plan, file: TextIO) -> None:
+def write_jobs_csv(plan: Plan, file: TextIO, replication: int = 0) -> None:
     """`start` is the first start and `end` the outcome's time; each is empty if there was none. Warm-up is left out."""
     file.write(HEADER)
     machine = Machine()
@@ -22,7 +22,7 @@ def write_jobs_csv(plan: Plan, file: TextIO) -> None:
     for cell, jobs in zip(plan.cells, plan.jobs_per_run, strict=True):
         if cell.setup.world is not loaded:
             machine.load(loaded := cell.setup.world)
-            machine.draw(0)
+            machine.draw(replication)
         machine.run(Blueprint(cell.setup, jobs))
         type_names = [csv_field(name) for name in cell.setup.world.type_names]
         for first in range(machine.table("workload")[0]["first_measured"], machine.jobs, _ROWS_AT_ONCE):

@@ -92,7 +92,7 @@ class _Line:
     def _named(self, place: int) -> str:
         name, label = self._names[place], self._swept.label
         if self._swept.key == LOAD:
-            return f"{name} times today's load"
+            return "today's load" if name == "1" else f"{name} times today's load"
         if _is_workers(self._swept):
             return f"{name} worker{'s' * (name != '1')}" + ("" if label == "workers" else f" ({label})")
         return f"{name} for {label}"

@@ -61,9 +61,9 @@ def _reached(requirement: Requirement, check: Check) -> str:
 
 
 def _notes(space: Space, state: State, best: CellResult | None) -> Iterator[str]:
-    if state.failed:
+    if best and state.failed:
         names = listed([space.cell(index).name for index in state.failed])
-        yield f"Earlier finalists missed the requirements on fresh replications: {names}."
+        yield f"Dropped for missing the requirements on fresh replications: {names}."
     if state.is_cut_short:
         yield "The budget of runs ended while the search was still gaining. A larger one may find a better cell."
     if state.refused:

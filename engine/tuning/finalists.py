@@ -1,19 +1,21 @@
 """A tuning's finalists as a grid of their own, so that whatever shows an experiment's cells can show them."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from engine.grid import Dimension, Grid
 from engine.spec.experiment import Experiment
+from engine.tuning.result import Exploration
 
 
 class Finalists(Grid):
-    """Cell n is the n-th finalist, and all are in one case. `indexes` are theirs in the whole grid."""
+    """Cell n is the n-th finalist, and all are in one case. Until the search has ended there are none."""
 
-    def __init__(self, experiment: Experiment, indexes: Sequence[int], replications: int) -> None:
+    def __init__(self, experiment: Experiment, search: Exploration | None) -> None:
         super().__init__(experiment)
-        self._whole, self._indexes = Grid(experiment), indexes
-        self.size, self.replications = len(indexes), replications
+        indexes = search.finalists if search else []
+        self._whole, self._indexes, self.size = Grid(experiment), indexes, len(indexes)
+        if search:
+            self.replications = search.replications
         names = [", ".join(each.describe(index) for each in self._whole.dimensions) for index in indexes]
         self.dimensions = [Dimension("finalist", names, 1)] if len(names) > 1 else []
         self._of_scenario = []

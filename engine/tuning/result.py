@@ -23,7 +23,7 @@ class Exploration(BaseModel, frozen=True, defer_build=True):
     space: int = Field(description="How many cells there are to choose from.")
     budget: int = Field(description="The runs that it was allowed.")
     replications: int = Field(description="Fresh replications of each finalist.")
-    first_replication: int = Field(description="The number of the first of those.")
+    first_replication: int = Field(description="The number of the first of those, counting from 0.")
     finalists: list[int] = Field(description="Where each confirmed cell stands in the order of the whole grid.")
     latency_metric: str
     tried: list[Tried]

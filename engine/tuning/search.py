@@ -156,7 +156,8 @@ class Search:
         fallback = [each for each in standings if each.trial.index == self._state.held]
         fallback = fallback or [each for each in closest if each.is_hopeful and self._state.failed][:1]
         chosen = [*ranked[:1], *fallback, *likely[: 0 if fallback else 2], *safer[:1], *likely, *ranked, *closest]
-        return list(dict.fromkeys(each.trial.index for each in chosen))[:FINALISTS]
+        indexes = dict.fromkeys(each.trial.index for each in chosen)
+        return [index for index in indexes if index not in self._state.failed][:FINALISTS]
 
     def is_worth_resuming(self) -> bool:
         """After a confirmation in which some finalist missed the requirements."""

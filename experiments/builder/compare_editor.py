@@ -37,6 +37,7 @@ SHARED = table_for(Policy).without(
 class CompareEditor(Editor[Plan]):
     template = "builder/compare.html"
     modes = MODES
+    previews_calmest = False
 
     def __init__(self, texts: Texts) -> None:
         super().__init__(texts)
@@ -146,7 +147,7 @@ class CompareEditor(Editor[Plan]):
             "advice": advice,
             "sentences": {row.name: describe_policy(policy) for row, policy in zip(rows, policies, strict=False)},
             **presets_in(cell.setup.policy for cell in checked.cells[:: 1 + len(checked.cells) // MOST_CELLS_EXAMINED]),
-            **previews.of_load(checked),
+            **previews.of_load(checked, self.previews_calmest),
             **previews.of_retries(policies),
         }
 

@@ -64,23 +64,24 @@ class Gauge:
         return first, total - first
 
 
-def of_load(plan: Plan) -> dict[str, Any]:
-    """The load of the busiest cell, among an even sample of them, and that cell's arrivals."""
+def of_load(plan: Plan, calmest: bool = False) -> dict[str, Any]:
+    """The load of the busiest cell, or the calmest, among an even sample of them, and that cell's arrivals."""
     world = plan.cells[0].setup.world
     affordable = ESTIMATE_BUDGET // (len(world.job_types) + len(world.trace or ()) // 5000)
     count = max(1, min(len(plan.cells), MOST_CELLS_ESTIMATED, affordable))
     cells = [plan.cells[step * (len(plan.cells) - 1) // max(count - 1, 1)] for step in range(count)]
     gauges = [sorted(map(Gauge, offered_load(cell.setup)), key=lambda gauge: -gauge.total) for cell in cells]
-    busiest = max(range(count), key=lambda index: gauges[index][0].total)
-    differ = any(each[0].total < 0.99 * gauges[busiest][0].total for each in gauges)
+    shown = (min if calmest else max)(range(count), key=lambda index: gauges[index][0].total)
+    differ = min(each[0].total for each in gauges) < 0.99 * max(each[0].total for each in gauges)
     return {
-        "gauges": gauges[busiest][:MOST_LOADS],
-        "busiest_cell": cells[busiest].name if differ or count < len(plan.cells) else "",
+        "gauges": gauges[shown][:MOST_LOADS],
+        "busiest_cell": cells[shown].name if differ or count < len(plan.cells) else "",
+        "calmest": calmest,
         "cells_estimated": count if count < len(plan.cells) else 0,
         "jobs_a_run": _roughly(max(plan.jobs_per_run)),
         "runs_differ": min(plan.jobs_per_run) < max(plan.jobs_per_run),
         "jobs_in_all": _roughly(plan.jobs),
-        "arrivals": _arrivals_chart(cells[busiest].setup.world),
+        "arrivals": _arrivals_chart(cells[shown].setup.world),
     }
 
 

@@ -34,6 +34,7 @@ BUDGET = Box(
 
 class SweepEditor(CompareEditor):
     template = "builder/sweep.html"
+    previews_calmest = True  # Some of its cells are meant to be overloaded; only all of them would be a mistake.
     objective: ClassVar[str] = "latency_p95"
     first_keys: ClassVar[tuple[str, ...]] = (WORKERS,)
 

@@ -38,6 +38,8 @@ def of_cell(visit: Visit) -> HttpResponse:
     """The cell that `?cell=` names, or else the first."""
     request, cells = visit.request, visit.experiment.cells.only("experiment", "index")
     name = request.GET.get("cell", "").replace("\0", "")
+    if not visit.grid.size:
+        raise Http404("This tuning has no finalists.")
     experiment = visit.grid.alone(get_object_or_404(cells, name=name).index if name else 0)
     cell = expand(experiment)[0]
     export = _export(request, cell.setup.policy, cell.setup)

@@ -10,6 +10,7 @@ from engine import CellResult
 from engine.grid import Grid
 from engine.spec.goals import Figure
 from engine.tuning.finalists import Finalists
+from engine.tuning.result import Exploration
 from experiments.models import Experiment, Status
 from experiments.results.points import Point, point_of
 
@@ -22,11 +23,10 @@ def grid_of(experiment: Experiment) -> Grid:
 
 @lru_cache(maxsize=8)
 def _grid(experiment: Experiment, has_finalists: bool) -> Grid:
-    definition = experiment.definition
-    if has_finalists:
-        search = experiment.tuning["search"]
-        return Finalists(definition, search["finalists"], search["replications"])
-    return Finalists(definition, [], definition.replications) if experiment.is_tuning else Grid(definition)
+    if not experiment.is_tuning:
+        return Grid(experiment.definition)
+    search = Exploration.model_validate(experiment.tuning["search"]) if has_finalists else None
+    return Finalists(experiment.definition, search)
 
 
 @lru_cache(maxsize=8)

@@ -1,4 +1,4 @@
-"""Answering a question about a stored run, once the engine has shown that it still makes that very run."""
+"""Answering a question about a stored run, provided that the engine still makes that very run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,10 +7,10 @@ from typing import Any
 
 import engine
 from engine import replay
+from engine.limits import ANY_SIZE
 from engine.replay import Data, Replay
 from experiments.models import Cell, Experiment
 from experiments.pages.stored import grid_of
-from experiments.runs.execution import ANY_SIZE
 
 _ANSWERS: dict[str, Callable[..., Any]] = {
     "outline": lambda run: {"events": replay.count_events(run), **replay.outline(run)},
@@ -50,10 +50,10 @@ def answer(experiment: Experiment, question: Question, report: Callable[[], None
     # A tuning's finalists were measured on replications that the search had not used.
     first = experiment.tuning["search"]["first_replication"] if experiment.is_tuning else 0
     run = Replay(setup, first + question.replication, report)
+    # Answered before the check, which can then go on from where this leaves the run.
+    data = _ANSWERS[question.kind](run, **question.arguments)
     known = _known_differences(experiment, question.cell, question.replication)
     if not known:
         samples = Cell.objects.only("samples").get(experiment=experiment, index=question.cell).samples
         known.append(replay.differences(run, {name: each[question.replication] for name, each in samples.items()}))
-    if known[0]:
-        return {"differences": known[0]}
-    return {"data": _ANSWERS[question.kind](run, **question.arguments)}
+    return {"differences": known[0]} if known[0] else {"data": data}

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from engine import Verdict
 from engine.grid import Grid
 from engine.sweeps import Outcome, answers
+from engine.tuning.finalists import Finalists
 from engine.units import listed
 from experiments.results.points import Point
 
@@ -28,11 +29,14 @@ class Finding:
     label: str
     verdict: Verdict
     is_contest: bool
+    is_of_finalists: bool
 
     @property
     def tag(self) -> Tag:
         if self.verdict.leader is None:
             return Tag("Nothing qualifies", "bad")
+        if self.is_of_finalists:
+            return Tag("Confirmed", "good")
         if not self.is_contest:
             return Tag("")
         return Tag("Clear winner", "good") if self.verdict.winner else Tag("Inconclusive", "warn")
@@ -70,7 +74,9 @@ class Findings:
 
     def of_case(self, case: int) -> Finding:
         verdict = Verdict.model_validate(self._verdicts[case])
-        return Finding(case, self._grid.describe_case(case), verdict, self.is_contest)
+        return Finding(
+            case, self._grid.describe_case(case), verdict, self.is_contest, isinstance(self._grid, Finalists)
+        )
 
     def leader(self, case: int) -> int | None:
         return self._index_of.get(self._verdicts[case]["leader"]) if self._verdicts else None

@@ -34,7 +34,7 @@ def report_html(result: Result, experiment: Experiment) -> str:
     """Needs no database, and no Django settings."""
     verdicts = [dict(verdict) for verdict in result.verdicts]
     if isinstance(result, TuningResult):
-        grid = Finalists(experiment, result.search.finalists, result.search.replications)
+        grid = Finalists(experiment, result.search)
         found = result.model_dump(include={"runs", "search"})
         return render_report(grid, CellsInMemory(result), verdicts, result.engine, found)
     return render_report(Grid(experiment), CellsInMemory(result), verdicts, result.engine, {})

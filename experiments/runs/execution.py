@@ -2,20 +2,16 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import fields
 from functools import lru_cache
 from itertools import chain
 from uuid import UUID
 
 import engine
 from engine import assembly
-from engine.limits import SizeLimits
+from engine.limits import ANY_SIZE
 from engine.running import run_piece
 from experiments.models import Cell, Experiment, Piece
 from experiments.runs import leases, tuning
-
-# The limits were checked on submission, and a worker's own may be set lower.
-ANY_SIZE = SizeLimits(**{limit.name: limit.metadata["ceiling"] for limit in fields(SizeLimits)})
 
 
 @lru_cache(maxsize=8)

@@ -1,5 +1,7 @@
 """About how long some work will take here."""
 
+from statistics import median
+
 from django.db.models import Sum
 
 from experiments.models import Experiment, Status, Worker
@@ -14,14 +16,14 @@ def seconds_for(work: float) -> float:
     done = Experiment.objects.filter(status=Status.DONE, is_tuning=False)
     latest = list(done.values_list("pk", flat=True)[: 5 * RECENT])
     large = done.filter(pk__in=latest).annotate(work=Sum("pieces__work")).filter(work__gte=LEAST_WORK)
-    paces = sorted(
+    paces = [
         (finished - started).total_seconds() / amount
         for started, finished, amount in large.order_by("-created_at").values_list("started_at", "finished_at", "work")[
             :RECENT
         ]
         if started and finished
-    )
+    ]
     if paces:
-        return work * paces[len(paces) // 2]
+        return work * float(median(paces))
     threads = Worker.objects.alive().aggregate(threads=Sum("threads"))["threads"] or 1
     return work * USUAL_SECONDS_PER_JOB / int(threads)

@@ -70,7 +70,7 @@ def wrapped(text: str, indent: str = "") -> list[str]:
 def _marks(result: Result) -> dict[str, str]:
     if len(result.verdicts) == len(result.cells):
         return {}
-    marks = {}
+    marks: dict[str, str] = {}
     for verdict in result.verdicts:
         marks |= dict.fromkeys(verdict.ruled_out, "ruled out") | dict.fromkeys(verdict.tied, "tied")
         if verdict.leader:

@@ -42,7 +42,7 @@ def run(options: Namespace) -> int:
         from engine.job_rows import write_jobs_csv
 
         with Path(options.jobs_csv).open("w", encoding="utf-8", newline="") as file:
-            write_jobs_csv(finalists, file)
+            write_jobs_csv(finalists, file, result.search.first_replication)
     return 0 if result.best else EXIT_UNMET
 
 

@@ -98,7 +98,7 @@ def test_a_lucky_cell_is_not_reported():
     _, result = batches_of(spec, flatter_the_search)
     assert result.best.values == tune(spec).best.values
     assert all(check.met for check in result.best.checks)
-    assert "Earlier finalists missed the requirements on fresh replications" in " ".join(result.verdicts[0].notes)
+    assert "Dropped for missing the requirements on fresh replications" in " ".join(result.verdicts[0].notes)
 
 
 def test_giving_up_on_jobs_does_not_make_a_cell_best():

@@ -3,6 +3,7 @@ import pytest
 from engine.tuning import tune
 from experiments import runs
 from experiments.models import Experiment, Piece
+from experiments.replay.answers import Question, answer
 from experiments.runs import leases
 from experiments.runs.execution import execute
 from experiments.runs.forecast import seconds_for
@@ -54,8 +55,9 @@ def test_it_fills_in_as_it_goes_and_can_be_cancelled(submitted, settings, signed
     assert 0 < stored.progress < 1
     assert not Piece.objects.filter(status__in=["waiting", "running"]).exists()
     assert "none has been confirmed on fresh replications" in signed_in.get(url).text
-    for tail, status in {"cells/0/": 404, "export/": 404, "setup/": 200, "result.csv": 200, "rerun/": 200}.items():
-        assert signed_in.get(url + tail).status_code == status
+    assert signed_in.get(f"{url}export/").status_code == 404
+    for tail in ("setup/", "result.csv", "rerun/", "replay/"):
+        assert signed_in.get(url + tail).status_code == 200
 
 
 def test_every_page_of_a_tuning_shows_its_finalists(finished, signed_in, client, user):
@@ -64,7 +66,9 @@ def test_every_page_of_a_tuning_shows_its_finalists(finished, signed_in, client,
     url, best = stored.get_absolute_url(), stored.tuning["best"]
     page = signed_in.get(url)
     assert "The best cell found is" in page.text
+    assert "Confirmed" in page.text
     assert name not in page.text
+    assert signed_in.get(f"{url}replay/").status_code == 200
     star = page.context["tuning"].chart.data[-1]
     assert name not in star["hovertext"][0]
     assert signed_in.get(f"{url}cells/{star['customdata'][0]}/").context["one"].cell.values == best["values"]
@@ -74,6 +78,11 @@ def test_every_page_of_a_tuning_shows_its_finalists(finished, signed_in, client,
     assert "Cost, latency and lost jobs" in client.get(stored.share_links.create(author=user).get_absolute_url()).text
     assert signed_in.get("/history/side-by-side/", {"a": stored.pk, "b": finished().pk}).status_code == 200
     assert Form.at(signed_in, f"/tune/?from={stored.pk}")["experiment.objective"] == "worker_seconds"
+
+
+def test_a_finalist_is_replayed_on_its_fresh_replications(finished):
+    stored = finished(STAFFING, tune=True)
+    assert "data" in answer(stored, Question(0, 1, "story", {"job": 0}), lambda: None)
 
 
 def test_running_a_tuning_again_tunes_again(finished, signed_in):
