@@ -22,6 +22,7 @@ class SizeLimits:
     slots: int = _limit(100_000, "slots", ceiling=10**7)
     job_types: int = _limit(1_000, "job types", ceiling=20_000)
     cell_types: int = _limit(100_000, "cells × job types")
+    cell_rows: int = _limit(2_000_000, "cells × rows (of incidents, pools and other lists)")
     trace_mb: int = _limit(500, "MB of trace file", ceiling=2000)
 
     @classmethod
@@ -50,3 +51,7 @@ class SizeLimits:
 
 def _variable(name: str) -> str:
     return f"QUEUELAB_MAX_{name.upper()}"
+
+
+# For an experiment that was checked on submission: the limits of whoever runs it later may be set lower.
+ANY_SIZE = SizeLimits(**{limit.name: limit.metadata["ceiling"] for limit in fields(SizeLimits)})

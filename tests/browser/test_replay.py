@@ -91,14 +91,11 @@ def test_it_plays_to_the_end_and_pauses_when_hidden(page, by_hand):
 def test_playing_goes_on_from_window_to_window(page, by_hand):
     asked = []
     page.on("request", lambda request: "/window?" in request.url and asked.append(request.url))
-    page.clock.install()
+    page.add_init_script("const now = performance.now.bind(performance); performance.now = () => 20 * now()")
     page.goto(f"{by_hand}replay/?cell=0&speed=1")
-    expect(page.locator(".worker")).to_be_visible()
-    while page.locator("#clock").inner_text() < "0:21":
-        page.clock.fast_forward(250)
-    expect(page.locator(".worker")).to_have_attribute("data-state", "cut_off")
+    page.wait_for_function("() => document.querySelector('.worker')?.dataset.state === 'cut_off'")
     assert [re.search(r"at=(\d+)", url)[1] for url in asked][:2] == ["0", "15000000"]
-    assert len(asked) <= 3
+    assert len(asked) == len(set(asked))
 
 
 def test_it_starts_paused_under_reduced_motion(page, by_hand):

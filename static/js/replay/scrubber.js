@@ -1,7 +1,7 @@
 // The backlog of each run over its whole length, with its incidents and the playhead.
 import { clock, number, redrawWhenNeeded, surface, ticks } from "./common.js";
 
-const [TOP, AXIS] = [4, 18];
+const [TOP, AXIS] = [20, 18];
 // A long, quiet wait for the last retries gets this share of the width.
 const TAIL = 0.1;
 
@@ -49,7 +49,9 @@ export class Scrubber {
     this.outlines.forEach(({ edges_us, backlog }, index) => {
       pen.beginPath();
       pen.moveTo(x(0), floor);
-      edges_us.forEach((time, place) => pen.lineTo(x(time), y(backlog[place])));
+      edges_us.forEach((time, place) => {
+        for (const edge of [time, edges_us[place + 1] ?? time]) pen.lineTo(x(edge), y(backlog[place]));
+      });
       pen.strokeStyle = pen.fillStyle = colour(`run-${index}`);
       [pen.globalAlpha, pen.lineWidth, pen.lineJoin] = [1, 1.5, "round"];
       pen.stroke();
