@@ -30,6 +30,7 @@ class Finding:
     verdict: Verdict
     is_contest: bool
     is_of_finalists: bool
+    is_answered: bool  # A sweep's neighbouring values are bound to tie, which leaves its answer no less clear.
 
     @property
     def tag(self) -> Tag:
@@ -37,7 +38,7 @@ class Finding:
             return Tag("Nothing qualifies", "bad")
         if self.is_of_finalists:
             return Tag("Confirmed", "good")
-        if not self.is_contest:
+        if not self.is_contest or (self.is_answered and not self.verdict.winner):
             return Tag("")
         return Tag("Clear winner", "good") if self.verdict.winner else Tag("Inconclusive", "warn")
 
@@ -74,8 +75,10 @@ class Findings:
 
     def of_case(self, case: int) -> Finding:
         verdict = Verdict.model_validate(self._verdicts[case])
+        grid = self._grid
+        is_answered = grid.is_sweep and bool(grid.experiment.require) and len(self) == 1
         return Finding(
-            case, self._grid.describe_case(case), verdict, self.is_contest, isinstance(self._grid, Finalists)
+            case, grid.describe_case(case), verdict, self.is_contest, isinstance(grid, Finalists), is_answered
         )
 
     def leader(self, case: int) -> int | None:
