@@ -46,14 +46,14 @@ def profile_time(profile: Profile | None, time: float) -> float:
     part = profile.period / len(profile.factors)
     periods, rest = divmod(time, profile.period)
     parts = min(int(rest // part), len(profile.factors) - 1)
-    whole = periods * math.fsum(profile.factors) + math.fsum(profile.factors[:parts])
+    whole = periods * profile.sums[-1] + profile.sums[parts]
     return whole * part + (rest - parts * part) * profile.factors[parts]
 
 
 def mean_rate(job_type: JobType) -> float:
     """Jobs a second over a whole period of the profile, surges aside."""
     profile = job_type.profile
-    return (job_type.rate or 0) * (math.fsum(profile.factors) / len(profile.factors) if profile else 1)
+    return (job_type.rate or 0) * (profile.sums[-1] / len(profile.factors) if profile else 1)
 
 
 def listed_jobs(world: World) -> int:

@@ -117,7 +117,7 @@ class Blueprint:
             self._rows["queues"].append(
                 queue_fields(rules, len(self._delays))
                 | {"first_group": first_group, "end_group": len(groups), "lane_count": lanes, "first_link": NONE}
-                | {"bucket": self._bucket(rules.limits.rate, rules.limits.burst)}
+                | {"index": queue, "bucket": self._bucket(rules.limits.rate, rules.limits.burst)}
                 | {"first_recent": self._reserve("recent_durations", RECENT_ATTEMPTS * adapts)}
             )
             self._delays += map(microseconds, rules.retry.delays)

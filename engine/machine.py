@@ -124,11 +124,11 @@ class Machine:
             self._uses ^= Uses.LOG
             self._make_room(blueprint)
         while not self.over and state["now_us"] <= until_us:
-            if state["events"] == state["pause_at"]:
+            if state["events"] >= state["pause_at"]:
                 if self._is_over_budget(int(state["events"])):
                     self.over = self.stopped = True
                     break
-                state["pause_at"] += EVENTS_PER_SLICE
+                state["pause_at"] = state["events"] + EVENTS_PER_SLICE
             status = self._call(self._uses, Step.ADVANCE)
             self.over = status == Status.ENDED
             report(1.0 if self.over else (state["arrived"] + state["outcomes"]) / (2 * self.jobs + 1))

@@ -31,7 +31,6 @@ def queue_fields(rules: QueueRules, first_delay: int) -> Fields:
         "max_running": limits.concurrency or UNLIMITED,
         "throttle_fails": limits.throttled == "fail",
         "batch_size": 1,
-        "least_batch": 1,
     }
     if retry.budget:
         tokens = round(retry.budget.burst * TOKEN)
@@ -40,8 +39,7 @@ def queue_fields(rules: QueueRules, first_delay: int) -> Fields:
         allowed = min(batch.size, limits.concurrency or batch.size, limits.burst if limits.rate else batch.size)
         fields |= {
             "batched": True,
-            "batch_size": batch.size,
-            "least_batch": allowed if batch.flush == "full" else 1,
+            "batch_size": allowed if limits.throttled == "wait" else batch.size,
             "flush": code(Flush, batch.flush),
             "batch_wait_us": microseconds(batch.wait),
             "fails_together": batch.on_failure == "batch",

@@ -21,6 +21,7 @@ MOST_EDGES = EVEN_EDGES + len(WIDENING)
 def edges_us(world: World) -> NDArray[np.int64]:
     """They depend on the scenario alone, so replications add up and policies line up."""
     span_us = max(arrival_span(world) * 1.1, _clearing_time(world), 1e-3) * 1e6
+    span_us = min(span_us, NEVER)
     if world.scenario.until:
         span_us = min(span_us, max(world.scenario.until * 1e6, 1e3))
     even_us = span_us / EVEN_EDGES

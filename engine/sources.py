@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -91,6 +90,7 @@ def source_tables(world: World) -> dict[str, NDArray[Any]]:
         "capacity": int(expected + 6 * math.sqrt(expected)) + 2,
         "quota": scenario.jobs or UNLIMITED,
         "until_us": or_never(scenario.until),
+        "duration_us": or_never(scenario.duration),
         "stop_us": min(or_never(scenario.duration), or_never(scenario.until) + 1),
         "warmup_us": microseconds(scenario.warmup),
     }
@@ -118,7 +118,7 @@ def _generated(index: int, job_type: JobType, profile_sums: list[float]) -> Fiel
     if profile := job_type.profile:
         parts = len(profile.factors)
         source |= {"first_part": len(profile_sums), "part_count": parts, "part_us": profile.period * 1e6 / parts}
-        profile_sums += accumulate(profile.factors, initial=0.0)
+        profile_sums += profile.sums
     return source
 
 

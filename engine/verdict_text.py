@@ -11,7 +11,7 @@ from engine.metrics import METRICS
 from engine.planning import Plan
 from engine.result import CellResult
 from engine.setup import Setup
-from engine.spec.incidents import Outage
+from engine.spec.incidents import Outage, Slowdown
 from engine.units import listed, show_metric, show_number, show_share, show_time
 
 MUCH_WORSE = 1.5
@@ -146,7 +146,7 @@ def _backoffs_meet_timeless_failures(finding: Finding) -> bool:
         return False
     timed = (
         any(each.fail_rate and each.fault_duration is not None for each in world.job_types)
-        or any(isinstance(incident, Outage) for incident in world.scenario.incidents)
+        or any(isinstance(incident, Outage | Slowdown) for incident in world.scenario.incidents)
         or any(each.capacity or each.rate for each in world.scenario.dependencies)
     )
     backoffs = {

@@ -1,7 +1,7 @@
 """What takes work away from a worker: crashes, deploys, shrinking, partitions and cancellations."""
 
 from engine.kernel import ring
-from engine.kernel.codes import NONE, Cause, CopyState, Event, JobState, Logged, WorkerState
+from engine.kernel.codes import NEVER, NONE, Cause, CopyState, Event, JobState, Logged, WorkerState
 from engine.kernel.copies import discard
 from engine.kernel.ends import acknowledge, close_attempt, out_of_batch, report
 from engine.kernel.events import later, note, schedule
@@ -12,7 +12,7 @@ from engine.kernel.outcomes import conclude, has_outcome, ready_at
 from engine.kernel.room import occupy, refresh_room
 from engine.kernel.shelves import unshelve
 from engine.kernel.staffing import hire, stop_if_drained, stop_worker
-from engine.kernel.starts import next_in_batch
+from engine.kernel.starts import count_hung, next_in_batch
 
 
 @compiled
@@ -40,6 +40,7 @@ def halt(s: State, index: int, cause: int) -> None:
     s.run.crashes += cause == Cause.CRASH and s.run.warm
     while worker.roster != NONE:
         _take_away(s, worker.roster, cause)
+    count_hung(s, index, -worker.hung)
     occupy(s, index, -worker.busy)
     stop_worker(s, index)
 
@@ -73,6 +74,7 @@ def drain(s: State, index: int, grace_us: int) -> None:
 
 @compiled
 def resize(s: State, pool: Row, workers: int, startup_us: int, grace_us: int) -> None:
+    s.run.events += abs(workers - pool.members)
     while pool.members < workers:
         hire(s, pool, startup_us)
     while pool.members > workers:
@@ -111,6 +113,13 @@ def cut_off(s: State, index: int, until_us: int) -> None:
 
 
 @compiled
+def _hear_again(s: State, copy: Row, worker: Row) -> None:
+    has_started = copy.state >= CopyState.RUNNING or copy.resumed
+    copy.acknowledged = has_started and s.queues[copy.queue].acks_early and not worker.bad
+    resume_renewing(s, copy, worker.cut_since_us)
+
+
+@compiled
 def heal(s: State, index: int) -> None:
     worker = s.workers[index]
     if not worker.cut or worker.heal_us != s.run.now_us:
@@ -124,7 +133,7 @@ def heal(s: State, index: int) -> None:
         if s.copies[copy].state == CopyState.UNHEARD:
             acknowledge(s, copy, False)
         else:
-            resume_renewing(s, s.copies[copy], worker.cut_since_us)
+            _hear_again(s, s.copies[copy], worker)
         copy = following
     refresh_room(s, index)
     if worker.state == WorkerState.UP:
@@ -139,6 +148,8 @@ def cancel(s: State, job: int) -> None:
         if copy.state != CopyState.RUNNING or copy.job != job:
             continue
         if next_in_batch(s, index, index) == NONE or s.queues[copy.queue].fails_together:
+            if copy.end_us == NEVER:
+                count_hung(s, copy.worker, -1)
             member = index
             while member != NONE:
                 s.copies[member].cause = Cause.ERROR

@@ -9,6 +9,7 @@ from engine.kernel.failures import action_after, count_silence, fail_delivery
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.leases import adapt, arm, is_leased
 from engine.kernel.outcomes import has_outcome, succeed
+from engine.kernel.queues import unpark
 from engine.kernel.room import nudge, occupy, pool_of
 from engine.kernel.shelves import shelve
 from engine.kernel.staffing import stop_if_drained
@@ -22,9 +23,9 @@ def out_of_batch(s: State, index: int) -> int:
 
 
 @inlined
-def count_waste(s: State, copy: Row) -> None:
+def count_waste(s: State, copy: Row, end_us: int) -> None:
     if copy.job >= s.workload.first_measured:
-        s.types[copy.type].wasted_us += (s.run.now_us - copy.start_us) * (copy.share if s.uses & Uses.BATCHES else 1.0)
+        s.types[copy.type].wasted_us += max(end_us - copy.start_us, 0) * (copy.share if s.uses & Uses.BATCHES else 1.0)
 
 
 @inlined
@@ -37,6 +38,7 @@ def close_attempt(s: State, index: int, cause: int) -> None:
         pool_of(s, copy.worker).running -= 1
     if s.uses & Uses.GATES:
         s.queues[copy.queue].running -= copy.admitted
+        unpark(s, s.queues[copy.queue])
     if s.uses & Uses.DEPENDENCIES and job_type.dependency != NONE:
         end_call(s, job_type.dependency, copy, cause)
     useful = cause == Cause.SUCCESS
@@ -49,7 +51,7 @@ def close_attempt(s: State, index: int, cause: int) -> None:
             useful = not claim.succeeded
             claim.succeeded = True
     if not useful:
-        count_waste(s, copy)
+        count_waste(s, copy, s.run.now_us)
         job_type.timeouts += cause == Cause.TIMEOUT and copy.job >= s.workload.first_measured
     note(s, Logged.ENDED, copy.job, copy.worker, index, cause)
 

@@ -95,7 +95,7 @@ def follow_failure(s: State, index: int, cause: int, in_slot: bool) -> bool:
             copy.end_us = due_us
             return True
         if queue.waits_in == WaitsIn.WORKER:
-            s.countdowns[job] = due_us
+            s.countdowns[job] = max(s.countdowns[job], due_us)
             due_us = s.run.now_us
     ready_at(s, job, due_us, JobState.READY)
     return False

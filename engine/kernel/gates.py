@@ -9,11 +9,11 @@ from engine.kernel.queues import goes_before
 
 
 @compiled
-def wake_at(s: State, pending_us: int, time_us: int, worker: int) -> int:
-    """Have slots, and `worker` if any, look again by `time_us`. Gives the time of the wake-up that is now pending."""
+def wake_at(s: State, pending_us: int, time_us: int, worker: int, queue: int) -> int:
+    """Have slots look again by `time_us`, at a worker or a queue too if not NONE. Gives the wake-up now pending."""
     if s.run.now_us < pending_us <= time_us:
         return pending_us
-    schedule(s, time_us, Event.WAKE, 0, worker + 1)
+    schedule(s, time_us, Event.WAKE, queue + 1, worker + 1)
     return time_us
 
 
@@ -30,7 +30,7 @@ def limits_allow(s: State, queue: Row, starts: int) -> bool:
     if not s.uses & Uses.GATES or queue.throttle_fails or within_limits(s, queue, starts):
         return True
     if queue.running + starts <= queue.max_running:
-        queue.wake_us = wake_at(s, queue.wake_us, filled_at_us(s, s.buckets[queue.bucket], starts), NONE)
+        queue.wake_us = wake_at(s, queue.wake_us, filled_at_us(s, s.buckets[queue.bucket], starts), NONE, queue.index)
     return False
 
 
@@ -79,5 +79,5 @@ def batch_is_due(s: State, queue: Row, polled: bool) -> bool:
         return True
     due_us = flush_at_us(s, queue, count, oldest_us)
     if s.run.now_us < due_us < NEVER:
-        queue.wake_us = wake_at(s, queue.wake_us, due_us, NONE)
+        queue.wake_us = wake_at(s, queue.wake_us, due_us, NONE, queue.index)
     return bool(due_us == s.run.now_us)

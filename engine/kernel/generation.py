@@ -60,6 +60,7 @@ def _next_generated_us(s: State, source: Row) -> int:
                 exact_us = _clock_time_us(s, source, exact_us)
             time_us: int = max(whole_us(exact_us), stretch.start_us)
             if time_us >= s.workload.stop_us:
+                s.workload.cut_short |= time_us < s.workload.duration_us
                 return NEVER
             if time_us < stretch.end_us:
                 break
@@ -86,6 +87,7 @@ def _next_us(s: State, source: Row, last_us: int) -> int:
         return NEVER
     if source.kind == Source.TRACE:
         time_us = s.trace[s.trace_order[source.index]].at_us
+    s.workload.cut_short |= time_us > s.workload.until_us
     return time_us if time_us <= s.workload.until_us else NEVER
 
 
@@ -143,6 +145,8 @@ def _draw_durations(s: State, first: int) -> None:
             arrival.index = s.trace_order[arrival.index]
             arrival.type = s.trace[arrival.index].type
             duration_us = s.trace[arrival.index].duration_us
+        if source.kind != Source.INJECT:
+            workload.last_steady_us = arrival.at_us
         if duration_us == NONE:
             duration_us = draw_us(s, s.dists[2 * arrival.type], key_in(source, arrival.index), Purpose.DURATION)
         arrival.duration_us = duration_us

@@ -25,9 +25,10 @@ def count_down(s: State, index: int) -> None:
 
 
 @inlined
-def _gates_open(s: State, group: Row) -> bool:
+def _gates_open(s: State, shelf: Row) -> bool:
+    group = s.groups[shelf.group]
     queue = s.queues[group.queue]
-    return breaker_allows(s, group) and limits_allow(s, queue, queue.least_batch)
+    return breaker_allows(s, group) and limits_allow(s, queue, min(shelf.count, queue.batch_size))
 
 
 @inlined
@@ -39,9 +40,9 @@ def _may_start(s: State, index: int) -> bool:
         if due_us > s.run.now_us:
             if due_us < NEVER:
                 worker = s.workers[shelf.worker]
-                worker.wake_us = wake_at(s, worker.wake_us, due_us, shelf.worker)
+                worker.wake_us = wake_at(s, worker.wake_us, due_us, shelf.worker, NONE)
             return False
-    if _gates_open(s, group):
+    if _gates_open(s, shelf):
         return True
     set_stuck(s, index, True)
     return False
@@ -102,7 +103,7 @@ def _retry_stuck(s: State) -> None:
     index = bitset.first_from(s, run.stuck_bits, run.group_count, 0)
     while index != NONE:
         group = s.groups[index]
-        while group.first_stuck != NONE and _gates_open(s, group):
+        while group.first_stuck != NONE and _gates_open(s, s.shelves[group.first_stuck]):
             shelf = group.first_stuck
             set_stuck(s, shelf, False)
             _fill_slots(s, s.shelves[shelf].worker)

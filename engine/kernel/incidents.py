@@ -1,7 +1,7 @@
 """Incidents beginning and ending."""
 
 from engine.kernel import ring
-from engine.kernel.codes import NEVER, NONE, Cause, Event, Kind, WorkerState
+from engine.kernel.codes import NEVER, NONE, UNLIMITED, Cause, Event, Kind, WorkerState
 from engine.kernel.disruptions import cancel, cut_off, drain, halt, resize
 from engine.kernel.events import later, schedule
 from engine.kernel.jit import Row, State, compiled
@@ -37,20 +37,30 @@ def _toggled(s: State, first: int, index: int, ending: bool) -> int:
 
 
 @compiled
+def _hit(s: State, incident: Row, pool: Row, index: int) -> bool:
+    """False if the worker is down, and so beyond a crash or a deploy."""
+    if incident.kind == Kind.PARTITION:
+        cut_off(s, index, incident.end_us)
+    elif s.workers[index].state != WorkerState.UP:
+        return False
+    elif incident.kind == Kind.DEPLOY:
+        drain(s, index, incident.grace_us)
+    else:
+        halt(s, index, Cause.CRASH)
+        s.run.disturbed_until_us = max(s.run.disturbed_until_us, later(s.run.now_us, pool.restart_us))
+    return True
+
+
+@compiled
 def _hit_workers(s: State, incident: Row, pool: Row) -> None:
+    """Those that are leaving come after the numbered ones."""
     remaining = incident.count
     for number in range(incident.first_worker, min(incident.end_worker, pool.members)):
-        index = s.members[pool.first_worker + number]
-        if remaining and incident.kind == Kind.PARTITION:
-            cut_off(s, index, incident.end_us)
-            remaining -= 1
-        elif remaining and s.workers[index].state == WorkerState.UP:
-            if incident.kind == Kind.DEPLOY:
-                drain(s, index, incident.grace_us)
-            else:
-                halt(s, index, Cause.CRASH)
-                s.run.disturbed_until_us = max(s.run.disturbed_until_us, later(s.run.now_us, pool.restart_us))
-            remaining -= 1
+        if remaining:
+            remaining -= _hit(s, incident, pool, s.members[pool.first_worker + number])
+    for index in range(pool.first_worker, pool.first_worker + pool.worker_rows):
+        if remaining and incident.end_worker == UNLIMITED and s.workers[index].leaving:
+            remaining -= _hit(s, incident, pool, index)
 
 
 @compiled

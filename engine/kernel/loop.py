@@ -23,11 +23,11 @@ from engine.kernel.events import JOB_MASK, JOB_SHIFT, KIND_SHIFT, SUBJECT_MASK, 
 from engine.kernel.failures import end_lease
 from engine.kernel.incidents import on_incident, schedule_incidents
 from engine.kernel.jit import State, compiled, inlined, prefetch, using_only
-from engine.kernel.observation import move_clock, observe, pass_marks
+from engine.kernel.observation import move_clock, note_retry_due, observe, pass_marks, place_checkpoints
 from engine.kernel.outcomes import arrive, shed_overflow
 from engine.kernel.picking import pick
 from engine.kernel.polling import put_idle_to_sleep
-from engine.kernel.queues import fit_duration_bands, make_ready
+from engine.kernel.queues import fit_duration_bands, make_ready, unpark
 from engine.kernel.room import nudge, refresh_room
 from engine.kernel.shelves import shelve
 from engine.kernel.staffing import hire, set_state
@@ -53,6 +53,7 @@ def begin(s: State) -> None:
     schedule_incidents(s)
     if s.uses & Uses.SCALING:
         tick_by(s, 1)
+    place_checkpoints(s)
     pass_marks(s, 0)
 
 
@@ -73,6 +74,8 @@ def _handle_rare(s: State, kind: int, job: int, subject: int) -> None:
     elif kind == Event.WAKE:
         if subject:
             nudge(s, subject - 1)
+        if job:
+            unpark(s, s.queues[job - 1])
     elif kind == Event.CALL_END:
         s.dependencies[subject].calls -= 1
     elif kind == Event.CRASH:
@@ -83,6 +86,7 @@ def _handle_rare(s: State, kind: int, job: int, subject: int) -> None:
             resume_batch(s, subject)
     elif kind == Event.COUNTDOWN_END:
         if _is_due(s, subject, job, CopyState.COUNTING_DOWN):
+            note_retry_due(s, job)
             shelve(s, subject)
     elif kind == Event.WORKER_UP:
         if s.workers[subject].state == WorkerState.DOWN and s.workers[subject].up_us == now_us:
@@ -128,6 +132,7 @@ def _handle_first(s: State) -> None:
             end_batch(s, subject)
     elif kind == Event.DUE:
         if s.jobs[job].state == JobState.WAITING:
+            note_retry_due(s, job)
             make_ready(s, job, subject)
     else:
         _handle_rare(s, kind, job, subject)
@@ -174,7 +179,7 @@ def _run_slice(s: State) -> int:
         if first.time_us == run.now_us:
             continue
         _end_instant(s)
-        if run.outcomes == s.workload.count and run.copies_held == 0:
+        if run.outcomes == s.workload.count and run.copies_held == 0 and not s.workload.cut_short:
             return Status.ENDED
         next_us = min(first.time_us, run.next_arrival_us)
         if next_us > until_us:

@@ -5,7 +5,7 @@ import math
 from engine.kernel.codes import NEVER, NONE, Cause, CopyState, JobState, Uses
 from engine.kernel.ends import count_waste
 from engine.kernel.jit import Codes, State, compiled, float_bits, inlined
-from engine.kernel.observation import close_window, pass_marks
+from engine.kernel.observation import close_window, last_change_us, pass_marks
 from engine.kernel.percentiles import select
 from engine.kernel.polling import count_last_polls
 from engine.metrics import COLUMN
@@ -158,8 +158,11 @@ def measure(s: State) -> None:
         count_last_polls(s)
     # An attempt that was cut off on its way to success has wasted nothing yet.
     for index in range(run.copies_made):
-        if s.copies[index].state == CopyState.RUNNING and s.copies[index].cause != Cause.SUCCESS:
-            count_waste(s, s.copies[index])
+        copy = s.copies[index]
+        if copy.state == CopyState.RUNNING:
+            needless = s.uses & Uses.CLAIMS != 0 and s.claims[copy.job].succeeded != 0
+            if needless or copy.cause != Cause.SUCCESS:
+                count_waste(s, copy, last_change_us(s))
     for column in range(COLUMNS):
         figures[column] = 0.0
     window_us = run.quiet_us - s.workload.warmup_us

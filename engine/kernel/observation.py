@@ -1,6 +1,7 @@
 """What is measured as the clock moves: areas under the counts, the series, the working period and recovery."""
 
 from engine.kernel.codes import NEVER, NONE, Uses
+from engine.kernel.events import later
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.staffing import accrue_staffing
 
@@ -34,9 +35,20 @@ def sample_totals(s: State, totals: Row) -> None:
 
 
 @compiled
+def place_checkpoints(s: State) -> None:
+    """They end when the stream of jobs does: a late inject aside, and once the last job's delay is over."""
+    delay_us = NEVER
+    for index in range(s.workload.type_count):
+        if s.measured_of_type[index]:
+            delay_us = min(delay_us, s.types[index].delay_us)
+    last_us = s.workload.last_steady_us or s.workload.last_arrival_us
+    s.run.pile_end_us = min(later(last_us, delay_us), min(s.workload.until_us, NEVER - 1))
+
+
+@compiled
 def _checkpoint_us(s: State) -> int:
     left = PILE_CHECKS - 1 - s.run.checkpoint
-    last_us: int = s.workload.last_arrival_us
+    last_us: int = s.run.pile_end_us
     return NEVER if left < 0 else last_us - last_us // PILE_CHECKS * left
 
 
@@ -72,16 +84,56 @@ def move_clock(s: State, time_us: int) -> None:
 
 @compiled
 def close_window(s: State) -> None:
-    if s.run.quiet_us == NONE:
-        s.run.quiet_us = s.run.now_us
-        sample_totals(s, s.window[1])
+    """The run is over. If it never became quiet, its work ended when it last stood still, or else goes on."""
+    run = s.run
+    if run.quiet_us == NONE:
+        run.quiet_us = last_change_us(s)
+        if run.stalled_us != run.quiet_us:
+            run.quiet_us = run.now_us
+            sample_totals(s, s.window[1])
 
 
 @compiled
-def _only_stragglers_remain(s: State) -> bool:
-    """A lull is not the end of the work if none has begun, or while most jobs wait out a delay or a backoff."""
-    waiting = s.run.arrived - s.run.outcomes
-    return bool(s.run.last_activity_us != NONE and waiting <= max(s.run.outcomes, _FEW_JOBS))
+def last_change_us(s: State) -> int:
+    """Later events, such as an incident's end, may have moved the clock, but did nothing to any job."""
+    change_us: int = max(max(s.run.last_activity_us, s.run.hung_at_us), s.workload.last_arrival_us)
+    return change_us
+
+
+@compiled
+def _note_lull(s: State) -> None:
+    """The last job has arrived, and nothing runs but what hangs."""
+    run = s.run
+    if run.quiet_us != NONE or not run.warm:
+        return
+    # A lull is not the end of the work if none has begun, or while most jobs wait out a delay or a backoff.
+    stragglers = run.last_activity_us != NONE and run.arrived - run.outcomes <= max(run.outcomes, _FEW_JOBS)
+    if run.ready == 0 and stragglers:
+        run.quiet_us = run.now_us
+    elif run.now_us != last_change_us(s):
+        return
+    run.stalled_us = run.now_us
+    sample_totals(s, s.window[1])
+
+
+@inlined
+def note_retry_due(s: State, job: int) -> None:
+    """A wave of retries that an incident caused can come after its end."""
+    if s.uses & Uses.INCIDENTS and s.jobs[job].attempts and s.jobs[job].ready_us <= s.run.disturbed_until_us:
+        s.run.aftershock_us = s.run.now_us
+
+
+@inlined
+def _watch_recovery(s: State) -> None:
+    run = s.run
+    if run.now_us < run.first_incident_us:
+        if run.warm or run.first_incident_us <= s.workload.warmup_us:
+            run.calm_ready = max(run.calm_ready, run.ready)
+    elif run.ready > run.calm_ready:
+        run.recovery_us = NONE if run.aftershock_us == run.now_us else run.recovery_us
+    elif run.recovery_us == NONE and not run.draining:
+        over = run.disturbed_until_us <= run.now_us <= s.workload.last_arrival_us
+        run.recovery_us = run.now_us - run.disturbed_until_us if over else NONE
 
 
 @inlined
@@ -89,11 +141,7 @@ def observe(s: State) -> None:
     """Call when an instant is over."""
     run = s.run
     run.backlog_max = max(run.backlog_max, run.arrived - run.outcomes)
-    if run.next_arrival_us == NEVER and run.ready + run.busy == 0 and run.warm and _only_stragglers_remain(s):
-        close_window(s)
+    if run.next_arrival_us == NEVER and run.busy == run.hung:
+        _note_lull(s)
     if s.uses & Uses.INCIDENTS:
-        if run.now_us < run.first_incident_us:
-            run.calm_ready = max(run.calm_ready, run.ready)
-        elif run.recovery_us == NONE and run.ready <= run.calm_ready and not run.draining:
-            over = run.disturbed_until_us <= run.now_us <= s.workload.last_arrival_us
-            run.recovery_us = run.now_us - run.disturbed_until_us if over else NONE
+        _watch_recovery(s)

@@ -8,7 +8,7 @@ from engine.kernel.gates import batch_is_due, limits_allow, next_group
 from engine.kernel.holding import count_down, start_held
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.outcomes import conclude, is_expired
-from engine.kernel.queues import take_next
+from engine.kernel.queues import park, take_next
 from engine.kernel.room import any_room, next_worker, refresh_room
 from engine.kernel.shelves import shelve
 from engine.kernel.starts import begin_attempt, joined, launch
@@ -26,7 +26,9 @@ def _taker(s: State, pool: Row, tap: Row, queue: Row) -> int:
     if not (s.uses & Uses.HOLDING and tap.hold_room):
         if s.uses & Uses.BATCHES and queue.batched and not batch_is_due(s, queue, tap.poll_us > 0):
             return NONE
-        if not limits_allow(s, queue, queue.least_batch):
+        if not limits_allow(s, queue, min(queue.ready, queue.batch_size)):
+            if s.uses & Uses.MANY and not queue.batched:
+                park(s, queue)
             return NONE
     return next_worker(s, pool, tap)
 

@@ -77,7 +77,7 @@ def wake_up(s: State, tap: Row, seat_index: int) -> None:
     if seat.asleep_us != NONE:
         _remove(s, tap, seat_index)
         unmeasured = _polls_before(seat, tap.poll_us, min(s.workload.warmup_us, s.run.now_us))
-        s.run.empty_polls += _polls_before(seat, tap.poll_us, s.run.now_us) - unmeasured
+        s.run.empty_polls += float(_polls_before(seat, tap.poll_us, s.run.now_us) - unmeasured)
         seat.asleep_us = NONE
 
 
@@ -114,7 +114,7 @@ def polling_now(s: State, pool: Row, tap: Row, awake: int) -> int:
     wait_us = (s.seats[seat].phase_us - phase_us) % tap.poll_us
     if wait_us:
         if awake == NONE:
-            tap.wake_us = wake_at(s, tap.wake_us, s.run.now_us + wait_us, NONE)
+            tap.wake_us = wake_at(s, tap.wake_us, s.run.now_us + wait_us, NONE, NONE)
         return awake
     sleeper: int = seat - tap.first_seat
     if awake == NONE or (sleeper - pool.turn) % pool.worker_rows < (awake - pool.turn) % pool.worker_rows:

@@ -43,15 +43,34 @@ def _lane_of(s: State, queue: Row, job: int) -> int:
 
 
 @inlined
+def _set_wanting(s: State, queue: Row, wanting: bool) -> None:
+    link = queue.first_link
+    while link != NONE:
+        bitset.put(s, s.run.wanting_bits, s.run.link_count, link, wanting)
+        link = s.links[link].next_of_queue
+
+
+@compiled
+def park(s: State, queue: Row) -> None:
+    """Pools pass over a throttled queue without looking, until one of its attempts ends or it has a token."""
+    queue.parked = True
+    _set_wanting(s, queue, False)
+
+
+@inlined
+def unpark(s: State, queue: Row) -> None:
+    if queue.parked:
+        queue.parked = False
+        _set_wanting(s, queue, queue.ready > 0)
+
+
+@inlined
 def _count(s: State, queue: Row, group: Row, change: int) -> None:
     s.run.ready += change
     group.ready += change
     queue.ready += change
     if s.uses & Uses.MANY and queue.ready == max(change, 0):
-        link = queue.first_link
-        while link != NONE:
-            bitset.put(s, s.run.wanting_bits, s.run.link_count, link, change > 0)
-            link = s.links[link].next_of_queue
+        _set_wanting(s, queue, change > 0)
 
 
 @inlined

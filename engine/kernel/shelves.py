@@ -52,7 +52,8 @@ def shelve(s: State, index: int) -> None:
     shelf = s.shelves[shelf_index if shelf_index != NONE else _new_shelf(s, copy.worker, group)]
     first = ring.appended(s.batch_ring, shelf.first, index)
     shelf.first = index if copy.resumed else first
-    shelf.oldest_us = min(shelf.oldest_us, s.jobs[copy.job].ready_us)
+    copy.since_us = s.run.now_us if copy.state == CopyState.COUNTING_DOWN else s.jobs[copy.job].ready_us
+    shelf.oldest_us = min(shelf.oldest_us, copy.since_us)
     s.run.deliveries += 1
     copy.rank = -1 if copy.resumed else s.run.deliveries
     copy.state = CopyState.SHELVED
@@ -88,7 +89,7 @@ def find_oldest(s: State, shelf: Row) -> None:
     shelf.oldest_us = s.run.now_us
     index = shelf.first
     while index != NONE:
-        shelf.oldest_us = min(shelf.oldest_us, s.jobs[s.copies[index].job].ready_us)
+        shelf.oldest_us = min(shelf.oldest_us, s.copies[index].since_us)
         index = ring.following(s.batch_ring, shelf.first, index)
 
 

@@ -64,7 +64,7 @@ def count_start(s: State, queue: Row, copy: Row) -> None:
         if (claim.running or claim.succeeded) and copy.job >= s.workload.first_measured:
             s.types[copy.type].duplicates += 1
         claim.running += 1
-        copy.acknowledged = queue.acks_early and not s.workers[copy.worker].bad
+        copy.acknowledged |= queue.acks_early and not s.workers[copy.worker].bad | s.workers[copy.worker].cut
 
 
 @inlined
@@ -155,12 +155,23 @@ def launch(s: State, pool: Row, queue: Row, worker: int, first: int) -> None:
     if s.uses & Uses.BATCHES:
         _share_slot(s, pool, queue, first, count)
     schedule(s, end_us, Event.CRASH if shared == Cause.CRASH else Event.END, s.copies[first].job, first)
+    if end_us == NEVER:
+        count_hung(s, worker, 1)
     occupy(s, worker, 1)
+
+
+@compiled
+def count_hung(s: State, worker: int, change: int) -> None:
+    s.workers[worker].hung += change
+    s.run.hung += change
+    if change > 0:
+        s.run.hung_at_us = s.run.now_us
 
 
 @compiled
 def _share_slot(s: State, pool: Row, queue: Row, first: int, count: int) -> None:
     """Count the batch, and give each attempt its share of the slot's time."""
+    s.run.events += count - 1  # Each attempt is work, for the slice and for the budget.
     if queue.batched and s.run.warm:
         s.run.batches += 1
         s.run.batched += count

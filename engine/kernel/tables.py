@@ -64,6 +64,7 @@ WORKLOAD_TABLES = {
     "workload": _row(
         **_each(INT, "key source_count type_count count capacity heap_size quota until_us stop_us digest"),
         **_each(INT, "warmup_us first_measured last_arrival_us shortest_us longest_us"),
+        **_each(INT, "duration_us cut_short last_steady_us"),
     ),
     "arrivals": _row(at_us=INT, duration_us=INT, index=SMALL, type=SHORT, source=SHORT),
     "sources": _row(
@@ -91,7 +92,7 @@ WORKLOAD_TABLES = {
 # What a cell sets up. Each run starts from a fresh copy.
 CELL_TABLES = {
     "run": _row(
-        **_each(INT, "now_us next_arrival_us arrived outcomes done retries crashes batches batched empty_polls"),
+        **_each(INT, "now_us next_arrival_us arrived outcomes done retries crashes batches batched"),
         **_each(
             INT, "ready busy workers slots backlog_max stalls draining deliveries restless picking_from beats_sent_us"
         ),
@@ -108,6 +109,11 @@ CELL_TABLES = {
         quiet_us=UNSET,
         **_each(INT, "first_incident_us disturbed_until_us calm_ready"),
         recovery_us=UNSET,
+        aftershock_us=UNSET,
+        # Slots that will never be free by themselves, when the last was taken, and when the work last stood still.
+        **_each(INT, "hung hung_at_us pile_end_us"),
+        stalled_us=UNSET,
+        empty_polls=REAL,
     ),
     "types": _row(
         **_each(INT, "queue group lane delay_us deadline_us lasting_faults poison_cause timeouts duplicates"),
@@ -123,8 +129,9 @@ CELL_TABLES = {
         **_each(INT, "lease_us lease_min_us lease_max_us heartbeat_us acks_early max_redeliveries"),
         **_each(INT, "on_error on_timeout on_crash on_expiry eject_after eject_us first_recent recent_count"),
         lease_factor=REAL,
-        **_each(INT, "batch_size least_batch batched flush batch_wait_us fails_together"),
+        **_each(INT, "batch_size batched flush batch_wait_us fails_together"),
         **_each(INT, "max_queue ttl_us max_running running throttle_fails bucket"),
+        **_each(INT, "index parked"),
         newest_fresh=UNSET,
         scout=UNSET,
         wake_us=UNSET,
@@ -146,7 +153,7 @@ CELL_TABLES = {
     "seats": _row(asleep_us=UNSET, phase_us=INT),
     "branches": _LINKS,
     "workers": _row(
-        **_each(SMALL, "pool busy shelved streak"),
+        **_each(SMALL, "pool busy hung shelved streak"),
         roster=LINK,
         rack=LINK,
         **_each(BYTE, "state bad draining leaving cut ejected restless"),
@@ -198,7 +205,7 @@ WORK_TABLES = {
         **_each(SMALL, "job worker type queue next_free breaker_round"),
         **_each(BYTE, "state cause current acknowledged renewing charged admitted calling call_failed resumed"),
         share=REAL,
-        **_each(INT, "start_us end_us work_us call_end_us delivered_us lease_us expires_us armed_us rank"),
+        **_each(INT, "start_us end_us work_us call_end_us delivered_us lease_us expires_us armed_us rank since_us"),
     ),
     "batch_ring": _RING,  # A copy's place in its batch, or on its shelf.
     "roster_ring": _RING,

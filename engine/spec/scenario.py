@@ -1,5 +1,7 @@
 """The world that policies are tried in: jobs, workers, dependencies and incidents."""
 
+from functools import cached_property
+from itertools import accumulate
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -30,6 +32,11 @@ class Profile(Spec, frozen=True):
     factors: tuple[Number, ...] = Field(
         min_length=1, max_length=100_000, title="Factors", description="The multipliers, in order."
     )
+
+    @cached_property
+    def sums(self) -> list[float]:
+        """Of the first none, one, two and so on of the factors."""
+        return list(accumulate(self.factors, initial=0.0))
 
     @model_validator(mode="after")
     def _some_arrivals(self) -> Self:

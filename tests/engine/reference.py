@@ -79,7 +79,8 @@ class Worker:
 
 
 class Reference:
-    def __init__(self, scenario, policy, jobs):
+    def __init__(self, scenario, policy, jobs, more_would_arrive):
+        self.more_would_arrive = more_would_arrive
         self.scenario, self.policy, self.jobs, self.delivery = scenario, policy, jobs, policy.delivery
         self.pools = [[Worker(pool) for _ in range(pool.workers)] for pool in scenario.pools]
         self.workers = [worker for pool in self.pools for worker in pool]
@@ -110,7 +111,7 @@ class Reference:
                 if not self._end_attempts():
                     break
             self._settle()
-            if all(job.end is not None for job in self.jobs) and not any(worker.copies for worker in self.workers):
+            if all(job.end is not None for job in self.jobs) and not self._goes_on():
                 return
             times = [job.due for job in self.jobs] + [job.arrival for job in self.jobs]
             times += [us(each.at + extra) for each in incidents for extra in (0, getattr(each, "duration", 0) or 0)]
@@ -126,6 +127,9 @@ class Reference:
             for worker in self.workers:
                 self.counts["empty_polls"] += self._found_nothing(worker)
             self.now = following
+
+    def _goes_on(self):
+        return self.more_would_arrive or any(worker.copies for worker in self.workers)
 
     def _found_nothing(self, worker):
         return (
@@ -215,6 +219,8 @@ class Reference:
             for copy in worker.unheard:
                 self._hear(copy)
             worker.unheard.clear()
+            for copy in worker.running:
+                copy.acknowledged = self.delivery.ack == "early"
             for copy in worker.copies:
                 if copy.beat_unheard:
                     copy.beat_unheard, copy.expires = False, self.now + us(self.delivery.lease)
@@ -328,7 +334,7 @@ class Reference:
         job.start = self.now if job.start is None else job.start
         twin = any(other.job is job for each in self.workers for other in each.running)
         self.counts["duplicates"] += (twin or job.succeeded) and job.arrival >= self.warmup
-        copy.acknowledged, copy.cause = self.delivery.ack == "early", self._fate(job)
+        copy.acknowledged, copy.cause = self.delivery.ack == "early" and not worker.cut, self._fate(job)
         work = int(job.duration / worker.pool.speed + 0.5)
         work = {"hang": NEVER, "crash": int(job.luck(CRASH_POINT, job.attempts) * work)}.get(copy.cause, work)
         lasts = us(worker.pool.overhead) + work

@@ -16,7 +16,9 @@ def summary(name, values):
 def test_every_job_fares_as_in_the_reference(seed):
     run = Run(*core_case(seed), replication=seed % 4)
     scenario = run.setup.world.scenario
-    reference = Reference(scenario, run.setup.policy, jobs_of(scenario, run.arrivals, seed % 4))
+    uncut = Run({key: value for key, value in core_case(seed)[0].items() if key != "until"}, replication=seed % 4)
+    more = len(uncut.arrivals) > len(run.arrivals)
+    reference = Reference(scenario, run.setup.policy, jobs_of(scenario, run.arrivals, seed % 4), more)
 
     fates = [
         (
@@ -36,7 +38,7 @@ def test_every_job_fares_as_in_the_reference(seed):
     expected |= summary("latency", [(job.end - job.arrival) / 1e6 for job in measured if job.outcome == "done"])
     expected |= summary("wait", [(job.start - job.arrival) / 1e6 - job.type.delay for job in measured if job.attempts])
     expected |= {"attempts": sum(job.attempts for job in measured)} | reference.counts
-    if any(job.end is None for job in reference.jobs) or any(worker.copies for worker in reference.workers):
+    if more or any(job.end is None for job in reference.jobs) or any(worker.copies for worker in reference.workers):
         del expected["empty_polls"]  # The reference goes on polling after nothing can change.
     if scenario.warmup:
         del expected["backlog_max"]  # The reference looks only when something happens.

@@ -151,3 +151,25 @@ def test_an_outside_consumer_hides_a_job_for_its_lease_or_deletes_it():
     found = metrics(scenario, policy)
     assert ends(scenario, policy) == [None, 2]
     assert (found.dead, found.attempts, found.duplicates, found.makespan) == (1, 3, 0, 22)
+
+
+def test_a_batch_lingers_from_the_end_of_a_held_countdown():
+    policy = {"batch": {"size": 5, "wait": 5}, "retry": {"waits_in": "worker"}}
+    assert ends(trace((0, 1), job_types=[{"delay": 10}]), policy) == [16]
+
+
+def test_a_batch_waits_for_its_tokens_and_is_no_larger_than_the_limits_allow():
+    scenario = trace(*[(0, 0)] * 6)
+    assert ends(scenario, {"batch": {"size": 3}, "limits": {"rate": 1, "burst": 3}}) == [0, 0, 0, 3, 3, 3]
+    assert metrics(scenario, {"batch": {"size": 5, "flush": "full"}, "limits": {"concurrency": 2}}).batches == 3
+
+
+def test_an_early_acknowledgement_does_not_get_through_a_partition():
+    incidents = [{"kind": "partition", "at": 1, "duration": 50}, {"kind": "resize", "at": 2, "workers": 2}]
+    policy = {"delivery": {"ack": "early", "prefetch": 1, "lease": 10}}
+    assert ends(trace((0, 5), (0, 1), incidents=incidents), policy) == [51, 11]
+
+
+def test_a_backoff_after_a_crash_does_not_cut_a_held_countdown_short():
+    scenario = trace((0, 1), job_types=[{"delay": 100}], incidents=[{"kind": "crash", "at": 1}])
+    assert ends(scenario, {"retry": {"waits_in": "worker"}, "delivery": {"on": {"crash": "retry"}}}) == [101]

@@ -82,3 +82,8 @@ def test_the_highest_numbered_worker_leaves_busy_or_not():
     assert ends(scenario, {"autoscale": SCALE}) == [1, 100]
     found = metrics(scenario, {"autoscale": SCALE | {"grace": 10}})
     assert (found.latency_max, found.crashes) == (125, 1)
+
+
+def test_a_crash_hits_a_worker_that_is_leaving():
+    scenario = hit(hit(trace((0, 100), (0, 100), pools=[{"workers": 2}]), "resize", 1, workers=1), "crash", 8)
+    assert metrics(scenario).crashes == 2

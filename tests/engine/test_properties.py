@@ -152,7 +152,7 @@ def test_no_job_is_left_without_a_reason(seed):
     run = Run(scenario, policy)
 
     assert run.metrics["unfinished"] == 0
-    assert [run.machine.state[count] for count in ("ready", "busy", "copies_held")] == [0, 0, 0]
+    assert [run.machine.state[count] for count in ("ready", "busy", "hung", "copies_held")] == [0, 0, 0, 0]
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -1,0 +1,69 @@
+"""What the rates, recovery and overload cover, when jobs hang, strand or come late."""
+
+import pytest
+
+from tests.engine.simulating import metrics, result, trace
+
+STEADY = {"rate": 1, "arrivals": "constant", "duration": 0.5}
+HANGING = {"jobs": 1000, "job_types": [STEADY | {"hang_rate": 0.003, "poison_rate": 0.003}], "pools": [{"workers": 9}]}
+
+
+def rates(found):
+    return found.throughput, found.worker_seconds, found.utilization
+
+
+def test_an_event_that_touches_no_job_does_not_stretch_a_stranded_run():
+    policy = {"batch": {"size": 10, "flush": "full"}}
+    soon, late = (
+        metrics(
+            {"jobs": 101, "job_types": [STEADY], "incidents": [{"kind": "deploy", "at": 20, "grace": grace}]}, policy
+        )
+        for grace in (30, "1h")
+    )
+    assert rates(soon) == rates(late)
+    assert (late.unfinished, late.worker_seconds) == (1, 104)
+
+
+def test_a_hung_job_does_not_keep_the_period_open():
+    plain = metrics(HANGING)
+    idle = metrics(HANGING | {"incidents": [{"kind": "slowdown", "at": 0, "duration": "1d", "factor": 1}]})
+    assert plain.unfinished > 0
+    assert (*rates(plain), plain.wasted_seconds) == (*rates(idle), idle.wasted_seconds)
+    assert metrics(HANGING, {"retry": {"base": "1d"}}).throughput == pytest.approx(1, abs=0.02)
+
+
+def test_until_ends_the_run_that_it_cuts_short():
+    assert metrics(trace((0, 1), (100, 1), until=50)).makespan == 50
+    assert metrics(trace((0, 1), until=50)).makespan == 1
+    assert metrics(trace((0, 10), pools=[{"workers": 2}], until=14), {"delivery": {"lease": 6}}).wasted_seconds == 8
+
+
+def test_a_backlog_during_the_warm_up_is_not_the_earlier_range():
+    stall = {"kind": "stall", "at": 600, "duration": 30}
+    scenario = {"duration": 1200, "warmup": 300, "job_types": [STEADY | {"rate": 16}], "incidents": [stall]}
+    cold = {"pools": [{"workers": 1}], "autoscale": {"min": 10, "max": 10, "interval": 60}}
+    assert metrics(scenario, cold).recovery == metrics(scenario, {"pools": [{"workers": 10}]}).recovery > 100
+
+
+def test_a_wave_of_retries_after_an_outage_is_not_yet_recovery():
+    scenario = {
+        "duration": 1200,
+        "job_types": [STEADY | {"rate": 16, "dependency": "api"}],
+        "pools": [{"workers": 10}],
+        "dependencies": [{"name": "api"}],
+        "incidents": [{"kind": "outage", "at": 200, "duration": 120}],
+    }
+    # The 1,920 retries begin 60 s after the outage, and the workers have 4 jobs a second to spare.
+    assert metrics(scenario, {"retry": {"curve": "fixed", "base": 180}}).recovery == pytest.approx(540, abs=3)
+
+
+@pytest.mark.parametrize(("delay", "incidents"), [(2000, []), (0, [{"kind": "inject", "at": 5000}])])
+def test_overload_is_named_despite_a_delay_or_a_late_job(delay, incidents):
+    scenario = {"duration": 1000, "job_types": [{"rate": 2, "delay": delay}], "incidents": incidents}
+    assert result(scenario, replications=5).cells[0].overloaded
+
+
+def test_extreme_values_give_figures():
+    assert metrics({"jobs": 5, "job_types": [{"rate": 1e-310}]}).jobs == 0
+    policy = {"delivery": {"poll": 1e-6}, "retry": {"base": 1e10}}
+    assert metrics(trace((0, 1, 1), pools=[{"workers": 1000}]), policy).empty_polls == pytest.approx(1e19)
