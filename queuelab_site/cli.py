@@ -38,6 +38,8 @@ def _run_django(argv: list[str]) -> int:
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line, get_commands
 
+    from experiments.storage import storage_trouble
+
     try:
         django.setup()
         if argv[0] not in (*get_commands(), "help", "version"):
@@ -45,6 +47,10 @@ def _run_django(argv: list[str]) -> int:
         execute_from_command_line(["queuelab", *argv])
     except ImproperlyConfigured as error:
         return _fail(str(error), EXIT_BAD_INPUT)
+    except Exception as error:
+        if trouble := storage_trouble(error):
+            return _fail(f"cannot keep data: {trouble}", EXIT_FAILED)
+        raise
     return 0
 
 

@@ -18,4 +18,4 @@ urlpatterns = [
     path("admin/", admin.site.urls),
 ]
 
-handler500 = "queuelab_site.storage.server_error"
+handler500 = "experiments.storage.server_error"

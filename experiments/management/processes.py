@@ -11,9 +11,11 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import CommandError, call_command
-from django.db import OperationalError
+from django.db import OperationalError, connection
 from django.utils.module_loading import import_string
 from filelock import FileLock
+
+from experiments.storage import storage_trouble
 
 STOP_SECONDS = 10
 MOST_STARTS_A_MINUTE = 5
@@ -33,7 +35,8 @@ def migrate() -> None:
         with FileLock(settings.QUEUELAB_HOME / "migrate.lock"):
             call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
     except OperationalError as error:
-        raise CommandError(f"Cannot use the database: {error}") from None
+        cause = storage_trouble(error) if connection.vendor == "sqlite" else None
+        raise CommandError(f"Cannot use the database: {cause or error}") from None
 
 
 def run_celery(*arguments: str) -> None:

@@ -2,11 +2,12 @@
 
 import hashlib
 import secrets
+from contextlib import suppress
 from datetime import timedelta
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db import models
+from django.db import OperationalError, models
 from django.urls import reverse
 from django.utils import timezone
 
@@ -69,7 +70,8 @@ class ApiToken(models.Model):
             return None
         now = timezone.now()
         if not token.last_used_at or now - token.last_used_at > LAST_USE_PRECISION:
-            cls.objects.filter(pk=token.pk).update(last_used_at=now)
+            with suppress(OperationalError):  # Results can still be read from a full disk.
+                cls.objects.filter(pk=token.pk).update(last_used_at=now)
         return token.user
 
 

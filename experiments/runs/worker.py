@@ -18,6 +18,7 @@ from experiments.models import Piece, Worker
 from experiments.runs import leases
 from experiments.runs.lifecycle import refuse_other_versions
 from experiments.runs.waking import wake_workers
+from experiments.storage import storage_trouble
 
 logger = logging.getLogger(__name__)
 
@@ -150,6 +151,8 @@ class Runner:
 def _in_words(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "the worker ran out of memory; use fewer jobs a run, or fewer threads a worker"
+    if trouble := storage_trouble(error):
+        return trouble
     if isinstance(error, DatabaseError | InterfaceError):
         return "the database could not be used; the worker's log has the details"
     return f"the simulator raised {type(error).__name__} ({str(error)[:300]}); the worker's log has the details"
