@@ -9,7 +9,7 @@ from engine.limits import SizeLimits
 from engine.metrics import COLUMN
 from engine.result import MOST_CELLS_WITH_SERIES
 from engine.spec.errors import KeyPath, refusal, unknown
-from engine.spec.experiment import Experiment
+from engine.spec.experiment import Experiment, Range
 from engine.spec.goals import Figure, Requirement, parse_figure, parse_requirement
 from engine.world import World
 
@@ -18,6 +18,8 @@ PIECE_WORK = 5_000_000
 WORK_PER_RUN = 1_000
 CELLS_SHARING_A_WORKLOAD = 16
 THINNED_DRAWS_PER_JOB = 10
+# So many take about as long to check as one incident.
+QUEUES_PER_ROW, LISTED_JOBS_PER_ROW = 50, 50
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,25 @@ def plan(experiment: Experiment, limits: SizeLimits | None = None) -> Plan:
     limits.check("runs", count * experiment.replications, ("replications",))
     limits.check("job_types", len(experiment.scenario.job_types), ("scenario", "job_types"))
     limits.check("cell_types", count * len(experiment.scenario.job_types), ("scenario", "job_types"))
+    limits.check("cell_rows", _rows_read(experiment, count), ("vary",) if experiment.vary else ("policies",))
     return plan_cells(experiment, expand(experiment), limits)
+
+
+def _rows_read(experiment: Experiment, cells: int) -> float:
+    """About how many rows building the cells goes through. Each list has its own limit, but they multiply."""
+    scenario, policies = experiment.scenario, experiment.policies
+    worlds, rows = 1, float(len(scenario.incidents) + len(scenario.dependencies))
+    for key, values in experiment.vary.items():
+        if key.startswith("scenario."):
+            worlds *= values.steps if isinstance(values, Range) else len(values)
+        if isinstance(values, list):
+            rows += sum(len(value) for value in values if isinstance(value, list)) / len(values)
+    per_pool = 1 + len(scenario.job_types) // QUEUES_PER_ROW
+    for policy in policies:
+        own = len(policy.retry.delays or ()) + len(policy.routes) + len(policy.queues) + len(policy.weights)
+        rows += (own + len(policy.pools or scenario.pools) * per_pool) / len(policies)
+    listed = len(scenario.trace) if isinstance(scenario.trace, tuple) else 0
+    return cells * rows + worlds * listed / LISTED_JOBS_PER_ROW
 
 
 def plan_cells(experiment: Experiment, cells: list[Cell], limits: SizeLimits) -> Plan:

@@ -43,6 +43,7 @@ def _dotted(vary: Any) -> Any:
 Goal = Annotated[Text, Field(max_length=200)]
 Objective = Annotated[Goal, AfterValidator(lambda text: parse_figure(text).name)]
 Require = Annotated[Goal, AfterValidator(lambda text: parse_requirement(text).text)]
+Policies = Annotated[tuple[Policy, ...], Field(min_length=1, max_length=100_000), AfterValidator(distinct_names)]
 
 
 class Experiment(Spec, frozen=True):
@@ -64,7 +65,7 @@ class Experiment(Spec, frozen=True):
         default=(), max_length=100, title="Requirements", description='Bounds that a winner must meet: "lost < 0.1%".'
     )
     scenario: Scenario = Field(title="Scenario", description="The world: jobs, workers, dependencies and incidents.")
-    policies: Annotated[tuple[Policy, ...], Field(min_length=1), AfterValidator(distinct_names)] = Field(
+    policies: Policies = Field(
         default_factory=lambda: (Policy(),), title="Policies", description="The choices to compare."
     )
     vary: Annotated[dict[Goal, Values], Field(max_length=32), BeforeValidator(_dotted)] = Field(

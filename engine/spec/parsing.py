@@ -34,6 +34,8 @@ def parse(model: type[Model], data: Any) -> Model:
         # A list whose rows all fail is also reported as empty.
         causes = [detail for detail in details if detail["type"] != "too_short" or not detail["input"]]
         raise SpecError(_problem(model, detail) for detail in causes) from None
+    except UnicodeEncodeError:
+        raise SpecError([Problem((), "some text holds half of a character, such as \\ud800")]) from None
 
 
 def to_data(spec: Spec) -> dict[str, Any]:

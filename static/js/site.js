@@ -34,6 +34,12 @@
     setTimeout(() => (button.textContent = "Copy"), 2000);
   });
 
+  // The second click of a double click must not create or delete a second time.
+  document.addEventListener("click", (event) => {
+    const button = event.target.closest("button");
+    if (event.detail > 1 && button?.type === "submit" && button.form?.method === "post") event.preventDefault();
+  });
+
   document.addEventListener("change", ({ target }) => {
     if (target.matches("[data-submit-on-change]")) target.form.requestSubmit();
   });

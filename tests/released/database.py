@@ -1,0 +1,110 @@
+"""A release's database, kept so that every later release must open it whole.
+
+`python -m tests.released.database` writes this release's, and what its experiment file means. Run it just before
+releasing, and leave the folders of earlier releases as they are.
+"""
+
+import hashlib
+import json
+import lzma
+import os
+import sqlite3
+import sys
+import tempfile
+import tomllib
+from contextlib import closing
+from pathlib import Path
+
+import django
+
+import engine
+
+FOLDER = Path(__file__).resolve().parent
+VERSION = tomllib.loads((FOLDER.parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+THIS_RELEASE = FOLDER / VERSION.rpartition(".")[0]
+
+
+def _start_site(home):
+    own = {"DATABASE_URL": "", "CELERY_BROKER_URL": "", "QUEUELAB_URL": "", "EMAIL_URL": ""}
+    os.environ.update(own, QUEUELAB_HOME=home, DJANGO_SETTINGS_MODULE="queuelab_site.settings")
+    django.setup()
+    from experiments.management.processes import migrate
+
+    migrate()
+
+
+def _replies(token, urls):
+    from django.test import Client
+
+    client = Client(SERVER_NAME="localhost", headers={"Authorization": f"Bearer {token}"})
+    replies = {url: client.get(url) for url in urls}
+    assert [url for url, reply in replies.items() if reply.status_code != 200] == []
+    return replies
+
+
+def _digests(token, urls):
+    return {url: hashlib.sha256(reply.getvalue()).hexdigest() for url, reply in _replies(token, urls).items()}
+
+
+def _row_counts():
+    from django.apps import apps
+
+    return {model.__name__: model.objects.count() for model in apps.get_app_config("experiments").get_models()}
+
+
+def write(home):
+    _start_site(home)
+    from django.contrib.auth.models import User
+    from django.db import connection
+    from django.utils import timezone
+
+    from experiments.models import ApiToken, Experiment, ReplayQuestion, Worker
+    from tests.world import populate
+
+    user = User.objects.create_user("ada")
+    world = populate(user, "Checkout, 队列")
+    Worker.objects.create(name="test:1", engine_version=engine.ENGINE_VERSION, threads=1, seen_at=timezone.now())
+    ReplayQuestion.objects.create(experiment=world["experiment"], digest="0" * 64, question={})
+    token = ApiToken.issue(user, "For the test")[1]
+    assert all(_row_counts().values()), f"Add a row of every model: {_row_counts()}"
+
+    exact = [f"/api/experiments/{each.pk}/{part}" for each in Experiment.objects.all() for part in ("result", "spec")]
+    described = [f"/api/{nouns}" for nouns in ("experiments", "traces", "sandboxes")]
+    described += [f"/api/scenarios/{world['scenario'].pk}", f"/api/policies/{world['policy'].pk}"]
+    described += [f"/api/sandboxes/{world['sandbox'].pk}/actions", f"/api/traces/{world['trace'].pk}/fit"]
+    described += [f"/api/experiments/{world['experiment'].pk}/{part}" for part in ("events", "share-links")]
+    expected = {
+        "token": token,
+        "rows": _row_counts(),
+        "pages": [thing.get_absolute_url() for thing in world.values() if hasattr(thing, "get_absolute_url")],
+        "digests": _digests(token, [*exact, f"/api/traces/{world['trace'].pk}/file"]),
+        "data": {url: reply.json() for url, reply in _replies(token, described).items()},
+        "file": engine.load(THIS_RELEASE / "every-key.toml").model_dump(mode="json"),
+    }
+    (THIS_RELEASE / "expected.json").write_text(json.dumps(expected) + "\n")
+    (THIS_RELEASE / "database.sql.xz").write_bytes(lzma.compress("\n".join(connection.connection.iterdump()).encode()))
+
+
+def read(home, release):
+    """Migrate the release's database, and print what today's site makes of it."""
+    with closing(sqlite3.connect(Path(home, "queuelab.sqlite3"))) as database:
+        database.executescript(lzma.decompress((release / "database.sql.xz").read_bytes()).decode())
+    _start_site(home)
+    from django.contrib.auth.models import User
+
+    from tests.helpers import client_of
+    from tests.world import crawl
+
+    expected = json.loads((release / "expected.json").read_text())
+    found = {
+        "rows": _row_counts(),
+        "digests": _digests(expected["token"], expected["digests"]),
+        "data": {url: reply.json() for url, reply in _replies(expected["token"], expected["data"]).items()},
+    }
+    client = client_of(User.objects.get(username="ada"), SERVER_NAME="localhost")
+    print(json.dumps(found | {"pages": {url: reply.status_code for url, reply in crawl(client, expected["pages"])}}))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        read(scratch, Path(sys.argv[1])) if sys.argv[1:] else write(scratch)

@@ -1,0 +1,68 @@
+"""What any release wrote or read still opens, whole."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import engine
+from engine.spec.values import Spec
+from tests.released.database import FOLDER, THIS_RELEASE
+
+each_release = pytest.mark.parametrize("release", sorted(FOLDER.glob("[0-9]*")), ids=lambda folder: folder.name)
+
+
+def expected_of(release):
+    return json.loads((release / "expected.json").read_text())
+
+
+def without_new_keys(now, then):
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: without_new_keys(value, then[key]) for key, value in now.items() if key in then}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(without_new_keys, now, then))
+    return now
+
+
+@each_release
+def test_its_database_is_migrated_and_read_whole(release):
+    command = [sys.executable, "-m", "tests.released.database", release]
+    finished = subprocess.run(command, cwd=FOLDER.parents[1], capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    found, expected = json.loads(finished.stdout), expected_of(release)
+
+    for part in ("rows", "digests", "data"):
+        assert without_new_keys(found[part], expected[part]) == expected[part]
+    assert set(found["pages"]) > set(expected["pages"])
+    assert {url: status for url, status in found["pages"].items() if status != 200} == {}
+
+
+@each_release
+def test_its_experiment_file_means_the_same_and_runs(release):
+    experiment, then = engine.load(release / "every-key.toml"), expected_of(release)["file"]
+
+    assert without_new_keys(experiment.model_dump(mode="json"), then) == then
+    assert len(engine.run(experiment).cells) == 12
+
+
+def test_this_releases_file_uses_every_key():
+    used = set()
+
+    def note(value):
+        if isinstance(value, Spec):
+            used.update((type(value).__name__, key) for key in value.model_fields_set)
+            value = vars(value)
+        for inner in value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ():
+            note(inner)
+
+    experiment = engine.load(THIS_RELEASE / "every-key.toml")
+    note((experiment, *(cell.setup.world.scenario for cell in engine.plan(experiment).cells)))
+
+    schema = engine.Experiment.model_json_schema()
+    keys = {
+        (table, "start" if key == "from" else key)
+        for table, about in (schema["$defs"] | {"Experiment": schema}).items()
+        for key in about.get("properties", ())
+    }
+    assert keys - used == set()
