@@ -174,6 +174,21 @@ def test_what_was_improvised_is_saved_and_compared(page, opened, site):
     assert [incident["kind"] for incident in incidents] == ["inject", "crash", "receive"]
 
 
+def test_a_sandbox_for_programs_shows_what_they_do(page, site):
+    page.goto("/sandboxes/")
+    page.get_by_label("Scenario").select_option("empty")
+    button(page, "Start a sandbox").click()
+    page.wait_for_selector("replay-stage[data-time]", timeout=120_000)
+    api = page.get_by_label("The sandbox's address").input_value().removeprefix(site.url)
+
+    site.request("POST", f"{api}/jobs")
+    [job] = site.request("POST", f"{api}/receive").json["jobs"]
+    expect(page.locator(".feed")).to_contain_text("outside consumer")
+    site.request("DELETE", f"{api}/receipts/{job['receipt']}")
+
+    expect(tile(page, "done")).to_have_text("1")
+
+
 def test_the_page_carries_on_when_the_server_is_back(page, opened, console_errors):
     opened(spec(BUSY))
     page.context.set_offline(True)

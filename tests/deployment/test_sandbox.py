@@ -187,6 +187,18 @@ def test_watch_follows_experiments_on_a_terminal_until_ctrl_c(served):
     assert "\x1b[1A" in seen  # It draws over itself.
 
 
+def test_watch_waits_for_a_server_that_goes_away(new_site):
+    server = new_site.web()
+    new_site.start(*new_site.command, "watch", "--url", new_site.url, QUEUELAB_TOKEN=new_site.token)
+    wait_for(lambda: "No experiments yet" in new_site.log())
+
+    new_site.kill(server)
+    wait_for(lambda: "Waiting for it" in new_site.log())
+    new_site.web()
+
+    assert wait_for(lambda: new_site.log().count("No experiments yet") == 2)
+
+
 @pytest.mark.parametrize(
     ("arguments", "token", "words"),
     [

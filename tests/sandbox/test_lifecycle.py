@@ -20,15 +20,13 @@ def test_the_default_sandbox_has_four_kinds_of_job_and_keeps_up(new_sandbox, wai
 
 
 @pytest.mark.parametrize("name", gallery.names())
-def test_each_example_runs_as_a_sandbox_or_is_past_a_named_limit(new_sandbox, wait, name):
+def test_each_example_runs_as_a_sandbox(new_sandbox, wait, name):
     example = to_data(gallery.example(name))
     box = new_sandbox({"scenario": example["scenario"], "policies": example.get("policies", [{}])[:1]})
     wait(60)
 
-    if box.created.status_code == 201:
-        assert box.get()["jobs"] > 0
-    else:
-        assert "the limit is 200,000 jobs in a sandbox" in problems(box.created)["scenario"]
+    assert box.created.status_code == 201, box.created.text
+    assert box.get()["jobs"] > 0
 
 
 @pytest.mark.parametrize(
