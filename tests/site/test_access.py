@@ -15,6 +15,8 @@ from django.urls import URLResolver, get_resolver, reverse
 from experiments.models import ApiToken, SavedPolicy, SavedScenario
 from experiments.traces import library
 from tests.helpers import SMALL, client_of
+from tests.sandbox.driving import paused_sandbox
+from tests.schedules.scheduling import new_schedule, run
 
 OPEN = {"healthz", "login", "admin:login", "admin:logout", "api-not-found"}
 METHODS = ("get", "post", "put", "patch", "delete")
@@ -29,6 +31,11 @@ AUTHORS_ONLY = {
     "policy-delete": ["post"],
     "trace-delete": ["post"],
     "api:get_trace": ["delete"],
+    **{f"schedule-{action}": ["post"] for action in ("pause", "delete", "accept")},
+    "sandbox-reset": ["post"],
+    "sandbox-delete": ["post"],
+    "api:reset_sandbox": ["post"],
+    "api:get_sandbox": ["delete"],
     "revoke-token": ["post"],
     "api:cancel": ["post"],
     "api:get_experiment": ["patch", "delete"],
@@ -60,6 +67,8 @@ def world(finished, submitted, user):
         "policy": SavedPolicy.objects.create(author=user, name="Mine"),
         "token": ApiToken.issue(user, "Mine")[0],
         "trace": library.add(user, b"at,duration\n0,1\n", "Mine", library.Upload()),
+        "scheduled": run(new_schedule(user)),
+        "sandbox": paused_sandbox(user),
         "waiting": submitted(),
     }
 
@@ -68,6 +77,7 @@ def world(finished, submitted, user):
 def urls(world):
     def value(name, parameter):
         saved = next((world[noun] for noun in ("scenario", "policy") if noun in name), None)
+        saved = world["scheduled"].schedule if name.startswith("schedule") else saved
         experiment = world["waiting" if "cancel" in name else "experiment"]
         return {
             "pk": (saved or experiment).pk,
@@ -78,6 +88,7 @@ def urls(world):
             "link_id": world["link"].pk,
             "token_id": world["token"].pk,
             "trace_id": world["trace"].pk,
+            "sandbox_id": world["sandbox"].pk,
             "index": 0,
             "name": "flaky-jobs",
             "app_label": "experiments",
