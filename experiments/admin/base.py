@@ -1,0 +1,41 @@
+"""What the admin pages share."""
+
+import json
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.utils.html import format_html
+from django.utils.text import Truncator
+
+MOST_CHARACTERS_SHOWN = 20_000
+EXPERIMENTS_LARGE_COLUMNS = ("experiment__spec", "experiment__resolved_spec", "experiment__verdicts")
+
+
+def shown_json(data: Any) -> str:
+    text = json.dumps(data, indent=2, ensure_ascii=False)
+    return format_html("<pre>{}</pre>", Truncator(text).chars(MOST_CHARACTERS_SHOWN))
+
+
+class NoAdding(admin.ModelAdmin[Any]):
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+
+class ReadOnly(NoAdding):
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+
+class PartOfExperiment(ReadOnly):
+    large_columns: tuple[str, ...] = ()
+    search_fields = ["experiment__name"]
+    ordering = ["-id"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        rows = super().get_queryset(request).select_related("experiment")
+        return rows.defer(*self.large_columns, *EXPERIMENTS_LARGE_COLUMNS)
