@@ -1,5 +1,3 @@
-import re
-
 from playwright.sync_api import expect
 
 from tests.deployment.site import COMPILE_SECONDS
@@ -15,7 +13,7 @@ def test_a_sweep_of_the_load_is_chosen_run_and_answered(page):
     expect(page.locator(".run-count")).to_contain_text("80 runs")
     expect(page.locator("[data-takes]")).to_contain_text("It should take")
     page.get_by_role("button", name="Run the sweep").click()
-    answer = re.compile(r"This set-up holds up to [\d.]+ times today's load")
+    answer = "This set-up holds up to today's load"
     expect(page.locator("#verdict")).to_contain_text(answer, timeout=COMPILE_SECONDS * 1000)
 
 
