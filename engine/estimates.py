@@ -14,7 +14,7 @@ from engine.spec.incidents import Inject
 from engine.spec.retry import Retry
 from engine.spec.scenario import JobType
 from engine.spec.values import MAX_SECONDS
-from engine.units import listed
+from engine.units import listed, show_number
 from engine.world import World
 
 _POINTS = 200
@@ -23,13 +23,21 @@ _MOST_ATTEMPTS = 200
 
 @dataclass(frozen=True)
 class Load:
-    """The slots that jobs would keep busy, for pools that share queues. Incidents other than surges are left out."""
+    """What jobs would ask of something that is limited. Incidents other than surges are left out."""
 
     name: str
-    slots: int
+    limit: float
+    unit: str  # What the limit counts, with "{}" for the plural's ending.
     demand: float
     with_retries: float
     peak: float  # With retries, when every profile and surge is at its highest.
+
+    def shown(self, amount: float) -> str:
+        return f"{show_number(amount)} {self.unit.format('' if amount == 1 else 's')}"
+
+
+# The last three figures of a Load.
+_Demand = tuple[float, float, float]
 
 
 def duration_quantile(duration: Duration, share: float) -> float:
@@ -111,36 +119,61 @@ def traced_work(
 
 
 def offered_load(setup: Setup) -> list[Load]:
-    """An autoscaled pool counts at its largest."""
-    world, span = setup.world, arrival_span(setup.world)
-    busiest = world.trace.trace.peak_factor if world.trace else 1
-    scale = setup.policy.autoscale
+    """On the pools that share queues, an autoscaled one at its largest, and on each limit of a queue or dependency."""
+    world, scale = setup.world, setup.policy.autoscale
     slots = [
         pool.concurrency * (scale.max if scale and index == setup.scaled_pool else pool.workers)
         for index, pool in enumerate(setup.pools)
     ]
-    loads = []
+    running: dict[int, _Demand] = {}
+    starting: dict[int, _Demand] = {}
+    limits: list[tuple[str, float | None, str, dict[int, _Demand], list[int]]] = []
+    span = arrival_span(world)
     for pools, queues in _sharing_pools(setup):
         weights = [slots[pool] or 1e-9 for pool in pools]
         speed = fmean([setup.pools[pool].speed for pool in pools], weights)
         overhead = fmean([setup.pools[pool].overhead for pool in pools], weights)
-        demand = with_retries = peak = 0.0
-        for index, job_type in enumerate(world.job_types):
-            if setup.queue_of_type[index] not in queues:
-                continue
-            rules = setup.rules[setup.queue_of_type[index]]
-            fixed = overhead / (rules.batch.size if rules.batch else 1)
-            timeout = rules.timeout and rules.timeout * speed
-            each = mean_duration(job_type.duration, timeout) / speed + fixed
-            works = (traced_work(world, job_type, most, timeout) for most in (1, _allowed_attempts(rules.retry)))
-            traced, retried = ((seconds / speed + count * fixed) / span if span else 0 for count, seconds in works)
-            attempts = _attempts_per_job(job_type, rules.retry, each)
-            demand += mean_rate(job_type) * each + traced
-            with_retries += (mean_rate(job_type) * each + retried) * attempts
-            peak += (_peak_rate(world, index) * each + retried * busiest) * attempts
+        types = sorted(index for queue in queues for index in setup.types_of_queue[queue])
+        for index in types:
+            running[index], starting[index] = _demands(setup, index, span, speed, overhead)
         name = listed([setup.pools[pool].name for pool in pools])
-        loads.append(Load(name, sum(slots[pool] for pool in pools), demand, with_retries, peak))
-    return loads
+        limits.append((name, sum(slots[pool] for pool in pools), "slot{}", running, types))
+    for name, rules, types in zip(setup.queue_names, setup.rules, setup.types_of_queue, strict=True):
+        limits.append((name, rules.limits.concurrency, "attempt{} at once", running, types))
+        limits.append((name, rules.limits.rate, "start{} a second", starting, types))
+    for number, dependency in enumerate(world.scenario.dependencies):
+        types = [index for index, called in enumerate(world.dependency_of_type) if called == number]
+        limits.append((dependency.name, dependency.capacity, "call{} at once", running, types))
+        limits.append((dependency.name, dependency.rate, "call{} a second", starting, types))
+    return [
+        Load(name, limit, unit, *(sum(demands[index][figure] for index in types) for figure in range(3)))
+        for name, limit, unit, demands, types in limits
+        if limit is not None
+    ]
+
+
+def _demands(setup: Setup, index: int, span: float, speed: float, overhead: float) -> tuple[_Demand, _Demand]:
+    """A job type's attempts running at once, and started a second."""
+    world, rules = setup.world, setup.rules[setup.queue_of_type[index]]
+    job_type = world.job_types[index]
+    fixed = overhead / (rules.batch.size if rules.batch else 1)
+    timeout = rules.timeout and rules.timeout * speed
+    each = mean_duration(job_type.duration, timeout) / speed + fixed
+    attempts = _attempts_per_job(job_type, rules.retry, each)
+    works = [traced_work(world, job_type, most, timeout) for most in (1, _allowed_attempts(rules.retry))]
+    busiest = world.trace.trace.peak_factor if world.trace else 1
+    mean, peak = mean_rate(job_type), _peak_rate(world, index)
+
+    def demand(per_attempt: float, traced_totals: list[float]) -> _Demand:
+        first, retried = (total / span if span else 0 for total in traced_totals)
+        return (
+            mean * per_attempt + first,
+            (mean * per_attempt + retried) * attempts,
+            (peak * per_attempt + retried * busiest) * attempts,
+        )
+
+    slot_seconds = [seconds / speed + count * fixed for count, seconds in works]
+    return demand(each, slot_seconds), demand(1, [count for count, _ in works])
 
 
 def _peak_rate(world: World, index: int) -> float:

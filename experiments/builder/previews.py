@@ -30,12 +30,12 @@ HEIGHT = 190
 
 @dataclass(frozen=True)
 class Gauge:
-    """A load as shares of the slots that carry it."""
+    """A load as shares of its limit."""
 
     load: Load
 
     def _share(self, demand: float) -> float:
-        return demand / self.load.slots if self.load.slots else float("inf") if demand else 0
+        return demand / self.load.limit if self.load.limit else float("inf") if demand else 0
 
     @property
     def first(self) -> float:
@@ -48,6 +48,14 @@ class Gauge:
     @property
     def peak(self) -> float:
         return self._share(self.load.peak)
+
+    @property
+    def offered(self) -> str:
+        return self.load.shown(self.load.limit)
+
+    @property
+    def needed(self) -> str:
+        return self.load.shown(self.load.with_retries)
 
     @property
     def has_peak(self) -> bool:

@@ -26,6 +26,18 @@ def preview_of(client, data, url="/compare/"):
             "40%",
             "Overloaded at the peak",
         ),
+        (
+            scenario(2, dependencies=[{"name": "db", "capacity": 2}])
+            | {"job_types": [{"rate": 2, "duration": 2, "dependency": "db"}]},
+            "200%",
+            "needs about 4 calls at once",
+        ),
+        (
+            scenario(2, dependencies=[{"name": "db", "rate": 1.6}])
+            | {"job_types": [{"rate": 2, "duration": 2, "dependency": "db"}]},
+            "125%",
+            "needs about 2 calls a second",
+        ),
         (scenario(2, pools=[{"workers": 0}]), "No workers", "Overloaded<"),
     ],
 )
