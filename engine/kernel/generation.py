@@ -109,23 +109,32 @@ def _start_sources(s: State) -> None:
         s.measured_of_type[job_type] = 0
 
 
+@inlined
+def _emit(s: State, index: int, time_us: int) -> int:
+    """Add the source's job that is due, and give the time of its next."""
+    workload, source = s.workload, s.sources[index]
+    generated = source.kind <= Source.CONSTANT
+    if time_us >= 0 and (workload.quota or not generated):
+        arrival = s.arrivals[workload.count]
+        arrival.at_us = time_us
+        arrival.source = index
+        arrival.type = source.type
+        arrival.index = source.index
+        workload.count += 1
+        workload.quota -= generated
+        source.index += 1
+    return _next_us(s, source, time_us)
+
+
 @compiled
 def _merge_sources(s: State, end: int) -> None:
     workload, heap = s.workload, s.source_heap
     while workload.heap_size and workload.count < end:
-        time_us, index = heap[0].time_us, heap[0].tag
-        source = s.sources[index]
-        generated = source.kind <= Source.CONSTANT
-        if time_us >= 0 and (workload.quota or not generated):
-            arrival = s.arrivals[workload.count]
-            arrival.at_us = time_us
-            arrival.source = index
-            arrival.type = source.type
-            arrival.index = source.index
-            workload.count += 1
-            workload.quota -= generated
-            source.index += 1
-        time_us = _next_us(s, source, time_us)
+        index = heap[0].tag
+        time_us = _emit(s, index, heap[0].time_us)
+        # A lone source need not wait for the heap between its jobs.
+        while workload.heap_size == 1 and time_us < NEVER and workload.count < end:
+            time_us = _emit(s, index, time_us)
         if time_us < NEVER:
             heap_replace_first(heap, workload.heap_size, time_us, index)
         else:
