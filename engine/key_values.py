@@ -3,8 +3,8 @@
 from functools import lru_cache
 from typing import Any, get_args
 
-from engine.spec.experiment import Experiment
 from engine.cells import show_value
+from engine.spec.experiment import Experiment
 from engine.spec.parsing import field_types
 from engine.spec.values import Spec, Unit, parse_share, parse_time
 from engine.units import NOTHING, show_share, show_time
