@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import tomllib
 import zipfile
 from os import PathLike
@@ -49,7 +50,17 @@ def read_data(content: bytes) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_no_repeats) if is_json else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise refusal((), f"the file is not valid {'JSON' if is_json else 'TOML'}: {error}") from None
+        kind = "JSON" if is_json else "TOML (JSON must start with a brace)"
+        raise refusal((), f"the file is not valid {kind}: {error}{_quoted_line(text, str(error))}") from None
+
+
+def _quoted_line(text: str, message: str) -> str:
+    """The line that a parser's message names, with what cannot be seen spelled out."""
+    named = re.search(r"\bline (\d+),? column \d+\b[^\"]*$", message)
+    if named is None:
+        return ""
+    line = text.split("\n")[int(named[1]) - 1]
+    return f"; that line is {line.rstrip()[:80]!r}"
 
 
 def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

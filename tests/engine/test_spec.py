@@ -149,6 +149,8 @@ def test_a_byte_order_mark_and_windows_line_ends_are_read():
         ("a = 1".encode("utf-16"), "UTF-8"),
         (b'{"a": 1, "a": 2}', "twice"),
         (b"a = \n", "TOML.*line 1"),
+        ("a = 1\nb =\u00a02".encode(), r"that line is 'b =\\xa02'"),
+        (b'// mine\n{"a": 1}', "JSON must start with a brace.*// mine"),
         (b"{" * 9999, "JSON"),
     ],
 )
