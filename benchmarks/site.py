@@ -118,7 +118,7 @@ def history(reader: Reader) -> None:
         fill_history(count)
         costs.append({what: reader.cost(path) for what, path in HISTORY.items()})
     for what in HISTORY:
-        show_growth(f"{what}, 10,000 experiments against 100", costs[1][what], costs[0][what])
+        show_growth(f"{what}, 10,000 against 100", costs[1][what], costs[0][what])
 
 
 @contextmanager

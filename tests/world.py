@@ -93,4 +93,4 @@ def front_doors(world):
     own = [thing.get_absolute_url() for thing in world.values() if hasattr(thing, "get_absolute_url")]
     replay = f"{world['experiment'].get_absolute_url()}replay/"
     scripted = [replay + part for part in ("outline", "window", "jobs", "story?job=0", "log", "log.csv")]
-    return [*own, "/", *scripted, f"{world['sandbox'].get_absolute_url()}live?job=0"]
+    return [*own, "/", *scripted, f"{world['sandbox'].get_absolute_url()}live/?job=0"]

@@ -1,5 +1,6 @@
 """Odd text in every name, query string and form."""
 
+import random
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -7,15 +8,16 @@ from django.db import transaction
 from django.urls import resolve
 
 from tests.fuzzing.faults import no_faults
-from tests.fuzzing.odd import EFFORT, NAMES, TEXTS, generators
+from tests.fuzzing.odd import EFFORT, NAMES, TEXTS
 from tests.fuzzing.pages import forms_in
 from tests.world import crawl, front_doors, populate
 
 
-@pytest.mark.parametrize("name", NAMES[:EFFORT], ids=ascii)
-def test_odd_text_in_names_query_strings_and_forms(name, user, signed_in):
+@pytest.mark.parametrize("seed", range(EFFORT))
+def test_odd_text_in_names_query_strings_and_forms(seed, user, signed_in):
+    chance = random.Random(seed)
     signed_in.raise_request_exception = False
-    world = populate(user, name)
+    world = populate(user, NAMES[seed % len(NAMES)])
     requests = {}
 
     with no_faults() as check:
@@ -26,11 +28,9 @@ def test_odd_text_in_names_query_strings_and_forms(name, user, signed_in):
             for method, path, fields in requests_from(url, reply):
                 kind = resolve(path).view_name, method, *fields.get("do", ()), *[*fields][:3]
                 requests.setdefault(kind, (method, path, fields))
-        requests = [*requests.values()]
         assert len(requests) > 50
 
-        for seed, chance in generators(len(requests)):
-            method, path, fields = requests[seed % len(requests)]
+        for method, path, fields in requests.values():
             keys = chance.sample([*fields], min(len(fields), chance.choice([0, 1, 1, 1, 5])))
             odd = {key: [chance.choice(TEXTS)] for key in keys}
             with transaction.atomic():
