@@ -1,6 +1,5 @@
 """What a signed-in user can do to an experiment."""
 
-import hashlib
 from typing import Any
 
 from django import forms
@@ -12,6 +11,7 @@ import engine
 from engine.spec.parsing import to_data
 from engine.spec.scenario import Scenario
 from experiments import runs
+from experiments.editions import Edition
 from experiments.models import Experiment, ShareLink
 from experiments.pages.visit import Visit, user_of
 
@@ -30,8 +30,6 @@ class RerunForm(forms.Form):
 
 
 class NotesForm(forms.ModelForm[Experiment]):
-    edition = forms.CharField(required=False, widget=forms.HiddenInput)
-
     class Meta:
         model = Experiment
         fields = Experiment.EDITABLE
@@ -87,22 +85,13 @@ def notes(visit: Visit) -> HttpResponse:
     visit.experiment.check_can_change(request.user)
     # A form writes to its instance even when it is invalid, and the page's heading must keep the stored name.
     instance = get_object_or_404(Experiment.objects.light(), pk=visit.experiment.pk)
-    stored = _edition(instance)
-    form = NotesForm(request.POST.copy() if request.method == "POST" else None, instance=instance)
-    form.initial["edition"] = stored
-    if not form.is_valid():
-        return visit.render("notes.html", form=form)
-    if form.cleaned_data["edition"] in ("", stored) or _edition(instance) == stored:
+    edition = Edition(request, instance, Experiment.EDITABLE)
+    form = NotesForm(request.POST if request.method == "POST" else None, instance=instance)
+    if form.is_valid() and edition.allows_saving():
         return redirect(form.save())
-    form.data["edition"] = stored  # type: ignore[index]
-    response = visit.render("notes.html", form=form, conflict=True)
-    response.status_code = 409
+    response = visit.render("notes.html", form=form, edition=edition)
+    response.status_code = edition.status
     return response
-
-
-def _edition(experiment: Experiment) -> str:
-    """A form that holds another was opened before the last change, as in a second tab."""
-    return hashlib.sha256(f"{experiment.name}\n{experiment.notes}".encode()).hexdigest()
 
 
 def cancel(visit: Visit) -> HttpResponse:

@@ -16,6 +16,7 @@ from django_htmx.http import HttpResponseClientRefresh
 import engine
 from engine.spec.goals import parse_figure
 from experiments import runs
+from experiments.editions import Edition
 from experiments.models import SavedScenario, Schedule, ScheduledRun
 from experiments.pages.visit import user_of
 from experiments.results.choices import Choices
@@ -111,16 +112,16 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     user = user_of(request)
     schedule = Schedule(author=user) if pk is None else get_object_or_404(Schedule, pk=pk)
     schedule.check_can_change(user)
+    edition = Edition(request, schedule, ScheduleForm.Meta.fields)
     if request.method == "POST":
         form = ScheduleForm(request.POST, instance=schedule)
-        if form.is_valid():
+        if form.is_valid() and edition.allows_saving():
             return _saved(request, form)
     else:
         form = ScheduleForm(instance=schedule, initial=None if pk is not None else _first_values(request))
-    context = {"form": form, "pk": pk, "has_scenarios": SavedScenario.objects.exists()}
-    return render(
-        request, "schedules/edit.html", context | _timing({name: form[name].value() for name in TimingForm.base_fields})
-    )
+    context = {"form": form, "pk": pk, "edition": edition, "has_scenarios": SavedScenario.objects.exists()}
+    context |= _timing({name: form[name].value() for name in TimingForm.base_fields})
+    return render(request, "schedules/edit.html", context, status=edition.status)
 
 
 def _first_values(request: HttpRequest) -> dict[str, Any]:
