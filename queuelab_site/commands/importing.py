@@ -40,19 +40,19 @@ def run(options: Namespace) -> int:
     for remark in _remarks(report):
         print(remark, file=sys.stderr)
     if targets:
-        from engine.traces.fitting import fit, replaying
+        from engine.traces.fitting import fit, starting_point
 
         fitted = fit(trace)
         for flag, path in targets.items():
             source = {"file": Path(os.path.relpath(options.file, path.parent)).as_posix()} | to_data(mapping)
-            _write(path, fitted.scenario if flag == "fit" else replaying(source, fitted.scenario))
+            _write(path, starting_point(fitted, source if flag == "replay" else None))
         for note in fitted.notes:
             print(f"Note: {note}", file=sys.stderr)
     return 0
 
 
-def _write(path: Path, scenario: dict[str, Any]) -> None:
-    path.write_text(dumps(parse(Experiment, {"scenario": scenario}))[0], encoding="utf-8")
+def _write(path: Path, experiment: dict[str, Any]) -> None:
+    path.write_text(dumps(parse(Experiment, experiment))[0], encoding="utf-8")
     print(f"Wrote {path}. Add your policies, and give it to `queuelab run`.", file=sys.stderr)
 
 
