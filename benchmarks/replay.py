@@ -1,6 +1,6 @@
 """What each of a replay's answers costs, against simulating and measuring the same run once.
 
-    python benchmarks/replay.py [--jobs 10000000]
+    python -m benchmarks.replay [--jobs 10000000]
 
 Exits with 1 if an answer takes over four times the run's time, or over one and a half times its memory.
 """

@@ -1,6 +1,6 @@
 """Importing a trace against Polars reading the same file, and how its time and memory grow.
 
-    python benchmarks/trace_import.py [--rows 1000000]
+    python -m benchmarks.trace_import [--rows 1000000]
 
 Exits with 1 if an import takes over three times the library's time, or grows much faster than the file.
 """
