@@ -38,7 +38,8 @@ def test_serve_from_an_empty_folder_to_ctrl_c(new_site):
     worker.kill()
     wait_for(lambda: "started another" in site.log())
     assert_done_exactly_once(site, site.submit(ONE_PIECE))
-    assert site.sql("SELECT task FROM django_celery_beat_periodictask") == [("experiments.tidy",)]
+    periodic = site.sql("SELECT task FROM django_celery_beat_periodictask ORDER BY task")
+    assert periodic == [("experiments.run_schedules",), ("experiments.tidy",)]
 
     children = server.children()
     server.send_signal(signal.SIGINT)
