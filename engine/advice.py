@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 
-from engine.estimates import duration_quantile
+from engine.arrivals import arrival_span
+from engine.estimates import duration_quantile, late_incident, mean_duration
 from engine.planning import Plan
 from engine.schedule import retry_schedule
 from engine.setup import Setup
 from engine.spec.errors import Problem
 from engine.spec.incidents import Outage
 from engine.spec.policy import AdaptiveLease, QueueRules
+from engine.spec.retry import BACKOFF_KEYS
 from engine.units import counted, listed, show_time
 from engine.world import World
 
 MOST_CELLS_EXAMINED = 200
 MOST_RETRIES_EXAMINED = 200
 LONGEST_SHARE = 0.999
+NOTABLE_SHARE = 0.001
 
 # The keys at fault within a queue's rules, and what to say.
 Clash = tuple[tuple[str, ...], str]
@@ -57,6 +60,13 @@ def advise_setup(setup: Setup) -> Iterator[Problem]:
         for check in (_lease_clashes, _idle_settings, _batch_clashes, _retry_clashes):
             for (table, *keys), message in check(view, rules):
                 yield Problem((*setup.rules_path(queue, table), *keys), message)
+    if (late := late_incident(setup.world)) is not None:
+        incident, span = setup.world.scenario.incidents[late], arrival_span(setup.world)
+        yield Problem(
+            ("scenario", "incidents", late, "at"),
+            f"the {incident.kind} begins at {show_time(incident.at)}, but jobs stop arriving at about "
+            f"{show_time(span)}, so it may meet none. Move it earlier, or let the arrivals go on for longer.",
+        )
     if setup.policy.breaker and all(index is None for index in setup.world.dependency_of_type):
         yield Problem((*setup.path, "breaker"), "the breaker does nothing: no job type calls a dependency. Name one.")
 
@@ -78,6 +88,12 @@ class _QueueView:
             return recorded
         return max(duration_quantile(job_type.duration, LONGEST_SHARE), recorded or 0)
 
+    def usual_attempt(self, rules: QueueRules) -> float:
+        """Of the quickest type whose durations are drawn, on the quickest pool."""
+        drawn = (self.world.job_types[index] for index in self.types if self.world.draws_durations(index))
+        usual = min((mean_duration(each.duration, rules.timeout) for each in drawn), default=0)
+        return min(usual / pool.speed + pool.overhead for pool in self.pools)
+
     def longest_attempt(self, rules: QueueRules) -> float:
         longest = max(map(self._longest_job, self.types))
         if rules.batch:
@@ -94,23 +110,38 @@ def _lease_clashes(view: _QueueView, rules: QueueRules) -> Iterator[Clash]:
         return
     lease = delivery.lease.max if isinstance(delivery.lease, AdaptiveLease) else delivery.lease
     if delivery.heartbeat and delivery.heartbeat <= lease:
+        if isinstance(delivery.lease, AdaptiveLease) and delivery.lease.min < delivery.heartbeat:
+            shortest = show_time(delivery.lease.min)
+            yield ("delivery", "heartbeat"), f"the lease can shrink to {shortest}, and end unrenewed. Beat more often."
         return
     shown = show_time(lease)
     if delivery.heartbeat:
         yield ("delivery", "heartbeat"), f"the lease ({shown}) ends before the first heartbeat. Beat more often."
-    if delivery.ack == "late" and (longest := view.longest_attempt(rules)) > lease:
+    is_late, redeliveries = delivery.ack == "late", delivery.max_redeliveries
+    is_final = delivery.on.expiry == "dead" or (retry.max_attempts == 1 if redeliveries is None else not redeliveries)
+    fate = "be given up for dead" if is_final else "run twice"
+    if is_late and (longest := view.longest_attempt(rules)) > lease:
         yield (
             ("delivery", "lease"),
-            f"the lease ({shown}) is shorter than the longest jobs (about {show_time(longest)}), so they will run "
-            "twice. Lengthen the lease, add a heartbeat, or set a timeout below it.",
+            f"the lease ({shown}) is shorter than the longest jobs (about {show_time(longest)}), so they will {fate}. "
+            "Lengthen the lease, add a heartbeat, or set a timeout below it.",
         )
-    held = [wait.high for wait in retry_schedule(retry, MOST_RETRIES_EXAMINED)] if retry.waits_in != "queue" else []
+    elif not rules.batch and (waited := (delivery.prefetch + is_late) * view.usual_attempt(rules)) > lease:
+        yield (
+            ("delivery", "prefetch"),
+            f"a busy worker holds a prefetched job for about {show_time(waited)}, but the lease is {shown}, so jobs "
+            f"will {fate}. Lower the prefetch, or lengthen the lease.",
+        )
+    # A job that sleeps in its slot has started, so an early acknowledgement has ended its lease.
+    holds = retry.waits_in == "worker" or (retry.waits_in == "slot" and is_late)
+    held = [wait.high for wait in retry_schedule(retry, MOST_RETRIES_EXAMINED)] if holds else []
     held += [each.delay for each in view.job_types] if retry.waits_in == "worker" else []
     if max(held, default=0) > lease:
         yield (
             ("retry", "waits_in"),
             f"a worker holds a countdown or retry for up to {show_time(max(held))}, but the lease is {shown}, so the "
-            "job is delivered again and every copy runs. Lengthen the lease, or keep the waits below it.",
+            f"job {'dies' if is_final else 'is delivered again and every copy runs'}. Lengthen the lease, or keep the "
+            "waits below it.",
         )
 
 
@@ -122,6 +153,8 @@ def _idle_settings(view: _QueueView, rules: QueueRules) -> Iterator[Clash]:
         yield ("delivery", "eject_for"), "no worker is ever ejected. Set eject_after too."
     if rules.limits.burst > 1 and rules.limits.rate is None:
         yield ("limits", "burst"), "the burst has no rate limit to apply to. Set limits.rate."
+    if not rules.backs_off and (idle := sorted(rules.retry.model_fields_set & BACKOFF_KEYS)):
+        yield ("retry", idle[0]), 'no failure backs off, so this does nothing. Set delivery.on.error to "retry".'
     asks_for_priority = rules.order == "priority" and "order" in rules.model_fields_set
     if asks_for_priority and len({each.priority for each in view.job_types}) == 1:
         yield ("order",), "all jobs in a queue have the same priority, so it runs as fifo. Set the types' priorities."
@@ -148,36 +181,47 @@ def _batch_clashes(view: _QueueView, rules: QueueRules) -> Iterator[Clash]:
             "Raise limits.burst or limits.concurrency, or lower the size.",
         )
     if rules.batch.flush == "full" and size > 1:
+        each = " on each worker" * bool(room or rules.retry.waits_in == "worker")
         yield (
             ("batch", "flush"),
-            f'flush "full" strands up to {counted(size - 1, "job")} whenever arrivals stop or thin out. '
+            f'flush "full" strands up to {counted(size - 1, "job")}{each} whenever arrivals stop or thin out. '
             'Use "linger" with a wait.',
         )
 
 
 def _retry_clashes(view: _QueueView, rules: QueueRules) -> Iterator[Clash]:
-    world, retry, delivery = view.world, rules.retry, rules.delivery
+    world, retry = view.world, rules.retry
+    if view.breaker_holds or retry.max_attempts == "unlimited" or retry.max_attempts > MOST_RETRIES_EXAMINED:
+        return
     called = {world.dependency_of_type[index] for index in view.types}
     outages = [
-        (incident.duration, world.scenario.dependencies[dependency])
+        (incident, world.scenario.dependencies[dependency])
         for index, dependency in world.dependency_of_incident.items()
         if dependency in called
         and isinstance(incident := world.scenario.incidents[index], Outage)
         and (incident.effect == "error" or rules.timeout)
+        and incident.share**retry.max_attempts > NOTABLE_SHARE
     ]
-    if not outages or retry.max_attempts == "unlimited" or retry.max_attempts > MOST_RETRIES_EXAMINED:
+    if not outages:
         return
-    if view.breaker_holds:
-        return
-    lease = delivery.lease.min if isinstance(delivery.lease, AdaptiveLease) else delivery.lease
-    lasts, dependency = max(outages, key=lambda outage: outage[0])
-    waits = {
-        "retry": sum((wait.low + wait.high) / 2 for wait in retry_schedule(retry, MOST_RETRIES_EXAMINED)),
-        "lease": (retry.max_attempts - 1) * (lease or 0),
-    }.get(delivery.on.error, 0)
-    if (tried := waits + dependency.fail_after * (retry.max_attempts - 1)) < lasts:
+    outage, dependency = max(outages, key=lambda each: each[0].duration)
+    hangs = outage.effect == "hang"
+    action, attempt = (rules.delivery.on.timeout, rules.timeout or 0) if hangs else (rules.delivery.on.error, 0)
+    if (tried := _last_start(rules, action, attempt or dependency.fail_after)) + attempt < outage.duration:
         yield (
             ("retry", "max_attempts"),
-            f"retries give up after about {show_time(tried)}, but the outage of {dependency.name} lasts "
-            f"{show_time(lasts)}, so jobs that meet it early die. Allow more attempts, wait longer, or add a breaker.",
+            f"retries give up after about {show_time(tried + attempt)}, but the outage of {dependency.name} lasts "
+            f"{show_time(outage.duration)}, so jobs that meet it early {'can ' * (outage.share < 1)}die. "
+            "Allow more attempts, wait longer, or add a breaker.",
         )
+
+
+def _last_start(rules: QueueRules, action: str, attempt: float) -> float:
+    """About how long after a job's first attempt its last one starts, if each takes so long and fails."""
+    waits, lease = retry_schedule(rules.retry, MOST_RETRIES_EXAMINED), rules.delivery.lease
+    shortest_lease = lease.min if isinstance(lease, AdaptiveLease) else lease or 0
+    return {
+        "retry": sum(attempt + (wait.low + wait.high) / 2 for wait in waits),
+        "requeue": len(waits) * attempt,
+        "lease": len(waits) * max(shortest_lease, attempt),
+    }.get(action, 0)

@@ -1,6 +1,7 @@
 """How many jobs a world brings, and when, worked out from its rates without drawing any."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -30,10 +31,14 @@ def stretches(world: World, job_type: int) -> list[Stretch]:
         for index, hit in world.type_of_incident.items()
         if hit == job_type and isinstance(incident := world.scenario.incidents[index], Surge)
     }
-    cuts = sorted({0.0, math.inf, *(time for surge in surges.values() for time in (surge.at, end_of(surge)))})
-    found = []
+    beginning = defaultdict(list)
+    for index, surge in surges.items():
+        beginning[surge.at].append(index)
+    cuts = sorted({0.0, math.inf, *beginning, *map(end_of, surges.values())})
+    found, factors = [], dict[int, float]()
     for start, end in pairwise(cuts):
-        factors = {index: surge.factor for index, surge in surges.items() if surge.at <= start < end_of(surge)}
+        acting = sorted([*factors, *beginning[start]])
+        factors = {index: surges[index].factor for index in acting if start < end_of(surges[index])}
         raised_by = {index: factor for index, factor in factors.items() if factor > 1}
         found.append(Stretch(start, end, raised_by, math.prod(factor for factor in factors.values() if factor < 1)))
     return found

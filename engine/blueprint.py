@@ -96,6 +96,7 @@ class Blueprint:
         self._rows["types"] = [self._type_fields(index, dependency) for index, dependency in enumerate(called)]
         held_by = called if setup.breaker_holds else [NONE] * len(called)
         group_count = len(set(zip(setup.queue_of_type, held_by, strict=True)))
+        manners: dict[tuple[int, int], int] = {}
         for queue, (rules, members) in enumerate(zip(setup.rules, setup.types_of_queue, strict=True)):
             ranks = {
                 member: {"fair": member, "priority": setup.world.job_types[member].priority}.get(rules.order, 0)
@@ -114,10 +115,11 @@ class Blueprint:
                 place = {"queue": queue, "group": group_of[held_by[member]], "lane": lane_of_rank[ranks[member]]}
                 self._rows["types"][member] |= place
             adapts = isinstance(rules.delivery.lease, AdaptiveLease)
+            manner = manners.setdefault((rules.delivery.prefetch, microseconds(rules.delivery.poll)), len(manners))
             self._rows["queues"].append(
                 queue_fields(rules, len(self._delays))
                 | {"first_group": first_group, "end_group": len(groups), "lane_count": lanes, "first_link": NONE}
-                | {"index": queue, "bucket": self._bucket(rules.limits.rate, rules.limits.burst)}
+                | {"index": queue, "manner": manner, "bucket": self._bucket(rules.limits.rate, rules.limits.burst)}
                 | {"first_recent": self._reserve("recent_durations", RECENT_ATTEMPTS * adapts)}
             )
             self._delays += map(microseconds, rules.retry.delays)
@@ -144,27 +146,27 @@ class Blueprint:
             # Workers that are still leaving need rows beside those of their successors.
             rows = most * 2 if index in resized or index == setup.scaled_pool else most
             first_link, first_tap = len(links), len(taps)
-            tap_of: dict[tuple[int, int], int] = {}
+            tap_of: dict[int, int] = {}
             weight_below, most_per_slot = 0.0, 0
             for queue in setup.queues_of_pool[index]:
                 delivery, queue_row = setup.rules[queue].delivery, self._rows["queues"][queue]
-                hold_room, poll_us = fetching = delivery.prefetch * pool.concurrency, microseconds(delivery.poll)
-                if fetching not in tap_of:
-                    tap_of[fetching] = len(taps)
+                if (manner := queue_row["manner"]) not in tap_of:
+                    hold_room, poll_us = delivery.prefetch * pool.concurrency, microseconds(delivery.poll)
+                    tap_of[manner] = len(taps)
                     seat = self._reserve("seats", rows + 1 if poll_us else 0)
                     # The seat after the last is no worker's; its first branch is the root.
                     seats = {"first_seat": seat, "sleepers": 2 * (seat + rows), "room_bits": self._bitset(rows)}
-                    taps.append({"pool": index, "hold_room": hold_room, "poll_us": poll_us} | seats)
+                    taps.append({"pool": index, "manner": manner, "hold_room": hold_room, "poll_us": poll_us} | seats)
                 weight = setup.policy.weights.get(setup.queue_names[queue], 1)
                 links.append(
-                    {"pool": index, "queue": queue, "tap": tap_of[fetching], "next_of_queue": queue_row["first_link"]}
+                    {"pool": index, "queue": queue, "tap": tap_of[manner], "next_of_queue": queue_row["first_link"]}
                     | {"weight": weight, "weight_below": weight_below}
                 )
                 queue_row["first_link"] = len(links) - 1
                 weight_below += weight
                 most_per_slot = max(most_per_slot, queue_row["batch_size"], delivery.prefetch)
             self.slots += rows * pool.concurrency
-            self.most_taken += 2 * most_per_slot * rows * pool.concurrency
+            self.most_taken += (1 + len(tap_of)) * most_per_slot * rows * pool.concurrency
             self._rows["pools"].append(
                 {"first_link": first_link, "end_link": len(links), "first_tap": first_tap, "end_tap": len(taps)}
                 | {"first_worker": self._reserve("workers", rows), "worker_rows": rows, "initial": pool.workers}

@@ -19,6 +19,7 @@ from engine.world import World
 
 _POINTS = 200
 _MOST_ATTEMPTS = 200
+_FEW_JOBS = 100
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,18 @@ class Load:
     demand: float
     with_retries: float
     peak: float  # With retries, when every profile and surge is at its highest.
+    job_rate: float  # The jobs a second that the demand comes from.
+
+    @property
+    def excess_rate(self) -> float:
+        """The jobs a second that it cannot serve."""
+        return self.job_rate * (1 - self.limit / self.with_retries) if self.with_retries > self.limit else 0
 
     def shown(self, amount: float) -> str:
         return f"{show_number(amount)} {self.unit.format('' if amount == 1 else 's')}"
 
 
-# The last three figures of a Load.
+# A Load's demand, with retries, and at its peak.
 _Demand = tuple[float, float, float]
 
 
@@ -118,6 +125,24 @@ def traced_work(
     )
 
 
+def clearing_time(world: World) -> float:
+    """About how long the jobs that are listed outright keep the scenario's workers busy."""
+    scenario = world.scenario
+    work = sum(traced_work(world, job_type)[1] for job_type in world.job_types)
+    for index, job_type in world.type_of_incident.items():
+        if isinstance(incident := scenario.incidents[index], Inject):
+            work += incident.count * mean_duration(world.job_types[job_type].duration)
+    return work / max(sum(pool.workers * pool.concurrency * pool.speed for pool in scenario.pools), 1)
+
+
+def late_incident(world: World) -> int | None:
+    """The first incident that begins only once the jobs have stopped coming and should be done."""
+    last = max(arrival_span(world), clearing_time(world)) + max(each.delay for each in world.job_types)
+    last += max(mean_duration(each.duration) for each in world.job_types)
+    has_stream = any(each.rate for each in world.job_types) or len(world.trace or ()) > _FEW_JOBS
+    return next((index for index, each in enumerate(world.scenario.incidents) if has_stream and each.at > last), None)
+
+
 def offered_load(setup: Setup) -> list[Load]:
     """On the pools that share queues, an autoscaled one at its largest, and on each limit of a queue or dependency."""
     world, scale = setup.world, setup.policy.autoscale
@@ -146,10 +171,15 @@ def offered_load(setup: Setup) -> list[Load]:
         limits.append((dependency.name, dependency.capacity, "call{} at once", running, types))
         limits.append((dependency.name, dependency.rate, "call{} a second", starting, types))
     return [
-        Load(name, limit, unit, *(sum(demands[index][figure] for index in types) for figure in range(3)))
+        Load(name, limit, unit, *_total(demands, types), job_rate=_total(starting, types)[0])
         for name, limit, unit, demands, types in limits
         if limit is not None
     ]
+
+
+def _total(demands: dict[int, _Demand], types: list[int]) -> _Demand:
+    first, with_retries, peak = (sum(demands[index][figure] for index in types) for figure in range(3))
+    return first, with_retries, peak
 
 
 def _demands(setup: Setup, index: int, span: float, speed: float, overhead: float) -> tuple[_Demand, _Demand]:

@@ -54,7 +54,7 @@ class Machine:
         self._workload_start = b""
         self._seed = self._uses = self.jobs = 0
         self.over = self.stopped = False  # A run that is stopped at its budget is over too.
-        counts = {"pile": PILE_CHECKS, "attempt_counts": MOST_ATTEMPTS_COUNTED + 1, "latency_counts": LATENCY_BINS}
+        counts = {"pile": PILE_CHECKS + 1, "attempt_counts": MOST_ATTEMPTS_COUNTED + 1, "latency_counts": LATENCY_BINS}
         for name, count in (counts | {"samples": MOST_EDGES}).items():
             self._reserve(name, count)
 

@@ -61,6 +61,7 @@ def _delivery_fields(delivery: Delivery) -> Fields:
         "on_timeout": code(Action, on.timeout),
         "on_crash": code(Action, on.crash or ("requeue" if lease is None else "lease")),
         "on_expiry": code(Action, on.expiry),
+        "dies_at_deploy": on.deploy == "crash",
         "eject_after": delivery.eject_after or 0,
         "eject_us": or_never(delivery.eject_for),
     }

@@ -46,7 +46,7 @@ class CellResult(_Frozen, frozen=True):
     policy: str
     values: dict[str, JsonValue] = Field(description="Its `vary` values, by key.")
     workload: str = Field(description="A digest of the jobs that it met.")
-    overloaded: bool = Field(description="Ready jobs were still piling up when arrivals stopped.")
+    overloaded: bool = Field(description="Jobs were still piling up when arrivals stopped.")
     stopped: int = Field(description="Replications that were stopped at the budget of events.")
     metrics: Figures = Field(description="Means over the replications that had something to measure.")
     intervals: dict[str, tuple[float, float] | None] = Field(description="95% intervals of those means.")

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.arrivals import arrival_span
-from engine.estimates import mean_duration, traced_work
+from engine.estimates import clearing_time
 from engine.kernel.codes import NEVER
-from engine.spec.incidents import Inject
 from engine.spec.values import microseconds
 from engine.world import World
 
@@ -20,7 +19,7 @@ MOST_EDGES = EVEN_EDGES + len(WIDENING)
 
 def edges_us(world: World) -> NDArray[np.int64]:
     """They depend on the scenario alone, so replications add up and policies line up."""
-    span_us = max(arrival_span(world) * 1.1, _clearing_time(world), 1e-3) * 1e6
+    span_us = max(arrival_span(world) * 1.1, clearing_time(world), 1e-3) * 1e6
     span_us = min(span_us, NEVER)
     if world.scenario.until:
         span_us = min(span_us, max(world.scenario.until * 1e6, 1e3))
@@ -30,13 +29,3 @@ def edges_us(world: World) -> NDArray[np.int64]:
     edges = np.concatenate([width_us * np.arange(1, EVEN_EDGES + 1), width_us * EVEN_EDGES * WIDENING])
     last_us = NEVER - 1 if world.scenario.until is None else max(microseconds(world.scenario.until), 1)
     return np.unique(np.minimum(np.minimum(edges, NEVER).astype(np.int64), last_us))
-
-
-def _clearing_time(world: World) -> float:
-    """About how long the jobs that are listed outright keep the scenario's workers busy."""
-    scenario = world.scenario
-    work = sum(traced_work(world, job_type)[1] for job_type in world.job_types)
-    for index, job_type in world.type_of_incident.items():
-        if isinstance(incident := scenario.incidents[index], Inject):
-            work += incident.count * mean_duration(world.job_types[job_type].duration)
-    return work / max(sum(pool.workers * pool.concurrency * pool.speed for pool in scenario.pools), 1)

@@ -70,12 +70,12 @@ def source_tables(world: World) -> dict[str, NDArray[Any]]:
             if surge is None:
                 sources.append(source | {"salt": salt("type", job_type.name)})
             else:
-                surges[surge] = source | {"salt": salts[surge]}
+                surges[surge] = source | {"salt": salts[surge], "of_incident": True}
     if world.trace:
         sources.append({"kind": Source.TRACE, "salt": salt("trace"), "count": len(world.trace)})
     for index, incident in enumerate(scenario.incidents):
         if isinstance(incident, Inject):
-            where = {"type": world.type_of_incident[index], "at_us": microseconds(incident.at)}
+            where = {"type": world.type_of_incident[index], "at_us": microseconds(incident.at), "of_incident": True}
             where["max_attempts"] = incident.max_attempts or 0
             where["duration_us"] = NONE if incident.duration is None else microseconds(incident.duration)
             sources.append({"kind": Source.INJECT, "salt": salts[index], "count": incident.count} | where)

@@ -1,11 +1,15 @@
 """A sweep's answer in words: how far along a setting the requirements hold."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
+from engine.cells import CellMaker
+from engine.estimates import late_incident
 from engine.grid import Dimension, Grid, offsets
 from engine.result import CellResult
+from engine.spec.errors import SpecError
 from engine.spec.goals import Requirement, parse_requirement
 from engine.units import counted, listed, show_metric, show_number, show_share
 
@@ -42,10 +46,37 @@ def answers(grid: Grid, outcomes: Mapping[int, Outcome]) -> list[str]:
     requirements = [parse_requirement(text) for text in grid.experiment.require]
     for start in starts:
         points = [(swept.names[place], outcomes[swept.moved(start, place)]) for place in swept.ascending()]
-        answer = _Line(swept, points, requirements).answer()
+        answer = _of_own_pools(grid, swept, start) or _Line(swept, points, requirements).answer()
+        answer += _of_autoscaler(grid, swept, start) + _of_missed_incidents(grid, swept, start)
         series = ", ".join(other.describe(start) for other in others)
         found.append(f"With {series}, {answer}" if series else answer[0].upper() + answer[1:])
     return found
+
+
+def _of_own_pools(grid: Grid, swept: Dimension, start: int) -> str:
+    has_own = grid.policy_of(start).pools or grid.values_of(start).get("policy.pools")
+    is_idle = has_own and swept.key.startswith("scenario.pools.")
+    return f"varying {swept.label} does nothing, since the policy has pools of its own." if is_idle else ""
+
+
+def _of_autoscaler(grid: Grid, swept: Dimension, start: int) -> str:
+    is_scaled = _is_workers(swept) and grid.policy_of(start).autoscale
+    return " An autoscaled pool has that many workers only at the start." if is_scaled else ""
+
+
+def _of_missed_incidents(grid: Grid, swept: Dimension, start: int) -> str:
+    """More load can use up the jobs before an incident begins, and so look safer."""
+    if not (swept.of_scenario and grid.experiment.scenario.incidents):
+        return ""
+    maker, places = CellMaker(grid.experiment), swept.ascending()
+    # A stored experiment is shown even if today's engine would refuse it.
+    with suppress(SpecError):
+        for place in (places[-1], places[0]):
+            world = maker.cell(grid.policy_number(start), grid.values_of(swept.moved(start, place))).setup.world
+            if (late := late_incident(world)) is not None:
+                kind, name = world.scenario.incidents[late].kind, swept.names[place]
+                return f" But values near {name} are not tested by the {kind}: their jobs stop before it begins."
+    return ""
 
 
 def _rank(dimension: Dimension, index: int) -> float:
@@ -70,9 +101,12 @@ class _Line:
     def __init__(self, swept: Dimension, points: list[tuple[str, Outcome]], requirements: list[Requirement]) -> None:
         self._swept, self._requirements = swept, requirements
         self._names, self._outcomes = [name for name, _ in points], [outcome for _, outcome in points]
-        stretches = groupby(range(len(points)), key=lambda place: self._outcomes[place].met)
-        self._spans = [list(places) for met, places in stretches if met]
+        self._spans = self._spans_where(lambda each: each.met)
         self._kept = listed([*map(_kept, requirements)]) if len(requirements) <= 3 else "within the requirements"
+
+    def _spans_where(self, holds: Callable[[Outcome], bool]) -> list[list[int]]:
+        stretches = groupby(range(len(self._outcomes)), key=lambda place: holds(self._outcomes[place]))
+        return [list(places) for held, places in stretches if held]
 
     def answer(self) -> str:
         spans, last = self._spans, len(self._names) - 1
@@ -80,8 +114,8 @@ class _Line:
         if not spans:
             return f"nothing {everything} keeps {self._kept}."
         if len(spans[0]) == last + 1:
-            edge = last if self._swept.key == LOAD else 0
-            return f"every value tried, {everything}, keeps {self._kept}.{self._caveats(edge)}"
+            lossiest = max(spans[0], key=lambda place: self._outcomes[place].lost)
+            return f"every value tried, {everything}, keeps {self._kept}.{self._caveats(lossiest)}"
         if spans[-1][-1] == last and spans[0][0] > 0:
             return self._lowest(spans[-1][0]) + self._strays(spans[:-1]) + self._caveats(spans[-1][0])
         if spans[0][0] == 0 and spans[-1][-1] < last:
@@ -124,8 +158,8 @@ class _Line:
 
     def _caveats(self, place: int) -> str:
         outcome, text = self._outcomes[place], ""
-        if outcome.overloaded:
-            text += f" At {self._names[place]} it is overloaded, so a longer run would do worse."
+        if overloaded := self._spans_where(lambda each: each.met and each.overloaded):
+            text += f" At {self._ranges(overloaded)} it is overloaded, so a longer run would do worse."
         if outcome.lost and not any(each.figure.name in ("lost", "done") for each in self._requirements):
             lost = counted(outcome.lost, "job") if outcome.lost >= 1 else f"{show_number(outcome.lost)} jobs"
             text += f" At {self._names[place]} it loses {lost} a run, which no requirement bounds."

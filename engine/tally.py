@@ -46,7 +46,7 @@ class Tally:
             cells=np.array(piece.cells),
             replications=np.tile(piece.replications, (cells, 1)),
             figures=np.empty((*runs, COLUMNS + len(plan.typed_figures))),
-            piles=np.empty((*runs, PILE_CHECKS), np.float32),
+            piles=np.empty((*runs, PILE_CHECKS + 1), np.float32),
             digests=np.empty(runs, np.int64),
             stopped=np.empty(runs, np.bool_),
             horizons_us=np.zeros(runs, np.int64),

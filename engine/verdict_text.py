@@ -12,13 +12,14 @@ from engine.planning import Plan
 from engine.result import CellResult
 from engine.setup import Setup
 from engine.spec.incidents import Outage, Slowdown
+from engine.spec.retry import BACKOFF_KEYS
 from engine.units import listed, show_metric, show_number, show_share, show_time
 
 MUCH_WORSE = 1.5
+ABOUT_AS_WELL = 0.05
 MOST_TIES_NAMED = 3
 CAVEATS = " Note that "
 _SJF = "knows each job's true duration, which a real queue does not"
-_BACKOFF_KEYS = ("curve", "base", "cap", "offset", "factor", "power", "shift", "delays", "jitter")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Finding:
 
     def shown(self, cell: CellResult) -> str:
         return show_metric(self.plan.objective.metric, self.score(cell))
+
+    @property
+    def is_tie_close(self) -> bool:
+        best = self.score(self.ranked[0])
+        return abs(self.score(self.unbeaten[-1]) - best) <= ABOUT_AS_WELL * abs(best)
 
     def uses_sjf(self, cell: CellResult) -> bool:
         return any(rules.order == "sjf" for rules in self.setups[cell.name].rules)
@@ -64,10 +70,10 @@ def _outcome(finding: Finding) -> str:
         return f"{leader.name} gives {figure}{' in one replication' * finding.unproven}{meets}."
     if finding.unproven:
         return f"{leader.name} leads with {figure}, but one replication cannot show that this is more than luck."
-    if finding.unbeaten and (stretch := _tied_stretch(finding)):
-        return f"{leader.name} leads with {figure}, and {stretch} does about as well."
     if finding.unbeaten:
-        names = listed([cell.name for cell in finding.unbeaten])
+        if (stretch := _tied_stretch(finding)) and finding.is_tie_close:
+            return f"{leader.name} leads with {figure}, and {stretch} does about as well."
+        names = stretch or listed([cell.name for cell in finding.unbeaten])
         return f"No clear winner: {leader.name} leads with {figure}, but is not clearly over 1% ahead of {names}."
     if not others:
         name, reason = _best_ruled_out(finding)
@@ -142,16 +148,20 @@ def _much_worse(what: str, figure: float | None, rivals: dict[str, float | None]
 def _backoffs_meet_timeless_failures(finding: Finding) -> bool:
     setups = list(finding.setups.values())
     world = setups[0].world
-    if len(setups) < 2 or not any(cell.metrics["retries"] for cell in finding.cells):
+    fails = any(each.fail_rate or each.poison_rate or each.hang_rate for each in world.job_types)
+    fails |= bool(world.trace and world.trace.trace.has_failures) or any(c.metrics["timeouts"] for c in finding.cells)
+    if len(setups) < 2 or not fails or not any(cell.metrics["retries"] for cell in finding.cells):
         return False
     timed = (
         any(each.fail_rate and each.fault_duration is not None for each in world.job_types)
         or any(isinstance(incident, Outage | Slowdown) for incident in world.scenario.incidents)
         or any(each.capacity or each.rate for each in world.scenario.dependencies)
+        or any(rules.limits.throttled == "fail" for setup in setups for rules in setup.rules)
     )
     backoffs = {
-        frozenset(tuple(getattr(rules.retry, key) for key in _BACKOFF_KEYS) for rules in setup.rules)
+        frozenset(tuple(getattr(rules.retry, key) for key in sorted(BACKOFF_KEYS)) for rules in setup.rules)
         for setup in setups
+        if any(rules.backs_off for rules in setup.rules)
     }
     return not timed and len(backoffs) > 1
 
@@ -167,6 +177,9 @@ def _notes(finding: Finding) -> Iterator[str]:
         cell = next(cell for cell in finding.eligible if cell.name == name)
         if (finding.score(cell) < finding.score(leader)) == (finding.plan.objective.metric.better == "lower"):
             yield f"{name} looks better on {finding.plan.objective.label} ({finding.shown(cell)}), but {reason}."
+    if finding.unbeaten and not finding.unproven and not finding.is_tie_close:
+        worst = finding.unbeaten[-1]
+        yield f"A tie is not equality: {worst.name} averages {finding.shown(worst)}. More replications would tell."
     if any(map(finding.uses_sjf, finding.cells)) and not (leader and finding.uses_sjf(leader)):
         yield f"The sjf order {_SJF}."
     if finding.unproven and finding.plan.requirements:

@@ -11,7 +11,7 @@ from textwrap import wrap
 from engine.export import bullmq, celery, sidekiq, sqs, temporal
 from engine.export.gaps import Gap, gaps_between
 from engine.export.nearest import nearest_policy
-from engine.export.target import Fleet, Target, quoted
+from engine.export.target import Fleet, Target, longest_delay, quoted
 from engine.presets import preset
 from engine.setup import Setup
 from engine.spec.experiment import Experiment
@@ -36,7 +36,7 @@ class Export:
     @cached_property
     def nearest(self) -> Policy:
         """The policy that the configuration stands for."""
-        return nearest_policy(self.policy, self.target)
+        return nearest_policy(self.policy, self.target, longest_delay(self.setup))
 
     @cached_property
     def gaps(self) -> list[Gap]:

@@ -9,7 +9,6 @@ from engine.spec.values import MAX_SECONDS
 RETRIES_EXAMINED = 100
 # A century stands for never. Durations in Go end at 292 years.
 LONGEST_WAIT = 100 * 365 * 86_400
-CURVE_KEYS = {"curve", "base", "cap", "offset", "factor", "power", "shift", "delays"}
 _RANGES = {"none": JitterRange(), "full": JitterRange(low=0), "equal": JitterRange(low=0.5)}
 
 

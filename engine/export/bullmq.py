@@ -1,12 +1,12 @@
 """BullMQ: the options of each queue and of its workers, as an ES module."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import count
 from math import ceil, isclose
 
 from engine.export.backoffs import curve_data, curve_of, formula, jitter_range, plain_lease, retry_after_errors
-from engine.export.target import Data, Fleet, Target, indented, number
+from engine.export.target import Data, Fleet, Target, each_alone, indented, number
 from engine.spec.policy import Limits, QueueRules
 from engine.spec.retry import Retry
 from engine.spec.values import MAX_COUNT
@@ -44,13 +44,10 @@ def _fit_one(rules: QueueRules) -> Data:
     return {
         "order": rules.order if rules.order in ("lifo", "priority") else "fifo",
         "retry": curve_data(retry) | retry.model_dump(include={"max_attempts", "jitter", "round"}),
-        "delivery": {"lease": lease, "heartbeat": max(_ms(heartbeat), 1) / 1000, "max_redeliveries": redeliveries},
+        "delivery": {"lease": lease, "heartbeat": max(_ms(heartbeat), 1) / 1000, "max_redeliveries": redeliveries}
+        | {"on": {"deploy": "crash"}},
         "limits": _limiter(rules.limits) | {"concurrency": rules.limits.concurrency},
     }
-
-
-def _fit(everyone: Sequence[QueueRules]) -> list[Data]:
-    return [_fit_one(rules) for rules in everyone]
 
 
 def _built_in_backoff(retry: Retry) -> str | None:
@@ -140,7 +137,7 @@ TARGET = Target(
     "6",
     "queue-policy.mjs",
     "//",
-    _fit,
+    each_alone(_fit_one),
     _write,
     _notes,
     {
@@ -153,6 +150,7 @@ TARGET = Target(
         "delivery.heartbeat": "A live worker always renews its locks in time.",
         "delivery.ack": "A job is acknowledged when it ends.",
         "delivery.max_redeliveries": "Stalls are counted apart from attempts.",
+        "delivery.on.deploy": "A worker that is closing never hands back a running job.",
         "delivery.on.*": "An error backs off, and a crashed job is ready once its lock has ended.",
         "delivery.prefetch": "A worker takes a job only for a free slot.",
         "delivery.poll": "Workers block on Redis.",

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 
 from engine.export.backoffs import curve_of, jitter_range, mean_waits, plain_lease, retry_after_errors
-from engine.export.target import Data, Fleet, Target, indented, number, quoted
+from engine.export.target import Data, Fleet, Target, indented, longest_delay, number, quoted
 from engine.schedule import retry_schedule
 from engine.spec.policy import QueueRules
 from engine.spec.retry import Retry
@@ -38,9 +38,9 @@ def _longest_wait(retry: Retry) -> float:
     return max(curve_of(retry))
 
 
-def _fit(everyone: Sequence[QueueRules]) -> list[Data]:
+def _fit(everyone: Sequence[QueueRules], countdown: float) -> list[Data]:
     delivery, retries = everyone[0].delivery, [_retry(rules) for rules in everyone]
-    longest = max(_longest_wait(Retry(**retry)) for retry in retries)
+    longest = max(countdown, *(_longest_wait(Retry(**retry)) for retry in retries))
     lease = None if delivery.heartbeat else plain_lease(everyone[0])
     # A lease that was safe while retries waited in the broker would now make every long wait run twice.
     if lease is None or (lease <= longest and any(rules.retry.waits_in != "worker" for rules in everyone)):
@@ -50,7 +50,8 @@ def _fit(everyone: Sequence[QueueRules]) -> list[Data]:
         {
             "timeout": rules.timeout,
             "retry": retry,
-            "delivery": shared | {"on": {"timeout": "dead" if rules.delivery.on.timeout == "dead" else "retry"}},
+            "delivery": shared
+            | {"on": {"timeout": "dead" if rules.delivery.on.timeout == "dead" else "retry", "deploy": "crash"}},
             "limits": {"ttl": rules.limits.ttl or None},
         }
         for rules, retry in zip(everyone, retries, strict=True)
@@ -112,6 +113,8 @@ def _notes(fleet: Fleet) -> Iterator[str]:
         yield "A task that runs for longer than the visibility timeout runs twice."
     if lease < DEFAULT_VISIBILITY_TIMEOUT:
         yield "Celery looks for tasks past their visibility timeout only about every 100 s."
+    if longest_delay(fleet.setup) >= lease:
+        yield "A task's countdown outlasts the visibility timeout, so it runs more than once."
     for queue, rules in fleet.queues.items():
         if rules.timeout and rules.delivery.on.timeout != "dead":
             yield "A soft time limit is an exception inside the task, which code that is stuck in C does not see."
@@ -139,6 +142,7 @@ TARGET = Target(
         "delivery.prefetch": "All queues of a worker share its prefetch window.",
         "delivery.max_redeliveries": "Redeliveries are not counted.",
         "delivery.on.crash": "The jobs of a dead worker return only after the visibility timeout.",
+        "delivery.on.deploy": "A worker that is stopping never hands back a running task.",
         "delivery.on.*": "An error backs off, a timeout backs off or is final, and an expired job is ready at once.",
         "delivery.poll": "Workers block on Redis.",
         "limits.rate": "Its rate_limit counts each task type on each worker apart, not a queue's starts.",

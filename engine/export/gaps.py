@@ -7,16 +7,15 @@ from typing import Any
 
 from engine.cells import show_value
 from engine.describe import describe_backoff
-from engine.export.backoffs import CURVE_KEYS, LONGEST_WAIT, jitter_range
+from engine.export.backoffs import LONGEST_WAIT, jitter_range
 from engine.export.target import Target, quoted
 from engine.schedule import retry_schedule
 from engine.spec.layering import dotted
 from engine.spec.policy import Policy, QueueRules
-from engine.spec.retry import Retry
+from engine.spec.retry import BACKOFF_KEYS, Retry
 from engine.spec.values import Spec
 
 RETRIES_COMPARED = 1000
-_WAIT_KEYS = CURVE_KEYS | {"jitter", "round"}
 _TIMES = ("timeout", "tick", "lease", "heartbeat", "poll", "eject_for", "ttl")
 _USUAL = dict(dotted(QueueRules().model_dump()))
 _NO_SUCH_SETTING = "It has no such setting."
@@ -63,7 +62,7 @@ def _in_effect(rules: QueueRules) -> dict[str, Any]:
     """The keys that can change a run, each with its meaning spelled out. "retry" stands for all that sets the waits."""
     retry, delivery, limits = rules.retry, rules.delivery, rules.limits
     keys: dict[str, Any] = {"order": rules.order, "timeout": rules.timeout, "retry": retry, "batch": rules.batch}
-    keys |= dotted({"retry": {key: value for key, value in retry if key not in _WAIT_KEYS}, "limits": dict(limits)})
+    keys |= dotted({"retry": {key: value for key, value in retry if key not in BACKOFF_KEYS}, "limits": dict(limits)})
     keys |= dotted({"delivery": dict(delivery) | {"on": dict(delivery.on)}})
     has_lease = delivery.lease is not None
     keys["delivery.on.crash"] = delivery.on.crash or ("lease" if has_lease else "requeue")
@@ -75,8 +74,7 @@ def _in_effect(rules: QueueRules) -> dict[str, Any]:
         "limits.burst": limits.rate is None,
         "limits.throttled": limits.rate is None and limits.concurrency is None,
     }
-    actions = [keys[key] for key in keys if key.startswith("delivery.on.") and not idle.get(key)]
-    never_waits = "retry" not in actions or (retry.max_attempts == 1 and delivery.max_redeliveries is None)
+    never_waits = not rules.backs_off or (retry.max_attempts == 1 and delivery.max_redeliveries is None)
     idle |= dict.fromkeys(("retry", "retry.tick"), never_waits)
     return {key: value for key, value in keys.items() if not idle.get(key)}
 
@@ -84,7 +82,7 @@ def _in_effect(rules: QueueRules) -> dict[str, Any]:
 def _same_waits(first: Retry, second: Retry) -> bool:
     """Whether two settings give the same waits, however each is written."""
     if "decorrelated" in (first.jitter, second.jitter):
-        return first.model_dump(include=_WAIT_KEYS) == second.model_dump(include=_WAIT_KEYS)
+        return first.model_dump(include=BACKOFF_KEYS) == second.model_dump(include=BACKOFF_KEYS)
     most = RETRIES_COMPARED + len(first.delays)
     waits = [_waits(each.model_copy(update={"max_attempts": first.max_attempts}), most) for each in (first, second)]
     is_random = any(low < high for low, high in waits[0])

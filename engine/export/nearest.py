@@ -8,9 +8,9 @@ from engine.spec.parsing import parse, to_data
 from engine.spec.policy import Policy, QueueRules
 
 
-def nearest_policy(policy: Policy, target: Target) -> Policy:
+def nearest_policy(policy: Policy, target: Target, longest_delay: float) -> Policy:
     """It is written out with no preset, so that its keys say all there is to know."""
-    fitted = target.fit([policy, *map(policy.rules_for, policy.queues)])
+    fitted = target.fit([policy, *map(policy.rules_for, policy.queues)], longest_delay)
     shared, *own = (parse(QueueRules, rules).model_dump(mode="json") for rules in fitted)
     data = _changes(QueueRules().model_dump(mode="json"), shared) | {
         "name": f"{policy.name[:100]} on {preset(target.name).title}",

@@ -1,9 +1,9 @@
 """Sidekiq: the server's settings, and a base class for the jobs of each queue."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from engine.export.backoffs import curve_data, curve_of, formula, retry_after_errors
-from engine.export.target import Data, Fleet, Target, indented
+from engine.export.target import Data, Fleet, Target, each_alone, indented
 from engine.spec.policy import QueueRules, preset_rules
 from engine.spec.values import MAX_COUNT
 
@@ -24,12 +24,9 @@ def _fit_one(rules: QueueRules) -> Data:
     return {"retry": (curve_data(retry) if is_whole else rounded) | always, "delivery": {"ack": "early"}}
 
 
-def _fit(everyone: Sequence[QueueRules]) -> list[Data]:
-    return [_fit_one(rules) for rules in everyone]
-
-
 def _fit_weights(weights: dict[str, float]) -> dict[str, float]:
-    return {queue: min(max(1, round(weight)), HEAVIEST) for queue, weight in weights.items()}
+    unit = min([1, *weights.values()])  # Shares such as 0.8 and 0.2 keep their proportion.
+    return {queue: round(min(weight / unit, HEAVIEST)) for queue, weight in weights.items()}
 
 
 def _string(text: str) -> str:
@@ -77,7 +74,7 @@ TARGET = Target(
     "8",
     "queue_policy.rb",
     "#",
-    _fit,
+    each_alone(_fit_one),
     _write,
     _notes,
     {

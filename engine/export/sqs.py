@@ -1,11 +1,11 @@
 """Amazon SQS: a CloudFormation template of standard queues."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import ceil
 from statistics import median
 
 from engine.export.backoffs import mean_waits, plain_lease, retry_after_errors
-from engine.export.target import Data, Fleet, Target, indented, number, quoted
+from engine.export.target import Data, Fleet, Target, each_alone, indented, number, quoted
 from engine.spec.policy import QueueRules
 
 DEFAULT_VISIBILITY, LONGEST_VISIBILITY = 30, 43_200
@@ -24,14 +24,10 @@ def _fit_one(rules: QueueRules) -> Data:
     attempts = retry.max_attempts if retry.max_attempts == "unlimited" else min(retry.max_attempts, MOST_RECEIVES)
     ttl = LONGEST_RETENTION if rules.limits.ttl is None else ceil(rules.limits.ttl)
     return {
-        "retry": {"max_attempts": attempts, "curve": "fixed", "base": lease},
-        "delivery": {"lease": lease, "on": {"error": "lease", "timeout": "lease"}},
+        "retry": {"max_attempts": attempts},
+        "delivery": {"lease": lease, "on": {"error": "lease", "timeout": "lease", "deploy": "crash"}},
         "limits": {"ttl": min(max(ttl, SHORTEST_RETENTION), LONGEST_RETENTION)},
     }
-
-
-def _fit(everyone: Sequence[QueueRules]) -> list[Data]:
-    return [_fit_one(rules) for rules in everyone]
 
 
 def _resources(fleet: Fleet) -> Iterator[str]:
@@ -65,7 +61,7 @@ TARGET = Target(
     "2012-11-05 of the API",
     "queues.yaml",
     "#",
-    _fit,
+    each_alone(_fit_one),
     _write,
     _notes,
     {

@@ -14,6 +14,7 @@ from engine.spec.scenario import Pool
 from engine.units import counted
 
 Data = dict[str, Any]
+Fit = Callable[[Sequence[QueueRules], float], list[Data]]
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,21 @@ class Target:
     file_name: str
     comment: str
     # The nearest rules that it can express, as data: for the policy itself, and then for each queue of its own.
-    fit: Callable[[Sequence[QueueRules]], list[Data]]
+    # It is also told the longest delay of any job type.
+    fit: Fit
     write: Callable[[Fleet], str]
     notes: Callable[[Fleet], Iterable[str]]
     reasons: dict[str, str]  # Why a key, or any key in a table, may have to change.
     fit_weights: Callable[[dict[str, float]], dict[str, float]] = lambda weights: {}
+
+
+def each_alone(fit_one: Callable[[QueueRules], Data]) -> Fit:
+    """For a system whose queues share no setting."""
+    return lambda everyone, _: [fit_one(rules) for rules in everyone]
+
+
+def longest_delay(setup: Setup | None) -> float:
+    return max(each.delay for each in setup.world.job_types) if setup else 0
 
 
 def quoted(name: str) -> str:

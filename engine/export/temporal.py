@@ -1,9 +1,9 @@
 """Temporal: the options of each queue's activities and workers, for the Python SDK."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from engine.export.backoffs import LONGEST_WAIT, jitter_range, mean_waits, plain_lease, retry_after_errors
-from engine.export.target import Data, Fleet, Target, indented, number
+from engine.export.target import Data, Fleet, Target, each_alone, indented, number
 from engine.spec.policy import QueueRules
 from engine.spec.retry import Retry
 
@@ -41,10 +41,6 @@ def _fit_one(rules: QueueRules) -> Data:
         "delivery": delivery | {"on": {"expiry": "retry"}},
         "limits": {"rate": rules.limits.rate},
     }
-
-
-def _fit(everyone: Sequence[QueueRules]) -> list[Data]:
-    return [_fit_one(rules) for rules in everyone]
 
 
 def _time(seconds: float | None) -> str:
@@ -104,7 +100,7 @@ TARGET = Target(
     "1.38 of the Python SDK",
     "queue_policy.py",
     "#",
-    _fit,
+    each_alone(_fit_one),
     _write,
     _notes,
     {

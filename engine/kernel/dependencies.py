@@ -10,13 +10,14 @@ from engine.kernel.jit import Row, State, compiled, inlined
 
 
 @compiled
-def _outage_us(s: State, dependency: Row, job: int) -> int:
+def _outage_us(s: State, dependency: Row, copy: Row) -> int:
     """How long the call takes to fail in an outage, or NONE if it meets none."""
-    index = dependency.incidents
+    job, index = copy.job, dependency.incidents
     while index != NONE:
         incident = s.incidents[index]
         key = mixed(job_key(s, job), incident.salt)
         if incident.kind == Kind.OUTAGE and happens(incident.amount, key, Purpose.OUTAGE, s.jobs[job].attempts):
+            copy.blocked = incident.hangs
             fails_us: int = incident.end_us - s.run.now_us if incident.hangs else dependency.fail_after_us
             return fails_us
         index = ring.following(s.incident_ring, dependency.incidents, index)
@@ -24,9 +25,9 @@ def _outage_us(s: State, dependency: Row, job: int) -> int:
 
 
 @inlined
-def _refusal_us(s: State, dependency: Row, job: int) -> int:
+def _refusal_us(s: State, dependency: Row, copy: Row) -> int:
     if dependency.incidents != NONE:
-        outage_us = _outage_us(s, dependency, job)
+        outage_us = _outage_us(s, dependency, copy)
         if outage_us != NONE:
             return outage_us
     refused = dependency.calls >= dependency.capacity and not dependency.slows
@@ -43,7 +44,7 @@ def place_call(s: State, dependency: Row, copy: Row) -> bool:
     """Whether the dependency serves the call. Either way, `copy.work_us` becomes how long it takes."""
     copy.breaker_round = dependency.round
     dependency.probes_left -= dependency.circuit == Circuit.PROBING
-    refusal_us = _refusal_us(s, dependency, copy.job)
+    refusal_us = _refusal_us(s, dependency, copy)
     if refusal_us != NONE:
         copy.call_failed = True
         copy.work_us = refusal_us

@@ -2,12 +2,12 @@
 
 from engine.kernel import ring
 from engine.kernel.codes import NEVER, NONE, Cause, CopyState, Event, JobState, Logged, WorkerState
-from engine.kernel.copies import discard
+from engine.kernel.copies import abandon, discard
 from engine.kernel.ends import acknowledge, close_attempt, out_of_batch, report
 from engine.kernel.events import later, note, schedule
 from engine.kernel.failures import fail_delivery
 from engine.kernel.jit import Row, State, compiled
-from engine.kernel.leases import resume_renewing, stop_renewing
+from engine.kernel.leases import is_leased, resume_renewing, stop_renewing
 from engine.kernel.outcomes import conclude, has_outcome, ready_at
 from engine.kernel.room import occupy, refresh_room
 from engine.kernel.shelves import unshelve
@@ -25,6 +25,9 @@ def _take_away(s: State, index: int, cause: int) -> None:
     if cause == Cause.CRASH and not copy.acknowledged:
         fail_delivery(s, index, cause, False)
         return
+    if s.workers[copy.worker].cut and is_leased(s, copy):
+        abandon(s, index)
+        return
     if copy.current and not has_outcome(s, copy.job):
         if cause == Cause.CRASH:
             conclude(s, copy.job, JobState.DROPPED)
@@ -35,11 +38,11 @@ def _take_away(s: State, index: int, cause: int) -> None:
 
 @compiled
 def halt(s: State, index: int, cause: int) -> None:
-    """Stop a worker now, by a crash or by handing back all that it has."""
+    """Stop a worker now, by a crash or at the end of a deploy's grace."""
     worker = s.workers[index]
     s.run.crashes += cause == Cause.CRASH and s.run.warm
     while worker.roster != NONE:
-        _take_away(s, worker.roster, cause)
+        _take_away(s, worker.roster, Cause.CRASH if s.queues[s.copies[worker.roster].queue].dies_at_deploy else cause)
     count_hung(s, index, -worker.hung)
     occupy(s, index, -worker.busy)
     stop_worker(s, index)

@@ -19,6 +19,7 @@ from engine.kernel.copies import abandon, discard
 from engine.kernel.events import later, next_multiple, note, schedule
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.leases import is_leased
+from engine.kernel.observation import note_failure
 from engine.kernel.outcomes import conclude, has_outcome, ready_at
 from engine.kernel.room import refresh_room
 
@@ -87,6 +88,7 @@ def follow_failure(s: State, index: int, cause: int, in_slot: bool) -> bool:
     ):
         conclude(s, job, JobState.DEAD)
         return False
+    note_failure(s, copy, cause)
     due_us = s.run.now_us
     if action == Action.RETRY:
         due_us = _due_us(s, queue, job, retry)

@@ -1,73 +1,28 @@
 """Workers starting the jobs that they already hold."""
 
-from engine.kernel import bitset, ring
-from engine.kernel.codes import NEVER, NONE, CopyState, Event, JobState, Uses
+from engine.kernel import bitset
+from engine.kernel.chance import draw, mixed
+from engine.kernel.codes import NONE, JobState, Purpose, Uses
 from engine.kernel.copies import discard
-from engine.kernel.events import schedule
-from engine.kernel.gates import breaker_allows, flush_at_us, limits_allow, wake_at
+from engine.kernel.fetching import hand_over, luck_key, may_fetch
+from engine.kernel.gates import limits_allow
 from engine.kernel.jit import Row, State, compiled, inlined
-from engine.kernel.leases import arm
 from engine.kernel.outcomes import conclude, has_outcome, is_expired
-from engine.kernel.room import pool_of, refresh_room
-from engine.kernel.shelves import find_oldest, set_stuck, take_off
+from engine.kernel.racks import gates_open, next_of_batch, refresh_oldest, startable_shelf
+from engine.kernel.room import is_fetching_now, pool_of, refresh_room
+from engine.kernel.shelves import set_stuck, take_off
 from engine.kernel.staffing import stop_if_drained
 from engine.kernel.starts import begin_attempt, joined, launch
 
 
-@compiled
-def count_down(s: State, index: int) -> None:
-    """The worker keeps the copy, off its slots and its shelves, until the job's time comes."""
-    copy = s.copies[index]
-    copy.state = CopyState.COUNTING_DOWN
-    copy.end_us = s.countdowns[copy.job]
-    schedule(s, copy.end_us, Event.COUNTDOWN_END, copy.job, index)
-    arm(s, index)
-
-
-@inlined
-def _gates_open(s: State, shelf: Row) -> bool:
-    group = s.groups[shelf.group]
-    queue = s.queues[group.queue]
-    return breaker_allows(s, group) and limits_allow(s, queue, min(shelf.count, queue.batch_size))
-
-
-@inlined
-def _may_start(s: State, index: int) -> bool:
-    shelf = s.shelves[index]
-    group = s.groups[shelf.group]
-    if s.uses & Uses.BATCHES and not s.copies[shelf.first].resumed:
-        due_us = flush_at_us(s, s.queues[group.queue], shelf.count, shelf.oldest_us)
-        if due_us > s.run.now_us:
-            if due_us < NEVER:
-                worker = s.workers[shelf.worker]
-                worker.wake_us = wake_at(s, worker.wake_us, due_us, shelf.worker, NONE)
-            return False
-    if _gates_open(s, shelf):
-        return True
-    set_stuck(s, index, True)
-    return False
-
-
-@inlined
-def _next_shelf(s: State, worker: Row) -> int:
-    """Of the shelves that may start, the one whose first copy came first."""
-    best, best_rank, index = NONE, NEVER, worker.rack
-    while index != NONE:
-        rank = s.copies[s.shelves[index].first].rank
-        if rank < best_rank and _may_start(s, index):
-            best, best_rank = index, rank
-        index = ring.following(s.rack_ring, worker.rack, index)
-    return best
-
-
 @inlined
 def _start_from(s: State, pool: Row, shelf_index: int) -> None:
-    shelf = s.shelves[shelf_index]
-    worker, group = shelf.worker, s.groups[shelf.group]
-    queue = s.queues[group.queue]
+    worker, queue = s.shelves[shelf_index].worker, s.queues[s.groups[s.shelves[shelf_index].group].queue]
     first, count = NONE, 0
-    while shelf.count and count < queue.batch_size and breaker_allows(s, group) and limits_allow(s, queue, 1):
-        index = shelf.first
+    if s.uses & Uses.BATCHES and queue.batched:
+        shelf_index = next_of_batch(s, s.workers[worker], queue)
+    while shelf_index != NONE and limits_allow(s, queue, 1):
+        index = s.shelves[shelf_index].first
         copy = s.copies[index]
         take_off(s, shelf_index, index)
         if is_expired(s, queue, copy.job):
@@ -78,8 +33,9 @@ def _start_from(s: State, pool: Row, shelf_index: int) -> None:
             begin_attempt(s, pool, queue, index)
             first = joined(s, first, index)
             count += 1
-    if s.uses & Uses.BATCHES and 0 < shelf.count < queue.batch_size:
-        find_oldest(s, shelf)
+        shelf_index = next_of_batch(s, s.workers[worker], queue) if count < queue.batch_size else NONE
+    if s.uses & Uses.BATCHES and queue.batched:
+        refresh_oldest(s, s.workers[worker], queue)
     if first != NONE:
         launch(s, pool, queue, worker, first)
     else:
@@ -88,13 +44,64 @@ def _start_from(s: State, pool: Row, shelf_index: int) -> None:
 
 
 @compiled
+def _has_work_for(s: State, pool: Row, link: Row, worker: int) -> bool:
+    """Whether the worker's free slot, if given to this link's tap, would bring a job of its queue nearer."""
+    tap, queue, row = s.taps[link.tap], s.queues[link.queue], s.workers[worker]
+    if startable_shelf(s, row, NONE, link.queue) != NONE:
+        return True
+    if not queue.ready or not is_fetching_now(s, pool, tap, worker):
+        return False
+    return startable_shelf(s, row, tap.manner, NONE) != NONE if tap.hold_room else may_fetch(s, tap, queue)
+
+
+@compiled
+def _link_to_serve(s: State, pool: Row, worker: int) -> int:
+    """By precedence or by weight, as a pool chooses among its queues."""
+    key = luck_key(s, pool) if s.uses & Uses.WEIGHTS else 0
+    chosen, total = NONE, 0.0
+    for index in range(pool.first_link, pool.end_link):
+        if _has_work_for(s, pool, s.links[index], worker):
+            if not s.uses & Uses.WEIGHTS:
+                return index
+            total += s.links[index].weight
+            if draw(mixed(key, index), Purpose.WEIGHTS, 0) * total < s.links[index].weight:
+                chosen = index
+    return chosen
+
+
+@compiled
+def _shelf_among_taps(s: State, pool: Row, worker: int) -> int:
+    """Queues that are fetched differently wait in lines of their own. NONE if the slot went to the broker instead."""
+    link = s.links[_link_to_serve(s, pool, worker)]
+    tap = s.taps[link.tap]
+    shelf = startable_shelf(s, s.workers[worker], tap.manner, NONE)
+    if shelf == NONE:
+        hand_over(s, pool, tap, s.queues[link.queue], worker)
+    return shelf
+
+
+@compiled
 def _fill_slots(s: State, index: int) -> None:
     worker, pool = s.workers[index], pool_of(s, index)
     while worker.busy < pool.concurrency:
-        shelf = _next_shelf(s, worker)
+        shelf = startable_shelf(s, worker, NONE, NONE)
         if shelf == NONE:
             return
-        _start_from(s, pool, shelf)
+        if pool.end_tap - pool.first_tap > 1 and not s.copies[s.shelves[shelf].first].resumed:
+            shelf = _shelf_among_taps(s, pool, index)
+        if shelf != NONE:
+            _start_from(s, pool, shelf)
+
+
+@compiled
+def _longest_stuck(s: State, queue: Row) -> int:
+    """Of the queue's shelves that may now go on, or NONE."""
+    best = NONE
+    for group in range(queue.first_group, queue.end_group):
+        shelf = s.groups[group].first_stuck
+        if shelf != NONE and (best == NONE or s.shelves[shelf].stuck_at < s.shelves[best].stuck_at):
+            best = shelf if gates_open(s, s.shelves[shelf]) else best
+    return best
 
 
 @compiled
@@ -102,12 +109,13 @@ def _retry_stuck(s: State) -> None:
     run = s.run
     index = bitset.first_from(s, run.stuck_bits, run.group_count, 0)
     while index != NONE:
-        group = s.groups[index]
-        while group.first_stuck != NONE and _gates_open(s, s.shelves[group.first_stuck]):
-            shelf = group.first_stuck
+        queue = s.queues[s.groups[index].queue]
+        shelf = _longest_stuck(s, queue)
+        while shelf != NONE:
             set_stuck(s, shelf, False)
             _fill_slots(s, s.shelves[shelf].worker)
-        index = bitset.first_from(s, run.stuck_bits, run.group_count, index + 1)
+            shelf = _longest_stuck(s, queue)
+        index = bitset.first_from(s, run.stuck_bits, run.group_count, queue.end_group)
 
 
 @inlined

@@ -23,7 +23,7 @@ from engine.kernel.events import JOB_MASK, JOB_SHIFT, KIND_SHIFT, SUBJECT_MASK, 
 from engine.kernel.failures import end_lease
 from engine.kernel.incidents import on_incident, schedule_incidents
 from engine.kernel.jit import State, compiled, inlined, prefetch, using_only
-from engine.kernel.observation import move_clock, note_retry_due, observe, pass_marks, place_checkpoints
+from engine.kernel.observation import move_clock, note_due, observe, pass_marks, place_checkpoints
 from engine.kernel.outcomes import arrive, shed_overflow
 from engine.kernel.picking import pick
 from engine.kernel.polling import put_idle_to_sleep
@@ -86,7 +86,7 @@ def _handle_rare(s: State, kind: int, job: int, subject: int) -> None:
             resume_batch(s, subject)
     elif kind == Event.COUNTDOWN_END:
         if _is_due(s, subject, job, CopyState.COUNTING_DOWN):
-            note_retry_due(s, job)
+            note_due(s, job)
             shelve(s, subject)
     elif kind == Event.WORKER_UP:
         if s.workers[subject].state == WorkerState.DOWN and s.workers[subject].up_us == now_us:
@@ -132,7 +132,7 @@ def _handle_first(s: State) -> None:
             end_batch(s, subject)
     elif kind == Event.DUE:
         if s.jobs[job].state == JobState.WAITING:
-            note_retry_due(s, job)
+            note_due(s, job)
             make_ready(s, job, subject)
     else:
         _handle_rare(s, kind, job, subject)
@@ -183,7 +183,8 @@ def _run_slice(s: State) -> int:
             return Status.ENDED
         next_us = min(first.time_us, run.next_arrival_us)
         if next_us > until_us:
-            if s.workload.until_us < NEVER:
+            # Stranded jobs are not cut short: nothing more would have happened to them.
+            if s.workload.until_us < NEVER and (next_us < NEVER or run.busy or s.workload.cut_short):
                 move_clock(s, until_us)
                 run.last_activity_us = until_us
             return Status.ENDED

@@ -1,11 +1,11 @@
 """What is measured as the clock moves: areas under the counts, the series, the working period and recovery."""
 
-from engine.kernel.codes import NEVER, NONE, Uses
+from engine.kernel.codes import NEVER, NONE, Cause, Uses
 from engine.kernel.events import later
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.staffing import accrue_staffing
 
-# The ready jobs are counted at the end of each of this many equal parts of the arrivals, to tell overload.
+# To tell overload, `s.pile` has the fewest ready jobs in each of so many parts of the arrivals, then the final backlog.
 PILE_CHECKS = 16
 _FEW_JOBS = 10
 
@@ -53,6 +53,17 @@ def _checkpoint_us(s: State) -> int:
 
 
 @compiled
+def _gathering(s: State) -> int:
+    """How many ready jobs may be waiting only for their batch to leave."""
+    count = 0
+    for index in range(s.run.queue_count):
+        count += min(s.queues[index].ready, s.queues[index].batch_size - 1)
+    for index in range(s.run.shelves_made):
+        count += min(s.shelves[index].count, s.queues[s.groups[s.shelves[index].group].queue].batch_size - 1)
+    return count
+
+
+@compiled
 def pass_marks(s: State, time_us: int) -> None:
     """Take each reading that falls due up to `time_us`. A reading comes just before the events of its instant."""
     run = s.run
@@ -71,7 +82,9 @@ def pass_marks(s: State, time_us: int) -> None:
             sample_totals(s, s.samples[run.edge])
             run.edge += 1
         else:
-            s.pile[run.checkpoint] = run.ready
+            s.pile[run.checkpoint] = min(run.least_ready, run.ready - _gathering(s))
+            s.pile[PILE_CHECKS] = run.arrived - run.outcomes
+            run.least_ready = run.ready
             run.checkpoint += 1
 
 
@@ -117,10 +130,27 @@ def _note_lull(s: State) -> None:
 
 
 @inlined
-def note_retry_due(s: State, job: int) -> None:
-    """A wave of retries that an incident caused can come after its end."""
-    if s.uses & Uses.INCIDENTS and s.jobs[job].attempts and s.jobs[job].ready_us <= s.run.disturbed_until_us:
+def note_failure(s: State, copy: Row, cause: int) -> None:
+    """Mark whether an incident may have caused it. A job's own errors go on regardless."""
+    run, job = s.run, s.jobs[copy.job]
+    if s.uses & Uses.INCIDENTS:
+        refused = (s.uses & Uses.DEPENDENCIES != 0 and copy.call_failed) or (
+            s.uses & Uses.GATES != 0 and not copy.admitted
+        )
+        meanwhile = run.now_us >= run.first_incident_us and job.ready_us <= run.disturbed_until_us
+        job.shaken = meanwhile and (cause != Cause.ERROR or refused)
+
+
+@inlined
+def note_due(s: State, job: int) -> None:
+    """The jobs that an incident brought, or made fail, can become ready after its end."""
+    if s.uses & Uses.INCIDENTS and (s.jobs[job].shaken if s.jobs[job].attempts else _is_of_incident(s, job)):
         s.run.aftershock_us = s.run.now_us
+
+
+@inlined
+def _is_of_incident(s: State, job: int) -> bool:
+    return bool(s.sources[s.arrivals[job].source].of_incident)
 
 
 @inlined
@@ -141,6 +171,7 @@ def observe(s: State) -> None:
     """Call when an instant is over."""
     run = s.run
     run.backlog_max = max(run.backlog_max, run.arrived - run.outcomes)
+    run.least_ready = min(run.least_ready, run.ready)
     if run.next_arrival_us == NEVER and run.busy == run.hung:
         _note_lull(s)
     if s.uses & Uses.INCIDENTS:

@@ -13,7 +13,7 @@ def arrive(s: State) -> None:
     job = run.arrived
     run.arrived += 1
     run.next_arrival_us = s.arrivals[job + 1].at_us
-    s.jobs[job].attempts = 0
+    s.jobs[job].attempts = s.jobs[job].shaken = 0
     if s.uses & Uses.CLAIMS:
         claim = s.claims[job]
         claim.used = claim.redeliveries = claim.running = claim.succeeded = 0

@@ -2,16 +2,11 @@
 
 from engine.kernel import bitset
 from engine.kernel.chance import draw, mixed
-from engine.kernel.codes import NONE, JobState, Purpose, Uses
-from engine.kernel.copies import deliver
-from engine.kernel.gates import batch_is_due, limits_allow, next_group
-from engine.kernel.holding import count_down, start_held
+from engine.kernel.codes import NONE, Purpose, Uses
+from engine.kernel.fetching import hand_over, luck_key, may_fetch
+from engine.kernel.holding import start_held
 from engine.kernel.jit import Row, State, compiled, inlined
-from engine.kernel.outcomes import conclude, is_expired
-from engine.kernel.queues import park, take_next
-from engine.kernel.room import any_room, next_worker, refresh_room
-from engine.kernel.shelves import shelve
-from engine.kernel.starts import begin_attempt, joined, launch
+from engine.kernel.room import any_room, next_worker
 
 _QUICK_DRAWS = 3
 _FEW_QUEUES = 8
@@ -20,51 +15,7 @@ _FEW_QUEUES = 8
 @inlined
 def _taker(s: State, pool: Row, tap: Row, queue: Row) -> int:
     """The worker that would get the queue's next job, or NONE if the pool may take none from it now."""
-    # Each test may ask for a wake-up, so those that no waiting can pass come first.
-    if not any_room(s, pool, tap) or next_group(s, queue) == NONE:
-        return NONE
-    if not (s.uses & Uses.HOLDING and tap.hold_room):
-        if s.uses & Uses.BATCHES and queue.batched and not batch_is_due(s, queue, tap.poll_us > 0):
-            return NONE
-        if not limits_allow(s, queue, min(queue.ready, queue.batch_size)):
-            if s.uses & Uses.MANY and not queue.batched:
-                park(s, queue)
-            return NONE
-    return next_worker(s, pool, tap)
-
-
-@inlined
-def _hand_over(s: State, pool: Row, tap: Row, queue: Row, worker: int) -> None:
-    """Deliver one job to the worker's shelf, or one batch to a slot."""
-    shelving = False
-    if s.uses & Uses.HOLDING and tap.hold_room:
-        row = s.workers[worker]
-        free = row.busy < pool.concurrency and row.shelved == 0
-        shelving = not free or queue.batched != 0 or not limits_allow(s, queue, 1)
-    first, count, group = NONE, 0, next_group(s, queue)
-    while True:
-        job = take_next(s, queue, s.groups[group])
-        if is_expired(s, queue, job):
-            conclude(s, job, JobState.DROPPED)
-        else:
-            pool.turn = worker - pool.first_worker + 1
-            index = deliver(s, queue, job, worker)
-            if s.uses & Uses.COUNTDOWNS and s.countdowns[job] > s.run.now_us:
-                count_down(s, index)
-                refresh_room(s, worker)
-            elif shelving:
-                shelve(s, index)
-            else:
-                begin_attempt(s, pool, queue, index)
-                first = joined(s, first, index)
-                count += 1
-        if not s.uses & Uses.BATCHES or count == 0 or count == queue.batch_size:
-            break
-        group = next_group(s, queue)
-        if group == NONE or not limits_allow(s, queue, 1):
-            break
-    if first != NONE:
-        launch(s, pool, queue, worker, first)
+    return next_worker(s, pool, tap) if any_room(s, pool, tap) and may_fetch(s, tap, queue) else NONE
 
 
 @inlined
@@ -98,8 +49,7 @@ def _weighted_link(s: State, pool: Row, first: int) -> int:
     index = _next_wanting(s, pool, first + 1)
     if index == NONE:
         return first
-    pool.picks += 1
-    key = mixed(mixed(s.workload.key, pool.salt), pool.picks)
+    key = luck_key(s, pool)
     # Where many queues have jobs, a blind draw mostly hits one, and spares the walk over all of them.
     for attempt in range(_QUICK_DRAWS if pool.end_link - pool.first_link > _FEW_QUEUES else 0):
         link = _link_by_luck(s, pool, draw(key, Purpose.WEIGHTS, attempt + 1))
@@ -136,7 +86,7 @@ def _serve_once(s: State) -> bool:
                 worker = next_worker(s, pool, tap)
             if many:
                 run.picking_from = pool.first_link
-            _hand_over(s, pool, tap, queue, worker)
+            hand_over(s, pool, tap, queue, worker)
             return True
         if not many:
             return False

@@ -84,15 +84,6 @@ def unshelve(s: State, index: int) -> None:
     take_off(s, _shelf_for(s, s.workers[copy.worker], group_of(s, copy.job)), index)
 
 
-@compiled
-def find_oldest(s: State, shelf: Row) -> None:
-    shelf.oldest_us = s.run.now_us
-    index = shelf.first
-    while index != NONE:
-        shelf.oldest_us = min(shelf.oldest_us, s.copies[index].since_us)
-        index = ring.following(s.batch_ring, shelf.first, index)
-
-
 @inlined
 def set_stuck(s: State, index: int, stuck: bool) -> None:
     """A stuck shelf has a free slot but is throttled. Each group lists its own, to try in turn when it can go on."""
@@ -106,6 +97,8 @@ def _toggle_stuck(s: State, index: int) -> None:
     group = s.groups[shelf.group]
     shelf.stuck = not shelf.stuck
     if shelf.stuck:
+        s.run.stickings += 1
+        shelf.stuck_at = s.run.stickings
         group.first_stuck = ring.appended(s.stuck_ring, group.first_stuck, index)
     else:
         group.first_stuck = ring.without(s.stuck_ring, group.first_stuck, index)

@@ -82,7 +82,7 @@ def begin_attempt(s: State, pool: Row, queue: Row, index: int) -> None:
     if s.uses & Uses.SCALING:
         pool.running += 1
     if s.uses & Uses.DEPENDENCIES:
-        copy.calling = copy.call_failed = False
+        copy.calling = copy.call_failed = copy.blocked = False
         copy.breaker_round = NONE
     if s.uses & Uses.GATES:
         copy.admitted = _admitted(s, queue, job_type)
@@ -130,6 +130,9 @@ def launch(s: State, pool: Row, queue: Row, worker: int, first: int) -> None:
         copy = s.copies[index]
         if s.uses & Uses.FAULTS and copy.cause >= Cause.CRASH and stop_us == NONE:
             stop_us, shared = _stop_us(s, copy, end_us), copy.cause
+        if s.uses & Uses.DEPENDENCIES and copy.blocked:
+            # It blocks until the outage ends, so what went before it in the slot has used up some of the wait.
+            copy.work_us = max(copy.work_us - (end_us - now_us), 0)
         failed |= copy.cause == Cause.ERROR
         end_us = later(end_us, copy.work_us)
         index = next_in_batch(s, first, index)

@@ -73,7 +73,7 @@ WORKLOAD_TABLES = {
             "kind type salt key index bursts first_gap burst at_us count stretch first_stretch first_part part_count",
         ),
         **_each(REAL, "position part_us"),
-        max_attempts=INT,
+        **_each(INT, "max_attempts of_incident"),
         duration_us=UNSET,
     ),
     "source_heap": _TIMED,
@@ -98,7 +98,7 @@ CELL_TABLES = {
         ),
         **_each(INT, "queue_count group_count pool_count link_count tap_count worker_count incident_count edge_count"),
         **_each(INT, "wanting_bits restless_bits stuck_bits overfull_bits"),
-        **_each(INT, "events pause_at pause_us"),
+        **_each(INT, "events pause_at pause_us stickings"),
         **_each(INT, "heap_size heap_room copies_made copies_live copies_held copy_room most_taken shelves_made"),
         **_each(INT, "log_size log_room"),
         free_copy=UNSET,
@@ -107,7 +107,7 @@ CELL_TABLES = {
         **_TOTALS,
         **_each(INT, "ended_us staffed_at_us mark_us edge checkpoint warm"),
         quiet_us=UNSET,
-        **_each(INT, "first_incident_us disturbed_until_us calm_ready"),
+        **_each(INT, "first_incident_us disturbed_until_us calm_ready least_ready"),
         recovery_us=UNSET,
         aftershock_us=UNSET,
         # Slots that will never be free by themselves, when the last was taken, and when the work last stood still.
@@ -131,7 +131,7 @@ CELL_TABLES = {
         lease_factor=REAL,
         **_each(INT, "batch_size batched flush batch_wait_us fails_together"),
         **_each(INT, "max_queue ttl_us max_running running throttle_fails bucket"),
-        **_each(INT, "index parked"),
+        **_each(INT, "index parked manner dies_at_deploy"),
         newest_fresh=UNSET,
         scout=UNSET,
         wake_us=UNSET,
@@ -148,8 +148,8 @@ CELL_TABLES = {
     ),
     # A pool's interest in one queue.
     "links": _row(pool=INT, queue=INT, tap=INT, next_of_queue=UNSET, weight=REAL, weight_below=REAL),
-    # One way in which a pool's workers fetch. Queues that differ in prefetch or poll have taps of their own.
-    "taps": _row(**_each(INT, "pool hold_room poll_us room_bits first_seat sleepers"), wake_us=UNSET),
+    # One way in which a pool's workers fetch. Queues that differ in `manner`, their prefetch and poll, have their own.
+    "taps": _row(**_each(INT, "pool manner hold_room poll_us room_bits first_seat sleepers"), wake_us=UNSET),
     "seats": _row(asleep_us=UNSET, phase_us=INT),
     "branches": _LINKS,
     "workers": _row(
@@ -193,7 +193,12 @@ CELL_TABLES = {
 
 # Scratch space, which a thread keeps from run to run.
 WORK_TABLES = {
-    "jobs": _row(ready_us=INT, started_us=INT, ended_us=INT, child=LINK, sibling=LINK, attempts=SMALL, state=BYTE),
+    "jobs": _row(
+        **_each(INT, "ready_us started_us ended_us"),
+        **_each(LINK, "child sibling"),
+        attempts=SMALL,
+        **_each(BYTE, "state shaken"),
+    ),
     "claims": _row(used=SMALL, redeliveries=SMALL, running=SMALL, succeeded=BYTE),
     "last_waits": _INTS,
     "countdowns": _INTS,
@@ -204,13 +209,14 @@ WORK_TABLES = {
     "copies": _row(
         **_each(SMALL, "job worker type queue next_free breaker_round"),
         **_each(BYTE, "state cause current acknowledged renewing charged admitted calling call_failed resumed"),
+        blocked=BYTE,
         share=REAL,
         **_each(INT, "start_us end_us work_us call_end_us delivered_us lease_us expires_us armed_us rank since_us"),
     ),
     "batch_ring": _RING,  # A copy's place in its batch, or on its shelf.
     "roster_ring": _RING,
     # The jobs of one group that one worker holds.
-    "shelves": _row(**_each(SMALL, "worker group first count stuck next_free"), oldest_us=INT),
+    "shelves": _row(**_each(SMALL, "worker group first count stuck next_free"), oldest_us=INT, stuck_at=INT),
     "rack_ring": _RING,
     "stuck_ring": _RING,
     "log": _row(time_us=INT, detail=INT, job=SMALL, worker=SMALL, copy=SMALL, what=BYTE),

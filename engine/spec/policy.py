@@ -51,6 +51,11 @@ class On(Layer, frozen=True):
     expiry: Literal["retry", "requeue", "dead"] = Field(
         default="requeue", title="After a lease ends", description="What follows when a lease ends unacknowledged."
     )
+    deploy: Literal["requeue", "crash"] = Field(
+        default="requeue",
+        title="After a deploy's grace",
+        description="A job that still runs is handed back without using up an attempt, or is killed as by a crash.",
+    )
 
 
 class Delivery(Layer, frozen=True):
@@ -183,6 +188,12 @@ class QueueRules(Layer, frozen=True):
     delivery: Delivery = Field(default_factory=Delivery, title="Delivery", description="How jobs reach workers.")
     batch: Batch | None = Field(default=None, title="Batch", description="Run several jobs in one go.")
     limits: Limits = Field(default_factory=Limits, title="Limits", description="Bounds on each queue.")
+
+    @property
+    def backs_off(self) -> bool:
+        """Whether any failure that can happen is followed by a wait on the retry curve."""
+        on = self.delivery.on
+        return "retry" in (on.error, on.crash, self.timeout and on.timeout, self.delivery.lease and on.expiry)
 
 
 class QueueOverride(QueueRules, frozen=True):

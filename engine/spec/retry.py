@@ -16,6 +16,9 @@ from engine.spec.values import (
     Spec,
 )
 
+CURVE_KEYS = {"curve", "base", "cap", "offset", "factor", "power", "shift", "delays"}
+BACKOFF_KEYS = CURVE_KEYS | {"jitter", "round"}
+
 
 class JitterRange(Spec, frozen=True):
     """With c from the curve and u uniform, retry n waits low × c + u × ((high − low) × c + add + add_per_retry × n)."""

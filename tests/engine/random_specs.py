@@ -89,7 +89,9 @@ def _delivery(dice, leases):
     if dice.random() < 0.5:
         delivery |= {"lease": dice.choice(leases)} | dice.some(0.5, heartbeat=[1, 2, 4])
         actions += ["lease"] * ("ack" not in delivery)
-    return delivery | {"on": dice.some(0.25, error=actions, timeout=actions, crash=actions, expiry=actions[:3])}
+    return delivery | {
+        "on": dice.some(0.25, error=actions, timeout=actions, crash=actions, expiry=actions[:3], deploy=["crash"])
+    }
 
 
 def core_case(seed):

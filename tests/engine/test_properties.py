@@ -107,9 +107,13 @@ class Auditor:
             if rules.limits.max_queue is not None and waiting & self.fresh:
                 assert len(waiting) <= rules.limits.max_queue
         if all(rules.retry.waits_in == "queue" for rules in self.setup.rules) and not self.is_ever_cut_off:
-            most = max(rules.delivery.prefetch for rules in self.setup.rules)
-            waiting = Counter(worker for copy, (_, worker) in self.held.items() if copy not in self.running)
-            assert all(count <= most * self.setup.pools[self.pool_of[w]].concurrency for w, count in waiting.items())
+            windows = Counter(
+                (worker, delivery.prefetch, delivery.poll)
+                for copy, (job, worker) in self.held.items()
+                if copy not in self.running and (delivery := self.setup.rules[self.queue_of(job)].delivery)
+            )
+            for (worker, prefetch, _), count in windows.items():
+                assert count <= prefetch * self.setup.pools[self.pool_of[worker]].concurrency
 
     @property
     def is_ever_cut_off(self):

@@ -3,11 +3,10 @@
 import pytest
 
 import engine
-from engine.advice import advise
 from engine.spec.files import dumps, read_data
 from engine.spec.values import parse_share, parse_time
 from tests.engine.random_specs import mixed_case
-from tests.engine.simulating import experiment, trace
+from tests.engine.simulating import experiment
 
 SCENARIO = {"jobs": 10, "job_types": [{"rate": 1}]}
 
@@ -157,27 +156,3 @@ def test_a_byte_order_mark_and_windows_line_ends_are_read():
 def test_a_broken_file_is_explained(content, expected):
     with pytest.raises(engine.SpecError, match=expected):
         read_data(content)
-
-
-OUTAGE = job_type(dependency="api") | {"dependencies": [{"name": "api"}]}
-OUTAGE |= {"incidents": [{"kind": "outage", "at": 0, "duration": 100}]}
-
-
-@pytest.mark.parametrize(
-    ("scenario", "clashing", "mended", "field"),
-    [
-        (trace((0, 70)), {"delivery": {"lease": 30}}, {"delivery": {"lease": 30, "heartbeat": 9}}, "delivery.lease"),
-        (
-            job_type(delay=99),
-            {"delivery": {"lease": 30}, "retry": {"waits_in": "worker"}},
-            {"retry": {}},
-            "retry.waits_in",
-        ),
-        (SCENARIO, {"batch": {"size": 5}, "delivery": {"prefetch": 2}}, {"delivery": {"prefetch": 5}}, "batch.size"),
-        (SCENARIO, {"batch": {"size": 5, "flush": "full"}}, {"batch": {"size": 5}}, "batch.flush"),
-        (OUTAGE, {}, {"retry": {"max_attempts": 8}}, "retry.max_attempts"),
-    ],
-)
-def test_clashing_settings_are_pointed_out_until_mended(scenario, clashing, mended, field):
-    assert [problem.field for problem in advise(engine.plan(experiment(scenario, clashing)))] == [f"policies.0.{field}"]
-    assert advise(engine.plan(experiment(scenario, clashing | mended))) == []

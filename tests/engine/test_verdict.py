@@ -118,6 +118,21 @@ def test_the_text_warns_when_failures_do_not_depend_on_time():
     timeless = FAULTY | {"job_types": [{"rate": 1, "fail_rate": 0.2}]}
     assert "favours the shortest" in verdict(timeless, HASTY, PATIENT).text
     assert "favours the shortest" not in verdict(FAULTY, HASTY, PATIENT).text
+    for idle in ({"limits": {"rate": 2, "throttled": "fail"}}, {"preset": "sqs"}):
+        assert "favours the shortest" not in verdict(timeless, HASTY | idle, PATIENT | idle).text
+    deployed = trace((0, 10), incidents=[{"kind": "deploy", "at": 1, "grace": 1}])
+    assert "favours the shortest" not in verdict(deployed, HASTY, PATIENT).text
+
+
+def test_cells_that_are_only_unproven_are_not_said_to_do_as_well():
+    scenario = {"duration": 600, "job_types": [{"rate": 1, "duration": {"dist": "lognormal", "p50": 0.3, "p99": 30}}]}
+    wide, close = (
+        verdict(scenario, {"pools": [{}]}, vary={"policy.pools.0.workers": [*workers]})
+        for workers in (range(1, 9), range(20, 25))
+    )
+    assert "not clearly over 1% ahead of workers at 4 to 8" in wide.text
+    assert any("p0 (workers=4) averages 13.2 s" in note for note in wide.notes)
+    assert "does about as well" in close.text
 
 
 @pytest.mark.parametrize(

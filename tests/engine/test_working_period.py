@@ -67,3 +67,58 @@ def test_extreme_values_give_figures():
     assert metrics({"jobs": 5, "job_types": [{"rate": 1e-310}]}).jobs == 0
     policy = {"delivery": {"poll": 1e-6}, "retry": {"base": 1e10}}
     assert metrics(trace((0, 1, 1), pools=[{"workers": 1000}]), policy).empty_polls == pytest.approx(1e19)
+
+
+def test_a_distant_until_does_not_stretch_a_stranded_run():
+    scenario, policy = {"jobs": 101, "job_types": [STEADY]}, {"batch": {"size": 10, "flush": "full"}}
+    assert metrics(scenario | {"until": 10_000}, policy) == metrics(scenario, policy)
+
+
+@pytest.mark.parametrize("waits_in", ["queue", "worker"])
+def test_recovery_waits_for_the_delayed_jobs_of_an_incident(waits_in):
+    inject = {"kind": "inject", "at": 100, "count": 200}
+    scenario = {"duration": 1000, "job_types": [STEADY | {"delay": 60}], "incidents": [inject]}
+    assert metrics(scenario, {"retry": {"waits_in": waits_in}}).recovery == pytest.approx(260, abs=1)
+
+
+def test_ordinary_retries_are_not_blamed_on_an_incident():
+    job_type = {"rate": 8, "duration": {"dist": "exponential", "mean": 1}, "fail_rate": 0.05}
+    blink = {"kind": "stall", "at": 600, "duration": 0.001}
+    scenario = {"duration": "2h", "job_types": [job_type], "pools": [{"workers": 10}], "incidents": [blink]}
+    assert metrics(scenario, {"retry": {"curve": "fixed", "base": "30m"}}, replications=10).recovery < 1
+
+
+HOURLY = {"rate": 1, "burst": 3600, "arrivals": "constant"}
+DAILY = {"rate": 0.05, "profile": {"period": "1d", "factors": [0.5, 1.5, 1.5, 0.5]}}
+
+
+def calling(rate):
+    job_type = {"rate": rate, "duration": 0.2, "dependency": "api"}
+    return {"job_types": [job_type], "pools": [{"workers": 50}], "dependencies": [{"name": "api", "rate": 10}]}
+
+
+def beside_a_backlog(rate):
+    return {
+        "job_types": [{"name": "web", "queue": "web", "rate": rate}, {"name": "bulk", "queue": "bulk"}],
+        "pools": [{"name": name, "queues": [name]} for name in ("web", "bulk")],
+        "incidents": [{"kind": "inject", "type": "bulk", "at": 0, "count": 5000}],
+    }
+
+
+@pytest.mark.parametrize("load", [0.8, 1.2])
+@pytest.mark.parametrize(
+    ("scenario", "policy"),
+    [
+        (lambda load: {"duration": "8h", "job_types": [HOURLY | {"duration": load}]}, {}),
+        (lambda load: {"duration": "2d", "job_types": [DAILY | {"duration": 20 * load}]}, {}),
+        (lambda load: calling(10 * load), {"preset": "sidekiq"}),
+        (beside_a_backlog, {}),
+        (lambda load: {"job_types": [{"rate": 5 * load, "duration": 0.2}]}, {"batch": {"size": 999, "wait": 60}}),
+        (
+            lambda load: {"job_types": [{"rate": 5 * load, "duration": 0.2}]},
+            {"batch": {"size": 999, "wait": 7, "flush": "clock"}, "delivery": {"prefetch": 999}},
+        ),
+    ],
+)
+def test_overload_is_told_from_a_pile_that_comes_and_goes(scenario, policy, load):
+    assert result({"duration": "1h"} | scenario(load), policy, replications=10).cells[0].overloaded is (load > 1)

@@ -6,7 +6,10 @@ import pytest
 from celery import _state
 from celery.exceptions import Retry
 
+import engine
+from engine.export import TARGETS, Export
 from engine.schedule import retry_schedule
+from tests.engine.simulating import experiment, result
 from tests.export.exporting import HOSTILE, export, hostile_export
 
 
@@ -112,3 +115,11 @@ def test_each_queue_has_its_own_limits_and_messages_reach_it(load):
 def test_names_stay_text(load):
     names = load(hostile_export("celery"))
     assert [each.queue for name, each in names.items() if name.endswith("Task") and name != "DefaultTask"] == HOSTILE
+
+
+def test_the_visibility_timeout_outlasts_a_job_types_countdown():
+    scenario = {"jobs": 60, "job_types": [{"rate": 0.1, "delay": "24h"}]}
+    setup = engine.plan(experiment(scenario)).cells[0].setup
+    exported = Export(setup.policy, TARGETS["celery"], setup)
+    assert '"visibility_timeout": 172800,' in exported.code
+    assert result(scenario, exported.nearest.model_dump()).cells[0].metrics["duplicates"] == 0

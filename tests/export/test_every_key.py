@@ -54,6 +54,7 @@ CHANGES = {
     "delivery.on.timeout": ("requeue", "dead", {"timeout": 9}),
     "delivery.on.crash": ("retry", "dead", {}),
     "delivery.on.expiry": ("retry", "dead", LEASED),
+    "delivery.on.deploy": ("requeue", "crash", {}),
     "delivery.max_redeliveries": (2, 3, {}),
     "delivery.prefetch": (0, 1, {"delivery.ack": "early"}),
     "delivery.poll": (2, 3, {}),
@@ -81,6 +82,7 @@ CHANGES = {
     "autoscale.max": (2, 3, {}),
     **{f"autoscale.{key}": (2, 3, SCALED) for key in ("min", "target", "interval", "startup", "stabilize", "grace")},
 }
+ONLY_ONE_WAY = ("delivery.ack", "retry.waits_in", "delivery.on.deploy")
 OF_A_QUEUE = [key for key in CHANGES if key.partition(".")[0] in QueueRules.model_fields]
 
 
@@ -118,7 +120,7 @@ def test_each_key_is_exported_or_reported(target):
             in_comments = key in ("name", "routes", "pools", "delivery.heartbeat") and first.text != second.text
             given = dict(dotted(second.nearest.rules_for("q").model_dump()))
             # A target with only one way reports the policy's, and the queue that asks for that way simply gets it.
-            is_only_way = key in ("delivery.ack", "retry.waits_in") and prefix and given[key] == values[1]
+            is_only_way = key in ONLY_ONE_WAY and prefix and given[key] == values[1]
             if not (first.code != second.code or first.gaps != second.gaps or in_comments or is_only_way):
                 silent.append(prefix + key)
     assert silent == []

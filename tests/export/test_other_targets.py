@@ -86,6 +86,10 @@ def test_sidekiq_is_never_given_a_wait_of_zero_which_would_mean_its_own_curve():
     ]
 
 
+def test_weights_given_as_shares_keep_their_proportion_in_sidekiq():
+    assert export({"weights": {"high": 0.8, "low": 0.2}}, "sidekiq").nearest.weights == {"high": 4, "low": 1}
+
+
 def test_sidekiqs_own_curve_needs_no_block_and_weights_are_kept():
     loaded = in_ruby(export({"preset": "sidekiq", "weights": {"high": 3}, "pools": [{"concurrency": 9}]}, "sidekiq"))
     assert (loaded["concurrency"], loaded["queues"]) == (9, [["default", 1], ["high", 3]])

@@ -47,6 +47,12 @@ KEPT = "keeps p95 latency under 30 s"
             f"2 workers is the fewest that {KEPT}. At 2 it is overloaded, so a longer run would do worse.",
         ),
         (
+            {"scenario.job_types.0.rate": [1, 2, 3]},
+            "yoo",
+            f"Every value tried, from 1 to 3 for rate, {KEPT}. "
+            "At 2 to 3 it is overloaded, so a longer run would do worse.",
+        ),
+        (
             {WORKERS: [1, 2]},
             "nl",
             f"2 workers is the fewest that {KEPT}. At 2 it loses 7 jobs a run, which no requirement bounds.",
@@ -55,6 +61,23 @@ KEPT = "keeps p95 latency under 30 s"
 )
 def test_the_answer_in_words(vary, marks, answer):
     assert answered(vary, marks) == [answer]
+
+
+def met_everywhere(scenario, vary, policy):
+    spec = {"scenario": scenario, "vary": vary, "policies": [policy], "require": ["lost < 1%"]}
+    grid = Grid(engine.parse(engine.Experiment, spec))
+    return answers(grid, dict.fromkeys(range(grid.size), Outcome(True, False, 0)))[0]
+
+
+def test_the_answer_says_when_the_policy_overrides_the_swept_workers():
+    assert "does nothing" in met_everywhere(TWELVE["scenario"], {WORKERS: [1, 2]}, {"pools": [{"workers": 20}]})
+    assert "only at the start" in met_everywhere(TWELVE["scenario"], {WORKERS: [1, 2]}, {"autoscale": {"max": 20}})
+
+
+def test_the_answer_says_when_more_load_ends_the_jobs_before_an_incident():
+    scenario = {"jobs": 1000, "job_types": [{"rate": 1}], "incidents": [{"kind": "stall", "at": 600, "duration": 60}]}
+    assert "near 2 are not tested by the stall" in met_everywhere(scenario, {"scenario.load": [1, 2]}, {})
+    assert "not tested" not in met_everywhere(scenario, {"scenario.load": [1, 1.5]}, {})
 
 
 def test_two_settings_are_answered_in_workers_for_each_value_of_the_other():

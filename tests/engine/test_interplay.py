@@ -1,0 +1,73 @@
+"""Mechanisms that must not get in each other's way."""
+
+import pytest
+
+from tests.engine.random_specs import mixed_case
+from tests.engine.simulating import Run, ends, metrics, result, trace
+
+CALLING = {"job_types": [{"dependency": "api"}], "dependencies": [{"name": "api"}]}
+TWO_QUEUES = {"job_types": [{"name": name, "queue": name} for name in ("high", "low")]}
+
+
+def test_a_batch_waits_out_a_hanging_outage_once():
+    hang = {"kind": "outage", "at": 0, "duration": 300, "effect": "hang"}
+    scenario = trace(*[(0, 0.1)] * 10, incidents=[hang], **CALLING)
+    assert ends(scenario, {"batch": {"size": 10}}) == [302] * 10
+
+
+@pytest.mark.parametrize(("high", "low"), [(0, 4), (1, 4), (4, 0), (4, 1)])
+def test_precedence_holds_between_queues_of_different_prefetch(high, low):
+    scenario = trace(*[(0, 1, 0, "low")] * 20, *[(2.5, 1, 0, "high")] * 3, **TWO_QUEUES)
+    queues = {"high": {"delivery": {"prefetch": high}}, "low": {"delivery": {"prefetch": low}}}
+    assert ends(scenario, {"queues": queues})[20:] == [4, 5, 6]
+
+
+@pytest.mark.parametrize("prefetching", ["high", "low"])
+def test_weights_hold_between_queues_of_different_prefetch(prefetching):
+    backlogs = [{"kind": "inject", "at": 0, "type": name, "count": 10_000} for name in ("high", "low")]
+    policy = {"weights": {"high": 3}, "queues": {prefetching: {"delivery": {"prefetch": 2}}}}
+    cell = result(TWO_QUEUES | {"incidents": backlogs, "until": 10_000}, policy).cells[0]
+    assert cell.by_type["high"]["done"] == pytest.approx(7500, abs=150)
+
+
+def test_a_gathering_batch_leaves_another_queue_its_own_prefetch():
+    scenario = trace(*[(0, 1, 0, "low")] * 5, (1, 1, 0, "high"), **TWO_QUEUES)
+    gathering = {"batch": {"size": 10, "wait": 60}, "delivery": {"prefetch": 10}}
+    assert ends(scenario, {"delivery": {"prefetch": 1}, "queues": {"low": gathering}}) == [65] * 5 + [2]
+
+
+@pytest.mark.parametrize("seed", range(300))
+def test_a_breaker_that_never_opens_changes_nothing(seed):
+    scenario, policy = mixed_case(seed)
+    policy.pop("breaker", None)
+    # Throttled and resumed jobs take their turns shelf by shelf, so a breaker can change who goes first.
+    for rules in (policy, *policy.get("queues", {}).values()):
+        rules["retry"]["waits_in"] = rules["retry"].get("waits_in", "queue").replace("slot", "queue")
+        rules["limits"]["throttled"] = "fail"
+    assert Run(scenario, policy | {"breaker": {"window": 10_000}}).metrics == Run(scenario, policy).metrics
+
+
+def test_a_breaker_favours_no_type_among_throttled_jobs():
+    job_types = [{"name": "calls", "rate": 1, "dependency": "api"}, {"name": "plain", "rate": 1}]
+    scenario = CALLING | {"duration": 600, "job_types": job_types, "pools": [{"workers": 8}]}
+    policy = {"limits": {"rate": 1}, "delivery": {"prefetch": 1}}
+    plain, guarded = (cell.metrics for cell in result(scenario, policy, policy | {"breaker": {}}).cells)
+    assert guarded == plain
+
+
+@pytest.mark.parametrize("waits_in", ["queue", "worker"])
+def test_a_batch_lingers_from_the_end_of_a_countdown(waits_in):
+    scenario = trace(*[(0, 0.1)] * 5, job_types=[{"delay": 10}])
+    assert ends(scenario, {"batch": {"size": 10, "wait": 20}, "retry": {"waits_in": waits_in}}) == [30.5] * 5
+
+
+def test_a_worker_that_is_cut_off_cannot_hand_a_job_back():
+    incidents = [{"kind": "partition", "at": 1, "duration": 900, "count": 1}, {"kind": "deploy", "at": 2, "grace": 5}]
+    assert ends(trace((0, 10), pools=[{"workers": 2}], incidents=incidents), {"delivery": {"lease": 500}}) == [510]
+
+
+@pytest.mark.parametrize(("preset", "end"), [("sidekiq", 155), ("celery", None), ("oban", None), ("bullmq", 180)])
+def test_what_outlasts_a_deploy_is_handed_back_or_killed(preset, end):
+    scenario = trace((0, 120), incidents=[{"kind": "deploy", "at": 10, "grace": 20}])
+    assert ends(scenario, {"preset": preset}) == [end]
+    assert metrics(scenario, {"preset": preset}).crashes == 0
