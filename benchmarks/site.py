@@ -23,6 +23,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from benchmarks.load import seconds_to_finish, spec, timed
+from benchmarks.reader import Reader
 from benchmarks.timing import best_seconds, show_ratio
 from tests.deployment.services import wait_for
 from tests.deployment.site import Site
@@ -47,21 +48,17 @@ HISTORY = {
 }
 
 
-class Reader:
-    """The owner, signed in."""
+class Meter(Reader):
+    """Also opens the site's database in this process, to count queries."""
 
     def __init__(self, site: Site) -> None:
+        super().__init__(site)
         os.environ.update(site.environment)
         django.setup()
         from experiments.management.users import owner
 
-        self.site, self.client = site, Client(SERVER_NAME="127.0.0.1")
+        self.client = Client(SERVER_NAME="127.0.0.1")
         self.client.force_login(owner(), "django.contrib.auth.backends.ModelBackend")
-        self.cookies = "; ".join(f"{name}={cookie.value}" for name, cookie in self.client.cookies.items())
-
-    def get(self, path: str) -> None:
-        reply = self.site.request("GET", path, headers={"Cookie": self.cookies})
-        assert reply.status == 200, (path, reply.status)
 
     def seconds(self, path: str) -> float:
         return statistics.median(timed(partial(self.get, path)) for _ in range(VIEWS))
@@ -112,7 +109,7 @@ def fill_history(count: int) -> None:
     Experiment.objects.bulk_create(copies)
 
 
-def history(reader: Reader) -> None:
+def history(reader: Meter) -> None:
     costs = []
     for count in (100, 10_000):
         fill_history(count)
@@ -130,7 +127,7 @@ def simulating(site: Site) -> Iterator[None]:
     assert site.request("POST", f"/api/experiments/{endless}/cancel").status == 200, "It ended too soon."
 
 
-def under_load(reader: Reader, pages: dict[str, str]) -> None:
+def under_load(reader: Meter, pages: dict[str, str]) -> None:
     idle = {what: reader.seconds(path) for what, path in pages.items()}
     with simulating(reader.site):
         for what, path in pages.items():
@@ -142,8 +139,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home, Site(Path(home)) as site:
         site.web()
         site.worker(threads=2)
-        reader = Reader(site)
-        reader.get("/")  # Starts its example.
+        reader = Meter(site)
         large, small = (finished(site, spec(jobs, replications=2)) for jobs in (10**7, 1000))
         for what, tail in (("the page", ""), ("a cell's page", "cells/0/")):
             show_growth(f"{what}, 10 million jobs against 1,000", reader.cost(large + tail), reader.cost(small + tail))

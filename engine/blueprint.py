@@ -52,6 +52,7 @@ class Blueprint:
         padded = [part + bytes(-len(part) % 8) for part in parts]
         self.offsets = np.array([0, *accumulate(map(len, padded[:-1]))])
         self.block = np.frombuffer(b"".join(padded), np.uint8)
+        self._rows.clear()  # They take many times the block's memory.
 
     def _reserve(self, table: str, count: int) -> int:
         self._blank[table] += count
@@ -184,7 +185,7 @@ class Blueprint:
         self.most_taken = min(self.most_taken + max(received, default=0), UNLIMITED)
         self._blank["incident_ring"] = len(world.scenario.incidents)
         for index, (incident, salted) in enumerate(zip(world.scenario.incidents, incident_salts(world), strict=True)):
-            keys = dict(incident)
+            keys = vars(incident)
             count = keys.get("count", keys.get("workers", keys.get("job")))
             only = keys.get("worker")
             self._rows["incidents"].append(

@@ -1,8 +1,9 @@
 """Figures that follow from a spec by arithmetic alone, for previews and advice. They are not results."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_right
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from statistics import NormalDist, fmean
 
@@ -58,16 +59,25 @@ def duration_quantile(duration: Duration, share: float) -> float:
         case Pareto():
             return duration.min * math.exp(min(-math.log1p(-share * duration.mass) / duration.shape, 100))
         case Empirical():
-            return sorted(duration.values)[int(share * len(duration.values))]
+            return _even_points(duration)[int(share * len(duration.values))]
     return duration
 
 
+@lru_cache(maxsize=256)
+def _even_points(duration: Duration) -> list[float]:
+    """Equally likely values, in rising order."""
+    if isinstance(duration, Empirical):
+        return sorted(duration.values)
+    if isinstance(duration, int | float):
+        return [duration]
+    return [duration_quantile(duration, (step + 0.5) / _POINTS) for step in range(_POINTS)]
+
+
+@lru_cache(maxsize=256)
 def mean_duration(duration: Duration, timeout: float | None = None) -> float:
     """The mean time that an attempt holds its slot."""
-    if isinstance(duration, Empirical):
-        return fmean(min(value, timeout or value) for value in duration.values)
-    if timeout is not None:
-        return fmean(min(duration_quantile(duration, (step + 0.5) / _POINTS), timeout) for step in range(_POINTS))
+    if timeout is not None or isinstance(duration, Empirical):
+        return fmean([min(value, timeout or value) for value in _even_points(duration)])
     match duration:
         case Uniform():
             return (duration.min + duration.max) / 2
@@ -96,20 +106,28 @@ def _attempts_per_job(job_type: JobType, retry: Retry, attempt_seconds: float) -
         cycles = (attempt_seconds + (wait.low + wait.high) / 2 for wait in retry_schedule(retry, _MOST_ATTEMPTS))
         # Each attempt that starts within the fault, other than the last, brings one more.
         starts = list(accumulate(cycles, initial=0.0))[:-1]
-        faults = (duration_quantile(job_type.fault_duration, (step + 0.5) / _POINTS) for step in range(_POINTS))
-        attempts = min(attempts + job_type.fail_rate * fmean(bisect_left(starts, fault) for fault in faults), allowed)
+        faults = _even_points(job_type.fault_duration)
+        more = sum(len(faults) - bisect_right(faults, start) for start in starts) / len(faults)
+        attempts = min(attempts + job_type.fail_rate * more, allowed)
     return attempts + job_type.poison_rate * (allowed - attempts)
 
 
 def _sharing_pools(setup: Setup) -> list[tuple[list[int], set[int]]]:
     """Pools that share a queue carry one load between them."""
-    groups: list[tuple[list[int], set[int]]] = []
+    pools_of_queue: list[list[int]] = [[] for _ in setup.queue_names]
     for pool, served in enumerate(setup.queues_of_pool):
-        pools, queues = [pool], set(served)
-        for group in [group for group in groups if group[1] & queues]:
-            groups.remove(group)
-            pools, queues = group[0] + pools, group[1] | queues
-        groups.append((pools, queues))
+        for queue in served:
+            pools_of_queue[queue].append(pool)
+    groups, seen = [], set[int]()
+    for first in range(len(setup.pools)):
+        pools, queues, reached = set[int](), set[int](), {first} - seen
+        while reached:
+            pools |= reached
+            new = {queue for pool in reached for queue in setup.queues_of_pool[pool]} - queues
+            queues |= new
+            reached = {pool for queue in new for pool in pools_of_queue[queue]} - pools
+        seen |= pools
+        groups += [(sorted(pools), queues)] if pools else []
     return groups
 
 

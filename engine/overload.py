@@ -23,7 +23,8 @@ def overloaded(setups: Sequence[Setup], piles: NDArray[np.float32], jobs: NDArra
     """`piles` are the kernel's, by cell and replication; `jobs` is each cell's mean."""
     growing = _growing(piles[:, :, :PILE_CHECKS], jobs, np.array([setup.has_chance for setup in setups]))
     backlogs = piles[:, :, PILE_CHECKS].astype(float).mean(axis=1)
-    suspect = backlogs > np.maximum(np.sqrt(jobs) / 2, LEAST_GROWTH)
+    # A smaller one could be chance alone.
+    suspect = backlogs > np.maximum(np.sqrt(jobs), LEAST_GROWTH)
     return [
         grows or (is_suspect and _is_past_a_limit(setup, backlog))
         for setup, grows, is_suspect, backlog in zip(

@@ -24,7 +24,7 @@ PIECES_PER_THREAD = 6
 LEAST_WORK_PER_PIECE = 100_000
 # With every mechanism on. A plain run takes about half.
 BYTES_PER_JOB = 160
-KEPT_BLUEPRINT_BYTES = 1 << 17
+KEPT_BLUEPRINT_BYTES = 1 << 25
 
 
 def run_piece(plan: Plan, piece: Piece, report: Report) -> bytes:
@@ -64,7 +64,7 @@ class _PieceRun:
         plan, machine, tally, world = self._plan, self._machine, self._tally, self._worlds[index]
         row, edges = index - self._piece.cells.start, self._edges[world]
         blueprint = self._blueprints.get(index) or Blueprint(plan.cells[index].setup, plan.jobs_per_run[index], edges)
-        if len(blueprint.block) <= KEPT_BLUEPRINT_BYTES or len(self._piece.cells) == 1:
+        if len(blueprint.block) * (len(self._piece.cells) - 1) <= KEPT_BLUEPRINT_BYTES:
             self._blueprints[index] = blueprint
         machine.run(blueprint, self._progress)
         tally.stopped[row, column] = machine.stopped
