@@ -5,7 +5,9 @@
   const systemTheme = () => (system.matches ? "dark" : "light");
 
   function apply() {
-    root.dataset.bsTheme = localStorage.getItem("theme") ?? systemTheme();
+    // The admin shares this key, and stores "auto" in it.
+    const chosen = localStorage.getItem("theme");
+    root.dataset.bsTheme = ["light", "dark"].includes(chosen) ? chosen : systemTheme();
     document.dispatchEvent(new Event("themechange"));
   }
 

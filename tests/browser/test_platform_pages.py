@@ -15,7 +15,7 @@ def test_the_api_reference_submits_its_own_example(page):
     page.locator(".opblock-post").first.click()
     page.get_by_role("button", name="Try it out").click()
 
-    with page.expect_response("**/api/experiments") as reply:
+    with page.expect_response("**/api/experiments*") as reply:
         page.get_by_role("button", name="Execute").click()
 
     assert reply.value.status == 202
@@ -27,3 +27,10 @@ def test_the_status_page_and_the_admin_show_the_worker(page):
 
     page.goto("/admin/experiments/worker/")
     expect(page.get_by_text("1 worker")).to_be_visible()
+
+
+def test_the_site_still_follows_a_dark_system_after_a_visit_to_the_admin(page):
+    page.emulate_media(color_scheme="dark")
+    page.goto("/admin/")
+    page.get_by_role("link", name="View site").click()
+    expect(page.locator("html")).to_have_attribute("data-bs-theme", "dark")
