@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -20,6 +20,10 @@ from experiments.api.common import AuthoredOut, BadInput, Pages, Refusal, parse_
 from experiments.models import Event, Experiment, Status
 
 router = Router(tags=["Experiments"])
+
+# Notes hold the characters that a spec's text may, up to the length that their column and its form allow.
+STORABLE = get_args(Text)[-1]
+LONGEST_NOTES = Experiment._meta.get_field("notes").max_length
 
 EXAMPLE: dict[str, Any] = {
     "name": "Oldest or newest first?",
@@ -66,7 +70,7 @@ class ExperimentChanges(Spec, frozen=True):
     """Keys left out stay as they are."""
 
     name: Name = "Untitled experiment"
-    notes: Text = ""
+    notes: Annotated[str, Field(max_length=LONGEST_NOTES), STORABLE] = ""
 
 
 def find(experiment_id: UUID) -> Experiment:

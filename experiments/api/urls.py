@@ -29,7 +29,8 @@ class Api(NinjaAPI):
 api = Api(
     title="QueueLab",
     version="1",
-    description="Compare queue policies. Get a token from `queuelab token` or from [API tokens](/tokens/).",
+    description="Compare queue policies. Get a token from `queuelab token` or from [API tokens](/tokens/). "
+    "[Back to the site](/).",
     urls_namespace="api",
     auth=[Token(), Session()],
 )

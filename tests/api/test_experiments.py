@@ -121,3 +121,15 @@ def test_a_session_needs_a_csrf_token_and_does_not_excuse_a_bad_bearer_token(use
     assert browser.get(URL).status_code == 200
     assert browser.post(URL, SMALL, content_type="application/json").status_code == 403
     assert browser.get(URL, headers={"Authorization": "Bearer wrong"}).status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("notes", "is_taken"),
+    [("n" * 20_000, True), ("n" * 20_001, False), ("a\0b", False)],
+    ids=["longest", "longer", "null"],
+)
+def test_the_api_and_the_form_take_the_same_notes(api, signed_in, submitted, notes, is_taken):
+    experiment = submitted()
+    patched = api.patch(f"/api/experiments/{experiment.pk}", {"notes": notes})
+    posted = signed_in.post(f"{experiment.get_absolute_url()}notes/", {"name": "Noted", "notes": notes})
+    assert (patched.status_code, posted.status_code) == ((200, 302) if is_taken else (422, 200))
