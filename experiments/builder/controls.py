@@ -111,6 +111,8 @@ class Series(Box):
         return ", ".join(map(spell_item, value or ()))
 
     def understand(self, text: str) -> Any:
+        if self.kind != "name":
+            notation.check_commas(text)
         return [
             notation.read_any(item) if self.kind == "any" or item.startswith('"') else item
             for item in notation.split_list(text)

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from engine.spec.values import parse_share, parse_time
@@ -9,6 +11,8 @@ from engine.spec.values import parse_share, parse_time
 _TIME_UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
 _BARE_WORD = re.compile(r'(?![\s"\[{])[^,\x00-\x1f\ud800-\udfff]+(?<!\s)')
 _SEPARATOR = re.compile(r"\s*(?:,\s*|\Z)")
+_THOUSANDS = re.compile(r"[-+]?[0-9]{1,3},[0-9]{3}(?![0-9])")
+_DECIMAL = re.compile(r"[-+]?[0-9]+,[0-9]")
 
 
 def write_number(number: float) -> str:
@@ -67,13 +71,35 @@ def write_word(word: str) -> str:
 
 def split_list(text: str) -> list[str]:
     """Cut at the commas that are outside quotes and brackets."""
-    items, start = [], 0
+    return [item for item, _ in _items(text)]
+
+
+def check_commas(text: str) -> None:
+    """Refuse a list in which a comma may be part of a number: "1,500", or "0,5, 2". In "2,4,6" none can be."""
+    items = list(_items(text))
+    is_spaced = any(separator not in ("", ",") for _, separator in items)
+    for (before, separator), (after, _) in pairwise(items):
+        typed = f"{before}{separator}{after}"
+        if _THOUSANDS.match(typed):
+            meant = before + after
+        elif _DECIMAL.match(typed) and (is_spaced or len(items) == 2):
+            meant = f"{before}.{after}"
+        else:
+            continue
+        raise ValueError(
+            f'"{typed:.40}" could be one value or two: write {meant:.40} for one, or "{before:.20}, {after:.20}" with '
+            "a space for two"
+        )
+
+
+def _items(text: str) -> Iterator[tuple[str, str]]:
+    """Each item, with the comma and spaces that follow it."""
+    start = 0
     while start < len(text):
         separator = _SEPARATOR.match(text, _end_of_item(text, start))
         assert separator
-        items.append(text[start : separator.start()].strip())
+        yield text[start : separator.start()].strip(), separator[0]
         start = separator.end()
-    return items
 
 
 def _end_of_item(text: str, start: int) -> int:

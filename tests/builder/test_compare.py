@@ -226,3 +226,11 @@ def test_the_limit_on_waiting_experiments_is_told_with_the_form_kept(form, setti
 @pytest.mark.parametrize("do", ["", "run", "preview", "export", "import", "expand", "load"])
 def test_an_empty_post_gets_a_page(signed_in, do):
     assert signed_in.post("/compare/", {"do": do}).status_code == 200
+
+
+def test_a_thousands_comma_in_a_list_box_starts_nothing(signed_in):
+    form = Form.at(signed_in, "/compare/")
+    row = form.add("experiment.vary")
+    form[f"{row}.key"], form[f"{row}.value:plain"] = "scenario.jobs", "1,500"
+    assert "write 1500 for one" in errors_in(form.press("run"))[f"{row}.value:plain"]
+    assert not Experiment.objects.exists()

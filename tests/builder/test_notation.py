@@ -33,3 +33,23 @@ def test_broken_json_is_refused_not_taken_for_a_word(text):
 
 def test_text_that_no_page_can_hold_is_written_with_escapes():
     assert [notation.write_any(text) for text in ("\ud800", "\0", "队列")] == [r'"\ud800"', r'"\u0000"', "队列"]
+
+
+@pytest.mark.parametrize(
+    ("text", "one", "two"),
+    [
+        ("1,500", "1500", "1, 500"),
+        ("2, 1,500ms", "1500ms", "1, 500ms"),
+        ("100,200,300", "100200", "100, 200"),
+        ("0,5", "0.5", "0, 5"),
+        ("1, 2,5s, 4", "2.5s", "2, 5s"),
+    ],
+)
+def test_a_comma_that_may_be_part_of_a_number_is_refused_with_both_spellings(text, one, two):
+    with pytest.raises(ValueError, match=f'could be one value or two: write {one} for one, or "{two}"'):
+        notation.check_commas(text)
+
+
+@pytest.mark.parametrize("text", ["1, 500", "2,4,6", "1s,500s", "0.5,100", '"1,500", [1,500]', "1000,2000,3000"])
+def test_other_commas_only_separate(text):
+    notation.check_commas(text)
