@@ -24,9 +24,15 @@ from experiments.builder.entries import Entry
 from experiments.builder.layout import option_label
 from experiments.builder.presets import presets_in
 from experiments.builder.schema import table_for
+from experiments.builder.suggestions import suggestions
 
 ORDERS: tuple[str, ...] = get_args(Order)
 MODES = {"matrix": "Ordering × backoff", "library": "From the library", "rows": "One by one"}
+PAGES = {
+    "compare": ("Compare", "Which of these policies is best?"),
+    "sweep": ("Sweep", "How far can one setting go?"),
+    "tune": ("Tune", "Which settings are cheapest?"),
+}
 EXPERIMENT = table_for(Experiment)
 # What every policy of a matrix shares.
 SHARED = table_for(Policy).without(
@@ -37,6 +43,7 @@ SHARED = table_for(Policy).without(
 class CompareEditor(Editor[Plan]):
     template = "builder/compare.html"
     modes = MODES
+    pages = PAGES
     previews_calmest = False
 
     def __init__(self, texts: Texts) -> None:
@@ -67,6 +74,18 @@ class CompareEditor(Editor[Plan]):
     @classmethod
     def of(cls, experiment: Experiment) -> Self:
         return cls.filled({"policies": [{}]} | to_data(experiment))
+
+    @classmethod
+    def of_stored(cls, stored: models.Experiment) -> Self:
+        """Under the name that it has now."""
+        definition = stored.definition
+        return cls.of(
+            definition if stored.name == definition.name else definition.model_copy(update={"name": stored.name})
+        )
+
+    def completed(self) -> Self:
+        """This form, which was typed on another of the three pages, with what this page also needs."""
+        return self
 
     def replacing(self, key: str, value: Any, **plain: str) -> Self:
         """This form with one key of the experiment written anew, and all else as typed."""
@@ -127,6 +146,8 @@ class CompareEditor(Editor[Plan]):
         return runs.submit(user, checked.experiment, form_token=token)
 
     def locate(self, path: KeyPath) -> tuple[Entry, KeyPath] | None:
+        if len(path) == 2 and path[0] == "vary" and (box := self._unknown_keys.get(path[1])):
+            return box, ()
         if path[:1] != ("policies",) or self.mode == "rows":
             return self.experiment.find(path) if path else None
         if len(path) == 1:
@@ -134,6 +155,13 @@ class CompareEditor(Editor[Plan]):
         if self.mode == "matrix":
             return self.shared.find(path[2:])
         return self.ticks, (self.ticked_policies[int(path[1])].name, *path[2:])
+
+    @cached_property
+    def _unknown_keys(self) -> dict[Any, Entry]:
+        """The boxes of `vary` that name nothing in the form. A problem with such a row is not one with its values."""
+        known = [f"{key}." for key in suggestions([*self.entries(), self.shared])["keys"]]
+        boxes = (row.parts["key"] for row in self.experiment.parts["vary"].children)
+        return {box.value: box for box in boxes if not any(key.startswith(f"{box.value}.") for key in known)}
 
     def preview(self, checked: Plan) -> dict[str, Any]:
         policies = checked.experiment.policies

@@ -35,6 +35,8 @@ def compare(request: HttpRequest, kind: type[CompareEditor] = CompareEditor) -> 
                 return redirect(started)
         case "load":
             editor = _with_saved_scenario(request, editor)
+        case "switch":
+            editor = editor.completed()
         case "expand":
             editor = _as_rows(editor)
         case None if isinstance(editor, SweepEditor):
@@ -53,7 +55,7 @@ def _opened(request: HttpRequest, kind: type[CompareEditor]) -> HttpResponse:
     earlier = Experiment.objects.filter(pk=request.session.get("forms", {}).get(token)).first() if token else None
     # The back button comes here. It finds the form as it was sent, and sending it again starts nothing new.
     if earlier:
-        response = _page(request, kind.of(earlier.definition), token=token)
+        response = _page(request, kind.of_stored(earlier), token=token)
     else:
         response = _page(request, _starting_point(request, kind))
     if token:
@@ -65,14 +67,14 @@ def _starting_point(request: HttpRequest, kind: type[CompareEditor]) -> CompareE
     query = request.GET
     if "from" in query:
         try:
-            return kind.of(get_object_or_404(Experiment, pk=UUID(query["from"])).definition)
+            return kind.of_stored(get_object_or_404(Experiment, pk=UUID(query["from"])))
         except ValueError:
             raise Http404("There is no such experiment.") from None
     if "example" in query:
         if query["example"] not in gallery.names():
             raise Http404("There is no such example.")
         return kind.of(gallery.example(query["example"]))
-    data: dict[str, Any] = experiment_from(query) or {"scenario": starters.SCENARIO}
+    data: dict[str, Any] = experiment_from(request) or {"scenario": starters.SCENARIO}
     if "scenario" in query:
         if (saved := find_saved(SavedScenario, query["scenario"])) is None:
             raise Http404("There is no such scenario.")

@@ -120,7 +120,7 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     (Experiment, "vary"): Hint(row="key to vary", pair=("Key", "Try"), suggest="keys", wide=True),
     (Scenario, "load"): Hint(unit="×"),
     (Scenario, "jobs"): Hint(placeholder="no limit"),
-    (Scenario, "job_types"): Hint(row="job type"),
+    (Scenario, "job_types"): Hint(row="job type", long=True),
     (Scenario, "dependencies"): Hint(row="dependency"),
     (Scenario, "incidents"): Hint(row="incident"),
     (Scenario, "trace"): Hint(row="listed job", terse=True, plain="Listed jobs"),

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from pydantic import Field
@@ -16,7 +17,7 @@ from engine.spec.parsing import to_data
 from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
 from engine.spec.values import Name, Spec, Text
-from experiments.builder import previews
+from experiments.builder import previews, starters
 from experiments.builder.catalogue import find_saved
 from experiments.builder.containers import Table
 from experiments.builder.controls import Texts
@@ -118,9 +119,23 @@ class PolicyEditor(LibraryEditor):
         assert isinstance(checked.spec, Policy)
         return previews.of_policy(checked.spec) | self._against_scenario(checked.spec)
 
+    @cached_property
+    def _against(self) -> SavedScenario | None:
+        return find_saved(SavedScenario, self.texts.get("against") or "")
+
+    def runnable(self, checked: Item) -> Experiment:
+        """The policy in the chosen scenario, or else in the one that a new form opens with. Raises SpecError."""
+        saved = self._against
+        data = {
+            "name": checked.about.name,
+            "description": f"In the scenario “{saved}”." if saved else "The scenario is a sample: put in your own.",
+            "scenario": saved.definition if saved else starters.SCENARIO,
+            "policies": [checked.spec],
+        }
+        return engine.plan(engine.parse(Experiment, data)).experiment
+
     def _against_scenario(self, policy: Policy) -> dict[str, Any]:
-        saved = find_saved(SavedScenario, self.texts.get("against") or "")
-        if saved is None:
+        if (saved := self._against) is None:
             return {}
         try:
             problems = advise(engine.plan(Experiment(scenario=saved.definition, policies=(policy,))))

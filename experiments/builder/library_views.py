@@ -11,12 +11,13 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
+from engine import SpecError
 from engine.spec.parsing import to_data
 from engine.units import listed
 from experiments.builder import catalogue, starters
 from experiments.builder.catalogue import Saved
 from experiments.builder.library_editors import Item, LibraryEditor, PolicyEditor, ScenarioEditor
-from experiments.builder.responses import respond
+from experiments.builder.responses import download, respond
 from experiments.models import SavedPolicy, SavedScenario, Schedule
 from experiments.traces.starting import experiment_from
 
@@ -54,7 +55,7 @@ def _found(request: HttpRequest, model: type[Saved]) -> "Page[Saved]":
 def edit_scenario(request: HttpRequest, pk: str = "") -> HttpResponse:
     if request.method == "POST":
         return _posted(request, ScenarioEditor(request.POST), SavedScenario, pk)
-    if not pk and (traced := experiment_from(request.GET)):
+    if not pk and (traced := experiment_from(request)):
         return _page(request, ScenarioEditor.filled(traced["name"], traced["description"], traced["scenario"]), None)
     if not (reference := pk or request.GET.get("copy")):
         return _page(request, ScenarioEditor.filled("New scenario", "", starters.SCENARIO), None)
@@ -68,7 +69,13 @@ def edit_scenario(request: HttpRequest, pk: str = "") -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit_policy(request: HttpRequest, pk: str = "") -> HttpResponse:
     if request.method == "POST":
-        return _posted(request, PolicyEditor(request.POST), SavedPolicy, pk)
+        posted = PolicyEditor(request.POST)
+        if request.POST.get("do") == "export-runnable" and posted.checked and not posted.errors():
+            try:
+                return download(posted.checked.about.name, posted.runnable(posted.checked))
+            except SpecError as error:
+                messages.error(request, f"The policy does not fit that scenario, so choose another: {error}")
+        return _posted(request, posted, SavedPolicy, pk)
     if not (reference := pk or request.GET.get("copy")):
         return _page(request, PolicyEditor.filled("New policy", "", starters.POLICY), None)
     if (found := catalogue.find_policy(reference)) is None:

@@ -2,9 +2,15 @@
 
 from typing import Any, NamedTuple
 
+from engine.spec.incidents import Outage
 from engine.spec.scenario import Scenario
+from experiments.builder.notation import write_time
 
 WORKERS = "scenario.pools.0.workers"
+ATTEMPTS = "policy.retry.max_attempts"
+FIRST_WAIT = "policy.retry.base"
+ROUND_WAITS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
+LONG_OUTAGE = 15  # From here on, the usual first question has no answer.
 MOST_ROWS = 4
 MOST_STEPS = 40
 
@@ -26,8 +32,8 @@ def _around(count: int) -> dict[str, Any]:
 
 _OF_POLICY = (
     Suggestion("Timeout", "policy.timeout", _range("2s", "60s", 30)),
-    Suggestion("Most attempts", "policy.retry.max_attempts", _range(1, 12, 12)),
-    Suggestion("First retry's wait", "policy.retry.base", _range("500ms", "10s", 20)),
+    Suggestion("Most attempts", ATTEMPTS, _range(1, 12, 12)),
+    Suggestion("First retry's wait", FIRST_WAIT, _range("500ms", "10s", 20)),
     Suggestion("Longest retry wait", "policy.retry.cap", _range("10s", "5m", 30)),
     Suggestion("Jitter", "policy.retry.jitter", ["none", "equal", "full"]),
     Suggestion("Ordering", "policy.order", ["fifo", "lifo"]),
@@ -46,4 +52,19 @@ def suggested(scenario: Scenario) -> list[Suggestion]:
     for row, job_type in enumerate(scenario.job_types[:MOST_ROWS]):
         of = f" of {job_type.name}" * (len(scenario.job_types) > 1)
         found.append(Suggestion(f"Failure rate{of}", f"scenario.job_types.{row}.fail_rate", _range("0%", "50%", 26)))
-    return [*found, *_OF_POLICY]
+    outlasting: dict[str, Any] = {}
+    if outage := _long_outage(scenario):
+        waits = [write_time(wait) for wait in ROUND_WAITS if wait <= outage / 2]
+        outlasting = {ATTEMPTS: [4, 6, 8, 10, 15, 20, 30], FIRST_WAIT: waits}
+    return [*found, *(each._replace(values=outlasting.get(each.key, each.values)) for each in _OF_POLICY)]
+
+
+def first_requirements(scenario: Scenario) -> list[str]:
+    """No job that meets an outage can be done before it ends."""
+    outage = _long_outage(scenario)
+    return [f"latency_p99 < {write_time(round(1.5 * outage))}" if outage else "latency_p95 < 30s", "lost < 0.1%"]
+
+
+def _long_outage(scenario: Scenario) -> float:
+    outages = (each.duration for each in scenario.incidents if isinstance(each, Outage))
+    return max((seconds for seconds in outages if seconds >= LONG_OUTAGE), default=0)

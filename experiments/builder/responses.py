@@ -12,9 +12,12 @@ from django.utils.text import slugify
 
 from engine import SpecError
 from engine.spec.files import MAX_FILE_BYTES, read_data
+from engine.spec.values import Spec
+from experiments.builder import summaries
 from experiments.builder.containers import Rows
 from experiments.builder.editor import Editor
 from experiments.builder.entries import Entry
+from experiments.builder.outages import idle_outage
 from experiments.builder.presets import PolicyTable, redrawn
 from experiments.builder.suggestions import suggestions
 from experiments.templatetags.builder import control
@@ -32,10 +35,14 @@ def respond(request: HttpRequest, editor: Editor[Any], **context: Any) -> HttpRe
             return _row(request, editor)
         case "preset":
             return _under_its_preset(editor, request.POST.get("at"))
+        case "join" if outage := idle_outage(editor.entries()):
+            spared = "Clear the dependency of those that the outage spares."
+            messages.success(request, f"Every job type now calls “{outage.dependency}”. {spared}")
+            editor = type(editor)(outage.joined(editor.texts))
         case "import":
             editor, context["import_errors"] = _import(request, editor)
         case "export" if editor.checked and not editor.errors():
-            return _export(editor)
+            return download(*editor.exported(editor.checked))
     return page(request, editor, **context)
 
 
@@ -51,12 +58,13 @@ def _preview(editor: Editor[Any]) -> dict[str, Any]:
     errors, advice = editor.errors(), preview.get("advice", [])
     notes = {
         "errors": {error.input_name: error.message for error in errors},
-        "sentences": preview.get("sentences", {}),
+        "sentences": preview.get("sentences", {}) | summaries.of_job_types(editor.entries()),
         "suggestions": suggestions(editor.entries()),
     }
     return preview | {
         "editor": editor,
         "notes": notes,
+        "idle_outage": idle_outage(editor.entries()),
         "errors": errors[:MOST_REMARKS],
         "more_errors": len(errors[MOST_REMARKS:]),
         "advice": advice[:MOST_REMARKS],
@@ -114,6 +122,5 @@ def _too_large(editor: Editor[Any]) -> str:
     )
 
 
-def _export(editor: Editor[Any]) -> HttpResponse:
-    name, spec = editor.exported(editor.checked)
+def download(name: str, spec: Spec) -> HttpResponse:
     return spec_file(spec, slugify(name) or "queuelab")

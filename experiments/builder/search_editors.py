@@ -1,6 +1,9 @@
 """The forms of a sweep and of a tuning: an experiment, with what varies and what is required put first."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 from secrets import token_hex
 from typing import Any, ClassVar, Self
 
@@ -20,10 +23,11 @@ from experiments.builder.containers import Rows
 from experiments.builder.controls import Box, Texts
 from experiments.builder.entries import Entry
 from experiments.builder.layout import Hint
-from experiments.builder.ranges import WORKERS, Suggestion, suggested
+from experiments.builder.ranges import ATTEMPTS, FIRST_WAIT, WORKERS, Suggestion, first_requirements, suggested
 from experiments.runs.forecast import seconds_for
 
 WORK_PER_CELL = 10_000  # Putting a cell together and storing it, in jobs.
+WHOLE_NUMBER = re.compile("[0-9]{1,15}|[0-9]{1,3}(,[0-9]{3}){1,4}")
 BUDGET = Box(
     kind="number",
     label="Budget",
@@ -35,19 +39,28 @@ BUDGET = Box(
 class SweepEditor(CompareEditor):
     template = "builder/sweep.html"
     previews_calmest = True  # Some of its cells are meant to be overloaded; only all of them would be a mistake.
-    objective: ClassVar[str] = "latency_p95"
+    objective: ClassVar[str] = ""
     first_keys: ClassVar[tuple[str, ...]] = (WORKERS,)
 
     @classmethod
     def filled(cls, data: dict[str, Any], library: Sequence[str] = ()) -> Self:
-        """What the data leaves open is filled with a first question."""
-        if "vary" not in data:
-            scenario = engine.parse(Scenario, data["scenario"])
-            vary = {each.key: each.values for each in suggested(scenario) if each.key in cls.first_keys}
-            data = {"objective": cls.objective, "require": ["latency_p95 < 30s", "lost < 0.1%"], "vary": vary} | data
         if "policies" not in data and not library:
             data = data | {"policies": [{"name": "today", **starters.POLICY}]}
-        return super().filled(data, library)
+        editor = super().filled(data, library)
+        return editor if "vary" in data else editor.completed()
+
+    def completed(self) -> Self:
+        """What the form leaves open is filled with a first question."""
+        first = {
+            "objective": self.objective,
+            "require": first_requirements(self._scenario),
+            "vary": {each.key: each.values for each in self.suggestions if each.key in self.first_keys},
+        }
+        editor = self
+        for key, value in first.items():
+            if not ((typed := self.experiment.parts[key]).is_set or typed.has_errors):
+                editor = editor.replacing(key, value)
+        return editor
 
     @property
     def question(self) -> list[Entry]:
@@ -56,11 +69,14 @@ class SweepEditor(CompareEditor):
     @property
     def suggestions(self) -> list[Suggestion]:
         """Common settings, with ranges around what the form holds."""
+        return suggested(self._scenario)
+
+    @cached_property
+    def _scenario(self) -> Scenario:
         try:
-            scenario = engine.parse(Scenario, self.experiment.parts["scenario"].value)
+            return engine.parse(Scenario, self.experiment.parts["scenario"].value)
         except engine.SpecError:
-            scenario = Scenario()
-        return suggested(scenario)
+            return Scenario()
 
     def varying(self, key: str) -> Self:
         """This form with one more row under `vary`, and all else as typed."""
@@ -87,11 +103,24 @@ class TuneEditor(SweepEditor):
 
     template = "builder/tune.html"
     objective = "worker_seconds"
-    first_keys = (WORKERS, "policy.retry.max_attempts", "policy.retry.base")
+    first_keys = (WORKERS, ATTEMPTS, FIRST_WAIT)
 
     def __init__(self, texts: Texts) -> None:
         super().__init__(texts)
         self.budget = BUDGET.read("budget", texts)
+
+    @classmethod
+    def of_stored(cls, stored: models.Experiment) -> Self:
+        return super().of_stored(stored)._with_budget(str(chosen_budget(stored) or ""))
+
+    def imported(self, data: Any) -> tuple[Self, str]:
+        editor, note = super().imported(data)
+        return editor._with_budget(self.budget.text), note  # A file holds none.
+
+    def _with_budget(self, text: str) -> Self:
+        texts = self.texts.copy()
+        texts[self.budget.name] = text
+        return type(self)(texts)
 
     @property
     def roots(self) -> list[Entry]:
@@ -105,10 +134,10 @@ class TuneEditor(SweepEditor):
         return (self.budget, ()) if path == ("budget",) else super().locate(path)
 
     def planned(self, experiment: Experiment) -> Plan:
-        text = self.budget.text.strip().replace(",", "")
-        if text and not (text.isdecimal() and len(text) < 16):
+        text = self.budget.text.strip()
+        if text and not WHOLE_NUMBER.fullmatch(text):
             raise refusal(("budget",), "must be a whole number of runs")
-        self._space = Space(experiment, int(text) if text else None)
+        self._space = Space(experiment, int(text.replace(",", "")) if text else None)
         return self._space.sample
 
     def submit(self, checked: Plan, user: User, token: str) -> models.Experiment:
@@ -127,6 +156,14 @@ class TuneEditor(SweepEditor):
             "size": size,
             "takes": takes,
         }
+
+
+def chosen_budget(stored: models.Experiment) -> int | None:
+    """A tuning's budget, unless it was the automatic one, which should go on following the size of the grid."""
+    with suppress(engine.SpecError):
+        if stored.is_tuning and stored.budget == Space(stored.definition).budget:
+            return None
+    return stored.budget
 
 
 def _about(work: float) -> str:

@@ -1,5 +1,6 @@
 """What a signed-in user can do to an experiment."""
 
+import math
 from typing import Any
 
 from django import forms
@@ -11,6 +12,7 @@ import engine
 from engine.spec.parsing import to_data
 from engine.spec.scenario import Scenario
 from experiments import runs
+from experiments.builder.search_editors import chosen_budget
 from experiments.editions import Edition
 from experiments.models import Experiment, ShareLink
 from experiments.pages.visit import Visit, user_of
@@ -54,7 +56,11 @@ def rerun(visit: Visit) -> HttpResponse:
         try:
             copy = _copy(visit, form.cleaned_data)
             token, tune = form.cleaned_data["token"], visit.experiment.is_tuning and form.cleaned_data["cell"] is None
-            budget = visit.experiment.budget if copy.replications == definition.replications else None
+            budget = visit.experiment.budget
+            if copy.replications != definition.replications:
+                # A budget counts runs, so a chosen one grows with the replications.
+                chosen = chosen_budget(visit.experiment)
+                budget = chosen and max(chosen, math.ceil(chosen * copy.replications / definition.replications))
             return redirect(runs.submit(user_of(visit.request), copy, form_token=token, tune=tune, budget=budget))
         except engine.SpecError as error:
             for problem in error.problems:

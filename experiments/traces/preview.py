@@ -89,7 +89,9 @@ class Preview:
         return [self._option(role, [("", self._automatic(role)), *listed]) for role in CHOSEN_ROLES]
 
     def _automatic(self, role: str) -> str:
-        return AUTOMATIC if self.texts.get(role) else f"{AUTOMATIC}: {', '.join(self.found.get(role, ())) or 'none'}"
+        # A count of retries stands in for one of attempts.
+        found = self.found.get(role) or (self.found.get("retries", []) if role == "attempts" else [])
+        return AUTOMATIC if self.texts.get(role) else f"{AUTOMATIC}: {', '.join(found) or 'none'}"
 
     @property
     def settings(self) -> list[Option]:

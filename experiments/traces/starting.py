@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from django.http import Http404, QueryDict
+from django.contrib import messages
+from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
 
 from engine import Experiment, Problem, parse
@@ -16,8 +17,9 @@ from experiments.models import Trace
 MOST_OFFERED = 200
 
 
-def experiment_from(query: QueryDict) -> dict[str, Any] | None:
+def experiment_from(request: HttpRequest) -> dict[str, Any] | None:
     """A name, a description and a scenario, for "?replay=ID" or "?fit=ID"."""
+    query = request.GET
     if not (way := next((way for way in ("replay", "fit") if way in query), None)):
         return None
     from engine.traces.fitting import Fit, starting_point
@@ -26,9 +28,21 @@ def experiment_from(query: QueryDict) -> dict[str, Any] | None:
         trace = get_object_or_404(Trace, pk=UUID(str(query[way])))
     except ValueError:
         raise Http404("There is no such trace.") from None
-    data = starting_point(Fit.model_validate(trace.fit), {"id": str(trace.pk)} if way == "replay" else None)
+    fit = Fit.model_validate(trace.fit)
+    data = starting_point(fit, {"id": str(trace.pk)} if way == "replay" else None)
+    if way == "replay":
+        data["scenario"]["job_types"] = _named_types(fit.scenario["job_types"], trace.report.job_types)
+    # The note on workers asks for an edit. In the description it would stand beside the verdict ever after.
+    messages.info(request, fit.notes[0])
+    source = f"{'Fitted to' if way == 'fit' else 'Replays'} the trace “{trace.name}”."
+    data["description"] = data["description"].replace(fit.notes[0], source)
     name = f"{trace.name[:108]}, {'fitted' if way == 'fit' else 'replayed'}"
     return to_data(parse(Experiment, data | {"name": name}))
+
+
+def _named_types(fitted: list[dict[str, Any]], recorded: int) -> list[dict[str, str]]:
+    """A row for each of the trace's job types, to give it a queue or a dependency. A fit's last may stand for many."""
+    return [{"name": each["name"]} for each in (fitted if len(fitted) == recorded else fitted[:-1] or fitted)]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

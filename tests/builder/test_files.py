@@ -2,7 +2,9 @@ import pytest
 
 import engine
 from engine.spec.files import read_data
+from experiments.models import SavedScenario
 from tests.builder.forms import Form, errors_in
+from tests.helpers import SMALL
 
 FILE = """
 name = "Webhooks"
@@ -70,3 +72,19 @@ def test_a_file_too_large_to_post_back_is_refused_at_once(signed_in, settings):
     after = Form.at(signed_in, "/compare/").importing({"scenario": {"trace": [{"at": 0, "duration": 1}] * 3000}})
     assert "Run it with `queuelab run`" in after.response.text
     assert "experiment.scenario.trace:plain:text" not in after.posted
+
+
+@pytest.mark.parametrize("is_chosen", [False, True])
+def test_a_policy_exported_with_a_scenario_runs_on_its_own(signed_in, tmp_path, is_chosen):
+    form = Form.at(signed_in, "/policies/new/?copy=celery")
+    if is_chosen:
+        form["against"] = str(SavedScenario.objects.create(name="Small", spec=SMALL["scenario"]).pk)
+    (path := tmp_path / "policy.toml").write_bytes(form.press("export-runnable").content)
+    experiment = engine.plan(engine.load(path)).experiment
+    assert [policy.preset for policy in experiment.policies] == ["celery"]
+    assert experiment.scenario.jobs == (300 if is_chosen else None)
+
+
+def test_a_policy_that_does_not_fit_the_scenario_is_not_exported_with_it(signed_in):
+    form = Form.at(signed_in, "/policies/new/").importing({"policies": [{"routes": {"invoice": "slow"}}]})
+    assert "does not fit that scenario" in form.press("export-runnable").text
