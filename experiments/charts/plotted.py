@@ -102,14 +102,24 @@ def log_ticks(low: float, high: float, is_time: bool) -> list[float]:
 
 def names_axis(dimension: Dimension, places: list[int], most: int = 12) -> dict[str, Any]:
     """Tiles stand at 0, 1, 2 and so on, so that Plotly never takes a name for a number or a date."""
+    names = _telling_parts(dimension.names) if dimension.label == "finalist" else dimension.names
     ticks = range(0, len(places), math.ceil(len(places) / most))
     return {
         "title": {"text": plain(dimension.label)},
         "tickvals": list(ticks),
-        "ticktext": [plain(shortened(dimension.names[places[tick]], 28)) for tick in ticks],
+        "ticktext": [plain(shortened(names[places[tick]], 28)) for tick in ticks],
         "showgrid": False,
         "zeroline": False,
         "ticks": "",
         "ticklabelstandoff": 4,
         "fixedrange": len(places) <= most,
     }
+
+
+def _telling_parts(names: list[str]) -> list[str]:
+    """Finalists share most of their settings, which would crowd out those that tell them apart."""
+    parts = [name.split(", ") for name in names]
+    shared = set(parts[0]).intersection(*parts[1:])
+    return [
+        ", ".join(part for part in own if part not in shared) or name for own, name in zip(parts, names, strict=True)
+    ]

@@ -122,7 +122,7 @@ def why_unpaired(a: Side, b: Side, first: CellResult, second: CellResult) -> lis
     reasons = {
         "the engine versions differ": a.experiment.engine_version != b.experiment.engine_version,
         "the seeds differ": a.seed_of(first) != b.seed_of(second),
-        "the numbers of replications differ": a.definition.replications != b.definition.replications,
+        "the numbers of replications differ": a.grid.replications != b.grid.replications,
     }
     found = [reason for reason, applies in reasons.items() if applies]
     return found or (["they met different jobs"] if first.workload != second.workload else [])

@@ -56,12 +56,15 @@ def _as_table(node: Any, key: str) -> Mapping[str, Any] | None:
 
 
 def _shown(node: Any, key: str) -> str:
-    if isinstance(node, list):
-        return _summary(node)
+    if isinstance(node, list) or (isinstance(node, dict) and key.startswith("vary.")):
+        return show_values(node)
     return show_setting(key if type(node) in (int, float) else "", node)
 
 
-def _summary(values: list[Any]) -> str:
+def show_values(values: list[Any] | dict[str, Any]) -> str:
+    """A list, or a range of `vary`."""
+    if isinstance(values, dict):
+        return f"{show_setting('', values['from'])} to {show_setting('', values['to'])} in {values['steps']:,} steps"
     if len(values) > LONGEST_LIST:
         return f"{len(values):,} entries (digest {hashlib.sha256(to_json(values)).hexdigest()[:8]})"
     return ", ".join(show_setting("", value) for value in values) or NOTHING

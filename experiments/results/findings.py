@@ -102,6 +102,8 @@ class Findings:
         """Who wins how many of the cases."""
         if len(self) < 2 or not self.is_contest:
             return ""
+        if not any(verdict["leader"] for verdict in self._verdicts):
+            return f"Nothing qualifies in any of the {len(self):,} cases."
         winners = Counter(self._contender(self._index_of[v["winner"]]) for v in self._verdicts if v["winner"])
         parts = [f"{name} wins {count:,}" for name, count in winners.most_common(4)]
         rest = {

@@ -1,5 +1,6 @@
 """All that an experiment's results show, for one set of a reader's choices."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -12,7 +13,7 @@ from engine import CellResult
 from engine.cells import expand
 from engine.grid import Grid
 from engine.metrics import JOB_METRICS, METRICS
-from engine.spec.goals import Figure, parse_figure
+from engine.spec.goals import Figure, parse_figure, parse_requirement
 from engine.spec.incidents import Momentary
 from engine.units import NOTHING
 from experiments.charts import Chart, colour
@@ -228,8 +229,15 @@ class Reading:
     @cached_property
     def metric_select(self) -> Select:
         options = {name: figure.label for name, figure in self._figures_by_name.items()}
-        typed = Figure(self.objective.metric, self.type_select.chosen or self.objective.job_type).name
+        typed = Figure(self._charted.metric, self.type_select.chosen or self._charted.job_type).name
         return self.choices.select("metric", "Metric", options, typed if typed in options else None)
+
+    @cached_property
+    def _charted(self) -> Figure:
+        """The objective, unless this is a sweep whose answer turns on another figure: the one most often missed."""
+        checks = (check for cell in self._loaded.values() for check in cell.checks if self.is_sweep and not check.met)
+        missed = Counter(parse_requirement(check.requirement).figure for check in checks)
+        return self.objective if self.objective in missed or not missed else missed.most_common(1)[0][0]
 
     @cached_property
     def overview(self) -> tuple[Chart | None, list[Select]]:

@@ -9,6 +9,7 @@ from engine import Experiment
 from engine.describe import describe_incident, describe_policy
 from engine.spec.files import dumps
 from engine.traces.shelf import uploads_of
+from experiments.results.differences import show_values
 
 MOST_LISTED = 50
 MOST_TRACE_ROWS = 20
@@ -32,6 +33,11 @@ class Setup:
     @property
     def incidents(self) -> list[str]:
         return [describe_incident(incident) for incident in self.experiment.scenario.incidents[:MOST_LISTED]]
+
+    @property
+    def varied(self) -> list[tuple[str, str]]:
+        vary = self.experiment.model_dump(mode="json", include={"vary"})["vary"]
+        return [(key, show_values(values)) for key, values in vary.items()]
 
     @property
     def lists_all(self) -> bool:

@@ -144,8 +144,12 @@ class Trends:
         """With a mark at each run whose inputs or engine differ from those of the run before."""
         changed = [(run, time) for run, time in zip(self.runs, self._times, strict=True) if run.changes]
         dotted = {"color": MARK, "width": 1, "dash": "dot"}
+        xaxis: dict[str, Any] = {"type": "date", "showgrid": False}
+        if len(set(self._times)) == 1:
+            # Plotly would spread the axis over a millisecond.
+            xaxis |= {"tickvals": self._times[:1], "ticktext": [self._times[0][:16]]}
         return {
-            "xaxis": {"type": "date", "showgrid": False},
+            "xaxis": xaxis,
             "yaxis": {"rangemode": "tozero", **yaxis},
             "shapes": [
                 {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "x0": time, "x1": time, "line": dotted}

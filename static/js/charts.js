@@ -29,7 +29,7 @@
         font: { family: style.fontFamily, size: 12, color: muted },
         paper_bgcolor: surface,
         plot_bgcolor: surface,
-        margin: { l: 8, r: 12, t: 20, b: 8 },
+        margin: { l: 8, r: 12, t: 26, b: 8 },
         xaxis: axis,
         yaxis: axis,
         legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", maxheight: 400, font: { color: text } },

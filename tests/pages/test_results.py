@@ -8,6 +8,7 @@ from engine.spec.goals import parse_figure
 from experiments.results.entries import entry
 from experiments.results.matrix import COLUMN_SETS
 from tests.pages.specs import FLAKY, MARKED_UP, MATRIX, ONE_RETRY, WORKERS, rows, section, words
+from tests.tuning.specs import STAFFING, steps
 
 
 def names(response):
@@ -186,3 +187,26 @@ def test_setup_shortens_a_long_trace_and_gives_a_safe_command(signed_in, finishe
     assert 'value="queuelab run a-b-c.toml"' in page.text
     assert "only part of a long file" in page.text
     assert "499" not in words(page.text)
+
+
+def test_a_tuning_counts_its_finalists_own_replications_and_names_what_tells_them_apart(signed_in, finished):
+    stored = finished(
+        STAFFING | {"vary": {"scenario.pools.0.workers": [1, 40], "policy.timeout": [900, 901, 902]}}, tune=True
+    )
+    page = signed_in.get(stored.get_absolute_url())
+    fresh = stored.tuning["search"]["replications"]
+    assert fresh != STAFFING["replications"]
+    assert f"Means over {fresh} replications" in page.text
+    labels = page.context["reading"].overview[0].layout["yaxis"]["ticktext"]
+    assert all(label.startswith("<b>timeout") for label in labels)
+
+
+def test_a_sweep_charts_the_figure_that_its_answer_turns_on(signed_in, finished):
+    stored = finished(STAFFING | {"vary": {"scenario.pools.0.workers": steps(1, 4)}})
+    assert signed_in.get(stored.get_absolute_url()).context["reading"].overview[0].title == "p95 wait by workers"
+
+
+def test_what_is_varied_is_spelled_out(signed_in, submitted):
+    plain, varied = submitted(STAFFING | {"vary": {}}), submitted(STAFFING | {"vary": {"policy.timeout": steps(2, 5)}})
+    for url in (f"{varied.get_absolute_url()}setup/", f"/history/side-by-side/?a={plain.pk}&b={varied.pk}"):
+        assert "2 to 5 in 4 steps" in signed_in.get(url).text

@@ -164,3 +164,9 @@ def test_the_list_takes_no_more_queries_for_more_schedules(signed_in, schedule, 
 
     with django_assert_num_queries(queries):
         assert signed_in.get("/schedules/").text.count("Last ran") == 4
+
+
+def test_the_first_run_has_one_tick_on_the_time_axis(signed_in, schedule):
+    run(schedule, steady(10))
+    latency, *_ = figures(signed_in.get(schedule.get_absolute_url()).text)
+    assert latency["layout"]["xaxis"]["tickvals"] == latency["data"][0]["x"]
