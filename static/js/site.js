@@ -48,4 +48,14 @@
     const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
     if (question && !confirm(question)) event.preventDefault();
   });
+
+  // The back button can bring a form back just as it was sent. Its edition is then older than its own save, which the
+  // next one would be told is someone else's change.
+  let sentEdition = false;
+  document.addEventListener("submit", ({ target, submitter }) => {
+    sentEdition = Boolean(target.elements.edition?.value) && !submitter?.value.startsWith("export");
+  });
+  addEventListener("pageshow", ({ persisted }) => {
+    if (persisted && sentEdition) location.replace(location.pathname + location.search);
+  });
 })();
