@@ -1,10 +1,25 @@
 """From the printed sign-in link to a shared verdict. The fixtures fail it on a console error or another host."""
 
 import re
+from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
 from tests.deployment.site import COMPILE_SECONDS
+
+
+@contextmanager
+def workers_held(site):
+    """New pieces do not fall due, so that even the quickest experiment is seen unfinished."""
+    site.sql(
+        "CREATE TRIGGER hold AFTER INSERT ON experiments_piece BEGIN "
+        "UPDATE experiments_piece SET due_at = '9999-01-01' WHERE id = NEW.id; END"
+    )
+    try:
+        yield
+    finally:
+        site.sql("DROP TRIGGER hold")
+        site.sql("UPDATE experiments_piece SET due_at = '2000-01-01' WHERE due_at = '9999-01-01'")
 
 
 def test_a_newcomer_builds_a_scenario_compares_policies_and_shares_the_verdict(page, site):
@@ -22,12 +37,12 @@ def test_a_newcomer_builds_a_scenario_compares_policies_and_shares_the_verdict(p
 
     expect(page.get_by_label("Arrival rate")).to_have_value("30")
     page.get_by_role("checkbox", name="LIFO").uncheck()
-    page.get_by_label("Replications").fill("100")
-    expect(page.locator(".run-count")).to_contain_text("600 runs")
-    page.get_by_role("button", name="Run the comparison").click()
+    expect(page.locator(".run-count")).to_contain_text("60 runs")
+    with workers_held(site):
+        page.get_by_role("button", name="Run the comparison").click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("Our <b>webhooks</b>")
+        expect(page.get_by_role("progressbar")).to_be_visible()
 
-    expect(page.get_by_role("heading", level=1)).to_have_text("Our <b>webhooks</b>")
-    expect(page.get_by_role("progressbar")).to_be_visible()
     verdict = page.locator("#verdict")
     expect(verdict).to_contain_text(re.compile("(fifo|sjf)/"), timeout=COMPILE_SECONDS * 1000)
     expect(page.get_by_role("progressbar")).to_have_count(0)
