@@ -9,6 +9,9 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
+from experiments.models.fields import JSONTextField
+
+LONGEST_SEARCH = 200
 MOST_CHARACTERS_SHOWN = 20_000
 EXPERIMENTS_LARGE_COLUMNS = ("experiment__spec", "experiment__resolved_spec", "experiment__verdicts")
 
@@ -18,7 +21,25 @@ def shown_json(data: Any) -> str:
     return format_html("<pre>{}</pre>", Truncator(text).chars(MOST_CHARACTERS_SHOWN))
 
 
-class NoAdding(admin.ModelAdmin[Any]):
+class _Decoder(json.JSONDecoder):
+    """Django's field expects only JSONDecodeError, but a huge number or deep nesting raises others."""
+
+    def decode(self, s: str, *_: Any) -> Any:
+        try:
+            return super().decode(s)
+        except (ValueError, RecursionError) as error:
+            raise json.JSONDecodeError(str(error), s, 0) from None
+
+
+class Admin(admin.ModelAdmin[Any]):
+    formfield_overrides = {JSONTextField: {"decoder": _Decoder}}
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
+        # Each word is a condition, and SQLite refuses a thousand of them.
+        return super().get_search_results(request, queryset, search_term[:LONGEST_SEARCH])
+
+
+class NoAdding(Admin):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 

@@ -27,10 +27,9 @@ from experiments.models import (
 @admin.register(Experiment)
 class ExperimentAdmin(NoAdding):
     list_display = ["name", "status", "share_done", "headline", "author", "run_count", "created_at"]
-    list_filter = ["status", "engine_version", "author"]
+    list_filter = ["status", "created_at", "engine_version", "author"]
     list_select_related = ["author"]
     search_fields = ["name", "notes", "headline"]
-    date_hierarchy = "created_at"
     actions = ["cancel", "run_again"]
     readonly_fields = [
         *("author", "status", "share_done", "headline", "failure", "created_at", "started_at", "finished_at"),

@@ -6,7 +6,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from experiments.admin.base import NoAdding, PartOfExperiment, ReadOnly
+from experiments.admin.base import Admin, NoAdding, PartOfExperiment, ReadOnly
 from experiments.models import (
     SavedPolicy,
     SavedScenario,
@@ -17,7 +17,7 @@ from experiments.models import (
 
 
 @admin.register(SavedScenario, SavedPolicy)
-class SavedSpecAdmin(admin.ModelAdmin[Any]):
+class SavedSpecAdmin(Admin):
     list_display = ["name", "version", "author", "updated_at"]
     list_filter = ["author"]
     list_select_related = ["author"]

@@ -6,7 +6,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from experiments.admin.base import ReadOnly
+from experiments.admin.base import Admin, ReadOnly
 from experiments.models import (
     Schedule,
     ScheduledRun,
@@ -16,7 +16,7 @@ from experiments.schedules.forms import ScheduleForm
 
 
 @admin.register(Schedule)
-class ScheduleAdmin(admin.ModelAdmin[Schedule]):
+class ScheduleAdmin(Admin):
     form = ScheduleForm
     list_display = ["name", "in_words", "time_zone", "paused", "next_run_at", "author"]
     list_filter = ["paused", "author"]

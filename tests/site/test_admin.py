@@ -30,7 +30,12 @@ def test_every_model_can_be_listed_searched_and_opened(staff_client, finished, u
 
     for model in apps.get_app_config("experiments").get_models():
         listing = url(model, "changelist")
-        for address in (listing, f"{listing}?q=odd", url(model, "change", model.objects.first().pk)):
+        for address in (
+            listing,
+            f"{listing}?q=odd",
+            f"{listing}?q={'a+' * 1500}",
+            url(model, "change", model.objects.first().pk),
+        ):
             page = staff_client.get(address)
             assert page.status_code == 200, address
             assert "<i>Odd" not in page.text
@@ -68,6 +73,8 @@ def test_experiments_can_be_cancelled_run_again_and_deleted(staff_client, submit
         (SavedPolicy, '{"retry": {"curve": "list"}}', "retry.delays"),
         (SavedPolicy, "[1]", "must be a table"),
         (SavedPolicy, "{", "valid JSON"),
+        pytest.param(SavedPolicy, "9" * 5000, "valid JSON", id="huge"),
+        pytest.param(SavedPolicy, "[" * 100_000, "valid JSON", id="deep"),
         (SavedScenario, '{"jobs": -1}', "jobs: must be"),
     ],
 )
