@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 
 import pytest
@@ -6,6 +7,9 @@ import pytest
 from tests.deployment.site import MANAGE, Site
 from tests.deployment.work import SMALL_PIECES
 from tests.settings import POSTGRES
+
+# A shell's background job ignores Ctrl-C, and would pass that on to the commands that these tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

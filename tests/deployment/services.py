@@ -1,7 +1,8 @@
-"""A private PostgreSQL and a private Redis on loopback."""
+"""A private PostgreSQL, and private brokers, on loopback."""
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -10,6 +11,8 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
+
+from kombu.connection import Connection
 
 Value = TypeVar("Value")
 
@@ -68,19 +71,66 @@ class Postgres:
         shutil.rmtree(self.folder)
 
 
-class Redis:
-    """It saves nothing, so a restart also empties it."""
+class Broker:
+    """It keeps nothing, so a restart also empties it."""
+
+    url: str
 
     def __init__(self) -> None:
         self.port = free_port()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.processes: list[subprocess.Popen[bytes]] = []
         self.start()
 
+    def commands(self, folder: str) -> list[list[str]]:
+        raise NotImplementedError
+
     def start(self) -> None:
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
-        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=tempfile.gettempdir())
+        self.folder = tempfile.mkdtemp(prefix="queuelab-broker-")
+        for command in self.commands(self.folder):
+            options: dict[str, Any] = {"cwd": self.folder, "stdout": subprocess.DEVNULL, "start_new_session": True}
+            self.processes.append(subprocess.Popen(command, **options))
         wait_for(lambda: is_listening(self.port))
 
     def stop(self) -> None:
-        self.process.kill()
-        self.process.wait()
+        while self.processes:
+            process = self.processes.pop()
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def purge(self, queue: str) -> int:
+        """Gives how many messages it held."""
+        with Connection(self.url) as connection:  # type: ignore[no-untyped-call]
+            connection.default_channel.queue_declare(queue, durable=True, auto_delete=False)
+            return int(connection.default_channel.queue_purge(queue))
+
+
+class Redis(Broker):
+    def commands(self, folder: str) -> list[list[str]]:
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        return [["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]]
+
+
+class RabbitMQ(Broker):
+    def commands(self, folder: str) -> list[list[str]]:
+        self.url, mapper = f"amqp://127.0.0.1:{self.port}//", free_port()
+        settings = {
+            "HOME": folder,
+            "ERL_EPMD_PORT": mapper,
+            "RABBITMQ_NODENAME": "rabbit@localhost",
+            "RABBITMQ_NODE_IP_ADDRESS": "127.0.0.1",
+            "RABBITMQ_NODE_PORT": self.port,
+            "RABBITMQ_DIST_PORT": free_port(),
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+            **{f"RABBITMQ_{name}": f"{folder}/{name}" for name in ("MNESIA_BASE", "LOG_BASE", "ENABLED_PLUGINS_FILE")},
+        }
+        # Debian's command on the PATH would run it as the system's own service user.
+        server = shutil.which("rabbitmq-server", path="/usr/lib/rabbitmq/bin") or "rabbitmq-server"
+        return [
+            ["epmd", "-address", "127.0.0.1", "-port", str(mapper)],
+            ["env", *(f"{name}={value}" for name, value in settings.items()), server],
+        ]
+
+
+def team_broker() -> Broker:
+    return RabbitMQ() if os.environ.get("QUEUELAB_TEST_TEAM") == "rabbitmq" else Redis()

@@ -15,7 +15,7 @@ from typing import Any, Self
 import psutil
 import sqlalchemy
 
-from tests.deployment.services import Postgres, Redis, free_port, is_listening, wait_for
+from tests.deployment.services import Postgres, free_port, team_broker, wait_for
 
 ROOT = Path(__file__).resolve().parents[2]
 MANAGE = (sys.executable, str(ROOT / "manage.py"))
@@ -33,7 +33,7 @@ class Reply:
 
 
 class Site:
-    """On SQLite and the embedded broker or, given a PostgreSQL, on that and a Redis of its own."""
+    """On SQLite and the embedded broker or, given a PostgreSQL, on that and a broker of its own."""
 
     def __init__(
         self,
@@ -50,12 +50,12 @@ class Site:
         self.url = f"http://127.0.0.1:{self.port}"
         self.processes: list[psutil.Popen] = []
         self.log_path = home / "processes.log"
-        self.redis = Redis() if postgres else None
+        self.broker = team_broker() if postgres else None
         self.environment = os.environ | {
             "DJANGO_SETTINGS_MODULE": "queuelab_site.settings",
             "QUEUELAB_HOME": str(home),
             "DATABASE_URL": postgres.new_database() if postgres else "",
-            "CELERY_BROKER_URL": self.redis.url if self.redis else "",
+            "CELERY_BROKER_URL": self.broker.url if self.broker else "",
             **environment,
         }
 
@@ -65,8 +65,8 @@ class Site:
     def __exit__(self, *_: object) -> None:
         self.kill(*self.processes)
         self.database.dispose()
-        if self.redis:
-            self.redis.stop()
+        if self.broker:
+            self.broker.stop()
 
     def run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         """Run a `queuelab` command to its end."""
@@ -100,13 +100,20 @@ class Site:
         """The site alone, as a team runs it."""
         assert self.token
         options = (f"--bind=127.0.0.1:{self.port}", f"--workers={processes}", "--threads=4", "--preload")
-        if self.redis:
+        if self.broker:
             process = self.start(sys.executable, "-m", "gunicorn", *options, "queuelab_site.wsgi")
         else:
             listen = f"--listen=127.0.0.1:{self.port}"
             process = self.start(sys.executable, "-m", "waitress", listen, "queuelab_site.wsgi:application")
-        wait_for(lambda: is_listening(self.port))
+        wait_for(self._answers)
         return process
+
+    def _answers(self) -> bool:
+        """An open port is not enough: a server that was just killed may still hold it."""
+        try:
+            return self.request("GET", "/healthz").status == 200
+        except ConnectionError:
+            return False
 
     def worker(self, threads: int = 1, after: str = "", **environment: str) -> psutil.Popen:
         """A worker that is ready for work. `after` is Python for it to run first, to plant a fault."""

@@ -27,9 +27,9 @@ def test_after_killing_everything_a_restart_resumes_within_30_seconds(new_site, 
     experiment = site.submit(spec)
     wait_for_event(site, experiment, "piece_done", COMPILE_SECONDS)
     site.kill(server)
-    if site.redis:
-        site.redis.stop()
-        site.redis.start()
+    if site.broker:
+        site.broker.stop()
+        site.broker.start()
     assert site.sql("SELECT status FROM experiments_experiment") == [("running",)]
     interrupted = site.sql("SELECT id FROM experiments_piece WHERE status = 'running'")
 
@@ -55,11 +55,8 @@ def test_a_heartbeat_keeps_a_long_piece_with_its_worker(site, tmp_path):
 
 def empty_broker(site):
     """Whether it held any message."""
-    if site.redis:
-        import redis
-
-        with redis.Redis(port=site.redis.port) as client:
-            return client.llen("queuelab") and client.flushall()
+    if site.broker:
+        return site.broker.purge("queuelab")
     with closing(sqlite3.connect(site.home / "broker.sqlite3", timeout=30)) as broker, broker:
         made = broker.execute("SELECT 1 FROM sqlite_master WHERE name = 'kombu_message'").fetchall()
         return made and broker.execute("DELETE FROM kombu_message WHERE visible").rowcount
@@ -77,11 +74,11 @@ def test_submissions_are_accepted_while_the_broker_is_down_and_run_when_it_is_ba
     site.worker()
     assert_done_exactly_once(site, site.submit(ONE_PIECE))
     with closing(sqlite3.connect(site.home / "broker.sqlite3", timeout=30)) as embedded:
-        site.redis.stop() if site.redis else embedded.execute("BEGIN EXCLUSIVE")
+        site.broker.stop() if site.broker else embedded.execute("BEGIN EXCLUSIVE")
         experiments = [site.submit(ONE_PIECE) for _ in range(3)]
         time.sleep(2)
         assert site.state(experiments[-1])["status"] == "queued"
-        site.redis.start() if site.redis else embedded.rollback()
+        site.broker.start() if site.broker else embedded.rollback()
 
     for experiment in experiments:
         assert_done_exactly_once(site, experiment)
