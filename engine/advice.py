@@ -67,7 +67,13 @@ def advise_setup(setup: Setup) -> Iterator[Problem]:
             f"the {incident.kind} begins at {show_time(incident.at)}, but jobs stop arriving at about "
             f"{show_time(span)}, so it may meet none. Move it earlier, or let the arrivals go on for longer.",
         )
-    if setup.policy.breaker and all(index is None for index in setup.world.dependency_of_type):
+    called = set(setup.world.dependency_of_type)
+    for index, dependency in setup.world.dependency_of_incident.items():
+        if dependency not in called:
+            kind, name = setup.world.scenario.incidents[index].kind, setup.world.dependency_names[dependency]
+            message = f"the {kind} hits no job, since no job type calls {name}. Set a type's dependency."
+            yield Problem(("scenario", "incidents", index, "dependency"), message)
+    if setup.policy.breaker and called == {None}:
         yield Problem((*setup.path, "breaker"), "the breaker does nothing: no job type calls a dependency. Name one.")
 
 
@@ -130,7 +136,7 @@ def _lease_clashes(view: _QueueView, rules: QueueRules) -> Iterator[Clash]:
         yield (
             ("delivery", "prefetch"),
             f"a busy worker holds a prefetched job for about {show_time(waited)}, but the lease is {shown}, so jobs "
-            f"will {fate}. Lower the prefetch, or lengthen the lease.",
+            f"will {fate} whenever there is a backlog. Lower the prefetch, or lengthen the lease.",
         )
     # A job that sleeps in its slot has started, so an early acknowledgement has ended its lease.
     holds = retry.waits_in == "worker" or (retry.waits_in == "slot" and is_late)
@@ -174,7 +180,10 @@ def _batch_clashes(view: _QueueView, rules: QueueRules) -> Iterator[Clash]:
             f"a batch of {size:,} never fills, because a worker holds at most {counted(room, 'job')} (prefetch × "
             "concurrency). Raise the prefetch or lower the size.",
         )
-    elif (allowed := min(limits.concurrency or size, limits.burst if limits.rate else size)) < size:
+    elif (
+        limits.throttled == "wait"
+        and (allowed := min(limits.concurrency or size, limits.burst if limits.rate else size)) < size
+    ):
         yield (
             ("batch", "size"),
             f"the limits let at most {counted(allowed, 'job')} start together, so a batch of {size:,} never fills. "
@@ -221,7 +230,7 @@ def _last_start(rules: QueueRules, action: str, attempt: float) -> float:
     waits, lease = retry_schedule(rules.retry, MOST_RETRIES_EXAMINED), rules.delivery.lease
     shortest_lease = lease.min if isinstance(lease, AdaptiveLease) else lease or 0
     return {
-        "retry": sum(attempt + (wait.low + wait.high) / 2 for wait in waits),
+        "retry": sum(attempt + max((wait.low + wait.high) / 2, rules.retry.tick or 0) for wait in waits),
         "requeue": len(waits) * attempt,
         "lease": len(waits) * max(shortest_lease, attempt),
     }.get(action, 0)

@@ -7,7 +7,10 @@ from itertools import pairwise
 
 from engine.spec.incidents import Inject, Surge, end_of
 from engine.spec.scenario import JobType, Profile
+from engine.spec.values import MAX_SECONDS
 from engine.world import World
+
+_HALVINGS = 16
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,9 @@ class Stretch:
     @property
     def raised(self) -> float:
         return math.prod(self.raised_by.values())
+
+
+Streams = list[tuple[JobType, list[Stretch]]]
 
 
 def stretches(world: World, job_type: int) -> list[Stretch]:
@@ -69,17 +75,38 @@ def generated_jobs(world: World) -> tuple[float, float]:
     """The expected number of generated jobs, and of draws that surges thin out on the way."""
     scenario = world.scenario
     horizon = min(time for time in (scenario.duration, scenario.until, math.inf) if time is not None)
+    streams = _streams(world)
+    kept, thinned = _generated_by(streams, horizon)
+    kept += sum(job_type.burst for job_type, _ in streams if job_type.burst > 1)
+    return min(kept, scenario.jobs or math.inf), thinned
+
+
+def _streams(world: World) -> Streams:
+    return [(job_type, stretches(world, index)) for index, job_type in enumerate(world.job_types) if job_type.rate]
+
+
+def _generated_by(streams: Streams, horizon: float) -> tuple[float, float]:
     kept = thinned = 0.0
-    for index, job_type in enumerate(world.job_types):
-        if not job_type.rate:
-            continue
-        kept += job_type.burst if job_type.burst > 1 else 0
-        for stretch in stretches(world, index):
+    for job_type, of_type in streams:
+        for stretch in of_type:
             start, end = (profile_time(job_type.profile, min(time, horizon)) for time in (stretch.start, stretch.end))
-            drawn = job_type.rate * stretch.raised * (end - start) if end > start else 0
+            drawn = (job_type.rate or 0) * stretch.raised * (end - start) if end > start else 0
             kept += drawn * stretch.kept if stretch.kept else 0
             thinned += drawn * (1 - stretch.kept) / job_type.burst if stretch.kept < 1 else 0
-    return min(kept, scenario.jobs or math.inf), thinned
+    return kept, thinned
+
+
+def _time_to_generate(world: World, jobs: int, rate: float) -> float:
+    """`rate` is the mean, which a profile or a surge can be far from for the whole run."""
+    streams, low, high = _streams(world), 0.0, min(jobs / rate, MAX_SECONDS)
+    if not any(job_type.profile or len(of_type) > 1 for job_type, of_type in streams):
+        return jobs / rate
+    while high < MAX_SECONDS and _generated_by(streams, high)[0] < jobs:
+        low, high = high, 2 * high
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _generated_by(streams, middle)[0] < jobs else (low, middle)
+    return high
 
 
 def expected_jobs(world: World) -> float:
@@ -94,5 +121,10 @@ def arrival_span(world: World) -> float:
         *(i.at for i in scenario.incidents if isinstance(i, Inject)),
     ]
     if rate := sum(mean_rate(job_type) for job_type in world.job_types):
-        ends.append(min(scenario.duration or math.inf, (scenario.jobs or math.inf) / rate))
+        ends.append(
+            min(
+                scenario.duration or math.inf,
+                _time_to_generate(world, scenario.jobs, rate) if scenario.jobs else math.inf,
+            )
+        )
     return max(ends) if scenario.until is None else min(max(ends), scenario.until)

@@ -105,7 +105,7 @@ def _cell_results(plan: Plan, tally: Tally) -> Iterator[tuple[int, CellResult]]:
     nulls = (replications - count).tolist()
     samples = _nullable(_tidy(tally.figures).transpose(0, 2, 1))
     sample_names = [*METRICS, *(figure.name for figure in plan.typed_figures)]
-    piling = overloaded([cell.setup for cell in cells], tally.piles, mean[:, COLUMN["jobs"]])
+    piling = overloaded(tally.piles, mean[:, COLUMN["jobs"]], np.array([cell.setup.has_chance for cell in cells]))
     checks = [_checks(plan, requirement, tally) for requirement in plan.requirements]
     attempts = _tidy(tally.attempt_counts / replications).tolist()
     stopped = tally.stopped.sum(axis=1).tolist()
@@ -118,7 +118,7 @@ def _cell_results(plan: Plan, tally: Tally) -> Iterator[tuple[int, CellResult]]:
                 policy=cell.setup.policy.name,
                 values=cell.values,
                 workload=hashlib.blake2b(tally.digests[row].astype("<i8").tobytes(), digest_size=8).hexdigest(),
-                overloaded=piling[row],
+                overloaded=bool(piling[row]),
                 stopped=stopped[row],
                 metrics=dict(zip(METRICS, means[row], strict=True)),
                 intervals={

@@ -33,12 +33,6 @@ class Load:
     demand: float
     with_retries: float
     peak: float  # With retries, when every profile and surge is at its highest.
-    job_rate: float  # The jobs a second that the demand comes from.
-
-    @property
-    def excess_rate(self) -> float:
-        """The jobs a second that it cannot serve."""
-        return self.job_rate * (1 - self.limit / self.with_retries) if self.with_retries > self.limit else 0
 
     def shown(self, amount: float) -> str:
         return f"{show_number(amount)} {self.unit.format('' if amount == 1 else 's')}"
@@ -189,15 +183,10 @@ def offered_load(setup: Setup) -> list[Load]:
         limits.append((dependency.name, dependency.capacity, "call{} at once", running, types))
         limits.append((dependency.name, dependency.rate, "call{} a second", starting, types))
     return [
-        Load(name, limit, unit, *_total(demands, types), job_rate=_total(starting, types)[0])
+        Load(name, limit, unit, *(sum(demands[index][figure] for index in types) for figure in range(3)))
         for name, limit, unit, demands, types in limits
         if limit is not None
     ]
-
-
-def _total(demands: dict[int, _Demand], types: list[int]) -> _Demand:
-    first, with_retries, peak = (sum(demands[index][figure] for index in types) for figure in range(3))
-    return first, with_retries, peak
 
 
 def _demands(setup: Setup, index: int, span: float, speed: float, overhead: float) -> tuple[_Demand, _Demand]:
@@ -207,8 +196,9 @@ def _demands(setup: Setup, index: int, span: float, speed: float, overhead: floa
     fixed = overhead / (rules.batch.size if rules.batch else 1)
     timeout = rules.timeout and rules.timeout * speed
     each = mean_duration(job_type.duration, timeout) / speed + fixed
-    attempts = _attempts_per_job(job_type, rules.retry, each)
-    works = [traced_work(world, job_type, most, timeout) for most in (1, _allowed_attempts(rules.retry))]
+    retry = rules.retry.model_copy(update={"max_attempts": 1}) if rules.delivery.on.error == "dead" else rules.retry
+    attempts = _attempts_per_job(job_type, retry, each)
+    works = [traced_work(world, job_type, most, timeout) for most in (1, _allowed_attempts(retry))]
     busiest = world.trace.trace.peak_factor if world.trace else 1
     mean, peak = mean_rate(job_type), _peak_rate(world, index)
 

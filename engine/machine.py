@@ -12,7 +12,7 @@ from engine.kernel.chance import mixed
 from engine.kernel.codes import NEVER, Status, Step, Uses
 from engine.kernel.generation import GAPS_AHEAD
 from engine.kernel.measuring import COLUMNS, LATENCY_BINS, MOST_ATTEMPTS_COUNTED
-from engine.kernel.observation import PILE_CHECKS
+from engine.kernel.piles import PILE_CHECKS
 from engine.kernel.tables import CELL_TABLES, TABLES
 from engine.series import MOST_EDGES
 from engine.sources import source_tables

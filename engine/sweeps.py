@@ -60,7 +60,13 @@ def _of_own_pools(grid: Grid, swept: Dimension, start: int) -> str:
 
 
 def _of_autoscaler(grid: Grid, swept: Dimension, start: int) -> str:
-    is_scaled = _is_workers(swept) and grid.policy_of(start).autoscale
+    policy = grid.policy_of(start)
+    if not (_is_workers(swept) and policy.autoscale):
+        return ""
+    pools, row = policy.pools or grid.experiment.scenario.pools, swept.key.split(".")[-2]
+    is_scaled = any(
+        policy.autoscale.pool in (None, pool.name) and row in (pool.name, str(n)) for n, pool in enumerate(pools)
+    )
     return " An autoscaled pool has that many workers only at the start." if is_scaled else ""
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.kernel.measuring import COLUMNS, LATENCY_BINS, MOST_ATTEMPTS_COUNTED
-from engine.kernel.observation import PILE_CHECKS
+from engine.kernel.piles import PILE_CHECKS
 from engine.kernel.tables import WORK_TABLES
 from engine.metrics import JOB_METRICS
 from engine.planning import Piece, Plan

@@ -73,19 +73,22 @@ class Contest:
         samples = np.array([cell.samples[name] for cell in cells], float)
         means = samples.mean(axis=1)
         tolerated = TOLERATED_SHARE_OF_JOBS * np.array([cell.metrics["jobs"] for cell in cells], float)
+        comparisons = len(cells) * (len(cells) - 1) // 2
         worse_than = np.where(means - means.min() > tolerated, means.argmin(), -1)
         for other in sorted(np.unique(samples, axis=0, return_index=True)[1], key=lambda row: (means[row], row)):
             suspects = np.flatnonzero((worse_than < 0) & (means > means[other]))
             if not len(suspects):
                 break
-            clear = self.is_clear(samples[suspects] - samples[other], len(cells) * (len(cells) - 1) // 2)
+            clear = self.is_clear(samples[suspects] - samples[other], comparisons)
             worse_than[suspects[clear]] = other
         metric = Figure.named(name).metric
+        is_proven = self.is_clear(samples - samples[worse_than], comparisons) | (samples.shape[1] == 1)
         for row in np.flatnonzero(worse_than >= 0):
             other = worse_than[row]
             self.ruled_out[cells[row].name] = (
                 f"has more {metric.label} than {cells[other].name} "
-                f"({show_metric(metric, means[row])} against {show_metric(metric, means[other])})"
+                f"({show_metric(metric, means[row])} against {show_metric(metric, means[other])}"
+                f"{'' if is_proven[row] else ', which may be luck'})"
             )
 
     def ranked(self) -> tuple[list[CellResult], list[CellResult]]:

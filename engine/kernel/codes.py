@@ -92,6 +92,14 @@ class Cause(metaclass=Codes):
     HANG = 7
 
 
+class Blame(metaclass=Codes):
+    """What a job's last failure is put down to."""
+
+    ITSELF = 0
+    INCIDENT = 1
+    CROWDING = 2
+
+
 class Action(metaclass=Codes):
     RETRY = 0
     REQUEUE = 1
@@ -194,7 +202,7 @@ class Logged(metaclass=Codes):
     BACKING_OFF = 5  # When the retry is due.
     LEASE_ENDED = 6
     RELEASED = 7  # The worker has the copy no longer.
-    OUTCOME = 8  # The JobState.
+    OUTCOME = 8  # The JobState. It has a worker if the job was lost with it.
     WORKER = 9  # The new WorkerState.
     CUT_OFF = 10  # 1 as it begins and 0 as it ends, like the next two.
     EJECTED = 11

@@ -44,6 +44,7 @@ def place_call(s: State, dependency: Row, copy: Row) -> bool:
     """Whether the dependency serves the call. Either way, `copy.work_us` becomes how long it takes."""
     copy.breaker_round = dependency.round
     dependency.probes_left -= dependency.circuit == Circuit.PROBING
+    dependency.first_calls += s.jobs[copy.job].attempts == 1
     refusal_us = _refusal_us(s, dependency, copy)
     if refusal_us != NONE:
         copy.call_failed = True
@@ -51,6 +52,8 @@ def place_call(s: State, dependency: Row, copy: Row) -> bool:
         return False
     copy.calling = True
     dependency.calls += 1
+    dependency.served += 1
+    dependency.served_us += copy.work_us
     stretch = dependency.stretch
     if dependency.calls > dependency.capacity:
         stretch *= dependency.calls / dependency.capacity

@@ -8,7 +8,7 @@ from engine.kernel.events import later, note, schedule
 from engine.kernel.failures import fail_delivery
 from engine.kernel.jit import Row, State, compiled
 from engine.kernel.leases import is_leased, resume_renewing, stop_renewing
-from engine.kernel.outcomes import conclude, has_outcome, ready_at
+from engine.kernel.outcomes import conclude_on, has_outcome, ready_at
 from engine.kernel.room import occupy, refresh_room
 from engine.kernel.shelves import unshelve
 from engine.kernel.staffing import hire, stop_if_drained, stop_worker
@@ -18,19 +18,20 @@ from engine.kernel.starts import count_hung, next_in_batch
 @compiled
 def _take_away(s: State, index: int, cause: int) -> None:
     copy = s.copies[index]
+    is_unheard = cause == Cause.HANDED_BACK and s.workers[copy.worker].cut and is_leased(s, copy)
     if copy.state == CopyState.RUNNING:
-        close_attempt(s, index, cause)
+        close_attempt(s, index, Cause.UNACKNOWLEDGED if is_unheard else cause)
     elif copy.state == CopyState.SHELVED:
         unshelve(s, index)
     if cause == Cause.CRASH and not copy.acknowledged:
         fail_delivery(s, index, cause, False)
         return
-    if s.workers[copy.worker].cut and is_leased(s, copy):
+    if is_unheard:
         abandon(s, index)
         return
     if copy.current and not has_outcome(s, copy.job):
         if cause == Cause.CRASH:
-            conclude(s, copy.job, JobState.DROPPED)
+            conclude_on(s, copy.job, JobState.DROPPED, copy.worker)
         else:
             ready_at(s, copy.job, s.run.now_us, JobState.READY)
     discard(s, index)

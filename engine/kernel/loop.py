@@ -23,7 +23,7 @@ from engine.kernel.events import JOB_MASK, JOB_SHIFT, KIND_SHIFT, SUBJECT_MASK, 
 from engine.kernel.failures import end_lease
 from engine.kernel.incidents import on_incident, schedule_incidents
 from engine.kernel.jit import State, compiled, inlined, prefetch, using_only
-from engine.kernel.observation import move_clock, note_due, observe, pass_marks, place_checkpoints
+from engine.kernel.observation import close_window, move_clock, note_due, observe, pass_marks, place_checkpoints
 from engine.kernel.outcomes import arrive, shed_overflow
 from engine.kernel.picking import pick
 from engine.kernel.polling import put_idle_to_sleep
@@ -160,6 +160,16 @@ def _end_instant(s: State) -> None:
     observe(s)
 
 
+@compiled
+def _stop_the_clock(s: State, until_us: int, has_more: bool) -> None:
+    """With no more to happen, the work has ended already, and only an attempt that hangs is cut short."""
+    if not has_more:
+        close_window(s)
+    if has_more or s.run.busy:
+        move_clock(s, until_us)
+        s.run.last_activity_us = until_us
+
+
 @inlined
 def _run_slice(s: State) -> int:
     run, first = s.run, s.heap[0]
@@ -183,10 +193,8 @@ def _run_slice(s: State) -> int:
             return Status.ENDED
         next_us = min(first.time_us, run.next_arrival_us)
         if next_us > until_us:
-            # Stranded jobs are not cut short: nothing more would have happened to them.
-            if s.workload.until_us < NEVER and (next_us < NEVER or run.busy or s.workload.cut_short):
-                move_clock(s, until_us)
-                run.last_activity_us = until_us
+            if s.workload.until_us < NEVER:
+                _stop_the_clock(s, until_us, next_us < NEVER or s.workload.cut_short != 0)
             return Status.ENDED
         move_clock(s, next_us)
         if s.uses & Uses.SCALING and next_us % s.scaler.interval_us == 0:

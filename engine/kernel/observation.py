@@ -1,12 +1,11 @@
 """What is measured as the clock moves: areas under the counts, the series, the working period and recovery."""
 
-from engine.kernel.codes import NEVER, NONE, Cause, Uses
+from engine.kernel.codes import NEVER, NONE, Blame, Cause, Uses
 from engine.kernel.events import later
 from engine.kernel.jit import Row, State, compiled, inlined
+from engine.kernel.piles import PILE_CHECKS, read_piles
 from engine.kernel.staffing import accrue_staffing
 
-# To tell overload, `s.pile` has the fewest ready jobs in each of so many parts of the arrivals, then the final backlog.
-PILE_CHECKS = 16
 _FEW_JOBS = 10
 
 
@@ -53,17 +52,6 @@ def _checkpoint_us(s: State) -> int:
 
 
 @compiled
-def _gathering(s: State) -> int:
-    """How many ready jobs may be waiting only for their batch to leave."""
-    count = 0
-    for index in range(s.run.queue_count):
-        count += min(s.queues[index].ready, s.queues[index].batch_size - 1)
-    for index in range(s.run.shelves_made):
-        count += min(s.shelves[index].count, s.queues[s.groups[s.shelves[index].group].queue].batch_size - 1)
-    return count
-
-
-@compiled
 def pass_marks(s: State, time_us: int) -> None:
     """Take each reading that falls due up to `time_us`. A reading comes just before the events of its instant."""
     run = s.run
@@ -82,10 +70,7 @@ def pass_marks(s: State, time_us: int) -> None:
             sample_totals(s, s.samples[run.edge])
             run.edge += 1
         else:
-            s.pile[run.checkpoint] = min(run.least_ready, run.ready - _gathering(s))
-            s.pile[PILE_CHECKS] = run.arrived - run.outcomes
-            run.least_ready = run.ready
-            run.checkpoint += 1
+            read_piles(s)
 
 
 @inlined
@@ -131,20 +116,20 @@ def _note_lull(s: State) -> None:
 
 @inlined
 def note_failure(s: State, copy: Row, cause: int) -> None:
-    """Mark whether an incident may have caused it. A job's own errors go on regardless."""
     run, job = s.run, s.jobs[copy.job]
-    if s.uses & Uses.INCIDENTS:
-        refused = (s.uses & Uses.DEPENDENCIES != 0 and copy.call_failed) or (
-            s.uses & Uses.GATES != 0 and not copy.admitted
-        )
-        meanwhile = run.now_us >= run.first_incident_us and job.ready_us <= run.disturbed_until_us
-        job.shaken = meanwhile and (cause != Cause.ERROR or refused)
+    refused = s.uses & Uses.DEPENDENCIES != 0 and cause == Cause.ERROR and copy.call_failed
+    if run.now_us >= run.first_incident_us and job.ready_us <= run.disturbed_until_us:
+        is_own = cause == Cause.ERROR and not refused and not (s.uses & Uses.GATES and not copy.admitted)
+        job.blame = Blame.ITSELF if is_own else Blame.INCIDENT
+    else:
+        job.blame = Blame.CROWDING if refused else Blame.ITSELF
 
 
 @inlined
 def note_due(s: State, job: int) -> None:
     """The jobs that an incident brought, or made fail, can become ready after its end."""
-    if s.uses & Uses.INCIDENTS and (s.jobs[job].shaken if s.jobs[job].attempts else _is_of_incident(s, job)):
+    row = s.jobs[job]
+    if s.uses & Uses.INCIDENTS and (row.blame == Blame.INCIDENT if row.attempts else _is_of_incident(s, job)):
         s.run.aftershock_us = s.run.now_us
 
 

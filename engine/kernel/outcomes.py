@@ -1,7 +1,7 @@
 """How jobs come into the run and leave it."""
 
 from engine.kernel import bitset
-from engine.kernel.codes import NONE, Event, JobState, Logged, Uses, WaitsIn
+from engine.kernel.codes import NONE, Blame, Event, JobState, Logged, Uses, WaitsIn
 from engine.kernel.events import later, note, schedule
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.queues import group_of, make_ready, queue_of, withdraw
@@ -13,7 +13,8 @@ def arrive(s: State) -> None:
     job = run.arrived
     run.arrived += 1
     run.next_arrival_us = s.arrivals[job + 1].at_us
-    s.jobs[job].attempts = s.jobs[job].shaken = 0
+    s.jobs[job].attempts = 0
+    s.jobs[job].blame = Blame.ITSELF
     if s.uses & Uses.CLAIMS:
         claim = s.claims[job]
         claim.used = claim.redeliveries = claim.running = claim.succeeded = 0
@@ -46,6 +47,12 @@ def has_outcome(s: State, job: int) -> bool:
 
 @inlined
 def conclude(s: State, job: int, outcome: int) -> None:
+    conclude_on(s, job, outcome, NONE)
+
+
+@inlined
+def conclude_on(s: State, job: int, outcome: int, worker: int) -> None:
+    """`worker` is the one that the job was lost with, or NONE."""
     run, row = s.run, s.jobs[job]
     if s.uses & (Uses.CLAIMS | Uses.BOUNDS) and row.state <= JobState.READY:
         withdraw(s, s.queues[queue_of(s, job)], s.groups[group_of(s, job)], job)
@@ -53,7 +60,7 @@ def conclude(s: State, job: int, outcome: int) -> None:
     row.ended_us = run.last_activity_us = run.now_us
     run.outcomes += 1
     run.done += outcome == JobState.DONE
-    note(s, Logged.OUTCOME, job, NONE, NONE, outcome)
+    note(s, Logged.OUTCOME, job, worker, NONE, outcome)
 
 
 @inlined

@@ -84,6 +84,7 @@ def make_ready(s: State, job: int, state: int) -> None:
     if s.uses & Uses.LANES:
         bitset.put(s, group.lane_bits, queue.lane_count, lane, True)
     _count(s, queue, group, 1)
+    queue.entered += 1
     if s.uses & Uses.BATCHES:
         group.oldest = ring.appended(s.age_ring, group.oldest, job)
     if s.uses & Uses.BOUNDS:
@@ -99,6 +100,7 @@ def make_ready(s: State, job: int, state: int) -> None:
 def withdraw(s: State, queue: Row, group: Row, job: int) -> None:
     """Count a job as ready no longer. If it is still in its lane, it is passed over when it comes first."""
     _count(s, queue, group, -1)
+    queue.least_ready = min(queue.least_ready, queue.ready)
     if s.uses & Uses.BATCHES:
         group.oldest = ring.without(s.age_ring, group.oldest, job)
 

@@ -118,11 +118,19 @@ def _stop_us(s: State, copy: Row, start_us: int) -> int:
 
 
 @inlined
+def _any_admitted(s: State, first: int) -> bool:
+    index = first
+    while index != NONE and not s.copies[index].admitted:
+        index = next_in_batch(s, first, index)
+    return index != NONE
+
+
+@inlined
 def launch(s: State, pool: Row, queue: Row, worker: int, first: int) -> None:
     """Give a slot to a batch of begun attempts, often of one, and schedule its end."""
     now_us = s.run.now_us
-    # Without even the overhead, if a limit or a breaker fails it at once.
-    turned_away = s.uses & Uses.GATES != 0 and not queue.batched and not s.copies[first].admitted
+    # Without even the overhead, if a limit or a breaker fails all of it at once.
+    turned_away = s.uses & Uses.GATES != 0 and not _any_admitted(s, first)
     end_us = now_us if turned_away else now_us + pool.overhead_us
     stop_us, shared, failed = NONE, Cause.SUCCESS, False
     index = first

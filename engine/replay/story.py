@@ -47,6 +47,8 @@ def story(run: Replay, job: int, until_us: int = NEVER) -> Data | None:
     row, teller, is_whole = job_row(run, job), _Teller(run), count == len(told)
     for entry in told:
         teller.tell(entry)
+    if is_whole:
+        teller.catch_up(now_us)
     steps = [step for step in teller.steps if is_whole or step["to_us"] is not None]
     last_us = max(now_us if step["to_us"] is None else step["to_us"] for step in steps)
     return row | {
@@ -55,7 +57,7 @@ def story(run: Replay, job: int, until_us: int = NEVER) -> Data | None:
         "steps": steps,
         "span_us": max(last_us - at_us, 1),
         "untold": count - len(told),
-        "ending": _ending(run, row, ending[0], until_us),
+        "ending": _ending(run, row, ending, until_us),
     }
 
 
@@ -66,22 +68,24 @@ class _Teller:
         self._run = run
         self.steps: list[Data] = []
         self._open: dict[int, Data] = {}
+        # For each place where it waits to be due: when it will be, and what the step is called from then on.
+        self._early: dict[int, tuple[int, str]] = {}
         self._attempts = self._due_us = 0
         self._has_outcome = self._has_succeeded = False
 
     def tell(self, entry: Entry) -> None:
         what, time_us, copy = entry.what, entry.time_us, entry.copy
         worker = self._run.worker_name(entry.worker) if entry.worker >= 0 else ""
+        self.catch_up(time_us)
         if what == Logged.ARRIVED:
+            self._due_us = time_us + int(self._run.machine.table("types")[self._run.type_of(entry.job)]["delay_us"])
             self._mark(time_us, "arrived", "Arrived")
             self._begin(_IN_QUEUE, time_us, "backoff", "Waited out its delay")
         elif what == Logged.READY:
-            self._begin(_IN_QUEUE, time_us, "wait", "Waited in the queue")
+            self._wait(_IN_QUEUE, time_us, "in the queue")
         elif what == Logged.DELIVERED:
             self._end(_IN_QUEUE, time_us)
-            is_early = self._due_us > time_us
-            text = f"Backed off inside {worker}" if is_early else f"Waited inside {worker}"
-            self._begin(copy, time_us, "backoff" if is_early else "wait", text)
+            self._wait(copy, time_us, f"inside {worker}")
         elif what == Logged.STARTED:
             self._start(entry, worker)
         elif what == Logged.ENDED and worker == OUTSIDE:
@@ -115,6 +119,19 @@ class _Teller:
             outcome = {JobState.DONE: "done", JobState.DEAD: "dead"}.get(entry.detail, "dropped")
             self._mark(time_us, outcome, outcome.capitalize())
 
+    def catch_up(self, time_us: int) -> None:
+        """The log has no row for the moment when a job that a worker is to hold falls due."""
+        for place, (due_us, text) in list(self._early.items()):
+            if due_us < time_us:
+                self._begin(place, due_us, "wait", text)
+
+    def _wait(self, place: int, time_us: int, where: str) -> None:
+        if self._due_us <= time_us:
+            self._begin(place, time_us, "wait", f"Waited {where}")
+            return
+        self._begin(place, time_us, "backoff", f"{'Backed off' if self._attempts else 'Waited out its delay'} {where}")
+        self._early[place] = self._due_us, f"Waited {where}"
+
     def _start(self, entry: Entry, worker: str) -> None:
         if self._open.get(_IN_QUEUE, {}).get("copy") == entry.copy:
             self._open[_IN_QUEUE]["text"] += ", in its slot"
@@ -133,14 +150,15 @@ class _Teller:
         self.steps.append(self._open[place])
 
     def _end(self, place: int, time_us: int) -> None:
+        self._early.pop(place, None)
         if step := self._open.pop(place, None):
             step["to_us"] = time_us
             if step["from_us"] == time_us and step["kind"] not in ("success", "failure"):
                 self.steps = [each for each in self.steps if each is not step]
 
 
-def _ending(run: Replay, row: Data, before_outcome: Entry, until_us: int) -> str:
-    attempts = counted(row["attempts"], "attempt")
+def _ending(run: Replay, row: Data, last_entries: list[Entry], until_us: int) -> str:
+    before_outcome, attempts = last_entries[0], counted(row["attempts"], "attempt")
     if row["outcome"] == "done":
         return f"Done {show_span(row['took_us'])} after it arrived, with {attempts}."
     if row["outcome"] == "unfinished":
@@ -151,7 +169,7 @@ def _ending(run: Replay, row: Data, before_outcome: Entry, until_us: int) -> str
         cause = before_outcome.detail
     if row["outcome"] == "dead":
         return f"Dead after {_FAILURES[cause]}: {_why_dead(run, row, queue, cause)}."
-    if before_outcome.what == Logged.ENDED and before_outcome.detail == Cause.CRASH:
+    if last_entries[-1].worker != NONE:
         return "Dropped: its worker died, and it had been acknowledged early, so nothing brought it back."
     if row["took_us"] > queue["ttl_us"]:
         return f"Dropped: when its turn came it was older than limits.ttl, {show_span(int(queue['ttl_us']))}."
@@ -170,4 +188,5 @@ def _why_dead(run: Replay, row: Data, queue: Rows, cause: int) -> str:
     own_limit = run.machine.table("sources")[run.arrivals[row["job"]]["source"]]["max_attempts"]
     if used < (own_limit or queue["max_attempts"]):
         return "the retry budget was empty"
-    return "it had only the one attempt" if used == 1 else f"it had used all its {counted(used, 'attempt')}"
+    spent = "it had only the one attempt" if used == 1 else f"it had used all its {counted(used, 'attempt')}"
+    return spent + ", and a delivery uses one up even if it never starts" * bool(used > row["attempts"])

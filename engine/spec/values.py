@@ -82,7 +82,7 @@ def _printable(name: str) -> str:
     return name.strip()
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     if any(unicodedata.category(character) in ("Cc", "Cs") and character not in "\t\r\n" for character in text):
         raise ValueError("must not contain control characters")
     return text
@@ -115,7 +115,7 @@ Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(_not_boolean)]
 PositiveCount = Annotated[int, Field(ge=1, le=MAX_COUNT), BeforeValidator(_not_boolean)]
 CountOrUnlimited = Annotated[int | Literal["unlimited"], BeforeValidator(_count_or_unlimited)]
 Name = Annotated[str, Field(max_length=120), AfterValidator(_printable)]
-Text = Annotated[str, Field(max_length=4000), AfterValidator(_storable)]
+Text = Annotated[str, Field(max_length=4000), AfterValidator(storable)]
 
 
 def microseconds(seconds: float) -> int:

@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -9,10 +9,11 @@ from ninja import Field, Header, Query, Router, Schema
 from ninja.errors import HttpError
 from ninja.pagination import paginate
 from ninja.responses import Status as Reply
+from pydantic import AfterValidator
 from pydantic_core import to_json
 
 import engine
-from engine.spec.values import Name, Spec, Text
+from engine.spec.values import Name, Spec, storable
 from engine.tuning import TuningResult
 from experiments import runs
 from experiments.accounts import SignedInRequest
@@ -21,8 +22,6 @@ from experiments.models import Event, Experiment, Status
 
 router = Router(tags=["Experiments"])
 
-# Notes hold the characters that a spec's text may, up to the length that their column and its form allow.
-STORABLE = get_args(Text)[-1]
 LONGEST_NOTES = Experiment._meta.get_field("notes").max_length
 
 EXAMPLE: dict[str, Any] = {
@@ -70,7 +69,7 @@ class ExperimentChanges(Spec, frozen=True):
     """Keys left out stay as they are."""
 
     name: Name = "Untitled experiment"
-    notes: Annotated[str, Field(max_length=LONGEST_NOTES), STORABLE] = ""
+    notes: Annotated[str, Field(max_length=LONGEST_NOTES), AfterValidator(storable)] = ""
 
 
 def find(experiment_id: UUID) -> Experiment:

@@ -20,6 +20,8 @@ def headline(result: Result) -> str:
         return _one(verdicts[0])
     policies = {cell.name: cell.policy for cell in result.cells}
     wins = Counter(policies[verdict.winner] for verdict in verdicts if verdict.winner)
+    if not any(verdict.leader for verdict in verdicts):
+        return f"No policy qualifies in any of {len(verdicts):,} cases"
     if not wins:
         return f"No clear winner in any of {len(verdicts):,} cases"
     if len(wins) > 1:

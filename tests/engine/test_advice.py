@@ -42,6 +42,13 @@ def outage(**keys):
             {"delivery": {"lease": {"min": 5}, "heartbeat": 5}},
             "delivery.heartbeat",
         ),
+        (outage(), {}, {"retry": {"tick": 60}}, "retry.max_attempts"),
+        (
+            SCENARIO,
+            {"batch": {"size": 5}, "limits": {"rate": 9}},
+            {"limits": {"rate": 9, "throttled": "fail"}},
+            "batch.size",
+        ),
         (SCENARIO, {"preset": "sqs", "retry": {"base": 5}}, {"preset": "none"}, "retry.base"),
         (
             SCENARIO,
@@ -71,3 +78,14 @@ def test_an_incident_after_the_last_job_is_pointed_out():
     assert "jobs stop arriving at about 10 s" in advice(outage(at=60), {})
     backlog = {"incidents": [{"kind": "inject", "at": 0, "count": 99}, {"kind": "crash", "at": 60}]}
     assert advice(SCENARIO | backlog, {}) == ""
+
+
+def test_the_last_job_is_found_through_profiles_and_surges():
+    stall = {"kind": "stall", "at": 60, "duration": 1}
+    assert advice(job_type(profile={"period": 400, "factors": [0.1, 1.9]}) | {"incidents": [stall]}, {}) == ""
+    surge = {"kind": "surge", "at": 0, "duration": 8, "factor": 5}
+    assert "at about 2 s" in advice(SCENARIO | {"incidents": [surge, stall | {"at": 7}]}, {})
+
+
+def test_an_outage_of_a_dependency_that_nothing_calls_is_pointed_out():
+    assert "no job type calls api" in advice(outage() | SCENARIO, {})

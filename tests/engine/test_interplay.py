@@ -71,3 +71,9 @@ def test_what_outlasts_a_deploy_is_handed_back_or_killed(preset, end):
     scenario = trace((0, 120), incidents=[{"kind": "deploy", "at": 10, "grace": 20}])
     assert ends(scenario, {"preset": preset}) == [end]
     assert metrics(scenario, {"preset": preset}).crashes == 0
+
+
+def test_a_batch_of_one_that_is_turned_away_pays_no_overhead_either():
+    scenario = {"jobs": 60, "job_types": [{"rate": 2}], "pools": [{"overhead": 1, "workers": 6}]}
+    policy = {"limits": {"concurrency": 3, "throttled": "fail"}}
+    assert ends(scenario, policy | {"batch": {"size": 1}}) == ends(scenario, policy)

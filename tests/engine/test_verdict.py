@@ -124,6 +124,16 @@ def test_the_text_warns_when_failures_do_not_depend_on_time():
     assert "favours the shortest" not in verdict(deployed, HASTY, PATIENT).text
 
 
+def test_a_gap_in_lost_jobs_that_is_not_clear_is_called_so():
+    queues = [
+        {"name": name, "queue": name, "rate": 0.5, "duration": {"dist": "exponential", "mean": 1}} for name in "ab"
+    ]
+    policy = {"weights": {"a": 1}, "limits": {"max_queue": 3}}
+    mirrored = policy | {"pools": [{"queues": ["b", "a"]}]}
+    assert "may be luck" in verdict({"jobs": 500, "job_types": queues}, policy, mirrored).text
+    assert "may be luck" not in verdict(FAULTY, HASTY, PATIENT).text
+
+
 def test_cells_that_are_only_unproven_are_not_said_to_do_as_well():
     scenario = {"duration": 600, "job_types": [{"rate": 1, "duration": {"dist": "lognormal", "p50": 0.3, "p99": 30}}]}
     wide, close = (

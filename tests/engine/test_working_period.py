@@ -111,7 +111,19 @@ def beside_a_backlog(rate):
     [
         (lambda load: {"duration": "8h", "job_types": [HOURLY | {"duration": load}]}, {}),
         (lambda load: {"duration": "2d", "job_types": [DAILY | {"duration": 20 * load}]}, {}),
+        (
+            lambda load: {"duration": "1d", "job_types": [DAILY | {"duration": 20 * load}]},
+            {"preset": "sqs", "delivery": {"lease": 600}},
+        ),
+        (
+            lambda load: {"duration": "3d", "job_types": [DAILY | {"duration": 8 * load, "fail_rate": 0.2}]},
+            {"retry": {"waits_in": "slot", "curve": "fixed", "base": 40}},
+        ),
         (lambda load: calling(10 * load), {"preset": "sidekiq"}),
+        (
+            lambda load: calling(10 * load) | {"duration": 600, "dependencies": [{"name": "api", "capacity": 2}]},
+            {"preset": "celery"},
+        ),
         (beside_a_backlog, {}),
         (lambda load: {"job_types": [{"rate": 5 * load, "duration": 0.2}]}, {"batch": {"size": 999, "wait": 60}}),
         (
@@ -122,3 +134,19 @@ def beside_a_backlog(rate):
 )
 def test_overload_is_told_from_a_pile_that_comes_and_goes(scenario, policy, load):
     assert result({"duration": "1h"} | scenario(load), policy, replications=10).cells[0].overloaded is (load > 1)
+
+
+def test_jobs_that_run_or_wait_out_a_delay_are_no_overload():
+    refusing = calling(10.3) | {"duration": 600, "job_types": [{"rate": 10.3, "duration": 4, "dependency": "api"}]}
+    night = {
+        "duration": "2h",
+        "job_types": [DAILY | {"duration": 25}, {"name": "reminder", "rate": 0.1, "delay": "1h"}],
+    }
+    for scenario in (refusing, night):
+        assert not result(scenario, {"retry": {"max_attempts": 1}}, replications=10).cells[0].overloaded
+
+
+def test_a_hung_job_does_not_hold_the_period_open_until_the_clock_stops():
+    scenario = trace((0, 1), (1, 1, 0, "stuck"), (2, 1), job_types=[{}, {"name": "stuck", "hang_rate": 1}])
+    stopped = metrics(scenario | {"until": 10_000})
+    assert (rates(stopped), stopped.makespan) == (rates(metrics(scenario)), 10_000)

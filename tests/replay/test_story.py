@@ -88,3 +88,29 @@ def test_an_outside_consumer_hides_a_job_until_it_deletes_it():
         (1, 3, "Stayed unacknowledged, hidden from the workers"),
         (3, 3, "Done"),
     ]
+
+
+def test_a_held_retry_waits_for_a_slot_once_it_is_due():
+    held = {"retry": {"waits_in": "worker", "base": 1}, "delivery": {"prefetch": 4}}
+    assert told(replay_of(listed((0, 1, 1), (0, 600)), **held))[2:4] == [
+        (1, 2, "Backed off inside worker 0"),
+        (2, 601, "Waited inside worker 0"),
+    ]
+    assert told(replay_of(listed((0, 1, 1), (0, 60)), retry={"waits_in": "worker", "base": 600}))[2:4] == [
+        (1, 61, "Backed off in the queue"),
+        (61, 601, "Backed off inside worker 0"),
+    ]
+
+
+def test_a_job_lost_while_it_sleeps_in_its_slot_is_not_blamed_on_a_limit():
+    scenario = listed((0, 1, 1), incidents=[{"kind": "crash", "at": 5}])
+    run = replay_of(scenario, retry={"waits_in": "slot", "base": 30}, delivery={"ack": "early"}, limits={"ttl": 2})
+    assert replay.story(run, 0)["ending"].startswith("Dropped: its worker died")
+
+
+def test_a_cut_off_worker_hands_nothing_back():
+    incidents = [{"kind": "partition", "at": 3, "duration": 40}, {"kind": "deploy", "at": 5, "grace": 2}]
+    policy = {"delivery": {"lease": 30, "prefetch": 1}, "retry": {"max_attempts": 1}}
+    scenario = listed((0, 20), (0, 20), incidents=incidents)
+    assert told(replay_of(scenario, **policy))[1] == (0, 7, "Attempt 1 on worker 0 was never acknowledged")
+    assert "even if it never starts" in replay.story(replay_of(scenario, **policy), 1)["ending"]

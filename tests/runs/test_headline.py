@@ -15,6 +15,7 @@ SEEDS = {"scenario.seed": [1, 2]}
         ({"policies": [SLOW, FAST], "require": ["latency_p95 < 1"]}, "No policy qualifies"),
         ({"policies": [SLOW, FAST], "vary": SEEDS}, "three wins in 2 of 2 cases"),
         ({"policies": [SLOW, SLOW | {"name": "same"}], "vary": SEEDS}, "No clear winner in any of 2 cases"),
+        ({"policies": [SLOW, FAST], "vary": SEEDS, "require": ["jobs < 1"]}, "No policy qualifies in any of 2 cases"),
         ({"policies": [FAST]}, "One policy, nothing to compare"),
         ({"policies": [SLOW]}, "One policy, overloaded"),
         ({"policies": [SLOW], "require": ["latency_p95 < 3"]}, "Misses the requirements"),

@@ -72,6 +72,8 @@ def met_everywhere(scenario, vary, policy):
 def test_the_answer_says_when_the_policy_overrides_the_swept_workers():
     assert "does nothing" in met_everywhere(TWELVE["scenario"], {WORKERS: [1, 2]}, {"pools": [{"workers": 20}]})
     assert "only at the start" in met_everywhere(TWELVE["scenario"], {WORKERS: [1, 2]}, {"autoscale": {"max": 20}})
+    two_pools = TWELVE["scenario"] | {"pools": [{}, {"name": "scaled"}]}
+    assert "start" not in met_everywhere(two_pools, {WORKERS: [1, 2]}, {"autoscale": {"pool": "scaled", "max": 20}})
 
 
 def test_the_answer_says_when_more_load_ends_the_jobs_before_an_incident():
