@@ -154,10 +154,8 @@ class Blueprint:
                 if (manner := queue_row["manner"]) not in tap_of:
                     hold_room, poll_us = delivery.prefetch * pool.concurrency, microseconds(delivery.poll)
                     tap_of[manner] = len(taps)
-                    seat = self._reserve("seats", rows + 1 if poll_us else 0)
-                    # The seat after the last is no worker's; its first branch is the root.
-                    seats = {"first_seat": seat, "sleepers": 2 * (seat + rows), "room_bits": self._bitset(rows)}
-                    taps.append({"pool": index, "manner": manner, "hold_room": hold_room, "poll_us": poll_us} | seats)
+                    tap = {"pool": index, "manner": manner, "hold_room": hold_room, "room_bits": self._bitset(rows)}
+                    taps.append(tap | (self._polling_fields(poll_us, rows) if poll_us else {}))
                 weight = setup.policy.weights.get(setup.queue_names[queue], 1)
                 links.append(
                     {"pool": index, "queue": queue, "tap": tap_of[manner], "next_of_queue": queue_row["first_link"]}
@@ -178,6 +176,14 @@ class Blueprint:
         self._blank["members"] = self._blank["workers"]
         self._blank["branches"] = 2 * self._blank["seats"]
         self.most_taken = UNLIMITED if self.uses & Uses.COUNTDOWNS else min(self.most_taken, UNLIMITED)
+
+    def _polling_fields(self, poll_us: int, workers: int) -> Fields:
+        shift = (poll_us // max(workers, 1)).bit_length()
+        arcs = (poll_us >> shift) + 1
+        # The seats after the last are no worker's; their branches are the roots.
+        seat = self._reserve("seats", workers + arcs // 2 + 1)
+        roots = {"first_root": 2 * (seat + workers), "arcs": arcs, "arc_shift": shift, "arc_bits": self._bitset(arcs)}
+        return {"poll_us": poll_us, "first_seat": seat} | roots
 
     def _add_incidents(self) -> None:
         setup, world = self._setup, self._setup.world

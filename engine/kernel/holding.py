@@ -8,7 +8,7 @@ from engine.kernel.fetching import hand_over, luck_key, may_fetch
 from engine.kernel.gates import limits_allow
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.outcomes import conclude, has_outcome, is_expired
-from engine.kernel.racks import gates_open, next_of_batch, refresh_oldest, startable_shelf
+from engine.kernel.racks import gates_open, mark_startable, next_of_batch, refresh_oldest, startable_shelf
 from engine.kernel.room import is_fetching_now, pool_of, refresh_room
 from engine.kernel.shelves import set_stuck, take_off
 from engine.kernel.staffing import stop_if_drained
@@ -43,15 +43,15 @@ def _start_from(s: State, pool: Row, shelf_index: int) -> None:
         stop_if_drained(s, worker)
 
 
-@compiled
+@inlined
 def _has_work_for(s: State, pool: Row, link: Row, worker: int) -> bool:
     """Whether the worker's free slot, if given to this link's tap, would bring a job of its queue nearer."""
-    tap, queue, row = s.taps[link.tap], s.queues[link.queue], s.workers[worker]
-    if startable_shelf(s, row, NONE, link.queue) != NONE:
+    tap, queue = s.taps[link.tap], s.queues[link.queue]
+    if queue.marked == s.run.markings:
         return True
     if not queue.ready or not is_fetching_now(s, pool, tap, worker):
         return False
-    return startable_shelf(s, row, tap.manner, NONE) != NONE if tap.hold_room else may_fetch(s, tap, queue)
+    return bool(tap.marked == s.run.markings) if tap.hold_room else may_fetch(s, tap, queue)
 
 
 @compiled
@@ -59,6 +59,7 @@ def _link_to_serve(s: State, pool: Row, worker: int) -> int:
     """By precedence or by weight, as a pool chooses among its queues."""
     key = luck_key(s, pool) if s.uses & Uses.WEIGHTS else 0
     chosen, total = NONE, 0.0
+    mark_startable(s, pool, s.workers[worker])
     for index in range(pool.first_link, pool.end_link):
         if _has_work_for(s, pool, s.links[index], worker):
             if not s.uses & Uses.WEIGHTS:
@@ -74,7 +75,7 @@ def _shelf_among_taps(s: State, pool: Row, worker: int) -> int:
     """Queues that are fetched differently wait in lines of their own. NONE if the slot went to the broker instead."""
     link = s.links[_link_to_serve(s, pool, worker)]
     tap = s.taps[link.tap]
-    shelf = startable_shelf(s, s.workers[worker], tap.manner, NONE)
+    shelf = startable_shelf(s, s.workers[worker], tap.manner)
     if shelf == NONE:
         hand_over(s, pool, tap, s.queues[link.queue], worker)
     return shelf
@@ -84,7 +85,7 @@ def _shelf_among_taps(s: State, pool: Row, worker: int) -> int:
 def _fill_slots(s: State, index: int) -> None:
     worker, pool = s.workers[index], pool_of(s, index)
     while worker.busy < pool.concurrency:
-        shelf = startable_shelf(s, worker, NONE, NONE)
+        shelf = startable_shelf(s, worker, NONE)
         if shelf == NONE:
             return
         if pool.end_tap - pool.first_tap > 1 and not s.copies[s.shelves[shelf].first].resumed:

@@ -1,8 +1,9 @@
 """Workers that found nothing and will look again.
 
-Their idle polls are not events. Each tap keeps its sleepers in a treap, ordered by where in the poll interval they
-look, so that the next to look is found only when there is a job for it. A seat is one worker at one tap; `s.branches`
-holds each seat's two children, and each tap's root at `tap.sleepers`.
+Their idle polls are not events. Each tap keeps its sleepers ordered by where in the poll interval they look, so that
+the next to look is found only when there is a job for it. The interval is cut into about as many arcs as there are
+workers, and each arc is a treap, which stays quick when they all look at once. A seat is one worker at one tap.
+`s.branches` holds each seat's two children, and the arcs' roots from `tap.first_root` on.
 """
 
 from engine.kernel import bitset
@@ -20,7 +21,9 @@ def _is_before(s: State, seat: int, phase_us: int, other: int) -> bool:
 @compiled
 def _insert(s: State, tap: Row, seat: int) -> None:
     phase_us, height = s.seats[seat].phase_us, mixed(0, seat)
-    branch = tap.sleepers
+    branch = tap.first_root + (phase_us >> tap.arc_shift)
+    bitset.put(s, tap.arc_bits, tap.arcs, phase_us >> tap.arc_shift, True)
+    tap.sleepers += 1
     while s.branches[branch] != NONE and mixed(0, s.branches[branch]) > height:
         branch = 2 * s.branches[branch] + _is_before(s, s.branches[branch], phase_us, seat)
     node, s.branches[branch] = s.branches[branch], seat
@@ -39,7 +42,8 @@ def _insert(s: State, tap: Row, seat: int) -> None:
 
 @compiled
 def _remove(s: State, tap: Row, seat: int) -> None:
-    branch = tap.sleepers
+    arc = s.seats[seat].phase_us >> tap.arc_shift
+    branch = tap.first_root + arc
     while s.branches[branch] != seat:
         branch = 2 * s.branches[branch] + _is_before(s, s.branches[branch], s.seats[seat].phase_us, seat)
     left, right = s.branches[2 * seat], s.branches[2 * seat + 1]
@@ -53,16 +57,28 @@ def _remove(s: State, tap: Row, seat: int) -> None:
             branch = 2 * right
             right = s.branches[branch]
     s.branches[branch] = max(left, right)
+    bitset.put(s, tap.arc_bits, tap.arcs, arc, s.branches[tap.first_root + arc] != NONE)
+    tap.sleepers -= 1
 
 
-@compiled
-def _first_from(s: State, tap: Row, phase_us: int, seat: int) -> int:
-    found, node = NONE, s.branches[tap.sleepers]
+@inlined
+def _first_in_arc(s: State, tap: Row, arc: int, phase_us: int, seat: int) -> int:
+    found, node = NONE, s.branches[tap.first_root + arc]
     while node != NONE:
         before = _is_before(s, node, phase_us, seat)
         found = found if before else node
         node = s.branches[2 * node + before]
     return found
+
+
+@compiled
+def _next_sleeper(s: State, tap: Row, phase_us: int) -> int:
+    """The first that looks at or after the phase, going round. There must be one."""
+    arc = phase_us >> tap.arc_shift
+    seat = _first_in_arc(s, tap, arc, phase_us, 0)
+    if seat == NONE:
+        seat = _first_in_arc(s, tap, bitset.next_around(s, tap.arc_bits, tap.arcs, arc + 1), 0, 0)
+    return seat
 
 
 @compiled
@@ -103,14 +119,12 @@ def polling_now(s: State, pool: Row, tap: Row, awake: int) -> int:
 
     If there is none, slots look again when the next sleeper does.
     """
-    phase_us = s.run.now_us % tap.poll_us
-    seat = _first_from(s, tap, phase_us, tap.first_seat + pool.turn)
-    if seat == NONE or s.seats[seat].phase_us != phase_us:
-        seat = _first_from(s, tap, phase_us, 0)
-    if seat == NONE:
-        seat = _first_from(s, tap, 0, 0)
-    if seat == NONE:
+    if not tap.sleepers:
         return awake
+    phase_us = s.run.now_us % tap.poll_us
+    seat = _first_in_arc(s, tap, phase_us >> tap.arc_shift, phase_us, tap.first_seat + pool.turn)
+    if seat == NONE or s.seats[seat].phase_us != phase_us:
+        seat = _next_sleeper(s, tap, phase_us)
     wait_us = (s.seats[seat].phase_us - phase_us) % tap.poll_us
     if wait_us:
         if awake == NONE:
@@ -126,5 +140,5 @@ def polling_now(s: State, pool: Row, tap: Row, awake: int) -> int:
 def count_last_polls(s: State) -> None:
     for index in range(s.run.tap_count):
         tap = s.taps[index]
-        while tap.poll_us and s.branches[tap.sleepers] != NONE:
-            wake_up(s, tap, s.branches[tap.sleepers])
+        while tap.sleepers:
+            wake_up(s, tap, _next_sleeper(s, tap, 0))

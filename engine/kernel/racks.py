@@ -57,16 +57,31 @@ def _may_start(s: State, index: int) -> bool:
 
 
 @inlined
-def startable_shelf(s: State, worker: Row, manner: int, queue: int) -> int:
-    """Of the shelves that may start, the one whose first copy came first. Only of that manner or queue, unless NONE."""
+def startable_shelf(s: State, worker: Row, manner: int) -> int:
+    """Of the shelves that may start, the one whose first copy came first. Only of that manner, unless it is NONE."""
     best, best_rank, index = NONE, NEVER, worker.rack
     while index != NONE:
-        rank, of_queue = s.copies[s.shelves[index].first].rank, s.groups[s.shelves[index].group].queue
-        wanted = (manner == NONE or s.queues[of_queue].manner == manner) and (queue == NONE or queue == of_queue)  # noqa: SIM109
+        rank = s.copies[s.shelves[index].first].rank
+        wanted = manner == NONE or s.queues[s.groups[s.shelves[index].group].queue].manner == manner
         if wanted and rank < best_rank and _may_start(s, index):
             best, best_rank = index, rank
         index = ring.following(s.rack_ring, worker.rack, index)
     return best
+
+
+@compiled
+def mark_startable(s: State, pool: Row, worker: Row) -> None:
+    """Give a new mark to each queue and tap of which the worker holds a job that may start."""
+    s.run.markings += 1
+    index = worker.rack
+    while index != NONE:
+        if _may_start(s, index):
+            queue = s.queues[s.groups[s.shelves[index].group].queue]
+            queue.marked = s.run.markings
+            for tap in range(pool.first_tap, pool.end_tap):
+                if s.taps[tap].manner == queue.manner:
+                    s.taps[tap].marked = s.run.markings
+        index = ring.following(s.rack_ring, worker.rack, index)
 
 
 @compiled

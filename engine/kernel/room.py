@@ -76,7 +76,7 @@ def occupy(s: State, worker: int, change: int) -> None:
 
 @inlined
 def any_room(s: State, pool: Row, tap: Row) -> bool:
-    if s.uses & Uses.POLLING and tap.poll_us and s.branches[tap.sleepers] != NONE:
+    if s.uses & Uses.POLLING and tap.sleepers:
         return True
     return bitset.first_from(s, tap.room_bits, pool.worker_rows, 0) != NONE
 

@@ -98,7 +98,7 @@ CELL_TABLES = {
         ),
         **_each(INT, "queue_count group_count pool_count link_count tap_count worker_count incident_count edge_count"),
         **_each(INT, "wanting_bits restless_bits stuck_bits overfull_bits"),
-        **_each(INT, "events pause_at pause_us stickings"),
+        **_each(INT, "events pause_at pause_us stickings markings"),
         **_each(INT, "heap_size heap_room copies_made copies_live copies_held copy_room most_taken shelves_made"),
         **_each(INT, "log_size log_room"),
         free_copy=UNSET,
@@ -131,7 +131,7 @@ CELL_TABLES = {
         lease_factor=REAL,
         **_each(INT, "batch_size batched flush batch_wait_us fails_together"),
         **_each(INT, "max_queue ttl_us max_running running throttle_fails bucket"),
-        **_each(INT, "index parked manner dies_at_deploy"),
+        **_each(INT, "index parked manner marked dies_at_deploy"),
         **_each(INT, "entered least_ready ready_before calm_parts calm_entered busy_parts busy_served busy_in_a_row"),
         newest_fresh=UNSET,
         scout=UNSET,
@@ -150,7 +150,11 @@ CELL_TABLES = {
     # A pool's interest in one queue.
     "links": _row(pool=INT, queue=INT, tap=INT, next_of_queue=UNSET, weight=REAL, weight_below=REAL),
     # One way in which a pool's workers fetch. Queues that differ in `manner`, their prefetch and poll, have their own.
-    "taps": _row(**_each(INT, "pool manner hold_room poll_us room_bits first_seat sleepers"), wake_us=UNSET),
+    "taps": _row(
+        **_each(INT, "pool manner hold_room poll_us room_bits marked"),
+        **_each(INT, "first_seat sleepers first_root arcs arc_shift arc_bits"),
+        wake_us=UNSET,
+    ),
     "seats": _row(asleep_us=UNSET, phase_us=INT),
     "branches": _LINKS,
     "workers": _row(
