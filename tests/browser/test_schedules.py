@@ -7,12 +7,13 @@ from tests.schedules.scheduling import steady
 
 def test_a_schedule_is_made_flags_a_regression_and_is_paused(page, site):
     saved = site.request("POST", "/api/scenarios", {"name": "Scheduled checkout", "spec": steady(10)}).json
+    site.request("POST", "/api/policies", {"name": "Scheduled policy", "spec": {}})
     page.goto("/")
     page.get_by_role("link", name="Schedules", exact=True).click()
     page.get_by_role("link", name="New schedule").click()
     page.get_by_label("Name", exact=True).fill("Weekday checkout")
     page.get_by_label("Scenario", exact=True).select_option(label="Scheduled checkout")
-    page.get_by_role("group", name="Policies").get_by_role("checkbox").first.check()
+    page.get_by_role("group", name="Policies").get_by_role("checkbox", name="Scheduled policy").check()
     page.get_by_label("Time zone").select_option("Asia/Tokyo")
     page.get_by_label("Cron line").fill("0 25 * * *")
     expect(page.locator("#timing")).to_contain_text("Bad hour")
