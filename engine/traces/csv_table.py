@@ -13,7 +13,7 @@ import polars as pl
 
 from engine.spec.errors import refusal
 from engine.traces.mapping import UNIT_OF_WORD, is_usual, key_of
-from engine.traces.tables import FAULT, ROW, Table, categories, head_lines
+from engine.traces.tables import FAULT, ROW, Table, head_lines
 
 SEPARATORS = ",;\t|"
 LINES_EXAMINED = 100
@@ -75,13 +75,12 @@ class CsvTable(Table):
             name = " ".join(name.replace("\0", "").split())[:100]
             self.names.append(f"{name} {number}" if name in self.names else name or f"column {number}")
 
-    def read_as(self, names: Sequence[str], figures: Sequence[str], labels: Sequence[str]) -> pl.DataFrame:
+    def read_as(self, names: Sequence[str], types: Mapping[str, pl.DataType]) -> pl.DataFrame:
         with suppress(pl.exceptions.PolarsError):
             if not self._is_padded:
                 first = self._scan(self.content[:SAMPLE_BYTES].rpartition(b"\n")[0], self._above).collect()
-                plain = [n for n in figures if first[n].cast(pl.Float64, strict=False).count() == first[n].count()]
-                types = dict.fromkeys(plain, pl.Float64()) | {name: categories() for name in labels}
-                return self._select(self._scan(self.content, self._above, types), names)
+                plain = {n: t for n, t in types.items() if first[n].cast(t, strict=False).count() == first[n].count()}
+                return self._select(self._scan(self.content, self._above, plain), names)
         return self.read(names)
 
     def read(self, names: Sequence[str]) -> pl.DataFrame:

@@ -12,6 +12,7 @@ class Format:
 
     retries, failures, errors: other ways to count attempts. `errors` is a list, and only its length is read.
     ready, delay, snoozes: when a scheduled job fell due, which is its arrival unless it was put back since.
+    failed_at: a time that only a job that failed has.
     id, event, time, wait, heard: for a log, in which `events` says what each of a job's lines stands for.
     """
 
@@ -111,20 +112,24 @@ FORMATS = (
     ),
 )
 
+EXIT_CODES = "exitcode exitstatus returncode"
+ERRORS = "error errormessage errormsg errorclass exception lasterror failurereason failedreason"
+FAILED_AT = "failed errored discarded died"
 # For any other table: the usual names of each role, best first. Case, spaces and a unit do not count, and neither
 # does an ending such as "_at" or "_time" on a column of times.
 USUAL = {
     "arrival": "arrival arrived arrive arrives at enqueued enqueue queued submit submitted submission created creation "
     "create inserted sent published received request requested timestamp ts datetime time date t",
     "start": "start started begin began begun attempted processed dequeued",
-    "end": "end ended finish finished completed completion complete done finalized stop stopped succeeded failed",
+    "end": "end ended finish finished completed completion complete done finalized stop stopped succeeded " + FAILED_AT,
     "duration": "duration runtime elapsed elapsedtime executiontime exectime processingtime servicetime service "
     "runduration jobduration taskduration executionduration dur took timetaken",
-    "status": "status state outcome conclusion jobstatus taskstatus statuscode exitcode success succeeded ok failed "
-    "result error",
+    "status": "status state outcome conclusion jobstatus taskstatus statuscode httpstatus "
+    f"{EXIT_CODES} success succeeded ok failed result {ERRORS}",
     "type": "type jobtype tasktype jobclass wrapped class kind taskname jobname task job name handler function "
     "actor queue queuename",
-    "attempts": "attempts attempt attemptsmade tries attemptcount",
+    "attempts": "attempts attempt attemptsmade tries attemptcount attemptnumber attemptno try trynumber",
     "retries": "retries retrycount",
     "failures": "failures",
+    "id": "jobid taskid jid jobuuid taskuuid messageid uuid id",
 }

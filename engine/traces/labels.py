@@ -7,12 +7,13 @@ from enum import IntEnum
 import polars as pl
 
 from engine.spec.errors import refusal
+from engine.traces.formats import ERRORS, EXIT_CODES
 from engine.traces.mapping import key_of
 from engine.traces.numbers import BLANKS
 from engine.traces.tables import categories
 from engine.traces.trace import UNTYPED
 from engine.traces.values import Values
-from engine.units import listed
+from engine.units import counted, listed
 
 MOST_STATUSES = 1000
 LONGEST_NAME = 120
@@ -38,6 +39,7 @@ _WORDS = {
     State.CANCELLED: "cancelled canceled revoked rejected stopped aborted expired",
 }
 _STATE_OF_WORD = {word: state for state, words in _WORDS.items() for word in words.split()}
+_ERRORS = ERRORS.split()
 _YES, _NO = {"true", "t", "yes", "y", "1"}, {"false", "f", "no", "n", "0"}
 
 
@@ -53,9 +55,9 @@ def _word(text: str) -> str:
 def _state(word: str, column: str) -> State | None:
     if not word:
         return State.DONE
-    if column in ("failed", "error"):
+    if column in ("failed", *_ERRORS):
         return State.DONE if word in _NO else State.FAILED
-    if column == "exitcode":
+    if column in EXIT_CODES.split():
         return State.FAILED if word.strip("0") else State.DONE
     if word in _YES | _NO and (column in ("success", "succeeded", "ok") or not word.isdigit()):
         return State.DONE if word in _YES else State.FAILED
@@ -76,35 +78,55 @@ class _Words:
 
     def coded(self, codes: list[int]) -> pl.Series:
         """The column, with each of `distinct` replaced by its code."""
+        if self._seen.to_list() == codes:
+            return self._places.cast(pl.Int32)
         blank = max(self._seen.drop_nulls(), default=0) + 1
         table = pl.zeros(blank + 1, pl.Int32, eager=True).scatter(self._seen.fill_null(blank), list(map(int, codes)))
         return table.gather(self._places.fill_null(blank))
 
 
-def read_states(values: Values) -> pl.Series:
-    texts = values.text("status")
+def read_states(values: Values, was_retried: pl.Series | None = None) -> pl.Series:
+    """What the first status calls done, another may call failed. An error may be left from an earlier attempt."""
+    first, *others = values.texts("status") or [values.text("status")]
+    states = _states(first, values, is_first=True)
+    for texts in others:
+        said = _states(texts, values, is_first=False)
+        overrules = (states == State.DONE) & said.is_in([State.FAILED, State.CANCELLED])
+        if was_retried is not None and key_of(texts.name) in _ERRORS:
+            overrules &= ~was_retried.fill_null(False)
+        if count := int((overrules & (said == State.FAILED)).sum()):
+            values.note("status", f'"{texts.name}" shows {counted(count, "failure")} that "{first.name}" does not.')
+        states = said.zip_with(overrules, states)
+    return states
+
+
+def _states(texts: pl.Series, values: Values, is_first: bool) -> pl.Series:
     column = key_of(texts.name)
-    if column == "error" and not values.mapping.failed:
+    if column in ("failed", *_ERRORS) and not values.mapping.failed:
         texts = texts.cast(pl.String).str.strip_chars().str.head(10).str.replace(r"(?s)^.{10}$", "yes")
     column_words = _Words(texts)
     distinct = column_words.distinct.fill_null("")
     if len(distinct) > MOST_STATUSES:
         if values.mapping.status:
             raise refusal(("status",), f'"{texts.name}" has {len(distinct):,} different values, so it is no status')
-        values.note("status", f'"{texts.name}" has too many values to be a status, so no job counts as failed.')
+        if is_first:
+            values.note("status", f'"{texts.name}" has too many values to be a status, so it shows no failure.')
         return pl.zeros(len(texts), pl.Int32, eager=True)
     words = [_word(text) for text in distinct]
     states = [_state(word, column) for word in words]
+    if column == "result" and not is_first:
+        # A job may well return 404 or false.
+        states = [_STATE_OF_WORD.get(word, State.DONE) for word in words]
     if values.mapping.failed:
         failed = {_word(text) for text in values.mapping.failed.split(",")}
-        if not failed & set(words):
-            values.note("failed", "No job has a status that was given as meaning failure.")
+        if is_first and not failed & set(words):
+            values.note("failed", f'No value of "{texts.name}" was given as meaning failure.')
         states = [
             State.FAILED if word and word in failed else State.DONE if state is State.FAILED else state
             for word, state in zip(words, states, strict=True)
         ]
     elif strange := list(dict.fromkeys(word for word, state in zip(words, states, strict=True) if state is None)):
-        if len(strange) > 1 and column != "result" and all(word.lstrip("-").isdigit() for word in strange):
+        if is_first and len(strange) > 1 and column != "result" and all(word.lstrip("-").isdigit() for word in strange):
             raise refusal(("failed",), f'"{texts.name}" holds codes ({listed(strange)}); list those that mean failure')
         # The report is stored, and a column that is taken for the status may hold results.
         shown = f" ({listed(strange)})" if column in ("status", "state") and max(map(len, strange)) < 24 else ""

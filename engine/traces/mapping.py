@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from engine.spec.errors import refusal, unknown
 from engine.spec.trace import TraceMapping
-from engine.traces.formats import FORMATS, USUAL, Format
+from engine.traces.formats import ERRORS, FAILED_AT, FORMATS, USUAL, Format
 
 CHOSEN_ROLES = ("arrival", "start", "end", "duration", "status", "type", "attempts")
 TIME_ROLES = ("arrival", "start", "end")
@@ -75,6 +75,8 @@ def map_columns(names: Sequence[str], format: Format | None, mapping: TraceMappi
     overruled = {
         *chosen,
         *(("retries", "failures", "errors") if "attempts" in chosen else ()),
+        *(("id",) if chosen.get("attempts") == NOT_READ and not format else ()),
+        *(("failed_at",) if "status" in chosen else ()),
         *(("ready", "delay") if "arrival" in chosen else ()),
         *(("duration",) if {"start", "end"} <= found.keys() else ()),
     }
@@ -102,6 +104,8 @@ def _of_format(names: Sequence[str], format: Format, is_complete: bool) -> dict[
 def _usual(names: list[str]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     keys = {name: key_of(name.rpartition(".")[2]) or key_of(name) for name in names}
+    errors = {name: key for name in names if (key := key_of(name)) in ERRORS.split()}  # Such as "error.message".
+    keys |= errors
     for role in sorted(_USUAL, key=lambda role: role in TIME_ROLES):
         usual = _USUAL[role]
         stems = {name: _TIME_ENDING.sub("", key) if key not in usual else key for name, key in keys.items()}
@@ -112,8 +116,14 @@ def _usual(names: list[str]) -> dict[str, list[str]]:
             if key in usual and not (role == "end" and keys[name] in _USUAL["status"])
         )
         if ranked:
-            # A job's end often has a column for each outcome.
-            found[role] = [name for *_, name in (ranked if role == "end" else ranked[:1])]
+            # A job's end often has a column for each outcome, and one status may say only that it is over.
+            best = ranked[0][2]
+            beside = [
+                name for *_, name in ranked if name in errors or name.rpartition(".")[0] == best.rpartition(".")[0]
+            ]
+            found[role] = {"end": [name for *_, name in ranked], "status": beside}.get(role, [best])
+            if role == "end":
+                found["failed_at"] = [name for name in found[role] if stems[name] in FAILED_AT.split()]
             keys = {name: key for name, key in keys.items() if name not in found[role]}
     if "arrival" in found and key_of(found["arrival"][0]) in ("time", "date"):
         # A spreadsheet often parts the two.

@@ -9,21 +9,25 @@ import polars as pl
 from engine.limits import SizeLimits
 from engine.spec.errors import refusal, unknown
 from engine.spec.trace import TraceMapping
+from engine.traces.attempts import gathered
+from engine.traces.clock import SECOND, evened, spread, tick_of
 from engine.traces.content import as_text
 from engine.traces.csv_table import CsvTable
 from engine.traces.jobs import of_events, of_records
 from engine.traces.json_tables import json_table
 from engine.traces.labels import State, read_types
-from engine.traces.mapping import CHOSEN_ROLES, TIME_ROLES, Columns, map_columns, recognise
+from engine.traces.mapping import CHOSEN_ROLES, TIME_ROLES, Columns, key_of, map_columns, recognise
 from engine.traces.report import Report, SkippedRow
 from engine.traces.sidekiq_table import SidekiqLog, is_sidekiq_log
-from engine.traces.tables import FAULT, ROW, Table
+from engine.traces.tables import FAULT, ROW, Table, categories
 from engine.traces.trace import MAX_US, UNKNOWN, Trace
-from engine.traces.values import EARLIEST_EPOCH_US, Values
+from engine.traces.values import EARLIEST_EPOCH_US, OWN_NAMES, YEAR, Values
 from engine.units import counted, listed, show_time
 
 SKIPPED_ROWS_LISTED = 100
 LEAST_ODD_GAP = 86_400
+LEAST_JOBS_OF_A_RECORDING = 100  # Fewer may have been written by hand.
+MANY_TICKS = 20
 
 
 def read_trace(content: bytes, mapping: TraceMapping) -> tuple[Trace, Report]:
@@ -61,13 +65,15 @@ def read_table(table: Table, columns: Columns, mapping: TraceMapping) -> tuple[T
     if jobs.is_empty():
         first = f": {table.line_word} {skipped[0].line:,} {skipped[0].reason}" if skipped else ""
         raise refusal((), f"the file holds no job that can be used{first}")
+    span_us = jobs["arrival"][-1] - jobs["arrival"][0]
+    jobs = _refined(jobs, values)
     trace = _trace(jobs, values)
     known_us = jobs["duration"].drop_nulls().to_numpy()
     _remark(trace, len(known_us), values)
     rank = math.ceil(0.95 * len(known_us)) - 1
     return trace, Report(
         jobs=len(trace),
-        span=int(trace.at_us[-1] - trace.at_us[0]) / 1e6,
+        span=span_us / 1e6,
         duration_mean=round(float(known_us.mean()) / 1e6, 9) if len(known_us) else None,
         duration_p95=int(np.partition(known_us, rank)[rank]) / 1e6 if len(known_us) else None,
         failed=int(np.count_nonzero(trace.failed)),
@@ -90,12 +96,11 @@ def _values(table: Table, columns: Columns, mapping: TraceMapping) -> Values:
         raise refusal(("arrival",), f"name the column that says when each job arrived; the columns are {among}")
     uses = Counter(name for names in columns.by_role.values() for name in names)
     names = list(uses)
-    figures, labels = (
-        [name for role in kind for name in columns.by_role.get(role, ()) if uses[name] == 1]
-        for kind in ((*TIME_ROLES, "duration"), ("status", "type"))
-    )
+    kinds: dict[str, pl.DataType] = {"status": categories(), "type": categories(), "id": pl.Int64()}
+    kinds |= dict.fromkeys((*TIME_ROLES, "duration") if mapping.decimal != "comma" else (), pl.Float64())
+    types = {name: kind for role, kind in kinds.items() for name in columns.by_role.get(role, ()) if uses[name] == 1}
     try:
-        frame = table.read_as(names, figures if mapping.decimal != "comma" else [], labels)
+        frame = table.read_as(names, types)
     except pl.exceptions.PolarsError:
         raise refusal((), f"the file cannot be read as {table.title}") from None
     if columns.format and columns.format.events:
@@ -116,6 +121,7 @@ def _usable(jobs: pl.DataFrame, values: Values) -> pl.DataFrame:
     reasons = {
         "has no arrival time": arrival.is_null(),
         "ends before it starts": duration < 0,
+        "lasts for decades": duration > 20 * YEAR * SECOND,
         "was cancelled before it ran": never_ran & (pl.col("state") == State.CANCELLED) & has_runs,
         "was not yet due": never_ran & (ready > pl.max_horizontal(arrival.max(), start.max())),
     }
@@ -126,8 +132,43 @@ def _usable(jobs: pl.DataFrame, values: Values) -> pl.DataFrame:
     if jobs["ready"].null_count() < jobs.height:
         is_due = (ready > arrival) & (start.is_null() | (ready <= start))
         jobs = jobs.with_columns(arrival=pl.when(is_due).then(ready).otherwise(arrival))
-    jobs = jobs.select("arrival", "duration", "state", "failures", "type")
+    if "id" in jobs.columns:
+        jobs = gathered(jobs, values)
+    jobs = jobs.select("arrival", "start", "duration", "state", "failures", "type")
     return jobs if jobs["arrival"].is_sorted() else jobs.sort("arrival", maintain_order=True)
+
+
+def _refined(jobs: pl.DataFrame, values: Values) -> pl.DataFrame:
+    """A coarse clock makes a burst of each tick's jobs, and times a short job at nothing or at a whole tick."""
+    at_us, name = jobs["arrival"].to_numpy(), key_of(values.columns.by_role.get("arrival", [""])[0])
+    is_meant = name == "at" or (name in OWN_NAMES and at_us[0] < EARLIEST_EPOCH_US)
+    if is_meant or len(jobs) < LEAST_JOBS_OF_A_RECORDING:
+        return jobs
+    durations = jobs["duration"].drop_nulls()
+    short_us = durations.gather_every(len(durations) // 1000 + 1).quantile(0.25) if len(durations) else SECOND
+    tick = tick_of(jobs["start"].drop_nulls().to_numpy()) if values.has("end") else 0
+    if (
+        tick
+        and (durations % tick == 0).all()
+        and (even := jobs.select(evened(tick)).to_series()).ne(jobs["duration"]).any()
+    ):
+        jobs = jobs.with_columns(duration=even)
+        values.note(
+            "",
+            f"Starts and ends are recorded only to {show_time(tick / 1e6)}, too coarse to time the shortest jobs. "
+            "Those of a type all take their mean, so their spread is lost.",
+        )
+    elif (durations == 0).sum() > len(durations) / 4:
+        values.note("", "Many durations are 0. If they were rounded down, the load is understated.")
+    tick = tick_of(at_us)
+    if tick * MANY_TICKS > (short_us or 0) and (moved := spread(at_us, tick)) is not None:
+        jobs = jobs.with_columns(arrival=pl.Series(moved))
+        values.note(
+            "",
+            f"Arrivals are recorded only to {show_time(tick / 1e6)}, so each is put at random within that time, but "
+            'for clear bursts. Those in a column called "at" stay as they are.',
+        )
+    return jobs
 
 
 def _trace(jobs: pl.DataFrame, values: Values) -> Trace:

@@ -1,7 +1,7 @@
 """A file as columns of text, whatever its syntax. Only the columns that are asked for are ever read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
@@ -24,8 +24,8 @@ class Table(ABC):
     def read(self, names: Sequence[str]) -> pl.DataFrame:
         """Those columns as text, with each record's ROW and, if it is malformed, its FAULT. Empty rows are left out."""
 
-    def read_as(self, names: Sequence[str], figures: Sequence[str], labels: Sequence[str]) -> pl.DataFrame:
-        """As `read`, but plain `figures` may come as floats and `labels` as categories, where that is quicker."""
+    def read_as(self, names: Sequence[str], types: Mapping[str, pl.DataType]) -> pl.DataFrame:
+        """As `read`, but a column may come as the one of `types` that is given for it, where that is quicker."""
         return self.read(names)
 
     def lines(self, rows: Sequence[int]) -> list[int]:

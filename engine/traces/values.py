@@ -7,6 +7,7 @@ import polars as pl
 
 from engine.spec.errors import refusal
 from engine.spec.trace import TraceMapping
+from engine.traces.clock import DAY, following, over_midnight
 from engine.traces.dates import LATEST_US, read_dates
 from engine.traces.mapping import Columns, key_of, unit_in
 from engine.traces.numbers import MICROSECONDS_IN, Numbers, tidy
@@ -22,6 +23,8 @@ YEAR = 365 * 86_400
 SPREADSHEET_DAYS = (36_526, 55_000)  # 2000 to 2050
 # Whole numbers this large are as likely to be milliseconds as seconds.
 DOUBTFUL_TIME, DOUBTFUL_DURATION = 100_000, 100
+OWN_NAMES = ("at", "arrival")  # Of times that were written for this program.
+_NEVER = r"^(0(\.0+)?|-1|000[01]-0[01]-0[01].*)$|\b19(69|70)\b"
 
 
 def _sample(texts: pl.Series) -> pl.Series:
@@ -66,6 +69,7 @@ class Values:
         self._numbers = Numbers(mapping.decimal, decimal)
         self._faults = [frame.select(ROW, FAULT).drop_nulls()]
         self._counts_milliseconds = False
+        self._times: list[pl.Series] = []  # Those read so far, the latest first.
         self._empty: dict[type[pl.DataType], pl.Series] = {}
 
     def has(self, role: str) -> bool:
@@ -86,22 +90,24 @@ class Values:
         return pl.concat(self._faults).unique(ROW, keep="first").sort(ROW)
 
     def text(self, role: str) -> pl.Series:
-        return self._first(self._texts(role), pl.String)
+        return self._first(self.texts(role), pl.String)
 
     def time(self, role: str) -> pl.Series:
-        return self._first([self._checked(each, self._time(each), "time") for each in self._texts(role)], pl.Int64)
+        found = [self._checked(each, self._time(each), "time") for each in self.texts(role)]
+        self._times = found + self._times
+        return self._first(found, pl.Int64)
 
     def count(self, role: str) -> pl.Series:
-        counts = [(each, self._numbers.plain(each)) for each in self._texts(role)]
+        counts = [(each, self._numbers.plain(each)) for each in self.texts(role)]
         whole = [(each, count.set((count != count.floor()) | (count > 1e9), None)) for each, count in counts]
         return self._first([self._checked(each, count, "count") for each, count in whole], pl.Int64)
 
     def duration(self, role: str, measured_us: pl.Series | None = None) -> pl.Series:
         """`measured_us` is end minus start, which tells the unit if nothing else does."""
-        found = [self._checked(each, self._duration(each, measured_us), "duration") for each in self._texts(role)]
+        found = [self._checked(each, self._duration(each, measured_us), "duration") for each in self.texts(role)]
         return self._first(found, pl.Int64)
 
-    def _texts(self, role: str) -> list[pl.Series]:
+    def texts(self, role: str) -> list[pl.Series]:
         columns = [self.frame[name] for name in self.columns.by_role.get(role, ())]
         if role == "arrival" and self.has("day") and tidy(_sample(columns[0])).str.contains(r"^\s*\d\d?:\d\d").any():
             columns = [(self.text("day").str.strip_chars() + " " + columns[0]).alias(columns[0].name)]
@@ -127,7 +133,7 @@ class Values:
             unread = tidy(texts.gather(places))
             is_bad = unread.is_not_null()
             if what == "time":
-                is_bad &= ~unread.str.contains(r"^(0|-1|000[01]-0[01]-0[01].*)$")  # Ways to say "never".
+                is_bad &= ~unread.str.contains(_NEVER)
             self.skip(self.frame[ROW].gather(places.filter(is_bad)), f'has no readable {what} in "{texts.name}"')
         if values.null_count() or not values.dtype.is_float():
             return values.round().cast(pl.Int64)
@@ -139,10 +145,17 @@ class Values:
         if 2 * len(figures) <= len(sample):
             sample = tidy(sample).drop_nulls()
             if 2 * self._numbers.with_units(sample).count() > len(sample):
-                return self._numbers.with_units(texts)
+                times = self._numbers.with_units(texts)
+                return self._dated(times) if sample.str.contains(":").any() and _ends(times)[1] < DAY else times
             if len(figures) <= read_dates(sample, "dmy").count():
-                return read_dates(texts, self.mapping.date_order)
+                times = read_dates(texts, self.mapping.date_order)
+                # Among real dates, the first day of 1970 is a zero that stands for "never".
+                return times.set(times < DAY, None) if _ends(times)[0] < DAY and self._has_dates(times) else times
+        if (figures <= 0).any() and self._has_dates():
+            figures = figures.filter(figures > 0)
         numbers, as_epoch = self._numbers.plain(texts), _as_epoch(figures).drop_nulls()
+        if figures.is_empty() and self._has_dates():
+            return _as_epoch(numbers)
         is_epoch = 2 * len(as_epoch) > len(figures) and _span(as_epoch) < 20 * YEAR * 1e6
         if unit := self.mapping.time_unit or unit_in(texts.name):
             times = numbers * MICROSECONDS_IN[unit]
@@ -154,9 +167,22 @@ class Values:
         self._assume_seconds(texts.name, figures)
         return numbers * 1e6
 
+    def _has_dates(self, *more: pl.Series) -> bool:
+        return any(_ends(times)[1] > EARLIEST_EPOCH_US for times in (*more, *self._times))
+
+    def _dated(self, times: pl.Series) -> pl.Series:
+        if self._times:
+            return following(times, self._first(self._times, pl.Int64))
+        given = times.drop_nulls().round().cast(pl.Int64).to_numpy()
+        dated = over_midnight(given)
+        if (dated != given).any() or (np.diff(given) < -DAY / 24).any():
+            days = "cross midnight" if (dated != given).any() else "be of one day"
+            self.note("", f"The times have no date, and were taken to {days}.")
+        return times.scatter(times.is_not_null().arg_true(), dated)
+
     def _assume_seconds(self, name: str, figures: pl.Series) -> None:
         span, low, high = _span(figures), *SPREADSHEET_DAYS
-        is_ours = key_of(name) in ("at", "arrival")
+        is_ours = key_of(name) in OWN_NAMES
         has_scale = self.has("duration") or self.has("end")
         if span > 2 * YEAR or (span >= DOUBTFUL_TIME and _is_whole(figures) and not is_ours and not has_scale):
             raise refusal(

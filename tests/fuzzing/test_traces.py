@@ -20,6 +20,9 @@ FILES = {
     "csv": CLEAN,
     "spreadsheet": "queued;started;finished\n14/03/2025 10:00;14/03/2025 10:01;14/03/2025 10:02:30,5\n" * 2,
     "numbers": "at,duration,attempts\n0,1,1\n1.5,2,3\n4,0.5,1\n",
+    "attempts": "job_id,attempt,time,start,end,status,error\n"
+    + "".join(f"{row // 2},{row % 2},23:59:5{row},23:59:59,00:00:0{row},failed,\n" for row in range(4)),
+    "coarse": "created,start,end\n" + "".join(f"{row // 4},{row // 3},{row // 2}\n" for row in range(120)),
     "json": json.dumps(RECORDS),
     "celery": json_lines(EVENTS),
 }

@@ -58,6 +58,19 @@ def test_celery_events():
     assert "For 1 job the arrival is taken from when a worker took the job" in report.notes[0].message
 
 
+def test_a_task_that_began_before_the_recording_does_not_stretch_it():
+    events = [
+        {"type": "task-sent", "uuid": "a", "timestamp": T},
+        {"type": "task-started", "uuid": "a", "timestamp": T + 1},
+        {"type": "task-succeeded", "uuid": "old", "timestamp": T + 2, "runtime": 7200},
+        {"type": "task-succeeded", "uuid": "a", "timestamp": T + 3, "runtime": 2},
+        {"type": "task-succeeded", "uuid": "start lost", "timestamp": T + 9, "runtime": 4},
+    ]
+    trace, report = read(json_lines(events))
+    assert jobs_of(trace) == [(0, 2, "", 0), (5, 4, "", 0)]
+    assert skipped_in(report) == [(3, "began before the recording did")]
+
+
 def test_flower():
     def task(uuid, state, **more):
         unknown = dict.fromkeys(("sent", "received", "started", "succeeded", "failed", "retried", "runtime", "eta"))

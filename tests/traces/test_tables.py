@@ -75,6 +75,8 @@ def test_every_spelling_reads_like_the_clean_file(spelling):
         ('arrival,duration\n0,"1,234"\n1,"2,500"\n', "decimal", "comma", (1, 2.5)),
         ("arrival,status\n0,0\n1,1\n", "failed", "1", (1, None)),
         ("start,time\n2025-03-14 10:00,0.3\n2025-03-14 10:01,2\n", "arrival", "none", (60, None)),
+        ("start,end,elapsed_s\n0,1,60\n5,7,120\n", "duration", "none", (5, 2)),
+        ("start,end,elapsed_s\n0,1,60\n5,7,120\n", "duration", "elapsed_s", (5, 120)),
         ("when,duration\n0,1\n5,2\n", "arrival", "When", (5, 2)),
     ],
 )
@@ -165,6 +167,34 @@ def test_a_stray_quotation_mark_loses_no_row():
 def test_the_ways_to_record_failures(column, values, failures):
     text = f"at,{column}\n" + "".join(f"{at},{value}\n" for at, value in enumerate(values))
     assert [job[3] for job in jobs_in(text)] == failures
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "failures", "failed"),
+    [
+        ("status,conclusion", ("completed,success", "completed,failure"), [0, 1], 1),
+        ("state,exit_code", ("done,0", "done,1"), [0, 1], 1),
+        ("status,result", ("completed,404", "completed,failed"), [0, 1], 1),
+        ("status,error.message", ("done,", "done,Boom"), [0, 1], 1),
+        ("error_message", ("", "Boom"), [0, 1], 1),
+        ("status,attempts,error", ("done,2,was down", "done,1,Boom"), [1, 1], 1),
+        ("completed_at,failed_at", ("5,", ",6", "9,7"), [0, 1, 1], 1),
+        ("finished_at,failed_at", ("5,", "6,6"), [0, 1], 1),
+    ],
+)
+def test_a_failure_in_any_column_counts(columns, rows, failures, failed):
+    trace, report = read(f"at,{columns}\n" + "".join(f"{at},{row}\n" for at, row in enumerate(rows)))
+    assert (trace.failures.tolist(), report.failed) == (failures, failed)
+
+
+def test_a_named_status_is_the_only_one():
+    assert read("at,state,exit_code,failed_at\n0,done,1,4\n", status="state")[1].failed == 0
+
+
+def test_a_duration_that_includes_the_wait_gives_way_to_end_minus_start():
+    trace, report = read("arrival,start,end,elapsed_s\n0,60,61,61\n2,2,4,2\n3,4,7,4\n")
+    assert [job[1] for job in jobs_of(trace)] == [1, 2, 3]
+    assert "includes the wait" in str(report.notes)
 
 
 def test_an_unfamiliar_status_is_pointed_out():
