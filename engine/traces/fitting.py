@@ -1,7 +1,6 @@
 """An editable scenario that resembles a trace, and the figures that show how well."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,21 +12,16 @@ from engine.spec.durations import Duration
 from engine.spec.parsing import parse
 from engine.spec.scenario import Scenario
 from engine.spec.values import MAX_SECONDS
-from engine.traces.trace import UNKNOWN, Trace, grouped, slice_means
+from engine.traces.arrival_fit import LEAST_JOBS_FOR_A_SHAPE, Data, counts_in, fit_arrivals, rounded
+from engine.traces.clock import tick_of
+from engine.traces.likeness import Likeness, Seconds, even_values, likeness
+from engine.traces.trace import MOST_SAMPLE_VALUES, UNKNOWN, Trace, grouped, slice_means
 from engine.units import counted, show_share
 from engine.world import World
 
-Data = dict[str, Any]
-Seconds = NDArray[np.float64]
-
 MOST_TYPES = 30
 HIGHEST_RATE = 1e6  # Any faster, and the jobs arrived all at once.
-DAY = 86_400
-PROFILE_PARTS = (24, 12, 8, 6, 4, 3, 2)
-LEAST_JOBS_IN_A_PART = 10
-LEAST_JOBS_FOR_A_SHAPE = 30
 STUBBORN_FAILURES = 3
-MOST_CLUMPING = 3
 BUSY_SHARE = 0.8
 MOST_WORKERS = 100_000
 CHART_STEPS = 96
@@ -46,10 +40,6 @@ class Fit(BaseModel, frozen=True):
     fitted_durations: list[float]
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.4g}")
-
-
 def fit(trace: Trace) -> Fit:
     """The trace must be in order of arrival, as one from a file is."""
     at_us = trace.at_us - trace.at_us[0]
@@ -57,61 +47,71 @@ def fit(trace: Trace) -> Fit:
     span = min(float(f"{at_us[-1] / 1e6 * len(trace) / max(len(trace) - 1, 1):.7g}"), MAX_SECONDS)
     if len(trace) > span * HIGHEST_RATE:
         span = 0
-    tick = int(np.gcd.reduce(at_us[:100_000])) / 1e6
+    tick = tick_of(at_us) / 1e6
     names, group = _groups(trace)
     known = trace.duration_us != UNKNOWN
-    job_types, incidents = [], []
-    for name, jobs in zip(names, grouped(np.arange(len(trace)), group, len(names)), strict=True):
-        job_type: Data = {"name": name}
-        if span:
-            job_type |= _arrivals(at_us[jobs] / 1e6, span, tick)
-        else:
-            incidents.append({"kind": "inject", "at": 0, "type": name, "count": len(jobs)})
+    members = grouped(np.arange(len(trace)), group, len(names))
+    work: list[Data] = []
+    for jobs in members:
         timed = trace.duration_us[jobs[known[jobs]] if known[jobs].any() else known]
-        job_type["duration"] = _duration(np.sort(timed) / 1e6) if len(timed) else 1
-        job_types.append(job_type | _failures(trace.failures[jobs], trace.failed[jobs]))
-    data: Data = (
-        {"duration": span, "job_types": job_types} if span else {"job_types": job_types, "incidents": incidents}
-    )
+        duration = _duration(np.sort(timed) / 1e6) if len(timed) else 1
+        work.append({"duration": duration} | _failures(trace.failures[jobs], trace.failed[jobs]))
+
+    def scenario(joins_near: bool) -> Data:
+        job_types = [
+            {"name": name} | (fit_arrivals(at_us[jobs] / 1e6, span, tick, joins_near) if span else {}) | rest
+            for name, jobs, rest in zip(names, members, work, strict=True)
+        ]
+        if span:
+            return {"duration": span, "job_types": job_types}
+        counts = zip(names, map(len, members), strict=True)
+        incidents = [{"kind": "inject", "at": 0, "type": name, "count": count} for name, count in counts]
+        return {"job_types": job_types, "incidents": incidents}
+
+    plain, joined = scenario(joins_near=False), scenario(joins_near=True)
+    data, like = _likest(trace, [plain] if plain == joined else [plain, joined])
     world = World(parse(Scenario, data))
-    workers = _workers(world)
+    workers = min(max(math.ceil(max(_busy_slots(world)) / BUSY_SHARE), 1), MOST_WORKERS)
     notes = [f"A trace does not say how many workers there were. {counted(workers, 'slot')} would be at most "
              f"{show_share(BUSY_SHARE)} busy at the fitted rates; put in your own."]  # fmt: skip
     if not known.any():
         notes.append("The trace has no durations, so every job takes 1 s. Put in a distribution.")
     if len(names) < len(trace.types):
         notes.append(f'The {counted(len(trace.types) - len(names) + 1, "rarest job type")} are one: "{names[-1]}".')
-    if world.generates and _clumping(at_us, world) > MOST_CLUMPING:
+    if like and not like.is_alike:
         notes.append(
-            "The recorded jobs come in clumps that the fitted rates smooth over, so waits in the fitted scenario will "
-            "be too short. Replay the trace to size a pool."
+            "The recorded jobs have a pattern that the fit misses, such as clumps or a trend, so on a busy pool its "
+            f"waits will be too {'short' if like.ratio < 1 else 'long'}. Replay the trace to size a pool."
         )
     times, rates = arrival_rates(world, CHART_STEPS)
-    recorded = _counts(at_us / 1e6, times[1], CHART_STEPS)
+    recorded = counts_in(at_us / 1e6, times[1], CHART_STEPS)
     durations = trace.duration_us[known] / 1e6
     return Fit(
         scenario=data | {"pools": [{"workers": workers}]},
         notes=notes,
         times=times,
-        recorded_rates=[_rounded(count / times[1]) for count in recorded],
-        fitted_rates=[_rounded(sum(column)) for column in zip(*rates.values(), strict=True)],
+        recorded_rates=[rounded(count / times[1]) for count in recorded],
+        fitted_rates=[rounded(sum(column)) for column in zip(*rates.values(), strict=True)],
         percentiles=list(PERCENTILES) if len(durations) else [],
         recorded_durations=np.percentile(durations, PERCENTILES, method="inverted_cdf") if len(durations) else [],
         fitted_durations=_percentiles(world, np.bincount(group)) if len(durations) else [],
     )
 
 
-def _counts(at: Seconds, width: float, steps: int) -> NDArray[np.intp]:
-    return np.bincount(np.minimum(at / width, steps - 1).astype(np.intp), minlength=steps)
-
-
-def _clumping(at_us: NDArray[np.int64], world: World) -> float:
-    """The variance of the recorded counts about the fitted ones, over what the fitted arrivals would have."""
-    steps = min(max(len(at_us) // LEAST_JOBS_IN_A_PART, 2), 10 * CHART_STEPS)
-    times, rates = arrival_rates(world, steps)
-    expected = np.array(list(rates.values())) * times[1]
-    variance = np.dot([each.burst for each in world.job_types], expected).sum()
-    return float(((_counts(at_us / 1e6, times[1], steps) - expected.sum(0)) ** 2).sum() / variance)
+def _likest(trace: Trace, choices: list[Data]) -> tuple[Data, Likeness | None]:
+    """The first scenario, unless jobs wait clearly more like the recorded ones in another."""
+    worlds = [World(parse(Scenario, data)) for data in choices]
+    mean, peak = (slots / BUSY_SHARE for slots in _busy_slots(worlds[0]))
+    if len(trace) < LEAST_JOBS_FOR_A_SHAPE or not mean:
+        return choices[0], None
+    pools = sorted({rounded(slots) for slots in (mean, max(mean, peak), max(mean, peak, 1))})
+    at, durations = (trace.at_us - trace.at_us[0]) / 1e6, trace.duration_us / 1e6
+    if (unknown := trace.duration_us == UNKNOWN).any():
+        means = np.array([mean_duration(each.duration) for each in worlds[0].job_types])
+        durations = np.where(unknown, means[_groups(trace)[1]], durations)
+    found = [likeness(at, durations, each.job_types, choices[0]["duration"], pools) for each in worlds]
+    best = -1 if found[-1].distance * 1.1 < found[0].distance else 0
+    return choices[best], found[best]
 
 
 def _groups(trace: Trace) -> tuple[list[str], NDArray[np.intp]]:
@@ -125,60 +125,28 @@ def _groups(trace: Trace) -> tuple[list[str], NDArray[np.intp]]:
     return list(places), place_of[trace.type]
 
 
-def _arrivals(at: Seconds, span: float, tick: float) -> Data:
-    gaps = np.diff(at)
-    if len(at) >= LEAST_JOBS_FOR_A_SHAPE and at[-1] - at[0] > 0.9 * span and gaps.std() < 0.1 * gaps.mean():
-        return {"rate": _rounded(len(at) / span), "arrivals": "constant"}
-    # A coarse clock gives jobs the same time by chance alone, and those are no burst.
-    in_a_tick = len(at) / span * tick
-    by_chance = in_a_tick / -math.expm1(-in_a_tick) if in_a_tick else 1
-    burst = max(round(len(at) / (1 + int(np.count_nonzero(gaps))) / by_chance), 1)
-    return _profile(at, span, burst) | ({"burst": burst} if burst > 1 else {})
-
-
-def _profile(at: Seconds, span: float, burst: int) -> Data:
-    """Daily if the trace covers a day, and otherwise over its length. None unless chance cannot explain it."""
-    flat = {"rate": _rounded(len(at) / span)}
-    parts = next((parts for parts in PROFILE_PARTS if len(at) / burst >= parts * LEAST_JOBS_IN_A_PART), 0)
-    if not parts:
-        return flat
-    period = DAY if span > 0.99 * DAY else span
-    width = period / parts
-    counts = _counts(at % period, width, parts)
-    watched = span // period * width + np.clip(span % period - width * np.arange(parts), 0, width)
-    expected = watched * len(at) / span
-    chi_squared = float(((counts - expected) ** 2 / expected).sum()) / burst
-    if chi_squared < parts + 4 * math.sqrt(2 * parts):
-        return flat
-    rates = counts / watched
-    factors = [_rounded(factor) for factor in rates / rates.mean()]
-    return {"rate": _rounded(rates.mean()), "profile": {"period": period, "factors": factors}}
-
-
 def _duration(ordered: Seconds) -> float | Data:
     """A named distribution where one matches the body, the mean and the tail. Otherwise the values themselves."""
     if ordered[0] == ordered[-1]:
         return float(ordered[0])
-    p50, p95, p99 = (_rounded(value) for value in np.percentile(ordered, [50, 95, 99]))
+    p50, p95, p99 = (rounded(value) for value in np.percentile(ordered, [50, 95, 99]))
     candidates: list[Data] = [
-        {"dist": "exponential", "mean": _rounded(ordered.mean())},
-        {"dist": "uniform", "min": _rounded(ordered[0]), "max": _rounded(ordered[-1])},
+        {"dist": "exponential", "mean": rounded(ordered.mean())},
+        {"dist": "uniform", "min": rounded(ordered[0]), "max": rounded(ordered[-1])},
         *([{"dist": "lognormal", "p50": p50, "p95": p95}] if p50 >= 1e-6 else []),
     ]
     for candidate in candidates if len(ordered) >= LEAST_JOBS_FOR_A_SHAPE else ():
         duration: Duration = TypeAdapter(Duration).validate_python(candidate)
-        distance = np.abs(np.searchsorted(ordered, _quantiles(duration)) / len(ordered) - _SHARES).max()
+        distance = np.abs(np.searchsorted(ordered, even_values(duration, len(_SHARES))) / len(ordered) - _SHARES).max()
         if (
             distance < 0.02 + 1 / math.sqrt(len(ordered))
             and math.isclose(mean_duration(duration), ordered.mean(), rel_tol=0.02)
             and math.isclose(duration_quantile(duration, 0.99), p99, rel_tol=0.1)
+            # Waits grow with the mean square, which a few very long jobs can make.
+            and np.mean(ordered**2) < 1.25 * np.mean(even_values(duration, min(len(ordered), MOST_SAMPLE_VALUES)) ** 2)
         ):
             return candidate
     return {"dist": "empirical", "values": list(slice_means(ordered))}
-
-
-def _quantiles(duration: Duration) -> list[float]:
-    return [duration_quantile(duration, share) for share in _SHARES.tolist()]
 
 
 def _failures(failures: NDArray[np.int32], failed: NDArray[np.bool_]) -> Data:
@@ -191,21 +159,25 @@ def _failures(failures: NDArray[np.int32], failed: NDArray[np.bool_]) -> Data:
     if rate(~stubborn) ** STUBBORN_FAILURES > stubborn.mean() / 3:
         stubborn[:] = False
     found = {"fail_rate": rate(~stubborn), "poison_rate": float(stubborn.mean())}
-    return {key: _rounded(share) for key, share in found.items() if share}
+    return {key: rounded(share) for key, share in found.items() if share}
 
 
-def _workers(world: World) -> int:
+def _busy_slots(world: World) -> tuple[float, float]:
+    """On average, and at the peak."""
     _, rates = arrival_rates(world, CHART_STEPS)
     seconds = [mean_duration(each.duration) / max(1 - each.fail_rate, 0.2) for each in world.job_types]
     mean = sum(mean_rate(each) * time for each, time in zip(world.job_types, seconds, strict=True))
-    peak = float(np.dot(seconds, list(rates.values())).max()) if world.generates else 0
-    return min(max(math.ceil(max(mean, peak) / BUSY_SHARE), 1), MOST_WORKERS)
+    # The profile of an even type only sets its first arrival.
+    rows = [
+        [mean_rate(each)] * CHART_STEPS if each.arrivals == "constant" else rates[each.name] for each in world.job_types
+    ]
+    return mean, float(np.dot(seconds, rows).max()) if world.generates else 0
 
 
 def _percentiles(world: World, jobs: NDArray[np.intp]) -> list[float]:
-    values = np.concatenate([_quantiles(each.duration) for each in world.job_types])
+    values = np.concatenate([even_values(each.duration, len(_SHARES)) for each in world.job_types])
     found = np.percentile(values, PERCENTILES, weights=np.repeat(jobs, len(_SHARES)), method="inverted_cdf")
-    return [_rounded(value) for value in found]
+    return [rounded(value) for value in found]
 
 
 def starting_point(fitted: Fit, source: Data | None = None) -> Data:

@@ -20,7 +20,8 @@ UNTYPED = ""
 MAX_US = MAX_SECONDS * 10**6
 LAYOUT = 1
 _STORED = {"gap_us": "<i8", "duration_us": "<i8", "type": "<i4", "failures": "<i4", "failed": "?"}
-SAMPLE_VALUES = 200
+MOST_SAMPLE_VALUES = 5000
+SAMPLE_SIZES = (200, 500, 1000, 2000, MOST_SAMPLE_VALUES)
 EFFORTS_KEPT = 100
 PEAK_PARTS = 24
 LEAST_JOBS_FOR_A_PEAK = 1000
@@ -150,10 +151,18 @@ def grouped(values: NDArray[Any], group: NDArray[Any], count: int) -> list[NDArr
     return np.split(values[order], np.cumsum(np.bincount(group, minlength=count))[:-1])
 
 
-def slice_means(ordered: NDArray[np.float64], most: int = SAMPLE_VALUES) -> tuple[float, ...]:
-    """The means of equal slices of sorted values. Unlike quantiles they keep the mean, and so the load."""
-    if len(ordered) > most:
-        edges = np.linspace(0, len(ordered), most + 1)
-        sums = np.interp(edges, np.arange(len(ordered) + 1), np.concatenate([[0], np.cumsum(ordered)]))
-        ordered = np.diff(sums) * most / len(ordered)
-    return tuple(float(f"{value:.4g}") for value in ordered)
+def slice_means(ordered: NDArray[np.float64]) -> tuple[float, ...]:
+    """The means of equal slices of sorted values. Unlike quantiles they keep the mean, and so the load.
+
+    There are enough to keep the mean square too, on which waits depend, and so a tail of rare long jobs.
+    """
+    sums = np.concatenate([[0], np.cumsum(ordered)])
+    for size in SAMPLE_SIZES:
+        if len(ordered) <= size:
+            means = ordered
+            break
+        edges = np.linspace(0, len(ordered), size + 1)
+        means = np.diff(np.interp(edges, np.arange(len(sums)), sums)) * size / len(ordered)
+        if np.mean(means**2) >= 0.9 * np.mean(ordered**2):
+            break
+    return tuple(float(f"{value:.4g}") for value in means)

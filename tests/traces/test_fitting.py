@@ -71,9 +71,57 @@ def test_even_arrivals():
     assert (mail.arrivals, mail.rate, mail.duration) == ("constant", 0.2, 1)
 
 
-def test_clumps_that_the_fit_smooths_over_are_pointed_out(rng):
-    at = np.repeat(rng.uniform(0, 10_000, 200), 50) + rng.uniform(0, 2, 10_000)
-    assert "clumps" in str(fit(trace_of(at)).notes)
+def fitted_metrics(trace):
+    """On one worker, of a fit that owns to no fault."""
+    fitted = fit(trace)
+    assert fitted.notes[1:] == []
+    data = {"replications": 3, "scenario": fitted.scenario | {"pools": [{"workers": 1}]}}
+    return engine.run(engine.parse(engine.Experiment, data)).cells[0].metrics
+
+
+@pytest.mark.parametrize(
+    ("period", "size", "jitter", "apart"),
+    [(60, 20, 0.05, 0.002), (300, 120, 0.05, 0), (300, 100, 0, 0), (60, 20, 0, 0)],
+)
+def test_bursts_on_a_schedule(rng, period, size, jitter, apart):
+    at = (np.arange(200) * period + rng.uniform(0, jitter, 200))[:, None] + np.arange(size) * apart
+    found = fitted_metrics(trace_of(at.ravel(), 2))
+    assert (found["jobs"], found["wait_mean"]) == (200 * size, size - 1)
+
+
+def test_staggered_schedules_stay_apart():
+    trace = trace_of(np.arange(160) * 15.0, 14, kind=np.arange(160) % 4, types=tuple("abcd"))
+    found = fitted_metrics(trace)
+    assert (found["jobs"], found["wait_max"]) == (160, 0)
+    assert fit(trace).scenario["pools"] == [{"workers": 2}]
+
+
+def test_jobs_that_arrive_nearly_together_are_a_burst(rng):
+    at = np.repeat(rng.uniform(0, 30_000, 3000), 3) + rng.uniform(0, 0.01, 9000)
+    (mail,) = job_types(trace_of(at, 2))
+    assert (mail.arrivals, mail.burst) == ("poisson", 3)
+
+
+def test_short_working_days_are_no_bursts(rng):
+    (mail,) = job_types(trace_of(rng.uniform(0, 7200, 20_000) + rng.integers(0, 10, 20_000) * DAY))
+    assert (mail.burst, mail.profile.period) == (1, DAY)
+
+
+@pytest.mark.parametrize("longest", [1200, 60])
+def test_rare_long_jobs_keep_their_length(rng, longest):
+    durations = np.where(np.arange(40_000) % 2000 == 0, longest, rng.exponential(1, 40_000))
+    (mail,) = job_types(trace_of(rng.uniform(0, 80_000, 40_000), durations))
+    assert max(mail.duration.values) == pytest.approx(longest, rel=0.01)
+
+
+def test_what_the_model_cannot_express_is_pointed_out(rng):
+    steady = rng.uniform(0, DAY, 20_000)
+    hourly_batches = np.append(steady, np.repeat(np.arange(24) * 3600 + 5, 300))
+    growing = 7 * DAY * np.sqrt(rng.random(20_000))
+    for trace in trace_of(hourly_batches), trace_of(growing, 10):
+        assert "waits will be too short" in fit(trace).notes[1]
+    paced = np.cumsum(rng.uniform(0.7, 1.3, 5000))
+    assert "waits will be too long" in fit(trace_of(paced, 0.8)).notes[1]
 
 
 def test_jobs_that_fail_every_attempt_are_poison(rng):
