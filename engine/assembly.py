@@ -23,7 +23,6 @@ from engine.world import World
 Floats = NDArray[np.float64]
 _JOB_METRIC_NAMES = [metric.name for metric in JOB_METRICS]
 _ATTEMPT_LABELS = [*map(str, range(MOST_ATTEMPTS_COUNTED)), f"{MOST_ATTEMPTS_COUNTED}+"]
-_UPPER_ENDS = np.array([1 if metric.unit == "share" else np.inf for metric in METRICS.values()])
 
 
 def finished_cells(plan: Plan, outputs: Iterable[bytes]) -> dict[int, CellResult]:
@@ -97,11 +96,12 @@ def _checks(plan: Plan, requirement: Requirement, tally: Tally) -> list[Check]:
 def _cell_results(plan: Plan, tally: Tally) -> Iterator[tuple[int, CellResult]]:
     replications = plan.experiment.replications
     cells = [plan.cells[index] for index in tally.cells]
-    mean, error, count = _mean_and_error(tally.figures[:, :, :COLUMNS])
+    mean, error, count = _mean_and_error(tally.figures)
     margin = _margins(error, count, 0.025)
-    means = _nullable(_tidy(mean))
+    means = _nullable(_tidy(mean[:, :COLUMNS]))
     lows = _nullable(_tidy(np.maximum(mean - margin, 0)))
-    highs = _nullable(_tidy(np.minimum(mean + margin, _UPPER_ENDS)))
+    units = [metric.unit for metric in (*METRICS.values(), *(figure.metric for figure in plan.typed_figures))]
+    highs = _nullable(_tidy(np.minimum(mean + margin, [1 if unit == "share" else np.inf for unit in units])))
     nulls = (replications - count).tolist()
     samples = _nullable(_tidy(tally.figures).transpose(0, 2, 1))
     sample_names = [*METRICS, *(figure.name for figure in plan.typed_figures)]
@@ -123,9 +123,9 @@ def _cell_results(plan: Plan, tally: Tally) -> Iterator[tuple[int, CellResult]]:
                 metrics=dict(zip(METRICS, means[row], strict=True)),
                 intervals={
                     name: None if low is None else (low, high)
-                    for name, low, high in zip(METRICS, lows[row], highs[row], strict=True)
+                    for name, low, high in zip(sample_names, lows[row], highs[row], strict=True)
                 },
-                nulls={name: times for name, times in zip(METRICS, nulls[row], strict=True) if times},
+                nulls={name: times for name, times in zip(sample_names, nulls[row], strict=True) if times},
                 by_type=_by_type(world, tally.by_type[row], means[row]),
                 checks=[of_requirement[row] for of_requirement in checks],
                 attempts_per_job={key: jobs for key, jobs in zip(_ATTEMPT_LABELS, attempts[row], strict=True) if jobs},

@@ -16,7 +16,7 @@ def overloaded(piles: NDArray[np.float32], jobs: NDArray[np.float64], chancy: ND
     """`piles` are the kernel's, by cell and replication; `jobs` is each cell's mean."""
     # A pile that shrinks in each lull, or behind another queue's backlog, need not be growing at the end.
     excess = piles[:, :, PILE_CHECKS].astype(float).mean(axis=1)
-    falls_behind: NDArray[np.bool_] = excess > np.maximum(LEAST_EXCESS * np.sqrt(jobs), LEAST_GROWTH)
+    falls_behind: NDArray[np.bool_] = excess > LEAST_EXCESS
     return falls_behind | _growing(piles[:, :, :PILE_CHECKS], jobs, chancy)
 
 

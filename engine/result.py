@@ -49,7 +49,9 @@ class CellResult(_Frozen, frozen=True):
     overloaded: bool = Field(description="Jobs were still piling up when arrivals stopped.")
     stopped: int = Field(description="Replications that were stopped at the budget of events.")
     metrics: Figures = Field(description="Means over the replications that had something to measure.")
-    intervals: dict[str, tuple[float, float] | None] = Field(description="95% intervals of those means.")
+    intervals: dict[str, tuple[float, float] | None] = Field(
+        description="95% intervals of those means, and of the job types' figures that a goal names."
+    )
     nulls: dict[str, int] = Field(description="For each metric that was ever null, in how many replications.")
     by_type: dict[str, Figures]
     checks: list[Check] = Field(description="One for each requirement.")

@@ -11,7 +11,7 @@ from engine.grid import Dimension, Grid, offsets
 from engine.result import CellResult
 from engine.spec.errors import SpecError
 from engine.spec.goals import Requirement, parse_requirement
-from engine.units import counted, listed, show_metric, show_number, show_share
+from engine.units import counted, listed, show_number
 
 MOST_ANSWERS = 6
 LOAD = "scenario.load"
@@ -96,9 +96,7 @@ def _is_workers(dimension: Dimension) -> bool:
 def _kept(requirement: Requirement) -> str:
     figure, limit = requirement.figure, requirement.limit
     relation = "at" if requirement.operator == "<=" and limit == 0 else _RELATIONS[requirement.operator]
-    return (
-        f"{figure.label} {relation} {show_share(limit) if requirement.of_jobs else show_metric(figure.metric, limit)}"
-    )
+    return f"{figure.label} {relation} {requirement.show(limit)}"
 
 
 class _Line:

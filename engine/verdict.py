@@ -70,9 +70,11 @@ class Contest:
         cells = self.remaining
         if len(cells) < 2 or not any(cell.metrics[name] for cell in cells):
             return
-        samples = np.array([cell.samples[name] for cell in cells], float)
+        # A tuning's cells can meet different numbers of jobs, so each count is scaled to the same number.
+        jobs = np.array([cell.samples["jobs"] for cell in cells], float).clip(min=1)
+        samples = np.array([cell.samples[name] for cell in cells], float) * (jobs.mean(axis=0) / jobs)
         means = samples.mean(axis=1)
-        tolerated = TOLERATED_SHARE_OF_JOBS * np.array([cell.metrics["jobs"] for cell in cells], float)
+        tolerated = TOLERATED_SHARE_OF_JOBS * jobs.mean()
         comparisons = len(cells) * (len(cells) - 1) // 2
         worse_than = np.where(means - means.min() > tolerated, means.argmin(), -1)
         for other in sorted(np.unique(samples, axis=0, return_index=True)[1], key=lambda row: (means[row], row)):

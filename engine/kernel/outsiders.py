@@ -1,11 +1,11 @@
 """Consumers outside the pools, which receive jobs and delete them. They are the worker row after the last."""
 
-from engine.kernel.codes import NONE, Cause, JobState, Logged
+from engine.kernel.codes import NONE, Cause, JobState, Logged, Uses
 from engine.kernel.copies import abandon, deliver
 from engine.kernel.events import note
 from engine.kernel.gates import next_group
 from engine.kernel.jit import Row, State, compiled
-from engine.kernel.outcomes import conclude, has_outcome, is_expired, succeed
+from engine.kernel.outcomes import conclude, has_outcome, is_expired, ready_at, succeed
 from engine.kernel.queues import take_next
 from engine.kernel.starts import count_start
 
@@ -18,6 +18,10 @@ def receive(s: State, queue: Row, count: int) -> None:
         job = take_next(s, queue, s.groups[next_group(s, queue)])
         if is_expired(s, queue, job):
             conclude(s, job, JobState.DROPPED)
+            continue
+        if s.uses & Uses.COUNTDOWNS and s.countdowns[job] > s.run.now_us:
+            # A worker would hold it until then, as a program cannot be trusted to.
+            ready_at(s, job, s.countdowns[job], JobState.READY)
             continue
         count -= 1
         index = deliver(s, queue, job, outsider)

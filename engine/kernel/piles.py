@@ -3,7 +3,9 @@
 `s.pile` has the fewest jobs that waited in each part, and after those the worst queue's excess.
 """
 
-from engine.kernel.codes import NONE, Blame, Event, Uses
+import math
+
+from engine.kernel.codes import NONE, Blame, CopyState, Event, Uses
 from engine.kernel.events import JOB_MASK, JOB_SHIFT, KIND_SHIFT
 from engine.kernel.jit import Row, State, compiled
 
@@ -33,18 +35,25 @@ def _is_swamped(s: State, dependency: Row) -> bool:
 
 @compiled
 def _crowded_out(s: State) -> int:
-    """The jobs that are backing off from a dependency that cannot take them all."""
+    """The jobs that wait, in backoff or for their lease, to go back to a dependency that cannot take them all."""
     count = 0
     for index in range(s.run.heap_size if s.uses & Uses.DEPENDENCIES else 0):
         kind, job = s.heap[index].tag >> KIND_SHIFT, s.heap[index].tag >> JOB_SHIFT & JOB_MASK
         if Event.COUNTDOWN_END <= kind <= Event.DUE and s.jobs[job].blame == Blame.CROWDING:
             count += _is_swamped(s, s.dependencies[s.types[s.arrivals[job].type].dependency])
+    for index in range(s.run.copies_made if s.uses & Uses.DEPENDENCIES and s.uses & Uses.LEASES else 0):
+        copy = s.copies[index]
+        if copy.state == CopyState.ABANDONED and copy.charged and copy.call_failed:
+            count += _is_swamped(s, s.dependencies[s.types[copy.type].dependency])
     return count
 
 
 @compiled
 def _excess(queue: Row, is_calm: bool) -> float:
-    """How many more jobs came, since the last incident, than the queue serves in that time when it never runs dry."""
+    """How many more jobs came, since the last incident, than the queue serves in that time when it never runs dry.
+
+    The unit is the spread of that many Poisson arrivals, so that a small queue counts like a busy one.
+    """
     served = queue.entered - (queue.ready - queue.ready_before)
     is_busy = is_calm and queue.least_ready >= queue.batch_size
     queue.calm_parts = (queue.calm_parts + 1) * is_calm
@@ -58,7 +67,7 @@ def _excess(queue: Row, is_calm: bool) -> float:
         return 0.0
     # The latest part counts if it is the quicker: more workers, or shedding, may have caught up since.
     excess: float = queue.calm_entered - queue.calm_parts * max(queue.busy_served / queue.busy_parts, float(served))
-    return excess
+    return excess / math.sqrt(queue.calm_entered + 1)
 
 
 @compiled

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from engine.metrics import JOB_METRICS, METRICS, Metric
 from engine.spec.errors import unknown
 from engine.spec.values import parse_share, parse_time
+from engine.units import show_metric, show_share
 
 _REQUIREMENT = re.compile(r"(.*)([<>]=?)([^<>=]*)")
 
@@ -47,6 +48,16 @@ class Requirement:
     @property
     def is_ceiling(self) -> bool:
         return self.operator.startswith("<")
+
+    def show(self, value: float) -> str:
+        """With more digits where the usual ones would make it look like the limit."""
+        metric = self.figure.metric
+        shown, limit = (show_share(each) if self.of_jobs else show_metric(metric, each) for each in (value, self.limit))
+        if shown != limit or value == self.limit:
+            return shown
+        if self.of_jobs or metric.unit == "share":
+            return f"{value * 100:.6g}%"
+        return f"{value:,.6g}" + {"seconds": " s", "per_second": "/s"}.get(metric.unit, "")
 
     def allows(self, value: float) -> bool:
         if math.isclose(value, self.limit, rel_tol=1e-12):

@@ -9,18 +9,24 @@ from engine.spec.goals import Requirement
 from engine.tuning.search import State
 from engine.tuning.space import Space
 from engine.tuning.standings import strain_of
-from engine.units import counted, listed, show_metric, show_share
+from engine.units import counted, listed, show_metric
 from engine.verdict import verdict_among
 from engine.verdict_text import CAVEATS
 
 
-def conclude(space: Space, state: State, plan: Plan, cells: list[CellResult]) -> Verdict:
+def conclude(space: Space, state: State, plan: Plan, cells: list[CellResult], any_looked_met: bool) -> Verdict:
     """The usual rules, except that all the finalists compete, whatever their `scenario.*` values."""
     verdict = verdict_among(plan, list(range(len(cells))), cells)
     best = next((cell for cell in cells if cell.name == verdict.leader), None)
-    text = _found(plan, best, verdict) if best else _not_found(plan, cells, verdict)
+    text = _found(plan, best, verdict) if best else _not_found(plan, cells, verdict, any_looked_met)
     text += "".join(verdict.text.partition(CAVEATS)[1:])
-    notes = [*verdict.notes, *_notes(space, state, best)]
+    unexplained = [
+        f"{cell.name} {verdict.ruled_out[cell.name]}."
+        for cell in cells
+        if best and cell.name in verdict.ruled_out and all(check.met for check in cell.checks)
+        if not any(verdict.ruled_out[cell.name] in note for note in verdict.notes)
+    ]
+    notes = [*verdict.notes, *unexplained, *_notes(space, state, best)]
     return verdict.model_copy(update={"values": {}, "text": text, "notes": notes})
 
 
@@ -36,7 +42,7 @@ def _found(plan: Plan, best: CellResult, verdict: Verdict) -> str:
     return text
 
 
-def _not_found(plan: Plan, cells: list[CellResult], verdict: Verdict) -> str:
+def _not_found(plan: Plan, cells: list[CellResult], verdict: Verdict, any_looked_met: bool) -> str:
     def missed(cell: CellResult) -> list[tuple[Requirement, Check]]:
         return [pair for pair in zip(plan.requirements, cell.checks, strict=True) if not pair[1].met]
 
@@ -44,20 +50,24 @@ def _not_found(plan: Plan, cells: list[CellResult], verdict: Verdict) -> str:
         strains = (
             float("inf") if check.bound is None else strain_of(each, check.bound) for each, check in missed(cell)
         )
-        return float("inf") if cell.stopped else max(strains, default=float("inf"))
+        return float("inf") if cell.stopped else max(strains, default=0)
 
     closest = min(cells, key=distance)
     if closest.stopped or not missed(closest):
         return f"No cell tried can be chosen: {closest.name} {verdict.ruled_out[closest.name]}."
     misses = listed([f"{each.text} ({_reached(each, check)})" for each, check in missed(closest)])
-    return f"No cell tried meets the requirements. The closest is {closest.name}, which misses {misses}."
+    none = (
+        "No finalist met the requirements on fresh replications"
+        if any_looked_met
+        else "No cell tried meets the requirements"
+    )
+    return f"{none}. The closest is {closest.name}, which misses {misses}."
 
 
 def _reached(requirement: Requirement, check: Check) -> str:
     if check.bound is None:
         return "a run had nothing to measure"
-    shown = show_share(check.bound) if requirement.of_jobs else show_metric(requirement.figure.metric, check.bound)
-    return f"its 95% bound is {shown}"
+    return f"its 95% bound is {requirement.show(check.bound)}"
 
 
 def _notes(space: Space, state: State, best: CellResult | None) -> Iterator[str]:

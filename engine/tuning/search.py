@@ -17,6 +17,8 @@ from engine.verdict import LEAST_LEAD
 
 WORTH_A_LOOK = LEAST_LEAD / 2
 SAFER = 0.85  # A safer finalist has at most this share of the leader's strain.
+DEARER = 0.1
+MOST_CONFIRMATIONS = 3
 PATIENCE = 40  # New cells for each dimension, with no gain, after which the search ends.
 
 
@@ -150,14 +152,22 @@ class Search:
         standings = self.standings()
         ranked = _best_first(contenders(standings))
         likely = [each for each in ranked if each.strain <= 1]
-        safer = [each for each in likely if each.strain < SAFER * likely[0].strain]
+        safer = [each for each in likely if self._is_safer(each, likely[0])]
         closest = sorted(standings, key=lambda each: (each.strain, each.score))
         # After a disappointment: the cell that did hold or, if none did, the safest of all.
         fallback = [each for each in standings if each.trial.index == self._state.held]
-        fallback = fallback or [each for each in closest if each.is_hopeful and self._state.failed][:1]
+        is_last_chance = self._state.confirmations == MOST_CONFIRMATIONS - 1
+        safest = sorted(standings, key=lambda each: (each.strain, -each.score)) if is_last_chance else closest
+        fallback = fallback or [each for each in safest if each.is_hopeful and self._state.failed][:1]
         chosen = [*ranked[:1], *fallback, *likely[: 0 if fallback else 2], *safer[:1], *likely, *ranked, *closest]
         indexes = dict.fromkeys(each.trial.index for each in chosen)
         return [index for index in indexes if index not in self._state.failed][:FINALISTS]
+
+    def _is_safer(self, standing: Standing, leader: Standing) -> bool:
+        """Under a limit of 0 all that pass look alike, so a dearer cell stands in for one with room to spare."""
+        if leader.strain > 0:
+            return standing.strain < SAFER * leader.strain
+        return standing.score - leader.score > DEARER * (1 + self._state.confirmations) * abs(leader.score)
 
     def is_worth_resuming(self) -> bool:
         """After a confirmation in which some finalist missed the requirements."""

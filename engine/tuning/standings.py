@@ -43,6 +43,11 @@ class Standing:
     is_complete: bool
     harms: list[float]  # Shares of jobs lost or duplicated, where no requirement bounds them.
 
+    @property
+    def looks_met(self) -> bool:
+        """A cell whose objective cannot be measured is no hope, but may still meet the requirements."""
+        return self.strain <= 1 and (self.is_hopeful or self.score == HOPELESS)
+
 
 class Judge:
     def __init__(self, plan: Plan, replications: int) -> None:
@@ -78,7 +83,7 @@ class Judge:
         count, moments = len(trial.rows), self.moments(trial)
         is_complete = trial.is_exact or count == self._replications
         means = [mean * (1 if is_complete else factor) for (mean, _), factor in zip(moments, luck, strict=True)]
-        if trial.stopped or any(map(math.isnan, [means[OBJECTIVE], *means[FIRST_REQUIRED:]])):
+        if trial.stopped or any(map(math.isnan, means[FIRST_REQUIRED:])):
             return Standing(trial, HOPELESS, HOPELESS, False, True, [1.0] * len(self._harms))
         strain, is_hopeful = 0.0, True
         for column, (requirement, spread) in enumerate(zip(self._requirements, spreads, strict=True), FIRST_REQUIRED):
@@ -94,6 +99,8 @@ class Judge:
             strain = max(strain, strain_of(requirement, bound))
             is_hopeful &= requirement.allows(round(bound - side * doubt, 12))
         harms = [0 if math.isnan(means[column]) else means[column] for column in self._harms]
+        if math.isnan(means[OBJECTIVE]):
+            return Standing(trial, HOPELESS, strain, False, True, harms)
         return Standing(trial, self._sign * means[OBJECTIVE], strain, is_hopeful, is_complete, harms)
 
 

@@ -12,13 +12,12 @@ from engine.spec.goals import Figure
 from engine.tally import Tally
 from engine.tuning.conclusion import conclude
 from engine.tuning.result import Exploration, Tried, TuningResult
-from engine.tuning.search import Search, State, Step
+from engine.tuning.search import MOST_CONFIRMATIONS, Search, State, Step
 from engine.tuning.space import Batch, Space
 from engine.tuning.standings import COST, LATENCY, LOST, Row, Trial
 
 MOST_FRESH = 3  # Times the experiment's replications, where the budget has runs to spare.
 FEWEST_FRESH = 5
-MOST_CONFIRMATIONS = 3
 
 
 class Tuner:
@@ -93,7 +92,8 @@ class Tuner:
 
     def _judge_finalists(self, by_place: dict[int, CellResult]) -> TuningResult | None:
         state, cells = self.state, [by_place[place] for place in range(len(by_place))]
-        verdict = conclude(self.space, state, self.batch, cells)
+        any_looked_met = any(each.looks_met for each in self._search.judge.standings(state.trials))
+        verdict = conclude(self.space, state, self.batch, cells, any_looked_met)
         finalists = dict(zip(state.step.indexes, cells, strict=True))
         missed = [i for i, cell in finalists.items() if cell.stopped or not all(check.met for check in cell.checks)]
         state.failed += [index for index in missed if index not in state.failed]
@@ -130,7 +130,7 @@ class Tuner:
                 rows.append((trial.name, self.batch.experiment.replications, figures, all(c.met for c in cell.checks)))
             else:
                 means = [judge.moments(trial)[column][0] for column in (COST, LATENCY, LOST)]
-                met = standing.is_hopeful and standing.strain <= 1
+                met = standing.looks_met
                 rows.append((trial.name, len(trial.rows), [None if math.isnan(m) else round(m, 9) for m in means], met))
         front = on_front([figures for _, _, figures, _ in rows])
         return Exploration(

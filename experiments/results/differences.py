@@ -42,6 +42,11 @@ def _differing(nodes: Sequence[Any], key: str, root: str) -> Iterator[tuple[str,
             yield key, shown
         if is_policy:
             return
+    if key != "policies" and all(isinstance(node, list) for node in nodes):
+        # Pools pick jobs in the order of their rows, and job types take fair turns in theirs.
+        orders = [[name for name in table if all(name in other for other in present)] for table in present]
+        if any(order != orders[0] for order in orders):
+            yield f"{key} (order)", [show_values(order) for order in orders]
     for name in dict.fromkeys(name for table in present for name in table):
         yield from _differing([(table or {}).get(name) for table in tables], f"{key}.{name}".lstrip("."), root)
 

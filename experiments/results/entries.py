@@ -41,10 +41,6 @@ def entry(cell: CellResult, figure: Figure, baseline: CellResult | None = None) 
         return Entry(show_metric(metric, None), detail=why_null(metric), caveat="not measured")
     nulls = cell.nulls.get(figure.name, 0)
     interval = point.interval
-    if interval is None and (samples := cell.samples.get(figure.name)):
-        # The result has no interval for a job type's figure, but its samples give one.
-        spread = paired_difference(samples, [0] * len(samples))
-        interval = spread.interval if spread else None
     margin = max(abs(end - point.value) for end in interval) if interval else 0
     details = [
         f"95% interval: {show_interval(metric, interval)}." if interval else "",
@@ -62,11 +58,10 @@ def entry(cell: CellResult, figure: Figure, baseline: CellResult | None = None) 
 
 def check_entry(check: Check) -> Entry:
     requirement = parse_requirement(check.requirement)
-    metric = requirement.figure.metric
     mark, tone = ("✓", "good") if check.met else ("✕", "bad")
     if check.bound is None:
         return Entry(f"{mark} no bound", detail="A replication had nothing to measure, or was stopped.", tone=tone)
-    bound = show_share(check.bound) if requirement.of_jobs else show_metric(metric, check.bound)
+    bound = requirement.show(check.bound)
     side = "at most" if requirement.is_ceiling else "at least"
     return Entry(f"{mark} {bound}", detail=f"With 95% confidence the mean is {side} {bound}.", tone=tone)
 
@@ -74,7 +69,7 @@ def check_entry(check: Check) -> Entry:
 def warnings(cell: CellResult) -> list[Tag]:
     tags = []
     if cell.overloaded:
-        detail = "Ready jobs were still piling up when arrivals stopped, so latency depends on the length of the run."
+        detail = "Jobs were still piling up when arrivals stopped, so latency depends on the length of the run."
         tags.append(Tag("overloaded", "warn", detail))
     if cell.stopped:
         detail = f"{cell.stopped:,} of its runs hit the budget of events and were cut short. Limit the attempts."

@@ -102,6 +102,10 @@ def as_experiment(turn: Turn) -> engine.Experiment:
     # What was done to the workers names the policy's pools, if it has its own.
     scenario = scenario.model_copy(update={"pools": policy.pools}) if policy.pools else scenario
     data = to_data(scenario)
+    # A receive names the queue that the policy sent the job to, which must then exist under any policy.
+    if policy.routes and any(incident.kind == "receive" for incident in scenario.incidents):
+        routed = (to_data(each) | {"queue": policy.routes.get(each.name, each.queue)} for each in scenario.job_types)
+        data["job_types"] = list(routed)
     del data["warmup"], data["until"]
     return engine.parse(engine.Experiment, turn.sandbox.spec | {"name": turn.sandbox.name, "scenario": data})
 

@@ -19,23 +19,43 @@ Samples = list[float | None]
 
 def figures_of(cell: CellResult) -> dict[str, Any]:
     """Each metric's mean and interval, and those of the job types' figures that the goals name."""
-    kept = {name: [mean, *(cell.intervals[name] or (None, None))] for name, mean in cell.metrics.items()}
-    for name, samples in cell.samples.items():
-        if name not in kept and (spread := paired_difference(samples, [0] * len(samples))):
-            low, high = spread.interval or (None, None)
-            kept[name] = [spread.mean, low and max(low, 0), high]
+    means = cell.metrics | {f"{job}.{name}": mean for job, each in cell.by_type.items() for name, mean in each.items()}
+    kept = {name: [means[name], *(interval or (None, None))] for name, interval in cell.intervals.items()}
     return {"name": cell.name, "metrics": kept}
 
 
-def samples_of(cell: CellResult, objective: str) -> dict[str, Any]:
+def samples_of(run: ScheduledRun, cells: dict[str, CellResult], objective: str) -> dict[str, Any]:
+    """With the runs to compare each policy with: the first that watched each figure, and the last that was sound."""
+    previous, kept = run.earlier.done().defer("figures").first(), {}
+    for reference, cell in cells.items():
+        then = previous.samples.get(reference) if previous else None
+        since, sound, flagged = {}, run.number, []
+        if previous and then:
+            keys = (key.partition(" ") for key in previous.open_regressions)
+            flagged = [about for policy, _, about in keys if policy == reference]
+            since, sound = then["since"], then["sound"] if flagged else previous.number
+        # A flagged figure is still watched when it is the objective no longer.
+        watched = _watched(cell, [objective, *(name for name in flagged if name in cell.samples)])
+        kept[reference] = {
+            "name": cell.name,
+            "overloaded": cell.overloaded,
+            "backlog": cell.samples["backlog_max"],
+            "stopped": bool(cell.stopped),
+            "metrics": watched,
+            "since": {name: since.get(name, run.number) for name in watched},
+            "sound": sound,
+        }
+    return kept
+
+
+def _watched(cell: CellResult, names: list[str]) -> dict[str, Samples]:
     """The guards are shares of the jobs, so that more traffic alone is no regression."""
     jobs = cell.samples["jobs"]
     shares = {
         name: [(count or 0) / total if total else None for count, total in zip(cell.samples[name], jobs, strict=True)]
         for name in GUARDS
     }
-    watched = {objective: cell.samples[objective]} | shares
-    return {"name": cell.name, "overloaded": cell.overloaded, "stopped": bool(cell.stopped), "metrics": watched}
+    return {name: cell.samples[name] for name in names} | shares
 
 
 def breaches(cells: dict[str, CellResult]) -> dict[str, str]:
@@ -50,9 +70,7 @@ def breaches(cells: dict[str, CellResult]) -> dict[str, str]:
             elif check.bound is None:
                 seen = "a replication had nothing to measure"
             else:
-                metric = requirement.figure.metric
-                bound = show_share(check.bound) if requirement.of_jobs else show_metric(metric, check.bound)
-                seen = f"its 95% bound is {bound}"
+                seen = f"its 95% bound is {requirement.show(check.bound)}"
             found[f"{reference} misses {check.requirement}"] = f"{cell.name} misses {check.requirement}: {seen}."
     return found
 
@@ -65,23 +83,29 @@ def regressions(run: ScheduledRun) -> dict[str, str]:
     if not run.changes:
         # Only luck can differ, and a test repeated on every fresh seed would sooner or later raise a false alarm.
         return previous.open_regressions
-    last_sound = (done.filter(regressions={}) | done.filter(accepted=True)).first()
-    baseline = done.filter(accepted=True).first() or done.last()
-    references = [each for each in dict.fromkeys([baseline, last_sound]) if each]
-    comparisons = len(references) * sum(len(policy["metrics"]) for policy in run.samples.values())
-    return {
-        f"{reference} {about}": f"{now['name']}: between runs {earlier.number} and {run.number}, {text}."
-        for earlier in references
+    accepted = done.filter(accepted=True).values_list("number", flat=True).first() or 0
+    wanted = {
+        reference: sorted({max(number, accepted) for number in (*now["since"].values(), now["sound"])} - {run.number})
         for reference, now in run.samples.items()
-        if reference in earlier.samples
-        for about, text in _worse(now, earlier.samples[reference], comparisons)
+    }
+    earlier = dict(done.filter(number__in=set().union(*wanted.values())).values_list("number", "samples"))
+    comparisons = sum(len(wanted[reference]) * len(now["metrics"]) for reference, now in run.samples.items())
+    return {
+        f"{reference} {about}": f"{now['name']}: between runs {number} and {run.number}, {text}."
+        for reference, now in run.samples.items()
+        for number in wanted[reference]
+        if reference in earlier.get(number, ())
+        for about, text in _worse(now, earlier[number][reference], comparisons)
     }
 
 
 def _worse(now: dict[str, Any], then: dict[str, Any], comparisons: int) -> Iterator[tuple[str, str]]:
-    for state, text in (("overloaded", "it became overloaded"), ("stopped", "it began to hit the budget of events")):
-        if now[state] and not then[state]:
-            yield state, text
+    if now["stopped"] and not then["stopped"]:
+        yield "stopped", "it began to hit the budget of events"
+    # At the very edge of capacity luck decides the mark, so the backlog must be clearly worse too.
+    backlogs = Figure.named("backlog_max"), now["backlog"], then["backlog"]
+    if now["overloaded"] and not then["overloaded"] and _worse_figure(*backlogs, comparisons):
+        yield "overloaded", "it became overloaded"
     for name, samples in now["metrics"].items():
         earlier = then["metrics"].get(name)
         if earlier and (text := _worse_figure(parse_figure(name), samples, earlier, comparisons)):

@@ -109,7 +109,7 @@ def _judge(run: ScheduledRun, experiment: Experiment) -> None:
     try:
         cells = dict(zip(inputs.policy_references(run.inputs), experiment.cell_results(), strict=True))
         objective = run.inputs["objective"]["version"]
-        run.samples = {reference: judging.samples_of(cell, objective) for reference, cell in cells.items()}
+        run.samples = judging.samples_of(run, cells, objective)
         findings = {
             "samples": run.samples,
             "figures": {reference: judging.figures_of(cell) for reference, cell in cells.items()},

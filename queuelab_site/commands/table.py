@@ -90,7 +90,7 @@ def _remarks(cell: CellResult, mark: str | None) -> Iterator[str]:
 def _figure(cell: CellResult, figure: Figure, with_margin: bool) -> str:
     metric = figure.metric
     mean = (cell.by_type[figure.job_type] if figure.job_type else cell.metrics)[metric.name]
-    interval = cell.intervals[metric.name] if with_margin and not figure.job_type else None
+    interval = cell.intervals[figure.name] if with_margin else None
     margin = max(interval[1] - mean, mean - interval[0]) if interval and mean is not None else 0
     return show_metric(metric, mean) + (f" ± {show_metric(metric, float(f'{margin:.2g}'))}" if margin else "")
 

@@ -1,5 +1,6 @@
 import pytest
 
+from engine.spec.goals import parse_requirement
 from engine.statistics import paired_difference, t_quantile
 from tests.engine.simulating import result, trace
 
@@ -157,3 +158,12 @@ def test_paired_differences_skip_nulls():
     found = paired_difference([2, 4, None, 9], [1, 1, 5, None])
     assert (found.mean, *found.interval) == pytest.approx((2, 2 - 12.7062, 2 + 12.7062), rel=1e-5)
     assert not found.is_clear
+
+
+def test_a_bound_near_its_limit_shows_the_gap():
+    assert [*map(parse_requirement("latency_p95 <= 2m").show, (120.2, 120, 200))] == ["120.2 s", "2 min", "3.33 min"]
+
+
+def test_a_job_types_objective_has_an_interval():
+    intervals = result(RANDOM, objective="job.latency_p95", replications=5).cells[0].intervals
+    assert intervals["job.latency_p95"] == intervals["latency_p95"] is not None

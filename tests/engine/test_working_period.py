@@ -97,6 +97,16 @@ def calling(rate):
     return {"job_types": [job_type], "pools": [{"workers": 50}], "dependencies": [{"name": "api", "rate": 10}]}
 
 
+def beside_a_busy_queue(load):
+    return {
+        "job_types": [
+            {"name": "ping", "rate": 100, "duration": 0.001},
+            {"name": "slow", "queue": "slow", "rate": load / 5, "duration": 5},
+        ],
+        "pools": [{"name": name, "queues": [name]} for name in ("default", "slow")],
+    }
+
+
 def beside_a_backlog(rate):
     return {
         "job_types": [{"name": "web", "queue": "web", "rate": rate}, {"name": "bulk", "queue": "bulk"}],
@@ -124,6 +134,8 @@ def beside_a_backlog(rate):
             lambda load: calling(10 * load) | {"duration": 600, "dependencies": [{"name": "api", "capacity": 2}]},
             {"preset": "celery"},
         ),
+        (lambda load: calling(10 * load), {"preset": "sqs"}),
+        (beside_a_busy_queue, {}),
         (beside_a_backlog, {}),
         (lambda load: {"job_types": [{"rate": 5 * load, "duration": 0.2}]}, {"batch": {"size": 999, "wait": 60}}),
         (

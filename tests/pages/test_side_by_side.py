@@ -1,6 +1,7 @@
 import pytest
 
 from experiments.models import Experiment
+from experiments.results.differences import differences
 from tests.pages.specs import FLAKY, MATRIX, ONE_RETRY, rows, words
 
 URL = "/history/side-by-side/"
@@ -59,3 +60,10 @@ def test_anything_but_two_experiments_goes_back_to_the_history(signed_in, submit
     one = submitted(ONE_RETRY).pk
     for query in ({}, {"id": [one]}, {"id": [one, one]}, {"id": [one, "x"]}, {"a": one, "b": "x"}):
         assert "Tick exactly two" in signed_in.get(URL, query, follow=True).text
+
+
+def test_the_order_of_rows_is_a_difference():
+    pools = [{"name": "fast"}, {"name": "slow"}]
+    assert differences([{"pools": pools}, {"pools": pools[::-1]}]).rows == [
+        ("pools (order)", ["fast, slow", "slow, fast"])
+    ]

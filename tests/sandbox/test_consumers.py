@@ -3,6 +3,7 @@ import threading
 import pytest
 
 from experiments.sandbox.consumers import WaitingRoom
+from experiments.sandbox.lifecycle import save_as_scenario
 from tests.sandbox.driving import conflict, problems, spec
 
 NO_WORKERS = {"pools": [{"workers": 0}]}
@@ -152,3 +153,21 @@ def test_with_no_seat_left_an_empty_answer_comes_at_once_but_a_job_still_does(qu
 def test_bad_input_names_its_field_and_changes_nothing(queue, path, body, field):
     assert [name.partition(".")[0] for name in problems(queue.request("POST", path, body))] == [field]
     assert queue.get()["actions"] == 0
+
+
+def test_a_program_gets_a_delayed_job_only_when_it_is_due_though_a_worker_would_hold_it(new_sandbox, wait):
+    policy = {"delivery": {"lease": 10}, "retry": {"waits_in": "worker"}}
+    box = new_sandbox({"scenario": {"pools": [{"workers": 0}], "job_types": [{"delay": 5}]}, "policies": [policy]})
+    box.send()
+    wait(4)
+    assert box.receive() == []
+    wait(2)
+    assert len(box.receive()) == 1
+
+
+def test_a_sandbox_whose_policy_routes_a_received_job_can_be_saved(new_sandbox, user):
+    policy = {"delivery": {"lease": 10}, "routes": {"job": "slow"}}
+    box = new_sandbox({"scenario": {"pools": [{"workers": 0}]}, "policies": [policy]})
+    box.send()
+    assert len(box.receive()) == 1
+    assert save_as_scenario(box.id, user, "Routed")[0].definition.job_types[0].queue == "slow"

@@ -1,3 +1,4 @@
+from experiments.models import SavedPolicy
 from experiments.schedules import running
 from tests.schedules.scheduling import change, flags, run, steady
 
@@ -80,3 +81,38 @@ def test_luck_is_no_regression(schedule):
     means = [policy["metrics"]["latency_p95"][0] for each in reseeded for policy in each.figures.values()]
     assert max(means[1:]) > 1.05 * means[0]
     assert [flags(each) for each in reseeded] == [[]] * 6
+
+
+def with_overhead(policy, seconds):
+    change(policy, spec={"pools": [{"workers": 100, "overhead": seconds}]})
+
+
+def test_a_policy_added_later_is_judged_against_its_own_first_run(schedule, user):
+    run(schedule)
+    with_overhead(SavedPolicy.objects.get(name="today"), 1)
+    added = SavedPolicy.objects.create(author=user, name="new")
+    change(schedule, policies=schedule.policies | {str(added.pk): added.name})
+    run(schedule)
+
+    with_overhead(added, 0.4)
+    assert len(flags(run(schedule))) == 1
+    with_overhead(added, 0.8)
+    assert flags(run(schedule))[1] == "new: between runs 2 and 4, p95 latency rose from 10 s to 10.8 s."
+
+
+def test_a_new_objective_does_not_clear_a_regression(schedule):
+    run(schedule)
+    run(schedule, steady(20))
+    change(schedule, objective="latency_p99")
+
+    assert flags(run(schedule)) == ["today: between runs 1 and 3, p95 latency rose from 10 s to 20 s."]
+    assert flags(run(schedule, steady(10))) == []
+
+
+def test_luck_at_the_edge_of_capacity_is_no_regression(schedule):
+    edge = steady({"dist": "exponential", "mean": 1}, rate=4.06, arrivals="poisson")
+    change(schedule, replications=10)
+    reseeded = [run(schedule, edge | {"jobs": 2000, "pools": [{"workers": 4}], "seed": seed}) for seed in range(12)]
+
+    assert {policy["overloaded"] for each in reseeded for policy in each.samples.values()} == {True, False}
+    assert [flags(each) for each in reseeded] == [[]] * 12

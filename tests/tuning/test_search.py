@@ -167,3 +167,23 @@ def test_a_budget_is_kept(replications, budget):
 def test_the_front_holds_what_nothing_beats_on_all_three():
     rows = [[1, 5, 0], [2, 4, 0], [2, 5, 0], [3, 6, 0.5], [0.5, 1, 0.9], [1, 5, 0], [0, None, 0]]
     assert on_front(rows) == [True, True, False, False, True, True, False]
+
+
+@pytest.mark.parametrize("seed", range(20, 32))
+def test_a_limit_of_zero_that_many_cells_meet_has_a_best_cell(seed):
+    vary = {WORKERS: steps(1, 100), "policy.order": ["fifo", "lifo", "sjf"]}
+    spec = {"objective": "worker_seconds", "require": ["wait_max <= 0"], "vary": vary}
+    assert 20 <= tune(experiment(spec, scenario=poisson(10, 300, seed=seed))).best.values[WORKERS] <= 35
+
+
+def test_more_load_is_not_ruled_out_for_losing_the_same_share():
+    job_type = {"rate": 10, "duration": {"dist": "exponential", "mean": 1}, "poison_rate": 0.05}
+    scenario = {"duration": 600, "job_types": [job_type], "pools": [{"workers": 24}]}
+    spec = {"objective": "throughput", "require": ["latency_p95 < 10"], "vary": {"scenario.load": steps(1, 4, 31)}}
+    assert tune(experiment(spec, scenario=scenario)).best.values == {"scenario.load": 1.9}
+
+
+def test_a_cell_with_no_objective_is_not_said_to_miss_the_requirements():
+    scenario = poisson(10, 3000, incidents=[{"kind": "stall", "at": 100, "duration": 100}])
+    spec = {"objective": "recovery", "require": ["worker_seconds < 4500"], "vary": {WORKERS: steps(11, 60)}}
+    assert "has no recovery" in tune(experiment(spec, scenario=scenario)).verdicts[0].text
