@@ -79,7 +79,8 @@ def test_a_question_that_is_typed_survives_the_way_there_and_back(signed_in):
 def test_the_note_on_workers_is_told_once_and_stays_out_of_the_description(signed_in, trace):
     form = Form.at(signed_in, f"/tune/?fit={trace.pk}")
     assert "does not say how many workers" in form.response.text
-    assert form["experiment.description"] == "Fitted to the trace “orders”."
+    assert form["experiment.description"].startswith("Fitted to the trace “orders”. The recorded jobs have a pattern")
+    assert "workers" not in form["experiment.description"]
 
 
 def test_a_folded_job_type_is_summed_up(signed_in):
