@@ -18,7 +18,8 @@ from pydantic_core import to_json
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import engine
-from engine import compiler, replay
+from engine import replay
+from engine.native import cache
 from engine.replay import Replay
 
 MOST_TIME, MOST_MEMORY = 4, 1.5
@@ -46,7 +47,7 @@ def measured(name: str, jobs: int) -> tuple[float, int, int]:
     job_type = {"rate": RATE, "fail_rate": 0.05, "duration": {"dist": "exponential", "mean": 1}}
     scenario = {"jobs": jobs, "job_types": [job_type], "pools": [{"workers": 100, "concurrency": 10}]}
     setup = engine.plan(engine.parse(engine.Experiment, {"scenario": scenario})).cells[0].setup
-    compiler.kernel()
+    cache.kernel()
     began = time.process_time()
     size = len(to_json(ANSWERS[name](Replay(setup))))
     return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, size

@@ -12,8 +12,8 @@ from random import Random
 from typing import Any
 
 import engine
+from engine.results.verdict import verdict_among
 from engine.tuning import TuningResult, tune
-from engine.verdict import verdict_among
 
 Data = dict[str, Any]
 WORKERS = "scenario.pools.0.workers"

@@ -5,11 +5,11 @@ Importing it loads neither NumPy nor Numba; the first run does.
 
 from collections.abc import Callable
 
-from engine.planning import Plan, plan
-from engine.result import ENGINE_VERSION, CellResult, Result, Verdict
+from engine.files import load
+from engine.planning.plan import Plan, plan
+from engine.results.result import ENGINE_VERSION, CellResult, Result, Verdict
 from engine.spec.errors import Problem, SpecError
 from engine.spec.experiment import Experiment
-from engine.spec.files import load
 from engine.spec.parsing import parse
 
 __all__ = [
@@ -31,6 +31,6 @@ __all__ = [
 def run(experiment: Experiment, threads: int | None = None, progress: Callable[[float], None] | None = None) -> Result:
     """Run every cell, on every core unless `threads` says otherwise. `progress` is told the share done."""
     planned = plan(experiment)
-    from engine.running import run_plan
+    from engine.runner.chunks import run_plan
 
     return run_plan(planned, threads, progress)

@@ -3,8 +3,8 @@
 from functools import cache
 from pathlib import Path
 
+from engine.files import load
 from engine.spec.experiment import Experiment
-from engine.spec.files import load
 
 
 @cache

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 import environ
 
-from engine.planning import PIECE_WORK
+from engine.planning.plan import PIECE_WORK
 from experiments.assets import ASSET_ROOT
 from queuelab_site.environment import broker_url, database, mail_server, one_of, public_url, time_zone, whole_number
 from queuelab_site.home import data_folder, stored_secret_key

@@ -12,8 +12,8 @@ from engine.export import bullmq, celery, sidekiq, sqs, temporal
 from engine.export.gaps import Gap, gaps_between
 from engine.export.nearest import nearest_policy
 from engine.export.target import Fleet, Target, longest_delay, quoted
+from engine.planning.resolved_cell import Setup
 from engine.presets import preset
-from engine.setup import Setup
 from engine.spec.experiment import Experiment
 from engine.spec.policy import Policy
 

@@ -1,7 +1,7 @@
 """What the targets ask of a policy's retries, and a curve as a formula in their languages."""
 
 from engine.export.target import Data, number
-from engine.schedule import retry_schedule
+from engine.planning.retry_waits import retry_schedule
 from engine.spec.policy import AdaptiveLease, QueueRules
 from engine.spec.retry import JitterRange, Retry
 from engine.spec.values import MAX_SECONDS

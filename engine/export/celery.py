@@ -5,7 +5,7 @@ from math import ceil
 
 from engine.export.backoffs import curve_of, jitter_range, mean_waits, plain_lease, retry_after_errors
 from engine.export.target import Data, Fleet, Target, indented, longest_delay, number, quoted
-from engine.schedule import retry_schedule
+from engine.planning.retry_waits import retry_schedule
 from engine.spec.policy import QueueRules
 from engine.spec.retry import Retry
 from engine.spec.values import MAX_COUNT, MAX_SECONDS

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from engine.cells import show_value
-from engine.describe import describe_backoff
+from engine.explain.describe import describe_backoff
 from engine.export.backoffs import LONGEST_WAIT, jitter_range
 from engine.export.target import Target, quoted
-from engine.schedule import retry_schedule
+from engine.planning.cells import show_value
+from engine.planning.retry_waits import retry_schedule
 from engine.spec.layering import dotted
 from engine.spec.policy import Policy, QueueRules
 from engine.spec.retry import BACKOFF_KEYS, Retry

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from engine.planning.resolved_cell import Setup
 from engine.presets import PresetName
-from engine.setup import Setup
 from engine.spec.policy import Policy, QueueRules
 from engine.spec.scenario import Pool
 from engine.units import counted

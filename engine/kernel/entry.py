@@ -4,7 +4,7 @@ from engine.kernel.codes import Status, Step
 from engine.kernel.generation import generate
 from engine.kernel.jit import State, compiled
 from engine.kernel.loop import advance, begin
-from engine.kernel.measuring import measure
+from engine.kernel.stats.measuring import measure
 
 
 @compiled

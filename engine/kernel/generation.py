@@ -2,10 +2,10 @@
 
 import math
 
-from engine.kernel.chance import draw, draw_us, key_in, mixed, whole_us
 from engine.kernel.codes import NEVER, NONE, Purpose, Source, Status
 from engine.kernel.events import heap_insert, heap_remove_first, heap_replace_first
 from engine.kernel.jit import Row, State, compiled, inlined, wrapped
+from engine.kernel.rng import draw, draw_us, key_in, mixed, whole_us
 
 GAPS_AHEAD = 16
 # Durations are drawn a block at a time, while the block is still in the cache.

@@ -1,8 +1,9 @@
 """The event loop. It runs in slices, and all its state is in the tables, so a pause changes nothing."""
 
-from engine.kernel import bitset
-from engine.kernel.autoscaling import keep_watching, tick, tick_by
-from engine.kernel.breakers import switch
+from engine.kernel.broker.breakers import switch
+from engine.kernel.broker.jobs import arrive, shed_overflow
+from engine.kernel.broker.queues import fit_duration_bands, make_ready, unpark
+from engine.kernel.broker.retries import end_lease
 from engine.kernel.codes import (
     NEVER,
     NONE,
@@ -17,20 +18,19 @@ from engine.kernel.codes import (
     Uses,
     WorkerState,
 )
-from engine.kernel.disruptions import end_grace, halt, heal
-from engine.kernel.ends import end_batch, resume_batch
 from engine.kernel.events import JOB_MASK, JOB_SHIFT, KIND_SHIFT, SUBJECT_MASK, heap_remove_first, note, schedule
-from engine.kernel.failures import end_lease
-from engine.kernel.incidents import on_incident, schedule_incidents
+from engine.kernel.faults.disruptions import end_grace, halt, heal
+from engine.kernel.faults.incidents import on_incident, schedule_incidents
 from engine.kernel.jit import State, compiled, inlined, prefetch, using_only
-from engine.kernel.observation import close_window, move_clock, note_due, observe, pass_marks, place_checkpoints
-from engine.kernel.outcomes import arrive, shed_overflow
-from engine.kernel.picking import pick
-from engine.kernel.polling import put_idle_to_sleep
-from engine.kernel.queues import fit_duration_bands, make_ready, unpark
-from engine.kernel.room import nudge, refresh_room
-from engine.kernel.shelves import shelve
-from engine.kernel.staffing import hire, set_state
+from engine.kernel.stats.observation import close_window, move_clock, note_due, observe, pass_marks, place_checkpoints
+from engine.kernel.structures import bitset
+from engine.kernel.workers.attempt_end import end_batch, resume_batch
+from engine.kernel.workers.autoscaling import keep_watching, tick, tick_by
+from engine.kernel.workers.capacity import nudge, refresh_room
+from engine.kernel.workers.dispatch import pick
+from engine.kernel.workers.lifecycle import hire, set_state
+from engine.kernel.workers.polling import put_idle_to_sleep
+from engine.kernel.workers.prefetch_buffers import shelve
 
 _MANY_EVENTS = 64
 
@@ -140,7 +140,7 @@ def _handle_first(s: State) -> None:
 
 @inlined
 def _needs_room(s: State) -> bool:
-    """Whether the next step could outgrow a table. `engine.machine` sizes the margins."""
+    """Whether the next step could outgrow a table. `engine.runner.simulator` sizes the margins."""
     run = s.run
     if run.heap_size > run.heap_room:
         return True

@@ -9,15 +9,15 @@ from typing import Self
 
 import numpy as np
 
-from engine.blueprint import Blueprint
 from engine.kernel.codes import UNLIMITED, Kind, Source
 from engine.kernel.generation import GAPS_AHEAD
 from engine.kernel.tables import CELL_TABLES, TABLES
-from engine.machine import Machine
+from engine.planning.resolved_cell import Setup
+from engine.planning.resolved_scenario import World
 from engine.replay.run import Replay, Rows
-from engine.setup import Setup
-from engine.sources import source_tables
-from engine.world import World
+from engine.runner.initial_state import Blueprint
+from engine.runner.simulator import Machine
+from engine.runner.sources import source_tables
 
 _PLACE = {name: place for place, name in enumerate(CELL_TABLES)}
 

@@ -6,7 +6,7 @@ from engine.kernel.codes import NEVER, Cause, Circuit, JobState, Logged, WorkerS
 from engine.kernel.tables import TABLES
 from engine.replay.run import OUTSIDE, Data, EnoughError, Replay, Rows
 from engine.replay.wording import entries, sentence
-from engine.spreadsheet import csv_field
+from engine.results.spreadsheet import csv_field
 
 LOG_PAGE, LOG_PART = 50, 500_000
 HEADER = "event,time,what,job,type,pool,worker,dependency,detail\n"

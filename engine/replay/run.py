@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.blueprint import Blueprint
 from engine.kernel.codes import NEVER
-from engine.machine import Machine
-from engine.setup import Setup
+from engine.planning.resolved_cell import Setup
+from engine.runner.initial_state import Blueprint
+from engine.runner.simulator import Machine
 
 Data = dict[str, Any]
 Rows = NDArray[Any]

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from engine.describe import describe_incident
+from engine.explain.describe import describe_incident
 from engine.kernel.codes import Cause, Logged, WorkerState
 from engine.kernel.tables import TABLES
 from engine.replay.moments import MOST_SHOWN, Census

@@ -73,7 +73,7 @@ class Experiment(Spec, frozen=True):
         title="Vary",
         description='Values to try in every combination, under every policy, by key: "scenario.pools.0.workers".',
     )
-    # An `engine.traces.shelf.Shelf`, if it was loaded from a file: nothing that is parsed can set it.
+    # An `engine.traces.loader.Shelf`, if it was loaded from a file: nothing that is parsed can set it.
     _shelf: Any = None
 
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from engine.limits import SizeLimits
 from engine.metrics import JOB_METRICS, METRICS
 from engine.spec.experiment import Experiment
+from engine.spec.limits import SizeLimits
 from engine.spec.parsing import field_types
 from engine.spec.policy import QueueOverride, QueueRules
 from engine.spec.values import Spec, Unit

@@ -4,8 +4,8 @@ import codecs
 import os
 from importlib.resources.abc import Traversable
 
-from engine.limits import SizeLimits
 from engine.spec.errors import refusal
+from engine.spec.limits import SizeLimits
 
 _NOT_TEXT = {
     b"\x1f\x8b": "the file is compressed; unpack it first",

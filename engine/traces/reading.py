@@ -6,8 +6,8 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from engine.limits import SizeLimits
 from engine.spec.errors import refusal, unknown
+from engine.spec.limits import SizeLimits
 from engine.spec.trace import TraceMapping
 from engine.traces.attempts import gathered
 from engine.traces.clock import SECOND, evened, spread, tick_of

@@ -17,7 +17,7 @@ def tune(experiment: Experiment, threads: int | None = None, budget: int | None 
 def tune_space(
     space: Space, threads: int | None = None, progress: Callable[[float], None] | None = None
 ) -> TuningResult:
-    from engine.running import run_tallies
+    from engine.runner.chunks import run_tallies
     from engine.tuning.tuner import Tuner
 
     def report(share: float) -> None:

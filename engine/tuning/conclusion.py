@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from engine.planning import Plan
-from engine.result import CellResult, Check, Verdict
+from engine.planning.plan import Plan
+from engine.results.result import CellResult, Check, Verdict
+from engine.results.verdict import verdict_among
+from engine.results.verdict_text import CAVEATS
 from engine.spec.errors import SpecError
 from engine.spec.goals import Requirement
 from engine.tuning.search import State
 from engine.tuning.space import Space
 from engine.tuning.standings import strain_of
 from engine.units import counted, listed, show_metric
-from engine.verdict import verdict_among
-from engine.verdict_text import CAVEATS
 
 
 def conclude(space: Space, state: State, plan: Plan, cells: list[CellResult], any_looked_met: bool) -> Verdict:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from engine.grid import Dimension, Grid
+from engine.planning.grid import Dimension, Grid
 from engine.spec.experiment import Experiment
 from engine.tuning.result import Exploration
 

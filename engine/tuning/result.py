@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from engine.result import CellResult, Result
+from engine.results.result import CellResult, Result
 
 
 class Tried(BaseModel, frozen=True, defer_build=True):

@@ -10,10 +10,10 @@ from random import Random
 
 from pydantic import BaseModel
 
-from engine.limits import SizeLimits
+from engine.results.verdict import LEAST_LEAD
+from engine.spec.limits import SizeLimits
 from engine.tuning.space import FINALISTS, Space
 from engine.tuning.standings import Judge, Standing, Trial, contenders
-from engine.verdict import LEAST_LEAD
 
 WORTH_A_LOOK = LEAST_LEAD / 2
 SAFER = 0.85  # A safer finalist has at most this share of the leader's strain.

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from random import Random
 
-from engine.cells import Cell, CellMaker, show_value
-from engine.grid import Dimension, Grid
-from engine.limits import SizeLimits
-from engine.planning import PIECE_WORK, Piece, Plan, plan_cells
+from engine.planning.cells import Cell, CellMaker, show_value
+from engine.planning.grid import Dimension, Grid
+from engine.planning.plan import PIECE_WORK, Piece, Plan, plan_cells
 from engine.spec.errors import SpecError, refusal
 from engine.spec.experiment import Experiment, Range
+from engine.spec.limits import SizeLimits
 
 FINALISTS = 3
 SHARE_OF_GRID = 5

@@ -9,10 +9,10 @@ from statistics import median
 
 from pydantic import BaseModel
 
-from engine.planning import Plan
+from engine.planning.plan import Plan
+from engine.results.statistics import t_quantile
+from engine.results.verdict import TOLERATED_SHARE_OF_JOBS, guarded
 from engine.spec.goals import Requirement
-from engine.statistics import t_quantile
-from engine.verdict import TOLERATED_SHARE_OF_JOBS, guarded
 
 # A row of figures: these, and then one for each requirement.
 OBJECTIVE, COST, LATENCY, LOST, DUPLICATES, FIRST_REQUIRED = range(6)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from engine import assembly
-from engine.result import ENGINE_VERSION, CellResult
+from engine.results.result import ENGINE_VERSION, CellResult
+from engine.runner import aggregation
+from engine.runner.partial_result import Tally
 from engine.spec.goals import Figure
-from engine.tally import Tally
 from engine.tuning.conclusion import conclude
 from engine.tuning.result import Exploration, Tried, TuningResult
 from engine.tuning.search import MOST_CONFIRMATIONS, Search, State, Step
@@ -48,7 +48,7 @@ class Tuner:
         state = self.state
         state.runs, state.steps = state.runs + self.batch.runs, state.steps + 1
         if state.step.is_final:
-            return self._judge_finalists(assembly.cells_of(self.batch, tallies))
+            return self._judge_finalists(aggregation.cells_of(self.batch, tallies))
         for tally in sorted(tallies, key=lambda each: (int(each.cells[0]), int(each.replications[0, 0]))):
             self._record(tally)
         self._go_on()

@@ -10,7 +10,7 @@ from ninja.pagination import LimitOffsetPagination
 from ninja.security import HttpBearer, SessionAuth
 
 import engine
-from engine.spec.files import read_data
+from engine.files import read_data
 from engine.spec.parsing import Model
 from engine.spec.values import Spec
 from experiments.models import ApiToken

@@ -11,7 +11,7 @@ from ninja.responses import Status as Reply
 
 import engine
 from engine import replay
-from engine.spec.files import read_data
+from engine.files import read_data
 from engine.spec.parsing import to_data
 from experiments.accounts import SignedInRequest
 from experiments.api.common import AuthoredOut, BadInput, Pages, Refusal, parse_body, takes

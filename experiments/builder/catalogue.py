@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from engine import parse
-from engine.describe import describe_policy
+from engine.explain.describe import describe_policy
+from engine.planning.retry_waits import retry_schedule
 from engine.presets import NAMES, Preset, preset
-from engine.schedule import retry_schedule
 from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
 from engine.units import counted, listed, show_number, show_time

@@ -8,10 +8,10 @@ from django.contrib.auth.models import User
 
 import engine
 from engine import Experiment, Plan, Problem, SpecError
-from engine.advice import MOST_CELLS_EXAMINED, advise
-from engine.describe import describe_policy
-from engine.matrix import BACKOFFS, matrix_policies
+from engine.explain.advice import MOST_CELLS_EXAMINED, advise
+from engine.explain.describe import describe_policy
 from engine.spec.errors import KeyPath, refusal
+from engine.spec.matrix import BACKOFFS, matrix_policies
 from engine.spec.parsing import to_data
 from engine.spec.policy import Order, Policy
 from engine.spec.values import Spec

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from secrets import token_hex
 from typing import Any, Self
 
+from engine.files import read_data
 from engine.spec.errors import SpecError
-from engine.spec.files import read_data
 from experiments.builder.controls import Choice, Control, Texts
 from experiments.builder.entries import UNSET, Entry
 from experiments.builder.layout import Group

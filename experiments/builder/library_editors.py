@@ -9,8 +9,8 @@ from pydantic import Field
 
 import engine
 from engine import Experiment, Plan, Problem, SpecError
-from engine.advice import advise
-from engine.setup import check_policy
+from engine.explain.advice import advise
+from engine.planning.resolved_cell import check_policy
 from engine.spec.errors import KeyPath, refusal
 from engine.spec.experiment import PolicyFile
 from engine.spec.parsing import to_data

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from engine.describe import preset_overrides
+from engine.explain.describe import preset_overrides
 from engine.presets import NAMES, Preset, preset
 from engine.spec.policy import Policy, preset_rules
 from experiments.builder import starters

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine import Plan
-from engine.describe import describe_backoff, describe_incident, describe_policy
-from engine.estimates import Load, arrival_rates, offered_load
-from engine.schedule import retry_schedule
+from engine.explain.describe import describe_backoff, describe_incident, describe_policy
+from engine.planning.estimates import Load, arrival_rates, offered_load
+from engine.planning.resolved_scenario import World
+from engine.planning.retry_waits import retry_schedule
 from engine.spec.incidents import end_of
 from engine.spec.policy import Policy
 from engine.spec.retry import Retry
 from engine.units import counted, show_number, show_time
-from engine.world import World
 from experiments.builder.catalogue import show_range
 from experiments.builder.presets import presets_in
 from experiments.charts import Chart, band, line, time_scale

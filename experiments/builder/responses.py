@@ -11,7 +11,7 @@ from django.shortcuts import render
 from django.utils.text import slugify
 
 from engine import SpecError
-from engine.spec.files import MAX_FILE_BYTES, read_data
+from engine.files import MAX_FILE_BYTES, read_data
 from engine.spec.values import Spec
 from experiments.builder import summaries
 from experiments.builder.containers import Rows

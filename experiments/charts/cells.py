@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine import CellResult
-from engine.describe import describe_incident
-from engine.result import LatencyDistribution, Series
+from engine.explain.describe import describe_incident
+from engine.results.result import LatencyDistribution, Series
 from engine.spec.incidents import Momentary, end_of
 from engine.units import NOTHING, show_number, show_share, show_time
 from experiments.charts.figure import Chart, TimeScale, Trace, colour, line, plain, shortened, time_scale

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from engine.grid import Dimension
+from engine.planning.grid import Dimension
 from engine.units import NOTHING, show_metric, show_number
 from experiments.charts.figure import Chart, Trace
 from experiments.charts.plotted import MET, Plotted, is_wide, names_axis

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from engine.grid import Dimension
+from engine.planning.grid import Dimension
 from engine.spec.goals import Figure, Requirement
 from engine.units import show_metric, show_number
 from experiments.charts.figure import Chart, Trace, plain, shortened

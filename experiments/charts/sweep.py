@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from engine.grid import Dimension, offsets
 from engine.metrics import Metric
+from engine.planning.grid import Dimension, offsets
 from engine.spec.goals import Requirement
 from engine.units import show_metric, show_number
 from experiments.charts.figure import Chart, TimeScale, band, colour, line, plain, time_scale

@@ -9,8 +9,8 @@ from django.urls import reverse
 
 import engine
 from engine.spec.errors import refusal
+from engine.traces.loader import TRACE, Shelf, uploads_of
 from engine.traces.report import Report
-from engine.traces.shelf import TRACE, Shelf, uploads_of
 from experiments.models.authored import Authored
 from experiments.models.experiment import Experiment
 from experiments.models.fields import JSONTextField

@@ -8,7 +8,8 @@ from uuid import UUID
 from django.db import models
 from django.utils import timezone
 
-from engine import ENGINE_VERSION, planning
+from engine import ENGINE_VERSION
+from engine.planning.plan import Piece as Chunk
 from experiments.models.experiment import Experiment
 
 WORKER_SILENCE = timedelta(seconds=10)
@@ -51,7 +52,7 @@ class Piece(models.Model):
         return f"Piece {self.number}"
 
     @classmethod
-    def rows(cls, experiment_id: UUID, pieces: Iterable[planning.Piece], first_number: int = 1) -> list[Self]:
+    def rows(cls, experiment_id: UUID, pieces: Iterable[Chunk], first_number: int = 1) -> list[Self]:
         return [
             cls(
                 experiment_id=experiment_id,
@@ -67,9 +68,9 @@ class Piece(models.Model):
         ]
 
     @property
-    def runs(self) -> planning.Piece:
+    def runs(self) -> Chunk:
         cells, replications = (self.cells_start, self.cells_stop), (self.replications_start, self.replications_stop)
-        return planning.Piece(range(*cells), range(*replications), self.work)
+        return Chunk(range(*cells), range(*replications), self.work)
 
 
 class WorkerQuerySet(models.QuerySet["Worker"]):

@@ -1,7 +1,7 @@
 from django.http import Http404, HttpResponse
 from django.utils.http import content_disposition_header
 
-from engine.spreadsheet import result_csv
+from engine.results.spreadsheet import result_csv
 from experiments import runs
 from experiments.models import Status
 from experiments.pages.visit import Visit

@@ -11,11 +11,11 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_http_methods
 
 import engine
-from engine.cells import expand
-from engine.describe import describe_policy
+from engine.explain.describe import describe_policy
 from engine.export import TARGETS, Export
+from engine.planning.cells import expand
+from engine.planning.resolved_cell import Setup
 from engine.presets import preset
-from engine.setup import Setup
 from engine.spec.errors import refusal
 from engine.spec.policy import Policy
 from experiments import runs

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pydantic_core import from_json
 
 from engine import CellResult
-from engine.grid import Grid
+from engine.planning.grid import Grid
 from engine.spec.goals import Figure
 from engine.tuning.finalists import Finalists
 from engine.tuning.result import Exploration

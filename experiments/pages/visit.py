@@ -14,7 +14,7 @@ from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from engine.grid import Grid
+from engine.planning.grid import Grid
 from experiments.models import Experiment
 from experiments.pages.stored import StoredCells, grid_of
 from experiments.results.choices import Choices

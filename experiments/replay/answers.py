@@ -7,8 +7,8 @@ from typing import Any
 
 import engine
 from engine import replay
-from engine.limits import ANY_SIZE
 from engine.replay import Data, Replay
+from engine.spec.limits import ANY_SIZE
 from experiments.models import Cell, Experiment
 from experiments.pages.stored import grid_of
 

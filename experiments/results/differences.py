@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from engine.key_values import show_setting
+from engine.planning.key_values import show_setting
 from engine.units import NOTHING
 
 MOST_DIFFERENCES = 200

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from engine import CellResult
 from engine.metrics import Metric
-from engine.result import Check
+from engine.results.result import Check
+from engine.results.statistics import paired_difference
 from engine.spec.goals import Figure, parse_requirement
 from engine.spec.values import SECONDS_IN
-from engine.statistics import paired_difference
 from engine.units import show_metric, show_number, show_share
 from experiments.results.findings import Tag
 from experiments.results.points import point_of, show_interval

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from engine import Verdict
-from engine.grid import Grid
-from engine.sweeps import Outcome, answers
+from engine.planning.grid import Grid
+from engine.results.sweeps import Outcome, answers
 from engine.tuning.finalists import Finalists
 from engine.units import listed
 from experiments.results.points import Point

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from engine import CellResult
-from engine.cells import expand
-from engine.describe import describe_policy
-from engine.grid import Grid
+from engine.explain.describe import describe_policy
 from engine.metrics import JOB_METRICS, METRICS, Metric
-from engine.setup import Setup
+from engine.planning.cells import expand
+from engine.planning.grid import Grid
+from engine.planning.resolved_cell import Setup
 from engine.spec.goals import Figure
 from experiments.charts import Chart
 from experiments.charts.cells import SERIES, attempts_per_job, latency_distribution, over_time

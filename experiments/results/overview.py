@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from engine.grid import Dimension, Grid, offsets
+from engine.planning.grid import Dimension, Grid, offsets
 from engine.spec.goals import Figure, parse_requirement
 from experiments.charts import Chart
 from experiments.charts.heatmap import heatmap

@@ -10,9 +10,9 @@ from typing import Any, Self
 from django.core.paginator import Page, Paginator
 
 from engine import CellResult
-from engine.cells import expand
-from engine.grid import Grid
 from engine.metrics import JOB_METRICS, METRICS
+from engine.planning.cells import expand
+from engine.planning.grid import Grid
 from engine.spec.goals import Figure, parse_figure, parse_requirement
 from engine.spec.incidents import Momentary
 from engine.units import NOTHING

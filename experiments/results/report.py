@@ -10,7 +10,7 @@ from django.template import Context, Engine
 from django.utils.safestring import mark_safe
 
 from engine import Experiment, Result
-from engine.grid import Grid
+from engine.planning.grid import Grid
 from engine.tuning import TuningResult
 from engine.tuning.finalists import Finalists
 from experiments.assets import ASSET_ROOT, plotly_folder

@@ -6,9 +6,9 @@ from functools import cached_property
 from django.utils.text import slugify
 
 from engine import Experiment
-from engine.describe import describe_incident, describe_policy
-from engine.spec.files import dumps
-from engine.traces.shelf import uploads_of
+from engine.explain.describe import describe_incident, describe_policy
+from engine.files import dumps
+from engine.traces.loader import uploads_of
 from experiments.results.differences import show_values
 
 MOST_LISTED = 50

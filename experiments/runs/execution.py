@@ -7,9 +7,9 @@ from itertools import chain
 from uuid import UUID
 
 import engine
-from engine import assembly
-from engine.limits import ANY_SIZE
-from engine.running import run_piece
+from engine.runner import aggregation
+from engine.runner.chunks import run_piece
+from engine.spec.limits import ANY_SIZE
 from experiments.models import Cell, Experiment, Piece
 from experiments.runs import leases, tuning
 
@@ -40,8 +40,8 @@ def _outcome(plan: engine.Plan, piece: Piece, output: bytes) -> leases.Outcome:
     if cells_go_on:
         return leases.Outcome(output)
     stored = leases.same_cells(piece).exclude(pk=piece.pk).values_list("output", flat=True)
-    cells = assembly.finished_cells(plan, chain([output], map(bytes, stored)))
+    cells = aggregation.finished_cells(plan, chain([output], map(bytes, stored)))
     if experiment_goes_on:
         return leases.Outcome(output, cells)
     every = {row.index: row.load() for row in Cell.objects.filter(experiment_id=piece.experiment_id)} | cells
-    return leases.Outcome(output, cells, assembly.result(plan, [every[index] for index in range(len(plan.cells))]))
+    return leases.Outcome(output, cells, aggregation.result(plan, [every[index] for index in range(len(plan.cells))]))

@@ -15,7 +15,7 @@ from django.db.models import F, QuerySet, Sum
 from django.utils import timezone
 
 import engine
-from engine import planning
+from engine.planning.plan import Piece as Chunk
 from engine.tuning import TuningResult
 from engine.units import counted, show_time
 from experiments.models import Cell, Event, Experiment, Piece, Status
@@ -114,7 +114,7 @@ def record_unless_last(piece: Piece, output: bytes) -> bool:
 
 
 @transaction.atomic
-def record_step(piece: Piece, following: list[planning.Piece], found: dict[str, Any], **columns: Any) -> bool:
+def record_step(piece: Piece, following: list[Chunk], found: dict[str, Any], **columns: Any) -> bool:
     """End a tuning's batch: store how far the search has come, and the next batch's pieces. False if too late."""
     Experiment.lock(piece.experiment_id)
     if not _held(piece).update(status=DONE, progress=1):

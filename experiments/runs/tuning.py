@@ -10,9 +10,9 @@ from uuid import UUID
 
 from django.conf import settings
 
-from engine import running
-from engine.limits import SizeLimits
-from engine.tally import Tally
+from engine.runner import chunks
+from engine.runner.partial_result import Tally
+from engine.spec.limits import SizeLimits
 from engine.tuning import Space
 from engine.tuning.search import State
 from engine.tuning.tuner import Tuner
@@ -31,7 +31,7 @@ def _space(experiment_id: UUID, budget: int, limits: SizeLimits) -> Space:
 def execute(piece: Piece, saved: str, report: Callable[[float], None]) -> None:
     state = State.model_validate_json(saved)
     tuner = Tuner(_space(piece.experiment_id, state.budget, state.limits), state)
-    output = running.run_piece(tuner.batch, piece.runs, report)
+    output = chunks.run_piece(tuner.batch, piece.runs, report)
     if leases.record_unless_last(piece, output):
         return
     stored = Piece.objects.filter(experiment_id=piece.experiment_id).exclude(output=b"")
@@ -40,7 +40,7 @@ def execute(piece: Piece, saved: str, report: Callable[[float], None]) -> None:
     while (result := tuner.advance(map(Tally.from_bytes, outputs))) is None:
         if (work_left := work_left - tuner.batch.work - WORK_PER_BATCH) < 0:
             break
-        outputs = [running.run_piece(tuner.batch, each, report) for each in tuner.batch.pieces()]
+        outputs = [chunks.run_piece(tuner.batch, each, report) for each in tuner.batch.pieces()]
     if result:
         leases.record_tuned(piece, result)
     else:

@@ -92,7 +92,7 @@ class Runner:
 
     def _load_kernel(self) -> None:
         try:
-            from engine.compiler import kernel
+            from engine.native.cache import kernel
 
             kernel()
             import experiments.runs.execution  # noqa: F401

@@ -14,9 +14,9 @@ from django.http import Http404
 from pydantic import Field
 
 from engine.kernel.codes import JobState, Logged
+from engine.planning.resolved_scenario import find
 from engine.spec.errors import refusal
 from engine.spec.values import Name, PositiveCount, Seconds, Spec
-from engine.world import find
 from experiments.models import Sandbox, SandboxAction
 from experiments.sandbox import limits
 from experiments.sandbox.actions import bodies_of

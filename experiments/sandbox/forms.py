@@ -6,7 +6,7 @@ from typing import Any, get_args
 from django import forms
 
 import engine
-from engine.setup import Setup
+from engine.planning.resolved_cell import Setup
 from engine.spec import incidents
 from engine.spec.parsing import to_data
 from engine.spec.values import Spec

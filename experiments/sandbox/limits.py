@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from engine.arrivals import generated_jobs, listed_jobs, mean_rate
-from engine.setup import Setup
+from engine.planning.arrivals import generated_jobs, listed_jobs, mean_rate
+from engine.planning.resolved_cell import Setup
+from engine.planning.resolved_scenario import World
 from engine.spec.errors import KeyPath, refusal
 from engine.spec.scenario import JobType, Scenario
 from engine.spec.values import microseconds
-from engine.world import World
 
 MOST_ACTIONS = 9_000
 MOST_OWN_INCIDENTS = 500  # With the actions and the generator's pauses, a scenario's 10,000.

@@ -7,13 +7,13 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 import engine
+from engine.planning.resolved_cell import Setup
+from engine.planning.resolved_scenario import World
 from engine.replay.appended import Appended, AppendedReplay
-from engine.setup import Setup
 from engine.spec.incidents import Incident, Inject, Momentary, Resize, Surge
 from engine.spec.scenario import Scenario
 from engine.spec.values import MAX_SECONDS, microseconds
-from engine.traces.shelf import Shelf
-from engine.world import World
+from engine.traces.loader import Shelf
 from experiments.models import SandboxAction
 from experiments.sandbox import limits
 

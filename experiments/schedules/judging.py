@@ -5,8 +5,8 @@ from statistics import fmean
 from typing import Any
 
 from engine import CellResult
+from engine.results.statistics import paired_difference
 from engine.spec.goals import Figure, parse_figure, parse_requirement
-from engine.statistics import paired_difference
 from engine.units import show_metric, show_share
 from experiments.models import ScheduledRun
 

@@ -14,7 +14,7 @@ from django.db.models import Sum
 from django.utils import timezone
 
 import engine
-from engine.planning import WORK_PER_RUN
+from engine.planning.plan import WORK_PER_RUN
 from experiments import runs
 from experiments.models import Experiment, Schedule, ScheduledRun, Status
 from experiments.runs.lifecycle import end

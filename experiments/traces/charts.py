@@ -1,6 +1,6 @@
 """A fitted scenario against the trace that it was fitted to."""
 
-from engine.traces.fitting import Fit
+from engine.fitting.scenario_fit import Fit
 from engine.units import show_number, show_time
 from experiments.charts import Chart, line, time_scale
 

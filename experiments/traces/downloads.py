@@ -4,10 +4,10 @@ from django.http import HttpResponse
 from django.utils.http import content_disposition_header
 
 import engine
-from engine.spec.files import dumps
+from engine.files import dumps
 from engine.spec.values import Spec
 from engine.traces.bundle import bundle
-from engine.traces.shelf import stored_name, uploads_of
+from engine.traces.loader import stored_name, uploads_of
 from experiments.models import Trace, TraceContent
 
 

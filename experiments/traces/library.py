@@ -38,7 +38,7 @@ def content_of(file: "UploadedFile[bytes]") -> bytes:
 
 def add(user: User, content: bytes, file_name: str, upload: Upload) -> Trace:
     """Raises SpecError."""
-    from engine.traces.fitting import fit
+    from engine.fitting.scenario_fit import fit
     from engine.traces.reading import read_trace
 
     jobs, report = read_trace(content, upload)

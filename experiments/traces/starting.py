@@ -22,7 +22,7 @@ def experiment_from(request: HttpRequest) -> dict[str, Any] | None:
     query = request.GET
     if not (way := next((way for way in ("replay", "fit") if way in query), None)):
         return None
-    from engine.traces.fitting import Fit, starting_point
+    from engine.fitting.scenario_fit import Fit, starting_point
 
     try:
         trace = get_object_or_404(Trace, pk=UUID(str(query[way])))

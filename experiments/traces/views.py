@@ -12,8 +12,8 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from django_htmx.http import HttpResponseClientRedirect
 
 from engine import SpecError
-from engine.limits import SizeLimits
 from engine.spec.errors import refusal
+from engine.spec.limits import SizeLimits
 from experiments.accounts import SignedInRequest
 from experiments.models import Trace
 from experiments.traces import downloads, library
@@ -63,7 +63,7 @@ def upload(request: SignedInRequest) -> HttpResponse:
 
 @require_safe
 def trace(request: HttpRequest, trace_id: UUID) -> HttpResponse:
-    from engine.traces.fitting import Fit
+    from engine.fitting.scenario_fit import Fit
     from experiments.traces.charts import arrivals_chart, durations_chart
 
     shown = get_object_or_404(Trace.objects.select_related("author"), pk=trace_id)

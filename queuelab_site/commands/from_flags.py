@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 import engine
-from engine.matrix import BACKOFFS, ORDERS, matrix_policies
 from engine.spec.errors import Problem, SpecError, refusal
+from engine.spec.matrix import BACKOFFS, ORDERS, matrix_policies
 from engine.spec.values import parse_time
 from queuelab_site.commands.arguments import FLAGS
 from queuelab_site.commands.execution import execute

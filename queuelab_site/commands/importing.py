@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from engine import Experiment, Problem, SpecError, parse
+from engine.files import dumps
 from engine.spec.errors import refusal
-from engine.spec.files import dumps
 from engine.spec.parsing import to_data
 from engine.spec.trace import TraceMapping
 from engine.traces.content import read_content
@@ -40,7 +40,7 @@ def run(options: Namespace) -> int:
     for remark in _remarks(report):
         print(remark, file=sys.stderr)
     if targets:
-        from engine.traces.fitting import fit, starting_point
+        from engine.fitting.scenario_fit import fit, starting_point
 
         fitted = fit(trace)
         for flag, path in targets.items():

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import engine
 from engine import gallery, presets
-from engine.describe import describe_policy
+from engine.explain.describe import describe_policy
 from engine.export import TARGETS, Export
-from engine.setup import Setup, check_policy
+from engine.files import MAX_FILE_BYTES, dumps, read_data
+from engine.planning.resolved_cell import Setup, check_policy
 from engine.spec.errors import Problem, SpecError, refusal, unknown
 from engine.spec.experiment import PolicyFile
-from engine.spec.files import MAX_FILE_BYTES, dumps, read_data
 from engine.spec.policy import Policy
 from engine.units import listed
 from queuelab_site.commands.from_file import load

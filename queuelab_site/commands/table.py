@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from rich.cells import cell_len
 
 from engine import CellResult, Plan, Result, Verdict
-from engine.cells import short_keys, show_value
-from engine.grid import Grid
+from engine.planning.cells import short_keys, show_value
+from engine.planning.grid import Grid
+from engine.results.sweeps import MOST_ANSWERS, Outcome, answers
 from engine.spec.goals import Figure
-from engine.sweeps import MOST_ANSWERS, Outcome, answers
 from engine.tuning import TuningResult
 from engine.units import counted, show_metric, show_number
 

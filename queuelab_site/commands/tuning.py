@@ -6,8 +6,8 @@ from pathlib import Path
 
 from engine import Problem, SpecError
 from engine.metrics import METRICS
+from engine.results.spreadsheet import result_csv
 from engine.spec.goals import parse_figure
-from engine.spreadsheet import result_csv
 from engine.tuning import Space, TuningResult, tune_space
 from engine.tuning.result import spending
 from engine.units import NOTHING, show_metric, show_share
@@ -39,7 +39,7 @@ def run(options: Namespace) -> int:
 
         Path(options.html).write_text(report_html(result, space.experiment), encoding="utf-8")
     if options.jobs_csv:
-        from engine.job_rows import write_jobs_csv
+        from engine.runner.job_rows import write_jobs_csv
 
         with Path(options.jobs_csv).open("w", encoding="utf-8", newline="") as file:
             write_jobs_csv(finalists, file, result.search.first_replication)

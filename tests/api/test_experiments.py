@@ -3,7 +3,7 @@ import json
 import pytest
 
 import engine
-from engine.spec.files import dumps
+from engine.files import dumps
 from experiments.models import Experiment
 from tests.helpers import SMALL, client_of, run_waiting_pieces
 

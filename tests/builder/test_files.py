@@ -1,7 +1,7 @@
 import pytest
 
 import engine
-from engine.spec.files import read_data
+from engine.files import read_data
 from experiments.models import SavedScenario
 from tests.builder.forms import Form, errors_in
 from tests.helpers import SMALL

@@ -6,7 +6,7 @@ import pytest
 
 import engine
 from engine import presets
-from engine.spec.files import read_data
+from engine.files import read_data
 from engine.spec.policy import Policy
 from experiments.models import SavedPolicy
 from tests.builder.forms import Form, inputs_of

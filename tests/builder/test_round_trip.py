@@ -7,7 +7,7 @@ from django.template.loader import render_to_string
 
 import engine
 from engine import Experiment, gallery
-from engine.spec.files import read_data
+from engine.files import read_data
 from engine.spec.parsing import to_data
 from engine.spec.policy import Policy
 from experiments.builder.compare_editor import CompareEditor

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import engine
-import engine.compiler
+import engine.native.cache
 
 MANAGE = Path(__file__).parents[2] / "manage.py"
 FILE = """
@@ -33,7 +33,7 @@ def queuelab(tmp_path):
         options = options or {"capture_output": True}
         return subprocess.run(command, cwd=tmp_path, env=environment, encoding="utf-8", **options)
 
-    engine.compiler.kernel()
+    engine.native.cache.kernel()
     return run
 
 

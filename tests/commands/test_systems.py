@@ -4,8 +4,8 @@ import pytest
 
 import engine
 from engine import presets
+from engine.files import read_data
 from engine.spec.experiment import PolicyFile
-from engine.spec.files import read_data
 from engine.spec.policy import Policy
 from queuelab_site.cli import main
 

@@ -22,7 +22,7 @@ for _ in range(20):
 """
 # It freezes with the output in hand, past the last point at which it could be told to stop.
 FREEZE_ONCE = """
-import os, signal, engine.running as running
+import os, signal, engine.runner.chunks as running
 real, frozen = running.run_piece, []
 def planted(*arguments):
     output = real(*arguments)

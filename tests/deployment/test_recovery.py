@@ -135,7 +135,7 @@ def test_sigterm_hands_the_piece_back_without_using_an_attempt(site, tmp_path):
 
 
 def test_a_worker_of_another_engine_version_refuses_the_work(site):
-    site.worker(after="import engine, engine.result\nengine.ENGINE_VERSION = engine.result.ENGINE_VERSION = 'old'")
+    site.worker(after="import engine, engine.results.result as r\nengine.ENGINE_VERSION = r.ENGINE_VERSION = 'old'")
     experiment = site.submit(ONE_PIECE)
 
     assert "engine old refused it" in wait_for_event(site, experiment, "refused")["message"]

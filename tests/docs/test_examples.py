@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import engine
+from engine.files import read_data
 from engine.spec import reference
-from engine.spec.files import read_data
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

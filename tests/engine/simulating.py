@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 
 import engine
-from engine.blueprint import Blueprint
 from engine.kernel.entry import take_step
 from engine.kernel.tables import SINGLE_ROWS, TABLES
-from engine.machine import Machine
-from engine.series import edges_us
+from engine.runner.initial_state import Blueprint
+from engine.runner.series import edges_us
+from engine.runner.simulator import Machine
 
 
 def experiment(scenario, *policies, **keys):

@@ -1,7 +1,7 @@
 import pytest
 
 import engine
-from engine.advice import advise
+from engine.explain.advice import advise
 from tests.engine.simulating import experiment, metrics, trace
 
 

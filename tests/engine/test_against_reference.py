@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from engine.job_rows import OUTCOMES
+from engine.runner.job_rows import OUTCOMES
 from tests.engine.random_specs import core_case
 from tests.engine.reference import Reference, jobs_of
 from tests.engine.simulating import Run

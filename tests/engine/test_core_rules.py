@@ -3,8 +3,8 @@
 import pytest
 
 import engine
-from engine.machine import EVENT_BUDGET
-from engine.schedule import retry_schedule
+from engine.planning.retry_waits import retry_schedule
+from engine.runner.simulator import EVENT_BUDGET
 from engine.spec.retry import Retry
 from tests.engine.simulating import Run, ends, metrics, result, trace
 

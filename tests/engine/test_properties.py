@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import engine
-from engine import assembly, running
 from engine.kernel.codes import Cause, JobState, Logged, WorkerState
-from engine.machine import Machine
+from engine.runner import aggregation, chunks
+from engine.runner.simulator import Machine
 from tests.engine.random_specs import mixed_case
 from tests.engine.simulating import Run, Uncompiled, experiment
 
@@ -192,19 +192,19 @@ def test_threads_and_pieces_change_nothing_and_cells_meet_the_same_jobs(seed):
     spec = experiment(scenario, policy, {}, replications=7, vary={"policy.order": ["fifo", "sjf", "fair"]})
     plan = engine.plan(spec)
     alone = engine.run(spec, threads=1)
-    outputs = [running.run_piece(plan, piece, lambda share: None) for piece in plan.pieces(work=12_000)]
-    cells = assembly.finished_cells(plan, reversed(outputs))
+    outputs = [chunks.run_piece(plan, piece, lambda share: None) for piece in plan.pieces(work=12_000)]
+    cells = aggregation.finished_cells(plan, reversed(outputs))
 
     assert len(outputs) > 3
     assert engine.run(spec, threads=3).model_dump_json() == alone.model_dump_json()
-    assert assembly.result(plan, [cells[index] for index in range(6)]) == alone
+    assert aggregation.result(plan, [cells[index] for index in range(6)]) == alone
     assert len({cell.workload for cell in alone.cells}) == 1
 
 
 def test_only_complete_cells_are_finished():
     plan = engine.plan(experiment(*mixed_case(1), {}, replications=3))
-    outputs = [running.run_piece(plan, piece, lambda share: None) for piece in plan.pieces(work=1)]
-    assert list(assembly.finished_cells(plan, outputs[:-1])) == [0]
+    outputs = [chunks.run_piece(plan, piece, lambda share: None) for piece in plan.pieces(work=1)]
+    assert list(aggregation.finished_cells(plan, outputs[:-1])) == [0]
 
 
 @pytest.mark.parametrize("jobs", [1, 2, 3, 20, 63, 64, 101, 2047, 2048, 30_000])

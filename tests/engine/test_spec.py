@@ -3,7 +3,7 @@
 import pytest
 
 import engine
-from engine.spec.files import dumps, read_data
+from engine.files import dumps, read_data
 from engine.spec.values import parse_share, parse_time
 from tests.engine.random_specs import mixed_case
 from tests.engine.simulating import experiment

@@ -1,7 +1,7 @@
 import pytest
 
+from engine.results.statistics import paired_difference, t_quantile
 from engine.spec.goals import parse_requirement
-from engine.statistics import paired_difference, t_quantile
 from tests.engine.simulating import result, trace
 
 RANDOM = {"jobs": 2000, "job_types": [{"rate": 0.7, "duration": {"dist": "exponential", "mean": 1}}]}

@@ -8,7 +8,7 @@ from celery.exceptions import Retry
 
 import engine
 from engine.export import TARGETS, Export
-from engine.schedule import retry_schedule
+from engine.planning.retry_waits import retry_schedule
 from tests.engine.simulating import experiment, result
 from tests.export.exporting import HOSTILE, export, hostile_export
 

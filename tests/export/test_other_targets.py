@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from engine.schedule import retry_schedule
+from engine.planning.retry_waits import retry_schedule
 from tests.export.exporting import HOSTILE, export, hostile_export, json_from
 
 CURVES = [

@@ -8,7 +8,7 @@ from dataclasses import fields
 import pytest
 
 import engine
-from engine.limits import SizeLimits
+from engine.spec.limits import SizeLimits
 from experiments.models import Experiment
 
 CAPPED = """

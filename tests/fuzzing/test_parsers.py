@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import engine
-from engine.advice import advise
-from engine.spec.files import dumps, read_data
+from engine.explain.advice import advise
+from engine.files import dumps, read_data
 from engine.spec.goals import parse_requirement
 from engine.spec.parsing import to_data
 from engine.spec.scenario import JobType

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from engine.traces.fitting import fit
+from engine.fitting.scenario_fit import fit
 from tests.fuzzing.odd import NUMERALS, generators, mistyped, spoiled
 from tests.fuzzing.test_parsers import refused_or_accepted
 from tests.traces.files import CLEAN, json_lines, read

@@ -6,7 +6,7 @@ import re
 
 from django.utils.html import strip_tags
 
-from engine.matrix import matrix_policies
+from engine.spec.matrix import matrix_policies
 from engine.spec.parsing import to_data
 from engine.spec.policy import Policy
 

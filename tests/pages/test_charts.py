@@ -2,7 +2,7 @@ import plotly.graph_objects as go
 import pytest
 
 import engine
-from engine.grid import Grid
+from engine.planning.grid import Grid
 from tests.pages.specs import MARKED_UP, MATRIX, ONE_RETRY, WORKERS, figures, overview, section, stop_after, words
 
 TWO_NUMBERS = WORKERS | {"vary": WORKERS["vary"] | {"scenario.pools.0.concurrency": [2, 1]}}

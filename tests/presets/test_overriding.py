@@ -6,10 +6,10 @@ import pytest
 
 import engine
 from engine import presets
-from engine.advice import advise
-from engine.describe import describe_policy, preset_overrides
-from engine.matrix import matrix_policies
-from engine.spec.files import dumps, read_data
+from engine.explain.advice import advise
+from engine.explain.describe import describe_policy, preset_overrides
+from engine.files import dumps, read_data
+from engine.spec.matrix import matrix_policies
 from engine.spec.parsing import to_data
 from engine.spec.policy import Policy, preset_rules
 from experiments.models import Experiment

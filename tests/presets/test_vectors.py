@@ -7,9 +7,9 @@ from celery.utils.time import get_exponential_backoff_interval
 
 import engine
 from engine import presets
-from engine.kernel.backoff import wait_us
-from engine.schedule import backoff_fields, retry_schedule
-from engine.setup import check_policy
+from engine.kernel.broker.backoff import wait_us
+from engine.planning.resolved_cell import check_policy
+from engine.planning.retry_waits import backoff_fields, retry_schedule
 from engine.spec.policy import Policy
 from tests.engine.simulating import ends, metrics, trace
 

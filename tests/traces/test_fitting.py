@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import engine
-from engine.estimates import mean_duration
+from engine.fitting.scenario_fit import fit
+from engine.planning.estimates import mean_duration
 from engine.spec.scenario import Scenario
-from engine.traces.fitting import fit
 from engine.traces.trace import Trace
 from tests.traces.files import read
 

@@ -9,8 +9,8 @@ import pytest
 
 import engine
 from engine import SpecError
-from engine.advice import advise
-from engine.estimates import arrival_rates, offered_load
+from engine.explain.advice import advise
+from engine.planning.estimates import arrival_rates, offered_load
 from engine.traces import reading
 from engine.traces.trace import Trace
 from tests.traces.files import CLEAN, CLEAN_JOBS, jobs_of, read
@@ -137,5 +137,5 @@ def test_a_damaged_stored_form_is_refused():
 def test_planning_without_a_trace_imports_neither_polars_nor_numpy():
     code = "import sys, engine, engine.gallery as g; engine.plan(g.example('flaky-jobs')); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "engine.traces.shelf" in modules
+    assert "engine.traces.loader" in modules
     assert not {"polars", "numpy"} & set(modules)

@@ -3,9 +3,9 @@ from itertools import pairwise
 import pytest
 
 import engine
-from engine.cells import vary_axes
-from engine.grid import Grid
-from engine.sweeps import Outcome, answers
+from engine.planning.cells import vary_axes
+from engine.planning.grid import Grid
+from engine.results.sweeps import Outcome, answers
 from queuelab_site.cli import main
 from tests.tuning.specs import TWELVE, WORKERS, experiment, poisson, steps
 

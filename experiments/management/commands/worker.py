@@ -4,8 +4,8 @@ from typing import Any
 import psutil
 from django.core.management import BaseCommand, CommandParser
 
-from engine.limits import SizeLimits
-from engine.running import BYTES_PER_JOB
+from engine.runner.chunks import BYTES_PER_JOB
+from engine.spec.limits import SizeLimits
 from experiments.management.processes import run_celery, whole_number
 
 

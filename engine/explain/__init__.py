@@ -1,0 +1,1 @@
+"""Settings in plain words, and advice on those that clash."""

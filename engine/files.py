@@ -1,0 +1,96 @@
+"""Reading and writing experiment files."""
+
+import io
+import json
+import re
+import tomllib
+import zipfile
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from engine import presets
+from engine.spec.errors import refusal
+from engine.spec.experiment import Experiment
+from engine.spec.parsing import parse, to_data
+from engine.spec.values import Spec
+from engine.traces.bundle import ZIP_START, spec_in
+from engine.traces.loader import Shelf
+
+MAX_FILE_BYTES = 100_000_000
+
+
+def load(path: str | PathLike[str]) -> Experiment:
+    """Read an experiment file: TOML, JSON, or a zip file from the site. Its traces are looked for beside it."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise refusal((), f"cannot read {path}: {error.strerror}") from None
+    is_zip = content.startswith(ZIP_START)
+    experiment = parse(Experiment, read_data(spec_in(str(path), MAX_FILE_BYTES + 1) if is_zip else content))
+    if not isinstance(experiment.scenario.trace, tuple) or any(k.startswith("scenario.trace") for k in experiment.vary):
+        experiment._shelf = Shelf(zipfile.Path(path) if is_zip else Path(path).absolute().parent)
+    return experiment
+
+
+def read_data(content: bytes) -> Any:
+    """The plain data in a file's content. It is JSON if it starts with a brace, which TOML cannot."""
+    if content.startswith(ZIP_START) and len(content) <= MAX_FILE_BYTES:
+        content = spec_in(io.BytesIO(content), MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise refusal((), f"the file is over the limit of {MAX_FILE_BYTES // 10**6} MB")
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise refusal((), "the file is not UTF-8 text; save it as UTF-8") from None
+    is_json = text.lstrip().startswith("{")
+    try:
+        return json.loads(text, object_pairs_hook=_no_repeats) if is_json else tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        kind = "JSON" if is_json else "TOML (JSON must start with a brace)"
+        raise refusal((), f"the file is not valid {kind}: {error}{_quoted_line(text, str(error))}") from None
+
+
+def _quoted_line(text: str, message: str) -> str:
+    """The line that a parser's message names, with what cannot be seen spelled out."""
+    named = re.search(r"\bline (\d+),? column \d+\b[^\"]*$", message)
+    if named is None:
+        return ""
+    line = text.split("\n")[int(named[1]) - 1]
+    return f"; that line is {line.rstrip()[:80]!r}"
+
+
+def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise ValueError(f'the key "{key}" is given twice')
+        table[key] = value
+    return table
+
+
+def dumps(spec: Spec) -> tuple[str, str]:
+    """A spec as a file's text, and the file's suffix: TOML, or JSON where it needs a null, which TOML lacks."""
+    data = to_data(spec)
+    try:
+        return tomli_w.dumps(_without_idle_nulls(data)), ".toml"
+    except TypeError:
+        return json.dumps(data, indent=2, ensure_ascii=False) + "\n", ".json"
+
+
+def _without_idle_nulls(data: Any) -> Any:
+    """A null says the same as a missing key, except in `vary`, in a queue's overrides and over a preset."""
+    if isinstance(data, list):
+        return [_without_idle_nulls(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    if data.get("preset") in presets.NAMES:
+        return data
+    vary = data.get("vary")
+    kept = ("vary", "queues", "policies") if isinstance(vary, dict) and "policy.preset" in vary else ("vary", "queues")
+    return {
+        key: value if key in kept else _without_idle_nulls(value) for key, value in data.items() if value is not None
+    }

@@ -1,0 +1,1 @@
+"""Fits an editable scenario to a trace, and checks the fit."""

@@ -1,0 +1,1 @@
+"""The broker's side: jobs, queues, deliveries, leases, retries and what holds jobs back."""

@@ -1,0 +1,1 @@
+"""What goes wrong: incidents, and the dependencies that jobs call."""

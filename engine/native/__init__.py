@@ -1,0 +1,1 @@
+"""Turns the kernel into machine code, and keeps that code between runs."""

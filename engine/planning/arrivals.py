@@ -1,0 +1,130 @@
+"""How many jobs a world brings, and when, worked out from its rates without drawing any."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+
+from engine.planning.resolved_scenario import World
+from engine.spec.incidents import Inject, Surge, end_of
+from engine.spec.scenario import JobType, Profile
+from engine.spec.values import MAX_SECONDS
+
+_HALVINGS = 16
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A time in which the same surges act on a job type. `raised_by` holds those with a factor above 1."""
+
+    start: float
+    end: float
+    raised_by: dict[int, float]
+    kept: float
+
+    @property
+    def raised(self) -> float:
+        return math.prod(self.raised_by.values())
+
+
+Streams = list[tuple[JobType, list[Stretch]]]
+
+
+def stretches(world: World, job_type: int) -> list[Stretch]:
+    """Cover all time, cut wherever a surge of the type begins or ends."""
+    surges = {
+        index: incident
+        for index, hit in world.type_of_incident.items()
+        if hit == job_type and isinstance(incident := world.scenario.incidents[index], Surge)
+    }
+    beginning = defaultdict(list)
+    for index, surge in surges.items():
+        beginning[surge.at].append(index)
+    cuts = sorted({0.0, math.inf, *beginning, *map(end_of, surges.values())})
+    found, factors = [], dict[int, float]()
+    for start, end in pairwise(cuts):
+        acting = sorted([*factors, *beginning[start]])
+        factors = {index: surges[index].factor for index in acting if start < end_of(surges[index])}
+        raised_by = {index: factor for index, factor in factors.items() if factor > 1}
+        found.append(Stretch(start, end, raised_by, math.prod(factor for factor in factors.values() if factor < 1)))
+    return found
+
+
+def profile_time(profile: Profile | None, time: float) -> float:
+    """The integral of the profile up to `time`: how long the plain rate would take to bring as many jobs."""
+    if profile is None or math.isinf(time):
+        return time
+    part = profile.period / len(profile.factors)
+    periods, rest = divmod(time, profile.period)
+    parts = min(int(rest // part), len(profile.factors) - 1)
+    whole = periods * profile.sums[-1] + profile.sums[parts]
+    return whole * part + (rest - parts * part) * profile.factors[parts]
+
+
+def mean_rate(job_type: JobType) -> float:
+    """Jobs a second over a whole period of the profile, surges aside."""
+    profile = job_type.profile
+    return (job_type.rate or 0) * (profile.sums[-1] / len(profile.factors) if profile else 1)
+
+
+def listed_jobs(world: World) -> int:
+    return len(world.trace or ()) + sum(each.count for each in world.scenario.incidents if isinstance(each, Inject))
+
+
+def generated_jobs(world: World) -> tuple[float, float]:
+    """The expected number of generated jobs, and of draws that surges thin out on the way."""
+    scenario = world.scenario
+    horizon = min(time for time in (scenario.duration, scenario.until, math.inf) if time is not None)
+    streams = _streams(world)
+    kept, thinned = _generated_by(streams, horizon)
+    kept += sum(job_type.burst for job_type, _ in streams if job_type.burst > 1)
+    return min(kept, scenario.jobs or math.inf), thinned
+
+
+def _streams(world: World) -> Streams:
+    return [(job_type, stretches(world, index)) for index, job_type in enumerate(world.job_types) if job_type.rate]
+
+
+def _generated_by(streams: Streams, horizon: float) -> tuple[float, float]:
+    kept = thinned = 0.0
+    for job_type, of_type in streams:
+        for stretch in of_type:
+            start, end = (profile_time(job_type.profile, min(time, horizon)) for time in (stretch.start, stretch.end))
+            drawn = (job_type.rate or 0) * stretch.raised * (end - start) if end > start else 0
+            kept += drawn * stretch.kept if stretch.kept else 0
+            thinned += drawn * (1 - stretch.kept) / job_type.burst if stretch.kept < 1 else 0
+    return kept, thinned
+
+
+def _time_to_generate(world: World, jobs: int, rate: float) -> float:
+    """`rate` is the mean, which a profile or a surge can be far from for the whole run."""
+    streams, low, high = _streams(world), 0.0, min(jobs / rate, MAX_SECONDS)
+    if not any(job_type.profile or len(of_type) > 1 for job_type, of_type in streams):
+        return jobs / rate
+    while high < MAX_SECONDS and _generated_by(streams, high)[0] < jobs:
+        low, high = high, 2 * high
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _generated_by(streams, middle)[0] < jobs else (low, middle)
+    return high
+
+
+def expected_jobs(world: World) -> float:
+    return generated_jobs(world)[0] + listed_jobs(world)
+
+
+def arrival_span(world: World) -> float:
+    """About how long jobs keep arriving."""
+    scenario = world.scenario
+    ends = [
+        world.trace.last_arrival if world.trace else 0.0,
+        *(i.at for i in scenario.incidents if isinstance(i, Inject)),
+    ]
+    if rate := sum(mean_rate(job_type) for job_type in world.job_types):
+        ends.append(
+            min(
+                scenario.duration or math.inf,
+                _time_to_generate(world, scenario.jobs, rate) if scenario.jobs else math.inf,
+            )
+        )
+    return max(ends) if scenario.until is None else min(max(ends), scenario.until)

@@ -1,0 +1,215 @@
+"""An experiment's cells: every policy with every combination of `vary` values."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass
+from itertools import pairwise, product
+from typing import Any
+
+from engine.planning.resolved_cell import Setup
+from engine.planning.resolved_scenario import World
+from engine.spec.errors import KeyPath, Problem, SpecError, refusal, unknown
+from engine.spec.experiment import Experiment, Range
+from engine.spec.parsing import Model, field_types, parse
+from engine.spec.policy import Policy
+from engine.spec.values import Spec, parse_share, parse_time
+from engine.traces.loader import Shelf
+
+Values = dict[str, Any]
+FEWEST_DIGITS = 4
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str
+    values: Values
+    setup: Setup
+
+    @property
+    def scenario_values(self) -> Values:
+        return {key: value for key, value in self.values.items() if key.startswith("scenario.")}
+
+
+def vary_axes(experiment: Experiment) -> dict[str, list[Any]]:
+    """The values of each `vary` key, with ranges spelled out."""
+    return {key: _axis(key, values) for key, values in experiment.vary.items()}
+
+
+def expand(experiment: Experiment) -> list[Cell]:
+    """The cells, ordered by policy and then by the `vary` keys, the last changing fastest."""
+    maker, axes = CellMaker(experiment), vary_axes(experiment)
+    cells = [
+        maker.cell(policy, dict(zip(axes, choice, strict=True)))
+        for policy in range(len(experiment.policies))
+        for choice in product(*axes.values())
+    ]
+    if len({cell.name for cell in cells}) < len(cells):
+        raise refusal(("vary",), "two cells have the same name; remove the repeated value")
+    return cells
+
+
+class CellMaker:
+    """Builds any one of an experiment's cells. Cells that have a world or a policy in common share it."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        _check_keys(list(experiment.vary))
+        self._experiment = experiment
+        self._labels = short_keys(list(experiment.vary))
+        self._shelf = experiment._shelf or Shelf()
+        self._worlds: dict[str, World] = {}
+        self._policies: dict[tuple[int, str], Policy] = {}
+
+    def cell(self, policy: int, values: Values) -> Cell:
+        base, path = self._experiment.policies[policy], ("policies", policy)
+        of_world = repr([value for key, value in values.items() if key.startswith("scenario.")])
+        of_policy = policy, repr([value for key, value in values.items() if key.startswith("policy.")])
+        described = ", ".join(f"{self._labels[key]}={show_value(value)}" for key, value in values.items())
+        with _blaming(described):
+            if of_world not in self._worlds:
+                scenario = _varied(self._experiment.scenario, "scenario", ("scenario",), values)
+                self._worlds[of_world] = World(scenario, self._shelf)
+            if of_policy not in self._policies:
+                self._policies[of_policy] = _varied(base, "policy", path, values)
+            setup = Setup(self._worlds[of_world], self._policies[of_policy], path)
+        return Cell(f"{base.name} ({described})" if described else base.name, values, setup)
+
+
+def count_cells(experiment: Experiment) -> int:
+    """At most how many cells there are, without building them."""
+    count = len(experiment.policies)
+    for values in experiment.vary.values():
+        count *= values.steps if isinstance(values, Range) else len(values)
+    return count
+
+
+def short_keys(keys: Sequence[str]) -> dict[str, str]:
+    """For each `vary` key, its shortest ending that no other key shares."""
+
+    def endings(key: str) -> Iterator[str]:
+        parts = key.split(".")
+        return (".".join(parts[start:]) for start in reversed(range(len(parts))) if not parts[start].isdigit())
+
+    return {
+        key: next((end for end in endings(key) if not any(end in endings(k) for k in keys if k != key)), key)
+        for key in keys
+    }
+
+
+def show_value(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+@contextmanager
+def _blaming(described: str) -> Iterator[None]:
+    try:
+        yield
+    except SpecError as error:
+        suffix = f" (with {described})" if described else ""
+        raise SpecError(
+            problem if problem.path[:1] == ("vary",) else Problem(problem.path, problem.message + suffix)
+            for problem in error.problems
+        ) from None
+
+
+def _check_keys(keys: list[str]) -> None:
+    for key in keys:
+        if not key.startswith(("scenario.", "policy.")):
+            raise refusal(("vary", key), 'must begin with "scenario." or "policy."')
+        if key == "policy.name":
+            raise refusal(("vary", key), "a policy's name cannot be varied")
+        if outer := next((other for other in keys if key.startswith(f"{other}.")), None):
+            raise refusal(("vary", key), f'lies inside "{outer}", which is also varied')
+
+
+def _axis(key: str, values: list[Any] | Range) -> list[Any]:
+    if not isinstance(values, Range):
+        return values
+    try:
+        first, last = (
+            float(parse_share(end) if str(end).strip().endswith("%") else parse_time(end))
+            for end in (values.start, values.to)
+        )
+    except ValueError as error:
+        raise refusal(("vary", key), f"each end {error}") from None
+    if not abs(first) + abs(last) < 2**53:
+        raise refusal(("vary", key), "the ends are too large")
+    points = [float(f"{first + (last - first) * step / (values.steps - 1):.12g}") for step in range(values.steps)]
+    whole = int in field_types(Experiment, key.replace("policy.", "policies.", 1).split("."))
+    points = points if whole else _shortened(points)
+    return list(dict.fromkeys(round(point) if whole or point.is_integer() else point for point in points))
+
+
+def _shortened(points: list[float]) -> list[float]:
+    """With the fewest digits that keep each gap within a hundredth of the step. The ends stay as they were given."""
+    step = (points[-1] - points[0]) / (len(points) - 1)
+    for digits in range(FEWEST_DIGITS, 12):
+        rounded = [points[0], *(float(f"{point:.{digits}g}") for point in points[1:-1]), points[-1]]
+        if all(abs(after - before - step) <= abs(step) / 100 for before, after in pairwise(rounded)):
+            return rounded
+    return points
+
+
+def _varied(spec: Model, root: str, path: KeyPath, values: Values) -> Model:
+    changes = {key: value for key, value in values.items() if key.startswith(f"{root}.")}
+    if not changes:
+        return spec
+    data: Any = spec
+    for key, value in changes.items():
+        data = _with_value(data, key.split(".")[1:], value, key)
+    try:
+        return parse(type(spec), data)
+    except SpecError as error:
+        raise SpecError(_placed(problem, root, path, changes) for problem in error.problems) from None
+
+
+def _placed(problem: Problem, root: str, path: KeyPath, changes: Values) -> Problem:
+    field = f"{root}.{problem.field}."
+    key = next((key for key in changes if field.startswith(f"{key}.") or key.startswith(field)), None)
+    if key is None:
+        return Problem((*path, *problem.path), problem.message)
+    inner = field.removeprefix(f"{key}.").rstrip(".") if field.startswith(f"{key}.") else ""
+    return Problem(("vary", key), f"{inner} {problem.message}".strip())
+
+
+def _with_value(node: Any, parts: list[str], value: Any, key: str) -> Any:
+    """`node` with `value` put at `parts`. Only the tables on the way are opened, so the rest is not checked again."""
+    if not parts:
+        return value
+    part, *rest = parts
+    if isinstance(node, tuple | list):
+        row = _row(node, part, key)
+        return [*node[:row], _with_value(node[row], rest, value, key), *node[row + 1 :]]
+    if isinstance(node, Spec):
+        node = _Opened(node)
+    if not isinstance(node, dict | None):
+        raise refusal(("vary", key), f'cannot reach "{part}" inside {show_value(node)}, which is not a table')
+    table = {} if node is None else copy(node)
+    inner = table.reach(part) if isinstance(table, _Opened) else table.get(part)
+    table[part] = _with_value(inner, rest, value, key)
+    return table
+
+
+class _Opened(dict[str, Any]):
+    """The keys that are set in a table. Those that are not can still be read, to reach inside their defaults."""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__((name, getattr(spec, name)) for name in spec.model_fields_set)
+        self.spec = spec
+
+    def reach(self, name: str) -> Any:
+        return self[name] if name in self else vars(self.spec).get(name)
+
+
+def _row(rows: Sequence[Any], part: str, key: str) -> int:
+    if part.isdecimal():
+        if int(part) >= len(rows):
+            raise refusal(("vary", key), f"there is no row {part}: there are {len(rows)}, numbered from 0")
+        return int(part)
+    names = [row.get("name") if isinstance(row, dict) else getattr(row, "name", None) for row in rows]
+    if part not in names:
+        raise refusal(("vary", key), unknown("row", part, [name or str(row) for row, name in enumerate(names)]))
+    return names.index(part)

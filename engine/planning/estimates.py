@@ -1,0 +1,240 @@
+"""Figures that follow from a spec by arithmetic alone, for previews and advice. They are not results."""
+
+import math
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from statistics import NormalDist, fmean
+
+from engine.planning.arrivals import arrival_span, mean_rate, profile_time, stretches
+from engine.planning.resolved_cell import Setup
+from engine.planning.resolved_scenario import World
+from engine.planning.retry_waits import retry_schedule
+from engine.spec.durations import Duration, Empirical, Exponential, Lognormal, Pareto, Uniform
+from engine.spec.incidents import Inject
+from engine.spec.retry import Retry
+from engine.spec.scenario import JobType
+from engine.spec.values import MAX_SECONDS
+from engine.units import listed, show_number
+
+_POINTS = 200
+_MOST_ATTEMPTS = 200
+_FEW_JOBS = 100
+
+
+@dataclass(frozen=True)
+class Load:
+    """What jobs would ask of something that is limited. Incidents other than surges are left out."""
+
+    name: str
+    limit: float
+    unit: str  # What the limit counts, with "{}" for the plural's ending.
+    demand: float
+    with_retries: float
+    peak: float  # With retries, when every profile and surge is at its highest.
+
+    def shown(self, amount: float) -> str:
+        return f"{show_number(amount)} {self.unit.format('' if amount == 1 else 's')}"
+
+
+# A Load's demand, with retries, and at its peak.
+_Demand = tuple[float, float, float]
+
+
+def duration_quantile(duration: Duration, share: float) -> float:
+    match duration:
+        case Uniform():
+            return duration.min + share * (duration.max - duration.min)
+        case Exponential():
+            return -duration.mean * math.log1p(-share)
+        case Lognormal():
+            return duration.p50 * math.exp(duration.sigma * NormalDist().inv_cdf(share))
+        case Pareto():
+            return duration.min * math.exp(min(-math.log1p(-share * duration.mass) / duration.shape, 100))
+        case Empirical():
+            return _even_points(duration)[int(share * len(duration.values))]
+    return duration
+
+
+@lru_cache(maxsize=256)
+def _even_points(duration: Duration) -> list[float]:
+    """Equally likely values, in rising order."""
+    if isinstance(duration, Empirical):
+        return sorted(duration.values)
+    if isinstance(duration, int | float):
+        return [duration]
+    return [duration_quantile(duration, (step + 0.5) / _POINTS) for step in range(_POINTS)]
+
+
+@lru_cache(maxsize=256)
+def mean_duration(duration: Duration, timeout: float | None = None) -> float:
+    """The mean time that an attempt holds its slot."""
+    if timeout is not None or isinstance(duration, Empirical):
+        return fmean([min(value, timeout or value) for value in _even_points(duration)])
+    match duration:
+        case Uniform():
+            return (duration.min + duration.max) / 2
+        case Exponential():
+            return duration.mean
+        case Lognormal():
+            return min(duration.p50 * math.exp(min(duration.sigma**2 / 2, 100)), MAX_SECONDS)
+        case Pareto():
+            span, rest = math.log((duration.max or MAX_SECONDS) / duration.min), 1 - duration.shape
+            area = math.expm1(rest * span) / rest if rest else span
+            return duration.min * duration.shape * area / -math.expm1(-duration.shape * span) if span else duration.min
+    return duration
+
+
+def _allowed_attempts(retry: Retry) -> int:
+    return _MOST_ATTEMPTS if retry.max_attempts == "unlimited" else retry.max_attempts
+
+
+def _attempts_per_job(job_type: JobType, retry: Retry, attempt_seconds: float) -> float:
+    allowed = _allowed_attempts(retry)
+    failing = 1 - (1 - job_type.crash_rate) * (1 - job_type.hang_rate)
+    if job_type.fault_duration is None:
+        failing = 1 - (1 - failing) * (1 - job_type.fail_rate)
+    attempts = allowed if failing == 1 else (1 - failing**allowed) / (1 - failing)
+    if job_type.fault_duration is not None and job_type.fail_rate:
+        cycles = (attempt_seconds + (wait.low + wait.high) / 2 for wait in retry_schedule(retry, _MOST_ATTEMPTS))
+        # Each attempt that starts within the fault, other than the last, brings one more.
+        starts = list(accumulate(cycles, initial=0.0))[:-1]
+        faults = _even_points(job_type.fault_duration)
+        more = sum(len(faults) - bisect_right(faults, start) for start in starts) / len(faults)
+        attempts = min(attempts + job_type.fail_rate * more, allowed)
+    return attempts + job_type.poison_rate * (allowed - attempts)
+
+
+def _sharing_pools(setup: Setup) -> list[tuple[list[int], set[int]]]:
+    """Pools that share a queue carry one load between them."""
+    pools_of_queue: list[list[int]] = [[] for _ in setup.queue_names]
+    for pool, served in enumerate(setup.queues_of_pool):
+        for queue in served:
+            pools_of_queue[queue].append(pool)
+    groups, seen = [], set[int]()
+    for first in range(len(setup.pools)):
+        pools, queues, reached = set[int](), set[int](), {first} - seen
+        while reached:
+            pools |= reached
+            new = {queue for pool in reached for queue in setup.queues_of_pool[pool]} - queues
+            queues |= new
+            reached = {pool for queue in new for pool in pools_of_queue[queue]} - pools
+        seen |= pools
+        groups += [(sorted(pools), queues)] if pools else []
+    return groups
+
+
+def traced_work(
+    world: World, job_type: JobType, most_attempts: int = 1, timeout: float | None = None
+) -> tuple[float, float]:
+    """The attempts that the trace's jobs of one type are recorded to need, and how long those take in all."""
+    if world.trace is None:
+        return 0, 0
+    effort = world.trace.effort(job_type.name, most_attempts, timeout)
+    return effort.attempts, effort.seconds + (
+        effort.undrawn and effort.undrawn * mean_duration(job_type.duration, timeout)
+    )
+
+
+def clearing_time(world: World) -> float:
+    """About how long the jobs that are listed outright keep the scenario's workers busy."""
+    scenario = world.scenario
+    work = sum(traced_work(world, job_type)[1] for job_type in world.job_types)
+    for index, job_type in world.type_of_incident.items():
+        if isinstance(incident := scenario.incidents[index], Inject):
+            work += incident.count * mean_duration(world.job_types[job_type].duration)
+    return work / max(sum(pool.workers * pool.concurrency * pool.speed for pool in scenario.pools), 1)
+
+
+def late_incident(world: World) -> int | None:
+    """The first incident that begins only once the jobs have stopped coming and should be done."""
+    last = max(arrival_span(world), clearing_time(world)) + max(each.delay for each in world.job_types)
+    last += max(mean_duration(each.duration) for each in world.job_types)
+    has_stream = any(each.rate for each in world.job_types) or len(world.trace or ()) > _FEW_JOBS
+    return next((index for index, each in enumerate(world.scenario.incidents) if has_stream and each.at > last), None)
+
+
+def offered_load(setup: Setup) -> list[Load]:
+    """On the pools that share queues, an autoscaled one at its largest, and on each limit of a queue or dependency."""
+    world, scale = setup.world, setup.policy.autoscale
+    slots = [
+        pool.concurrency * (scale.max if scale and index == setup.scaled_pool else pool.workers)
+        for index, pool in enumerate(setup.pools)
+    ]
+    running: dict[int, _Demand] = {}
+    starting: dict[int, _Demand] = {}
+    limits: list[tuple[str, float | None, str, dict[int, _Demand], list[int]]] = []
+    span = arrival_span(world)
+    for pools, queues in _sharing_pools(setup):
+        weights = [slots[pool] or 1e-9 for pool in pools]
+        speed = fmean([setup.pools[pool].speed for pool in pools], weights)
+        overhead = fmean([setup.pools[pool].overhead for pool in pools], weights)
+        types = sorted(index for queue in queues for index in setup.types_of_queue[queue])
+        for index in types:
+            running[index], starting[index] = _demands(setup, index, span, speed, overhead)
+        name = listed([setup.pools[pool].name for pool in pools])
+        limits.append((name, sum(slots[pool] for pool in pools), "slot{}", running, types))
+    for name, rules, types in zip(setup.queue_names, setup.rules, setup.types_of_queue, strict=True):
+        limits.append((name, rules.limits.concurrency, "attempt{} at once", running, types))
+        limits.append((name, rules.limits.rate, "start{} a second", starting, types))
+    for number, dependency in enumerate(world.scenario.dependencies):
+        types = [index for index, called in enumerate(world.dependency_of_type) if called == number]
+        limits.append((dependency.name, dependency.capacity, "call{} at once", running, types))
+        limits.append((dependency.name, dependency.rate, "call{} a second", starting, types))
+    return [
+        Load(name, limit, unit, *(sum(demands[index][figure] for index in types) for figure in range(3)))
+        for name, limit, unit, demands, types in limits
+        if limit is not None
+    ]
+
+
+def _demands(setup: Setup, index: int, span: float, speed: float, overhead: float) -> tuple[_Demand, _Demand]:
+    """A job type's attempts running at once, and started a second."""
+    world, rules = setup.world, setup.rules[setup.queue_of_type[index]]
+    job_type = world.job_types[index]
+    fixed = overhead / (rules.batch.size if rules.batch else 1)
+    timeout = rules.timeout and rules.timeout * speed
+    each = mean_duration(job_type.duration, timeout) / speed + fixed
+    retry = rules.retry.model_copy(update={"max_attempts": 1}) if rules.delivery.on.error == "dead" else rules.retry
+    attempts = _attempts_per_job(job_type, retry, each)
+    works = [traced_work(world, job_type, most, timeout) for most in (1, _allowed_attempts(retry))]
+    busiest = world.trace.trace.peak_factor if world.trace else 1
+    mean, peak = mean_rate(job_type), _peak_rate(world, index)
+
+    def demand(per_attempt: float, traced_totals: list[float]) -> _Demand:
+        first, retried = (total / span if span else 0 for total in traced_totals)
+        return (
+            mean * per_attempt + first,
+            (mean * per_attempt + retried) * attempts,
+            (peak * per_attempt + retried * busiest) * attempts,
+        )
+
+    slot_seconds = [seconds / speed + count * fixed for count, seconds in works]
+    return demand(each, slot_seconds), demand(1, [count for count, _ in works])
+
+
+def _peak_rate(world: World, index: int) -> float:
+    job_type = world.job_types[index]
+    surge = max(stretch.raised * stretch.kept for stretch in stretches(world, index))
+    return (job_type.rate or 0) * surge * (max(job_type.profile.factors) if job_type.profile else 1)
+
+
+def arrival_rates(world: World, steps: int = 120) -> tuple[list[float], dict[str, list[float]]]:
+    """The start of each of `steps` equal parts of the arrivals, and each job type's expected jobs a second in it."""
+    width = (arrival_span(world) or 1) / steps
+    edges = [step * width for step in range(steps + 1)]
+    counts = {name: [0.0] * steps for name in world.type_names}
+    for index, job_type in enumerate(world.job_types):
+        for stretch in stretches(world, index) if job_type.rate else ():
+            rate = (job_type.rate or 0) * stretch.raised * stretch.kept
+            last = min(stretch.end, world.scenario.duration or math.inf)
+            times = [profile_time(job_type.profile, min(max(edge, stretch.start), last)) for edge in edges]
+            for step, (start, end) in enumerate(pairwise(times)):
+                counts[job_type.name][step] += rate * (end - start)
+    for name, traced in world.trace.counts(width, steps) if world.trace else ():
+        counts[name] = [count + more for count, more in zip(counts[name], traced, strict=True)]
+    for index, job_type_index in world.type_of_incident.items():
+        if isinstance(incident := world.scenario.incidents[index], Inject) and incident.at <= edges[-1] + width:
+            counts[world.type_names[job_type_index]][min(int(incident.at / width), steps - 1)] += incident.count
+    return edges[:-1], {name: [count / width for count in row] for name, row in counts.items()}

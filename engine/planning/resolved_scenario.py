@@ -1,0 +1,117 @@
+"""A scenario with its names resolved, and the checks that need more than one key."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from engine.spec.errors import KeyPath, Problem, SpecError, refusal, unknown
+from engine.spec.incidents import Inject, Outage, Slowdown, Surge
+from engine.spec.scenario import JobType, Scenario
+from engine.traces.loader import Shelf
+
+MOST_SURGES = 500
+
+
+def find(path: KeyPath, what: str, name: str | None, names: Sequence[str]) -> int:
+    """The index of the thing that a key names. The key may be left out where there is only one."""
+    if name is None:
+        if len(names) == 1:
+            return 0
+        raise refusal(path, f"name the {what}: one of {', '.join(names[:12])}" if names else f"there is no {what}")
+    if name not in names:
+        raise refusal(path, unknown(what, name, names))
+    return names.index(name)
+
+
+class World:
+    """Raises SpecError if the scenario's keys do not fit together."""
+
+    def __init__(self, scenario: Scenario, shelf: Shelf | None = None) -> None:
+        self.scenario = scenario
+        self.trace = (shelf or Shelf()).replay(scenario)
+        self.job_types = self._all_job_types()
+        self.type_names = [job_type.name for job_type in self.job_types]
+        self.dependency_names = [dependency.name for dependency in scenario.dependencies]
+        self.dependency_of_type = [
+            find(("scenario", "job_types", index, "dependency"), "dependency", each.dependency, self.dependency_names)
+            if each.dependency
+            else None
+            for index, each in enumerate(self.job_types)
+        ]
+        self.type_of_incident: dict[int, int] = {}
+        self.dependency_of_incident: dict[int, int] = {}
+        self._resolve_incidents()
+        if problems := list(self._problems()):
+            raise SpecError(problems)
+
+    def _all_job_types(self) -> tuple[JobType, ...]:
+        declared = self.scenario.job_types
+        if (load := self.scenario.load) != 1:
+            declared = tuple(t.model_copy(update={"rate": t.rate * load}) if t.rate else t for t in declared)
+        if self.trace is None:
+            return declared
+        traced = dict.fromkeys(self.trace.names)
+        if "job" not in traced and len(declared) == 1 and declared[0].model_dump() == JobType().model_dump():
+            declared = ()
+        known = {job_type.name for job_type in declared}
+        return tuple(map(self.trace.completed, (*declared, *(JobType(name=n) for n in traced if n not in known))))
+
+    def _resolve_incidents(self) -> None:
+        for index, incident in enumerate(self.scenario.incidents):
+            path = ("scenario", "incidents", index)
+            if isinstance(incident, Surge | Inject):
+                self.type_of_incident[index] = find((*path, "type"), "job type", incident.type, self.type_names)
+            elif isinstance(incident, Slowdown) and incident.dependency and incident.pool:
+                raise refusal((*path, "pool"), "a slowdown hits a dependency or a pool, not both")
+            elif isinstance(incident, Outage) or (
+                isinstance(incident, Slowdown) and not incident.pool and (incident.dependency or self.dependency_names)
+            ):
+                self.dependency_of_incident[index] = find(
+                    (*path, "dependency"), "dependency", incident.dependency, self.dependency_names
+                )
+
+    def _problems(self) -> Iterator[Problem]:
+        scenario = self.scenario
+        if self.generates and scenario.jobs is None and scenario.duration is None:
+            yield Problem(("scenario", "duration"), "give duration or jobs, to say when arrivals stop")
+        if not self.generates and not self.trace and not any(isinstance(i, Inject) for i in scenario.incidents):
+            yield Problem(("scenario", "job_types", 0, "rate"), "no job arrives: give a rate, a trace or an inject")
+        if scenario.until is not None and scenario.warmup > scenario.until:
+            yield Problem(("scenario", "warmup"), "must not be after until, or nothing is measured")
+        if self.generates and scenario.duration is not None and scenario.warmup >= scenario.duration:
+            yield Problem(("scenario", "warmup"), "must be less than duration, or nothing is measured")
+        surges = [index for index, incident in enumerate(scenario.incidents) if isinstance(incident, Surge)]
+        if len(surges) > MOST_SURGES:
+            yield Problem(("scenario", "incidents"), f"the limit is {MOST_SURGES} surges; use a profile for a pattern")
+        for index in surges:
+            if self.job_types[self.type_of_incident[index]].rate is None:
+                yield Problem(("scenario", "incidents", index, "type"), "a surge needs a job type that has a rate")
+
+    @cached_property
+    def generates(self) -> bool:
+        return any(job_type.rate for job_type in self.job_types)
+
+    def draws_durations(self, index: int) -> bool:
+        """Whether any job of that type takes its duration from the type."""
+        job_type = self.job_types[index]
+        is_lacking = self.trace is not None and job_type.name in self.trace.lacking
+        return bool(job_type.rate) or is_lacking or index in self._injected
+
+    @cached_property
+    def _injected(self) -> set[int]:
+        return set(self.type_of_incident.values())
+
+    @cached_property
+    def has_chance(self) -> bool:
+        """Whether two replications can differ, whatever the policy."""
+        shares = [incident.share for incident in self.scenario.incidents if isinstance(incident, Outage)]
+        for index, each in enumerate(self.job_types):
+            shares += [each.fail_rate, each.poison_rate, each.hang_rate]
+            drawn = [each.duration] * self.draws_durations(index) + [each.fault_duration] * bool(each.fail_rate)
+            if (
+                (each.rate and each.arrivals == "poisson")
+                or each.crash_rate
+                or (each.poison_rate and each.poison_effect == "crash")
+                or any(not isinstance(duration, int | float | None) for duration in drawn)
+            ):
+                return True
+        return any(0 < share < 1 for share in shares)

@@ -1,0 +1,1 @@
+"""What an experiment gives, and the conclusions drawn from it."""

@@ -1,0 +1,1 @@
+"""Takes the kernel through runs, and adds their figures up."""

@@ -1,0 +1,169 @@
+"""From the tallies of pieces to cells' results, and from those to the whole result."""
+
+import gc
+import hashlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.kernel.stats.measuring import COLUMNS, FIRST_LATENCY_BIN, LATENCY_BIN_SHIFT, MOST_ATTEMPTS_COUNTED
+from engine.metrics import COLUMN, JOB_METRICS, METRICS
+from engine.planning.plan import Plan
+from engine.planning.resolved_scenario import World
+from engine.results.result import ENGINE_VERSION, CellResult, Check, Figures, LatencyDistribution, Result, Series
+from engine.results.statistics import t_quantile
+from engine.results.verdict import verdicts
+from engine.runner.overload import overloaded
+from engine.runner.partial_result import FRACTION_UNITS, SERIES_UNITS, TOTALS, Tally
+from engine.runner.series import edges_us
+from engine.spec.goals import Requirement
+
+Floats = NDArray[np.float64]
+_JOB_METRIC_NAMES = [metric.name for metric in JOB_METRICS]
+_ATTEMPT_LABELS = [*map(str, range(MOST_ATTEMPTS_COUNTED)), f"{MOST_ATTEMPTS_COUNTED}+"]
+
+
+def finished_cells(plan: Plan, outputs: Iterable[bytes]) -> dict[int, CellResult]:
+    """By index, the cells whose every replication is among these outputs of `run_piece`."""
+    return cells_of(plan, map(Tally.from_bytes, outputs))
+
+
+def cells_of(plan: Plan, tallies: Iterable[Tally]) -> dict[int, CellResult]:
+    blocks: dict[int, list[Tally]] = {}
+    for tally in tallies:
+        blocks.setdefault(int(tally.cells[0]), []).append(tally)
+    joined = (Tally.joined(parts) for _, parts in sorted(blocks.items()))
+    complete = (tally for tally in joined if tally.replications.shape[1] == plan.experiment.replications)
+    # Results have no cycles, and the collector's walks over thousands of them would take twice as long as making them.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return {index: cell for tally in complete for index, cell in _cell_results(plan, tally)}
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def result(plan: Plan, cells: list[CellResult]) -> Result:
+    return Result(engine=ENGINE_VERSION, cells=cells, verdicts=verdicts(plan, cells))
+
+
+def _tidy(values: Floats) -> Floats:
+    """Drop the float noise below a nanosecond."""
+    return np.where(np.abs(values) < 1e6, np.round(values, 9), values)
+
+
+def _nullable(values: Floats) -> Any:
+    nulls = np.isnan(values)
+    return np.where(nulls, None, values).tolist() if nulls.any() else values.tolist()  # type: ignore[call-overload]
+
+
+def _mean_and_error(samples: Floats) -> tuple[Floats, Floats, NDArray[np.int64]]:
+    """Over axis 1 and leaving out nulls: the mean, its standard error, and how many there were."""
+    known = ~np.isnan(samples)
+    count = known.sum(axis=1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        # A running sum has one order of additions whatever the array's shape.
+        mean = np.where(known, samples, 0).cumsum(axis=1)[:, -1] / count
+        squares = (np.where(known, samples - mean[:, None], 0) ** 2).cumsum(axis=1)[:, -1]
+        return mean, np.sqrt(squares / (count - 1) / count), count
+
+
+def _margins(errors: Floats, counts: NDArray[np.int64], tail: float) -> Floats:
+    distinct, places = np.unique(counts, return_inverse=True)
+    factors = np.array([t_quantile(tail, count - 1) if count > 1 else np.nan for count in distinct.tolist()])
+    margins: Floats = errors * factors[places].reshape(counts.shape)
+    return margins
+
+
+def _checks(plan: Plan, requirement: Requirement, tally: Tally) -> list[Check]:
+    samples = tally.figures[:, :, plan.column_of(requirement.figure)]
+    if requirement.of_jobs:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            samples = samples / tally.figures[:, :, plan.column_of(requirement.figure.jobs)]
+    mean, error, count = _mean_and_error(np.where(np.isfinite(samples), samples, np.nan))
+    margin = np.nan_to_num(_margins(error, count, 0.05))
+    bounds = mean + margin if requirement.is_ceiling else mean - margin
+    bounds = np.where(count == samples.shape[1], np.round(bounds, 12), np.nan)
+    return [
+        Check(requirement=requirement.text, bound=bound, met=bound is not None and ended and requirement.allows(bound))
+        for bound, ended in zip(_nullable(bounds), (tally.stopped.sum(axis=1) == 0).tolist(), strict=True)
+    ]
+
+
+def _cell_results(plan: Plan, tally: Tally) -> Iterator[tuple[int, CellResult]]:
+    replications = plan.experiment.replications
+    cells = [plan.cells[index] for index in tally.cells]
+    mean, error, count = _mean_and_error(tally.figures)
+    margin = _margins(error, count, 0.025)
+    means = _nullable(_tidy(mean[:, :COLUMNS]))
+    lows = _nullable(_tidy(np.maximum(mean - margin, 0)))
+    units = [metric.unit for metric in (*METRICS.values(), *(figure.metric for figure in plan.typed_figures))]
+    highs = _nullable(_tidy(np.minimum(mean + margin, [1 if unit == "share" else np.inf for unit in units])))
+    nulls = (replications - count).tolist()
+    samples = _nullable(_tidy(tally.figures).transpose(0, 2, 1))
+    sample_names = [*METRICS, *(figure.name for figure in plan.typed_figures)]
+    piling = overloaded(tally.piles, mean[:, COLUMN["jobs"]], np.array([cell.setup.has_chance for cell in cells]))
+    checks = [_checks(plan, requirement, tally) for requirement in plan.requirements]
+    attempts = _tidy(tally.attempt_counts / replications).tolist()
+    stopped = tally.stopped.sum(axis=1).tolist()
+    for row, (index, cell) in enumerate(zip(tally.cells.tolist(), cells, strict=True)):
+        world = cell.setup.world
+        yield (
+            index,
+            CellResult(
+                name=cell.name,
+                policy=cell.setup.policy.name,
+                values=cell.values,
+                workload=hashlib.blake2b(tally.digests[row].astype("<i8").tobytes(), digest_size=8).hexdigest(),
+                overloaded=bool(piling[row]),
+                stopped=stopped[row],
+                metrics=dict(zip(METRICS, means[row], strict=True)),
+                intervals={
+                    name: None if low is None else (low, high)
+                    for name, low, high in zip(sample_names, lows[row], highs[row], strict=True)
+                },
+                nulls={name: times for name, times in zip(sample_names, nulls[row], strict=True) if times},
+                by_type=_by_type(world, tally.by_type[row], means[row]),
+                checks=[of_requirement[row] for of_requirement in checks],
+                attempts_per_job={key: jobs for key, jobs in zip(_ATTEMPT_LABELS, attempts[row], strict=True) if jobs},
+                latency_distribution=_distribution(tally.latency_counts[row]) if plan.has_series else None,
+                series=_series(world, tally, row) if plan.has_series else None,
+                samples=dict(zip(sample_names, samples[row], strict=True)),
+            ),
+        )
+
+
+def _by_type(world: World, sums: Floats, whole_cell: list[float | None]) -> dict[str, Figures]:
+    means = [whole_cell]
+    if len(world.job_types) > 1:
+        wholes, fractions, counts = sums[:, : len(world.job_types)]
+        with np.errstate(invalid="ignore"):
+            means = _nullable(_tidy((wholes + fractions / FRACTION_UNITS) / counts))
+    return {
+        name: dict(zip(_JOB_METRIC_NAMES, row, strict=False)) for name, row in zip(world.type_names, means, strict=True)
+    }
+
+
+def _distribution(counts: NDArray[np.int64]) -> LatencyDistribution:
+    filled = np.flatnonzero(counts)
+    # Each filled bin's start and end, so that a line through the points is flat where there are no jobs.
+    ends = np.union1d(filled, filled + 1)
+    seconds = ((ends + FIRST_LATENCY_BIN) << LATENCY_BIN_SHIFT).view(np.float64) / 1e6
+    shares = np.concatenate([[0], counts.cumsum()])[ends] / max(counts.sum(), 1)
+    return LatencyDistribution(seconds=_tidy(seconds).tolist(), share=np.round(shares, 7).tolist())
+
+
+def _series(world: World, tally: Tally, row: int) -> Series:
+    edges = edges_us(world)
+    edges = edges[: np.searchsorted(edges, tally.horizons_us[row].max(), side="right") + 1]
+    means = dict(zip(TOTALS, tally.series[row, : len(edges)].T / tally.replications.shape[1], strict=True))
+    seconds = np.diff(edges, prepend=0) / 1e6
+    levels = {"backlog": "backlog_area", "ready": "ready_area", "busy": "busy_area", "workers": "worker_area"}
+    return Series(
+        time=(edges / 1e6).tolist(),
+        **{name: np.round(means[total] / SERIES_UNITS, 4).tolist() for name, total in levels.items()},
+        **{name: np.round(means[name] / seconds, 6).tolist() for name in ("retries", "done", "lost")},
+    )
