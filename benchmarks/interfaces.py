@@ -28,7 +28,7 @@ from tests.deployment.site import Site
 
 GROWTH = 10
 # Below this many seconds at the larger size, a ratio says more about the clock than about the work.
-MOST_TIME, TOO_QUICK = 1.5 * GROWTH, 0.25
+MAX_TIME, TOO_QUICK = 1.5 * GROWTH, 0.25
 PAGES = {
     "results": "",
     "a cell": "cells/0/",
@@ -143,7 +143,7 @@ def main() -> int:
         print(f"{name}: {sizes[0]:,} and {sizes[1]:,}")
         for what, (seconds, megabytes) in large.items():
             slower, larger = seconds / usual[what].seconds, megabytes / usual[what].megabytes
-            misses = (slower > MOST_TIME and seconds > TOO_QUICK) or larger > GROWTH
+            misses = (slower > MAX_TIME and seconds > TOO_QUICK) or larger > GROWTH
             missed |= misses
             times = f"{usual[what].seconds:6.2f} s {seconds:6.2f} s ×{slower:4.1f}"
             print(f"  {what:24} {times}   {megabytes:5.0f} MB ×{larger:4.1f}{'  MISSED' * misses}", flush=True)

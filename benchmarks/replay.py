@@ -22,12 +22,12 @@ from engine import replay
 from engine.native import cache
 from engine.replay import Replay
 
-MOST_TIME, MOST_MEMORY = 4, 1.5
+MAX_TIME, MAX_MEMORY = 4, 1.5
 RATE = 900
 
 
 def late_us(run: Replay) -> int:
-    return run.machine.jobs * 900_000 // RATE
+    return run.simulator.jobs * 900_000 // RATE
 
 
 ANSWERS: dict[str, Callable[[Replay], object]] = {
@@ -36,7 +36,7 @@ ANSWERS: dict[str, Callable[[Replay], object]] = {
     "window of 15 s": lambda run: replay.window(run, late_us(run), late_us(run) + 15_000_000),
     "window of the whole run": lambda run: replay.window(run, 0, 2 * late_us(run)),
     "slowest jobs": lambda run: replay.job_table(run, replay.JobQuery("slowest")),
-    "story": lambda run: replay.story(run, run.machine.jobs * 9 // 10),
+    "story": lambda run: replay.story(run, run.simulator.jobs * 9 // 10),
     "page of the log": lambda run: replay.log_page(run, from_us=late_us(run)),
     "part of the log as CSV": replay.log_csv,
 }
@@ -65,7 +65,7 @@ def main() -> int:
     ratios = [(seconds / run_seconds, memory / run_memory, size) for seconds, memory, size in figures.values()]
     for name, (slower, larger, size) in zip(figures, ratios, strict=True):
         print(f"{name}: time ×{slower:.1f}, memory ×{larger:.2f}, {size / 1000:,.0f} kB")
-    return int(any(slower > MOST_TIME or larger > MOST_MEMORY for slower, larger, _ in ratios))
+    return int(any(slower > MAX_TIME or larger > MAX_MEMORY for slower, larger, _ in ratios))
 
 
 if __name__ == "__main__":

@@ -68,10 +68,10 @@ def measure(scenario: dict[str, Any], log: list[tuple[str, dict[str, Any]]], sec
 
 def main() -> None:
     from experiments.management.processes import migrate
-    from experiments.sandbox.limits import MOST_ACTIONS
+    from experiments.sandbox.limits import MAX_ACTIONS
 
     migrate()
-    numbers = range(MOST_ACTIONS - 3 * ROUNDS)
+    numbers = range(MAX_ACTIONS - 3 * ROUNDS)
     cases: dict[str, tuple[dict[str, Any], list[tuple[str, dict[str, Any]]], int]] = {
         "new": (FOR_PROGRAMS, [], 0),
         "full of sends, receives and deletes": (FOR_PROGRAMS, [*map(everyday, numbers)], 100),

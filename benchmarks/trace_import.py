@@ -24,8 +24,8 @@ from engine.spec.trace import TraceMapping  # noqa: E402
 from engine.traces.content import read_content  # noqa: E402
 from engine.traces.reading import read_trace  # noqa: E402
 
-MOST_RATIO = 3
-MOST_GROWTH = 1.5  # Of the cost of a row, in a file four times as long.
+MAX_RATIO = 3
+MAX_GROWTH = 1.5  # Of the cost of a row, in a file four times as long.
 REPEATS = 5
 MEASURE_MEMORY = """
 import pathlib, re, sys
@@ -114,7 +114,7 @@ def main() -> int:
         for kind in KINDS:
             found = measure(kind, rows, Path(folder))
             print(json.dumps({"kind": kind} | {key: round(value, 3) for key, value in found.items()}), flush=True)
-            missed |= found["ratio"] > MOST_RATIO or max(found["time_growth"], found["memory_growth"]) > MOST_GROWTH
+            missed |= found["ratio"] > MAX_RATIO or max(found["time_growth"], found["memory_growth"]) > MAX_GROWTH
     return int(missed)
 
 

@@ -12,12 +12,12 @@ from typing import Any
 import tomli_w
 
 from engine import presets
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.spec.experiment import Experiment
 from engine.spec.parsing import parse, to_data
 from engine.spec.values import Spec
 from engine.traces.bundle import ZIP_START, spec_in
-from engine.traces.loader import Shelf
+from engine.traces.loader import TraceLoader
 
 MAX_FILE_BYTES = 100_000_000
 
@@ -28,11 +28,11 @@ def load(path: str | PathLike[str]) -> Experiment:
         with Path(path).open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise refusal((), f"cannot read {path}: {error.strerror}") from None
+        raise spec_error((), f"cannot read {path}: {error.strerror}") from None
     is_zip = content.startswith(ZIP_START)
     experiment = parse(Experiment, read_data(spec_in(str(path), MAX_FILE_BYTES + 1) if is_zip else content))
     if not isinstance(experiment.scenario.trace, tuple) or any(k.startswith("scenario.trace") for k in experiment.vary):
-        experiment._shelf = Shelf(zipfile.Path(path) if is_zip else Path(path).absolute().parent)
+        experiment._trace_loader = TraceLoader(zipfile.Path(path) if is_zip else Path(path).absolute().parent)
     return experiment
 
 
@@ -41,17 +41,17 @@ def read_data(content: bytes) -> Any:
     if content.startswith(ZIP_START) and len(content) <= MAX_FILE_BYTES:
         content = spec_in(io.BytesIO(content), MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
-        raise refusal((), f"the file is over the limit of {MAX_FILE_BYTES // 10**6} MB")
+        raise spec_error((), f"the file is over the limit of {MAX_FILE_BYTES // 10**6} MB")
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise refusal((), "the file is not UTF-8 text; save it as UTF-8") from None
+        raise spec_error((), "the file is not UTF-8 text; save it as UTF-8") from None
     is_json = text.lstrip().startswith("{")
     try:
         return json.loads(text, object_pairs_hook=_no_repeats) if is_json else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         kind = "JSON" if is_json else "TOML (JSON must start with a brace)"
-        raise refusal((), f"the file is not valid {kind}: {error}{_quoted_line(text, str(error))}") from None
+        raise spec_error((), f"the file is not valid {kind}: {error}{_quoted_line(text, str(error))}") from None
 
 
 def _quoted_line(text: str, message: str) -> str:

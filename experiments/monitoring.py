@@ -23,7 +23,7 @@ from experiments.models.experiment import ACTIVE
 from experiments.models.tally import BUCKET_SECONDS
 from experiments.runs import worker_state
 
-MOST_LISTED = 50
+MAX_LISTED = 50
 OPEN = (Piece.Status.WAITING, Piece.Status.RUNNING)
 
 
@@ -59,8 +59,8 @@ def status(request: HttpRequest) -> HttpResponse:
         "workers": [(worker, busy[worker.name]) for worker in Worker.objects.alive()],
         "experiments": experiments,
         "pieces": _open_pieces(),
-        "listed": active[:MOST_LISTED],
-        "unlisted": max(0, sum(experiments.values()) - MOST_LISTED),
+        "listed": active[:MAX_LISTED],
+        "unlisted": max(0, sum(experiments.values()) - MAX_LISTED),
     }
     return render(request, "status/figures.html" if "HX-Request" in request.headers else "status/page.html", context)
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 import environ
 
-from engine.planning.plan import PIECE_WORK
+from engine.planning.plan import CHUNK_WORK
 from experiments.assets import ASSET_ROOT
 from queuelab_site.environment import broker_url, database, mail_server, one_of, public_url, time_zone, whole_number
 from queuelab_site.home import data_folder, stored_secret_key
@@ -19,7 +19,7 @@ PACKAGE_DIR = Path(__file__).resolve().parent
 QUEUELAB_HOME: Path = data_folder()
 
 QUEUELAB_MAX_WAITING: int = whole_number("QUEUELAB_MAX_WAITING", 1000)
-QUEUELAB_PIECE_JOBS: int = whole_number("QUEUELAB_PIECE_JOBS", PIECE_WORK)
+QUEUELAB_PIECE_JOBS: int = whole_number("QUEUELAB_PIECE_JOBS", CHUNK_WORK)
 QUEUELAB_PIECE_SECONDS: int = whole_number("QUEUELAB_PIECE_SECONDS", 600)
 QUEUELAB_PIECE_ATTEMPTS: int = whole_number("QUEUELAB_PIECE_ATTEMPTS", 4, most=20)
 QUEUELAB_LEASE_SECONDS: int = whole_number("QUEUELAB_LEASE_SECONDS", 15, least=2)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from engine.planning.arrivals import arrival_span
 from engine.planning.estimates import duration_quantile, late_incident, mean_duration
 from engine.planning.plan import Plan
-from engine.planning.resolved_cell import Setup
-from engine.planning.resolved_scenario import World
+from engine.planning.resolved_cell import ResolvedCell
+from engine.planning.resolved_scenario import ResolvedScenario
 from engine.planning.retry_waits import retry_schedule
 from engine.spec.errors import Problem
 from engine.spec.incidents import Outage
@@ -14,8 +14,8 @@ from engine.spec.policy import AdaptiveLease, QueueRules
 from engine.spec.retry import BACKOFF_KEYS
 from engine.units import counted, listed, show_time
 
-MOST_CELLS_EXAMINED = 200
-MOST_RETRIES_EXAMINED = 200
+MAX_CELLS_EXAMINED = 200
+MAX_RETRIES_EXAMINED = 200
 LONGEST_SHARE = 0.999
 NOTABLE_SHARE = 0.001
 
@@ -25,28 +25,28 @@ Clash = tuple[tuple[str, ...], str]
 
 def advise(plan: Plan) -> list[Problem]:
     """One piece of advice for each key at fault. Of a large sweep, an even sample of the cells is examined."""
-    stride = -(-len(plan.cells) // MOST_CELLS_EXAMINED)
+    stride = -(-len(plan.cells) // MAX_CELLS_EXAMINED)
     found: dict[tuple[str | int, ...], Problem] = {}
     of_traces: dict[Problem, None] = {}
     for cell in [*plan.cells[::stride], plan.cells[-1]]:
-        of_traces |= dict.fromkeys(_trace_remarks(cell.setup.world))
+        of_traces |= dict.fromkeys(_trace_remarks(cell.setup.resolved))
         for problem in advise_setup(cell.setup):
             found.setdefault(problem.path, Problem(problem.path, f'In "{cell.name}", {problem.message}'))
     return [*of_traces, *found.values()]
 
 
-def _trace_remarks(world: World) -> Iterator[Problem]:
-    if world.trace is None:
+def _trace_remarks(resolved: ResolvedScenario) -> Iterator[Problem]:
+    if resolved.trace is None:
         return
-    yield from world.trace.remarks
-    for index, each in enumerate(world.job_types):
-        if world.trace.longest(each.name) is None and not world.draws_durations(index):
+    yield from resolved.trace.remarks
+    for index, each in enumerate(resolved.job_types):
+        if resolved.trace.longest(each.name) is None and not resolved.draws_durations(index):
             yield Problem(
                 ("scenario", "job_types", index, "name"),
                 f'No job is of the type "{each.name}", so its settings do nothing. The trace has '
-                f"{listed(world.trace.names)}.",
+                f"{listed(resolved.trace.names)}.",
             )
-    lacking = (each for each in world.job_types if each.name in world.trace.lacking)
+    lacking = (each for each in resolved.job_types if each.name in resolved.trace.lacking)
     if names := [each.name for each in lacking if "duration" not in each.model_fields_set]:
         yield Problem(
             ("scenario", "trace", "durations"),
@@ -54,23 +54,23 @@ def _trace_remarks(world: World) -> Iterator[Problem]:
         )
 
 
-def advise_setup(setup: Setup) -> Iterator[Problem]:
+def advise_setup(setup: ResolvedCell) -> Iterator[Problem]:
     for queue, rules in enumerate(setup.rules):
         view = _QueueView(setup, queue)
         for check in (_lease_clashes, _idle_settings, _batch_clashes, _retry_clashes):
             for (table, *keys), message in check(view, rules):
                 yield Problem((*setup.rules_path(queue, table), *keys), message)
-    if (late := late_incident(setup.world)) is not None:
-        incident, span = setup.world.scenario.incidents[late], arrival_span(setup.world)
+    if (late := late_incident(setup.resolved)) is not None:
+        incident, span = setup.resolved.scenario.incidents[late], arrival_span(setup.resolved)
         yield Problem(
             ("scenario", "incidents", late, "at"),
             f"the {incident.kind} begins at {show_time(incident.at)}, but jobs stop arriving at about "
             f"{show_time(span)}, so it may meet none. Move it earlier, or let the arrivals go on for longer.",
         )
-    called = set(setup.world.dependency_of_type)
-    for index, dependency in setup.world.dependency_of_incident.items():
+    called = set(setup.resolved.dependency_of_type)
+    for index, dependency in setup.resolved.dependency_of_incident.items():
         if dependency not in called:
-            kind, name = setup.world.scenario.incidents[index].kind, setup.world.dependency_names[dependency]
+            kind, name = setup.resolved.scenario.incidents[index].kind, setup.resolved.dependency_names[dependency]
             message = f"the {kind} hits no job, since no job type calls {name}. Set a type's dependency."
             yield Problem(("scenario", "incidents", index, "dependency"), message)
     if setup.policy.breaker and called == {None}:
@@ -80,23 +80,23 @@ def advise_setup(setup: Setup) -> Iterator[Problem]:
 class _QueueView:
     """The jobs that come to one queue and the pools that serve it."""
 
-    def __init__(self, setup: Setup, queue: int) -> None:
-        self.world = setup.world
+    def __init__(self, setup: ResolvedCell, queue: int) -> None:
+        self.resolved = setup.resolved
         self.breaker_holds = setup.breaker_holds
         self.types = setup.types_of_queue[queue]
-        self.job_types = [self.world.job_types[index] for index in self.types]
+        self.job_types = [self.resolved.job_types[index] for index in self.types]
         self.pools = [pool for pool, served in zip(setup.pools, setup.queues_of_pool, strict=True) if queue in served]
 
     def _longest_job(self, index: int) -> float:
-        world, job_type = self.world, self.world.job_types[index]
-        recorded = world.trace.longest(job_type.name) if world.trace else None
-        if recorded is not None and not world.draws_durations(index):
+        resolved, job_type = self.resolved, self.resolved.job_types[index]
+        recorded = resolved.trace.longest(job_type.name) if resolved.trace else None
+        if recorded is not None and not resolved.draws_durations(index):
             return recorded
         return max(duration_quantile(job_type.duration, LONGEST_SHARE), recorded or 0)
 
     def usual_attempt(self, rules: QueueRules) -> float:
         """Of the quickest type whose durations are drawn, on the quickest pool."""
-        drawn = (self.world.job_types[index] for index in self.types if self.world.draws_durations(index))
+        drawn = (self.resolved.job_types[index] for index in self.types if self.resolved.draws_durations(index))
         usual = min((mean_duration(each.duration, rules.timeout) for each in drawn), default=0)
         return min(usual / pool.speed + pool.overhead for pool in self.pools)
 
@@ -140,7 +140,7 @@ def _lease_clashes(view: _QueueView, rules: QueueRules) -> Iterator[Clash]:
         )
     # A job that sleeps in its slot has started, so an early acknowledgement has ended its lease.
     holds = retry.waits_in == "worker" or (retry.waits_in == "slot" and is_late)
-    held = [wait.high for wait in retry_schedule(retry, MOST_RETRIES_EXAMINED)] if holds else []
+    held = [wait.high for wait in retry_schedule(retry, MAX_RETRIES_EXAMINED)] if holds else []
     held += [each.delay for each in view.job_types] if retry.waits_in == "worker" else []
     if max(held, default=0) > lease:
         yield (
@@ -199,15 +199,15 @@ def _batch_clashes(view: _QueueView, rules: QueueRules) -> Iterator[Clash]:
 
 
 def _retry_clashes(view: _QueueView, rules: QueueRules) -> Iterator[Clash]:
-    world, retry = view.world, rules.retry
-    if view.breaker_holds or retry.max_attempts == "unlimited" or retry.max_attempts > MOST_RETRIES_EXAMINED:
+    resolved, retry = view.resolved, rules.retry
+    if view.breaker_holds or retry.max_attempts == "unlimited" or retry.max_attempts > MAX_RETRIES_EXAMINED:
         return
-    called = {world.dependency_of_type[index] for index in view.types}
+    called = {resolved.dependency_of_type[index] for index in view.types}
     outages = [
-        (incident, world.scenario.dependencies[dependency])
-        for index, dependency in world.dependency_of_incident.items()
+        (incident, resolved.scenario.dependencies[dependency])
+        for index, dependency in resolved.dependency_of_incident.items()
         if dependency in called
-        and isinstance(incident := world.scenario.incidents[index], Outage)
+        and isinstance(incident := resolved.scenario.incidents[index], Outage)
         and (incident.effect == "error" or rules.timeout)
         and incident.share**retry.max_attempts > NOTABLE_SHARE
     ]
@@ -227,7 +227,7 @@ def _retry_clashes(view: _QueueView, rules: QueueRules) -> Iterator[Clash]:
 
 def _last_start(rules: QueueRules, action: str, attempt: float) -> float:
     """About how long after a job's first attempt its last one starts, if each takes so long and fails."""
-    waits, lease = retry_schedule(rules.retry, MOST_RETRIES_EXAMINED), rules.delivery.lease
+    waits, lease = retry_schedule(rules.retry, MAX_RETRIES_EXAMINED), rules.delivery.lease
     shortest_lease = lease.min if isinstance(lease, AdaptiveLease) else lease or 0
     return {
         "retry": sum(attempt + max((wait.low + wait.high) / 2, rules.retry.tick or 0) for wait in waits),

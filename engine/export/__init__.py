@@ -12,7 +12,7 @@ from engine.export import bullmq, celery, sidekiq, sqs, temporal
 from engine.export.gaps import Gap, gaps_between
 from engine.export.nearest import nearest_policy
 from engine.export.target import Fleet, Target, longest_delay, quoted
-from engine.planning.resolved_cell import Setup
+from engine.planning.resolved_cell import ResolvedCell
 from engine.presets import preset
 from engine.spec.experiment import Experiment
 from engine.spec.policy import Policy
@@ -27,7 +27,7 @@ class Export:
 
     policy: Policy
     target: Target
-    setup: Setup | None = None
+    setup: ResolvedCell | None = None
 
     @property
     def title(self) -> str:
@@ -71,7 +71,7 @@ class Export:
 
     def trial(self, experiment: Experiment) -> Experiment:
         """The policy against its nearest, in the scenario that it was exported from, judged as `experiment` judges."""
-        scenario = self.setup.world.scenario if self.setup else experiment.scenario
+        scenario = self.setup.resolved.scenario if self.setup else experiment.scenario
         changes = {
             "name": f"{self.policy.name[:80]}: as {self.title} would run it",
             "description": f"The policy beside the nearest one that {self.title} can express.",

@@ -10,7 +10,7 @@ from engine.spec.policy import QueueRules
 
 DEFAULT_VISIBILITY, LONGEST_VISIBILITY = 30, 43_200
 SHORTEST_RETENTION, LONGEST_RETENTION = 60, 1_209_600
-MOST_RECEIVES = 1000
+MAX_RECEIVES = 1000
 LONGEST_POLL = 20
 
 
@@ -21,7 +21,7 @@ def _fit_one(rules: QueueRules) -> Data:
         # It is both the wait before a retry and the time that an attempt may take.
         lease = max(lease or DEFAULT_VISIBILITY, rules.timeout or 0, median(mean_waits(retry)))
     lease = min(ceil(lease), LONGEST_VISIBILITY)
-    attempts = retry.max_attempts if retry.max_attempts == "unlimited" else min(retry.max_attempts, MOST_RECEIVES)
+    attempts = retry.max_attempts if retry.max_attempts == "unlimited" else min(retry.max_attempts, MAX_RECEIVES)
     ttl = LONGEST_RETENTION if rules.limits.ttl is None else ceil(rules.limits.ttl)
     return {
         "retry": {"max_attempts": attempts},
@@ -68,7 +68,7 @@ TARGET = Target(
         "order": "A standard queue is roughly first in, first out. Separate queues can stand in for priorities.",
         "timeout": "It never stops a consumer. Enforce the timeout in your own code.",
         "retry": "Only a consumer's own calls to ChangeMessageVisibility can make a backoff.",
-        "retry.max_attempts": f"maxReceiveCount counts every delivery, whatever ended it, up to {MOST_RECEIVES:,}.",
+        "retry.max_attempts": f"maxReceiveCount counts every delivery, whatever ended it, up to {MAX_RECEIVES:,}.",
         "retry.waits_in": "Messages wait in the queue.",
         "delivery.lease": "Every message has a fixed visibility timeout of whole seconds, up to 12 hours.",
         "delivery.heartbeat": "Only a consumer's own calls to ChangeMessageVisibility renew it.",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from engine.planning.resolved_cell import Setup
+from engine.planning.resolved_cell import ResolvedCell
 from engine.presets import PresetName
 from engine.spec.policy import Policy, QueueRules
 from engine.spec.scenario import Pool
@@ -22,7 +22,7 @@ class Fleet:
     """A policy that the target can express, with what is known of the queues and workers that it is for."""
 
     policy: Policy
-    setup: Setup | None
+    setup: ResolvedCell | None
 
     @cached_property
     def pools(self) -> Sequence[Pool]:
@@ -87,8 +87,8 @@ def each_alone(fit_one: Callable[[QueueRules], Data]) -> Fit:
     return lambda everyone, _: [fit_one(rules) for rules in everyone]
 
 
-def longest_delay(setup: Setup | None) -> float:
-    return max(each.delay for each in setup.world.job_types) if setup else 0
+def longest_delay(setup: ResolvedCell | None) -> float:
+    return max(each.delay for each in setup.resolved.job_types) if setup else 0
 
 
 def quoted(name: str) -> str:

@@ -16,7 +16,7 @@ PROFILE_PARTS = (24, 12, 8, 6, 4, 3, 2)
 LEAST_JOBS_IN_A_PART = 10
 LEAST_JOBS_FOR_A_SHAPE = 30
 LEAST_BEATS = 5
-MOST_PHASES = 60
+MAX_PHASES = 60
 
 
 def rounded(value: float) -> float:
@@ -61,7 +61,7 @@ def _gap_within_bursts(gaps: Seconds, mean: float) -> float:
 def _on_a_beat(first: float, period: float, burst: int) -> Data:
     # The rate is not rounded, or two schedules would drift into each other.
     found: Data = {"rate": burst / period, "arrivals": "constant"} | ({"burst": burst} if burst > 1 else {})
-    late, parts = (Fraction(first / period).limit_denominator(MOST_PHASES) % 1).as_integer_ratio()
+    late, parts = (Fraction(first / period).limit_denominator(MAX_PHASES) % 1).as_integer_ratio()
     if late:
         # Even arrivals begin at time 0, unless a pause holds them back.
         found["profile"] = {"period": period, "factors": [0] * late + [parts / (parts - late)] * (parts - late)}

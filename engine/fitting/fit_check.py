@@ -10,12 +10,12 @@ from engine.planning.arrivals import profile_time
 from engine.planning.estimates import duration_quantile
 from engine.spec.durations import Duration, Empirical
 from engine.spec.scenario import JobType
-from engine.traces.trace import MOST_SAMPLE_VALUES
+from engine.traces.trace import MAX_SAMPLE_VALUES
 
 Seconds = NDArray[np.float64]
 
 JOBS_DRAWN = 2_000_000
-LEAST_DRAWS, MOST_DRAWS = 2, 20
+LEAST_DRAWS, MAX_DRAWS = 2, 20
 TOLERANCE = 1.25
 
 
@@ -42,11 +42,11 @@ def likeness(
     values = [
         np.array(each.duration.values)
         if isinstance(each.duration, Empirical)
-        else even_values(each.duration, min(len(at), MOST_SAMPLE_VALUES))
+        else even_values(each.duration, min(len(at), MAX_SAMPLE_VALUES))
         for each in job_types
     ]
     draws = []
-    for _ in range(min(max(JOBS_DRAWN // len(at), LEAST_DRAWS), MOST_DRAWS)):
+    for _ in range(min(max(JOBS_DRAWN // len(at), LEAST_DRAWS), MAX_DRAWS)):
         times = [_arrivals(each, span, rng) for each in job_types]
         took = np.concatenate([rng.choice(each, len(jobs)) for each, jobs in zip(values, times, strict=True)])
         order = np.argsort(merged := np.concatenate(times), kind="stable")

@@ -10,20 +10,20 @@ from engine.fitting.arrival_fit import LEAST_JOBS_FOR_A_SHAPE, Data, counts_in, 
 from engine.fitting.fit_check import Likeness, Seconds, even_values, likeness
 from engine.planning.arrivals import mean_rate
 from engine.planning.estimates import arrival_rates, duration_quantile, mean_duration
-from engine.planning.resolved_scenario import World
+from engine.planning.resolved_scenario import ResolvedScenario
 from engine.spec.durations import Duration
 from engine.spec.parsing import parse
 from engine.spec.scenario import Scenario
 from engine.spec.values import MAX_SECONDS
 from engine.traces.clock import tick_of
-from engine.traces.trace import MOST_SAMPLE_VALUES, UNKNOWN, Trace, grouped, slice_means
+from engine.traces.trace import MAX_SAMPLE_VALUES, UNKNOWN, Trace, grouped, slice_means
 from engine.units import counted, show_share
 
-MOST_TYPES = 30
+MAX_TYPES = 30
 HIGHEST_RATE = 1e6  # Any faster, and the jobs arrived all at once.
 STUBBORN_FAILURES = 3
 BUSY_SHARE = 0.8
-MOST_WORKERS = 100_000
+MAX_WORKERS = 100_000
 CHART_STEPS = 96
 PERCENTILES = (1, *range(5, 96, 5), 98, 99)
 _SHARES = (np.arange(400) + 0.5) / 400
@@ -70,8 +70,8 @@ def fit(trace: Trace) -> Fit:
 
     plain, joined = scenario(joins_near=False), scenario(joins_near=True)
     data, like = _likest(trace, [plain] if plain == joined else [plain, joined])
-    world = World(parse(Scenario, data))
-    workers = min(max(math.ceil(max(_busy_slots(world)) / BUSY_SHARE), 1), MOST_WORKERS)
+    resolved = ResolvedScenario(parse(Scenario, data))
+    workers = min(max(math.ceil(max(_busy_slots(resolved)) / BUSY_SHARE), 1), MAX_WORKERS)
     notes = [f"A trace does not say how many workers there were. {counted(workers, 'slot')} would be at most "
              f"{show_share(BUSY_SHARE)} busy at the fitted rates; put in your own."]  # fmt: skip
     if not known.any():
@@ -83,7 +83,7 @@ def fit(trace: Trace) -> Fit:
             "The recorded jobs have a pattern that the fit misses, such as clumps or a trend, so on a busy pool its "
             f"waits will be too {'short' if like.ratio < 1 else 'long'}. Replay the trace to size a pool."
         )
-    times, rates = arrival_rates(world, CHART_STEPS)
+    times, rates = arrival_rates(resolved, CHART_STEPS)
     recorded = counts_in(at_us / 1e6, times[1], CHART_STEPS)
     durations = trace.duration_us[known] / 1e6
     return Fit(
@@ -94,22 +94,22 @@ def fit(trace: Trace) -> Fit:
         fitted_rates=[rounded(sum(column)) for column in zip(*rates.values(), strict=True)],
         percentiles=list(PERCENTILES) if len(durations) else [],
         recorded_durations=np.percentile(durations, PERCENTILES, method="inverted_cdf") if len(durations) else [],
-        fitted_durations=_percentiles(world, np.bincount(group)) if len(durations) else [],
+        fitted_durations=_percentiles(resolved, np.bincount(group)) if len(durations) else [],
     )
 
 
 def _likest(trace: Trace, choices: list[Data]) -> tuple[Data, Likeness | None]:
     """The first scenario, unless jobs wait clearly more like the recorded ones in another."""
-    worlds = [World(parse(Scenario, data)) for data in choices]
-    mean, peak = (slots / BUSY_SHARE for slots in _busy_slots(worlds[0]))
+    scenarios = [ResolvedScenario(parse(Scenario, data)) for data in choices]
+    mean, peak = (slots / BUSY_SHARE for slots in _busy_slots(scenarios[0]))
     if len(trace) < LEAST_JOBS_FOR_A_SHAPE or not mean:
         return choices[0], None
     pools = sorted({rounded(slots) for slots in (mean, max(mean, peak), max(mean, peak, 1))})
     at, durations = (trace.at_us - trace.at_us[0]) / 1e6, trace.duration_us / 1e6
     if (unknown := trace.duration_us == UNKNOWN).any():
-        means = np.array([mean_duration(each.duration) for each in worlds[0].job_types])
+        means = np.array([mean_duration(each.duration) for each in scenarios[0].job_types])
         durations = np.where(unknown, means[_groups(trace)[1]], durations)
-    found = [likeness(at, durations, each.job_types, choices[0]["duration"], pools) for each in worlds]
+    found = [likeness(at, durations, each.job_types, choices[0]["duration"], pools) for each in scenarios]
     best = -1 if found[-1].distance * 1.1 < found[0].distance else 0
     return choices[best], found[best]
 
@@ -120,7 +120,7 @@ def _groups(trace: Trace) -> tuple[list[str], NDArray[np.intp]]:
     places: dict[str, int] = {}
     place_of = np.empty(len(ranked), np.intp)
     for rank, index in enumerate(ranked):
-        is_rare = len(ranked) > MOST_TYPES and rank >= MOST_TYPES - 1
+        is_rare = len(ranked) > MAX_TYPES and rank >= MAX_TYPES - 1
         place_of[index] = places.setdefault("other jobs" if is_rare else trace.types[index] or "job", len(places))
     return list(places), place_of[trace.type]
 
@@ -143,7 +143,7 @@ def _duration(ordered: Seconds) -> float | Data:
             and math.isclose(mean_duration(duration), ordered.mean(), rel_tol=0.02)
             and math.isclose(duration_quantile(duration, 0.99), p99, rel_tol=0.1)
             # Waits grow with the mean square, which a few very long jobs can make.
-            and np.mean(ordered**2) < 1.25 * np.mean(even_values(duration, min(len(ordered), MOST_SAMPLE_VALUES)) ** 2)
+            and np.mean(ordered**2) < 1.25 * np.mean(even_values(duration, min(len(ordered), MAX_SAMPLE_VALUES)) ** 2)
         ):
             return candidate
     return {"dist": "empirical", "values": list(slice_means(ordered))}
@@ -162,20 +162,21 @@ def _failures(failures: NDArray[np.int32], failed: NDArray[np.bool_]) -> Data:
     return {key: rounded(share) for key, share in found.items() if share}
 
 
-def _busy_slots(world: World) -> tuple[float, float]:
+def _busy_slots(resolved: ResolvedScenario) -> tuple[float, float]:
     """On average, and at the peak."""
-    _, rates = arrival_rates(world, CHART_STEPS)
-    seconds = [mean_duration(each.duration) / max(1 - each.fail_rate, 0.2) for each in world.job_types]
-    mean = sum(mean_rate(each) * time for each, time in zip(world.job_types, seconds, strict=True))
+    _, rates = arrival_rates(resolved, CHART_STEPS)
+    seconds = [mean_duration(each.duration) / max(1 - each.fail_rate, 0.2) for each in resolved.job_types]
+    mean = sum(mean_rate(each) * time for each, time in zip(resolved.job_types, seconds, strict=True))
     # The profile of an even type only sets its first arrival.
     rows = [
-        [mean_rate(each)] * CHART_STEPS if each.arrivals == "constant" else rates[each.name] for each in world.job_types
+        [mean_rate(each)] * CHART_STEPS if each.arrivals == "constant" else rates[each.name]
+        for each in resolved.job_types
     ]
-    return mean, float(np.dot(seconds, rows).max()) if world.generates else 0
+    return mean, float(np.dot(seconds, rows).max()) if resolved.generates else 0
 
 
-def _percentiles(world: World, jobs: NDArray[np.intp]) -> list[float]:
-    values = np.concatenate([even_values(each.duration, len(_SHARES)) for each in world.job_types])
+def _percentiles(resolved: ResolvedScenario, jobs: NDArray[np.intp]) -> list[float]:
+    values = np.concatenate([even_values(each.duration, len(_SHARES)) for each in resolved.job_types])
     found = np.percentile(values, PERCENTILES, weights=np.repeat(jobs, len(_SHARES)), method="inverted_cdf")
     return [rounded(value) for value in found]
 

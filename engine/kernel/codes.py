@@ -8,7 +8,7 @@ NEVER = 2**61
 UNLIMITED = 2**61
 
 
-class Uses(metaclass=Codes):
+class Feature(metaclass=Codes):
     """Bits of `s.uses`. A mechanism whose bit is off is skipped, and its per-job table is not allocated."""
 
     LANES = 1 << 0  # An order other than fifo or lifo.

@@ -1,6 +1,6 @@
 """The heap of future events, ordered by time, then kind, then job, so that ties have one answer."""
 
-from engine.kernel.codes import NEVER, Uses
+from engine.kernel.codes import NEVER, Feature
 from engine.kernel.jit import State, Table, either, inlined
 
 # A tag packs an event's kind, its job and its subject: a copy, a worker or an incident.
@@ -77,9 +77,9 @@ def schedule(s: State, time_us: int, kind: int, job: int, subject: int) -> None:
 
 
 @inlined
-def note(s: State, what: int, job: int, worker: int, copy: int, detail: int) -> None:
+def log_event(s: State, what: int, job: int, worker: int, copy: int, detail: int) -> None:
     """Add a row to the event log, if one is kept."""
-    if s.uses & Uses.LOG:
+    if s.uses & Feature.LOG:
         row = s.log[s.run.log_size]
         s.run.log_size += 1
         row.time_us = s.run.now_us

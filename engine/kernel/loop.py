@@ -11,14 +11,14 @@ from engine.kernel.codes import (
     Circuit,
     CopyState,
     Event,
+    Feature,
     JobState,
     Logged,
     Order,
     Status,
-    Uses,
     WorkerState,
 )
-from engine.kernel.events import JOB_MASK, JOB_SHIFT, KIND_SHIFT, SUBJECT_MASK, heap_remove_first, note, schedule
+from engine.kernel.events import JOB_MASK, JOB_SHIFT, KIND_SHIFT, SUBJECT_MASK, heap_remove_first, log_event, schedule
 from engine.kernel.faults.disruptions import end_grace, halt, heal
 from engine.kernel.faults.incidents import on_incident, schedule_incidents
 from engine.kernel.jit import State, compiled, inlined, prefetch, using_only
@@ -51,7 +51,7 @@ def begin(s: State) -> None:
         while pool.members < pool.initial:
             hire(s, pool, 0)
     schedule_incidents(s)
-    if s.uses & Uses.SCALING:
+    if s.uses & Feature.SCALING:
         tick_by(s, 1)
     place_checkpoints(s)
     pass_marks(s, 0)
@@ -94,7 +94,7 @@ def _handle_rare(s: State, kind: int, job: int, subject: int) -> None:
     elif kind == Event.READMIT:
         if s.workers[subject].ejected and s.workers[subject].readmit_us == now_us:
             s.workers[subject].ejected = False
-            note(s, Logged.EJECTED, NONE, subject, NONE, 0)
+            log_event(s, Logged.EJECTED, NONE, subject, NONE, 0)
             refresh_room(s, subject)
     elif kind == Event.HEAL:
         heal(s, subject)
@@ -126,7 +126,7 @@ def _handle_first(s: State) -> None:
     if s.run.heap_size > _MANY_EVENTS:
         _prefetch_event(s, s.heap[0].tag)
     if kind == Event.END:
-        if not s.uses & Uses.CLAIMS or (
+        if not s.uses & Feature.CLAIMS or (
             _is_due(s, subject, job, CopyState.RUNNING) and s.copies[subject].cause != Cause.CRASH
         ):
             end_batch(s, subject)
@@ -144,18 +144,18 @@ def _needs_room(s: State) -> bool:
     run = s.run
     if run.heap_size > run.heap_room:
         return True
-    if s.uses & ~Uses.PLAIN and run.copies_live + min(run.ready, run.most_taken) >= run.copy_room:
+    if s.uses & ~Feature.PLAIN and run.copies_live + min(run.ready, run.most_taken) >= run.copy_room:
         return True
-    return s.uses & Uses.LOG != 0 and bool(run.log_size + run.ready > run.log_room)
+    return s.uses & Feature.LOG != 0 and bool(run.log_size + run.ready > run.log_room)
 
 
 @inlined
 def _end_instant(s: State) -> None:
-    if s.uses & Uses.BOUNDS:
+    if s.uses & Feature.BOUNDS:
         shed_overflow(s)
-    if s.uses & Uses.POLLING:
+    if s.uses & Feature.POLLING:
         put_idle_to_sleep(s)
-    if s.uses & Uses.SCALING:
+    if s.uses & Feature.SCALING:
         keep_watching(s)
     observe(s)
 
@@ -182,7 +182,7 @@ def _run_slice(s: State) -> int:
             arrive(s)
         if min(first.time_us, run.next_arrival_us) == run.now_us:
             continue
-        if s.uses & Uses.LEASES:
+        if s.uses & Feature.LEASES:
             run.beats_sent_us = run.now_us
         pick(s)
         # Attempts of no length end in the instant in which they start.
@@ -197,7 +197,7 @@ def _run_slice(s: State) -> int:
                 _stop_the_clock(s, until_us, next_us < NEVER or s.workload.cut_short != 0)
             return Status.ENDED
         move_clock(s, next_us)
-        if s.uses & Uses.SCALING and next_us % s.scaler.interval_us == 0:
+        if s.uses & Feature.SCALING and next_us % s.scaler.interval_us == 0:
             tick_by(s, next_us)
         if next_us > run.pause_us:
             return Status.REACHED
@@ -206,6 +206,6 @@ def _run_slice(s: State) -> int:
 
 @compiled
 def advance(s: State) -> int:
-    if s.uses & ~Uses.PLAIN:
+    if s.uses & ~Feature.PLAIN:
         return _run_slice(s)
-    return _run_slice(using_only(s, Uses.PLAIN))
+    return _run_slice(using_only(s, Feature.PLAIN))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
-from engine.planning.resolved_scenario import World
+from engine.planning.resolved_scenario import ResolvedScenario
 from engine.spec.incidents import Inject, Surge, end_of
 from engine.spec.scenario import JobType, Profile
 from engine.spec.values import MAX_SECONDS
@@ -30,12 +30,12 @@ class Stretch:
 Streams = list[tuple[JobType, list[Stretch]]]
 
 
-def stretches(world: World, job_type: int) -> list[Stretch]:
+def stretches(resolved: ResolvedScenario, job_type: int) -> list[Stretch]:
     """Cover all time, cut wherever a surge of the type begins or ends."""
     surges = {
         index: incident
-        for index, hit in world.type_of_incident.items()
-        if hit == job_type and isinstance(incident := world.scenario.incidents[index], Surge)
+        for index, hit in resolved.type_of_incident.items()
+        if hit == job_type and isinstance(incident := resolved.scenario.incidents[index], Surge)
     }
     beginning = defaultdict(list)
     for index, surge in surges.items():
@@ -67,22 +67,26 @@ def mean_rate(job_type: JobType) -> float:
     return (job_type.rate or 0) * (profile.sums[-1] / len(profile.factors) if profile else 1)
 
 
-def listed_jobs(world: World) -> int:
-    return len(world.trace or ()) + sum(each.count for each in world.scenario.incidents if isinstance(each, Inject))
+def listed_jobs(resolved: ResolvedScenario) -> int:
+    return len(resolved.trace or ()) + sum(
+        each.count for each in resolved.scenario.incidents if isinstance(each, Inject)
+    )
 
 
-def generated_jobs(world: World) -> tuple[float, float]:
+def generated_jobs(resolved: ResolvedScenario) -> tuple[float, float]:
     """The expected number of generated jobs, and of draws that surges thin out on the way."""
-    scenario = world.scenario
+    scenario = resolved.scenario
     horizon = min(time for time in (scenario.duration, scenario.until, math.inf) if time is not None)
-    streams = _streams(world)
+    streams = _streams(resolved)
     kept, thinned = _generated_by(streams, horizon)
     kept += sum(job_type.burst for job_type, _ in streams if job_type.burst > 1)
     return min(kept, scenario.jobs or math.inf), thinned
 
 
-def _streams(world: World) -> Streams:
-    return [(job_type, stretches(world, index)) for index, job_type in enumerate(world.job_types) if job_type.rate]
+def _streams(resolved: ResolvedScenario) -> Streams:
+    return [
+        (job_type, stretches(resolved, index)) for index, job_type in enumerate(resolved.job_types) if job_type.rate
+    ]
 
 
 def _generated_by(streams: Streams, horizon: float) -> tuple[float, float]:
@@ -96,9 +100,9 @@ def _generated_by(streams: Streams, horizon: float) -> tuple[float, float]:
     return kept, thinned
 
 
-def _time_to_generate(world: World, jobs: int, rate: float) -> float:
+def _time_to_generate(resolved: ResolvedScenario, jobs: int, rate: float) -> float:
     """`rate` is the mean, which a profile or a surge can be far from for the whole run."""
-    streams, low, high = _streams(world), 0.0, min(jobs / rate, MAX_SECONDS)
+    streams, low, high = _streams(resolved), 0.0, min(jobs / rate, MAX_SECONDS)
     if not any(job_type.profile or len(of_type) > 1 for job_type, of_type in streams):
         return jobs / rate
     while high < MAX_SECONDS and _generated_by(streams, high)[0] < jobs:
@@ -109,22 +113,22 @@ def _time_to_generate(world: World, jobs: int, rate: float) -> float:
     return high
 
 
-def expected_jobs(world: World) -> float:
-    return generated_jobs(world)[0] + listed_jobs(world)
+def expected_jobs(resolved: ResolvedScenario) -> float:
+    return generated_jobs(resolved)[0] + listed_jobs(resolved)
 
 
-def arrival_span(world: World) -> float:
+def arrival_span(resolved: ResolvedScenario) -> float:
     """About how long jobs keep arriving."""
-    scenario = world.scenario
+    scenario = resolved.scenario
     ends = [
-        world.trace.last_arrival if world.trace else 0.0,
+        resolved.trace.last_arrival if resolved.trace else 0.0,
         *(i.at for i in scenario.incidents if isinstance(i, Inject)),
     ]
-    if rate := sum(mean_rate(job_type) for job_type in world.job_types):
+    if rate := sum(mean_rate(job_type) for job_type in resolved.job_types):
         ends.append(
             min(
                 scenario.duration or math.inf,
-                _time_to_generate(world, scenario.jobs, rate) if scenario.jobs else math.inf,
+                _time_to_generate(resolved, scenario.jobs, rate) if scenario.jobs else math.inf,
             )
         )
     return max(ends) if scenario.until is None else min(max(ends), scenario.until)

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Any
 
-from engine.planning.resolved_cell import Setup
-from engine.planning.resolved_scenario import World
-from engine.spec.errors import KeyPath, Problem, SpecError, refusal, unknown
+from engine.planning.resolved_cell import ResolvedCell
+from engine.planning.resolved_scenario import ResolvedScenario
+from engine.spec.errors import KeyPath, Problem, SpecError, spec_error, unknown
 from engine.spec.experiment import Experiment, Range
 from engine.spec.parsing import Model, field_types, parse
 from engine.spec.policy import Policy
 from engine.spec.values import Spec, parse_share, parse_time
-from engine.traces.loader import Shelf
+from engine.traces.loader import TraceLoader
 
 Values = dict[str, Any]
 FEWEST_DIGITS = 4
@@ -25,7 +25,7 @@ FEWEST_DIGITS = 4
 class Cell:
     name: str
     values: Values
-    setup: Setup
+    setup: ResolvedCell
 
     @property
     def scenario_values(self) -> Values:
@@ -46,7 +46,7 @@ def expand(experiment: Experiment) -> list[Cell]:
         for choice in product(*axes.values())
     ]
     if len({cell.name for cell in cells}) < len(cells):
-        raise refusal(("vary",), "two cells have the same name; remove the repeated value")
+        raise spec_error(("vary",), "two cells have the same name; remove the repeated value")
     return cells
 
 
@@ -57,22 +57,22 @@ class CellMaker:
         _check_keys(list(experiment.vary))
         self._experiment = experiment
         self._labels = short_keys(list(experiment.vary))
-        self._shelf = experiment._shelf or Shelf()
-        self._worlds: dict[str, World] = {}
+        self._trace_loader = experiment._trace_loader or TraceLoader()
+        self._scenarios: dict[str, ResolvedScenario] = {}
         self._policies: dict[tuple[int, str], Policy] = {}
 
     def cell(self, policy: int, values: Values) -> Cell:
         base, path = self._experiment.policies[policy], ("policies", policy)
-        of_world = repr([value for key, value in values.items() if key.startswith("scenario.")])
+        of_scenario = repr([value for key, value in values.items() if key.startswith("scenario.")])
         of_policy = policy, repr([value for key, value in values.items() if key.startswith("policy.")])
         described = ", ".join(f"{self._labels[key]}={show_value(value)}" for key, value in values.items())
         with _blaming(described):
-            if of_world not in self._worlds:
+            if of_scenario not in self._scenarios:
                 scenario = _varied(self._experiment.scenario, "scenario", ("scenario",), values)
-                self._worlds[of_world] = World(scenario, self._shelf)
+                self._scenarios[of_scenario] = ResolvedScenario(scenario, self._trace_loader)
             if of_policy not in self._policies:
                 self._policies[of_policy] = _varied(base, "policy", path, values)
-            setup = Setup(self._worlds[of_world], self._policies[of_policy], path)
+            setup = ResolvedCell(self._scenarios[of_scenario], self._policies[of_policy], path)
         return Cell(f"{base.name} ({described})" if described else base.name, values, setup)
 
 
@@ -118,11 +118,11 @@ def _blaming(described: str) -> Iterator[None]:
 def _check_keys(keys: list[str]) -> None:
     for key in keys:
         if not key.startswith(("scenario.", "policy.")):
-            raise refusal(("vary", key), 'must begin with "scenario." or "policy."')
+            raise spec_error(("vary", key), 'must begin with "scenario." or "policy."')
         if key == "policy.name":
-            raise refusal(("vary", key), "a policy's name cannot be varied")
+            raise spec_error(("vary", key), "a policy's name cannot be varied")
         if outer := next((other for other in keys if key.startswith(f"{other}.")), None):
-            raise refusal(("vary", key), f'lies inside "{outer}", which is also varied')
+            raise spec_error(("vary", key), f'lies inside "{outer}", which is also varied')
 
 
 def _axis(key: str, values: list[Any] | Range) -> list[Any]:
@@ -134,9 +134,9 @@ def _axis(key: str, values: list[Any] | Range) -> list[Any]:
             for end in (values.start, values.to)
         )
     except ValueError as error:
-        raise refusal(("vary", key), f"each end {error}") from None
+        raise spec_error(("vary", key), f"each end {error}") from None
     if not abs(first) + abs(last) < 2**53:
-        raise refusal(("vary", key), "the ends are too large")
+        raise spec_error(("vary", key), "the ends are too large")
     points = [float(f"{first + (last - first) * step / (values.steps - 1):.12g}") for step in range(values.steps)]
     whole = int in field_types(Experiment, key.replace("policy.", "policies.", 1).split("."))
     points = points if whole else _shortened(points)
@@ -186,7 +186,7 @@ def _with_value(node: Any, parts: list[str], value: Any, key: str) -> Any:
     if isinstance(node, Spec):
         node = _Opened(node)
     if not isinstance(node, dict | None):
-        raise refusal(("vary", key), f'cannot reach "{part}" inside {show_value(node)}, which is not a table')
+        raise spec_error(("vary", key), f'cannot reach "{part}" inside {show_value(node)}, which is not a table')
     table = {} if node is None else copy(node)
     inner = table.reach(part) if isinstance(table, _Opened) else table.get(part)
     table[part] = _with_value(inner, rest, value, key)
@@ -207,9 +207,9 @@ class _Opened(dict[str, Any]):
 def _row(rows: Sequence[Any], part: str, key: str) -> int:
     if part.isdecimal():
         if int(part) >= len(rows):
-            raise refusal(("vary", key), f"there is no row {part}: there are {len(rows)}, numbered from 0")
+            raise spec_error(("vary", key), f"there is no row {part}: there are {len(rows)}, numbered from 0")
         return int(part)
     names = [row.get("name") if isinstance(row, dict) else getattr(row, "name", None) for row in rows]
     if part not in names:
-        raise refusal(("vary", key), unknown("row", part, [name or str(row) for row, name in enumerate(names)]))
+        raise spec_error(("vary", key), unknown("row", part, [name or str(row) for row, name in enumerate(names)]))
     return names.index(part)

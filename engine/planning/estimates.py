@@ -8,8 +8,8 @@ from itertools import accumulate, pairwise
 from statistics import NormalDist, fmean
 
 from engine.planning.arrivals import arrival_span, mean_rate, profile_time, stretches
-from engine.planning.resolved_cell import Setup
-from engine.planning.resolved_scenario import World
+from engine.planning.resolved_cell import ResolvedCell
+from engine.planning.resolved_scenario import ResolvedScenario
 from engine.planning.retry_waits import retry_schedule
 from engine.spec.durations import Duration, Empirical, Exponential, Lognormal, Pareto, Uniform
 from engine.spec.incidents import Inject
@@ -19,7 +19,7 @@ from engine.spec.values import MAX_SECONDS
 from engine.units import listed, show_number
 
 _POINTS = 200
-_MOST_ATTEMPTS = 200
+_MAX_ATTEMPTS = 200
 _FEW_JOBS = 100
 
 
@@ -87,7 +87,7 @@ def mean_duration(duration: Duration, timeout: float | None = None) -> float:
 
 
 def _allowed_attempts(retry: Retry) -> int:
-    return _MOST_ATTEMPTS if retry.max_attempts == "unlimited" else retry.max_attempts
+    return _MAX_ATTEMPTS if retry.max_attempts == "unlimited" else retry.max_attempts
 
 
 def _attempts_per_job(job_type: JobType, retry: Retry, attempt_seconds: float) -> float:
@@ -97,7 +97,7 @@ def _attempts_per_job(job_type: JobType, retry: Retry, attempt_seconds: float) -
         failing = 1 - (1 - failing) * (1 - job_type.fail_rate)
     attempts = allowed if failing == 1 else (1 - failing**allowed) / (1 - failing)
     if job_type.fault_duration is not None and job_type.fail_rate:
-        cycles = (attempt_seconds + (wait.low + wait.high) / 2 for wait in retry_schedule(retry, _MOST_ATTEMPTS))
+        cycles = (attempt_seconds + (wait.low + wait.high) / 2 for wait in retry_schedule(retry, _MAX_ATTEMPTS))
         # Each attempt that starts within the fault, other than the last, brings one more.
         starts = list(accumulate(cycles, initial=0.0))[:-1]
         faults = _even_points(job_type.fault_duration)
@@ -106,7 +106,7 @@ def _attempts_per_job(job_type: JobType, retry: Retry, attempt_seconds: float) -
     return attempts + job_type.poison_rate * (allowed - attempts)
 
 
-def _sharing_pools(setup: Setup) -> list[tuple[list[int], set[int]]]:
+def _sharing_pools(setup: ResolvedCell) -> list[tuple[list[int], set[int]]]:
     """Pools that share a queue carry one load between them."""
     pools_of_queue: list[list[int]] = [[] for _ in setup.queue_names]
     for pool, served in enumerate(setup.queues_of_pool):
@@ -126,38 +126,40 @@ def _sharing_pools(setup: Setup) -> list[tuple[list[int], set[int]]]:
 
 
 def traced_work(
-    world: World, job_type: JobType, most_attempts: int = 1, timeout: float | None = None
+    resolved: ResolvedScenario, job_type: JobType, most_attempts: int = 1, timeout: float | None = None
 ) -> tuple[float, float]:
     """The attempts that the trace's jobs of one type are recorded to need, and how long those take in all."""
-    if world.trace is None:
+    if resolved.trace is None:
         return 0, 0
-    effort = world.trace.effort(job_type.name, most_attempts, timeout)
+    effort = resolved.trace.effort(job_type.name, most_attempts, timeout)
     return effort.attempts, effort.seconds + (
         effort.undrawn and effort.undrawn * mean_duration(job_type.duration, timeout)
     )
 
 
-def clearing_time(world: World) -> float:
+def clearing_time(resolved: ResolvedScenario) -> float:
     """About how long the jobs that are listed outright keep the scenario's workers busy."""
-    scenario = world.scenario
-    work = sum(traced_work(world, job_type)[1] for job_type in world.job_types)
-    for index, job_type in world.type_of_incident.items():
+    scenario = resolved.scenario
+    work = sum(traced_work(resolved, job_type)[1] for job_type in resolved.job_types)
+    for index, job_type in resolved.type_of_incident.items():
         if isinstance(incident := scenario.incidents[index], Inject):
-            work += incident.count * mean_duration(world.job_types[job_type].duration)
+            work += incident.count * mean_duration(resolved.job_types[job_type].duration)
     return work / max(sum(pool.workers * pool.concurrency * pool.speed for pool in scenario.pools), 1)
 
 
-def late_incident(world: World) -> int | None:
+def late_incident(resolved: ResolvedScenario) -> int | None:
     """The first incident that begins only once the jobs have stopped coming and should be done."""
-    last = max(arrival_span(world), clearing_time(world)) + max(each.delay for each in world.job_types)
-    last += max(mean_duration(each.duration) for each in world.job_types)
-    has_stream = any(each.rate for each in world.job_types) or len(world.trace or ()) > _FEW_JOBS
-    return next((index for index, each in enumerate(world.scenario.incidents) if has_stream and each.at > last), None)
+    last = max(arrival_span(resolved), clearing_time(resolved)) + max(each.delay for each in resolved.job_types)
+    last += max(mean_duration(each.duration) for each in resolved.job_types)
+    has_stream = any(each.rate for each in resolved.job_types) or len(resolved.trace or ()) > _FEW_JOBS
+    return next(
+        (index for index, each in enumerate(resolved.scenario.incidents) if has_stream and each.at > last), None
+    )
 
 
-def offered_load(setup: Setup) -> list[Load]:
+def offered_load(setup: ResolvedCell) -> list[Load]:
     """On the pools that share queues, an autoscaled one at its largest, and on each limit of a queue or dependency."""
-    world, scale = setup.world, setup.policy.autoscale
+    resolved, scale = setup.resolved, setup.policy.autoscale
     slots = [
         pool.concurrency * (scale.max if scale and index == setup.scaled_pool else pool.workers)
         for index, pool in enumerate(setup.pools)
@@ -165,7 +167,7 @@ def offered_load(setup: Setup) -> list[Load]:
     running: dict[int, _Demand] = {}
     starting: dict[int, _Demand] = {}
     limits: list[tuple[str, float | None, str, dict[int, _Demand], list[int]]] = []
-    span = arrival_span(world)
+    span = arrival_span(resolved)
     for pools, queues in _sharing_pools(setup):
         weights = [slots[pool] or 1e-9 for pool in pools]
         speed = fmean([setup.pools[pool].speed for pool in pools], weights)
@@ -178,8 +180,8 @@ def offered_load(setup: Setup) -> list[Load]:
     for name, rules, types in zip(setup.queue_names, setup.rules, setup.types_of_queue, strict=True):
         limits.append((name, rules.limits.concurrency, "attempt{} at once", running, types))
         limits.append((name, rules.limits.rate, "start{} a second", starting, types))
-    for number, dependency in enumerate(world.scenario.dependencies):
-        types = [index for index, called in enumerate(world.dependency_of_type) if called == number]
+    for number, dependency in enumerate(resolved.scenario.dependencies):
+        types = [index for index, called in enumerate(resolved.dependency_of_type) if called == number]
         limits.append((dependency.name, dependency.capacity, "call{} at once", running, types))
         limits.append((dependency.name, dependency.rate, "call{} a second", starting, types))
     return [
@@ -189,18 +191,18 @@ def offered_load(setup: Setup) -> list[Load]:
     ]
 
 
-def _demands(setup: Setup, index: int, span: float, speed: float, overhead: float) -> tuple[_Demand, _Demand]:
+def _demands(setup: ResolvedCell, index: int, span: float, speed: float, overhead: float) -> tuple[_Demand, _Demand]:
     """A job type's attempts running at once, and started a second."""
-    world, rules = setup.world, setup.rules[setup.queue_of_type[index]]
-    job_type = world.job_types[index]
+    resolved, rules = setup.resolved, setup.rules[setup.queue_of_type[index]]
+    job_type = resolved.job_types[index]
     fixed = overhead / (rules.batch.size if rules.batch else 1)
     timeout = rules.timeout and rules.timeout * speed
     each = mean_duration(job_type.duration, timeout) / speed + fixed
     retry = rules.retry.model_copy(update={"max_attempts": 1}) if rules.delivery.on.error == "dead" else rules.retry
     attempts = _attempts_per_job(job_type, retry, each)
-    works = [traced_work(world, job_type, most, timeout) for most in (1, _allowed_attempts(retry))]
-    busiest = world.trace.trace.peak_factor if world.trace else 1
-    mean, peak = mean_rate(job_type), _peak_rate(world, index)
+    works = [traced_work(resolved, job_type, most, timeout) for most in (1, _allowed_attempts(retry))]
+    busiest = resolved.trace.trace.peak_factor if resolved.trace else 1
+    mean, peak = mean_rate(job_type), _peak_rate(resolved, index)
 
     def demand(per_attempt: float, traced_totals: list[float]) -> _Demand:
         first, retried = (total / span if span else 0 for total in traced_totals)
@@ -214,27 +216,27 @@ def _demands(setup: Setup, index: int, span: float, speed: float, overhead: floa
     return demand(each, slot_seconds), demand(1, [count for count, _ in works])
 
 
-def _peak_rate(world: World, index: int) -> float:
-    job_type = world.job_types[index]
-    surge = max(stretch.raised * stretch.kept for stretch in stretches(world, index))
+def _peak_rate(resolved: ResolvedScenario, index: int) -> float:
+    job_type = resolved.job_types[index]
+    surge = max(stretch.raised * stretch.kept for stretch in stretches(resolved, index))
     return (job_type.rate or 0) * surge * (max(job_type.profile.factors) if job_type.profile else 1)
 
 
-def arrival_rates(world: World, steps: int = 120) -> tuple[list[float], dict[str, list[float]]]:
+def arrival_rates(resolved: ResolvedScenario, steps: int = 120) -> tuple[list[float], dict[str, list[float]]]:
     """The start of each of `steps` equal parts of the arrivals, and each job type's expected jobs a second in it."""
-    width = (arrival_span(world) or 1) / steps
+    width = (arrival_span(resolved) or 1) / steps
     edges = [step * width for step in range(steps + 1)]
-    counts = {name: [0.0] * steps for name in world.type_names}
-    for index, job_type in enumerate(world.job_types):
-        for stretch in stretches(world, index) if job_type.rate else ():
+    counts = {name: [0.0] * steps for name in resolved.type_names}
+    for index, job_type in enumerate(resolved.job_types):
+        for stretch in stretches(resolved, index) if job_type.rate else ():
             rate = (job_type.rate or 0) * stretch.raised * stretch.kept
-            last = min(stretch.end, world.scenario.duration or math.inf)
+            last = min(stretch.end, resolved.scenario.duration or math.inf)
             times = [profile_time(job_type.profile, min(max(edge, stretch.start), last)) for edge in edges]
             for step, (start, end) in enumerate(pairwise(times)):
                 counts[job_type.name][step] += rate * (end - start)
-    for name, traced in world.trace.counts(width, steps) if world.trace else ():
+    for name, traced in resolved.trace.counts(width, steps) if resolved.trace else ():
         counts[name] = [count + more for count, more in zip(counts[name], traced, strict=True)]
-    for index, job_type_index in world.type_of_incident.items():
-        if isinstance(incident := world.scenario.incidents[index], Inject) and incident.at <= edges[-1] + width:
-            counts[world.type_names[job_type_index]][min(int(incident.at / width), steps - 1)] += incident.count
+    for index, job_type_index in resolved.type_of_incident.items():
+        if isinstance(incident := resolved.scenario.incidents[index], Inject) and incident.at <= edges[-1] + width:
+            counts[resolved.type_names[job_type_index]][min(int(incident.at / width), steps - 1)] += incident.count
     return edges[:-1], {name: [count / width for count in row] for name, row in counts.items()}

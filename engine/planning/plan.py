@@ -6,24 +6,24 @@ from functools import cached_property
 from engine.metrics import COLUMN
 from engine.planning.arrivals import generated_jobs, listed_jobs
 from engine.planning.cells import Cell, count_cells, expand
-from engine.planning.resolved_scenario import World
-from engine.spec.errors import KeyPath, refusal, unknown
+from engine.planning.resolved_scenario import ResolvedScenario
+from engine.spec.errors import KeyPath, spec_error, unknown
 from engine.spec.experiment import Experiment, Range
 from engine.spec.goals import Figure, Requirement, parse_figure, parse_requirement
 from engine.spec.limits import SizeLimits
 
 # Work is counted in jobs. A plain job takes about a tenth of a microsecond.
-PIECE_WORK = 5_000_000
+CHUNK_WORK = 5_000_000
 WORK_PER_RUN = 1_000
 CELLS_SHARING_A_WORKLOAD = 16
 THINNED_DRAWS_PER_JOB = 10
-MOST_CELLS_WITH_SERIES = 100
+MAX_CELLS_WITH_SERIES = 100
 # So many take about as long to check as one incident.
 QUEUES_PER_ROW, LISTED_JOBS_PER_ROW = 50, 50
 
 
 @dataclass(frozen=True)
-class Piece:
+class Chunk:
     """Some replications of some neighbouring cells."""
 
     cells: range
@@ -54,7 +54,7 @@ class Plan:
 
     @property
     def has_series(self) -> bool:
-        return len(self.cells) <= MOST_CELLS_WITH_SERIES
+        return len(self.cells) <= MAX_CELLS_WITH_SERIES
 
     @cached_property
     def typed_figures(self) -> list[Figure]:
@@ -67,10 +67,10 @@ class Plan:
         """Where a run's figures hold this one."""
         return len(COLUMN) + self.typed_figures.index(figure) if figure.job_type else COLUMN[figure.metric.name]
 
-    def pieces(self, work: float = PIECE_WORK) -> list[Piece]:
+    def chunks(self, work: float = CHUNK_WORK) -> list[Chunk]:
         """Every run exactly once, early cells first, in pieces of about `work`. A run is never cut."""
         replications = self.experiment.replications
-        pieces = []
+        chunks = []
         first = 0
         while first < len(self.cells):
             last, block_work = first, 0.0
@@ -83,9 +83,9 @@ class Plan:
             step = max(1, int(work / block_work))
             for start in range(0, replications, step):
                 chosen = range(start, min(start + step, replications))
-                pieces.append(Piece(range(first, last), chosen, block_work * len(chosen)))
+                chunks.append(Chunk(range(first, last), chosen, block_work * len(chosen)))
             first = last
-        return pieces
+        return chunks
 
 
 def plan(experiment: Experiment, limits: SizeLimits | None = None) -> Plan:
@@ -103,10 +103,10 @@ def plan(experiment: Experiment, limits: SizeLimits | None = None) -> Plan:
 def _rows_read(experiment: Experiment, cells: int) -> float:
     """About how many rows building the cells goes through. Each list has its own limit, but they multiply."""
     scenario, policies = experiment.scenario, experiment.policies
-    worlds, rows = 1, float(len(scenario.incidents) + len(scenario.dependencies))
+    scenarios, rows = 1, float(len(scenario.incidents) + len(scenario.dependencies))
     for key, values in experiment.vary.items():
         if key.startswith("scenario."):
-            worlds *= values.steps if isinstance(values, Range) else len(values)
+            scenarios *= values.steps if isinstance(values, Range) else len(values)
         if isinstance(values, list):
             rows += sum(len(value) for value in values if isinstance(value, list)) / len(values)
     per_pool = 1 + len(scenario.job_types) // QUEUES_PER_ROW
@@ -114,7 +114,7 @@ def _rows_read(experiment: Experiment, cells: int) -> float:
         own = len(policy.retry.delays or ()) + len(policy.routes) + len(policy.queues) + len(policy.weights)
         rows += (own + len(policy.pools or scenario.pools) * per_pool) / len(policies)
     listed = len(scenario.trace) if isinstance(scenario.trace, tuple) else 0
-    return cells * rows + worlds * listed / LISTED_JOBS_PER_ROW
+    return cells * rows + scenarios * listed / LISTED_JOBS_PER_ROW
 
 
 def plan_cells(experiment: Experiment, cells: list[Cell], limits: SizeLimits) -> Plan:
@@ -123,27 +123,29 @@ def plan_cells(experiment: Experiment, cells: list[Cell], limits: SizeLimits) ->
     requirements = [parse_requirement(text) for text in experiment.require]
     goals: dict[KeyPath, Figure] = {("require", index): each.figure for index, each in enumerate(requirements)}
     goals["objective",] = objective
-    jobs = {world: _checked_jobs(world, goals, limits) for world in dict.fromkeys(c.setup.world for c in cells)}
+    jobs = {
+        resolved: _checked_jobs(resolved, goals, limits) for resolved in dict.fromkeys(c.setup.resolved for c in cells)
+    }
     for cell in cells:
         setup = cell.setup
         slots = sum(most * pool.concurrency for most, pool in zip(setup.most_workers(), setup.pools, strict=True))
         limits.check("slots", slots, (*setup.pools_path, 0, "workers"))
-    limits.check("cell_types", sum(len(cell.setup.world.job_types) for cell in cells), ("scenario", "job_types"))
-    planned = Plan(experiment, cells, [jobs[cell.setup.world] for cell in cells], objective, requirements)
+    limits.check("cell_types", sum(len(cell.setup.resolved.job_types) for cell in cells), ("scenario", "job_types"))
+    planned = Plan(experiment, cells, [jobs[cell.setup.resolved] for cell in cells], objective, requirements)
     limits.check("total_jobs", planned.jobs, ("replications",))
     return planned
 
 
-def _checked_jobs(world: World, goals: dict[KeyPath, Figure], limits: SizeLimits) -> float:
-    limits.check("job_types", len(world.job_types), ("scenario", "job_types"))
+def _checked_jobs(resolved: ResolvedScenario, goals: dict[KeyPath, Figure], limits: SizeLimits) -> float:
+    limits.check("job_types", len(resolved.job_types), ("scenario", "job_types"))
     for path, figure in goals.items():
-        if figure.job_type and figure.job_type not in world.type_names:
-            raise refusal(path, unknown("job type", figure.job_type, world.type_names))
-    (generated, thinned), listed = generated_jobs(world), listed_jobs(world)
-    most_listed = "trace" if 2 * len(world.trace or ()) > listed else "incidents"
-    key = most_listed if listed > generated else "jobs" if world.scenario.jobs else "duration"
+        if figure.job_type and figure.job_type not in resolved.type_names:
+            raise spec_error(path, unknown("job type", figure.job_type, resolved.type_names))
+    (generated, thinned), listed = generated_jobs(resolved), listed_jobs(resolved)
+    most_listed = "trace" if 2 * len(resolved.trace or ()) > listed else "incidents"
+    key = most_listed if listed > generated else "jobs" if resolved.scenario.jobs else "duration"
     limits.check("jobs", generated + listed, ("scenario", key))
     if thinned > limits.jobs * THINNED_DRAWS_PER_JOB:
         most = limits.jobs * THINNED_DRAWS_PER_JOB
-        raise refusal(("scenario", "incidents"), f"surges may thin out at most {most:,} jobs a run; shorten them")
+        raise spec_error(("scenario", "incidents"), f"surges may thin out at most {most:,} jobs a run; shorten them")
     return generated + listed

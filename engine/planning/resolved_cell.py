@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from engine.planning.resolved_scenario import World, find
+from engine.planning.resolved_scenario import ResolvedScenario, find
 from engine.spec.errors import KeyPath, Problem, SpecError, unknown
 from engine.spec.incidents import Crash, Deploy, Partition, Receive, Resize, Slowdown
 from engine.spec.policy import AdaptiveLease, Policy, QueueRules
@@ -10,14 +10,14 @@ from engine.spec.policy import AdaptiveLease, Policy, QueueRules
 _CURVE_OF_KEY = {"delays": "list", "power": "polynomial", "shift": "polynomial"}
 
 
-class Setup:
+class ResolvedCell:
     """Raises SpecError if the policy does not fit the world. `path` is where the policy stands in its file."""
 
-    def __init__(self, world: World, policy: Policy, path: KeyPath = ("policies", 0)) -> None:
-        self.world, self.policy, self.path = world, policy, path
-        self.pools = policy.pools or world.scenario.pools
+    def __init__(self, resolved: ResolvedScenario, policy: Policy, path: KeyPath = ("policies", 0)) -> None:
+        self.resolved, self.policy, self.path = resolved, policy, path
+        self.pools = policy.pools or resolved.scenario.pools
         self.pools_path: KeyPath = (*path, "pools") if policy.pools else ("scenario", "pools")
-        queue_names = [policy.routes.get(job_type.name, job_type.queue) for job_type in world.job_types]
+        queue_names = [policy.routes.get(job_type.name, job_type.queue) for job_type in resolved.job_types]
         queue_index = {name: index for index, name in enumerate(dict.fromkeys(queue_names))}
         self.queue_names = list(queue_index)
         self.queue_of_type = [queue_index[name] for name in queue_names]
@@ -32,13 +32,13 @@ class Setup:
         pool_names = [pool.name for pool in self.pools]
         self.pool_of_incident = {
             index: find(("scenario", "incidents", index, "pool"), "pool", incident.pool, pool_names)
-            for index, incident in enumerate(world.scenario.incidents)
+            for index, incident in enumerate(resolved.scenario.incidents)
             if isinstance(incident, Crash | Deploy | Resize | Partition | Slowdown)
-            and index not in world.dependency_of_incident
+            and index not in resolved.dependency_of_incident
         }
         self.queue_of_incident = {
             index: find(("scenario", "incidents", index, "queue"), "queue", incident.queue, self.queue_names)
-            for index, incident in enumerate(world.scenario.incidents)
+            for index, incident in enumerate(resolved.scenario.incidents)
             if isinstance(incident, Receive)
         }
         scale = policy.autoscale
@@ -50,7 +50,7 @@ class Setup:
         """For each pool, the most workers that it can come to have."""
         most = [pool.workers for pool in self.pools]
         for index, pool in self.pool_of_incident.items():
-            if isinstance(incident := self.world.scenario.incidents[index], Resize):
+            if isinstance(incident := self.resolved.scenario.incidents[index], Resize):
                 most[pool] = max(most[pool], incident.workers)
         if self.policy.autoscale and self.scaled_pool is not None:
             most[self.scaled_pool] = max(most[self.scaled_pool], self.policy.autoscale.max)
@@ -62,7 +62,7 @@ class Setup:
 
     @property
     def has_chance(self) -> bool:
-        if self.world.has_chance or (self.policy.weights and len(self.queue_names) > 1):
+        if self.resolved.has_chance or (self.policy.weights and len(self.queue_names) > 1):
             return True
         return any(rules.retry.jitter != "none" for rules in self.rules)
 
@@ -75,9 +75,9 @@ class Setup:
 
     def _name_problems(self) -> Iterator[Problem]:
         for name in self.policy.routes:
-            if name not in self.world.type_names:
-                yield Problem((*self.path, "routes", name), unknown("job type", name, self.world.type_names))
-        known = {*self.queue_names, *(job_type.queue for job_type in self.world.job_types)}
+            if name not in self.resolved.type_names:
+                yield Problem((*self.path, "routes", name), unknown("job type", name, self.resolved.type_names))
+        known = {*self.queue_names, *(job_type.queue for job_type in self.resolved.job_types)}
         known.update(name for pool in self.pools for name in pool.queues or ())
         for table in ("queues", "weights"):
             for name in getattr(self.policy, table):

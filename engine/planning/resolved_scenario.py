@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from engine.spec.errors import KeyPath, Problem, SpecError, refusal, unknown
+from engine.spec.errors import KeyPath, Problem, SpecError, spec_error, unknown
 from engine.spec.incidents import Inject, Outage, Slowdown, Surge
 from engine.spec.scenario import JobType, Scenario
-from engine.traces.loader import Shelf
+from engine.traces.loader import TraceLoader
 
-MOST_SURGES = 500
+MAX_SURGES = 500
 
 
 def find(path: KeyPath, what: str, name: str | None, names: Sequence[str]) -> int:
@@ -16,18 +16,18 @@ def find(path: KeyPath, what: str, name: str | None, names: Sequence[str]) -> in
     if name is None:
         if len(names) == 1:
             return 0
-        raise refusal(path, f"name the {what}: one of {', '.join(names[:12])}" if names else f"there is no {what}")
+        raise spec_error(path, f"name the {what}: one of {', '.join(names[:12])}" if names else f"there is no {what}")
     if name not in names:
-        raise refusal(path, unknown(what, name, names))
+        raise spec_error(path, unknown(what, name, names))
     return names.index(name)
 
 
-class World:
+class ResolvedScenario:
     """Raises SpecError if the scenario's keys do not fit together."""
 
-    def __init__(self, scenario: Scenario, shelf: Shelf | None = None) -> None:
+    def __init__(self, scenario: Scenario, loader: TraceLoader | None = None) -> None:
         self.scenario = scenario
-        self.trace = (shelf or Shelf()).replay(scenario)
+        self.trace = (loader or TraceLoader()).replay(scenario)
         self.job_types = self._all_job_types()
         self.type_names = [job_type.name for job_type in self.job_types]
         self.dependency_names = [dependency.name for dependency in scenario.dependencies]
@@ -61,7 +61,7 @@ class World:
             if isinstance(incident, Surge | Inject):
                 self.type_of_incident[index] = find((*path, "type"), "job type", incident.type, self.type_names)
             elif isinstance(incident, Slowdown) and incident.dependency and incident.pool:
-                raise refusal((*path, "pool"), "a slowdown hits a dependency or a pool, not both")
+                raise spec_error((*path, "pool"), "a slowdown hits a dependency or a pool, not both")
             elif isinstance(incident, Outage) or (
                 isinstance(incident, Slowdown) and not incident.pool and (incident.dependency or self.dependency_names)
             ):
@@ -80,8 +80,8 @@ class World:
         if self.generates and scenario.duration is not None and scenario.warmup >= scenario.duration:
             yield Problem(("scenario", "warmup"), "must be less than duration, or nothing is measured")
         surges = [index for index, incident in enumerate(scenario.incidents) if isinstance(incident, Surge)]
-        if len(surges) > MOST_SURGES:
-            yield Problem(("scenario", "incidents"), f"the limit is {MOST_SURGES} surges; use a profile for a pattern")
+        if len(surges) > MAX_SURGES:
+            yield Problem(("scenario", "incidents"), f"the limit is {MAX_SURGES} surges; use a profile for a pattern")
         for index in surges:
             if self.job_types[self.type_of_incident[index]].rate is None:
                 yield Problem(("scenario", "incidents", index, "type"), "a surge needs a job type that has a rate")

@@ -12,19 +12,19 @@ import numpy as np
 from engine.kernel.codes import UNLIMITED, Kind, Source
 from engine.kernel.generation import GAPS_AHEAD
 from engine.kernel.tables import CELL_TABLES, TABLES
-from engine.planning.resolved_cell import Setup
-from engine.planning.resolved_scenario import World
+from engine.planning.resolved_cell import ResolvedCell
+from engine.planning.resolved_scenario import ResolvedScenario
 from engine.replay.run import Replay, Rows
-from engine.runner.initial_state import Blueprint
-from engine.runner.simulator import Machine
+from engine.runner.initial_state import InitialState
+from engine.runner.simulator import Simulator
 from engine.runner.sources import source_tables
 
 _PLACE = {name: place for place, name in enumerate(CELL_TABLES)}
 
 
-def _table(blueprint: Blueprint, name: str) -> Rows:
-    start, size = blueprint.offsets[_PLACE[name]], blueprint.sizes[_PLACE[name]]
-    return blueprint.block[start : start + size].view(TABLES[name].dtype)
+def _table(initial: InitialState, name: str) -> Rows:
+    start, size = initial.offsets[_PLACE[name]], initial.sizes[_PLACE[name]]
+    return initial.block[start : start + size].view(TABLES[name].dtype)
 
 
 def _joined(first: Rows, second: Rows) -> Rows:
@@ -40,23 +40,21 @@ class Appended:
     sources: Rows = field(default_factory=lambda: TABLES["sources"].empty(0))
     uses: int = 0
 
-    def followed_by(self, setup: Setup, count: int) -> Self:
+    def followed_by(self, setup: ResolvedCell, count: int) -> Self:
         """Add the first `count` incidents of a setup that differs from the one to be replayed only in its incidents."""
-        blueprint, sources = Blueprint(setup, 0), source_tables(setup.world)["sources"]
-        incidents = _table(blueprint, "incidents")[:count]
+        initial, sources = InitialState(setup, 0), source_tables(setup.resolved)["sources"]
+        incidents = _table(initial, "incidents")[:count]
         injects = sources[sources["kind"] == Source.INJECT][: np.count_nonzero(incidents["kind"] == Kind.INJECT)]
-        return type(self)(
-            _joined(self.incidents, incidents), _joined(self.sources, injects), self.uses | blueprint.uses
-        )
+        return type(self)(_joined(self.incidents, incidents), _joined(self.sources, injects), self.uses | initial.uses)
 
 
-class _Machine(Machine):
+class _Simulator(Simulator):
     def __init__(self, sources: Rows) -> None:
         super().__init__()
         self._appended = sources
 
-    def load(self, world: World) -> None:
-        super().load(world)
+    def load(self, resolved: ResolvedScenario) -> None:
+        super().load(resolved)
         sources, workload = _joined(self.table("sources"), self._appended), self.table("workload")
         self._install("sources", sources)
         self._reserve("source_heap", len(sources) + 2)
@@ -69,29 +67,29 @@ class _Machine(Machine):
 class AppendedReplay(Replay):
     """The same run as if the scenario had listed the appended incidents after its own."""
 
-    def __init__(self, setup: Setup, appended: Appended) -> None:
+    def __init__(self, setup: ResolvedCell, appended: Appended) -> None:
         self._appended = appended
         super().__init__(setup)
 
-    def _new_machine(self) -> Machine:
-        return _Machine(self._appended.sources)
+    def _new_simulator(self) -> Simulator:
+        return _Simulator(self._appended.sources)
 
-    def _new_blueprint(self) -> Blueprint:
-        blueprint, added = super()._new_blueprint(), self._appended.incidents
-        incidents = _joined(_table(blueprint, "incidents"), added)
+    def _new_initial_state(self) -> InitialState:
+        initial, added = super()._new_initial_state(), self._appended.incidents
+        incidents = _joined(_table(initial, "incidents"), added)
         grown = {
             "incidents": incidents.tobytes(),
             "incident_ring": TABLES["incident_ring"].packed(None, len(incidents)),
         }
-        block = bytearray(blueprint.block.data)
+        block = bytearray(initial.block.data)
         for name, content in grown.items():
-            blueprint.offsets[_PLACE[name]], blueprint.sizes[_PLACE[name]] = len(block), len(content)
+            initial.offsets[_PLACE[name]], initial.sizes[_PLACE[name]] = len(block), len(content)
             block += content
-        blueprint.block = np.frombuffer(block, np.uint8)
+        initial.block = np.frombuffer(block, np.uint8)
         received = int(added["count"][added["kind"] == Kind.RECEIVE].max(initial=0))
-        blueprint.most_taken = min(blueprint.most_taken + received, UNLIMITED)
-        blueprint.events_per_step += 2 * len(added)
-        blueprint.uses |= self._appended.uses
-        run = _table(blueprint, "run")
-        run["incident_count"], run["most_taken"] = len(incidents), blueprint.most_taken
-        return blueprint
+        initial.most_taken = min(initial.most_taken + received, UNLIMITED)
+        initial.events_per_step += 2 * len(added)
+        initial.uses |= self._appended.uses
+        run = _table(initial, "run")
+        run["incident_count"], run["most_taken"] = len(incidents), initial.most_taken
+        return initial

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.kernel.codes import NEVER, Cause, JobState, Logged, Uses
+from engine.kernel.codes import NEVER, Cause, Feature, JobState, Logged
 from engine.replay.moments import JOB_STATES
 from engine.replay.run import Data, Replay, Rows
 
@@ -50,7 +50,7 @@ def job_table(run: Replay, query: JobQuery, until_us: int = NEVER) -> Data:
         "tabs": [{"name": tab, "count": int(np.count_nonzero(tests[tab]() & found))} for tab in TABS],
         "total": len(numbers),
         "pages": pages,
-        "warmup_jobs": min(int(run.machine.table("workload")[0]["first_measured"]), len(jobs)),
+        "warmup_jobs": min(int(run.simulator.table("workload")[0]["first_measured"]), len(jobs)),
         "rows": [job_row(run, job) | {"duplicates": int(duplicates[job])} for job in listed[shown].tolist()],
     }
 
@@ -58,10 +58,10 @@ def job_table(run: Replay, query: JobQuery, until_us: int = NEVER) -> Data:
 def job_row(run: Replay, job: int) -> Data:
     arrival, row = run.arrivals[job], run.jobs[job]
     arrived_us, has_outcome = int(arrival["at_us"]), row["state"] >= JobState.DONE
-    ready_us = arrived_us + int(run.machine.table("types")[arrival["type"]]["delay_us"])
+    ready_us = arrived_us + int(run.simulator.table("types")[arrival["type"]]["delay_us"])
     return {
         "job": job,
-        "type": run.setup.world.type_names[arrival["type"]],
+        "type": run.setup.resolved.type_names[arrival["type"]],
         "arrived_us": arrived_us,
         "waited_us": int(row["started_us"]) - ready_us if row["attempts"] else None,
         "took_us": int(row["ended_us"]) - arrived_us if has_outcome else None,
@@ -82,7 +82,7 @@ def _slowest_first(run: Replay, numbers: NDArray[np.intp], count: int) -> NDArra
 
 def _found(run: Replay, search: str) -> NDArray[np.bool_]:
     setup, text = run.setup, search.strip().casefold()
-    names = zip(setup.world.type_names, setup.queue_of_type, strict=True)
+    names = zip(setup.resolved.type_names, setup.queue_of_type, strict=True)
     matches = [text in name.casefold() or text in setup.queue_names[queue].casefold() for name, queue in names]
     found: NDArray[np.bool_] = np.array(matches)[run.arrivals["type"]]
     number = text.removeprefix("job").strip().removeprefix("#").replace(",", "")
@@ -93,7 +93,7 @@ def _found(run: Replay, search: str) -> NDArray[np.bool_]:
 
 def _duplicates(run: Replay, until_us: int) -> NDArray[np.int32]:
     """By job, the attempts started while another ran or after one had succeeded. Leaves the run at `until_us`."""
-    duplicates, standing = np.zeros(run.machine.jobs, np.int32), np.zeros(run.machine.jobs, np.int32)
+    duplicates, standing = np.zeros(run.simulator.jobs, np.int32), np.zeros(run.simulator.jobs, np.int32)
 
     def consume(rows: Rows) -> None:
         # An attempt stands from its start until it fails, so for good if it succeeds.
@@ -108,8 +108,10 @@ def _duplicates(run: Replay, until_us: int) -> NDArray[np.int32]:
 
     run.seek(until_us)
     # The kernel's own count, which leaves out the warm-up, tells whether there are any to look for.
-    may_have_any = run.machine.table("types")["duplicates"].any() or run.machine.table("workload")[0]["first_measured"]
-    if run.blueprint.uses & Uses.CLAIMS and may_have_any:
+    may_have_any = (
+        run.simulator.table("types")["duplicates"].any() or run.simulator.table("workload")[0]["first_measured"]
+    )
+    if run.initial.uses & Feature.CLAIMS and may_have_any:
         run.seek(-1)
         run.log(until_us, consume)
     return duplicates

@@ -68,10 +68,12 @@ def count_events(run: Replay) -> int:
 def log_csv(run: Replay, part: int = 0) -> str:
     """Times are seconds. `detail` is an attempt's place in its batch, when a retry is due, or a new state."""
     first, rows, _ = _excerpt(run, part * LOG_PART, 0, LOG_PART)
-    world = run.setup.world
-    types, dependencies = ([csv_field(name) for name in names] for names in (world.type_names, world.dependency_names))
+    resolved = run.setup.resolved
+    types, dependencies = (
+        [csv_field(name) for name in names] for names in (resolved.type_names, resolved.dependency_names)
+    )
     workers = {row: _worker_fields(run, row) for row in np.unique(rows["worker"]).tolist()}
-    type_of = run.machine.table("arrivals")["type"][np.where(rows["what"] <= Logged.OUTCOME, rows["job"], 0)]
+    type_of = run.simulator.table("arrivals")["type"][np.where(rows["what"] <= Logged.OUTCOME, rows["job"], 0)]
     columns = (*(rows[name] for name in ("time_us", "what", "job", "worker", "detail")), type_of)
     lines = [HEADER]
     for number, (time_us, what, job, worker, detail, kind) in enumerate(

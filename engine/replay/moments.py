@@ -7,7 +7,7 @@ from engine.kernel.codes import Circuit, CopyState, JobState, WorkerState
 from engine.replay.run import Data, Replay, Rows
 
 # Of queues, of pools and of dependencies. Totals count them all.
-MOST_SHOWN = 12
+MAX_SHOWN = 12
 WORKERS_A_POOL, WORKERS_IN_ALL = 96, 192
 WORKER_STATES = ("busy", "idle", "down", "cut_off", "ejected", "stopping")
 _BUSY, _IDLE, _DOWN, _CUT_OFF, _EJECTED, _STOPPING, _VACANT = range(len(WORKER_STATES) + 1)
@@ -52,7 +52,7 @@ class Census:
         self._run = run
         self._first_of_type = np.array(run.setup.queue_of_type) * len(JOB_STATES)
         self._counts = np.zeros(len(run.setup.queue_names) * len(JOB_STATES), np.int64)
-        self._counted_as = np.full(run.machine.jobs, -1, np.int8)
+        self._counted_as = np.full(run.simulator.jobs, -1, np.int8)
         self._recount_range(0, len(run.jobs))
 
     def follow(self, rows: Rows) -> None:
@@ -81,7 +81,7 @@ class Census:
     def frame(self, time_us: int) -> Data:
         """A pool lists its first workers' `states` as places in WORKER_STATES, any other number being no worker."""
         run, counts = self._run, self._counts.reshape(-1, len(JOB_STATES))
-        named = zip(run.setup.queue_names, counts[:MOST_SHOWN].tolist(), strict=False)
+        named = zip(run.setup.queue_names, counts[:MAX_SHOWN].tolist(), strict=False)
         copies = np.bincount(run.copies["state"], minlength=CopyState.ABANDONED + 1).tolist()
         return {
             "time_us": time_us,
@@ -112,7 +112,7 @@ def _worker_states(workers: Rows) -> NDArray[np.int8]:
 
 
 def _pools(run: Replay) -> list[Data]:
-    pools, workers = run.setup.pools[:MOST_SHOWN], run.machine.table("workers")
+    pools, workers = run.setup.pools[:MAX_SHOWN], run.simulator.table("workers")
     states, most = _worker_states(workers), min(WORKERS_A_POOL, WORKERS_IN_ALL // len(pools))
     shown = []
     for pool, first, end in zip(pools, run.first_workers, run.first_workers[1:], strict=False):
@@ -134,7 +134,7 @@ def _pools(run: Replay) -> list[Data]:
 
 
 def _dependencies(run: Replay) -> list[Data]:
-    declared, has_breaker = run.setup.world.scenario.dependencies[:MOST_SHOWN], run.setup.policy.breaker is not None
+    declared, has_breaker = run.setup.resolved.scenario.dependencies[:MAX_SHOWN], run.setup.policy.breaker is not None
     return [
         {
             "name": dependency.name,
@@ -142,5 +142,5 @@ def _dependencies(run: Replay) -> list[Data]:
             "capacity": dependency.capacity,
             "circuit": CIRCUITS[row["circuit"]] if has_breaker else None,
         }
-        for dependency, row in zip(declared, run.machine.table("dependencies"), strict=False)
+        for dependency, row in zip(declared, run.simulator.table("dependencies"), strict=False)
     ]

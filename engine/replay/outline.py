@@ -34,7 +34,7 @@ def _is_same(then: float | None, now: float | None) -> bool:
 def outline(run: Replay) -> Data:
     """`backlog[i]` is the most from `edges_us[i]` to the next edge, so no spike is lost. Work ends by `busy_us`."""
     run.seek(NEVER)
-    state = run.machine.state
+    state = run.simulator.state
     end_us = max(int(state["now_us"]), 1)
     # One retry that is weeks away must not squeeze the rest into a corner.
     quiet_us = end_us if state["quiet_us"] == NONE else max(int(state["quiet_us"]), 1)
@@ -55,7 +55,7 @@ def outline(run: Replay) -> Data:
         "jobs": len(arrived_us),
         "end_us": end_us,
         "busy_us": busy_us,
-        "stopped": bool(run.machine.stopped),
+        "stopped": bool(run.simulator.stopped),
         "edges_us": edges,
         "backlog": backlog,
         "incidents": incidents(run, 0, end_us),

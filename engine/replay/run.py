@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.kernel.codes import NEVER
-from engine.planning.resolved_cell import Setup
-from engine.runner.initial_state import Blueprint
-from engine.runner.simulator import Machine
+from engine.planning.resolved_cell import ResolvedCell
+from engine.runner.initial_state import InitialState
+from engine.runner.simulator import Simulator
 
 Data = dict[str, Any]
 Rows = NDArray[Any]
@@ -33,14 +33,14 @@ def among(column: Rows, codes: Iterable[int]) -> NDArray[np.bool_]:
 class Replay:
     """For one thread at a time. `report` is called every few tens of ms, and whatever it raises stops the work."""
 
-    def __init__(self, setup: Setup, replication: int = 0, report: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, setup: ResolvedCell, replication: int = 0, report: Callable[[], None] = lambda: None) -> None:
         self.setup, self._report = setup, report
-        self.machine = self._new_machine()
-        self.machine.load(setup.world)
-        self.machine.draw(replication, lambda share: report())
-        self.blueprint = self._new_blueprint()
+        self.simulator = self._new_simulator()
+        self.simulator.load(setup.resolved)
+        self.simulator.draw(replication, lambda share: report())
+        self.initial = self._new_initial_state()
         self._restart()
-        self.first_workers = [0, *accumulate(self.machine.table("pools")["worker_rows"].tolist())]
+        self.first_workers = [0, *accumulate(self.simulator.table("pools")["worker_rows"].tolist())]
 
     def seek(self, time_us: int) -> None:
         """Leave the machine just after that instant. Going back means starting again."""
@@ -54,7 +54,7 @@ class Replay:
 
         def drain() -> None:
             self._report()
-            if len(rows := self.machine.take_log()):
+            if len(rows := self.simulator.take_log()):
                 consume(rows)
 
         try:
@@ -67,24 +67,24 @@ class Replay:
         """The whole run's metrics, by column."""
         self.seek(NEVER)
         self._at_us = _SPENT
-        self.machine.measure()
-        return self.machine.table("figures").copy()
+        self.simulator.measure()
+        return self.simulator.table("figures").copy()
 
     @property
     def arrivals(self) -> Rows:
         """Those of the jobs that have arrived so far."""
-        return self.machine.table("arrivals")[: self.machine.state["arrived"]]
+        return self.simulator.table("arrivals")[: self.simulator.state["arrived"]]
 
     @property
     def jobs(self) -> Rows:
-        return self.machine.table("jobs")[: self.machine.state["arrived"]]
+        return self.simulator.table("jobs")[: self.simulator.state["arrived"]]
 
     @property
     def copies(self) -> Rows:
-        return self.machine.table("copies")[: self.machine.state["copies_made"]]
+        return self.simulator.table("copies")[: self.simulator.state["copies_made"]]
 
     def type_of(self, job: int) -> int:
-        return int(self.machine.table("arrivals")["type"][job])
+        return int(self.simulator.table("arrivals")["type"][job])
 
     def worker_of(self, row: int) -> tuple[str, int]:
         """Its pool's name, and its number there."""
@@ -97,19 +97,19 @@ class Replay:
         pool, number = self.worker_of(row)
         return f"worker {number}" if len(self.setup.pools) == 1 else f"{pool} worker {number}"
 
-    def _new_machine(self) -> Machine:
-        return Machine()
+    def _new_simulator(self) -> Simulator:
+        return Simulator()
 
-    def _new_blueprint(self) -> Blueprint:
-        return Blueprint(self.setup, self.machine.jobs)
+    def _new_initial_state(self) -> InitialState:
+        return InitialState(self.setup, self.simulator.jobs)
 
     def _restart(self) -> None:
-        self.machine.start(self.blueprint)
+        self.simulator.start(self.initial)
         self._at_us = _BEFORE_START
 
     def _advance(self, until_us: int, report: Callable[[], None], logged: bool) -> None:
         if until_us > self._at_us:
             # If it is interrupted, the machine is left within an instant.
             self._at_us = _SPENT
-            self.machine.advance(lambda share: report(), until_us, logged)
+            self.simulator.advance(lambda share: report(), until_us, logged)
             self._at_us = until_us

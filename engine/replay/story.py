@@ -1,12 +1,12 @@
 """What happened to one job, step by step, and why it ended as it did."""
 
-from engine.kernel.codes import NEVER, NONE, Action, Cause, JobState, Logged, Uses
+from engine.kernel.codes import NEVER, NONE, Action, Cause, Feature, JobState, Logged
 from engine.replay.jobs import job_row
 from engine.replay.run import OUTSIDE, Data, EnoughError, Replay, Rows
 from engine.replay.wording import CAUSES, Entry, backoff_of, entries, show_span
 from engine.units import counted
 
-MOST_ENTRIES = 700
+MAX_ENTRIES = 700
 _IN_QUEUE = -1
 _SETTINGS = {Cause.ERROR: "error", Cause.TIMEOUT: "timeout", Cause.CRASH: "crash", Cause.EXPIRY: "expiry"}
 _FAILURES = {
@@ -19,7 +19,7 @@ _FAILURES = {
 
 def story(run: Replay, job: int, until_us: int = NEVER) -> Data | None:
     """None unless the job has arrived by then. A step that is still going on has no `to_us`."""
-    if not 0 <= job < run.machine.jobs or (at_us := int(run.machine.table("arrivals")[job]["at_us"])) > until_us:
+    if not 0 <= job < run.simulator.jobs or (at_us := int(run.simulator.table("arrivals")[job]["at_us"])) > until_us:
         return None
     told: list[Entry] = []
     # The two entries up to its outcome, however long the story.
@@ -31,7 +31,7 @@ def story(run: Replay, job: int, until_us: int = NEVER) -> Data | None:
         rows = rows[rows["job"] == job]
         rows = rows[rows["what"] <= Logged.OUTCOME]
         count += len(rows)
-        told.extend(entries(rows[: MOST_ENTRIES - len(told)]))
+        told.extend(entries(rows[: MAX_ENTRIES - len(told)]))
         if not ending or ending[-1].what != Logged.OUTCOME:
             outcomes = (rows["what"] == Logged.OUTCOME).nonzero()[0]
             ending = [*ending, *entries((rows[: outcomes[0] + 1] if len(outcomes) else rows)[-2:])][-2:]
@@ -43,7 +43,7 @@ def story(run: Replay, job: int, until_us: int = NEVER) -> Data | None:
     run.log(until_us, consume)
     if not told:
         return None
-    now_us = int(run.machine.state["now_us"]) if until_us >= NEVER else until_us
+    now_us = int(run.simulator.state["now_us"]) if until_us >= NEVER else until_us
     row, teller, is_whole = job_row(run, job), _Teller(run), count == len(told)
     for entry in told:
         teller.tell(entry)
@@ -78,7 +78,7 @@ class _Teller:
         worker = self._run.worker_name(entry.worker) if entry.worker >= 0 else ""
         self.catch_up(time_us)
         if what == Logged.ARRIVED:
-            self._due_us = time_us + int(self._run.machine.table("types")[self._run.type_of(entry.job)]["delay_us"])
+            self._due_us = time_us + int(self._run.simulator.table("types")[self._run.type_of(entry.job)]["delay_us"])
             self._mark(time_us, "arrived", "Arrived")
             self._begin(_IN_QUEUE, time_us, "backoff", "Waited out its delay")
         elif what == Logged.READY:
@@ -163,7 +163,7 @@ def _ending(run: Replay, row: Data, last_entries: list[Entry], until_us: int) ->
         return f"Done {show_span(row['took_us'])} after it arrived, with {attempts}."
     if row["outcome"] == "unfinished":
         return f"{'Unfinished when the run ended' if until_us >= NEVER else 'No outcome yet'}, after {attempts}."
-    queue = run.machine.table("queues")[run.setup.queue_of_type[run.type_of(row["job"])]]
+    queue = run.simulator.table("queues")[run.setup.queue_of_type[run.type_of(row["job"])]]
     cause = Cause.EXPIRY if before_outcome.what == Logged.LEASE_ENDED else Cause.CRASH
     if before_outcome.what == Logged.ENDED and before_outcome.detail in _SETTINGS:
         cause = before_outcome.detail
@@ -180,12 +180,12 @@ def _why_dead(run: Replay, row: Data, queue: Rows, cause: int) -> str:
     if queue[f"on_{_SETTINGS[cause]}"] == Action.DEAD:
         return f'delivery.on.{_SETTINGS[cause]} is "dead"'
     used = row["attempts"]
-    if run.blueprint.uses & Uses.CLAIMS:
-        claim = run.machine.table("claims")[row["job"]]
+    if run.initial.uses & Feature.CLAIMS:
+        claim = run.simulator.table("claims")[row["job"]]
         used = int(claim["used"])
         if queue["max_redeliveries"] != NONE and claim["redeliveries"] > queue["max_redeliveries"]:
             return f"it needed more redeliveries than the {queue['max_redeliveries']:,} allowed"
-    own_limit = run.machine.table("sources")[run.arrivals[row["job"]]["source"]]["max_attempts"]
+    own_limit = run.simulator.table("sources")[run.arrivals[row["job"]]["source"]]["max_attempts"]
     if used < (own_limit or queue["max_attempts"]):
         return "the retry budget was empty"
     spent = "it had only the one attempt" if used == 1 else f"it had used all its {counted(used, 'attempt')}"

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.kernel.codes import Cause, CopyState, Logged, Uses, WorkerState
-from engine.replay.moments import MOST_SHOWN
+from engine.kernel.codes import Cause, CopyState, Feature, Logged, WorkerState
+from engine.replay.moments import MAX_SHOWN
 from engine.replay.run import Data, Replay, Rows, among
 from engine.replay.wording import CAUSES, Entry, entries
 
-MOST_WORKERS, ROOM_FOR_SLOTS = 24, 96
-MOST_OPEN_AT_FIRST = 2000
+MAX_WORKERS, ROOM_FOR_SLOTS = 24, 96
+MAX_OPEN_AT_FIRST = 2000
 _ABSENCES = {Logged.CUT_OFF: "cut_off", Logged.EJECTED: "ejected"}
 _READ = (Logged.STARTED, Logged.ENDED, Logged.BACKING_OFF, Logged.RELEASED, Logged.WORKER, *_ABSENCES)
 
@@ -44,12 +44,12 @@ class Timeline:
 
     def __init__(self, run: Replay, page: int = 0, workers: list[int] | None = None) -> None:
         self._run = run
-        pools, most_workers = run.setup.pools[:MOST_SHOWN], workers or run.setup.most_workers()
+        pools, most_workers = run.setup.pools[:MAX_SHOWN], workers or run.setup.most_workers()
         self._workers: list[Data] = []
         self._is_shown = np.zeros(run.first_workers[-1] + 1, bool)
         self._page, self._pages = page, 1
         for pool, first, most in zip(pools, run.first_workers, most_workers, strict=False):
-            count = max(min(MOST_WORKERS, ROOM_FOR_SLOTS // pool.concurrency) // len(pools), 1)
+            count = max(min(MAX_WORKERS, ROOM_FOR_SLOTS // pool.concurrency) // len(pools), 1)
             self._pages = max(self._pages, math.ceil(most / count))
             rows = range(first, first + most)[page * count : (page + 1) * count]
             self._is_shown[rows] = True
@@ -65,9 +65,9 @@ class Timeline:
         return among(rows["what"], _READ) & self._is_shown.take(rows["worker"])
 
     def begin(self, time_us: int) -> None:
-        machine, copies = self._run.machine, self._run.copies
+        simulator, copies = self._run.simulator, self._run.copies
         in_slot = among(copies["state"], (CopyState.RUNNING, CopyState.SLEEPING)) & self._is_shown[copies["worker"]]
-        for index in np.flatnonzero(in_slot)[:MOST_OPEN_AT_FIRST].tolist():
+        for index in np.flatnonzero(in_slot)[:MAX_OPEN_AT_FIRST].tolist():
             if index not in self._bar_of_copy:
                 copy = copies[index]
                 sleeps = bool(copy["state"] == CopyState.SLEEPING)
@@ -75,7 +75,7 @@ class Timeline:
                 for member in self._batch_of(index):
                     self._join(bar, member, int(copies[member]["end_us"]) if sleeps else None)
         for row in (worker["row"] for worker in self._workers):
-            worker = machine.table("workers")[row]
+            worker = simulator.table("workers")[row]
             self._set_state(row, worker["state"], time_us)
             self._set_absent(row, "cut_off", worker["cut"], time_us)
             self._set_absent(row, "ejected", worker["ejected"], time_us)
@@ -109,8 +109,8 @@ class Timeline:
 
     def _batch_of(self, first: int) -> Iterator[int]:
         yield first
-        if self._run.blueprint.uses & Uses.BATCHES:
-            following, member = self._run.machine.table("batch_ring")["after"], first
+        if self._run.initial.uses & Feature.BATCHES:
+            following, member = self._run.simulator.table("batch_ring")["after"], first
             while (member := int(following[member])) != first:
                 yield member
 

@@ -9,7 +9,7 @@ import numpy as np
 from engine.explain.describe import describe_incident
 from engine.kernel.codes import Cause, Logged, WorkerState
 from engine.kernel.tables import TABLES
-from engine.replay.moments import MOST_SHOWN, Census
+from engine.replay.moments import MAX_SHOWN, Census
 from engine.replay.run import Data, EnoughError, Replay, Rows, among
 from engine.replay.timeline import Timeline
 from engine.replay.wording import entries, sentence
@@ -20,9 +20,9 @@ EVEN_FRAMES = 180
 # This many instants on each side of the playhead get a frame of their own, for stepping.
 STEPS = 40
 TIMELINE_ROWS_BEFORE, TIMELINE_ROWS_AFTER = 4500, 7500
-TYPICAL_ATTEMPTS_WIDE, MOST_ZOOM_OUT = 20, 4
+TYPICAL_ATTEMPTS_WIDE, MAX_ZOOM_OUT = 20, 4
 FEED_LENGTH = 12
-MOST_INCIDENTS = 100
+MAX_INCIDENTS = 100
 _WIDTHS_US = [microseconds(width) for width in (0.001, 0.01, 0.1, 0.5, 2, 10, 30, 120, 600, 3600, 21_600, 604_800)]
 _UNTOLD = (Logged.READY, Logged.DELIVERED, Logged.RELEASED)
 
@@ -33,7 +33,7 @@ def window(run: Replay, at_us: int, until_us: int, page: int = 0) -> Data:
     From `exact_from_us` to `exact_to_us`, every instant has its frame.
     """
     width_us = _timeline_width_us(run)
-    start_us = max(at_us - MOST_ZOOM_OUT * width_us, -1)
+    start_us = max(at_us - MAX_ZOOM_OUT * width_us, -1)
     timeline = Timeline(run, page)
     before, after = _scout_before(run, timeline, start_us, at_us), _scout_after(run, timeline, until_us)
     is_exact = len(after.instants) <= STEPS + EVEN_FRAMES
@@ -48,7 +48,7 @@ def window(run: Replay, at_us: int, until_us: int, page: int = 0) -> Data:
         "exact_from_us": times[0],
         "exact_to_us": until_us if is_exact else later[-1],
         "steps": [*before.instants, *later],
-        "next_us": None if run.machine.over else int(run.machine.state["now_us"]),
+        "next_us": None if run.simulator.over else int(run.simulator.state["now_us"]),
     }
 
 
@@ -57,21 +57,21 @@ def latest(run: Replay, now_us: int, span_us: int = 60_000_000) -> Data:
     start_us, timeline = max(now_us - span_us * 2, -1), Timeline(run, workers=_workers_at(run, now_us))
     before = _scout_before(run, timeline, start_us, now_us)
     recorded = _record(run, timeline, start_us, [now_us], (before.limit_us, now_us))
-    recorded["timeline"] |= {"at_us": now_us, "width_us": span_us * 2 // MOST_ZOOM_OUT}
+    recorded["timeline"] |= {"at_us": now_us, "width_us": span_us * 2 // MAX_ZOOM_OUT}
     return recorded
 
 
 def _workers_at(run: Replay, time_us: int) -> list[int]:
     """For each pool, enough lanes for the workers that it began with and those that it has then."""
     run.seek(time_us)
-    pools = np.split(run.machine.table("workers")["state"] != WorkerState.VACANT, run.first_workers[1:])
+    pools = np.split(run.simulator.table("workers")["state"] != WorkerState.VACANT, run.first_workers[1:])
     lasts = (int(np.flatnonzero(present).max(initial=-1)) for present in pools)
     return [max(pool.workers, last + 1) for pool, last in zip(run.setup.pools, lasts, strict=False)]
 
 
 def _timeline_width_us(run: Replay) -> int:
     """A round span that holds about a score of typical attempts."""
-    durations = run.machine.table("arrivals")["duration_us"][: min(run.machine.jobs, 1000)]
+    durations = run.simulator.table("arrivals")["duration_us"][: min(run.simulator.jobs, 1000)]
     wanted_us = float(durations.mean()) * TYPICAL_ATTEMPTS_WIDE if len(durations) else 1e6
     return min(_WIDTHS_US, key=lambda width_us: abs(math.log(width_us / max(wanted_us, 1))))
 
@@ -144,13 +144,13 @@ def _record(run: Replay, timeline: Timeline, start_us: int, times: list[int], dr
             feed += (sentence(run, entry) for entry in entries(news))
             news = news[:0]
     setup = run.setup
-    counts = {"queue": setup.queue_names, "pool": setup.pools, "dependency": setup.world.dependency_names}
+    counts = {"queue": setup.queue_names, "pool": setup.pools, "dependency": setup.resolved.dependency_names}
     is_cut_short = from_us > start_us
     return {
         "frames": frames,
         "feed": feed,
         "incidents": incidents(run, start_us, times[-1]),
-        "left_out": {name: max(len(every) - MOST_SHOWN, 0) for name, every in counts.items()},
+        "left_out": {name: max(len(every) - MAX_SHOWN, 0) for name, every in counts.items()},
         "timeline": timeline.data() | {"from_us": from_us if is_cut_short else None, "to_us": to_us},
     }
 
@@ -159,10 +159,10 @@ def incidents(run: Replay, from_us: int, to_us: int) -> list[Data]:
     """Those that touch a stretch, other than the everyday dealings of single jobs."""
     touching = (
         {"from_us": microseconds(each.at), "to_us": microseconds(end_of(each)), "text": describe_incident(each)}
-        for each in reversed(run.setup.world.scenario.incidents)
+        for each in reversed(run.setup.resolved.scenario.incidents)
         if each.kind not in ("receive", "delete")
         and not (isinstance(each, Inject) and each.count == 1)
         and microseconds(each.at) <= to_us
         and microseconds(end_of(each)) >= from_us
     )
-    return sorted(islice(touching, MOST_INCIDENTS), key=lambda each: each["from_us"])
+    return sorted(islice(touching, MAX_INCIDENTS), key=lambda each: each["from_us"])

@@ -69,7 +69,7 @@ def sentence(run: Replay, entry: Entry) -> tuple[int, int | None, str, str]:
         return entry.time_us, entry.job, *_of_job(run, entry)
     if entry.what == Logged.CIRCUIT:
         words, tone = _OF_CIRCUITS[entry.detail]
-        return entry.time_us, None, f"The breaker of {run.setup.world.dependency_names[entry.job]} {words}", tone
+        return entry.time_us, None, f"The breaker of {run.setup.resolved.dependency_names[entry.job]} {words}", tone
     words, tone = _OF_WORKERS[entry.what, entry.detail]
     name = run.worker_name(entry.worker)
     return entry.time_us, None, f"{name.capitalize() if len(run.setup.pools) == 1 else name} {words}", tone
@@ -78,7 +78,7 @@ def sentence(run: Replay, entry: Entry) -> tuple[int, int | None, str, str]:
 def _of_job(run: Replay, entry: Entry) -> tuple[str, str]:
     what, worker = entry.what, run.worker_name(entry.worker) if entry.worker >= 0 else ""
     if what == Logged.ARRIVED:
-        names = run.setup.world.type_names
+        names = run.setup.resolved.type_names
         return f"arrived ({names[run.type_of(entry.job)]})" if len(names) > 1 else "arrived", ""
     if worker == OUTSIDE and what in (Logged.STARTED, Logged.ENDED):
         return f"was received by {worker}" if what == Logged.STARTED else "is hidden while its lease lasts", ""

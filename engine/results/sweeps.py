@@ -13,7 +13,7 @@ from engine.spec.errors import SpecError
 from engine.spec.goals import Requirement, parse_requirement
 from engine.units import counted, listed, show_number
 
-MOST_ANSWERS = 6
+MAX_ANSWERS = 6
 LOAD = "scenario.load"
 _RELATIONS = {"<": "under", "<=": "at or under", ">": "over", ">=": "at or over"}
 
@@ -37,12 +37,12 @@ def answers(grid: Grid, outcomes: Mapping[int, Outcome]) -> list[str]:
     others = [dimension for dimension in grid.dimensions if dimension is not swept]
     starts = sorted(offsets(others), key=lambda start: [_rank(other, start) for other in others])
     found = []
-    if len(starts) > MOST_ANSWERS:
+    if len(starts) > MAX_ANSWERS:
         met = sum(outcome.met for outcome in outcomes.values())
         found.append(f"{met:,} of the {grid.size:,} cells meet{'s' * (met == 1)} the requirements.")
         if len(others) > 1 or not others[0].numbers or not met:
             return found
-        starts = [starts[step * (len(starts) - 1) // (MOST_ANSWERS - 1)] for step in range(MOST_ANSWERS)]
+        starts = [starts[step * (len(starts) - 1) // (MAX_ANSWERS - 1)] for step in range(MAX_ANSWERS)]
     requirements = [parse_requirement(text) for text in grid.experiment.require]
     for start in starts:
         points = [(swept.names[place], outcomes[swept.moved(start, place)]) for place in swept.ascending()]
@@ -78,9 +78,9 @@ def _of_missed_incidents(grid: Grid, swept: Dimension, start: int) -> str:
     # A stored experiment is shown even if today's engine would refuse it.
     with suppress(SpecError):
         for place in (places[-1], places[0]):
-            world = maker.cell(grid.policy_number(start), grid.values_of(swept.moved(start, place))).setup.world
-            if (late := late_incident(world)) is not None:
-                kind, name = world.scenario.incidents[late].kind, swept.names[place]
+            resolved = maker.cell(grid.policy_number(start), grid.values_of(swept.moved(start, place))).setup.resolved
+            if (late := late_incident(resolved)) is not None:
+                kind, name = resolved.scenario.incidents[late].kind, swept.names[place]
                 return f" But values near {name} are not tested by the {kind}: their jobs stop before it begins."
     return ""
 

@@ -9,7 +9,7 @@ from engine.metrics import METRICS
 from engine.planning.cells import short_keys
 from engine.planning.key_values import as_number, show_setting
 from engine.planning.plan import Plan
-from engine.planning.resolved_cell import Setup
+from engine.planning.resolved_cell import ResolvedCell
 from engine.results.result import CellResult
 from engine.spec.incidents import Outage, Slowdown
 from engine.spec.retry import BACKOFF_KEYS
@@ -17,7 +17,7 @@ from engine.units import listed, show_metric, show_number, show_share, show_time
 
 MUCH_WORSE = 1.5
 ABOUT_AS_WELL = 0.05
-MOST_TIES_NAMED = 3
+MAX_TIES_NAMED = 3
 CAVEATS = " Note that "
 _SJF = "knows each job's true duration, which a real queue does not"
 
@@ -26,7 +26,7 @@ _SJF = "knows each job's true duration, which a real queue does not"
 class Finding:
     plan: Plan
     cells: list[CellResult]
-    setups: dict[str, Setup]
+    setups: dict[str, ResolvedCell]
     eligible: list[CellResult]  # Those that meet the requirements.
     ranked: list[CellResult]  # Those that can win, best first.
     unbeaten: list[CellResult]
@@ -91,7 +91,7 @@ def _tied_stretch(finding: Finding) -> str:
     """The tied cells as ranges, where they are many and differ only in one number: "timeout at 5 s to 9 s"."""
     tied = [finding.ranked[0], *finding.unbeaten]
     keys = [key for key, value in tied[0].values.items() if any(cell.values[key] != value for cell in tied)]
-    if len(tied) <= MOST_TIES_NAMED or len(keys) != 1 or len({cell.policy for cell in tied}) > 1:
+    if len(tied) <= MAX_TIES_NAMED or len(keys) != 1 or len({cell.policy for cell in tied}) > 1:
         return ""
     key = keys[0]
     numbers = {as_number(key, cell.values[key]) for cell in tied}
@@ -147,15 +147,17 @@ def _much_worse(what: str, figure: float | None, rivals: dict[str, float | None]
 
 def _backoffs_meet_timeless_failures(finding: Finding) -> bool:
     setups = list(finding.setups.values())
-    world = setups[0].world
-    fails = any(each.fail_rate or each.poison_rate or each.hang_rate for each in world.job_types)
-    fails |= bool(world.trace and world.trace.trace.has_failures) or any(c.metrics["timeouts"] for c in finding.cells)
+    resolved = setups[0].resolved
+    fails = any(each.fail_rate or each.poison_rate or each.hang_rate for each in resolved.job_types)
+    fails |= bool(resolved.trace and resolved.trace.trace.has_failures) or any(
+        c.metrics["timeouts"] for c in finding.cells
+    )
     if len(setups) < 2 or not fails or not any(cell.metrics["retries"] for cell in finding.cells):
         return False
     timed = (
-        any(each.fail_rate and each.fault_duration is not None for each in world.job_types)
-        or any(isinstance(incident, Outage | Slowdown) for incident in world.scenario.incidents)
-        or any(each.capacity or each.rate for each in world.scenario.dependencies)
+        any(each.fail_rate and each.fault_duration is not None for each in resolved.job_types)
+        or any(isinstance(incident, Outage | Slowdown) for incident in resolved.scenario.incidents)
+        or any(each.capacity or each.rate for each in resolved.scenario.dependencies)
         or any(rules.limits.throttled == "fail" for setup in setups for rules in setup.rules)
     )
     backoffs = {

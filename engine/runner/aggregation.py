@@ -8,39 +8,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.kernel.stats.measuring import COLUMNS, FIRST_LATENCY_BIN, LATENCY_BIN_SHIFT, MOST_ATTEMPTS_COUNTED
+from engine.kernel.stats.measuring import COLUMNS, FIRST_LATENCY_BIN, LATENCY_BIN_SHIFT, MAX_ATTEMPTS_COUNTED
 from engine.metrics import COLUMN, JOB_METRICS, METRICS
 from engine.planning.plan import Plan
-from engine.planning.resolved_scenario import World
+from engine.planning.resolved_scenario import ResolvedScenario
 from engine.results.result import ENGINE_VERSION, CellResult, Check, Figures, LatencyDistribution, Result, Series
 from engine.results.statistics import t_quantile
 from engine.results.verdict import verdicts
 from engine.runner.overload import overloaded
-from engine.runner.partial_result import FRACTION_UNITS, SERIES_UNITS, TOTALS, Tally
+from engine.runner.partial_result import FRACTION_UNITS, SERIES_UNITS, TOTALS, PartialResult
 from engine.runner.series import edges_us
 from engine.spec.goals import Requirement
 
 Floats = NDArray[np.float64]
 _JOB_METRIC_NAMES = [metric.name for metric in JOB_METRICS]
-_ATTEMPT_LABELS = [*map(str, range(MOST_ATTEMPTS_COUNTED)), f"{MOST_ATTEMPTS_COUNTED}+"]
+_ATTEMPT_LABELS = [*map(str, range(MAX_ATTEMPTS_COUNTED)), f"{MAX_ATTEMPTS_COUNTED}+"]
 
 
 def finished_cells(plan: Plan, outputs: Iterable[bytes]) -> dict[int, CellResult]:
     """By index, the cells whose every replication is among these outputs of `run_piece`."""
-    return cells_of(plan, map(Tally.from_bytes, outputs))
+    return cells_of(plan, map(PartialResult.from_bytes, outputs))
 
 
-def cells_of(plan: Plan, tallies: Iterable[Tally]) -> dict[int, CellResult]:
-    blocks: dict[int, list[Tally]] = {}
-    for tally in tallies:
-        blocks.setdefault(int(tally.cells[0]), []).append(tally)
-    joined = (Tally.joined(parts) for _, parts in sorted(blocks.items()))
-    complete = (tally for tally in joined if tally.replications.shape[1] == plan.experiment.replications)
+def cells_of(plan: Plan, partials: Iterable[PartialResult]) -> dict[int, CellResult]:
+    blocks: dict[int, list[PartialResult]] = {}
+    for partial in partials:
+        blocks.setdefault(int(partial.cells[0]), []).append(partial)
+    joined = (PartialResult.joined(parts) for _, parts in sorted(blocks.items()))
+    complete = (partial for partial in joined if partial.replications.shape[1] == plan.experiment.replications)
     # Results have no cycles, and the collector's walks over thousands of them would take twice as long as making them.
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return {index: cell for tally in complete for index, cell in _cell_results(plan, tally)}
+        return {index: cell for partial in complete for index, cell in _cell_results(plan, partial)}
     finally:
         if collecting:
             gc.enable()
@@ -78,46 +78,46 @@ def _margins(errors: Floats, counts: NDArray[np.int64], tail: float) -> Floats:
     return margins
 
 
-def _checks(plan: Plan, requirement: Requirement, tally: Tally) -> list[Check]:
-    samples = tally.figures[:, :, plan.column_of(requirement.figure)]
+def _checks(plan: Plan, requirement: Requirement, partial: PartialResult) -> list[Check]:
+    samples = partial.figures[:, :, plan.column_of(requirement.figure)]
     if requirement.of_jobs:
         with np.errstate(invalid="ignore", divide="ignore"):
-            samples = samples / tally.figures[:, :, plan.column_of(requirement.figure.jobs)]
+            samples = samples / partial.figures[:, :, plan.column_of(requirement.figure.jobs)]
     mean, error, count = _mean_and_error(np.where(np.isfinite(samples), samples, np.nan))
     margin = np.nan_to_num(_margins(error, count, 0.05))
     bounds = mean + margin if requirement.is_ceiling else mean - margin
     bounds = np.where(count == samples.shape[1], np.round(bounds, 12), np.nan)
     return [
         Check(requirement=requirement.text, bound=bound, met=bound is not None and ended and requirement.allows(bound))
-        for bound, ended in zip(_nullable(bounds), (tally.stopped.sum(axis=1) == 0).tolist(), strict=True)
+        for bound, ended in zip(_nullable(bounds), (partial.stopped.sum(axis=1) == 0).tolist(), strict=True)
     ]
 
 
-def _cell_results(plan: Plan, tally: Tally) -> Iterator[tuple[int, CellResult]]:
+def _cell_results(plan: Plan, partial: PartialResult) -> Iterator[tuple[int, CellResult]]:
     replications = plan.experiment.replications
-    cells = [plan.cells[index] for index in tally.cells]
-    mean, error, count = _mean_and_error(tally.figures)
+    cells = [plan.cells[index] for index in partial.cells]
+    mean, error, count = _mean_and_error(partial.figures)
     margin = _margins(error, count, 0.025)
     means = _nullable(_tidy(mean[:, :COLUMNS]))
     lows = _nullable(_tidy(np.maximum(mean - margin, 0)))
     units = [metric.unit for metric in (*METRICS.values(), *(figure.metric for figure in plan.typed_figures))]
     highs = _nullable(_tidy(np.minimum(mean + margin, [1 if unit == "share" else np.inf for unit in units])))
     nulls = (replications - count).tolist()
-    samples = _nullable(_tidy(tally.figures).transpose(0, 2, 1))
+    samples = _nullable(_tidy(partial.figures).transpose(0, 2, 1))
     sample_names = [*METRICS, *(figure.name for figure in plan.typed_figures)]
-    piling = overloaded(tally.piles, mean[:, COLUMN["jobs"]], np.array([cell.setup.has_chance for cell in cells]))
-    checks = [_checks(plan, requirement, tally) for requirement in plan.requirements]
-    attempts = _tidy(tally.attempt_counts / replications).tolist()
-    stopped = tally.stopped.sum(axis=1).tolist()
-    for row, (index, cell) in enumerate(zip(tally.cells.tolist(), cells, strict=True)):
-        world = cell.setup.world
+    piling = overloaded(partial.piles, mean[:, COLUMN["jobs"]], np.array([cell.setup.has_chance for cell in cells]))
+    checks = [_checks(plan, requirement, partial) for requirement in plan.requirements]
+    attempts = _tidy(partial.attempt_counts / replications).tolist()
+    stopped = partial.stopped.sum(axis=1).tolist()
+    for row, (index, cell) in enumerate(zip(partial.cells.tolist(), cells, strict=True)):
+        resolved = cell.setup.resolved
         yield (
             index,
             CellResult(
                 name=cell.name,
                 policy=cell.setup.policy.name,
                 values=cell.values,
-                workload=hashlib.blake2b(tally.digests[row].astype("<i8").tobytes(), digest_size=8).hexdigest(),
+                workload=hashlib.blake2b(partial.digests[row].astype("<i8").tobytes(), digest_size=8).hexdigest(),
                 overloaded=bool(piling[row]),
                 stopped=stopped[row],
                 metrics=dict(zip(METRICS, means[row], strict=True)),
@@ -126,24 +126,25 @@ def _cell_results(plan: Plan, tally: Tally) -> Iterator[tuple[int, CellResult]]:
                     for name, low, high in zip(sample_names, lows[row], highs[row], strict=True)
                 },
                 nulls={name: times for name, times in zip(sample_names, nulls[row], strict=True) if times},
-                by_type=_by_type(world, tally.by_type[row], means[row]),
+                by_type=_by_type(resolved, partial.by_type[row], means[row]),
                 checks=[of_requirement[row] for of_requirement in checks],
                 attempts_per_job={key: jobs for key, jobs in zip(_ATTEMPT_LABELS, attempts[row], strict=True) if jobs},
-                latency_distribution=_distribution(tally.latency_counts[row]) if plan.has_series else None,
-                series=_series(world, tally, row) if plan.has_series else None,
+                latency_distribution=_distribution(partial.latency_counts[row]) if plan.has_series else None,
+                series=_series(resolved, partial, row) if plan.has_series else None,
                 samples=dict(zip(sample_names, samples[row], strict=True)),
             ),
         )
 
 
-def _by_type(world: World, sums: Floats, whole_cell: list[float | None]) -> dict[str, Figures]:
+def _by_type(resolved: ResolvedScenario, sums: Floats, whole_cell: list[float | None]) -> dict[str, Figures]:
     means = [whole_cell]
-    if len(world.job_types) > 1:
-        wholes, fractions, counts = sums[:, : len(world.job_types)]
+    if len(resolved.job_types) > 1:
+        wholes, fractions, counts = sums[:, : len(resolved.job_types)]
         with np.errstate(invalid="ignore"):
             means = _nullable(_tidy((wholes + fractions / FRACTION_UNITS) / counts))
     return {
-        name: dict(zip(_JOB_METRIC_NAMES, row, strict=False)) for name, row in zip(world.type_names, means, strict=True)
+        name: dict(zip(_JOB_METRIC_NAMES, row, strict=False))
+        for name, row in zip(resolved.type_names, means, strict=True)
     }
 
 
@@ -156,10 +157,10 @@ def _distribution(counts: NDArray[np.int64]) -> LatencyDistribution:
     return LatencyDistribution(seconds=_tidy(seconds).tolist(), share=np.round(shares, 7).tolist())
 
 
-def _series(world: World, tally: Tally, row: int) -> Series:
-    edges = edges_us(world)
-    edges = edges[: np.searchsorted(edges, tally.horizons_us[row].max(), side="right") + 1]
-    means = dict(zip(TOTALS, tally.series[row, : len(edges)].T / tally.replications.shape[1], strict=True))
+def _series(resolved: ResolvedScenario, partial: PartialResult, row: int) -> Series:
+    edges = edges_us(resolved)
+    edges = edges[: np.searchsorted(edges, partial.horizons_us[row].max(), side="right") + 1]
+    means = dict(zip(TOTALS, partial.series[row, : len(edges)].T / partial.replications.shape[1], strict=True))
     seconds = np.diff(edges, prepend=0) / 1e6
     levels = {"backlog": "backlog_area", "ready": "ready_area", "busy": "busy_area", "workers": "worker_area"}
     return Series(

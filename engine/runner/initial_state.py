@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.kernel.broker.leases import RECENT_ATTEMPTS
-from engine.kernel.codes import NONE, UNLIMITED, Cause, Kind, Uses
+from engine.kernel.codes import NONE, UNLIMITED, Cause, Feature, Kind
 from engine.kernel.structures.bitset import words_for
 from engine.kernel.tables import CELL_TABLES
-from engine.planning.resolved_cell import Setup
+from engine.planning.resolved_cell import ResolvedCell
 from engine.runner.features import features
 from engine.runner.queue_rows import code, queue_fields
 from engine.runner.sources import Fields, incident_salts, or_never, salt
@@ -20,15 +20,15 @@ from engine.spec.policy import AdaptiveLease
 from engine.spec.values import microseconds
 
 # Enough bands of duration that a huge backlog leaves few jobs in each, and few enough to stay in the cache.
-MOST_SJF_LANES = 1 << 16
+MAX_SJF_LANES = 1 << 16
 JOBS_PER_SJF_LANE = 16
 NO_EDGES = np.empty(0, np.int64)
 
 
-class Blueprint:
+class InitialState:
     """`block` holds every table of CELL_TABLES, each from its entry in `offsets`."""
 
-    def __init__(self, setup: Setup, jobs: float, edges: NDArray[np.int64] = NO_EDGES) -> None:
+    def __init__(self, setup: ResolvedCell, jobs: float, edges: NDArray[np.int64] = NO_EDGES) -> None:
         self._setup = setup
         self._rows: dict[str, list[Fields]] = defaultdict(list)
         self._blank: dict[str, int] = defaultdict(int, window=2)
@@ -69,7 +69,7 @@ class Blueprint:
 
     def _add_dependencies(self) -> None:
         breaker = self._setup.policy.breaker
-        for dependency in self._setup.world.scenario.dependencies:
+        for dependency in self._setup.resolved.scenario.dependencies:
             self._rows["dependencies"].append(
                 {
                     "capacity": dependency.capacity or UNLIMITED,
@@ -93,20 +93,20 @@ class Blueprint:
 
     def _add_queues(self, jobs: float) -> None:
         setup, groups = self._setup, self._rows["groups"]
-        called = [NONE if each is None else each for each in setup.world.dependency_of_type]
+        called = [NONE if each is None else each for each in setup.resolved.dependency_of_type]
         self._rows["types"] = [self._type_fields(index, dependency) for index, dependency in enumerate(called)]
         held_by = called if setup.breaker_holds else [NONE] * len(called)
         group_count = len(set(zip(setup.queue_of_type, held_by, strict=True)))
         manners: dict[tuple[int, int], int] = {}
         for queue, (rules, members) in enumerate(zip(setup.rules, setup.types_of_queue, strict=True)):
             ranks = {
-                member: {"fair": member, "priority": setup.world.job_types[member].priority}.get(rules.order, 0)
+                member: {"fair": member, "priority": setup.resolved.job_types[member].priority}.get(rules.order, 0)
                 for member in members
             }
             lane_of_rank = {rank: lane for lane, rank in enumerate(sorted(set(ranks.values())))}
             lanes = len(lane_of_rank)
             if rules.order == "sjf":
-                lanes = max(int(min(jobs / JOBS_PER_SJF_LANE, MOST_SJF_LANES) / group_count), 63)
+                lanes = max(int(min(jobs / JOBS_PER_SJF_LANE, MAX_SJF_LANES) / group_count), 63)
             first_group, group_of = len(groups), dict.fromkeys((held_by[member] for member in members), 0)
             for dependency in group_of:
                 group_of[dependency] = len(groups)
@@ -126,7 +126,7 @@ class Blueprint:
             self._delays += map(microseconds, rules.retry.delays)
 
     def _type_fields(self, index: int, dependency: int) -> Fields:
-        job_type = self._setup.world.job_types[index]
+        job_type = self._setup.resolved.job_types[index]
         return {
             "delay_us": microseconds(job_type.delay),
             "deadline_us": NONE if job_type.deadline is None else microseconds(job_type.deadline),
@@ -141,7 +141,7 @@ class Blueprint:
 
     def _add_pools(self) -> None:
         setup, links, taps = self._setup, self._rows["links"], self._rows["taps"]
-        incidents = setup.world.scenario.incidents
+        incidents = setup.resolved.scenario.incidents
         resized = {pool for index, pool in setup.pool_of_incident.items() if isinstance(incidents[index], Resize)}
         for index, (pool, most) in enumerate(zip(setup.pools, setup.most_workers(), strict=True)):
             # Workers that are still leaving need rows beside those of their successors.
@@ -175,7 +175,7 @@ class Blueprint:
             )
         self._blank["members"] = self._blank["workers"]
         self._blank["branches"] = 2 * self._blank["seats"]
-        self.most_taken = UNLIMITED if self.uses & Uses.COUNTDOWNS else min(self.most_taken, UNLIMITED)
+        self.most_taken = UNLIMITED if self.uses & Feature.COUNTDOWNS else min(self.most_taken, UNLIMITED)
 
     def _polling_fields(self, poll_us: int, workers: int) -> Fields:
         shift = (poll_us // max(workers, 1)).bit_length()
@@ -186,11 +186,13 @@ class Blueprint:
         return {"poll_us": poll_us, "first_seat": seat} | roots
 
     def _add_incidents(self) -> None:
-        setup, world = self._setup, self._setup.world
-        received = (each.count for each in world.scenario.incidents if isinstance(each, Receive))
+        setup, resolved = self._setup, self._setup.resolved
+        received = (each.count for each in resolved.scenario.incidents if isinstance(each, Receive))
         self.most_taken = min(self.most_taken + max(received, default=0), UNLIMITED)
-        self._blank["incident_ring"] = len(world.scenario.incidents)
-        for index, (incident, salted) in enumerate(zip(world.scenario.incidents, incident_salts(world), strict=True)):
+        self._blank["incident_ring"] = len(resolved.scenario.incidents)
+        for index, (incident, salted) in enumerate(
+            zip(resolved.scenario.incidents, incident_salts(resolved), strict=True)
+        ):
             keys = vars(incident)
             count = keys.get("count", keys.get("workers", keys.get("job")))
             only = keys.get("worker")
@@ -200,7 +202,7 @@ class Blueprint:
                     "at_us": microseconds(incident.at),
                     "end_us": microseconds(end_of(incident)),
                     "pool": setup.pool_of_incident.get(index, NONE),
-                    "dependency": world.dependency_of_incident.get(index, NONE),
+                    "dependency": resolved.dependency_of_incident.get(index, NONE),
                     "count": UNLIMITED if count is None else count,
                     "amount": keys.get("share", keys.get("factor", 0)),
                     "grace_us": or_never(keys.get("grace")),

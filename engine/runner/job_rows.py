@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from engine.kernel.codes import JobState
 from engine.planning.plan import Plan
 from engine.results.spreadsheet import csv_field
-from engine.runner.initial_state import Blueprint
-from engine.runner.simulator import Machine
+from engine.runner.initial_state import InitialState
+from engine.runner.simulator import Simulator
 
 HEADER = "cell,job,type,arrival,start,end,attempts,outcome\n"
 OUTCOMES = {JobState.DONE: "done", JobState.DEAD: "dead", JobState.DROPPED: "dropped"}
@@ -36,24 +36,24 @@ def write_jobs_csv(plan: Plan, file: TextIO, replication: int = 0) -> None:
 
 
 def _parts(plan: Plan, replication: int, texts: list[str]) -> Iterator[Columns]:
-    machine, loaded, first_type = Machine(), None, 0
+    simulator, loaded, first_type = Simulator(), None, 0
     for cell, jobs in zip(plan.cells, plan.jobs_per_run, strict=True):
-        if cell.setup.world is not loaded:
-            machine.load(loaded := cell.setup.world)
-            machine.draw(replication)
+        if cell.setup.resolved is not loaded:
+            simulator.load(loaded := cell.setup.resolved)
+            simulator.draw(replication)
             first_type = len(texts)
             texts += map(csv_field, loaded.type_names)
-        machine.run(Blueprint(cell.setup, jobs))
+        simulator.run(InitialState(cell.setup, jobs))
         texts.append(csv_field(cell.name))
-        for first in range(machine.table("workload")[0]["first_measured"], machine.jobs, _ROWS_AT_ONCE):
-            yield _columns(machine, first, len(texts) - 1, first_type)
+        for first in range(simulator.table("workload")[0]["first_measured"], simulator.jobs, _ROWS_AT_ONCE):
+            yield _columns(simulator, first, len(texts) - 1, first_type)
 
 
-def _columns(machine: Machine, first: int, cell: int, first_type: int) -> Columns:
-    end = min(first + _ROWS_AT_ONCE, machine.jobs)
-    arrivals, jobs = machine.table("arrivals")[first:end], machine.table("jobs")[first:end].copy()
+def _columns(simulator: Simulator, first: int, cell: int, first_type: int) -> Columns:
+    end = min(first + _ROWS_AT_ONCE, simulator.jobs)
+    arrivals, jobs = simulator.table("arrivals")[first:end], simulator.table("jobs")[first:end].copy()
     # A run that was stopped at the budget has not come to its last jobs.
-    jobs[max(machine.state["arrived"] - first, 0) :] = 0
+    jobs[max(simulator.state["arrived"] - first, 0) :] = 0
     return {
         "cell": np.full(end - first, cell),
         "job": np.arange(first, end),

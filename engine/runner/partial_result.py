@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.kernel.stats.backlog_samples import PILE_CHECKS
-from engine.kernel.stats.measuring import COLUMNS, LATENCY_BINS, MOST_ATTEMPTS_COUNTED
+from engine.kernel.stats.measuring import COLUMNS, LATENCY_BINS, MAX_ATTEMPTS_COUNTED
 from engine.kernel.tables import WORK_TABLES
 from engine.metrics import JOB_METRICS
-from engine.planning.plan import Piece, Plan
-from engine.runner.series import MOST_EDGES
+from engine.planning.plan import Chunk, Plan
+from engine.runner.series import MAX_EDGES
 
 TOTALS = list(WORK_TABLES["samples"].blank)
 # Floats add exactly while they are whole numbers, so fractions are counted in these units.
@@ -21,7 +21,7 @@ SERIES_UNITS = 1e4
 
 
 @dataclass
-class Tally:
+class PartialResult:
     """Each array's first axis is the cell."""
 
     cells: NDArray[np.int64]
@@ -39,21 +39,21 @@ class Tally:
     series: NDArray[np.float64]
 
     @classmethod
-    def blank(cls, plan: Plan, piece: Piece) -> Self:
-        cells, runs = len(piece.cells), (len(piece.cells), len(piece.replications))
-        types = max(len(plan.cells[index].setup.world.job_types) for index in piece.cells)
+    def blank(cls, plan: Plan, chunk: Chunk) -> Self:
+        cells, runs = len(chunk.cells), (len(chunk.cells), len(chunk.replications))
+        types = max(len(plan.cells[index].setup.resolved.job_types) for index in chunk.cells)
         return cls(
-            cells=np.array(piece.cells),
-            replications=np.tile(piece.replications, (cells, 1)),
+            cells=np.array(chunk.cells),
+            replications=np.tile(chunk.replications, (cells, 1)),
             figures=np.empty((*runs, COLUMNS + len(plan.typed_figures))),
             piles=np.empty((*runs, PILE_CHECKS + 1), np.float32),
             digests=np.empty(runs, np.int64),
             stopped=np.empty(runs, np.bool_),
             horizons_us=np.zeros(runs, np.int64),
             by_type=np.zeros((cells, 3, types if types > 1 else 0, len(JOB_METRICS))),
-            attempt_counts=np.zeros((cells, MOST_ATTEMPTS_COUNTED + 1), np.int64),
+            attempt_counts=np.zeros((cells, MAX_ATTEMPTS_COUNTED + 1), np.int64),
             latency_counts=np.zeros((cells, LATENCY_BINS * plan.has_series), np.int64),
-            series=np.zeros((cells, MOST_EDGES * plan.has_series, len(TOTALS))),
+            series=np.zeros((cells, MAX_EDGES * plan.has_series, len(TOTALS))),
         )
 
     def add_types(self, cell: int, figures: NDArray[np.float64]) -> None:

@@ -8,24 +8,24 @@ from numpy.typing import NDArray
 from engine.kernel.codes import NEVER
 from engine.planning.arrivals import arrival_span
 from engine.planning.estimates import clearing_time
-from engine.planning.resolved_scenario import World
+from engine.planning.resolved_scenario import ResolvedScenario
 from engine.spec.values import microseconds
 
 EVEN_EDGES = 200
 # How long the backlog takes to clear is not known beforehand, so later stretches each end 3% further on.
 WIDENING = 1.03 ** np.arange(1, 241)
-MOST_EDGES = EVEN_EDGES + len(WIDENING)
+MAX_EDGES = EVEN_EDGES + len(WIDENING)
 
 
-def edges_us(world: World) -> NDArray[np.int64]:
+def edges_us(resolved: ResolvedScenario) -> NDArray[np.int64]:
     """They depend on the scenario alone, so replications add up and policies line up."""
-    span_us = max(arrival_span(world) * 1.1, clearing_time(world), 1e-3) * 1e6
+    span_us = max(arrival_span(resolved) * 1.1, clearing_time(resolved), 1e-3) * 1e6
     span_us = min(span_us, NEVER)
-    if world.scenario.until:
-        span_us = min(span_us, max(world.scenario.until * 1e6, 1e3))
+    if resolved.scenario.until:
+        span_us = min(span_us, max(resolved.scenario.until * 1e6, 1e3))
     even_us = span_us / EVEN_EDGES
     scale = 10 ** math.floor(math.log10(even_us))
     width_us = float(next(step * scale for step in (1, 2, 3, 5, 10) if step * scale >= even_us))
     edges = np.concatenate([width_us * np.arange(1, EVEN_EDGES + 1), width_us * EVEN_EDGES * WIDENING])
-    last_us = NEVER - 1 if world.scenario.until is None else max(microseconds(world.scenario.until), 1)
+    last_us = NEVER - 1 if resolved.scenario.until is None else max(microseconds(resolved.scenario.until), 1)
     return np.unique(np.minimum(np.minimum(edges, NEVER).astype(np.int64), last_us))

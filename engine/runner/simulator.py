@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.kernel.codes import NEVER, Status, Step, Uses
+from engine.kernel.codes import NEVER, Feature, Status, Step
 from engine.kernel.generation import GAPS_AHEAD
 from engine.kernel.rng import mixed
 from engine.kernel.stats.backlog_samples import PILE_CHECKS
-from engine.kernel.stats.measuring import COLUMNS, LATENCY_BINS, MOST_ATTEMPTS_COUNTED
+from engine.kernel.stats.measuring import COLUMNS, LATENCY_BINS, MAX_ATTEMPTS_COUNTED
 from engine.kernel.tables import CELL_TABLES, TABLES
 from engine.native import cache
-from engine.planning.resolved_scenario import World
-from engine.runner.initial_state import Blueprint
-from engine.runner.series import MOST_EDGES
+from engine.planning.resolved_scenario import ResolvedScenario
+from engine.runner.initial_state import InitialState
+from engine.runner.series import MAX_EDGES
 from engine.runner.sources import source_tables
 
 EVENTS_PER_SLICE = 1 << 18
@@ -27,11 +27,11 @@ _PLACE = {name: place for place, name in enumerate(TABLES)}
 _CELL_PLACES = slice(_PLACE["run"], _PLACE["run"] + len(CELL_TABLES))
 _PER_COPY = ("copies", "batch_ring", "roster_ring", "shelves", "rack_ring", "stuck_ring")
 _PER_JOB = {
-    "claims": Uses.CLAIMS,
-    "last_waits": Uses.DECORRELATED,
-    "countdowns": Uses.COUNTDOWNS,
-    "age_ring": Uses.BATCHES,
-    "older_fresh": Uses.BOUNDS,
+    "claims": Feature.CLAIMS,
+    "last_waits": Feature.DECORRELATED,
+    "countdowns": Feature.COUNTDOWNS,
+    "age_ring": Feature.BATCHES,
+    "older_fresh": Feature.BOUNDS,
 }
 
 Report = Callable[[float], None]
@@ -41,7 +41,7 @@ def _ignore(share: float) -> None:
     pass
 
 
-class Machine:
+class Simulator:
     """Use: `load` a world, `draw` a replication's jobs, and `run` any number of its cells, reading `table`s."""
 
     def __init__(self) -> None:
@@ -50,30 +50,30 @@ class Machine:
         self._directory = np.zeros(len(TABLES), np.int64)
         self._address = self._directory.ctypes.data
         self._use_block(1 << 12)
-        self._blueprint: Blueprint | None = None
+        self._initial: InitialState | None = None
         self._workload_start = b""
         self._seed = self._uses = self.jobs = 0
         self.over = self.stopped = False  # A run that is stopped at its budget is over too.
-        counts = {"pile": PILE_CHECKS + 1, "attempt_counts": MOST_ATTEMPTS_COUNTED + 1, "latency_counts": LATENCY_BINS}
-        for name, count in (counts | {"samples": MOST_EDGES}).items():
+        counts = {"pile": PILE_CHECKS + 1, "attempt_counts": MAX_ATTEMPTS_COUNTED + 1, "latency_counts": LATENCY_BINS}
+        for name, count in (counts | {"samples": MAX_EDGES}).items():
             self._reserve(name, count)
 
     def table(self, name: str) -> NDArray[Any]:
         """A view of a table, which may have more rows than are in use. The next call may overwrite it."""
         if name not in CELL_TABLES:
             return self._tables[name]
-        assert self._blueprint is not None
+        assert self._initial is not None
         place = _PLACE[name] - _CELL_PLACES.start
-        start = self._blueprint.offsets[place]
-        return self._block[start : start + self._blueprint.sizes[place]].view(TABLES[name].dtype)
+        start = self._initial.offsets[place]
+        return self._block[start : start + self._initial.sizes[place]].view(TABLES[name].dtype)
 
-    def load(self, world: World) -> None:
-        for name, table in source_tables(world).items():
+    def load(self, resolved: ResolvedScenario) -> None:
+        for name, table in source_tables(resolved).items():
             self._install(name, table)
         self._workload_start = self._tables["workload"].tobytes()
         self._reserve("gaps", len(self._tables["sources"]) * GAPS_AHEAD)
-        self._seed = world.scenario.seed
-        self._reserve("figures", (1 + len(world.job_types)) * COLUMNS)
+        self._seed = resolved.scenario.seed
+        self._reserve("figures", (1 + len(resolved.job_types)) * COLUMNS)
 
     def draw(self, replication: int, report: Report = _ignore) -> int:
         """Gives a digest of the jobs."""
@@ -90,26 +90,26 @@ class Machine:
         self.jobs = int(workload["count"])
         return int(workload["digest"])
 
-    def run(self, blueprint: Blueprint, report: Report = _ignore) -> None:
-        self.start(blueprint)
+    def run(self, initial: InitialState, report: Report = _ignore) -> None:
+        self.start(initial)
         self.advance(report)
         self.measure()
 
-    def start(self, blueprint: Blueprint, logged: bool = False) -> None:
+    def start(self, initial: InitialState, logged: bool = False) -> None:
         """Set up time 0, before its events. If `logged`, the log begins with the first workers."""
-        self._blueprint = blueprint
-        if len(self._block) < len(blueprint.block):
-            self._use_block(len(blueprint.block))
-        self._block[: len(blueprint.block)] = blueprint.block
-        self._directory[_CELL_PLACES] = blueprint.offsets + self._block_address
+        self._initial = initial
+        if len(self._block) < len(initial.block):
+            self._use_block(len(initial.block))
+        self._block[: len(initial.block)] = initial.block
+        self._directory[_CELL_PLACES] = initial.offsets + self._block_address
         rows = len(self._tables["arrivals"])
-        for name in ("jobs", "values", *(name for name, needs in _PER_JOB.items() if blueprint.uses & needs)):
+        for name in ("jobs", "values", *(name for name, needs in _PER_JOB.items() if initial.uses & needs)):
             self._reserve(name, rows)
         self._tables["attempt_counts"].fill(0)
         self._tables["latency_counts"].fill(0)
         self.over = self.stopped = False
-        self._uses = blueprint.uses | Uses.LOG * logged
-        self._make_room(blueprint)
+        self._uses = initial.uses | Feature.LOG * logged
+        self._make_room(initial)
         self._call(self._uses, Step.BEGIN)
 
     def advance(self, report: Report = _ignore, until_us: int = NEVER, logged: bool = False) -> bool:
@@ -117,12 +117,12 @@ class Machine:
 
         Pausing and logging change no result. After a pause, `state["now_us"]` is the next instant, not yet begun.
         """
-        state, blueprint = self.state, self._blueprint
-        assert blueprint is not None
+        state, initial = self.state, self._initial
+        assert initial is not None
         state["pause_us"] = until_us
-        if logged != bool(self._uses & Uses.LOG):
-            self._uses ^= Uses.LOG
-            self._make_room(blueprint)
+        if logged != bool(self._uses & Feature.LOG):
+            self._uses ^= Feature.LOG
+            self._make_room(initial)
         while not self.over and state["now_us"] <= until_us:
             if state["events"] >= state["pause_at"]:
                 if self._is_over_budget(int(state["events"])):
@@ -133,7 +133,7 @@ class Machine:
             self.over = status == Status.ENDED
             report(1.0 if self.over else (state["arrived"] + state["outcomes"]) / (2 * self.jobs + 1))
             if status == Status.PAUSED:
-                self._make_room(blueprint)
+                self._make_room(initial)
         return self.over
 
     def take_log(self) -> NDArray[Any]:
@@ -153,20 +153,20 @@ class Machine:
             return True
         return events > 0 and bool(self.state["copies_live"] > COPY_BUDGET + COPY_BUDGET_PER_JOB * self.jobs)
 
-    def _make_room(self, blueprint: Blueprint) -> None:
+    def _make_room(self, initial: InitialState) -> None:
         """Give each table that grows twice the rows in use, and a margin for the most that one step can add."""
         state = self.state
         ready, events = int(state["ready"]), int(state["heap_size"])
-        copies = blueprint.slots + 1
-        if self._uses & ~Uses.PLAIN:
-            copies = 2 * (int(state["copies_live"]) + min(ready, blueprint.most_taken)) + 1024
+        copies = initial.slots + 1
+        if self._uses & ~Feature.PLAIN:
+            copies = 2 * (int(state["copies_live"]) + min(ready, initial.most_taken)) + 1024
         state["copy_room"] = copies
         if len(self._tables.get("copies", ())) < copies:
             for name in _PER_COPY:
                 self._reserve(name, copies, kept=state["copies_made"])
-        margin = 4 * copies + blueprint.events_per_step
+        margin = 4 * copies + initial.events_per_step
         state["heap_room"] = self._reserve("heap", 2 * events + 1024 + margin, kept=events + 1) - margin
-        if self._uses & Uses.LOG:
+        if self._uses & Feature.LOG:
             rows = int(state["log_size"])
             state["log_room"] = self._reserve("log", 2 * (rows + ready + margin) + 1024, kept=rows) - 2 * margin
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from engine.kernel.codes import NEVER, NONE, UNLIMITED, Dist, Source
 from engine.kernel.tables import WORKLOAD_TABLES
 from engine.planning.arrivals import expected_jobs, profile_time, stretches
-from engine.planning.resolved_scenario import World
+from engine.planning.resolved_scenario import ResolvedScenario
 from engine.spec.durations import Duration, Empirical, Exponential, Lognormal, Pareto, Uniform
 from engine.spec.incidents import Inject, Surge
 from engine.spec.scenario import JobType
@@ -26,15 +26,15 @@ def salt(*identity: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(identity).encode(), digest_size=8).digest(), "little", signed=True)
 
 
-def incident_salts(world: World) -> list[int]:
+def incident_salts(resolved: ResolvedScenario) -> list[int]:
     seen: Counter[Hashable] = Counter()
     salts = []
-    for index, incident in enumerate(world.scenario.incidents):
+    for index, incident in enumerate(resolved.scenario.incidents):
         target = None
-        if index in world.type_of_incident:
-            target = world.type_names[world.type_of_incident[index]]
-        elif index in world.dependency_of_incident:
-            target = world.dependency_names[world.dependency_of_incident[index]]
+        if index in resolved.type_of_incident:
+            target = resolved.type_names[resolved.type_of_incident[index]]
+        elif index in resolved.dependency_of_incident:
+            target = resolved.dependency_names[resolved.dependency_of_incident[index]]
         identity = (incident.kind, microseconds(incident.at), target)
         seen[identity] += 1
         salts.append(salt(*identity, seen[identity]))
@@ -45,48 +45,50 @@ def or_never(seconds: float | None) -> int:
     return NEVER if seconds is None or math.isinf(seconds) else microseconds(seconds)
 
 
-def workload_identity(world: World) -> Hashable:
+def workload_identity(resolved: ResolvedScenario) -> Hashable:
     """Worlds that are equal in this meet the same jobs."""
-    scenario = world.scenario
+    scenario = resolved.scenario
     arriving = tuple(incident for incident in scenario.incidents if isinstance(incident, Surge | Inject))
     times = (scenario.duration, scenario.warmup, scenario.until)
-    return scenario.seed, scenario.jobs, times, world.job_types, world.trace and world.trace.identity, arriving
+    return scenario.seed, scenario.jobs, times, resolved.job_types, resolved.trace and resolved.trace.identity, arriving
 
 
-def source_tables(world: World) -> dict[str, NDArray[Any]]:
+def source_tables(resolved: ResolvedScenario) -> dict[str, NDArray[Any]]:
     """Every workload table but the arrivals themselves."""
-    scenario = world.scenario
-    salts = incident_salts(world)
+    scenario = resolved.scenario
+    salts = incident_salts(resolved)
     stretch_rows: list[Fields] = []
     profile_sums: list[float] = []
     sources, surges = [], {}
-    for index, job_type in enumerate(world.job_types):
+    for index, job_type in enumerate(resolved.job_types):
         if not job_type.rate:
             continue
         common = _generated(index, job_type, profile_sums)
-        for surge, rows in _stretches_by_source(world, index).items():
+        for surge, rows in _stretches_by_source(resolved, index).items():
             source = common | {"first_stretch": len(stretch_rows)}
             stretch_rows += rows
             if surge is None:
                 sources.append(source | {"salt": salt("type", job_type.name)})
             else:
                 surges[surge] = source | {"salt": salts[surge], "of_incident": True}
-    if world.trace:
-        sources.append({"kind": Source.TRACE, "salt": salt("trace"), "count": len(world.trace)})
+    if resolved.trace:
+        sources.append({"kind": Source.TRACE, "salt": salt("trace"), "count": len(resolved.trace)})
     for index, incident in enumerate(scenario.incidents):
         if isinstance(incident, Inject):
-            where = {"type": world.type_of_incident[index], "at_us": microseconds(incident.at), "of_incident": True}
+            where = {"type": resolved.type_of_incident[index], "at_us": microseconds(incident.at), "of_incident": True}
             where["max_attempts"] = incident.max_attempts or 0
             where["duration_us"] = NONE if incident.duration is None else microseconds(incident.duration)
             sources.append({"kind": Source.INJECT, "salt": salts[index], "count": incident.count} | where)
         elif index in surges:
             sources.append(surges[index])
     empirical: list[int] = []
-    dists = [_dist(time, empirical) for each in world.job_types for time in (each.duration, each.fault_duration or 0)]
-    expected = expected_jobs(world)
+    dists = [
+        _dist(time, empirical) for each in resolved.job_types for time in (each.duration, each.fault_duration or 0)
+    ]
+    expected = expected_jobs(resolved)
     workload = {
         "source_count": len(sources),
-        "type_count": len(world.job_types),
+        "type_count": len(resolved.job_types),
         "capacity": int(expected + 6 * math.sqrt(expected)) + 2,
         "quota": scenario.jobs or UNLIMITED,
         "until_us": or_never(scenario.until),
@@ -94,9 +96,9 @@ def source_tables(world: World) -> dict[str, NDArray[Any]]:
         "stop_us": min(or_never(scenario.duration), or_never(scenario.until) + 1),
         "warmup_us": microseconds(scenario.warmup),
     }
-    trace = np.zeros(len(world.trace or ()), WORKLOAD_TABLES["trace"].dtype)
-    if world.trace:
-        world.trace.fill(trace, world.type_names)
+    trace = np.zeros(len(resolved.trace or ()), WORKLOAD_TABLES["trace"].dtype)
+    if resolved.trace:
+        resolved.trace.fill(trace, resolved.type_names)
     tables: dict[str, list[Fields]] = {
         "workload": [workload],
         "sources": sources,
@@ -107,9 +109,9 @@ def source_tables(world: World) -> dict[str, NDArray[Any]]:
         "source_heap": WORKLOAD_TABLES["source_heap"].empty(len(sources) + 2),
         "profile_sums": np.array(profile_sums, np.float64),
         "trace": trace,
-        "trace_order": world.trace.trace.order.copy() if world.trace else np.empty(0, np.int32),
+        "trace_order": resolved.trace.trace.order.copy() if resolved.trace else np.empty(0, np.int32),
         "empirical": np.array(empirical, np.int64),
-        "measured_of_type": np.empty(len(world.job_types), np.int64),
+        "measured_of_type": np.empty(len(resolved.job_types), np.int64),
     }
 
 
@@ -122,13 +124,13 @@ def _generated(index: int, job_type: JobType, profile_sums: list[float]) -> Fiel
     return source
 
 
-def _stretches_by_source(world: World, index: int) -> dict[int | None, list[Fields]]:
+def _stretches_by_source(resolved: ResolvedScenario, index: int) -> dict[int | None, list[Fields]]:
     """The type's own source, under None, and the one that each surge adds on top of those listed before it."""
-    job_type = world.job_types[index]
+    job_type = resolved.job_types[index]
     gap_us = min(1e6 * job_type.burst / (job_type.rate or 1), 1e30)
     rows: dict[int | None, list[Fields]] = {None: []}
     positions: dict[int, float] = {}
-    for stretch in stretches(world, index):
+    for stretch in stretches(resolved, index):
         times = {"start_us": microseconds(stretch.start), "end_us": or_never(stretch.end), "kept": stretch.kept}
         rows[None].append(times | {"gap_us": gap_us})
         start_us, end_us = (profile_time(job_type.profile, time) * 1e6 for time in (stretch.start, stretch.end))

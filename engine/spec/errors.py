@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Protocol, TypeVar
 
 KeyPath = tuple[str | int, ...]
-MOST_PROBLEMS_SHOWN = 20
+MAX_PROBLEMS_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class SpecError(ValueError):
         super().__init__(self.problems)
 
     def __str__(self) -> str:
-        hidden = len(self.problems) - MOST_PROBLEMS_SHOWN
-        shown = [str(problem) for problem in self.problems[:MOST_PROBLEMS_SHOWN]]
+        hidden = len(self.problems) - MAX_PROBLEMS_SHOWN
+        shown = [str(problem) for problem in self.problems[:MAX_PROBLEMS_SHOWN]]
         return "\n".join([*shown, f"... and {hidden:,} more"] if hidden > 0 else shown)
 
 
@@ -45,7 +45,7 @@ class FieldError(ValueError):
         self.path: KeyPath = (key,) if isinstance(key, str) else key
 
 
-def refusal(path: KeyPath, message: str) -> SpecError:
+def spec_error(path: KeyPath, message: str) -> SpecError:
     return SpecError([Problem(path, message)])
 
 

@@ -74,7 +74,7 @@ class Experiment(Spec, frozen=True):
         description='Values to try in every combination, under every policy, by key: "scenario.pools.0.workers".',
     )
     # An `engine.traces.loader.Shelf`, if it was loaded from a file: nothing that is parsed can set it.
-    _shelf: Any = None
+    _trace_loader: Any = None
 
 
 class PolicyFile(Spec, frozen=True):

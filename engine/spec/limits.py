@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from engine.spec.errors import KeyPath, refusal
+from engine.spec.errors import KeyPath, spec_error
 
 
 def _limit(default: int, what: str, ceiling: int = 10**15) -> Any:
@@ -32,7 +32,7 @@ class SizeLimits:
             variable, ceiling = _variable(limit.name), limit.metadata["ceiling"]
             if text := os.environ.get(variable, "").strip():
                 if not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= ceiling):
-                    raise refusal((variable,), f"must be a whole number from 1 to {ceiling:,}")
+                    raise spec_error((variable,), f"must be a whole number from 1 to {ceiling:,}")
                 chosen[limit.name] = int(text)
         return cls(**chosen)
 
@@ -44,7 +44,7 @@ class SizeLimits:
         if amount > (allowed := getattr(self, name)):
             what = self.__dataclass_fields__[name].metadata["what"]
             asked = f"{amount:,.0f}" if amount < 1e18 else "far more"
-            raise refusal(
+            raise spec_error(
                 path, f"the limit is {allowed:,} {what}, and this asks for {asked} ({_variable(name)} sets it)"
             )
 

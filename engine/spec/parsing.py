@@ -11,7 +11,7 @@ from engine.spec.unions import is_shape
 from engine.spec.values import Spec
 
 Model = TypeVar("Model", bound=Spec)
-MOST_PROBLEMS = 200
+MAX_PROBLEMS = 200
 
 _NOT_A_TABLE = "must be a table of keys"
 _NOT_A_LIST = "must be a list"
@@ -30,7 +30,7 @@ def parse(model: type[Model], data: Any) -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        details = error.errors(include_url=False)[:MOST_PROBLEMS]
+        details = error.errors(include_url=False)[:MAX_PROBLEMS]
         # A list whose rows all fail is also reported as empty.
         causes = [detail for detail in details if detail["type"] != "too_short" or not detail["input"]]
         raise SpecError(_problem(model, detail) for detail in causes) from None

@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.traces.labels import State
 from engine.traces.values import Values
 from engine.units import counted
 
-MOST_OVERLAP_US = 10**6  # Of one attempt with the next, on a clock of whole seconds.
+MAX_OVERLAP_US = 10**6  # Of one attempt with the next, on a clock of whole seconds.
 LEAST_RETRIES_TO_TELL = 20
 _ENDED_BADLY = pl.col("state").is_in([State.FAILED, State.RETRYING])
 
@@ -21,7 +21,7 @@ def gathered(jobs: pl.DataFrame, values: Values) -> pl.DataFrame:
     start, number, before = pl.col("start"), pl.col("number"), pl.col("number").shift()
     rows = jobs.with_row_index("place").sort("id", pl.coalesce(start, "arrival"), number, ~_ENDED_BADLY, "place")
     repeats = (pl.col("id") == pl.col("id").shift()) & pl.col("type").eq_missing(pl.col("type").shift())
-    overlaps = start + MOST_OVERLAP_US < (start + pl.col("duration")).shift()
+    overlaps = start + MAX_OVERLAP_US < (start + pl.col("duration")).shift()
     # Some tables repeat the job's total of attempts in each of its rows.
     may_follow = ((number == before) & (number > 1)).fill_null(True) & _ENDED_BADLY.shift() & ~overlaps.fill_null(False)
     is_numbered = (repeats & (number > before)).fill_null(False)
@@ -56,7 +56,7 @@ def _check_rows_are_jobs(jobs: pl.DataFrame, values: Values) -> None:
     number = pl.col("number") - pl.col("number").min()
     failed, second = jobs.select(a=((number == 0) & _ENDED_BADLY).sum(), b=(number == 1).sum()).row(0)
     if failed >= LEAST_RETRIES_TO_TELL and abs(failed - second) <= 0.05 * failed:
-        raise refusal(
+        raise spec_error(
             ("attempts",),
             f'by "{values.name("attempts")}" each row seems to be one attempt, but no id tells of which job; call that '
             'column "job_id" or, if each row is a whole job, name the column of attempts',

@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable
 
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 
 ZIP_START = b"PK\x03\x04"
 _SPECS = ("experiment.toml", "experiment.json")
@@ -27,4 +27,4 @@ def spec_in(file: str | io.BytesIO, most_bytes: int) -> bytes:
             with archive.open(name) as member:
                 return member.read(most_bytes)
     except (StopIteration, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
-        raise refusal((), f"the file is a zip file, but holds no {' or '.join(_SPECS)} that can be read") from None
+        raise spec_error((), f"the file is a zip file, but holds no {' or '.join(_SPECS)} that can be read") from None

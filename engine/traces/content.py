@@ -4,7 +4,7 @@ import codecs
 import os
 from importlib.resources.abc import Traversable
 
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.spec.limits import SizeLimits
 
 _NOT_TEXT = {
@@ -29,7 +29,7 @@ def read_content(path: Traversable) -> bytes:
             # A pipe has no size until it has been read.
             content = file.read(size or most_bytes() + 1)
     except OSError as error:
-        raise refusal((), f"cannot read {path}: {error.strerror or 'there is no such file'}") from None
+        raise spec_error((), f"cannot read {path}: {error.strerror or 'there is no such file'}") from None
     return content
 
 
@@ -37,14 +37,14 @@ def as_text(content: bytes) -> bytes:
     """UTF-8 with no byte-order mark, in lines that end in a line feed. It stays bytes, which Polars reads in place."""
     check_size(len(content))
     if reason := next((reason for start, reason in _NOT_TEXT.items() if content.startswith(start)), None):
-        raise refusal((), reason)
+        raise spec_error((), reason)
     try:
         if not content.isascii():
             content.decode()
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise refusal((), f"line {line:,} is not UTF-8 text; save the file as UTF-8") from None
+        raise spec_error((), f"line {line:,} is not UTF-8 text; save the file as UTF-8") from None
     content = content.removeprefix(codecs.BOM_UTF8)
     if not content or content.isspace():
-        raise refusal((), "the file is empty")
+        raise spec_error((), "the file is empty")
     return content if b"\n" in content else content.replace(b"\r", b"\n")

@@ -11,14 +11,14 @@ from itertools import islice
 
 import polars as pl
 
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.traces.mapping import UNIT_OF_WORD, is_usual, key_of
 from engine.traces.tables import FAULT, ROW, Table, head_lines
 
 SEPARATORS = ",;\t|"
 LINES_EXAMINED = 100
 SAMPLE_BYTES = 1 << 16
-MOST_COLUMNS = 2000
+MAX_COLUMNS = 2000
 _FIGURE = re.compile(r"\s*[-+]?\d[\d\s.,:/TZ+eE-]*")
 _TOO_WIDE = "has more fields than the header"
 
@@ -40,8 +40,8 @@ def _layout(lines: list[str], separator: str, wanted: set[str]) -> _Layout:
     width, agreeing = max(Counter(len(row) for row, _ in rows).items(), key=lambda pair: pair[::-1], default=(1, 0))
     best = _Layout((0, False, agreeing * (width > 1)), separator, [""] * width, 0)
     for place, (row, line) in enumerate(rows):
-        if len(row) > MOST_COLUMNS:
-            raise refusal((), f"line {line:,} has more than {MOST_COLUMNS:,} columns")
+        if len(row) > MAX_COLUMNS:
+            raise spec_error((), f"line {line:,} has more than {MAX_COLUMNS:,} columns")
         figures = sum(bool(_FIGURE.fullmatch(cell)) for cell in row)
         if figures and place > 10 and best.lines_above:
             break
@@ -131,7 +131,9 @@ class CsvTable(Table):
                 yield row, line
                 line = self._above + reader.line_num + 1
         except csv.Error:
-            raise refusal((), f"line {line:,} has a quotation mark that is not closed where its field ends") from None
+            raise spec_error(
+                (), f"line {line:,} has a quotation mark that is not closed where its field ends"
+            ) from None
 
     def lines(self, rows: Sequence[int]) -> list[int]:
         if not rows or b'"' not in self.content:

@@ -4,12 +4,12 @@ from itertools import product
 
 import polars as pl
 
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.traces.numbers import tidy
 
 LATEST_US = 7_258_118_400 * 10**6  # The year 2200. Beyond it, or before 1970, lie only placeholders for "never".
 SAMPLE = 20
-MOST_SHAPES = 200
+MAX_SHAPES = 200
 _ISO = ("%+", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f")
 _DAYS = ("%Y-%m-%d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y", "%d-%b-%y")
 _CLOCKS = (" %H:%M:%S%.f", " %H:%M", " %I:%M:%S%.f %p", " %I:%M %p", " %H%M%S%.f")
@@ -57,7 +57,7 @@ def read_dates(texts: pl.Series, order: str | None) -> pl.Series:
     days = (*_ORDERED[order or _order_in(rest, given)], *_DAYS)
     layouts = ["".join(parts) for parts in product(days, _CLOCKS, ("", "%#z"))]
     shapes = rest.str.replace_all(r"\d", "0").is_first_distinct()
-    sample = pl.concat([rest.filter(shapes).head(MOST_SHAPES), rest.gather_every(len(rest) // SAMPLE + 1)])
+    sample = pl.concat([rest.filter(shapes).head(MAX_SHAPES), rest.gather_every(len(rest) // SAMPLE + 1)])
     return times.scatter(places, _by_layouts(rest, sample.drop_nulls(), layouts))
 
 
@@ -71,6 +71,6 @@ def _order_in(texts: pl.Series, given: pl.Series) -> str:
     # Only those who put the day first write dates with points.
     if (first == second).all() or example.str.contains(r"^\d+\.").all():
         return "dmy"
-    raise refusal(
+    raise spec_error(
         ("date_order",), f'"{example[0][:40]}" ({texts.name}) may have the day or the month first; say "dmy" or "mdy"'
     )

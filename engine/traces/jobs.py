@@ -6,14 +6,14 @@ Records add id and number, which tell whether a row is only one attempt.
 
 import polars as pl
 
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.traces.clock import DAY, HOUR, MINUTE, SECOND, step_of
 from engine.traces.labels import State, read_states
 from engine.traces.tables import ROW
 from engine.traces.values import YEAR, Values
 from engine.units import counted, show_time
 
-MOST_SKEW_US = 100_000  # Between the clocks of two hosts.
+MAX_SKEW_US = 100_000  # Between the clocks of two hosts.
 _LATE = "which hides the time spent waiting and flattens bursts."
 _STATE_AFTER = {
     "succeeded": State.DONE,
@@ -57,7 +57,7 @@ def of_records(values: Values) -> pl.DataFrame:
     failures = pl.coalesce("failures", errors if values.has("errors") else None, earlier + ended_badly)
     if values.has("failed_at"):
         # A failure before the job's end was that of an earlier attempt.
-        was_last = (state == State.DONE) & (pl.col("failed_at") >= end - MOST_SKEW_US)
+        was_last = (state == State.DONE) & (pl.col("failed_at") >= end - MAX_SKEW_US)
         jobs = jobs.with_columns(state=pl.when(was_last).then(State.FAILED).otherwise(state))
         failures = pl.max_horizontal(failures, pl.col("failed_at").is_not_null())
     # A retry or a snooze overwrites the time at which the job first fell due.
@@ -95,7 +95,7 @@ def _durations(values: Values, times: dict[str, pl.Series]) -> pl.Series:
         return measured
     if (is_odd := (said > 2 * ran + slack) | (ran > 2 * said + slack)).sum() > len(rows) / 2:
         first, second = (show_time(each.filter(is_odd)[0] / 1e6) for each in (said, ran))
-        raise refusal(
+        raise spec_error(
             ("duration",),
             f'"{name}" is far from end minus start for most jobs, such as {first} against {second}; name it if it '
             'is right, give its unit, or say "none"',
@@ -105,9 +105,9 @@ def _durations(values: Values, times: dict[str, pl.Series]) -> pl.Series:
 
 def _check_order(values: Values, waits_us: pl.Series) -> None:
     """A column with a usual name for an arrival, such as "time", may hold something else."""
-    is_odd = ~waits_us.drop_nulls().is_between(-MOST_SKEW_US, YEAR * 10**6)
+    is_odd = ~waits_us.drop_nulls().is_between(-MAX_SKEW_US, YEAR * 10**6)
     if 2 * is_odd.sum() > len(is_odd) and not values.mapping.arrival:
-        raise refusal(
+        raise spec_error(
             ("arrival",),
             f'"{values.name("arrival")}" was taken for the arrival, but most jobs start before it or years after; '
             'name the column, or say "none"',
@@ -188,7 +188,7 @@ def of_events(values: Values) -> pl.DataFrame:
     )
     if (events["event"] == "started").any():
         # Of all the jobs of that time, only the slowest would be heard of.
-        is_older = pl.col("sent").is_null() & (pl.col("start") < time.min() - MOST_SKEW_US)
+        is_older = pl.col("sent").is_null() & (pl.col("start") < time.min() - MAX_SKEW_US)
         values.skip(jobs.filter(is_older)[ROW], "began before the recording did")
         jobs = jobs.filter(~is_older.fill_null(False))
     late = int((jobs["sent"].is_null() & jobs["wait"].is_null() & jobs["time"].is_not_null()).sum())

@@ -8,12 +8,12 @@ from typing import Any
 import polars as pl
 from pydantic_core import from_json, to_json
 
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.traces.tables import FAULT, HEAD_BYTES, ROW, Table, head_lines, no_fault
 
 RECORDS_EXAMINED = 500
-MOST_FIELDS = 500
-MOST_DEPTH = 3
+MAX_FIELDS = 500
+MAX_DEPTH = 3
 # What a job was called with or gave back, which must not be taken for its type or its times.
 _PAYLOADS = {"args", "kwargs", "data", "payload", "params", "result", "returnvalue", "body"}
 _ARRAY = re.compile(rb"\s*\[\s*([\[{\]]|null)")
@@ -49,7 +49,7 @@ def _paths(record: dict[str, Any], above: _Path = ()) -> Iterator[_Path]:
     for key, value in record.items():
         if not isinstance(value, dict):
             yield (*above, key)
-        elif len(above) < MOST_DEPTH - 1 and key not in _PAYLOADS:
+        elif len(above) < MAX_DEPTH - 1 and key not in _PAYLOADS:
             yield from _paths(value, (*above, key))
 
 
@@ -66,11 +66,11 @@ class _JsonTable(Table):
     def __init__(self, content: bytes, sample: Iterable[Any]) -> None:
         self.content = content
         found = dict.fromkeys(path for record in sample if isinstance(record, dict) for path in _paths(record))
-        self._paths = {".".join(path): path for path in list(found)[:MOST_FIELDS] if "\0" not in "".join(path)}
+        self._paths = {".".join(path): path for path in list(found)[:MAX_FIELDS] if "\0" not in "".join(path)}
         self.names = list(self._paths)
 
     def _wanted(self, names: Sequence[str]) -> dict[str, _Path]:
-        return {name: self._paths.get(name) or tuple(name.split(".")[:MOST_DEPTH]) for name in names}
+        return {name: self._paths.get(name) or tuple(name.split(".")[:MAX_DEPTH]) for name in names}
 
     def _read_lines(self, content: bytes, names: Sequence[str]) -> pl.DataFrame:
         schema = _schema(self._wanted(names).values())
@@ -130,9 +130,9 @@ class JsonDocument(_JsonTable):
         try:
             document = from_json(content, allow_partial=is_cut)
         except ValueError as error:
-            raise refusal((), f"the file is not valid JSON: {error}") from None
+            raise spec_error((), f"the file is not valid JSON: {error}") from None
         if not (records := _records_in(document)):
-            raise refusal((), "the file holds no list of jobs")
+            raise spec_error((), "the file holds no list of jobs")
         return records[: -1 if is_cut else None]
 
     def read(self, names: Sequence[str]) -> pl.DataFrame:

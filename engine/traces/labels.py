@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import polars as pl
 
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.traces.formats import ERRORS, EXIT_CODES
 from engine.traces.mapping import key_of
 from engine.traces.numbers import BLANKS
@@ -15,7 +15,7 @@ from engine.traces.trace import UNTYPED
 from engine.traces.values import Values
 from engine.units import counted, listed
 
-MOST_STATUSES = 1000
+MAX_STATUSES = 1000
 LONGEST_NAME = 120
 _NOISE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
 
@@ -106,9 +106,9 @@ def _states(texts: pl.Series, values: Values, is_first: bool) -> pl.Series:
         texts = texts.cast(pl.String).str.strip_chars().str.head(10).str.replace(r"(?s)^.{10}$", "yes")
     column_words = _Words(texts)
     distinct = column_words.distinct.fill_null("")
-    if len(distinct) > MOST_STATUSES:
+    if len(distinct) > MAX_STATUSES:
         if values.mapping.status:
-            raise refusal(("status",), f'"{texts.name}" has {len(distinct):,} different values, so it is no status')
+            raise spec_error(("status",), f'"{texts.name}" has {len(distinct):,} different values, so it is no status')
         if is_first:
             values.note("status", f'"{texts.name}" has too many values to be a status, so it shows no failure.')
         return pl.zeros(len(texts), pl.Int32, eager=True)
@@ -127,7 +127,9 @@ def _states(texts: pl.Series, values: Values, is_first: bool) -> pl.Series:
         ]
     elif strange := list(dict.fromkeys(word for word, state in zip(words, states, strict=True) if state is None)):
         if is_first and len(strange) > 1 and column != "result" and all(word.lstrip("-").isdigit() for word in strange):
-            raise refusal(("failed",), f'"{texts.name}" holds codes ({listed(strange)}); list those that mean failure')
+            raise spec_error(
+                ("failed",), f'"{texts.name}" holds codes ({listed(strange)}); list those that mean failure'
+            )
         # The report is stored, and a column that is taken for the status may hold results.
         shown = f" ({listed(strange)})" if column in ("status", "state") and max(map(len, strange)) < 24 else ""
         values.note("failed", f'Unfamiliar values of "{texts.name}"{shown} do not count as failures.')
@@ -142,7 +144,9 @@ def read_types(texts: pl.Series, values: Values, most: int) -> tuple[pl.Series, 
     if len(distinct) > most or (is_guess and len(distinct) > max(50, len(texts) / 2)):
         count = f'"{texts.name}" has {len(distinct):,} different values'
         if values.mapping.type:
-            raise refusal(("type",), f"{count}, and the limit is {most:,} job types (QUEUELAB_MAX_JOB_TYPES sets it)")
+            raise spec_error(
+                ("type",), f"{count}, and the limit is {most:,} job types (QUEUELAB_MAX_JOB_TYPES sets it)"
+            )
         values.note("type", f"{count}, too many for job types, so all jobs are of one type.")
         return pl.zeros(len(texts), pl.Int32, eager=True), (UNTYPED,)
     spellings: dict[str, dict[str | None, str]] = {}

@@ -5,14 +5,14 @@ from importlib.resources.abc import Traversable
 from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import UUID
 
-from engine.spec.errors import KeyPath, Problem, SpecError, refusal
+from engine.spec.errors import KeyPath, Problem, SpecError, spec_error
 from engine.spec.experiment import Experiment
 from engine.spec.scenario import Scenario
 from engine.spec.trace import Replayed, TraceFile, TraceMapping, TraceRow, UploadedTrace
 from engine.spec.values import MAX_SECONDS
 
 if TYPE_CHECKING:
-    from engine.traces.replay import Replay
+    from engine.traces.scenario_trace import ScenarioTrace
     from engine.traces.trace import Trace
 
 TRACE: KeyPath = ("scenario", "trace")
@@ -38,7 +38,7 @@ def uploads_of(experiment: Experiment) -> list[UUID]:
     return list(dict.fromkeys(filter(None, map(_as_id, named))))
 
 
-class Shelf:
+class TraceLoader:
     """Files are read only given the `folder` of an experiment file, which a spec that came over HTTP never has."""
 
     library: ClassVar[Callable[[UUID], "Trace | None"] | None] = None  # The site sets it.
@@ -49,7 +49,7 @@ class Shelf:
         self._found: dict[Any, tuple[Trace, list[Problem]]] = {}
         self._listed: list[tuple[tuple[TraceRow, ...], Trace]] = []
 
-    def replay(self, scenario: Scenario) -> "Replay | None":
+    def replay(self, scenario: Scenario) -> "ScenarioTrace | None":
         if not (source := scenario.trace):
             return None
         if isinstance(source, tuple):
@@ -60,10 +60,10 @@ class Shelf:
                 self._found[key] = self._read(source) if isinstance(source, TraceFile) else (self._uploaded(source), [])
             (trace, remarks), how = self._found[key], source
         if trace.last_arrival / scenario.load > MAX_SECONDS:
-            raise refusal(("scenario", "load"), "is so low that the trace would last for centuries")
-        from engine.traces.replay import Replay
+            raise spec_error(("scenario", "load"), "is so low that the trace would last for centuries")
+        from engine.traces.scenario_trace import ScenarioTrace
 
-        return Replay(trace, how, scenario, remarks)
+        return ScenarioTrace(trace, how, scenario, remarks)
 
     def _of_rows(self, rows: tuple[TraceRow, ...]) -> "Trace":
         from engine.traces.trace import Trace
@@ -75,7 +75,7 @@ class Shelf:
 
     def _read(self, source: TraceFile) -> tuple["Trace", list[Problem]]:
         if self._folder is None:
-            raise refusal(
+            raise spec_error(
                 (*TRACE, "file"), "a path is read only from an experiment file on the command line; "
                 "upload the trace and give its id"
             )  # fmt: skip
@@ -94,20 +94,20 @@ class Shelf:
     def _uploaded(self, source: UploadedTrace) -> "Trace":
         path = (*TRACE, "id")
         if (upload := _as_id(source.id)) is None:
-            raise refusal(path, f"must be the id that an upload was given, not {source.id!r}")
+            raise spec_error(path, f"must be the id that an upload was given, not {source.id!r}")
         if self._folder is None:
-            if Shelf.library and (trace := Shelf.library(upload)):
+            if TraceLoader.library and (trace := TraceLoader.library(upload)):
                 return trace
-            raise refusal(path, "no uploaded trace has this id")
+            raise spec_error(path, "no uploaded trace has this id")
         from engine.traces.trace import Trace
 
         name = stored_name(upload)
         if not (self._folder / name).is_file():
-            raise refusal(path, f"download {name} from the trace's page, and put it beside the experiment file")
+            raise spec_error(path, f"download {name} from the trace's page, and put it beside the experiment file")
         try:
             return Trace.from_bytes((self._folder / name).read_bytes())
         except ValueError as error:
-            raise refusal(path, f"{name} {error}") from None
+            raise spec_error(path, f"{name} {error}") from None
 
 
 def _in_scenario(problem: Problem) -> Problem:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from engine.spec.errors import refusal, unknown
+from engine.spec.errors import spec_error, unknown
 from engine.spec.trace import TraceMapping
 from engine.traces.formats import ERRORS, FAILED_AT, FORMATS, USUAL, Format
 
@@ -89,7 +89,7 @@ def _named(role: str, name: str, names: Sequence[str], is_complete: bool) -> str
         return name
     alike = [each for each in names if _words(each) == _words(name)] or [n for n in names if key_of(n) == key_of(name)]
     if len(alike) != 1 and is_complete:
-        raise refusal((role,), unknown("column", name, names))
+        raise spec_error((role,), unknown("column", name, names))
     return alike[0] if len(alike) == 1 else name
 
 

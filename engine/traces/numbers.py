@@ -4,7 +4,7 @@ import math
 
 import polars as pl
 
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.traces.mapping import UNIT_OF_WORD
 
 MICROSECONDS_IN = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6, "min": 6e7, "h": 3.6e9, "d": 8.64e10}
@@ -56,7 +56,7 @@ class Numbers:
             return "point" if for_point > for_comma else "comma"
         doubtful = texts.filter(comma & texts.str.contains(",", literal=True))
         if len(doubtful) and not self._usual:
-            raise refusal(
+            raise spec_error(
                 ("decimal",),
                 f'the comma in "{doubtful[0][:40]}" ({texts.name}) may mark decimals or thousands; '
                 'say which the decimal mark is: "comma" or "point"',

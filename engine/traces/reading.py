@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from engine.spec.errors import refusal, unknown
+from engine.spec.errors import spec_error, unknown
 from engine.spec.limits import SizeLimits
 from engine.spec.trace import TraceMapping
 from engine.traces.attempts import gathered
@@ -64,7 +64,7 @@ def read_table(table: Table, columns: Columns, mapping: TraceMapping) -> tuple[T
     skipped = [SkippedRow(line=line, reason=reason) for line, reason in zip(lines, shown[FAULT], strict=True)]
     if jobs.is_empty():
         first = f": {table.line_word} {skipped[0].line:,} {skipped[0].reason}" if skipped else ""
-        raise refusal((), f"the file holds no job that can be used{first}")
+        raise spec_error((), f"the file holds no job that can be used{first}")
     span_us = jobs["arrival"][-1] - jobs["arrival"][0]
     jobs = _refined(jobs, values)
     trace = _trace(jobs, values)
@@ -93,7 +93,7 @@ def _values(table: Table, columns: Columns, mapping: TraceMapping) -> Values:
     roles = columns.by_role.keys()
     if not (roles & {"arrival", "start", "time"} or roles >= {"end", "duration"}):
         among = listed([f'"{name[:40]}"' for name in table.names], 12) or "none"
-        raise refusal(("arrival",), f"name the column that says when each job arrived; the columns are {among}")
+        raise spec_error(("arrival",), f"name the column that says when each job arrived; the columns are {among}")
     uses = Counter(name for names in columns.by_role.values() for name in names)
     names = list(uses)
     kinds: dict[str, pl.DataType] = {"status": categories(), "type": categories(), "id": pl.Int64()}
@@ -102,7 +102,7 @@ def _values(table: Table, columns: Columns, mapping: TraceMapping) -> Values:
     try:
         frame = table.read_as(names, types)
     except pl.exceptions.PolarsError:
-        raise refusal((), f"the file cannot be read as {table.title}") from None
+        raise spec_error((), f"the file cannot be read as {table.title}") from None
     if columns.format and columns.format.events:
         # The other lines of a log are not about jobs. One that is malformed might have been.
         event = frame[columns.by_role["event"][0]]
@@ -110,7 +110,7 @@ def _values(table: Table, columns: Columns, mapping: TraceMapping) -> Values:
     values = Values(frame, columns, mapping, "comma" if table.has_decimal_commas else None)
     for role in CHOSEN_ROLES:
         if getattr(mapping, role) and role in roles and not values.has(role) and values.name(role) not in table.names:
-            raise refusal((role,), unknown("column", values.name(role), table.names))
+            raise spec_error((role,), unknown("column", values.name(role), table.names))
     return values
 
 
@@ -181,7 +181,7 @@ def _trace(jobs: pl.DataFrame, values: Values) -> Trace:
     if not (names.get("arrival") == ["at"] and 0 <= at_us[0] < EARLIEST_EPOCH_US):
         at_us = at_us - at_us[0]
     if at_us[-1] > MAX_US:
-        raise refusal(("time_unit",), f"the arrivals span {show_time(at_us[-1] / 1e6)}; check their unit")
+        raise spec_error(("time_unit",), f"the arrivals span {show_time(at_us[-1] / 1e6)}; check their unit")
     return Trace(
         at_us,
         jobs["duration"].fill_null(UNKNOWN).clip(UNKNOWN, MAX_US).to_numpy(),

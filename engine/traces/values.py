@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.spec.trace import TraceMapping
 from engine.traces.clock import DAY, following, over_midnight
 from engine.traces.dates import LATEST_US, read_dates
@@ -185,13 +185,13 @@ class Values:
         is_ours = key_of(name) in OWN_NAMES
         has_scale = self.has("duration") or self.has("end")
         if span > 2 * YEAR or (span >= DOUBTFUL_TIME and _is_whole(figures) and not is_ours and not has_scale):
-            raise refusal(
+            raise spec_error(
                 ("time_unit",),
                 f'the numbers in "{name}" name no unit: as "s" they span {show_time(span)}, and as "ms" '
                 f"{show_time(span / 1000)}; say which it is",
             )
         if figures.is_between(low, high).all() and span < 400 and not is_ours and not _is_whole(figures):
-            raise refusal(
+            raise spec_error(
                 ("time_unit",), f'the numbers in "{name}" may be a spreadsheet\'s days or seconds; say "d" or "s"'
             )
         if not is_ours:
@@ -220,7 +220,7 @@ class Values:
         sample = _sample(numbers)
         in_time_unit = any(unit_in(each) in ("ms", "us", "ns") for each in self.columns.by_role.get("arrival", ()))
         if (self._counts_milliseconds or in_time_unit) and _is_whole(sample) and _median(sample) >= DOUBTFUL_DURATION:
-            raise refusal(
+            raise spec_error(
                 ("duration_unit",),
                 f'the times count fractions of a second, but "{name}" names no unit; say "ms", "s" or another',
             )

@@ -17,7 +17,7 @@ def tune(experiment: Experiment, threads: int | None = None, budget: int | None 
 def tune_space(
     space: Space, threads: int | None = None, progress: Callable[[float], None] | None = None
 ) -> TuningResult:
-    from engine.runner.chunks import run_tallies
+    from engine.runner.chunks import run_chunks
     from engine.tuning.tuner import Tuner
 
     def report(share: float) -> None:
@@ -26,5 +26,5 @@ def tune_space(
 
     tuner, result = Tuner(space), None
     while result is None:
-        result = tuner.advance(run_tallies(tuner.batch, threads, report))
+        result = tuner.advance(run_chunks(tuner.batch, threads, report))
     return result

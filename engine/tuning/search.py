@@ -18,7 +18,7 @@ from engine.tuning.standings import Judge, Standing, Trial, contenders
 WORTH_A_LOOK = LEAST_LEAD / 2
 SAFER = 0.85  # A safer finalist has at most this share of the leader's strain.
 DEARER = 0.1
-MOST_CONFIRMATIONS = 3
+MAX_CONFIRMATIONS = 3
 PATIENCE = 40  # New cells for each dimension, with no gain, after which the search ends.
 
 
@@ -156,7 +156,7 @@ class Search:
         closest = sorted(standings, key=lambda each: (each.strain, each.score))
         # After a disappointment: the cell that did hold or, if none did, the safest of all.
         fallback = [each for each in standings if each.trial.index == self._state.held]
-        is_last_chance = self._state.confirmations == MOST_CONFIRMATIONS - 1
+        is_last_chance = self._state.confirmations == MAX_CONFIRMATIONS - 1
         safest = sorted(standings, key=lambda each: (each.strain, -each.score)) if is_last_chance else closest
         fallback = fallback or [each for each in safest if each.is_hopeful and self._state.failed][:1]
         chosen = [*ranked[:1], *fallback, *likely[: 0 if fallback else 2], *safer[:1], *likely, *ranked, *closest]

@@ -6,8 +6,8 @@ from random import Random
 
 from engine.planning.cells import Cell, CellMaker, show_value
 from engine.planning.grid import Dimension, Grid
-from engine.planning.plan import PIECE_WORK, Piece, Plan, plan_cells
-from engine.spec.errors import SpecError, refusal
+from engine.planning.plan import CHUNK_WORK, Chunk, Plan, plan_cells
+from engine.spec.errors import SpecError, spec_error
 from engine.spec.experiment import Experiment, Range
 from engine.spec.limits import SizeLimits
 
@@ -16,8 +16,8 @@ SHARE_OF_GRID = 5
 # The default budget, in cells' worth of runs.
 LEAST_BUDGET, BUDGET_PER_DIMENSION = 8, 60
 FEWEST_RUNS = 40
-MOST_VALUES_CHECKED = 30
-MOST_NAMES_POLLED = 6
+MAX_VALUES_CHECKED = 30
+MAX_NAMES_POLLED = 6
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ class Batch(Plan):
     def has_series(self) -> bool:
         return self.is_final
 
-    def pieces(self, work: float = PIECE_WORK) -> list[Piece]:
+    def chunks(self, work: float = CHUNK_WORK) -> list[Chunk]:
         return [
-            replace(piece, replications=range(self.first + own.start, self.first + own.stop))
-            for piece in super().pieces(work)
-            for own in [piece.replications]
+            replace(chunk, replications=range(self.first + own.start, self.first + own.stop))
+            for chunk in super().chunks(work)
+            for own in [chunk.replications]
         ]
 
 
@@ -56,7 +56,7 @@ class Space:
                     self._maker.cell(0, {key: value})
             raise
         if self.grid.size < 2:
-            raise refusal(("vary",), "there is nothing to choose from: give a key with some values, or a range")
+            raise spec_error(("vary",), "there is nothing to choose from: give a key with some values, or a range")
         self._orders = {each.stride: each.ascending() for each in self.grid.dimensions}
         self.sample = plan_cells(experiment.model_copy(update={"replications": 1}), self._examples(), self.limits)
         self.budget = self._checked_budget(budget)
@@ -64,7 +64,7 @@ class Space:
     def _checked_budget(self, wanted: int | None) -> int:
         replications, dimensions = self.experiment.replications, len(self.grid.dimensions)
         if wanted is not None and wanted < (fewest := (FINALISTS + 2) * replications + FINALISTS):
-            raise refusal(("budget",), f"must be at least {fewest:,} runs, to search and then confirm the finalists")
+            raise spec_error(("budget",), f"must be at least {fewest:,} runs, to search and then confirm the finalists")
         usual = min(
             self.grid.size * replications // SHARE_OF_GRID, BUDGET_PER_DIMENSION * dimensions * max(replications, 10)
         )
@@ -81,7 +81,7 @@ class Space:
         found = []
         for dimension in self.grid.dimensions:
             order = self._orders[dimension.stride]
-            for place in order if len(order) <= MOST_VALUES_CHECKED or not dimension.numbers else (order[0], order[-1]):
+            for place in order if len(order) <= MAX_VALUES_CHECKED or not dimension.numbers else (order[0], order[-1]):
                 indexes = [dimension.moved(index, place) for index in settings]
                 found.append(next(filter(self.can_run, indexes), indexes[0]))
                 self.cell(found[-1])
@@ -150,16 +150,16 @@ class Space:
                 rank = order.index(dimension.place(index))
                 places = [order[max(rank - step, 0)], order[min(rank + step, len(order) - 1)]]
             else:
-                places = sorted(order, key=lambda _: chance.random())[:MOST_NAMES_POLLED]
+                places = sorted(order, key=lambda _: chance.random())[:MAX_NAMES_POLLED]
             found += [dimension.moved(index, place) for place in places]
         return found
 
 
 def _check_axes(experiment: Experiment, limits: SizeLimits) -> None:
     if "scenario.seed" in experiment.vary:
-        raise refusal(("vary", "scenario.seed"), "cannot be tuned: that would choose the luckiest seed")
+        raise spec_error(("vary", "scenario.seed"), "cannot be tuned: that would choose the luckiest seed")
     limits.check("cells", len(experiment.policies), ("policies",))
     for key, values in experiment.vary.items():
         limits.check("cells", values.steps if isinstance(values, Range) else len(values), ("vary", key))
         if isinstance(values, list) and len(set(map(show_value, values))) < len(values):
-            raise refusal(("vary", key), "has a value twice; remove the repeated value")
+            raise spec_error(("vary", key), "has a value twice; remove the repeated value")

@@ -8,15 +8,15 @@ import numpy as np
 
 from engine.results.result import ENGINE_VERSION, CellResult
 from engine.runner import aggregation
-from engine.runner.partial_result import Tally
+from engine.runner.partial_result import PartialResult
 from engine.spec.goals import Figure
 from engine.tuning.conclusion import conclude
 from engine.tuning.result import Exploration, Tried, TuningResult
-from engine.tuning.search import MOST_CONFIRMATIONS, Search, State, Step
+from engine.tuning.search import MAX_CONFIRMATIONS, Search, State, Step
 from engine.tuning.space import Batch, Space
 from engine.tuning.standings import COST, LATENCY, LOST, Row, Trial
 
-MOST_FRESH = 3  # Times the experiment's replications, where the budget has runs to spare.
+MAX_FRESH = 3  # Times the experiment's replications, where the budget has runs to spare.
 FEWEST_FRESH = 5
 
 
@@ -43,14 +43,14 @@ class Tuner:
         self.state.step = step
         self.batch: Batch = self.space.batch(step.indexes, range(step.start, step.stop), step.is_final)
 
-    def advance(self, tallies: Iterable[Tally]) -> TuningResult | None:
+    def advance(self, partials: Iterable[PartialResult]) -> TuningResult | None:
         """Take in all the runs of `batch`. Gives the result, or else sets the next batch."""
         state = self.state
         state.runs, state.steps = state.runs + self.batch.runs, state.steps + 1
         if state.step.is_final:
-            return self._judge_finalists(aggregation.cells_of(self.batch, tallies))
-        for tally in sorted(tallies, key=lambda each: (int(each.cells[0]), int(each.replications[0, 0]))):
-            self._record(tally)
+            return self._judge_finalists(aggregation.cells_of(self.batch, partials))
+        for partial in sorted(partials, key=lambda each: (int(each.cells[0]), int(each.replications[0, 0]))):
+            self._record(partial)
         self._go_on()
         return None
 
@@ -61,17 +61,17 @@ class Tuner:
         """On replications that no cell has met yet. How many is settled before any is seen."""
         state, usual = self.state, self.space.experiment.replications
         spare = (state.budget - state.runs) // len(finalists)
-        count = max(usual, min(spare, max(MOST_FRESH * usual, FEWEST_FRESH)))
+        count = max(usual, min(spare, max(MAX_FRESH * usual, FEWEST_FRESH)))
         if not any(self.space.cell(index).setup.has_chance for index in finalists):
             count = 1
         start = usual + state.fresh_used
         return Step(indexes=finalists, start=start, stop=start + count, is_final=True)
 
-    def _record(self, tally: Tally) -> None:
+    def _record(self, partial: PartialResult) -> None:
         batch, step = self.batch, self.state.step
 
         def column(figure: Figure, of_jobs: bool = False) -> np.ndarray:
-            figures = tally.figures[:, :, batch.column_of(figure)]
+            figures = partial.figures[:, :, batch.column_of(figure)]
             with np.errstate(invalid="ignore", divide="ignore"):
                 return figures / column(figure.jobs) if of_jobs else figures
 
@@ -81,7 +81,9 @@ class Tuner:
             *(column(each.figure, each.of_jobs) for each in batch.requirements),
         ]
         trials = {trial.index: trial for trial in self.state.trials}
-        for place, runs, stopped in zip(tally.cells, np.stack(columns, axis=2).tolist(), tally.stopped, strict=True):
+        for place, runs, stopped in zip(
+            partial.cells, np.stack(columns, axis=2).tolist(), partial.stopped, strict=True
+        ):
             index, cell = step.indexes[place], batch.cells[place]
             trial = trials.get(index)
             if trial is None:
@@ -101,7 +103,7 @@ class Tuner:
         state.confirmations += 1
         state.fresh_used += self.batch.experiment.replications
         favourite_missed = state.step.indexes[0] in missed
-        if favourite_missed and state.confirmations < MOST_CONFIRMATIONS and self._search.is_worth_resuming():
+        if favourite_missed and state.confirmations < MAX_CONFIRMATIONS and self._search.is_worth_resuming():
             self._go_on()
             return None
         return TuningResult(

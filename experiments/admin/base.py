@@ -14,13 +14,13 @@ from django.utils.text import Truncator
 from experiments.models.fields import JSONTextField
 
 LONGEST_SEARCH = 200
-MOST_CHARACTERS_SHOWN = 20_000
+MAX_CHARACTERS_SHOWN = 20_000
 EXPERIMENTS_LARGE_COLUMNS = ("experiment__spec", "experiment__resolved_spec", "experiment__verdicts")
 
 
 def shown_json(data: Any) -> str:
     text = json.dumps(data, indent=2, ensure_ascii=False)
-    return format_html("<pre>{}</pre>", Truncator(text).chars(MOST_CHARACTERS_SHOWN))
+    return format_html("<pre>{}</pre>", Truncator(text).chars(MAX_CHARACTERS_SHOWN))
 
 
 class _Decoder(json.JSONDecoder):

@@ -192,7 +192,7 @@ def get_job(request: HttpRequest, sandbox_id: UUID, job: int) -> dict[str, Any]:
     """Its body, and its story so far."""
 
     def tell(turn: Turn) -> dict[str, Any]:
-        if job >= turn.run.machine.state["arrived"]:
+        if job >= turn.run.simulator.state["arrived"]:
             raise Http404
         story = replay.story(turn.run, job, until_us=turn.now_us) or {}
         return {"id": job, "body": actions.bodies_of(turn, [job]).get(job), **story}

@@ -11,7 +11,7 @@ from ninja.pagination import paginate
 from ninja.responses import Status as Reply
 from pydantic import model_validator
 
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.traces.content import most_bytes
 from engine.traces.report import Report
 from experiments.accounts import SignedInRequest
@@ -70,7 +70,7 @@ def upload_trace(request: SignedInRequest) -> Reply[Trace]:
     if not is_form:
         return Reply(201, library.add(request.user, request.read(most_bytes() + 1), "", upload))
     if (file := request.FILES.get("file")) is None:
-        raise refusal(("file",), "is required")
+        raise spec_error(("file",), "is required")
     return Reply(201, library.add(request.user, library.content_of(file), file.name or "", upload))
 
 

@@ -8,9 +8,9 @@ from django.contrib.auth.models import User
 
 import engine
 from engine import Experiment, Plan, Problem, SpecError
-from engine.explain.advice import MOST_CELLS_EXAMINED, advise
+from engine.explain.advice import MAX_CELLS_EXAMINED, advise
 from engine.explain.describe import describe_policy
-from engine.spec.errors import KeyPath, refusal
+from engine.spec.errors import KeyPath, spec_error
 from engine.spec.matrix import BACKOFFS, matrix_policies
 from engine.spec.parsing import to_data
 from engine.spec.policy import Order, Policy
@@ -109,7 +109,7 @@ class CompareEditor(Editor[Plan]):
         orders = [order for order in ORDERS if order in self.texts.getlist("orders")]
         backoffs = [backoff for backoff in BACKOFFS if backoff in self.texts.getlist("backoffs")]
         if not (orders and backoffs):
-            raise refusal(("policies",), "tick at least one ordering and one backoff")
+            raise spec_error(("policies",), "tick at least one ordering and one backoff")
         try:
             return matrix_policies(engine.parse(Policy, self.shared.value), orders, backoffs)
         except SpecError as error:
@@ -119,13 +119,13 @@ class CompareEditor(Editor[Plan]):
         policies: dict[str, Policy] = {}
         for reference in dict.fromkeys(self.texts.getlist("library")):
             if (found := find_policy(reference)) is None:
-                raise refusal(("policies",), "a ticked policy has been deleted from the library; check the ticks")
+                raise spec_error(("policies",), "a ticked policy has been deleted from the library; check the ticks")
             name, number = found.policy.name, 1
             while name in policies:
                 name = f"{found.policy.name[:110]} ({(number := number + 1)})"
             policies[name] = found.policy.model_copy(update={"name": name})
         if not policies:
-            raise refusal(("policies",), "tick at least one policy")
+            raise spec_error(("policies",), "tick at least one policy")
         return list(policies.values())
 
     def _check(self) -> Plan:
@@ -174,7 +174,7 @@ class CompareEditor(Editor[Plan]):
             "plan": checked,
             "advice": advice,
             "sentences": {row.name: describe_policy(policy) for row, policy in zip(rows, policies, strict=False)},
-            **presets_in(cell.setup.policy for cell in checked.cells[:: 1 + len(checked.cells) // MOST_CELLS_EXAMINED]),
+            **presets_in(cell.setup.policy for cell in checked.cells[:: 1 + len(checked.cells) // MAX_CELLS_EXAMINED]),
             **previews.of_load(checked, self.previews_calmest),
             **previews.of_retries(policies),
         }

@@ -12,8 +12,8 @@ from experiments.builder.layout import Group
 from experiments.builder.notation import write_rows
 
 # Past either, rows are edited as text: a page of them would be slow to draw and too large to post.
-MOST_ROWS = 60
-MOST_INPUTS = 2500
+MAX_ROWS = 60
+MAX_INPUTS = 2500
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,10 @@ class Rows(Control):
 
     def write(self, value: Any, name: str, texts: Texts) -> int:
         rows = self._as_rows((self.default if value is UNSET else value) or ())
-        if len(rows) <= MOST_ROWS:
+        if len(rows) <= MAX_ROWS:
             written = Texts({name: [str(index) for index in range(len(rows))]})
             inputs = sum(1 + self.row.write(row, f"{name}.{index}", written) for index, row in enumerate(rows))
-            if inputs <= MOST_INPUTS:
+            if inputs <= MAX_INPUTS:
                 texts.update(written)
                 return inputs
         texts[f"{name}:text"] = write_rows(self.key, value)

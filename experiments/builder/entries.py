@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 # The value of an empty box: the key is left out of the file. None is a value, which a queue can set over its policy's.
 UNSET: Final[Any] = object()
-MOST_ERRORS = 3
+MAX_ERRORS = 3
 
 
 @dataclass(eq=False)
@@ -62,7 +62,7 @@ class Entry:
 
     @property
     def error(self) -> str:
-        text = "; ".join(self.errors[:MOST_ERRORS])
+        text = "; ".join(self.errors[:MAX_ERRORS])
         return text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
 
     @property

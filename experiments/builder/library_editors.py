@@ -11,7 +11,7 @@ import engine
 from engine import Experiment, Plan, Problem, SpecError
 from engine.explain.advice import advise
 from engine.planning.resolved_cell import check_policy
-from engine.spec.errors import KeyPath, refusal
+from engine.spec.errors import KeyPath, spec_error
 from engine.spec.experiment import PolicyFile
 from engine.spec.parsing import to_data
 from engine.spec.policy import Policy
@@ -153,7 +153,7 @@ class PolicyEditor(LibraryEditor):
 
     def imported(self, data: Any) -> tuple[Self, str]:
         if "policies" not in data:
-            raise refusal((), "the file holds no policies")
+            raise spec_error((), "the file holds no policies")
         file = engine.parse(Experiment, data) if "scenario" in data else engine.parse(PolicyFile, data)
         first, *others = file.policies
         note = f"This is the first of its {len(others) + 1:,} policies; import it under Compare to keep them all."

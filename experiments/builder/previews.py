@@ -7,7 +7,7 @@ from typing import Any
 from engine import Plan
 from engine.explain.describe import describe_backoff, describe_incident, describe_policy
 from engine.planning.estimates import Load, arrival_rates, offered_load
-from engine.planning.resolved_scenario import World
+from engine.planning.resolved_scenario import ResolvedScenario
 from engine.planning.retry_waits import retry_schedule
 from engine.spec.incidents import end_of
 from engine.spec.policy import Policy
@@ -18,10 +18,10 @@ from experiments.builder.presets import presets_in
 from experiments.charts import Chart, band, line, time_scale
 
 NEARLY_FULL = 0.9
-MOST_LINES = 5
-MOST_LOADS = 6
-MOST_SHADED = 20
-MOST_CELLS_ESTIMATED = 30
+MAX_LINES = 5
+MAX_LOADS = 6
+MAX_SHADED = 20
+MAX_CELLS_ESTIMATED = 30
 ESTIMATE_BUDGET = 2000  # Job types, or as much work in trace rows, over all the cells estimated.
 RETRIES_DRAWN = 30
 RETRIES_SUMMED = 1000
@@ -74,22 +74,22 @@ class Gauge:
 
 def of_load(plan: Plan, calmest: bool = False) -> dict[str, Any]:
     """The load of the busiest cell, or the calmest, among an even sample of them, and that cell's arrivals."""
-    world = plan.cells[0].setup.world
-    affordable = ESTIMATE_BUDGET // (len(world.job_types) + len(world.trace or ()) // 5000)
-    count = max(1, min(len(plan.cells), MOST_CELLS_ESTIMATED, affordable))
+    resolved = plan.cells[0].setup.resolved
+    affordable = ESTIMATE_BUDGET // (len(resolved.job_types) + len(resolved.trace or ()) // 5000)
+    count = max(1, min(len(plan.cells), MAX_CELLS_ESTIMATED, affordable))
     cells = [plan.cells[step * (len(plan.cells) - 1) // max(count - 1, 1)] for step in range(count)]
     gauges = [sorted(map(Gauge, offered_load(cell.setup)), key=lambda gauge: -gauge.total) for cell in cells]
     shown = (min if calmest else max)(range(count), key=lambda index: gauges[index][0].total)
     differ = min(each[0].total for each in gauges) < 0.99 * max(each[0].total for each in gauges)
     return {
-        "gauges": gauges[shown][:MOST_LOADS],
+        "gauges": gauges[shown][:MAX_LOADS],
         "busiest_cell": cells[shown].name if differ or count < len(plan.cells) else "",
         "calmest": calmest,
         "cells_estimated": count if count < len(plan.cells) else 0,
         "jobs_a_run": _roughly(max(plan.jobs_per_run)),
         "runs_differ": min(plan.jobs_per_run) < max(plan.jobs_per_run),
         "jobs_in_all": _roughly(plan.jobs),
-        "arrivals": _arrivals_chart(cells[shown].setup.world),
+        "arrivals": _arrivals_chart(cells[shown].setup.resolved),
     }
 
 
@@ -97,13 +97,13 @@ def _roughly(count: float) -> int:
     return round(float(f"{count:.3g}"))
 
 
-def _arrivals_chart(world: World) -> Chart:
-    times, rates = arrival_rates(world)
-    if len(rates) > MOST_LINES:
+def _arrivals_chart(resolved: ResolvedScenario) -> Chart:
+    times, rates = arrival_rates(resolved)
+    if len(rates) > MAX_LINES:
         rates = {"all job types": [sum(column) for column in zip(*rates.values(), strict=True)]}
     edges = [*times, times[-1] + times[1]]
     scale = time_scale(edges[-1])
-    incidents = [incident for incident in world.scenario.incidents if incident.at <= edges[-1]][:MOST_SHADED]
+    incidents = [incident for incident in resolved.scenario.incidents if incident.at <= edges[-1]][:MAX_SHADED]
     spans = [scale.of([incident.at, min(end_of(incident), edges[-1])]) for incident in incidents]
     shade = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "fillcolor": "#e5484d22", "layer": "below"}
     layout = {
@@ -148,7 +148,7 @@ def of_retries(policies: Sequence[Policy]) -> dict[str, Any]:
         for queue in policy.queues:
             if (retry := policy.rules_for(queue).retry) != policy.retry:
                 users.setdefault(retry, []).append(f"{policy.name}: {queue}" if len(policies) > 1 else f"queue {queue}")
-    named = {retry: _common_name(names) for retry, names in list(users.items())[:MOST_LINES]}
+    named = {retry: _common_name(names) for retry, names in list(users.items())[:MAX_LINES]}
     return {
         "schedule": _schedule_chart(named),
         "lifetimes": [(name if len(users) > 1 else "", lifetime(retry)) for retry, name in named.items()],

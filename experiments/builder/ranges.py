@@ -11,8 +11,8 @@ ATTEMPTS = "policy.retry.max_attempts"
 FIRST_WAIT = "policy.retry.base"
 ROUND_WAITS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 LONG_OUTAGE = 15  # From here on, the usual first question has no answer.
-MOST_ROWS = 4
-MOST_STEPS = 40
+MAX_ROWS = 4
+MAX_STEPS = 40
 
 
 class Suggestion(NamedTuple):
@@ -27,7 +27,7 @@ def _range(first: float | str, last: float | str, steps: int) -> dict[str, Any]:
 
 def _around(count: int) -> dict[str, Any]:
     first, last = max(1, count // 4), max(3 * count, 12)
-    return _range(first, last, min(last - first + 1, MOST_STEPS))
+    return _range(first, last, min(last - first + 1, MAX_STEPS))
 
 
 _OF_POLICY = (
@@ -45,11 +45,11 @@ _OF_POLICY = (
 
 def suggested(scenario: Scenario) -> list[Suggestion]:
     found = [Suggestion("Load, as a multiple of today's", "scenario.load", _range(0.5, 4, 36))]
-    for row, pool in enumerate(scenario.pools[:MOST_ROWS]):
+    for row, pool in enumerate(scenario.pools[:MAX_ROWS]):
         of = f" of {pool.name}" * (len(scenario.pools) > 1)
         found.append(Suggestion(f"Workers{of}", f"scenario.pools.{row}.workers", _around(pool.workers)))
         found.append(Suggestion(f"Concurrency{of}", f"scenario.pools.{row}.concurrency", _around(pool.concurrency)))
-    for row, job_type in enumerate(scenario.job_types[:MOST_ROWS]):
+    for row, job_type in enumerate(scenario.job_types[:MAX_ROWS]):
         of = f" of {job_type.name}" * (len(scenario.job_types) > 1)
         found.append(Suggestion(f"Failure rate{of}", f"scenario.job_types.{row}.fail_rate", _range("0%", "50%", 26)))
     outlasting: dict[str, Any] = {}

@@ -23,7 +23,7 @@ from experiments.builder.suggestions import suggestions
 from experiments.templatetags.builder import control
 from experiments.traces.downloads import spec_file
 
-MOST_REMARKS = 8
+MAX_REMARKS = 8
 
 
 def respond(request: HttpRequest, editor: Editor[Any], **context: Any) -> HttpResponse:
@@ -65,10 +65,10 @@ def _preview(editor: Editor[Any]) -> dict[str, Any]:
         "editor": editor,
         "notes": notes,
         "idle_outage": idle_outage(editor.entries()),
-        "errors": errors[:MOST_REMARKS],
-        "more_errors": len(errors[MOST_REMARKS:]),
-        "advice": advice[:MOST_REMARKS],
-        "more_advice": len(advice[MOST_REMARKS:]),
+        "errors": errors[:MAX_REMARKS],
+        "more_errors": len(errors[MAX_REMARKS:]),
+        "advice": advice[:MAX_REMARKS],
+        "more_advice": len(advice[MAX_REMARKS:]),
     }
 
 

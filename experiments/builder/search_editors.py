@@ -11,7 +11,7 @@ from django.contrib.auth.models import User
 
 import engine
 from engine import Experiment, Plan
-from engine.spec.errors import KeyPath, refusal
+from engine.spec.errors import KeyPath, spec_error
 from engine.spec.scenario import Scenario
 from engine.spec.values import Spec
 from engine.tuning import Space
@@ -91,7 +91,7 @@ class SweepEditor(CompareEditor):
 
     def planned(self, experiment: Experiment) -> Plan:
         if not 1 <= len(experiment.vary) <= 2:
-            raise refusal(("vary",), "a sweep takes one setting or two; to search among more, use Tune")
+            raise spec_error(("vary",), "a sweep takes one setting or two; to search among more, use Tune")
         return engine.plan(experiment)
 
     def preview(self, checked: Plan) -> dict[str, Any]:
@@ -136,7 +136,7 @@ class TuneEditor(SweepEditor):
     def planned(self, experiment: Experiment) -> Plan:
         text = self.budget.text.strip()
         if text and not WHOLE_NUMBER.fullmatch(text):
-            raise refusal(("budget",), "must be a whole number of runs")
+            raise spec_error(("budget",), "must be a whole number of runs")
         self._space = Space(experiment, int(text.replace(",", "")) if text else None)
         return self._space.sample
 

@@ -13,8 +13,8 @@ from engine.units import NOTHING, show_number, show_share, show_time
 from experiments.charts.figure import Chart, TimeScale, Trace, colour, line, plain, shortened, time_scale
 from experiments.charts.plotted import log_ticks
 
-MOST_INCIDENTS = 50
-MOST_LABELLED_INCIDENTS = 8
+MAX_INCIDENTS = 50
+MAX_LABELLED_INCIDENTS = 8
 SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 0.999)
 HEADROOM = 1.12  # Keeps the lines clear of the incidents' labels.
 INCIDENT = "#e5484d"
@@ -51,7 +51,7 @@ def over_time(name: str, cells: Mapping[int, CellResult], incidents: Sequence[Se
     ]
     _solid_if_alone(data)
     highest = max((value for each in data for value in each["y"]), default=0)
-    shared = [each for each in incidents[0][:MOST_INCIDENTS] if all(each in others for others in incidents[1:])]
+    shared = [each for each in incidents[0][:MAX_INCIDENTS] if all(each in others for others in incidents[1:])]
     layout = {
         "xaxis": scale.axis("simulated time") | {"range": scale.of([0, end]), "hoverformat": ".3~r"},
         "yaxis": {"title": {"text": kind.axis}, "range": [0, (highest or 1) * HEADROOM]},
@@ -105,7 +105,7 @@ def _value_at(series: Series, name: str, time: float) -> str:
 def _label(incident: Momentary, incidents: Sequence[Momentary]) -> str:
     """Incidents that begin together share one label."""
     together = [each for each in incidents if each.at == incident.at]
-    has_label = incident is together[0] and len(incidents) <= MOST_LABELLED_INCIDENTS
+    has_label = incident is together[0] and len(incidents) <= MAX_LABELLED_INCIDENTS
     return ", ".join(each.kind for each in together) if has_label else ""
 
 

@@ -8,7 +8,7 @@ from engine.spec.goals import Requirement, parse_figure
 from engine.tuning.result import Exploration, Tried
 from engine.units import show_metric, show_share
 from experiments.charts.figure import PALETTE, Chart, plain, time_scale
-from experiments.charts.plotted import MET, MOST_TABLE_ROWS, is_wide
+from experiments.charts.plotted import MAX_TABLE_ROWS, MET, is_wide
 from experiments.charts.sweep import axis_scale, limit_line, log_axis
 
 _LOSSES = [[0, PALETTE[0]], [0.02, PALETTE[4]], [0.3, PALETTE[1]], [1, PALETTE[3]]]
@@ -84,5 +84,5 @@ def pareto(
     ]
     listed = sorted(cells, key=lambda each: (each.name not in finalists, not each.pareto, each.cost))
     columns = ["cell", "worker time", latency.label, "jobs lost", "replications", "remarks"]
-    rows = [*map(row, listed[:MOST_TABLE_ROWS])]
+    rows = [*map(row, listed[:MAX_TABLE_ROWS])]
     return Chart("Cost, latency and lost jobs", data, layout, columns, rows, " ".join(filter(None, notes)), 420, link)

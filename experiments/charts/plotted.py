@@ -12,7 +12,7 @@ from experiments.charts.figure import Chart, Trace, plain, shortened
 from experiments.results.findings import Tag
 from experiments.results.points import Point, show_interval
 
-MOST_TABLE_ROWS = 1000
+MAX_TABLE_ROWS = 1000
 LOG_SCALE_FROM = 30  # Largest over smallest.
 MET = "#12a56b"
 
@@ -74,7 +74,7 @@ class Plotted:
                 show_number(point.lost or 0),
                 ", ".join(self.remarks(index)),
             ]
-            for index in finished[:MOST_TABLE_ROWS]
+            for index in finished[:MAX_TABLE_ROWS]
         ]
         if len(finished) > len(rows):
             rows.append([f"{len(finished) - len(rows):,} more are in the CSV", "", "", "", ""])

@@ -10,8 +10,8 @@ from engine.units import show_metric, show_number
 from experiments.charts.figure import Chart, TimeScale, band, colour, line, plain, time_scale
 from experiments.charts.plotted import MET, Plotted, is_wide, log_ticks, names_axis
 
-MOST_LINES = 15
-MOST_BARS = 40
+MAX_LINES = 15
+MAX_BARS = 40
 _FROM_ZERO = {"rangemode": "tozero"}
 
 
@@ -65,8 +65,8 @@ def sweep_lines(plotted: Plotted, swept: Dimension, others: Sequence[Dimension])
 def bars(plotted: Plotted, dimension: Dimension) -> Chart:
     every = [dimension.moved(plotted.start, place) for place in range(len(dimension))]
     indexes, sign = every, 1 if plotted.figure.metric.better == "lower" else -1
-    if len(every) > MOST_BARS:
-        indexes = sorted(every, key=lambda i: (plotted.value(i) is None, sign * (plotted.value(i) or 0)))[:MOST_BARS]
+    if len(every) > MAX_BARS:
+        indexes = sorted(every, key=lambda i: (plotted.value(i) is None, sign * (plotted.value(i) or 0)))[:MAX_BARS]
     scale = axis_scale(plotted.figure.metric.unit, [plotted.value(index) for index in indexes])
     x = scale.of(map(plotted.value, indexes))
     low, high = (scale.of(plotted.end(index, which) for index in indexes) for which in (0, 1))
@@ -83,7 +83,7 @@ def bars(plotted: Plotted, dimension: Dimension) -> Chart:
         "error_x": {"array": gaps(high), "arrayminus": gaps(low), "color": "#7c8798", "thickness": 1.5},
         **_hoverable(plotted, indexes),
     }
-    names = names_axis(dimension, [dimension.place(index) for index in indexes], most=MOST_BARS)
+    names = names_axis(dimension, [dimension.place(index) for index in indexes], most=MAX_BARS)
     names["ticktext"] = [
         f"<b>{name}</b><br>{_caption(plotted, index)}" for name, index in zip(names["ticktext"], indexes, strict=True)
     ]
@@ -96,7 +96,7 @@ def bars(plotted: Plotted, dimension: Dimension) -> Chart:
     notes = [
         "Whiskers are 95% intervals." if any(high) else "",
         "Pale bars are ruled out." if any(is_out) else "",
-        f"These are the best {MOST_BARS} of {len(every):,}." if len(every) > MOST_BARS else "",
+        f"These are the best {MAX_BARS} of {len(every):,}." if len(every) > MAX_BARS else "",
     ]
     return plotted.chart(dimension.label, every, [trace], layout, notes, 90 + 42 * len(indexes))
 

@@ -18,7 +18,7 @@ from filelock import FileLock
 from experiments.storage import storage_trouble
 
 STOP_SECONDS = 10
-MOST_STARTS_A_MINUTE = 5
+MAX_STARTS_A_MINUTE = 5
 
 
 def whole_number(low: int, high: int) -> Callable[[str], int]:
@@ -49,7 +49,7 @@ class Child:
 
     def __init__(self, *arguments: str) -> None:
         self.arguments = arguments
-        self.starts: deque[float] = deque(maxlen=MOST_STARTS_A_MINUTE)
+        self.starts: deque[float] = deque(maxlen=MAX_STARTS_A_MINUTE)
         self.process = self._start()
 
     def _start(self) -> subprocess.Popen[bytes]:
@@ -72,7 +72,7 @@ class Child:
         if (code := self.process.poll()) is None:
             return None
         ended = f"The {self.arguments[0]} process ended with code {code}"
-        if len(self.starts) == MOST_STARTS_A_MINUTE and time.monotonic() - self.starts[0] < 60:
+        if len(self.starts) == MAX_STARTS_A_MINUTE and time.monotonic() - self.starts[0] < 60:
             raise CommandError(f"{ended}, and keeps doing so. Its messages are above.")
         self.process = self._start()
         return f"{ended}; started another."

@@ -8,8 +8,8 @@ from django.db import models
 from django.urls import reverse
 
 import engine
-from engine.spec.errors import refusal
-from engine.traces.loader import TRACE, Shelf, uploads_of
+from engine.spec.errors import spec_error
+from engine.traces.loader import TRACE, TraceLoader, uploads_of
 from engine.traces.report import Report
 from experiments.models.authored import Authored
 from experiments.models.experiment import Experiment
@@ -75,7 +75,7 @@ class TraceUse(models.Model):
         if not (named := uploads_of(experiment)):
             return
         if len(Trace.objects.select_for_update(no_key=True).filter(pk__in=named).values_list("pk")) < len(named):
-            raise refusal((*TRACE, "id"), "no uploaded trace has this id")
+            raise spec_error((*TRACE, "id"), "no uploaded trace has this id")
         TraceUse.objects.bulk_create(TraceUse(experiment=row, trace_id=each) for each in named)
 
 
@@ -91,4 +91,4 @@ def _jobs_of(trace_id: uuid.UUID) -> "Jobs | None":
     return _unpacked(trace_id) if Trace.objects.filter(pk=trace_id).exists() else None
 
 
-Shelf.library = _jobs_of
+TraceLoader.library = _jobs_of

@@ -9,7 +9,7 @@ from django.db import models
 from django.utils import timezone
 
 from engine import ENGINE_VERSION
-from engine.planning.plan import Piece as Chunk
+from engine.planning.plan import Chunk
 from experiments.models.experiment import Experiment
 
 WORKER_SILENCE = timedelta(seconds=10)

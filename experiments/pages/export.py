@@ -14,9 +14,9 @@ import engine
 from engine.explain.describe import describe_policy
 from engine.export import TARGETS, Export
 from engine.planning.cells import expand
-from engine.planning.resolved_cell import Setup
+from engine.planning.resolved_cell import ResolvedCell
 from engine.presets import preset
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.spec.policy import Policy
 from experiments import runs
 from experiments.builder import starters
@@ -46,7 +46,7 @@ def of_cell(visit: Visit) -> HttpResponse:
     return _respond(request, export, cell.name, experiment, {"back": visit.url})
 
 
-def _export(request: HttpRequest, policy: Policy, setup: Setup | None) -> Export:
+def _export(request: HttpRequest, policy: Policy, setup: ResolvedCell | None) -> Export:
     """With no `?to=`, the system that the policy starts from, or else Celery."""
     usual = (policy.preset or "").partition("-")[0]
     name = request.GET.get("to") or (usual if usual in TARGETS else "celery")
@@ -82,5 +82,5 @@ def _chosen_scenario(request: HttpRequest) -> engine.Experiment:
     reference = request.POST.get("scenario", "")
     saved = find_saved(SavedScenario, reference)
     if reference and saved is None:
-        raise refusal((), "that scenario has been deleted")
+        raise spec_error((), "that scenario has been deleted")
     return engine.parse(engine.Experiment, {"scenario": saved.definition if saved else starters.SCENARIO})

@@ -20,7 +20,7 @@ from experiments.results.entries import Change, Entry, entry, unpaired_change
 from experiments.results.findings import Findings
 
 ROWS_A_PAGE = 20
-MOST_OPTIONS = 300
+MAX_OPTIONS = 300
 
 
 class Side:
@@ -48,7 +48,7 @@ class Side:
         return next(index for index in wanted if index is not None and index in self.points)
 
     def options(self, chosen: int) -> dict[str, str]:
-        return {str(index): self.points[index].name for index in sorted({chosen, *list(self.points)[:MOST_OPTIONS]})}
+        return {str(index): self.points[index].name for index in sorted({chosen, *list(self.points)[:MAX_OPTIONS]})}
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ SMALL_ATTEMPTS, SMALL_SLOTS, SMALL_SECONDS = 200_000, 5_000, 1.5
 CSV_COST = 10
 WANTED_FOR, LEASE, KEPT_FOR = timedelta(seconds=5), timedelta(seconds=20), timedelta(hours=1)
 RENEW_SECONDS = 1.0
-MOST_TRIES, MOST_KEPT = 2, 100
+MAX_TRIES, MAX_KEPT = 2, 100
 _FAILED = {"problem": "A worker could not replay this run. Its log has the details."}
 
 
@@ -54,7 +54,7 @@ def ask(experiment: Experiment, cell: Cell, question: Question) -> Data | None:
     if row.answer is not None:
         answered: Data = from_json(zlib.decompress(row.answer))
         return answered
-    if row.due_at <= now and row.tries >= MOST_TRIES:
+    if row.due_at <= now and row.tries >= MAX_TRIES:
         same.delete()
         return _FAILED
     same.update(wanted_at=now)
@@ -91,7 +91,7 @@ def _stopping_after(seconds: float) -> Callable[[], None]:
 def _open_questions() -> QuerySet[ReplayQuestion]:
     now = timezone.now()
     return ReplayQuestion.objects.filter(
-        answer=None, wanted_at__gt=now - WANTED_FOR, due_at__lte=now, tries__lt=MOST_TRIES
+        answer=None, wanted_at__gt=now - WANTED_FOR, due_at__lte=now, tries__lt=MAX_TRIES
     )
 
 
@@ -126,5 +126,5 @@ def _answer_claimed(claimed: QuerySet[ReplayQuestion], is_stopping: Callable[[],
 
 def tidy() -> None:
     rows = ReplayQuestion.objects.only("pk")
-    surplus = list(rows.order_by("-wanted_at").values_list("pk", flat=True)[MOST_KEPT:])
+    surplus = list(rows.order_by("-wanted_at").values_list("pk", flat=True)[MAX_KEPT:])
     (rows.filter(pk__in=surplus) | rows.filter(wanted_at__lt=timezone.now() - KEPT_FOR)).delete()

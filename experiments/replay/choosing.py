@@ -9,7 +9,7 @@ from experiments.models import Cell
 from experiments.pages.visit import Visit
 
 # A longer list of cells is cut down to the neighbours of those shown.
-MOST_LISTED = 200
+MAX_LISTED = 200
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Chosen:
         shown = [index, beside] if beside in names and beside != index else [index]
         cells = [rows.defer("result").get(index=each) for each in shown]
         replications = min(len(cell.samples["jobs"]) for cell in cells)
-        near = sorted(names, key=lambda other: min(abs(other - cell.index) for cell in cells))[:MOST_LISTED]
+        near = sorted(names, key=lambda other: min(abs(other - cell.index) for cell in cells))[:MAX_LISTED]
         replication = choices.number("replication", replications) or 0
         return cls(cells, replication, replications, [(each, names[each]) for each in sorted(near)])
 

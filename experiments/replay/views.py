@@ -27,7 +27,7 @@ from experiments.replay.choosing import Chosen
 from experiments.replay.queries import job_query, whole_number
 from experiments.results.setup import file_stem
 
-MOST_DIFFERENCES = 6
+MAX_DIFFERENCES = 6
 _WAITING = {
     "ready": "A worker is simulating this run again.",
     "compiling": "A worker is compiling the simulator, which takes about a minute.",
@@ -94,7 +94,7 @@ def _refusal(visit: Visit, cell: Cell, answered: Data) -> HttpResponse:
     # Those that show at this precision come first.
     differences.sort(key=lambda row: row[1] == row[2])
     context = {"experiment": visit.experiment, "cell": cell, "engine_version": engine.ENGINE_VERSION}
-    context |= {"problem": answered.get("problem"), "differences": differences[:MOST_DIFFERENCES]}
+    context |= {"problem": answered.get("problem"), "differences": differences[:MAX_DIFFERENCES]}
     html = render_to_string("replay/parts/refusal.html", context, visit.request)
     return JsonResponse(answered | {"html": html}, status=409)
 

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from engine.planning.key_values import show_setting
 from engine.units import NOTHING
 
-MOST_DIFFERENCES = 200
+MAX_DIFFERENCES = 200
 LONGEST_LIST = 12
 
 
@@ -23,7 +23,7 @@ class Differences:
 def differences(specs: Sequence[Mapping[str, Any]], root: str = "") -> Differences:
     """`root` is where the specs stand in an experiment file, such as "policy.", which gives their keys units."""
     rows = list(_differing(specs, "", root))
-    return Differences(rows[:MOST_DIFFERENCES], max(0, len(rows) - MOST_DIFFERENCES))
+    return Differences(rows[:MAX_DIFFERENCES], max(0, len(rows) - MAX_DIFFERENCES))
 
 
 def _differing(nodes: Sequence[Any], key: str, root: str) -> Iterator[tuple[str, list[str]]]:

@@ -13,8 +13,8 @@ from engine.tuning.finalists import Finalists
 from engine.units import listed
 from experiments.results.points import Point
 
-MOST_REASONS = 8
-MOST_SWEEP_ANSWERS = 6
+MAX_REASONS = 8
+MAX_SWEEP_ANSWERS = 6
 
 
 class Tag(NamedTuple):
@@ -53,12 +53,12 @@ class Finding:
         for name, reason in self.verdict.ruled_out.items():
             names[reason].append(name)
         return [
-            (listed(cells) + " each" * (len(cells) > 1), reason) for reason, cells in list(names.items())[:MOST_REASONS]
+            (listed(cells) + " each" * (len(cells) > 1), reason) for reason, cells in list(names.items())[:MAX_REASONS]
         ]
 
     @property
     def has_more_reasons(self) -> bool:
-        return len(set(self.verdict.ruled_out.values())) > MOST_REASONS
+        return len(set(self.verdict.ruled_out.values())) > MAX_REASONS
 
 
 class Findings:

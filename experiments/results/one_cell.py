@@ -8,7 +8,7 @@ from engine.explain.describe import describe_policy
 from engine.metrics import JOB_METRICS, METRICS, Metric
 from engine.planning.cells import expand
 from engine.planning.grid import Grid
-from engine.planning.resolved_cell import Setup
+from engine.planning.resolved_cell import ResolvedCell
 from engine.spec.goals import Figure
 from experiments.charts import Chart
 from experiments.charts.cells import SERIES, attempts_per_job, latency_distribution, over_time
@@ -16,7 +16,7 @@ from experiments.results.entries import Entry, check_entry, entry, why_null
 from experiments.results.points import show_interval
 
 BY_TYPE = ("jobs", "lost", "latency_p50", "latency_p95", "latency_p99", "wait_p95", "retries", "duplicates", "on_time")
-MOST_TYPES = 200
+MAX_TYPES = 200
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class OneCell:
     baseline: CellResult | None
 
     @cached_property
-    def _setup(self) -> Setup:
+    def _setup(self) -> ResolvedCell:
         return expand(self.grid.alone(self.index))[0].setup
 
     @property
@@ -57,7 +57,7 @@ class OneCell:
 
     @property
     def by_type(self) -> list[tuple[str, list[Entry]]]:
-        names = list(self.cell.by_type)[:MOST_TYPES] if len(self.cell.by_type) > 1 else []
+        names = list(self.cell.by_type)[:MAX_TYPES] if len(self.cell.by_type) > 1 else []
         metrics = self.type_metrics
         return [(name, [entry(self.cell, Figure(metric, name)) for metric in metrics]) for name in names]
 
@@ -66,7 +66,7 @@ class OneCell:
         cells, series = {self.index: self.cell}, self.cell.series
         if series is None:
             return [attempts_per_job(cells)]
-        incidents = [self._setup.world.scenario.incidents]
+        incidents = [self._setup.resolved.scenario.incidents]
         moving = [name for name in SERIES if len(set(getattr(series, name))) > 1]
         curves = [over_time(name, cells, incidents) for name in moving]
         return [latency_distribution(cells), attempts_per_job(cells), *curves]

@@ -7,7 +7,7 @@ from engine.spec.goals import Figure, parse_requirement
 from experiments.charts import Chart
 from experiments.charts.heatmap import heatmap
 from experiments.charts.plotted import Plotted
-from experiments.charts.sweep import MOST_LINES, bars, sweep_lines
+from experiments.charts.sweep import MAX_LINES, bars, sweep_lines
 from experiments.results.choices import Choices, Select
 from experiments.results.findings import Findings
 from experiments.results.points import Point
@@ -29,7 +29,7 @@ def overview(
     ]
     held = ", ".join(each.describe(start) for each in fixed)
     plotted = Plotted(figure, points, findings.standing, limits, start, held, link)
-    if drawn[0].numbers and not any(each.numbers for each in drawn[1:]) and len(offsets(drawn[1:])) <= MOST_LINES:
+    if drawn[0].numbers and not any(each.numbers for each in drawn[1:]) and len(offsets(drawn[1:])) <= MAX_LINES:
         return sweep_lines(plotted, drawn[0], drawn[1:]), selects
     return (heatmap(plotted, *drawn) if len(drawn) == 2 else bars(plotted, drawn[0])), selects
 
@@ -41,7 +41,7 @@ def _drawn(grid: Grid) -> list[Dimension]:
     if len(numeric) > 1:
         return numeric[:2]
     if numeric:
-        while len(others) > 1 and len(offsets(others)) > MOST_LINES:
+        while len(others) > 1 and len(offsets(others)) > MAX_LINES:
             others.pop()
         return [*numeric, *others]
     return others[:2][::-1]

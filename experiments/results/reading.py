@@ -18,7 +18,7 @@ from engine.spec.incidents import Momentary
 from engine.units import NOTHING
 from experiments.charts import Chart, colour
 from experiments.charts.cells import SERIES, attempts_per_job, latency_distribution, over_time
-from experiments.charts.sweep import MOST_LINES
+from experiments.charts.sweep import MAX_LINES
 from experiments.results import matrix
 from experiments.results.choices import Choices, Select
 from experiments.results.differences import Differences, differences
@@ -248,9 +248,9 @@ class Reading:
     def _drawn(self) -> dict[int, CellResult]:
         """The cells that get a line: the table's first rows, or a spread of a sweep's, and always the leader."""
         rows = list(self.page)
-        if len(rows) > MOST_LINES and self.is_sweep and not self._sorting:
+        if len(rows) > MAX_LINES and self.is_sweep and not self._sorting:
             rows = [index for place, index in enumerate(rows) if place % SWEEP_STEP == 0 or index == self._leader]
-        first = sorted(rows, key=lambda index: index != self._leader)[:MOST_LINES]
+        first = sorted(rows, key=lambda index: index != self._leader)[:MAX_LINES]
         return {index: self._loaded[index] for index in sorted(first) if self._loaded[index].series}
 
     @property
@@ -291,5 +291,5 @@ class Reading:
 
 def incidents_of(grid: Grid, index: int) -> Sequence[Momentary]:
     if any(key.startswith("scenario.incidents") for key in grid.axes):
-        return expand(grid.alone(index))[0].setup.world.scenario.incidents
+        return expand(grid.alone(index))[0].setup.resolved.scenario.incidents
     return grid.experiment.scenario.incidents

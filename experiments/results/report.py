@@ -21,7 +21,7 @@ from experiments.results.reading import Reading
 from experiments.results.setup import Setup
 from experiments.results.tuning import TuningView, command_for
 
-MOST_JOB_TYPES = 12
+MAX_JOB_TYPES = 12
 _STYLES = ("vendor/bootstrap/bootstrap.min.css", "css/queuelab.css", "css/results.css")
 
 
@@ -51,12 +51,12 @@ def render_report(
     tables = [
         reading,
         *(reading.with_columns(name) for name in reading.column_sets[1:]),
-        *(reading.with_columns("main", name) for name in job_types[:MOST_JOB_TYPES]),
+        *(reading.with_columns("main", name) for name in job_types[:MAX_JOB_TYPES]),
     ]
     context = {
         "reading": reading,
         "tables": tables,
-        "types_left_out": job_types[MOST_JOB_TYPES:],
+        "types_left_out": job_types[MAX_JOB_TYPES:],
         "over_time": [reading.chart_over_time(name) for name in SERIES if reading.varies(name)],
         "setup": (setup := Setup(grid.experiment, is_whole=True)),
         "command": command_for(f"experiment{setup.suffix}", tuning),

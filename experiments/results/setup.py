@@ -11,9 +11,9 @@ from engine.files import dumps
 from engine.traces.loader import uploads_of
 from experiments.results.differences import show_values
 
-MOST_LISTED = 50
-MOST_TRACE_ROWS = 20
-MOST_CHARACTERS = 100_000
+MAX_LISTED = 50
+MAX_TRACE_ROWS = 20
+MAX_CHARACTERS = 100_000
 
 
 def file_stem(name: str) -> str:
@@ -28,11 +28,11 @@ class Setup:
 
     @property
     def policies(self) -> list[tuple[str, str]]:
-        return [(policy.name, describe_policy(policy)) for policy in self.experiment.policies[:MOST_LISTED]]
+        return [(policy.name, describe_policy(policy)) for policy in self.experiment.policies[:MAX_LISTED]]
 
     @property
     def incidents(self) -> list[str]:
-        return [describe_incident(incident) for incident in self.experiment.scenario.incidents[:MOST_LISTED]]
+        return [describe_incident(incident) for incident in self.experiment.scenario.incidents[:MAX_LISTED]]
 
     @property
     def varied(self) -> list[tuple[str, str]]:
@@ -41,19 +41,19 @@ class Setup:
 
     @property
     def lists_all(self) -> bool:
-        return max(len(self.experiment.policies), len(self.experiment.scenario.incidents)) <= MOST_LISTED
+        return max(len(self.experiment.policies), len(self.experiment.scenario.incidents)) <= MAX_LISTED
 
     @cached_property
     def _file(self) -> tuple[str, str]:
         experiment, scenario = self.experiment, self.experiment.scenario
-        if isinstance(scenario.trace, tuple) and len(scenario.trace) > MOST_TRACE_ROWS and not self.is_whole:
-            scenario = scenario.model_copy(update={"trace": scenario.trace[:MOST_TRACE_ROWS]})
+        if isinstance(scenario.trace, tuple) and len(scenario.trace) > MAX_TRACE_ROWS and not self.is_whole:
+            scenario = scenario.model_copy(update={"trace": scenario.trace[:MAX_TRACE_ROWS]})
             experiment = experiment.model_copy(update={"scenario": scenario})
         return dumps(experiment)
 
     @property
     def text(self) -> str:
-        return self._file[0] if self.is_whole else self._file[0][:MOST_CHARACTERS]
+        return self._file[0] if self.is_whole else self._file[0][:MAX_CHARACTERS]
 
     @property
     def suffix(self) -> str:
@@ -66,5 +66,5 @@ class Setup:
     @property
     def is_abridged(self) -> bool:
         trace = self.experiment.scenario.trace
-        is_long = (isinstance(trace, tuple) and len(trace) > MOST_TRACE_ROWS) or len(self._file[0]) > MOST_CHARACTERS
+        is_long = (isinstance(trace, tuple) and len(trace) > MAX_TRACE_ROWS) or len(self._file[0]) > MAX_CHARACTERS
         return is_long and not self.is_whole

@@ -8,7 +8,7 @@ from uuid import UUID
 
 import engine
 from engine.runner import aggregation
-from engine.runner.chunks import run_piece
+from engine.runner.chunks import run_chunk
 from engine.spec.limits import ANY_SIZE
 from experiments.models import Cell, Experiment, Piece
 from experiments.runs import leases, tuning
@@ -28,7 +28,7 @@ def execute(piece: Piece, report: Callable[[float], None]) -> None:
         return
     plan = _plan(piece.experiment_id)
     began = time.thread_time()
-    output = run_piece(plan, piece.runs, report)
+    output = run_chunk(plan, piece.runs, report)
     piece.cpu_seconds = time.thread_time() - began
     while not leases.record(piece, _outcome(plan, piece, output)):
         report(1)

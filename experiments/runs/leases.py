@@ -15,7 +15,7 @@ from django.db.models import F, QuerySet, Sum
 from django.utils import timezone
 
 import engine
-from engine.planning.plan import Piece as Chunk
+from engine.planning.plan import Chunk
 from engine.tuning import TuningResult
 from engine.units import counted, show_time
 from experiments.models import Cell, Event, Experiment, Piece, Status

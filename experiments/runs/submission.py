@@ -8,7 +8,7 @@ from django.db import connection, transaction
 from pydantic_core import to_json
 
 import engine
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.spec.experiment import with_presets_expanded
 from engine.tuning import Space
 from engine.units import counted
@@ -59,7 +59,7 @@ def submit(
         example=example,
         **columns,
     )
-    pieces = Piece.rows(row.pk, plan.pieces(settings.QUEUELAB_PIECE_JOBS))
+    pieces = Piece.rows(row.pk, plan.chunks(settings.QUEUELAB_PIECE_JOBS))
     with transaction.atomic():
         _take_turn(user)
         own = Experiment.objects.filter(author=user)
@@ -68,7 +68,7 @@ def submit(
                 raise KeyReusedError
             return first
         if own.active().count() >= (most := settings.QUEUELAB_MAX_WAITING):
-            raise refusal(
+            raise spec_error(
                 (),
                 f"the limit is {most:,} waiting experiments a user; cancel some or let them finish "
                 "(QUEUELAB_MAX_WAITING sets it)",

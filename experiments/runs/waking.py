@@ -11,7 +11,7 @@ from django.utils.module_loading import import_string
 logger = logging.getLogger(__name__)
 
 TASK = "experiments.run_pieces"
-MOST_AT_ONCE = 64
+MAX_AT_ONCE = 64
 PAUSE_SECONDS = 0.1
 
 
@@ -27,7 +27,7 @@ class _Publisher:
 
     def ask(self, messages: int) -> None:
         with self.changed:
-            self.wanted = min(max(self.wanted, messages), MOST_AT_ONCE)
+            self.wanted = min(max(self.wanted, messages), MAX_AT_ONCE)
             self.changed.notify()
 
     def _run(self) -> None:

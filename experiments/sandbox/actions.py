@@ -10,7 +10,7 @@ from pydantic_core import from_json, to_json
 
 import engine
 from engine.kernel.codes import CopyState, JobState, WorkerState
-from engine.spec.errors import Problem, SpecError, refusal
+from engine.spec.errors import Problem, SpecError, spec_error
 from engine.spec.incidents import Cancel, Crash, Delete, Incident, Inject, Momentary, Receive, Resize, Surge, TypeName
 from engine.spec.parsing import to_data
 from engine.spec.values import Count, PositiveCount, PositiveNumber, Seconds, Spec
@@ -24,8 +24,8 @@ def _storable(body: JsonValue) -> JsonValue:
         from_json(text := to_json(body), allow_inf_nan=False)
     except ValueError as error:
         raise ValueError(f"must be JSON that can be stored: {error}") from None
-    if len(text) > limits.MOST_BODY_BYTES:
-        raise ValueError(f"the limit is {limits.MOST_BODY_BYTES:,} bytes of JSON, and this has {len(text):,}")
+    if len(text) > limits.MAX_BODY_BYTES:
+        raise ValueError(f"the limit is {limits.MAX_BODY_BYTES:,} bytes of JSON, and this has {len(text):,}")
     return body
 
 
@@ -53,8 +53,8 @@ class Controls(Spec, frozen=True):
 
 
 class DeadLetters(Spec, frozen=True):
-    jobs: Annotated[tuple[Count, ...], Field(max_length=limits.MOST_AT_ONCE)] | None = Field(
-        default=None, description=f"Their ids. If left out, the oldest {limits.MOST_AT_ONCE} not yet sent back."
+    jobs: Annotated[tuple[Count, ...], Field(max_length=limits.MAX_AT_ONCE)] | None = Field(
+        default=None, description=f"Their ids. If left out, the oldest {limits.MAX_AT_ONCE} not yet sent back."
     )
 
 
@@ -77,7 +77,7 @@ def _blaming_own_keys() -> Iterator[None]:
 def checked(turn: Turn, keys: Any) -> Momentary:
     """An incident, given without its time."""
     if isinstance(keys, dict) and "at" in keys:
-        raise refusal(("at",), "leave it out: an action happens now")
+        raise spec_error(("at",), "leave it out: an action happens now")
     with _blaming_own_keys():
         timed = keys | {"at": (turn.now_us + 1) / 1e6} if isinstance(keys, dict) else keys
         incident: Momentary = engine.parse(_Holder, {"incident": timed}).incident
@@ -94,7 +94,7 @@ def start_incident(turn: Turn, keys: Any) -> SandboxAction:
     action = as_action(incident := checked(turn, keys))
     match incident:
         case Receive() | Delete():
-            raise refusal(("kind",), "is done through the sandbox's own routes, which give and take receipts")
+            raise spec_error(("kind",), "is done through the sandbox's own routes, which give and take receipts")
         case Inject():
             _inject(turn, action)
             return action
@@ -103,7 +103,7 @@ def start_incident(turn: Turn, keys: Any) -> SandboxAction:
         case Crash() if incident.worker is not None:
             action.keys["worker"] = _place_in_pool(turn, _pool_of(turn, incident), incident.worker)
         case Resize() if incident.workers > (most := [*turn.script.largest.values()][_pool_of(turn, incident)]):
-            raise refusal(("workers",), f"the limit is {most:,} workers in this pool")
+            raise spec_error(("workers",), f"the limit is {most:,} workers in this pool")
     turn.add(action)
     if isinstance(incident, Surge):
         _check_jobs(turn, "factor")
@@ -116,7 +116,7 @@ def _pool_of(turn: Turn, incident: Momentary) -> int:
 
 def _place_in_pool(turn: Turn, pool_index: int, number: int) -> int:
     """The views number workers by their rows. An incident counts past those that a resize has told to leave."""
-    table = turn.run.machine.table
+    table = turn.run.simulator.table
     pool = table("pools")[pool_index]
     row = int(pool["first_worker"]) + number
     members = table("members")[pool["first_worker"] :][: pool["members"]].tolist()
@@ -136,8 +136,8 @@ def running_jobs(turn: Turn) -> list[int]:
 
 def _check_jobs(turn: Turn, key: str) -> None:
     with _blaming_own_keys():
-        world = turn.script.setup(turn.script.length_us).world
-    limits.check_jobs(world, (key,))
+        resolved = turn.script.setup(turn.script.length_us).resolved
+    limits.check_jobs(resolved, (key,))
 
 
 def _inject(turn: Turn, *actions: SandboxAction) -> None:
@@ -145,8 +145,8 @@ def _inject(turn: Turn, *actions: SandboxAction) -> None:
     # Single jobs are bounded by the limit on actions.
     if any(action.keys.get("count", 1) > 1 for action in actions):
         _check_jobs(turn, "count")
-    machine = turn.run.machine
-    times = machine.table("arrivals")["at_us"][: machine.jobs]
+    simulator = turn.run.simulator
+    times = simulator.table("arrivals")["at_us"][: simulator.jobs]
     for action in actions:
         # The newest incident's jobs are the last of their instant.
         action.job = int(np.searchsorted(times, action.at_us, side="right")) - action.keys.get("count", 1)
@@ -155,7 +155,7 @@ def _inject(turn: Turn, *actions: SandboxAction) -> None:
 def send(turn: Turn, job: NewJob) -> int:
     """Gives the job's id. With no type, it is of the first."""
     keys = job.model_dump(exclude={"body"}) | {"kind": "inject"}
-    keys["type"] = job.type or turn.script.base.world.type_names[0]
+    keys["type"] = job.type or turn.script.base.resolved.type_names[0]
     _inject(turn, action := as_action(checked(turn, keys), body=job.body))
     assert action.job is not None
     return action.job
@@ -174,12 +174,12 @@ def dead_letters(turn: Turn) -> list[int]:
 def send_back(turn: Turn, letters: DeadLetters) -> dict[int, int]:
     """Each becomes a new job of the same type, duration, attempt limit and body. Gives the new ids by the old."""
     dead = dead_letters(turn)
-    chosen = dead[: limits.MOST_AT_ONCE] if letters.jobs is None else list(dict.fromkeys(letters.jobs))
+    chosen = dead[: limits.MAX_AT_ONCE] if letters.jobs is None else list(dict.fromkeys(letters.jobs))
     if others := set(chosen).difference(dead):
         raise ConflictError(f"Job {min(others)} is not dead, or has already been sent back.")
     if not chosen:
         return {}
-    table, names, bodies = turn.run.machine.table, turn.run.setup.world.type_names, bodies_of(turn, chosen)
+    table, names, bodies = turn.run.simulator.table, turn.run.setup.resolved.type_names, bodies_of(turn, chosen)
     actions = []
     for job in chosen:
         arrival = table("arrivals")[job]
@@ -199,7 +199,7 @@ def set_controls(turn: Turn, controls: Controls) -> None:
     turn.changes |= controls.model_dump(include={"running", "speed"}, exclude_none=True)
     if controls.generating is None or controls.generating == is_generating(turn):
         return
-    if not turn.script.base.world.generates:
+    if not turn.script.base.resolved.generates:
         raise ConflictError("There is no generator to start: no job type has a rate.")
     turn.add(SandboxAction(kind=SandboxAction.GENERATOR, keys={"running": controls.generating}))
     if not controls.generating:
@@ -207,4 +207,4 @@ def set_controls(turn: Turn, controls: Controls) -> None:
 
 
 def is_generating(turn: Turn) -> bool:
-    return turn.script.base.world.generates and turn.script.stopped_at_us is None
+    return turn.script.base.resolved.generates and turn.script.stopped_at_us is None

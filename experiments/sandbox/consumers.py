@@ -15,7 +15,7 @@ from pydantic import Field
 
 from engine.kernel.codes import JobState, Logged
 from engine.planning.resolved_scenario import find
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.spec.values import Name, PositiveCount, Seconds, Spec
 from experiments.models import Sandbox, SandboxAction
 from experiments.sandbox import limits
@@ -27,8 +27,8 @@ LOOK_EVERY_SECONDS = 0.2
 
 
 class Wish(Spec, frozen=True):
-    max: Annotated[PositiveCount, Field(le=limits.MOST_AT_ONCE)] = Field(default=1, description="Most jobs to take.")
-    wait: Annotated[Seconds, Field(le=limits.MOST_WAIT_SECONDS)] = Field(
+    max: Annotated[PositiveCount, Field(le=limits.MAX_AT_ONCE)] = Field(default=1, description="Most jobs to take.")
+    wait: Annotated[Seconds, Field(le=limits.MAX_WAIT_SECONDS)] = Field(
         default=0, description="If no job is ready, how many real seconds to wait for one."
     )
     queue: Name | None = Field(default=None, description="If left out, the first that has a job.")
@@ -54,13 +54,13 @@ def _queues_with_jobs(turn: Turn, wish: Wish) -> list[str]:
     queues = range(len(names)) if wish.queue is None else [find(("queue",), "queue", wish.queue, names)]
     leased = [queue for queue in queues if setup.rules[queue].delivery.lease is not None]
     if not leased:
-        raise refusal(
+        raise spec_error(
             ("policies", 0, "delivery", "lease"),
             "is needed to receive jobs, as it says how long they stay hidden; make a sandbox whose policy has one",
         )
-    machine = turn.run.machine
-    ready = machine.table("queues")["ready"]
-    return [] if machine.state["stalls"] else [names[queue] for queue in leased if ready[queue]]
+    simulator = turn.run.simulator
+    ready = simulator.table("queues")["ready"]
+    return [] if simulator.state["stalls"] else [names[queue] for queue in leased if ready[queue]]
 
 
 def _take(turn: Turn, wish: Wish) -> list[dict[str, Any]]:
@@ -70,8 +70,8 @@ def _take(turn: Turn, wish: Wish) -> list[dict[str, Any]]:
             turn.add(SandboxAction(kind="receive", keys={"queue": queue, "count": wish.max}))
             run, parts = turn.simulation.at(turn.now_us - 1), list[Any]()
             run.log(turn.now_us, parts.append)
-            rows = np.concatenate(parts) if parts else run.machine.take_log()
-            taken = rows[(rows["what"] == Logged.STARTED) & (rows["worker"] == run.machine.state["worker_count"])]
+            rows = np.concatenate(parts) if parts else run.simulator.take_log()
+            taken = rows[(rows["what"] == Logged.STARTED) & (rows["worker"] == run.simulator.state["worker_count"])]
             if len(taken) or np.any((rows["what"] == Logged.OUTCOME) & (rows["detail"] == JobState.DROPPED)):
                 keep()
         if len(taken):
@@ -80,7 +80,7 @@ def _take(turn: Turn, wish: Wish) -> list[dict[str, Any]]:
 
 
 def _handed_over(turn: Turn, jobs: list[int]) -> list[dict[str, Any]]:
-    table, names, bodies = turn.run.machine.table, turn.run.setup.world.type_names, bodies_of(turn, jobs)
+    table, names, bodies = turn.run.simulator.table, turn.run.setup.resolved.type_names, bodies_of(turn, jobs)
     return [
         {
             "id": job,
@@ -129,7 +129,7 @@ def delete(turn: Turn, receipt: str) -> None:
 
 
 def _state_of(turn: Turn, job: int) -> int:
-    machine = turn.run.machine
-    if job >= machine.state["arrived"]:
+    simulator = turn.run.simulator
+    if job >= simulator.state["arrived"]:
         raise Http404
-    return int(machine.table("jobs")[job]["state"])
+    return int(simulator.table("jobs")[job]["state"])

@@ -6,7 +6,7 @@ from typing import Any, get_args
 from django import forms
 
 import engine
-from engine.planning.resolved_cell import Setup
+from engine.planning.resolved_cell import ResolvedCell
 from engine.spec import incidents
 from engine.spec.parsing import to_data
 from engine.spec.values import Spec
@@ -65,11 +65,11 @@ class Control:
     choices: list[tuple[str, str, str]] = field(default_factory=list)
 
 
-def job_controls(setup: Setup) -> list[Control]:
+def job_controls(setup: ResolvedCell) -> list[Control]:
     return [control for control in _controls(NewJob, {}, setup) or () if control.key != "body"]
 
 
-def incident_controls(setup: Setup) -> list[tuple[str, str, list[Control] | None]]:
+def incident_controls(setup: ResolvedCell) -> list[tuple[str, str, list[Control] | None]]:
     """Each kind, what it does, and its controls: None if the scenario has nothing that it could hit."""
     return [
         (model.__name__.lower(), model.__doc__ or "", _controls(model, values, setup))
@@ -77,10 +77,10 @@ def incident_controls(setup: Setup) -> list[tuple[str, str, list[Control] | None
     ]
 
 
-def _controls(model: type[Spec], values: dict[str, str], setup: Setup) -> list[Control] | None:
+def _controls(model: type[Spec], values: dict[str, str], setup: ResolvedCell) -> list[Control] | None:
     names = {
-        "type": [each.name for each in setup.world.job_types if each.rate or model is not incidents.Surge],
-        "dependency": setup.world.dependency_names,
+        "type": [each.name for each in setup.resolved.job_types if each.rate or model is not incidents.Surge],
+        "dependency": setup.resolved.dependency_names,
         "pool": [pool.name for pool in setup.pools],
     }
     keys = [key for key in model.model_fields if key in names]

@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 import engine
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.spec.experiment import with_presets_expanded
 from engine.spec.parsing import to_data
 from experiments.models import Sandbox, SavedPolicy, SavedScenario
@@ -49,12 +49,12 @@ DEFAULT: dict[str, Any] = {
 def create(user: User, experiment: engine.Experiment) -> Sandbox:
     """Its clock starts at once. Raises SpecError."""
     if len(experiment.policies) > 1:
-        raise refusal(("policies",), f"a sandbox has one policy, not {len(experiment.policies):,}")
+        raise spec_error(("policies",), f"a sandbox has one policy, not {len(experiment.policies):,}")
     if experiment.vary:
-        raise refusal(("vary",), "a sandbox has one scenario and one policy, so nothing can vary")
+        raise spec_error(("vary",), "a sandbox has one scenario and one policy, so nothing can vary")
     incidents = len(experiment.scenario.incidents)
-    limits.check(incidents, limits.MOST_OWN_INCIDENTS, "scripted incidents", ("scenario", "incidents"))
-    job_types = Script.of(experiment, limits.LONGEST_SECONDS * 10**6).base.world.job_types
+    limits.check(incidents, limits.MAX_OWN_INCIDENTS, "scripted incidents", ("scenario", "incidents"))
+    job_types = Script.of(experiment, limits.LONGEST_SECONDS * 10**6).base.resolved.job_types
     length_us = limits.length_us(experiment.scenario, job_types)
     script = Script.of(experiment, length_us)
     limits.check_size(script.base)
@@ -119,7 +119,7 @@ def save_as_scenario(sandbox_id: UUID, user: User, name: str) -> tuple[SavedScen
     scenario = SavedScenario(author=user, name=name, description=description, spec=to_data(experiment.scenario))
     own = experiment.scenario
     if not (own.trace or any(each.rate for each in own.job_types) or any(i.kind == "inject" for i in own.incidents)):
-        raise refusal((), "it has had no job yet, so there is nothing to compare policies on")
+        raise spec_error((), "it has had no job yet, so there is nothing to compare policies on")
     scenario.check_spec()
     rules = to_data(policy)
     kept = next((each for each in SavedPolicy.objects.filter(name=policy.name) if each.spec == rules), None)

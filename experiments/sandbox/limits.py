@@ -3,25 +3,25 @@
 from collections.abc import Sequence
 
 from engine.planning.arrivals import generated_jobs, listed_jobs, mean_rate
-from engine.planning.resolved_cell import Setup
-from engine.planning.resolved_scenario import World
-from engine.spec.errors import KeyPath, refusal
+from engine.planning.resolved_cell import ResolvedCell
+from engine.planning.resolved_scenario import ResolvedScenario
+from engine.spec.errors import KeyPath, spec_error
 from engine.spec.scenario import JobType, Scenario
 from engine.spec.values import microseconds
 
-MOST_ACTIONS = 9_000
-MOST_OWN_INCIDENTS = 500  # With the actions and the generator's pauses, a scenario's 10,000.
+MAX_ACTIONS = 9_000
+MAX_OWN_INCIDENTS = 500  # With the actions and the generator's pauses, a scenario's 10,000.
 LONGEST_SECONDS = 7 * 86_400
 GENERATED_JOBS = 100_000  # The clock stops when the scenario's rates would have brought this many.
-MOST_JOBS = 200_000
-MOST_POOLS = 20
-MOST_JOB_TYPES = 50
-MOST_WORKERS = 1_000
-MOST_SLOTS = 20_000
+MAX_JOBS = 200_000
+MAX_POOLS = 20
+MAX_JOB_TYPES = 50
+MAX_WORKERS = 1_000
+MAX_SLOTS = 20_000
 RESIZE_UP_TO = 100
-MOST_BODY_BYTES = 65_536
-MOST_AT_ONCE = 100
-MOST_WAIT_SECONDS = 20
+MAX_BODY_BYTES = 65_536
+MAX_AT_ONCE = 100
+MAX_WAIT_SECONDS = 20
 SLOWEST, FASTEST = 0.01, 1_000
 
 
@@ -36,22 +36,22 @@ def length_us(scenario: Scenario, job_types: Sequence[JobType]) -> int:
 def check(amount: float, most: int, what: str, path: KeyPath) -> None:
     if amount > most:
         asked = f"{amount:,.0f}" if amount < 1e18 else "far more"
-        raise refusal(path, f"the limit is {most:,} {what} in a sandbox, and this asks for {asked}")
+        raise spec_error(path, f"the limit is {most:,} {what} in a sandbox, and this asks for {asked}")
 
 
-def check_jobs(world: World, path: KeyPath) -> None:
+def check_jobs(resolved: ResolvedScenario, path: KeyPath) -> None:
     """Jobs that a surge or a stopped generator leaves out are still drawn, so they count."""
-    check(sum(generated_jobs(world)) + listed_jobs(world), MOST_JOBS, "jobs", path)
+    check(sum(generated_jobs(resolved)) + listed_jobs(resolved), MAX_JOBS, "jobs", path)
 
 
-def check_size(setup: Setup) -> None:
-    world = setup.world
-    check(len(world.job_types), MOST_JOB_TYPES, "job types", ("scenario", "job_types"))
-    check(len(setup.pools), MOST_POOLS, "pools", setup.pools_path)
-    check(sum(setup.most_workers()), MOST_WORKERS, "workers", (*setup.pools_path, 0, "workers"))
-    check_jobs(world, ("scenario",))
+def check_size(setup: ResolvedCell) -> None:
+    resolved = setup.resolved
+    check(len(resolved.job_types), MAX_JOB_TYPES, "job types", ("scenario", "job_types"))
+    check(len(setup.pools), MAX_POOLS, "pools", setup.pools_path)
+    check(sum(setup.most_workers()), MAX_WORKERS, "workers", (*setup.pools_path, 0, "workers"))
+    check_jobs(resolved, ("scenario",))
 
 
-def check_slots(setup: Setup, path: KeyPath = ()) -> None:
+def check_slots(setup: ResolvedCell, path: KeyPath = ()) -> None:
     slots = sum(most * pool.concurrency for most, pool in zip(setup.most_workers(), setup.pools, strict=True))
-    check(slots, MOST_SLOTS, "slots", path or (*setup.pools_path, 0, "concurrency"))
+    check(slots, MAX_SLOTS, "slots", path or (*setup.pools_path, 0, "concurrency"))

@@ -7,13 +7,13 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 import engine
-from engine.planning.resolved_cell import Setup
-from engine.planning.resolved_scenario import World
+from engine.planning.resolved_cell import ResolvedCell
+from engine.planning.resolved_scenario import ResolvedScenario
 from engine.replay.appended import Appended, AppendedReplay
 from engine.spec.incidents import Incident, Inject, Momentary, Resize, Surge
 from engine.spec.scenario import Scenario
 from engine.spec.values import MAX_SECONDS, microseconds
-from engine.traces.loader import Shelf
+from engine.traces.loader import TraceLoader
 from experiments.models import SandboxAction
 from experiments.sandbox import limits
 
@@ -29,8 +29,8 @@ class Script:
     Programs add theirs by the thousand, so those are `appended` as rows; only the `rare` rest go through a scenario.
     """
 
-    base: Setup
-    shelf: Shelf
+    base: ResolvedCell
+    loader: TraceLoader
     length_us: int
     own: Scenario
     count: int = 0
@@ -42,9 +42,9 @@ class Script:
     @classmethod
     def of(cls, experiment: engine.Experiment, length_us: int) -> Self:
         """Raises SpecError."""
-        shelf = Shelf()  # With no folder, so it reads no path.
+        loader = TraceLoader()  # With no folder, so it reads no path.
         scenario = _lasting(experiment.scenario, length_us)
-        return cls(Setup(_world(scenario, shelf), experiment.policies[0]), shelf, length_us, scenario)
+        return cls(ResolvedCell(_resolved(scenario, loader), experiment.policies[0]), loader, length_us, scenario)
 
     def followed_by(self, lines: Iterable[Line]) -> Self:
         done, count, stopped_at_us = list[Momentary](), self.count, self.stopped_at_us
@@ -75,21 +75,23 @@ class Script:
         """The engine's run, right for every instant up to `until_us`."""
         return AppendedReplay(self.setup(until_us), self.appended)
 
-    def setup(self, until_us: int) -> Setup:
+    def setup(self, until_us: int) -> ResolvedCell:
         """What the engine runs up to `until_us`, but for the appended incidents. Raises SpecError.
 
         Two things lie beyond that, and never happen. A job, because a run ends with its last one. And each pool's
         largest size, because a resize to a new largest would renumber the workers of what was already shown.
         """
         scenario, beyond = self._scenario(self.rare, until_us), until_us / 1e6 + 1
-        last = [Inject(kind="inject", at=beyond, type=self.base.world.type_names[0])]
+        last = [Inject(kind="inject", at=beyond, type=self.base.resolved.type_names[0])]
         largest = [Resize(kind="resize", at=beyond, pool=name, workers=most) for name, most in self.largest.items()]
         scenario = scenario.model_copy(update={"incidents": (*scenario.incidents, *last, *largest)})
-        return Setup(World(scenario, self.shelf), self.base.policy)
+        return ResolvedCell(ResolvedScenario(scenario, self.loader), self.base.policy)
 
-    def alone(self, *incidents: Momentary) -> Setup:
+    def alone(self, *incidents: Momentary) -> ResolvedCell:
         """The scenario with these in place of its own incidents, which checks the names in them. Raises SpecError."""
-        return Setup(_world(self.own.model_copy(update={"incidents": incidents}), self.shelf), self.base.policy)
+        return ResolvedCell(
+            _resolved(self.own.model_copy(update={"incidents": incidents}), self.loader), self.base.policy
+        )
 
     @property
     def largest(self) -> dict[str, int]:
@@ -106,7 +108,7 @@ class Script:
             return []
         return [
             Surge(kind="surge", at=start_us / 1e6, duration=(end_us - start_us) / 1e6, type=job_type.name, factor=0)
-            for job_type in self.base.world.job_types
+            for job_type in self.base.resolved.job_types
             if job_type.rate
         ]
 
@@ -115,10 +117,10 @@ def _is_everyday(incident: Momentary) -> bool:
     return incident.kind in ("receive", "delete") or (isinstance(incident, Inject) and incident.count == 1)
 
 
-def _world(scenario: Scenario, shelf: Shelf) -> World:
+def _resolved(scenario: Scenario, loader: TraceLoader) -> ResolvedScenario:
     """A world must have a job, and a sandbox need not, so it gets one that is never due."""
     never = [] if scenario.trace else [Inject(kind="inject", at=MAX_SECONDS, type=scenario.job_types[0].name)]
-    return World(scenario.model_copy(update={"incidents": (*scenario.incidents, *never)}), shelf)
+    return ResolvedScenario(scenario.model_copy(update={"incidents": (*scenario.incidents, *never)}), loader)
 
 
 def _lasting(scenario: Scenario, until_us: int) -> Scenario:

@@ -19,7 +19,7 @@ def controls(turn: Turn) -> dict[str, Any]:
         "speed": row["speed"],
         "generating": is_generating(turn),
         "actions": turn.script.count,
-        "most_actions": limits.MOST_ACTIONS,
+        "most_actions": limits.MAX_ACTIONS,
         "closed": turn.why_closed(),
     }
 
@@ -34,7 +34,7 @@ def lasting_now(turn: Turn) -> list[Lasting]:
 def state(turn: Turn) -> dict[str, Any]:
     moment = replay.moment(turn.run, turn.now_us)
     return controls(turn) | {
-        "jobs": int(turn.run.machine.state["arrived"]),
+        "jobs": int(turn.run.simulator.state["arrived"]),
         "dead_letters": len(dead_letters(turn)),
         "incidents": [to_data(each) for each in lasting_now(turn)],
         **{key: moment[key] for key in ("totals", "queues", "pools", "dependencies")},
@@ -42,7 +42,7 @@ def state(turn: Turn) -> dict[str, Any]:
 
 
 def letters(turn: Turn, jobs: list[int]) -> list[dict[str, Any]]:
-    table, names, bodies = turn.run.machine.table, turn.run.setup.world.type_names, bodies_of(turn, jobs)
+    table, names, bodies = turn.run.simulator.table, turn.run.setup.resolved.type_names, bodies_of(turn, jobs)
     return [
         {
             "id": job,

@@ -103,10 +103,10 @@ class Turn:
             cause = "It was made with another version of the engine, which may not give the same past"
         elif self.now_us + actions > self.script.length_us:
             cause = f"Its clock has reached its limit of {show_time(self.script.length_us / 1e6)}"
-        elif self.run.machine.stopped:
+        elif self.run.simulator.stopped:
             cause = "The engine stopped at its budget of events, as something retries without end"
-        elif self.script.count + actions > limits.MOST_ACTIONS:
-            cause = f"The limit is {limits.MOST_ACTIONS:,} actions in a sandbox"
+        elif self.script.count + actions > limits.MAX_ACTIONS:
+            cause = f"The limit is {limits.MAX_ACTIONS:,} actions in a sandbox"
         else:
             return ""
         return f"{cause}. Reset the sandbox to go on; to keep what was done, save it as a scenario first."

@@ -54,7 +54,7 @@ def sandbox(request: HttpRequest, sandbox_id: UUID) -> HttpResponse:
         script = Script.of(row.definition, row.length_us)
         context |= {
             "policy": describe_policy(script.base.policy),
-            "generates": script.base.world.generates,
+            "generates": script.base.resolved.generates,
             "speeds": sorted({*SPEEDS, row.speed}),
             "pools": script.largest.items(),
             "job_controls": forms.job_controls(script.base),
@@ -81,14 +81,16 @@ def _look(request: HttpRequest, turn: Turn) -> tuple[dict[str, Any], dict[str, A
     running, dead = actions.running_jobs(turn), actions.dead_letters(turn)
     parts = {
         "can_change": turn.sandbox.can_change(request.user),
-        "running": [{"id": job, "type": run.setup.world.type_names[run.type_of(job)]} for job in running[:ROWS_SHOWN]],
+        "running": [
+            {"id": job, "type": run.setup.resolved.type_names[run.type_of(job)]} for job in running[:ROWS_SHOWN]
+        ],
         "more_running": max(len(running) - ROWS_SHOWN, 0),
         "running_ids": set(running),
         "letters": [each | {"body": _text(each["body"])} for each in state.letters(turn, dead[: -ROWS_SHOWN - 1 : -1])],
         "dead_ids": set(dead),
-        "most_at_once": limits.MOST_AT_ONCE,
+        "most_at_once": limits.MAX_AT_ONCE,
     }
-    shown = state.controls(turn) | {"now_us": now_us, "sizes": run.machine.table("pools")["members"].tolist()}
+    shown = state.controls(turn) | {"now_us": now_us, "sizes": run.simulator.table("pools")["members"].tolist()}
     query = request.GET.copy()
     query.setdefault("order", "newest")
     parts["table"] = replay.job_table(run, job_query(query), until_us=now_us)

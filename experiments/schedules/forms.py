@@ -14,8 +14,8 @@ from experiments.models import SavedPolicy, SavedScenario, Schedule, Trace
 from experiments.schedules import inputs
 from experiments.schedules.cron import validate_cron
 
-MOST_POLICIES = 12
-MOST_RECIPIENTS = 10
+MAX_POLICIES = 12
+MAX_RECIPIENTS = 10
 
 
 @cache
@@ -95,14 +95,14 @@ class ScheduleForm(forms.ModelForm[Schedule]):
     def clean_policies(self) -> dict[str, str]:
         names = {reference: name for group in _policy_groups().values() for reference, name in group.items()}
         chosen = {reference: names[reference] for reference in self.cleaned_data["policies"] if reference in names}
-        if len(chosen) > MOST_POLICIES:
-            raise ValidationError(f"Choose at most {MOST_POLICIES} policies.")
+        if len(chosen) > MAX_POLICIES:
+            raise ValidationError(f"Choose at most {MAX_POLICIES} policies.")
         return chosen
 
     def clean_recipients(self) -> str:
         addresses = list(dict.fromkeys(Schedule(recipients=self.cleaned_data["recipients"]).addresses))
-        if len(addresses) > MOST_RECIPIENTS:
-            raise ValidationError(f"Give at most {MOST_RECIPIENTS} addresses, or that of a mailing list.")
+        if len(addresses) > MAX_RECIPIENTS:
+            raise ValidationError(f"Give at most {MAX_RECIPIENTS} addresses, or that of a mailing list.")
         for address in addresses:
             try:
                 validate_email(address)

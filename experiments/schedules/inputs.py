@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 from pydantic_core import to_json
 
 import engine
-from engine.spec.errors import Problem, refusal
+from engine.spec.errors import Problem, spec_error
 from engine.spec.experiment import with_presets_expanded
 from engine.spec.parsing import to_data
 from engine.spec.trace import Replayed
@@ -41,7 +41,7 @@ def policy_references(inputs: dict[str, Input]) -> list[str]:
 def current(schedule: Schedule) -> Current:
     """Raises SpecError, with problems whose paths begin with a field of the schedule."""
     if (scenario := schedule.scenario) is None:
-        raise refusal(("scenario",), "it has been deleted; choose another")
+        raise spec_error(("scenario",), "it has been deleted; choose another")
     policies = [_policy(reference, name) for reference, name in schedule.policies.items()]
     data: dict[str, Any] = {
         "name": schedule.name,
@@ -78,15 +78,15 @@ def _policy(reference: str, last_name: str) -> ListedPolicy:
     try:
         found = find_policy(reference)
     except engine.SpecError as error:
-        raise refusal(("policies",), f"“{last_name}” is no longer valid: {error}") from None
+        raise spec_error(("policies",), f"“{last_name}” is no longer valid: {error}") from None
     if found is None:
-        raise refusal(("policies",), f"“{last_name}” has been deleted; edit the schedule to go on without it")
+        raise spec_error(("policies",), f"“{last_name}” has been deleted; edit the schedule to go on without it")
     return found
 
 
 def _newest(name: str) -> Trace:
     if (trace := Trace.newest(name)) is None:
-        raise refusal(("trace_name",), f"there is no upload named “{name}”")
+        raise spec_error(("trace_name",), f"there is no upload named “{name}”")
     return trace
 
 

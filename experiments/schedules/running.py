@@ -22,7 +22,7 @@ from experiments.schedules import inputs, judging, mail
 
 logger = logging.getLogger(__name__)
 
-MOST_MISSED_COUNTED = 10_000
+MAX_MISSED_COUNTED = 10_000
 LONGEST_START = timedelta(minutes=10)
 FAILED, CANCELLED, DONE = ScheduledRun.Status.FAILED, ScheduledRun.Status.CANCELLED, ScheduledRun.Status.DONE
 
@@ -76,7 +76,7 @@ def _claim(schedule_id: int, by_hand: bool) -> ScheduledRun | None:
 
 def _times_passed(schedule: Schedule, first: datetime, now: datetime) -> tuple[datetime, int]:
     """The latest time that has come, and how many came before it."""
-    later = islice(takewhile(lambda time: time <= now, schedule.times_after(first)), MOST_MISSED_COUNTED)
+    later = islice(takewhile(lambda time: time <= now, schedule.times_after(first)), MAX_MISSED_COUNTED)
     last = deque(enumerate(later, start=1), maxlen=1)
     return (last[0][1], last[0][0]) if last else (first, 0)
 

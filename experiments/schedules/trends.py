@@ -14,9 +14,9 @@ from experiments.models import Schedule, ScheduledRun
 from experiments.results.points import show_interval
 from experiments.schedules.judging import GUARDS
 
-MOST_RUNS = 200
+MAX_RUNS = 200
 BANDS_FROM = 25  # With fewer runs, each has an error bar.
-MOST_TABLE_ROWS = 300
+MAX_TABLE_ROWS = 300
 MARK, LIMIT = "#7c8798", "#e5484d"
 _UNKNOWN = (None, None, None)
 
@@ -27,7 +27,7 @@ class Trends:
 
     @cached_property
     def runs(self) -> list[ScheduledRun]:
-        return list(self.schedule.runs.all().done().defer("samples")[:MOST_RUNS])[::-1]
+        return list(self.schedule.runs.all().done().defer("samples")[:MAX_RUNS])[::-1]
 
     @cached_property
     def _times(self) -> list[Any]:
@@ -95,7 +95,7 @@ class Trends:
     def _rows(self, figure: Figure, series: dict[str, list[Any]]) -> list[list[str]]:
         rows: list[list[str]] = []
         for place in reversed(range(len(self.runs))):
-            if len(rows) >= MOST_TABLE_ROWS:
+            if len(rows) >= MAX_TABLE_ROWS:
                 return [*rows, [f"{place + 1:,} earlier runs are left out", "", "", ""]]
             for reference, points in series.items():
                 if reference in self.runs[place].figures:

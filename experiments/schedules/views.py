@@ -23,7 +23,7 @@ from experiments.results.choices import Choices
 from experiments.schedules import inputs, running
 from experiments.schedules.forms import ScheduleForm, TimingForm
 from experiments.schedules.standing import Standing, standings, tag_of
-from experiments.schedules.trends import MOST_RUNS, Trends
+from experiments.schedules.trends import MAX_RUNS, Trends
 
 PAGE_SIZE = 25
 TIMES_SHOWN = 4
@@ -48,8 +48,8 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
         "rows": [(run, tag_of(run)) for run in page],
         "select": select,
         "sends_mail": settings.QUEUELAB_SENDS_MAIL,
-        "most_missed": running.MOST_MISSED_COUNTED,
-        "most_runs": MOST_RUNS if len(trends.runs) == MOST_RUNS else None,
+        "most_missed": running.MAX_MISSED_COUNTED,
+        "most_runs": MAX_RUNS if len(trends.runs) == MAX_RUNS else None,
     }
     if trends.runs:
         context |= {

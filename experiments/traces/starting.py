@@ -14,7 +14,7 @@ from experiments.builder.controls import Box
 from experiments.builder.entries import Entry
 from experiments.models import Trace
 
-MOST_OFFERED = 200
+MAX_OFFERED = 200
 
 
 def experiment_from(request: HttpRequest) -> dict[str, Any] | None:
@@ -57,5 +57,5 @@ class TracePicker(Box):
         )
 
     def context(self, entry: Entry) -> dict[str, Any]:
-        newest = Trace.objects.only("name", "created_at")[:MOST_OFFERED]
+        newest = Trace.objects.only("name", "created_at")[:MAX_OFFERED]
         return {"traces": newest, "is_listed": entry.text in ("", *(str(trace.pk) for trace in newest))}

@@ -12,14 +12,14 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from django_htmx.http import HttpResponseClientRedirect
 
 from engine import SpecError
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.spec.limits import SizeLimits
 from experiments.accounts import SignedInRequest
 from experiments.models import Trace
 from experiments.traces import downloads, library
 
 PAGE_SIZE = 25
-MOST_LISTED = 10
+MAX_LISTED = 10
 PREVIEW_BYTES = 4_000_000
 
 
@@ -43,7 +43,7 @@ def upload(request: SignedInRequest) -> HttpResponse:
     preview, is_htmx = Preview(texts, is_cut="cut" in request.POST), "HX-Request" in request.headers
     try:
         if (file := request.FILES.get("file")) is None:
-            raise refusal((), "choose a file")
+            raise spec_error((), "choose a file")
         content = library.content_of(file)
         if "save" in request.POST and not preview.is_cut:
             try:
@@ -73,7 +73,7 @@ def trace(request: HttpRequest, trace_id: UUID) -> HttpResponse:
         "fit": fit,
         "charts": [chart for chart in (arrivals_chart(fit), durations_chart(fit)) if chart],
         "newest": Trace.newest(shown.name),
-        "experiments": shown.experiments.only("name", "created_at")[:MOST_LISTED],
+        "experiments": shown.experiments.only("name", "created_at")[:MAX_LISTED],
         "can_change": shown.can_change(request.user),
     }
     return render(request, "traces/trace.html", context)

@@ -12,7 +12,7 @@ from engine import Plan, Result
 from engine.explain.advice import advise
 from engine.native import cache
 from engine.results.spreadsheet import result_csv
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from queuelab_site.commands.table import result_table
 
 EXIT_UNMET = 3
@@ -33,17 +33,17 @@ def execute(plan: Plan, options: Namespace) -> int:
 def prepare(plan: Plan, options: Namespace) -> None:
     """Refuse a path that cannot be written now, not after the run, and say what the user should know first."""
     taken = {os.path.realpath(options.file)} if "file" in options else set()
-    if shelf := plan.experiment._shelf:
-        taken.update(map(os.path.realpath, shelf.files_read))
+    if loader := plan.experiment._trace_loader:
+        taken.update(map(os.path.realpath, loader.files_read))
     for flag, path in (("--html", options.html), ("--jobs-csv", options.jobs_csv)):
         if path is None:
             continue
         target = os.path.realpath(path)
         if target in taken:
-            raise refusal((flag,), f"would overwrite {path}, which this command also uses")
+            raise spec_error((flag,), f"would overwrite {path}, which this command also uses")
         taken.add(target)
         if os.path.isdir(target) or not os.access(path if os.path.exists(path) else os.path.dirname(target), os.W_OK):
-            raise refusal((flag,), f"cannot write {path!r}: give a file in a folder that exists and is writable")
+            raise spec_error((flag,), f"cannot write {path!r}: give a file in a folder that exists and is writable")
     for problem in advise(plan):
         print(f"Warning: {problem}", file=sys.stderr)
     if not cache.is_compiled():

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 import engine
 from engine import gallery
-from engine.spec.errors import refusal, unknown
+from engine.spec.errors import spec_error, unknown
 from queuelab_site.commands.execution import execute
 
 
@@ -14,7 +14,7 @@ def load(name: str) -> engine.Experiment:
     if name in gallery.names() and not os.path.isfile(name):
         return gallery.example(name)
     if not os.path.exists(name) and name.replace("-", "").isalnum():
-        raise refusal((), f"there is no such file, and {unknown('example', name, gallery.names())}")
+        raise spec_error((), f"there is no such file, and {unknown('example', name, gallery.names())}")
     return engine.load(name)
 
 
@@ -30,5 +30,5 @@ def examples(options: Namespace) -> int:
     elif options.name in gallery.names():
         print(gallery.source(options.name), end="")
     else:
-        raise refusal((), unknown("example", options.name, gallery.names()))
+        raise spec_error((), unknown("example", options.name, gallery.names()))
     return 0

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import engine
-from engine.spec.errors import Problem, SpecError, refusal
+from engine.spec.errors import Problem, SpecError, spec_error
 from engine.spec.matrix import BACKOFFS, ORDERS, matrix_policies
 from engine.spec.values import parse_time
 from queuelab_site.commands.arguments import FLAGS
@@ -19,7 +19,7 @@ _FLAG_OF_KEY = {flag.key: flag.name for flag in FLAGS} | {"replications": "--rep
 def simulate(options: Namespace) -> int:
     orders, backoffs = _names("--order", options.order, ORDERS), _names("--backoff", options.backoff, BACKOFFS)
     if len(orders) * len(backoffs) > 1:
-        raise refusal(("--order" if len(orders) > 1 else "--backoff",), "takes one name; use compare for a list")
+        raise spec_error(("--order" if len(orders) > 1 else "--backoff",), "takes one name; use compare for a list")
     return execute(_planned(options, orders, backoffs), options)
 
 
@@ -32,7 +32,7 @@ def _names(flag: str, text: str, known: Collection[str]) -> list[str]:
     names = [name.strip().lower() for name in text.split(",") if name.strip()]
     for name in names or [text]:
         if name not in known:
-            raise refusal((flag,), f"must be from {', '.join(known)}, not {name!r}")
+            raise spec_error((flag,), f"must be from {', '.join(known)}, not {name!r}")
     return names
 
 
@@ -71,9 +71,9 @@ def _planned(options: Namespace, orders: list[str], backoffs: list[str]) -> engi
     try:
         experiment = engine.parse(engine.Experiment, data)
         if experiment.scenario.pools[0].workers == 0:
-            raise refusal(("--workers",), "must be at least 1")
+            raise spec_error(("--workers",), "must be at least 1")
         if not experiment.scenario.job_types[0].rate:
-            raise refusal(("--arr-rate",), "must be above 0")
+            raise spec_error(("--arr-rate",), "must be above 0")
         policies = tuple(matrix_policies(experiment.policies[0], orders, backoffs))
         return engine.plan(experiment.model_copy(update={"policies": policies}))
     except SpecError as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 from engine import Experiment, Problem, SpecError, parse
 from engine.files import dumps
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from engine.spec.parsing import to_data
 from engine.spec.trace import TraceMapping
 from engine.traces.content import read_content
@@ -26,7 +26,9 @@ def run(options: Namespace) -> int:
     targets = {flag: Path(path) for flag in ("replay", "fit") if (path := getattr(options, flag)) is not None}
     for flag, path in targets.items():
         if os.path.lexists(path) or list(targets.values()).count(path) > 1 or not os.access(path.parent, os.W_OK):
-            raise refusal((_flag(flag),), f"cannot write {str(path)!r}: give a new file in a folder that is writable")
+            raise spec_error(
+                (_flag(flag),), f"cannot write {str(path)!r}: give a new file in a folder that is writable"
+            )
     try:
         given = {key: value for key in TraceMapping.model_fields if (value := getattr(options, key)) is not None}
         mapping = parse(TraceMapping, given)

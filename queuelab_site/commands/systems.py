@@ -10,8 +10,8 @@ from engine import gallery, presets
 from engine.explain.describe import describe_policy
 from engine.export import TARGETS, Export
 from engine.files import MAX_FILE_BYTES, dumps, read_data
-from engine.planning.resolved_cell import Setup, check_policy
-from engine.spec.errors import Problem, SpecError, refusal, unknown
+from engine.planning.resolved_cell import ResolvedCell, check_policy
+from engine.spec.errors import Problem, SpecError, spec_error, unknown
 from engine.spec.experiment import PolicyFile
 from engine.spec.policy import Policy
 from engine.units import listed
@@ -24,7 +24,7 @@ def list_presets(options: Namespace) -> int:
             print(f"{each.name:10}  {each.title} ({each.version})\n{'':10}  {each.summary}")
         return 0
     if options.name not in presets.NAMES:
-        raise refusal((), unknown("preset", options.name, presets.NAMES))
+        raise spec_error((), unknown("preset", options.name, presets.NAMES))
     chosen = presets.preset(options.name)
     lines = [f"{chosen.title} ({chosen.version})", describe_policy(Policy(preset=options.name))]
     for heading, items in (("Only approximated:", chosen.approximations), ("Sources:", chosen.sources)):
@@ -36,7 +36,7 @@ def list_presets(options: Namespace) -> int:
 
 def export(options: Namespace) -> int:
     if (target := TARGETS.get(options.to.lower())) is None:
-        raise refusal(("--to",), f"must be one of {', '.join(TARGETS)}, not {options.to!r}")
+        raise spec_error(("--to",), f"must be one of {', '.join(TARGETS)}, not {options.to!r}")
     experiment = None
     if policies := _policies_alone(options.file):
         policy, setup = _checked(policies, options.policy), None
@@ -71,9 +71,9 @@ def _policies_alone(path: str) -> tuple[Policy, ...]:
 
 def _chosen(names: list[str], name: str | None, cells: tuple[str, ...] = ()) -> int:
     if name is None and len(names) > 1:
-        raise refusal(("--policy",), f"is required, since there are several: {listed(names, most=12)}")
+        raise spec_error(("--policy",), f"is required, since there are several: {listed(names, most=12)}")
     if name is not None and name not in names:
-        raise refusal(("--policy",), unknown("policy", name, [*names, *cells[:100]]))
+        raise spec_error(("--policy",), unknown("policy", name, [*names, *cells[:100]]))
     return 0 if name is None else names.index(name)
 
 
@@ -86,7 +86,7 @@ def _checked(policies: tuple[Policy, ...], name: str | None) -> Policy:
     return policies[index]
 
 
-def _setup(experiment: engine.Experiment, name: str | None) -> Setup:
+def _setup(experiment: engine.Experiment, name: str | None) -> ResolvedCell:
     """`name` is a cell's, or a policy's, which leaves `vary` out."""
     cells = {cell.name: cell.setup for cell in engine.plan(experiment).cells}
     if name in cells:
@@ -101,11 +101,11 @@ def _setup(experiment: engine.Experiment, name: str | None) -> Setup:
 
 def _write_trial(exported: Export, experiment: engine.Experiment | None, options: Namespace) -> None:
     if experiment is None:
-        raise refusal(("--nearest",), "needs a file with a scenario to simulate the policies in")
+        raise spec_error(("--nearest",), "needs a file with a scenario to simulate the policies in")
     if options.file not in gallery.names() and os.path.realpath(options.nearest) == os.path.realpath(options.file):
-        raise refusal(("--nearest",), f"would overwrite {options.file}, which this command also uses")
+        raise spec_error(("--nearest",), f"would overwrite {options.file}, which this command also uses")
     trial, path = exported.trial(experiment), Path(options.nearest)
     if not isinstance(trial.scenario.trace, tuple) and path.parent.resolve() != Path(options.file).parent.resolve():
-        raise refusal(("--nearest",), f"must be in the same folder as {options.file}, to find its trace")
+        raise spec_error(("--nearest",), f"must be in the same folder as {options.file}, to find its trace")
     path.write_text(dumps(trial)[0], encoding="utf-8")
     print(f"Wrote {options.nearest}, which compares the policy with its nearest. Run it.", file=sys.stderr)

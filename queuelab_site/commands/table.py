@@ -9,13 +9,13 @@ from rich.cells import cell_len
 from engine import CellResult, Plan, Result, Verdict
 from engine.planning.cells import short_keys, show_value
 from engine.planning.grid import Grid
-from engine.results.sweeps import MOST_ANSWERS, Outcome, answers
+from engine.results.sweeps import MAX_ANSWERS, Outcome, answers
 from engine.spec.goals import Figure
 from engine.tuning import TuningResult
 from engine.units import counted, show_metric, show_number
 
 USUAL = ("latency_p50", "latency_p95", "latency_p99", "lost", "retries", "throughput", "utilization")
-MOST_VERDICTS_SHOWN = 20
+MAX_VERDICTS_SHOWN = 20
 WIDEST_TEXT = 110
 
 
@@ -45,12 +45,12 @@ def _conclusions(plan: Plan, result: Result) -> Iterator[str]:
     if swept and len(result.verdicts) == len(result.cells):
         return
     yield from [""] * bool(swept)
-    if swept and len(result.verdicts) > MOST_ANSWERS:
+    if swept and len(result.verdicts) > MAX_ANSWERS:
         yield f"--json also gives a verdict for each of the {len(result.verdicts):,} cases."
         return
-    for verdict in result.verdicts[:MOST_VERDICTS_SHOWN]:
+    for verdict in result.verdicts[:MAX_VERDICTS_SHOWN]:
         yield from _verdict_lines(verdict)
-    if (hidden := len(result.verdicts) - MOST_VERDICTS_SHOWN) > 0:
+    if (hidden := len(result.verdicts) - MAX_VERDICTS_SHOWN) > 0:
         yield f"... and {counted(hidden, 'more verdict')}; --json gives them all."
 
 

@@ -15,7 +15,7 @@ from queuelab_site.commands.execution import EXIT_UNMET, prepare, progress_bar
 from queuelab_site.commands.from_file import load
 from queuelab_site.commands.table import aligned, result_table, wrapped
 
-MOST_TRADE_OFFS = 8
+MAX_TRADE_OFFS = 8
 
 
 def run(options: Namespace) -> int:
@@ -61,7 +61,7 @@ def _trade_offs(result: TuningResult) -> list[str]:
     front = [each for each in front if each.met] or front
     if len(front) < 2:
         return []
-    places = dict.fromkeys(step * (len(front) - 1) // (MOST_TRADE_OFFS - 1) for step in range(MOST_TRADE_OFFS))
+    places = dict.fromkeys(step * (len(front) - 1) // (MAX_TRADE_OFFS - 1) for step in range(MAX_TRADE_OFFS))
     latency = parse_figure(result.search.latency_metric)
     rows = [["trade-offs among the cells tried", "worker time", latency.label, "jobs lost", "replications", ""]]
     for each in map(front.__getitem__, places):

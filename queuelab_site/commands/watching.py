@@ -17,12 +17,12 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from engine.spec.errors import refusal
+from engine.spec.errors import spec_error
 from queuelab_site.commands import watch_screens
 
 EVERY_SECONDS = 0.5
 TIMEOUT_SECONDS = 60
-MOST_ACTIVE, MOST_ENDED = 15, 5
+MAX_ACTIVE, MAX_ENDED = 15, 5
 _SANDBOX = re.compile(
     r"(?:(?P<server>https?://[^/]+)(?:/api)?/sandboxes/)?(?P<id>[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 )
@@ -39,9 +39,9 @@ class Server:
             self._connect = partial(connect, parts.hostname or "", parts.port, timeout=TIMEOUT_SECONDS)
             self._connect()
         except (KeyError, ValueError, HTTPException):
-            raise refusal(("--url",), f"must be an address such as http://127.0.0.1:8000, not {url!r}") from None
+            raise spec_error(("--url",), f"must be an address such as http://127.0.0.1:8000, not {url!r}") from None
         if not re.fullmatch(r"[!-~]+", token):
-            raise refusal(("QUEUELAB_TOKEN",), "must be a token as `queuelab token` prints it")
+            raise spec_error(("QUEUELAB_TOKEN",), "must be a token as `queuelab token` prints it")
 
     def get(self, path: str) -> Any:
         connection = self._connect()
@@ -52,14 +52,14 @@ class Server:
         except (OSError, HTTPException) as error:
             raise OSError(f"{self.url} is not answering ({getattr(error, 'strerror', None) or error})") from None
         except ValueError:
-            raise refusal(("--url",), f"{self.url} does not answer as QueueLab's API does") from None
+            raise spec_error(("--url",), f"{self.url} does not answer as QueueLab's API does") from None
         finally:
             connection.close()
         if reply.status >= 500:
             raise OSError(f"{self.url} answered with the error {reply.status}")
         if reply.status != 200:
             words = {401: "the server does not accept the token", 404: "there is no such sandbox"}
-            raise refusal((), words.get(reply.status) or watch_screens.printable(str(answer.get("detail"))))
+            raise spec_error((), words.get(reply.status) or watch_screens.printable(str(answer.get("detail"))))
         return answer
 
 
@@ -82,7 +82,7 @@ def _server(url: str) -> Iterator[Server]:
         return
     if not address_file().exists() or url not in ("", site_address()):
         start = "" if url else "start `queuelab serve`, or give --url and "
-        raise refusal((), f"{start}put an API token of the server in QUEUELAB_TOKEN")
+        raise spec_error((), f"{start}put an API token of the server in QUEUELAB_TOKEN")
     row, token = ApiToken.issue(owner(), "queuelab watch")
     try:
         yield Server(site_address(), token)
@@ -91,10 +91,10 @@ def _server(url: str) -> Iterator[Server]:
 
 
 def _experiments(server: Server) -> Text:
-    running, queued = (server.get(f"experiments?status={each}&limit={MOST_ACTIVE}") for each in ("running", "queued"))
-    newest = server.get(f"experiments?limit={MOST_ACTIVE + MOST_ENDED}")["items"]
-    ended = [each for each in newest if each["finished_at"]][:MOST_ENDED]
-    active = (running["items"] + queued["items"][::-1])[:MOST_ACTIVE]
+    running, queued = (server.get(f"experiments?status={each}&limit={MAX_ACTIVE}") for each in ("running", "queued"))
+    newest = server.get(f"experiments?limit={MAX_ACTIVE + MAX_ENDED}")["items"]
+    ended = [each for each in newest if each["finished_at"]][:MAX_ENDED]
+    active = (running["items"] + queued["items"][::-1])[:MAX_ACTIVE]
     # One may have moved on between the requests. Its later state stands.
     rows = {each["id"]: each for each in (*active, *ended)}
     return watch_screens.experiments(server.url, running["count"], queued["count"], list(rows.values()))
@@ -119,7 +119,7 @@ def _follow(console: Console, screen: Callable[[], Text]) -> None:
 def run(options: argparse.Namespace) -> int:
     named = _SANDBOX.match(options.sandbox or "")
     if options.sandbox is not None and not named:
-        raise refusal(("SANDBOX",), f"must be a sandbox's id or the address of its page, not {options.sandbox!r}")
+        raise spec_error(("SANDBOX",), f"must be a sandbox's id or the address of its page, not {options.sandbox!r}")
     url = options.url or (named and named["server"]) or os.environ.get("QUEUELAB_URL", "")
     with _server(url.strip().rstrip("/")) as server, suppress(KeyboardInterrupt):
 

@@ -36,7 +36,7 @@ class _Dice(random.Random):
         )
 
 
-def _world(dice, jobs):
+def _resolved(dice, jobs):
     queues = dice.choice([["default"], ["default"], ["a", "b"]])
     job_types = [
         {"name": f"t{number}", "queue": queues[number % len(queues)], "rate": dice.choice([0.25, 0.5, 1, 2])}
@@ -97,7 +97,7 @@ def _delivery(dice, leases):
 def core_case(seed):
     """A scenario and a policy that use only what the reference simulator knows."""
     dice = _Dice(seed)
-    scenario = _world(dice, 60)
+    scenario = _resolved(dice, 60)
     policy = {"order": dice.choice(["fifo", "lifo", "sjf", "priority", "fair"]), "retry": dice.retry()}
     policy |= dice.some(0.4, timeout=[2, 4])
     if seed % 3:
@@ -128,7 +128,7 @@ def _rules(dice):
 def mixed_case(seed, jobs=60):
     """A scenario and a policy that may use every mechanism."""
     dice = _Dice(seed)
-    scenario = _world(dice, jobs)
+    scenario = _resolved(dice, jobs)
     scenario["dependencies"] = [
         {"name": name} | dice.some(0.4, capacity=[1, 3], rate=[0.5, 2], fail_after=[0, 1], overload=["slow"])
         for name in ("d0", "d1")

@@ -7,9 +7,9 @@ import numpy as np
 import engine
 from engine.kernel.entry import take_step
 from engine.kernel.tables import SINGLE_ROWS, TABLES
-from engine.runner.initial_state import Blueprint
+from engine.runner.initial_state import InitialState
 from engine.runner.series import edges_us
-from engine.runner.simulator import Machine
+from engine.runner.simulator import Simulator
 
 
 def experiment(scenario, *policies, **keys):
@@ -33,20 +33,20 @@ def trace(*rows, **scenario):
 class Run:
     """One run of one cell, with its jobs and, if asked, its event log."""
 
-    def __init__(self, scenario, policy=None, replication=0, logged=False, machine=None):
+    def __init__(self, scenario, policy=None, replication=0, logged=False, simulator=None):
         plan = engine.plan(experiment(scenario, policy or {}))
         self.setup = plan.cells[0].setup
-        self.machine = machine = machine or Machine()
-        machine.load(self.setup.world)
-        machine.draw(replication)
-        machine.start(Blueprint(self.setup, plan.jobs_per_run[0], edges_us(self.setup.world)), logged)
-        machine.advance(logged=logged)
-        machine.measure()
-        self.arrivals = machine.table("arrivals")[: machine.jobs].copy()
-        self.jobs = machine.table("jobs")[: machine.state["arrived"]].copy()
-        self.log = machine.take_log()
-        self.events = int(machine.state["events"])
-        figures = machine.table("figures")[: len(engine.metrics.METRICS)].tolist()
+        self.simulator = simulator = simulator or Simulator()
+        simulator.load(self.setup.resolved)
+        simulator.draw(replication)
+        simulator.start(InitialState(self.setup, plan.jobs_per_run[0], edges_us(self.setup.resolved)), logged)
+        simulator.advance(logged=logged)
+        simulator.measure()
+        self.arrivals = simulator.table("arrivals")[: simulator.jobs].copy()
+        self.jobs = simulator.table("jobs")[: simulator.state["arrived"]].copy()
+        self.log = simulator.take_log()
+        self.events = int(simulator.state["events"])
+        figures = simulator.table("figures")[: len(engine.metrics.METRICS)].tolist()
         self.metrics = {
             name: None if np.isnan(x) else x for name, x in zip(engine.metrics.METRICS, figures, strict=True)
         }
@@ -86,16 +86,16 @@ class _CheckedTable:
 
 
 class _State:
-    def __init__(self, machine, uses):
-        self.machine, self.uses = machine, uses
+    def __init__(self, simulator, uses):
+        self.simulator, self.uses = simulator, uses
 
     def __getattr__(self, name):
-        table = _CheckedTable(name, self.machine.table(name))
+        table = _CheckedTable(name, self.simulator.table(name))
         vars(self)[name] = table[0] if name in SINGLE_ROWS else table
         return vars(self)[name]
 
 
-class Uncompiled(Machine):
+class Uncompiled(Simulator):
     """Runs the kernel as plain Python, with bounds checks and with junk in every row that it has not yet written."""
 
     def _call(self, uses, step):

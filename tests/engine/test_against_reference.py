@@ -15,7 +15,7 @@ def summary(name, values):
 @pytest.mark.parametrize("seed", range(300))
 def test_every_job_fares_as_in_the_reference(seed):
     run = Run(*core_case(seed), replication=seed % 4)
-    scenario = run.setup.world.scenario
+    scenario = run.setup.resolved.scenario
     uncut = Run({key: value for key, value in core_case(seed)[0].items() if key != "until"}, replication=seed % 4)
     more = len(uncut.arrivals) > len(run.arrivals)
     reference = Reference(scenario, run.setup.policy, jobs_of(scenario, run.arrivals, seed % 4), more)

@@ -8,7 +8,7 @@ import pytest
 import engine
 from engine.kernel.codes import Cause, JobState, Logged, WorkerState
 from engine.runner import aggregation, chunks
-from engine.runner.simulator import Machine
+from engine.runner.simulator import Simulator
 from tests.engine.random_specs import mixed_case
 from tests.engine.simulating import Run, Uncompiled, experiment
 
@@ -18,7 +18,7 @@ class Auditor:
 
     def __init__(self, run):
         self.run, self.setup = run, run.setup
-        self.pool_of = run.machine.table("workers")["pool"].tolist()
+        self.pool_of = run.simulator.table("workers")["pool"].tolist()
         self.now = 0
         self.outcomes, self.ready, self.starts = {}, set(), defaultdict(list)
         self.fresh, self.states = set(), {}
@@ -66,14 +66,14 @@ class Auditor:
             assert all(holder != worker for _, holder in self.held.values())
 
     def is_stalled(self):
-        stalls = [each for each in self.setup.world.scenario.incidents if each.kind == "stall"]
+        stalls = [each for each in self.setup.resolved.scenario.incidents if each.kind == "stall"]
         return any(each.at <= self.now / 1e6 < each.at + each.duration for each in stalls)
 
     def start(self, job, worker, copy, place):
         rules, arrival = self.setup.rules[self.queue_of(job)], self.run.arrivals[job]
         assert self.held[copy] == (job, worker)
         assert self.states[worker] == WorkerState.UP
-        assert self.now >= arrival["at_us"] + self.setup.world.job_types[arrival["type"]].delay * 1e6
+        assert self.now >= arrival["at_us"] + self.setup.resolved.job_types[arrival["type"]].delay * 1e6
         assert rules.limits.ttl is None or self.now - arrival["at_us"] <= rules.limits.ttl * 1e6
         assert place < (rules.batch.size if rules.batch else 1)
         self.batch = object() if place == 0 else self.batch
@@ -117,7 +117,7 @@ class Auditor:
 
     @property
     def is_ever_cut_off(self):
-        return any(incident.kind == "partition" for incident in self.setup.world.scenario.incidents)
+        return any(incident.kind == "partition" for incident in self.setup.resolved.scenario.incidents)
 
 
 @pytest.mark.parametrize("seed", range(500))
@@ -126,8 +126,8 @@ def test_mechanisms_compose(seed):
     auditor = Auditor(run)
     figures = run.metrics
 
-    assert not run.machine.stopped
-    first = int((run.arrivals["at_us"] < run.setup.world.scenario.warmup * 1e6).sum())
+    assert not run.simulator.stopped
+    first = int((run.arrivals["at_us"] < run.setup.resolved.scenario.warmup * 1e6).sum())
     outcomes = Counter(auditor.outcomes.get(job) for job in range(first, len(run.arrivals)))
     assert [figures[name] for name in ("done", "dead", "dropped", "unfinished")] == [
         outcomes[outcome] for outcome in (JobState.DONE, JobState.DEAD, JobState.DROPPED, None)
@@ -156,23 +156,23 @@ def test_no_job_is_left_without_a_reason(seed):
     run = Run(scenario, policy)
 
     assert run.metrics["unfinished"] == 0
-    assert [run.machine.state[count] for count in ("ready", "busy", "hung", "copies_held")] == [0, 0, 0, 0]
+    assert [run.simulator.state[count] for count in ("ready", "busy", "hung", "copies_held")] == [0, 0, 0, 0]
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_uncompiled_code_stays_in_bounds_and_agrees(seed):
     compiled, plain = (
-        Run(*mixed_case(seed, 40), logged=True, machine=machine) for machine in (Machine(), Uncompiled())
+        Run(*mixed_case(seed, 40), logged=True, simulator=simulator) for simulator in (Simulator(), Uncompiled())
     )
     assert compiled.log.tolist() == plain.log.tolist()
     assert compiled.metrics == plain.metrics
 
 
 def test_growing_tables_and_logging_change_nothing():
-    used = Machine()
+    used = Simulator()
     for seed in range(12):
         case = mixed_case(seed, 6000)
-        assert Run(*case).metrics == Run(*case, logged=True).metrics == Run(*case, machine=used).metrics
+        assert Run(*case).metrics == Run(*case, logged=True).metrics == Run(*case, simulator=used).metrics
 
 
 @pytest.mark.parametrize("seed", range(100))
@@ -187,12 +187,12 @@ def test_skipped_autoscaler_ticks_would_have_done_nothing(seed):
 
 
 @pytest.mark.parametrize("seed", range(15))
-def test_threads_and_pieces_change_nothing_and_cells_meet_the_same_jobs(seed):
+def test_threads_and_chunks_change_nothing_and_cells_meet_the_same_jobs(seed):
     scenario, policy = mixed_case(seed, 4000)
     spec = experiment(scenario, policy, {}, replications=7, vary={"policy.order": ["fifo", "sjf", "fair"]})
     plan = engine.plan(spec)
     alone = engine.run(spec, threads=1)
-    outputs = [chunks.run_piece(plan, piece, lambda share: None) for piece in plan.pieces(work=12_000)]
+    outputs = [chunks.run_chunk(plan, chunk, lambda share: None) for chunk in plan.chunks(work=12_000)]
     cells = aggregation.finished_cells(plan, reversed(outputs))
 
     assert len(outputs) > 3
@@ -203,7 +203,7 @@ def test_threads_and_pieces_change_nothing_and_cells_meet_the_same_jobs(seed):
 
 def test_only_complete_cells_are_finished():
     plan = engine.plan(experiment(*mixed_case(1), {}, replications=3))
-    outputs = [chunks.run_piece(plan, piece, lambda share: None) for piece in plan.pieces(work=1)]
+    outputs = [chunks.run_chunk(plan, chunk, lambda share: None) for chunk in plan.chunks(work=1)]
     assert list(aggregation.finished_cells(plan, outputs[:-1])) == [0]
 
 

@@ -57,7 +57,7 @@ def test_this_releases_file_uses_every_key():
             note(inner)
 
     experiment = engine.load(THIS_RELEASE / "every-key.toml")
-    note((experiment, *(cell.setup.world.scenario for cell in engine.plan(experiment).cells)))
+    note((experiment, *(cell.setup.resolved.scenario for cell in engine.plan(experiment).cells)))
 
     schema = engine.Experiment.model_json_schema()
     keys = {

@@ -55,4 +55,4 @@ def test_frames_agree_with_fresh_counts_and_with_the_timeline(seed):
                 if bar["from_us"] <= now and (bar["to_us"] is None or now < bar["to_us"])
             ]
             shown = {worker["row"] for worker in timeline["workers"]}
-            assert len(going) == run.machine.table("workers")["busy"][list(shown)].sum(), now
+            assert len(going) == run.simulator.table("workers")["busy"][list(shown)].sum(), now

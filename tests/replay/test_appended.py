@@ -30,7 +30,7 @@ def anything(rng, at):
 @pytest.mark.parametrize("compiled", [True, False], ids=["compiled", "with bounds checks"])
 def test_the_run_is_the_same(monkeypatch, compiled):
     if not compiled:
-        monkeypatch.setattr(appended, "_Machine", type("Checked", (appended._Machine, Uncompiled), {}))
+        monkeypatch.setattr(appended, "_Simulator", type("Checked", (appended._Simulator, Uncompiled), {}))
     rng, rows, until_us = random.Random(1), Appended(), 3_000_000
     added = [{"kind": "receive", "at": 2, "count": 1400}, *(anything(rng, 2 + n / 5000) for n in range(1, 3000))]
     for part in (added[:1], added[1:2000], added[2000:]):

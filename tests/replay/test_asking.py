@@ -37,7 +37,7 @@ def test_past_any_limit_a_worker_gives_the_same_answer(window, monkeypatch, limi
 
 
 def test_the_web_process_never_compiles(window, monkeypatch):
-    monkeypatch.setattr(asking.compiler, "is_compiled", lambda: False)
+    monkeypatch.setattr(asking.cache, "is_compiled", lambda: False)
     assert window().status_code == 202
 
 
@@ -65,7 +65,7 @@ def test_a_dead_workers_question_is_taken_over_once_its_lease_ends(window, large
 
 def test_a_worker_that_is_stopping_hands_its_question_back(window, large, monkeypatch):
     monkeypatch.setattr(asking, "RENEW_SECONDS", 0)
-    for _ in range(asking.MOST_TRIES):
+    for _ in range(asking.MAX_TRIES):
         assert window().status_code == 202
         asking.answer_newest(is_stopping=lambda: True)
     asking.answer_newest()
@@ -77,7 +77,7 @@ def test_repeated_failure_is_told_and_can_be_tried_again(window, large, monkeypa
         raise MemoryError
 
     monkeypatch.setattr(asking, "answer", run_out_of_memory)
-    for _ in range(asking.MOST_TRIES):
+    for _ in range(asking.MAX_TRIES):
         assert window().status_code == 202
         asking.answer_newest()
     assert "could not replay" in window().json()["problem"]
@@ -85,7 +85,7 @@ def test_repeated_failure_is_told_and_can_be_tried_again(window, large, monkeypa
 
 
 def test_only_so_many_answers_are_kept_and_not_for_long(window, large, monkeypatch):
-    monkeypatch.setattr(asking, "MOST_KEPT", 2)
+    monkeypatch.setattr(asking, "MAX_KEPT", 2)
     for at in range(4):
         window(at)
     assert sorted(row.question["arguments"]["at_us"] for row in ReplayQuestion.objects.all()) == [2, 3]

@@ -135,7 +135,7 @@ def test_bad_controls_are_refused(queue):
 
 
 def test_a_full_sandbox_is_still_shown_and_takes_actions_again_after_a_reset(queue, monkeypatch):
-    monkeypatch.setattr(limits, "MOST_ACTIONS", 2)
+    monkeypatch.setattr(limits, "MAX_ACTIONS", 2)
     queue.send()
     queue.send()
 

@@ -92,7 +92,7 @@ def test_estimates_count_the_load_and_the_recorded_failures(loaded):
     setup = engine.plan(loaded("at,duration,failures\n0,1,0\n20,2,9\n", {"load": 2})).cells[0].setup
     (load,) = offered_load(setup)
     assert (load.demand, load.with_retries) == pytest.approx((3 / 10, (1 + 2 * 5) / 10))
-    assert arrival_rates(setup.world, 2) == ([0, 5], {"job": [0.2, 0.2]})
+    assert arrival_rates(setup.resolved, 2) == ([0, 5], {"job": [0.2, 0.2]})
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from engine.kernel.broker.breakers import calls_allowed
 from engine.kernel.broker.queues import goes_before
-from engine.kernel.codes import NEVER, NONE, UNLIMITED, Event, Flush, Uses
+from engine.kernel.codes import NEVER, NONE, UNLIMITED, Event, Feature, Flush
 from engine.kernel.events import later, next_multiple, schedule
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.structures.token_bucket import filled_at_us, whole_tokens
@@ -27,7 +27,7 @@ def within_limits(s: State, queue: Row, starts: int) -> bool:
 @inlined
 def limits_allow(s: State, queue: Row, starts: int) -> bool:
     """Whether so many jobs may try to start. If they lack only tokens, slots look again when there are enough."""
-    if not s.uses & Uses.GATES or queue.throttle_fails or within_limits(s, queue, starts):
+    if not s.uses & Feature.GATES or queue.throttle_fails or within_limits(s, queue, starts):
         return True
     if queue.running + starts <= queue.max_running:
         queue.wake_us = wake_at(s, queue.wake_us, filled_at_us(s, s.buckets[queue.bucket], starts), NONE, queue.index)
@@ -36,14 +36,14 @@ def limits_allow(s: State, queue: Row, starts: int) -> bool:
 
 @inlined
 def breaker_allows(s: State, group: Row) -> bool:
-    return not s.uses & Uses.GATES or group.dependency == NONE or calls_allowed(s.dependencies[group.dependency]) > 0
+    return not s.uses & Feature.GATES or group.dependency == NONE or calls_allowed(s.dependencies[group.dependency]) > 0
 
 
 @inlined
 def next_group(s: State, queue: Row) -> int:
     """The group that holds the queue's next job that no breaker holds back, or NONE."""
-    if not s.uses & Uses.GATES:
-        return (queue.first_group if s.uses & Uses.MANY else 0) if queue.ready else NONE
+    if not s.uses & Feature.GATES:
+        return (queue.first_group if s.uses & Feature.MANY else 0) if queue.ready else NONE
     best = NONE
     for index in range(queue.first_group, queue.end_group):
         group = s.groups[index]

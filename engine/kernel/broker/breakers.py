@@ -1,7 +1,7 @@
 """A circuit breaker for each dependency. `round` counts its changes of state, so that late answers can be told."""
 
 from engine.kernel.codes import NONE, UNLIMITED, Circuit, Event, Logged
-from engine.kernel.events import later, note, schedule
+from engine.kernel.events import later, log_event, schedule
 from engine.kernel.jit import Row, State, compiled, inlined
 
 
@@ -15,7 +15,7 @@ def calls_allowed(dependency: Row) -> int:
 def switch(s: State, index: int, circuit: int) -> None:
     dependency = s.dependencies[index]
     dependency.circuit = circuit
-    note(s, Logged.CIRCUIT, index, NONE, NONE, circuit)
+    log_event(s, Logged.CIRCUIT, index, NONE, NONE, circuit)
     dependency.round = dependency.round + 1 & 0x3FFFFFFF
     dependency.result_count = dependency.failures = dependency.probes_passed = 0
     dependency.probes_left = s.breaker.probes if circuit == Circuit.PROBING else 0

@@ -2,8 +2,8 @@
 
 from engine.kernel.broker.leases import grant, is_leased, stop_renewing
 from engine.kernel.broker.queues import queue_of
-from engine.kernel.codes import NONE, CopyState, Logged, Uses
-from engine.kernel.events import note
+from engine.kernel.codes import NONE, CopyState, Feature, Logged
+from engine.kernel.events import log_event
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.structures import ring
 
@@ -23,32 +23,32 @@ def deliver(s: State, queue: Row, job: int, worker: int) -> int:
     copy.type = s.arrivals[job].type
     copy.queue = queue_of(s, job)
     run.copies_live += 1
-    if s.uses & Uses.CLAIMS:
+    if s.uses & Feature.CLAIMS:
         copy.state = CopyState.SHELVED
         copy.current = True
         copy.acknowledged = copy.charged = copy.resumed = False
         run.copies_held += 1
         s.workers[worker].roster = ring.appended(s.roster_ring, s.workers[worker].roster, index)
-    if s.uses & Uses.LEASES:
+    if s.uses & Feature.LEASES:
         grant(s, queue, copy)
-    note(s, Logged.DELIVERED, job, worker, index, 0)
+    log_event(s, Logged.DELIVERED, job, worker, index, 0)
     return index
 
 
 @inlined
 def _leave_worker(s: State, index: int) -> None:
     copy = s.copies[index]
-    if s.uses & Uses.CLAIMS:
+    if s.uses & Feature.CLAIMS:
         s.run.copies_held -= 1
         worker = s.workers[copy.worker]
         worker.roster = ring.without(s.roster_ring, worker.roster, index)
-    note(s, Logged.RELEASED, copy.job, copy.worker, index, 0)
+    log_event(s, Logged.RELEASED, copy.job, copy.worker, index, 0)
 
 
 @inlined
 def discard(s: State, index: int) -> None:
     copy = s.copies[index]
-    if not s.uses & Uses.CLAIMS or copy.state != CopyState.ABANDONED:
+    if not s.uses & Feature.CLAIMS or copy.state != CopyState.ABANDONED:
         _leave_worker(s, index)
     s.run.copies_live -= 1
     copy.state = CopyState.FREE

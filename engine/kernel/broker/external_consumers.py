@@ -4,8 +4,8 @@ from engine.kernel.broker.admission import next_group
 from engine.kernel.broker.deliveries import abandon, deliver
 from engine.kernel.broker.jobs import conclude, has_outcome, is_expired, ready_at, succeed
 from engine.kernel.broker.queues import take_next
-from engine.kernel.codes import NONE, Cause, JobState, Logged, Uses
-from engine.kernel.events import note
+from engine.kernel.codes import NONE, Cause, Feature, JobState, Logged
+from engine.kernel.events import log_event
 from engine.kernel.jit import Row, State, compiled
 from engine.kernel.workers.attempt_start import count_start
 
@@ -19,7 +19,7 @@ def receive(s: State, queue: Row, count: int) -> None:
         if is_expired(s, queue, job):
             conclude(s, job, JobState.DROPPED)
             continue
-        if s.uses & Uses.COUNTDOWNS and s.countdowns[job] > s.run.now_us:
+        if s.uses & Feature.COUNTDOWNS and s.countdowns[job] > s.run.now_us:
             # A worker would hold it until then, as a program cannot be trusted to.
             ready_at(s, job, s.countdowns[job], JobState.READY)
             continue
@@ -29,8 +29,8 @@ def receive(s: State, queue: Row, count: int) -> None:
         count_start(s, queue, copy)
         s.claims[job].running -= 1
         copy.acknowledged = copy.renewing = False
-        note(s, Logged.STARTED, job, outsider, index, 0)
-        note(s, Logged.ENDED, job, outsider, index, Cause.UNACKNOWLEDGED)
+        log_event(s, Logged.STARTED, job, outsider, index, 0)
+        log_event(s, Logged.ENDED, job, outsider, index, Cause.UNACKNOWLEDGED)
         abandon(s, index)
 
 

@@ -1,8 +1,8 @@
 """How jobs come into the run and leave it."""
 
 from engine.kernel.broker.queues import group_of, make_ready, queue_of, withdraw
-from engine.kernel.codes import NONE, Blame, Event, JobState, Logged, Uses, WaitsIn
-from engine.kernel.events import later, note, schedule
+from engine.kernel.codes import NONE, Blame, Event, Feature, JobState, Logged, WaitsIn
+from engine.kernel.events import later, log_event, schedule
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.structures import bitset
 
@@ -15,14 +15,14 @@ def arrive(s: State) -> None:
     run.next_arrival_us = s.arrivals[job + 1].at_us
     s.jobs[job].attempts = 0
     s.jobs[job].blame = Blame.ITSELF
-    if s.uses & Uses.CLAIMS:
+    if s.uses & Feature.CLAIMS:
         claim = s.claims[job]
         claim.used = claim.redeliveries = claim.running = claim.succeeded = 0
-    if s.uses & Uses.DECORRELATED:
+    if s.uses & Feature.DECORRELATED:
         s.last_waits[job] = 0
-    note(s, Logged.ARRIVED, job, NONE, NONE, 0)
+    log_event(s, Logged.ARRIVED, job, NONE, NONE, 0)
     delay_us = s.types[s.arrivals[job].type].delay_us
-    if s.uses & Uses.COUNTDOWNS:
+    if s.uses & Feature.COUNTDOWNS:
         in_worker = s.queues[queue_of(s, job)].waits_in == WaitsIn.WORKER
         s.countdowns[job] = later(run.now_us, delay_us) if in_worker else 0
         delay_us = 0 if in_worker else delay_us
@@ -42,7 +42,7 @@ def ready_at(s: State, job: int, time_us: int, state: int) -> None:
 @inlined
 def has_outcome(s: State, job: int) -> bool:
     """Whether a job of which a copy is still about has an outcome, which takes a second copy."""
-    return s.uses & Uses.CLAIMS != 0 and bool(s.jobs[job].state >= JobState.DONE)
+    return s.uses & Feature.CLAIMS != 0 and bool(s.jobs[job].state >= JobState.DONE)
 
 
 @inlined
@@ -54,13 +54,13 @@ def conclude(s: State, job: int, outcome: int) -> None:
 def conclude_on(s: State, job: int, outcome: int, worker: int) -> None:
     """`worker` is the one that the job was lost with, or NONE."""
     run, row = s.run, s.jobs[job]
-    if s.uses & (Uses.CLAIMS | Uses.BOUNDS) and row.state <= JobState.READY:
+    if s.uses & (Feature.CLAIMS | Feature.BOUNDS) and row.state <= JobState.READY:
         withdraw(s, s.queues[queue_of(s, job)], s.groups[group_of(s, job)], job)
     row.state = outcome
     row.ended_us = run.last_activity_us = run.now_us
     run.outcomes += 1
     run.done += outcome == JobState.DONE
-    note(s, Logged.OUTCOME, job, worker, NONE, outcome)
+    log_event(s, Logged.OUTCOME, job, worker, NONE, outcome)
 
 
 @inlined
@@ -71,7 +71,7 @@ def succeed(s: State, job: int, job_type: Row) -> None:
 
 @inlined
 def is_expired(s: State, queue: Row, job: int) -> bool:
-    return s.uses & Uses.EXPIRY != 0 and bool(s.run.now_us - s.arrivals[job].at_us > queue.ttl_us)
+    return s.uses & Feature.EXPIRY != 0 and bool(s.run.now_us - s.arrivals[job].at_us > queue.ttl_us)
 
 
 @compiled

@@ -4,7 +4,7 @@ Heartbeats are not events: while they keep coming the lease cannot end, and when
 one. Nor is the end scheduled while the attempt is sure to finish first.
 """
 
-from engine.kernel.codes import NONE, Event, Uses
+from engine.kernel.codes import NONE, Event, Feature
 from engine.kernel.events import later, schedule
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.rng import whole_us
@@ -23,7 +23,7 @@ def grant(s: State, queue: Row, copy: Row) -> None:
 
 @inlined
 def is_leased(s: State, copy: Row) -> bool:
-    return s.uses & Uses.LEASES != 0 and bool(copy.current and copy.lease_us > 0 and not copy.acknowledged)
+    return s.uses & Feature.LEASES != 0 and bool(copy.current and copy.lease_us > 0 and not copy.acknowledged)
 
 
 @inlined

@@ -4,8 +4,8 @@ Every order is "the first lane that has a job": one lane for fifo and lifo, a la
 under fair order, or for each band of durations under sjf.
 """
 
-from engine.kernel.codes import NONE, JobState, Logged, Order, Uses
-from engine.kernel.events import note
+from engine.kernel.codes import NONE, Feature, JobState, Logged, Order
+from engine.kernel.events import log_event
 from engine.kernel.jit import Row, State, compiled, float_bits, inlined, prefetch
 from engine.kernel.structures import bitset, ring
 from engine.kernel.structures.priority_buckets import add_to_lane, remove_first, runs_before, sort_lane
@@ -13,12 +13,12 @@ from engine.kernel.structures.priority_buckets import add_to_lane, remove_first,
 
 @inlined
 def queue_of(s: State, job: int) -> int:
-    return s.types[s.arrivals[job].type].queue if s.uses & Uses.MANY else 0
+    return s.types[s.arrivals[job].type].queue if s.uses & Feature.MANY else 0
 
 
 @inlined
 def group_of(s: State, job: int) -> int:
-    return s.types[s.arrivals[job].type].group if s.uses & (Uses.MANY | Uses.GATES) else 0
+    return s.types[s.arrivals[job].type].group if s.uses & (Feature.MANY | Feature.GATES) else 0
 
 
 @compiled
@@ -33,7 +33,7 @@ def fit_duration_bands(s: State, queue: Row) -> None:
 
 @inlined
 def _lane_of(s: State, queue: Row, job: int) -> int:
-    if not s.uses & Uses.LANES:
+    if not s.uses & Feature.LANES:
         return 0
     arrival = s.arrivals[job]
     lane: int = s.types[arrival.type].lane
@@ -69,7 +69,7 @@ def _count(s: State, queue: Row, group: Row, change: int) -> None:
     s.run.ready += change
     group.ready += change
     queue.ready += change
-    if s.uses & Uses.MANY and queue.ready == max(change, 0):
+    if s.uses & Feature.MANY and queue.ready == max(change, 0):
         _set_wanting(s, queue, change > 0)
 
 
@@ -81,19 +81,19 @@ def make_ready(s: State, job: int, state: int) -> None:
     s.jobs[job].state = state
     lane = _lane_of(s, queue, job)
     add_to_lane(s, queue.order, s.lanes[group.first_lane + lane], job)
-    if s.uses & Uses.LANES:
+    if s.uses & Feature.LANES:
         bitset.put(s, group.lane_bits, queue.lane_count, lane, True)
     _count(s, queue, group, 1)
     queue.entered += 1
-    if s.uses & Uses.BATCHES:
+    if s.uses & Feature.BATCHES:
         group.oldest = ring.appended(s.age_ring, group.oldest, job)
-    if s.uses & Uses.BOUNDS:
+    if s.uses & Feature.BOUNDS:
         if state == JobState.FRESH:
             s.older_fresh[job] = queue.newest_fresh
             queue.newest_fresh = job
         if queue.ready > queue.max_queue:
             bitset.put(s, s.run.overfull_bits, s.run.queue_count, queue_index, True)
-    note(s, Logged.READY, job, NONE, NONE, 0)
+    log_event(s, Logged.READY, job, NONE, NONE, 0)
 
 
 @inlined
@@ -101,7 +101,7 @@ def withdraw(s: State, queue: Row, group: Row, job: int) -> None:
     """Count a job as ready no longer. If it is still in its lane, it is passed over when it comes first."""
     _count(s, queue, group, -1)
     queue.least_ready = min(queue.least_ready, queue.ready)
-    if s.uses & Uses.BATCHES:
+    if s.uses & Feature.BATCHES:
         group.oldest = ring.without(s.age_ring, group.oldest, job)
 
 
@@ -110,7 +110,7 @@ def _pop(s: State, queue: Row, group: Row, lane_index: int) -> int:
     lane = s.lanes[group.first_lane + lane_index]
     job: int = lane.root
     remove_first(s, queue.order, lane)
-    if s.uses & Uses.LANES:
+    if s.uses & Feature.LANES:
         bitset.put(s, group.lane_bits, queue.lane_count, lane_index, lane.root != NONE)
     return job
 
@@ -134,10 +134,10 @@ def _prepare_band(s: State, queue: Row, group: Row, index: int) -> None:
 def first_lane(s: State, queue: Row, group: Row) -> int:
     """The lane of the next job of a group that has one."""
     while True:
-        lane = bitset.next_around(s, group.lane_bits, queue.lane_count, queue.turn) if s.uses & Uses.LANES else 0
-        if s.uses & Uses.LANES and queue.order == Order.SJF:
+        lane = bitset.next_around(s, group.lane_bits, queue.lane_count, queue.turn) if s.uses & Feature.LANES else 0
+        if s.uses & Feature.LANES and queue.order == Order.SJF:
             _prepare_band(s, queue, group, lane)
-        withdrawals = s.uses & (Uses.CLAIMS | Uses.BOUNDS)
+        withdrawals = s.uses & (Feature.CLAIMS | Feature.BOUNDS)
         if not withdrawals or s.jobs[s.lanes[group.first_lane + lane].root].state <= JobState.READY:
             return lane
         _pop(s, queue, group, lane)
@@ -159,6 +159,6 @@ def take_next(s: State, queue: Row, group: Row) -> int:
     job = _pop(s, queue, group, lane)
     withdraw(s, queue, group, job)
     s.jobs[job].state = JobState.DELIVERED
-    if s.uses & Uses.LANES and queue.order == Order.FAIR:
+    if s.uses & Feature.LANES and queue.order == Order.FAIR:
         queue.turn = lane + 1
     return job

@@ -10,14 +10,14 @@ from engine.kernel.codes import (
     Cause,
     CopyState,
     Event,
+    Feature,
     JobState,
     Logged,
     Purpose,
-    Uses,
     WaitsIn,
     WorkerState,
 )
-from engine.kernel.events import later, next_multiple, note, schedule
+from engine.kernel.events import later, log_event, next_multiple, schedule
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.rng import draw, job_key
 from engine.kernel.stats.observation import note_failure
@@ -42,7 +42,7 @@ def _charge(s: State, queue: Row, copy: Row, cause: int) -> int:
     """Count the failure against the job. Gives the number of the retry that it is due, or NONE."""
     used: int = s.jobs[copy.job].attempts
     redeliveries: int = 0
-    if s.uses & Uses.CLAIMS:
+    if s.uses & Feature.CLAIMS:
         claim = s.claims[copy.job]
         apart = cause >= Cause.CRASH and queue.max_redeliveries != NONE
         claim.redeliveries += apart
@@ -56,7 +56,7 @@ def _charge(s: State, queue: Row, copy: Row, cause: int) -> int:
 
 @inlined
 def _budget_allows(s: State, queue: Row) -> bool:
-    if not s.uses & Uses.BUDGETS or queue.budget_burst == NONE:
+    if not s.uses & Feature.BUDGETS or queue.budget_burst == NONE:
         return True
     allowed: bool = queue.budget >= TOKEN
     queue.budget -= TOKEN if allowed else 0
@@ -65,9 +65,9 @@ def _budget_allows(s: State, queue: Row) -> bool:
 
 @inlined
 def _due_us(s: State, queue: Row, job: int, retry: int) -> int:
-    previous_us = s.last_waits[job] if s.uses & Uses.DECORRELATED else 0
+    previous_us = s.last_waits[job] if s.uses & Feature.DECORRELATED else 0
     waited_us = wait_us(queue, s.delays, retry, previous_us, draw(job_key(s, job), Purpose.JITTER, retry))
-    if s.uses & Uses.DECORRELATED:
+    if s.uses & Feature.DECORRELATED:
         s.last_waits[job] = waited_us
     due_us = later(s.run.now_us, waited_us)
     return next_multiple(due_us, queue.tick_us) if queue.tick_us else due_us
@@ -80,7 +80,7 @@ def follow_failure(s: State, index: int, cause: int, in_slot: bool) -> bool:
     job, queue = copy.job, s.queues[copy.queue]
     action = action_after(queue, cause)
     retry = _charge(s, queue, copy, cause)
-    own_failure = cause < Cause.CRASH or (s.uses & Uses.CLAIMS != 0 and copy.charged)
+    own_failure = cause < Cause.CRASH or (s.uses & Feature.CLAIMS != 0 and copy.charged)
     if (
         action == Action.DEAD
         or retry == NONE
@@ -92,7 +92,7 @@ def follow_failure(s: State, index: int, cause: int, in_slot: bool) -> bool:
     due_us = s.run.now_us
     if action == Action.RETRY:
         due_us = _due_us(s, queue, job, retry)
-        note(s, Logged.BACKING_OFF, job, copy.worker, index, due_us)
+        log_event(s, Logged.BACKING_OFF, job, copy.worker, index, due_us)
         if in_slot and queue.waits_in == WaitsIn.SLOT:
             copy.end_us = due_us
             return True
@@ -107,14 +107,14 @@ def follow_failure(s: State, index: int, cause: int, in_slot: bool) -> bool:
 def fail_delivery(s: State, index: int, cause: int, in_slot: bool) -> bool:
     """A worker has failed a copy, or lost it. True if the copy is to sleep in its slot; otherwise it is gone."""
     copy = s.copies[index]
-    if s.uses & Uses.CLAIMS and (not copy.current or has_outcome(s, copy.job)):
+    if s.uses & Feature.CLAIMS and (not copy.current or has_outcome(s, copy.job)):
         discard(s, index)
         return False
     if is_leased(s, copy) and action_after(s.queues[copy.queue], cause) == Action.LEASE:
         copy.charged = cause < Cause.CRASH
         abandon(s, index)
         return False
-    if s.uses & Uses.CLAIMS:
+    if s.uses & Feature.CLAIMS:
         s.workers[copy.worker].streak *= cause == Cause.CRASH
     if follow_failure(s, index, cause, in_slot):
         return True
@@ -132,7 +132,7 @@ def count_silence(s: State, copy: Row) -> None:
     if worker.streak >= queue.eject_after:
         worker.streak = 0
         worker.ejected = True
-        note(s, Logged.EJECTED, NONE, copy.worker, NONE, 1)
+        log_event(s, Logged.EJECTED, NONE, copy.worker, NONE, 1)
         worker.readmit_us = later(s.run.now_us, queue.eject_us)
         schedule(s, worker.readmit_us, Event.READMIT, 0, copy.worker)
         refresh_room(s, copy.worker)
@@ -146,7 +146,7 @@ def end_lease(s: State, job: int, index: int) -> None:
     if copy.renewing or copy.expires_us != s.run.now_us:
         return
     copy.current = False
-    note(s, Logged.LEASE_ENDED, job, copy.worker, index, 0)
+    log_event(s, Logged.LEASE_ENDED, job, copy.worker, index, 0)
     count_silence(s, copy)
     if not has_outcome(s, job):
         follow_failure(s, index, Cause.EXPIRY, False)

@@ -5,7 +5,7 @@ from engine.kernel.broker.jobs import conclude_on, has_outcome, ready_at
 from engine.kernel.broker.leases import is_leased, resume_renewing, stop_renewing
 from engine.kernel.broker.retries import fail_delivery
 from engine.kernel.codes import NEVER, NONE, Cause, CopyState, Event, JobState, Logged, WorkerState
-from engine.kernel.events import later, note, schedule
+from engine.kernel.events import later, log_event, schedule
 from engine.kernel.jit import Row, State, compiled
 from engine.kernel.structures import ring
 from engine.kernel.workers.attempt_end import acknowledge, close_attempt, out_of_batch, report
@@ -52,7 +52,7 @@ def halt(s: State, index: int, cause: int) -> None:
 @compiled
 def _wind_down(s: State, index: int) -> None:
     """Hand back what the worker has not started, and stop it if that was all."""
-    note(s, Logged.STOPPING, NONE, index, NONE, 1)
+    log_event(s, Logged.STOPPING, NONE, index, NONE, 1)
     worker = s.workers[index]
     copy = worker.roster
     last = NONE if copy == NONE else s.roster_ring[copy].before
@@ -104,7 +104,7 @@ def cut_off(s: State, index: int, until_us: int) -> None:
     worker = s.workers[index]
     if not worker.cut:
         worker.cut = True
-        note(s, Logged.CUT_OFF, NONE, index, NONE, 1)
+        log_event(s, Logged.CUT_OFF, NONE, index, NONE, 1)
         worker.cut_since_us = worker.heal_us = s.run.now_us
         copy = worker.roster
         while copy != NONE:
@@ -129,7 +129,7 @@ def heal(s: State, index: int) -> None:
     if not worker.cut or worker.heal_us != s.run.now_us:
         return
     worker.cut = False
-    note(s, Logged.CUT_OFF, NONE, index, NONE, 0)
+    log_event(s, Logged.CUT_OFF, NONE, index, NONE, 0)
     copy = worker.roster
     last = NONE if copy == NONE else s.roster_ring[copy].before
     while copy != NONE:

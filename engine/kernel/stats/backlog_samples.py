@@ -5,7 +5,7 @@
 
 import math
 
-from engine.kernel.codes import NONE, Blame, CopyState, Event, Uses
+from engine.kernel.codes import NONE, Blame, CopyState, Event, Feature
 from engine.kernel.events import JOB_MASK, JOB_SHIFT, KIND_SHIFT
 from engine.kernel.jit import Row, State, compiled
 
@@ -37,11 +37,11 @@ def _is_swamped(s: State, dependency: Row) -> bool:
 def _crowded_out(s: State) -> int:
     """The jobs that wait, in backoff or for their lease, to go back to a dependency that cannot take them all."""
     count = 0
-    for index in range(s.run.heap_size if s.uses & Uses.DEPENDENCIES else 0):
+    for index in range(s.run.heap_size if s.uses & Feature.DEPENDENCIES else 0):
         kind, job = s.heap[index].tag >> KIND_SHIFT, s.heap[index].tag >> JOB_SHIFT & JOB_MASK
         if Event.COUNTDOWN_END <= kind <= Event.DUE and s.jobs[job].blame == Blame.CROWDING:
             count += _is_swamped(s, s.dependencies[s.types[s.arrivals[job].type].dependency])
-    for index in range(s.run.copies_made if s.uses & Uses.DEPENDENCIES and s.uses & Uses.LEASES else 0):
+    for index in range(s.run.copies_made if s.uses & Feature.DEPENDENCIES and s.uses & Feature.LEASES else 0):
         copy = s.copies[index]
         if copy.state == CopyState.ABANDONED and copy.charged and copy.call_failed:
             count += _is_swamped(s, s.dependencies[s.types[copy.type].dependency])

@@ -2,7 +2,7 @@
 
 import math
 
-from engine.kernel.codes import NEVER, NONE, Cause, CopyState, JobState, Uses
+from engine.kernel.codes import NEVER, NONE, Cause, CopyState, Feature, JobState
 from engine.kernel.jit import Codes, State, compiled, float_bits, inlined
 from engine.kernel.stats.observation import close_window, last_change_us, pass_marks
 from engine.kernel.structures.percentiles import select
@@ -12,7 +12,7 @@ from engine.metrics import COLUMN
 
 Column = Codes("Column", (), {name.upper(): column for name, column in COLUMN.items()})
 COLUMNS = len(COLUMN)
-MOST_ATTEMPTS_COUNTED = 32
+MAX_ATTEMPTS_COUNTED = 32
 # Latencies are counted in 16 bins to each doubling, by the top bits of their float.
 LATENCY_BIN_SHIFT = 48
 FIRST_LATENCY_BIN = float_bits(1.0) >> LATENCY_BIN_SHIFT
@@ -106,7 +106,7 @@ def _measure_waits(s: State) -> None:
             if row.attempts > 1:
                 retried += 1
                 job_type.retries += row.attempts - 1
-                s.attempt_counts[min(row.attempts, MOST_ATTEMPTS_COUNTED)] += 1
+                s.attempt_counts[min(row.attempts, MAX_ATTEMPTS_COUNTED)] += 1
     started = _summarise_segments(s, Column.WAIT_MEAN, Column.ATTEMPTS)
     s.attempt_counts[0] += s.workload.count - s.workload.first_measured - started
     s.attempt_counts[1] += started - retried
@@ -154,13 +154,13 @@ def _seconds(time_us: int) -> float:
 def measure(s: State) -> None:
     run, figures = s.run, s.figures
     close_window(s)
-    if s.uses & Uses.POLLING:
+    if s.uses & Feature.POLLING:
         count_last_polls(s)
     # An attempt that was cut off on its way to success has wasted nothing yet.
     for index in range(run.copies_made):
         copy = s.copies[index]
         if copy.state == CopyState.RUNNING:
-            needless = s.uses & Uses.CLAIMS != 0 and s.claims[copy.job].succeeded != 0
+            needless = s.uses & Feature.CLAIMS != 0 and s.claims[copy.job].succeeded != 0
             if needless or copy.cause != Cause.SUCCESS:
                 count_waste(s, copy, last_change_us(s))
     for column in range(COLUMNS):

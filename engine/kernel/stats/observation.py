@@ -1,6 +1,6 @@
 """What is measured as the clock moves: areas under the counts, the series, the working period and recovery."""
 
-from engine.kernel.codes import NEVER, NONE, Blame, Cause, Uses
+from engine.kernel.codes import NEVER, NONE, Blame, Cause, Feature
 from engine.kernel.events import later
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.stats.backlog_samples import PILE_CHECKS, read_piles
@@ -117,9 +117,9 @@ def _note_lull(s: State) -> None:
 @inlined
 def note_failure(s: State, copy: Row, cause: int) -> None:
     run, job = s.run, s.jobs[copy.job]
-    refused = s.uses & Uses.DEPENDENCIES != 0 and cause == Cause.ERROR and copy.call_failed
+    refused = s.uses & Feature.DEPENDENCIES != 0 and cause == Cause.ERROR and copy.call_failed
     if run.now_us >= run.first_incident_us and job.ready_us <= run.disturbed_until_us:
-        is_own = cause == Cause.ERROR and not refused and not (s.uses & Uses.GATES and not copy.admitted)
+        is_own = cause == Cause.ERROR and not refused and not (s.uses & Feature.GATES and not copy.admitted)
         job.blame = Blame.ITSELF if is_own else Blame.INCIDENT
     else:
         job.blame = Blame.CROWDING if refused else Blame.ITSELF
@@ -129,7 +129,7 @@ def note_failure(s: State, copy: Row, cause: int) -> None:
 def note_due(s: State, job: int) -> None:
     """The jobs that an incident brought, or made fail, can become ready after its end."""
     row = s.jobs[job]
-    if s.uses & Uses.INCIDENTS and (row.blame == Blame.INCIDENT if row.attempts else _is_of_incident(s, job)):
+    if s.uses & Feature.INCIDENTS and (row.blame == Blame.INCIDENT if row.attempts else _is_of_incident(s, job)):
         s.run.aftershock_us = s.run.now_us
 
 
@@ -159,5 +159,5 @@ def observe(s: State) -> None:
     run.least_ready = min(run.least_ready, run.ready)
     if run.next_arrival_us == NEVER and run.busy == run.hung:
         _note_lull(s)
-    if s.uses & Uses.INCIDENTS:
+    if s.uses & Feature.INCIDENTS:
         _watch_recovery(s)

@@ -7,13 +7,13 @@ Under sjf a backlog lies all over memory, and each comparison would wait for it.
 has no root and is a mere list that starts at `last`.
 """
 
-from engine.kernel.codes import NONE, Order, Uses
+from engine.kernel.codes import NONE, Feature, Order
 from engine.kernel.jit import Row, State, compiled, either, inlined
 
 
 @inlined
 def runs_before(s: State, order: int, job: int, other: int) -> bool:
-    if s.uses & Uses.LANES and order == Order.SJF:
+    if s.uses & Feature.LANES and order == Order.SJF:
         shorter: int = s.arrivals[other].duration_us - s.arrivals[job].duration_us
         if shorter:
             return shorter > 0
@@ -37,7 +37,7 @@ def _melded(s: State, order: int, job: int, other: int) -> int:
 @inlined
 def add_to_lane(s: State, order: int, lane: Row, job: int) -> None:
     s.jobs[job].child = s.jobs[job].sibling = NONE
-    if s.uses & Uses.LANES and order == Order.SJF and lane.root == NONE:
+    if s.uses & Feature.LANES and order == Order.SJF and lane.root == NONE:
         s.jobs[job].sibling = lane.last
     elif lane.root == NONE:
         lane.root = job

@@ -5,8 +5,8 @@ from engine.kernel.broker.jobs import has_outcome, succeed
 from engine.kernel.broker.leases import adapt, arm, is_leased
 from engine.kernel.broker.queues import unpark
 from engine.kernel.broker.retries import action_after, count_silence, fail_delivery
-from engine.kernel.codes import NONE, Action, Cause, CopyState, Event, Logged, Uses, WaitsIn
-from engine.kernel.events import note, schedule
+from engine.kernel.codes import NONE, Action, Cause, CopyState, Event, Feature, Logged, WaitsIn
+from engine.kernel.events import log_event, schedule
 from engine.kernel.faults.dependencies import end_call
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.structures import ring
@@ -19,13 +19,15 @@ from engine.kernel.workers.prefetch_buffers import shelve
 @inlined
 def out_of_batch(s: State, index: int) -> int:
     """Take a copy out of its batch. Gives another copy of the batch, or NONE."""
-    return ring.without(s.batch_ring, index, index) if s.uses & Uses.BATCHES else NONE
+    return ring.without(s.batch_ring, index, index) if s.uses & Feature.BATCHES else NONE
 
 
 @inlined
 def count_waste(s: State, copy: Row, end_us: int) -> None:
     if copy.job >= s.workload.first_measured:
-        s.types[copy.type].wasted_us += max(end_us - copy.start_us, 0) * (copy.share if s.uses & Uses.BATCHES else 1.0)
+        s.types[copy.type].wasted_us += max(end_us - copy.start_us, 0) * (
+            copy.share if s.uses & Feature.BATCHES else 1.0
+        )
 
 
 @inlined
@@ -34,15 +36,15 @@ def close_attempt(s: State, index: int, cause: int) -> None:
     copy = s.copies[index]
     job_type = s.types[copy.type]
     s.run.last_activity_us = s.run.now_us
-    if s.uses & Uses.SCALING:
+    if s.uses & Feature.SCALING:
         pool_of(s, copy.worker).running -= 1
-    if s.uses & Uses.GATES:
+    if s.uses & Feature.GATES:
         s.queues[copy.queue].running -= copy.admitted
         unpark(s, s.queues[copy.queue])
-    if s.uses & Uses.DEPENDENCIES and job_type.dependency != NONE:
+    if s.uses & Feature.DEPENDENCIES and job_type.dependency != NONE:
         end_call(s, job_type.dependency, copy, cause)
     useful = cause == Cause.SUCCESS
-    if s.uses & Uses.CLAIMS:
+    if s.uses & Feature.CLAIMS:
         claim = s.claims[copy.job]
         claim.running -= 1
         if useful and s.workers[copy.worker].bad:
@@ -53,7 +55,7 @@ def close_attempt(s: State, index: int, cause: int) -> None:
     if not useful:
         count_waste(s, copy, s.run.now_us)
         job_type.timeouts += cause == Cause.TIMEOUT and copy.job >= s.workload.first_measured
-    note(s, Logged.ENDED, copy.job, copy.worker, index, cause)
+    log_event(s, Logged.ENDED, copy.job, copy.worker, index, cause)
 
 
 @inlined
@@ -62,7 +64,7 @@ def acknowledge(s: State, index: int, in_slot: bool) -> bool:
     copy = s.copies[index]
     if copy.cause != Cause.SUCCESS:
         return fail_delivery(s, index, copy.cause, in_slot)
-    if s.uses & Uses.LEASES:
+    if s.uses & Feature.LEASES:
         s.workers[copy.worker].streak = 0
         if s.queues[copy.queue].lease_factor:
             adapt(s, s.queues[copy.queue], copy.end_us - copy.start_us)
@@ -95,7 +97,7 @@ def report(s: State, index: int, in_slot: bool) -> bool:
     copy = s.copies[index]
     close_attempt(s, index, copy.cause)
     worker = s.workers[copy.worker]
-    if s.uses & Uses.CLAIMS and worker.bad | worker.cut and _goes_unheard(s, index, in_slot):
+    if s.uses & Feature.CLAIMS and worker.bad | worker.cut and _goes_unheard(s, index, in_slot):
         return False
     return acknowledge(s, index, in_slot)
 
@@ -114,7 +116,7 @@ def end_batch(s: State, index: int) -> None:
     sleepers, wake_us = NONE, 0
     while index != NONE:
         following = out_of_batch(s, index)
-        if report(s, index, True) and s.uses & Uses.HOLDING:
+        if report(s, index, True) and s.uses & Feature.HOLDING:
             s.copies[index].state = CopyState.SLEEPING
             sleepers = joined(s, sleepers, index)
             wake_us = max(wake_us, s.copies[index].end_us)

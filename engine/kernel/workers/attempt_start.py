@@ -3,8 +3,8 @@
 from engine.kernel.broker.admission import within_limits
 from engine.kernel.broker.breakers import calls_allowed
 from engine.kernel.broker.leases import arm
-from engine.kernel.codes import NEVER, NONE, Cause, CopyState, Event, Logged, Purpose, Source, Uses
-from engine.kernel.events import later, note, schedule
+from engine.kernel.codes import NEVER, NONE, Cause, CopyState, Event, Feature, Logged, Purpose, Source
+from engine.kernel.events import later, log_event, schedule
 from engine.kernel.faults.dependencies import place_call
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.rng import draw, draw_us, happens, job_key, whole_us
@@ -55,11 +55,11 @@ def count_start(s: State, queue: Row, copy: Row) -> None:
     job.attempts += 1
     if job.attempts == 1:
         job.started_us = s.run.now_us
-        if s.uses & Uses.BUDGETS:
+        if s.uses & Feature.BUDGETS:
             queue.budget = min(queue.budget + queue.budget_earned, max(queue.budget_burst, 0))
     else:
         s.run.retries += 1
-    if s.uses & Uses.CLAIMS:
+    if s.uses & Feature.CLAIMS:
         claim = s.claims[copy.job]
         if (claim.running or claim.succeeded) and copy.job >= s.workload.first_measured:
             s.types[copy.type].duplicates += 1
@@ -79,33 +79,33 @@ def begin_attempt(s: State, pool: Row, queue: Row, index: int) -> None:
     copy.work_us = s.arrivals[copy.job].duration_us
     if pool.stretch != 1:
         copy.work_us = whole_us(copy.work_us * pool.stretch)
-    if s.uses & Uses.SCALING:
+    if s.uses & Feature.SCALING:
         pool.running += 1
-    if s.uses & Uses.DEPENDENCIES:
+    if s.uses & Feature.DEPENDENCIES:
         copy.calling = copy.call_failed = copy.blocked = False
         copy.breaker_round = NONE
-    if s.uses & Uses.GATES:
+    if s.uses & Feature.GATES:
         copy.admitted = _admitted(s, queue, job_type)
         if not copy.admitted:
             copy.cause = Cause.ERROR
             copy.work_us = 0
             return
-    calls = s.uses & Uses.DEPENDENCIES != 0 and job_type.dependency != NONE
+    calls = s.uses & Feature.DEPENDENCIES != 0 and job_type.dependency != NONE
     if calls and not place_call(s, s.dependencies[job_type.dependency], copy):
         copy.cause = Cause.ERROR
-    elif s.uses & Uses.FAULTS:
+    elif s.uses & Feature.FAULTS:
         copy.cause = _own_fate(s, job_type, copy.job)
 
 
 @inlined
 def next_in_batch(s: State, first: int, index: int) -> int:
-    return ring.following(s.batch_ring, first, index) if s.uses & Uses.BATCHES else NONE
+    return ring.following(s.batch_ring, first, index) if s.uses & Feature.BATCHES else NONE
 
 
 @inlined
 def joined(s: State, first: int, index: int) -> int:
     """Add a copy to the batch that starts with `first`, which may be NONE."""
-    return ring.appended(s.batch_ring, first, index) if s.uses & Uses.BATCHES else index
+    return ring.appended(s.batch_ring, first, index) if s.uses & Feature.BATCHES else index
 
 
 @compiled
@@ -130,24 +130,24 @@ def launch(s: State, pool: Row, queue: Row, worker: int, first: int) -> None:
     """Give a slot to a batch of begun attempts, often of one, and schedule its end."""
     now_us = s.run.now_us
     # Without even the overhead, if a limit or a breaker fails all of it at once.
-    turned_away = s.uses & Uses.GATES != 0 and not _any_admitted(s, first)
+    turned_away = s.uses & Feature.GATES != 0 and not _any_admitted(s, first)
     end_us = now_us if turned_away else now_us + pool.overhead_us
     stop_us, shared, failed = NONE, Cause.SUCCESS, False
     index = first
     while index != NONE:
         copy = s.copies[index]
-        if s.uses & Uses.FAULTS and copy.cause >= Cause.CRASH and stop_us == NONE:
+        if s.uses & Feature.FAULTS and copy.cause >= Cause.CRASH and stop_us == NONE:
             stop_us, shared = _stop_us(s, copy, end_us), copy.cause
-        if s.uses & Uses.DEPENDENCIES and copy.blocked:
+        if s.uses & Feature.DEPENDENCIES and copy.blocked:
             # It blocks until the outage ends, so what went before it in the slot has used up some of the wait.
             copy.work_us = max(copy.work_us - (end_us - now_us), 0)
         failed |= copy.cause == Cause.ERROR
         end_us = later(end_us, copy.work_us)
         index = next_in_batch(s, first, index)
     work_end_us = end_us
-    if s.uses & Uses.BATCHES and failed and queue.fails_together and stop_us == NONE:
+    if s.uses & Feature.BATCHES and failed and queue.fails_together and stop_us == NONE:
         shared = Cause.ERROR
-    if s.uses & Uses.FAULTS:
+    if s.uses & Feature.FAULTS:
         end_us = end_us if stop_us == NONE else stop_us
         if end_us - now_us > queue.timeout_us:
             end_us, shared = now_us + queue.timeout_us, Cause.TIMEOUT
@@ -156,14 +156,14 @@ def launch(s: State, pool: Row, queue: Row, worker: int, first: int) -> None:
         copy = s.copies[index]
         copy.end_us = end_us
         copy.cause = copy.cause if shared == Cause.SUCCESS else shared
-        if s.uses & Uses.DEPENDENCIES:
+        if s.uses & Feature.DEPENDENCIES:
             copy.call_end_us = work_end_us
-        if s.uses & Uses.LEASES and end_us >= copy.expires_us:
+        if s.uses & Feature.LEASES and end_us >= copy.expires_us:
             arm(s, index)
-        note(s, Logged.STARTED, copy.job, worker, index, count)
+        log_event(s, Logged.STARTED, copy.job, worker, index, count)
         count += 1
         index = next_in_batch(s, first, index)
-    if s.uses & Uses.BATCHES:
+    if s.uses & Feature.BATCHES:
         _share_slot(s, pool, queue, first, count)
     schedule(s, end_us, Event.CRASH if shared == Cause.CRASH else Event.END, s.copies[first].job, first)
     if end_us == NEVER:

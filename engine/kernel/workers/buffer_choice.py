@@ -4,7 +4,7 @@ A breaker splits a queue's jobs over several shelves. A batch fills from all of 
 """
 
 from engine.kernel.broker.admission import breaker_allows, flush_at_us, limits_allow, wake_at
-from engine.kernel.codes import NEVER, NONE, Uses
+from engine.kernel.codes import NEVER, NONE, Feature
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.structures import ring
 from engine.kernel.workers.prefetch_buffers import set_stuck
@@ -29,7 +29,7 @@ def _batch_count(s: State, worker: Row, queue: Row) -> int:
 def gates_open(s: State, shelf: Row) -> bool:
     group = s.groups[shelf.group]
     queue, starts = s.queues[group.queue], 1
-    if s.uses & Uses.BATCHES and queue.batched:
+    if s.uses & Feature.BATCHES and queue.batched:
         starts = min(_batch_count(s, s.workers[shelf.worker], queue), queue.batch_size)
     return breaker_allows(s, group) and limits_allow(s, queue, starts)
 
@@ -47,7 +47,7 @@ def _batch_is_due(s: State, shelf: Row) -> bool:
 @inlined
 def _may_start(s: State, index: int) -> bool:
     shelf = s.shelves[index]
-    gathers = s.uses & Uses.BATCHES != 0 and not s.copies[shelf.first].resumed
+    gathers = s.uses & Feature.BATCHES != 0 and not s.copies[shelf.first].resumed
     if gathers and breaker_allows(s, s.groups[shelf.group]) and not _batch_is_due(s, shelf):
         return False
     if gates_open(s, shelf):

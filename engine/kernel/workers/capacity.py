@@ -1,6 +1,6 @@
 """Which workers can take a job, and whose turn it is."""
 
-from engine.kernel.codes import NONE, Uses, WorkerState
+from engine.kernel.codes import NONE, Feature, WorkerState
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.structures import bitset, ring
 from engine.kernel.workers.polling import polling_now, wake_up
@@ -8,7 +8,7 @@ from engine.kernel.workers.polling import polling_now, wake_up
 
 @inlined
 def pool_of(s: State, worker: int) -> Row:
-    return s.pools[s.workers[worker].pool if s.uses & Uses.MANY else 0]
+    return s.pools[s.workers[worker].pool if s.uses & Feature.MANY else 0]
 
 
 @compiled
@@ -30,7 +30,7 @@ def held_through(s: State, pool: Row, tap: Row, worker: Row) -> int:
 
 @inlined
 def _is_fetching(s: State, worker: Row) -> bool:
-    if not s.uses & Uses.CLAIMS:
+    if not s.uses & Feature.CLAIMS:
         return True
     return bool(worker.state == WorkerState.UP and not worker.draining | worker.leaving | worker.cut | worker.ejected)
 
@@ -48,9 +48,9 @@ def is_fetching_now(s: State, pool: Row, tap: Row, worker: int) -> bool:
 def _refresh_tap(s: State, pool: Row, tap: Row, worker_index: int, fetching: bool) -> None:
     worker, place = s.workers[worker_index], worker_index - pool.first_worker
     has_room = worker.busy < pool.concurrency
-    if s.uses & Uses.HOLDING and tap.hold_room:
+    if s.uses & Feature.HOLDING and tap.hold_room:
         has_room = held_through(s, pool, tap, worker) < tap.hold_room
-    if s.uses & Uses.POLLING and tap.poll_us:
+    if s.uses & Feature.POLLING and tap.poll_us:
         wake_up(s, tap, tap.first_seat + place)
     bitset.put(s, tap.room_bits, pool.worker_rows, place, fetching & has_room)
 
@@ -59,7 +59,7 @@ def _refresh_tap(s: State, pool: Row, tap: Row, worker_index: int, fetching: boo
 def refresh_room(s: State, worker_index: int) -> None:
     """Call after any change to a worker. One that polls looks at once."""
     pool, fetching = pool_of(s, worker_index), _is_fetching(s, s.workers[worker_index])
-    if s.uses & Uses.MANY:
+    if s.uses & Feature.MANY:
         for tap in range(pool.first_tap, pool.end_tap):
             _refresh_tap(s, pool, s.taps[tap], worker_index, fetching)
     else:
@@ -76,7 +76,7 @@ def occupy(s: State, worker: int, change: int) -> None:
 
 @inlined
 def any_room(s: State, pool: Row, tap: Row) -> bool:
-    if s.uses & Uses.POLLING and tap.sleepers:
+    if s.uses & Feature.POLLING and tap.sleepers:
         return True
     return bitset.first_from(s, tap.room_bits, pool.worker_rows, 0) != NONE
 
@@ -85,7 +85,7 @@ def any_room(s: State, pool: Row, tap: Row) -> bool:
 def next_worker(s: State, pool: Row, tap: Row) -> int:
     """The first worker with room after the one last served, or NONE."""
     place = bitset.next_around(s, tap.room_bits, pool.worker_rows, pool.turn)
-    if s.uses & Uses.POLLING and tap.poll_us:
+    if s.uses & Feature.POLLING and tap.poll_us:
         place = polling_now(s, pool, tap, place)
     worker: int = place if place == NONE else pool.first_worker + place
     return worker
@@ -94,7 +94,7 @@ def next_worker(s: State, pool: Row, tap: Row) -> int:
 @inlined
 def nudge(s: State, worker: int) -> None:
     """Have the worker try what it holds when slots next pick."""
-    if s.uses & Uses.HOLDING and s.workers[worker].shelved and not s.workers[worker].restless:
+    if s.uses & Feature.HOLDING and s.workers[worker].shelved and not s.workers[worker].restless:
         s.workers[worker].restless = True
         s.run.restless += 1
         bitset.put(s, s.run.restless_bits, s.run.worker_count, worker, True)

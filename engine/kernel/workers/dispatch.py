@@ -1,6 +1,6 @@
 """Free slots pick jobs from the broker: the last thing that happens in an instant."""
 
-from engine.kernel.codes import NONE, Purpose, Uses
+from engine.kernel.codes import NONE, Feature, Purpose
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.rng import draw, mixed
 from engine.kernel.structures import bitset
@@ -69,18 +69,18 @@ def _weighted_link(s: State, pool: Row, first: int) -> int:
 def _serve_once(s: State) -> bool:
     """Hand over from the first pool that can take something. False if none can."""
     run = s.run
-    if not s.uses & Uses.MANY:
+    if not s.uses & Feature.MANY:
         index = 0 if s.queues[0].ready else NONE
     else:
         index = bitset.first_from(s, run.wanting_bits, run.link_count, run.picking_from)
     while index != NONE:
         link = s.links[index]
-        many = s.uses & Uses.MANY
+        many = s.uses & Feature.MANY
         pool = s.pools[link.pool if many else 0]
         tap, queue = s.taps[link.tap if many else 0], s.queues[link.queue if many else 0]
         worker = _taker(s, pool, tap, queue)
         if worker != NONE:
-            if s.uses & Uses.WEIGHTS:
+            if s.uses & Feature.WEIGHTS:
                 link = s.links[_weighted_link(s, pool, index)]
                 tap, queue = s.taps[link.tap], s.queues[link.queue]
                 worker = next_worker(s, pool, tap)
@@ -100,10 +100,10 @@ def pick(s: State) -> None:
     """Held jobs start first. That makes room to fetch more, which may complete a batch, until all is still."""
     fetched = False
     while True:
-        looked = s.uses & Uses.HOLDING != 0 and start_held(s)
-        if (fetched and not looked) or (s.uses & Uses.INCIDENTS and s.run.stalls):
+        looked = s.uses & Feature.HOLDING != 0 and start_held(s)
+        if (fetched and not looked) or (s.uses & Feature.INCIDENTS and s.run.stalls):
             return
-        if s.uses & Uses.MANY:
+        if s.uses & Feature.MANY:
             s.run.picking_from = 0
         while _serve_once(s):
             pass

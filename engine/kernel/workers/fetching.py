@@ -5,7 +5,7 @@ from engine.kernel.broker.deliveries import deliver
 from engine.kernel.broker.jobs import conclude, is_expired
 from engine.kernel.broker.leases import arm
 from engine.kernel.broker.queues import first_lane, park, take_next
-from engine.kernel.codes import NONE, CopyState, Event, JobState, Uses
+from engine.kernel.codes import NONE, CopyState, Event, Feature, JobState
 from engine.kernel.events import schedule
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.rng import mixed
@@ -37,15 +37,15 @@ def may_fetch(s: State, tap: Row, queue: Row) -> bool:
     group = next_group(s, queue)
     if group == NONE:
         return False
-    if s.uses & Uses.HOLDING and tap.hold_room:
+    if s.uses & Feature.HOLDING and tap.hold_room:
         return True
-    if s.uses & Uses.COUNTDOWNS and queue.batched and _is_next_a_countdown(s, queue, s.groups[group]):
+    if s.uses & Feature.COUNTDOWNS and queue.batched and _is_next_a_countdown(s, queue, s.groups[group]):
         return True
-    if s.uses & Uses.BATCHES and queue.batched and not batch_is_due(s, queue, tap.poll_us > 0):
+    if s.uses & Feature.BATCHES and queue.batched and not batch_is_due(s, queue, tap.poll_us > 0):
         return False
     if limits_allow(s, queue, min(queue.ready, queue.batch_size)):
         return True
-    if s.uses & Uses.MANY and not queue.batched:
+    if s.uses & Feature.MANY and not queue.batched:
         park(s, queue)
     return False
 
@@ -54,7 +54,7 @@ def may_fetch(s: State, tap: Row, queue: Row) -> bool:
 def hand_over(s: State, pool: Row, tap: Row, queue: Row, worker: int) -> None:
     """Deliver one job to the worker's shelf, or one batch to a slot."""
     shelving = False
-    if s.uses & Uses.HOLDING and tap.hold_room:
+    if s.uses & Feature.HOLDING and tap.hold_room:
         free = s.workers[worker].busy < pool.concurrency and held_through(s, pool, tap, s.workers[worker]) == 0
         shelving = not free or queue.batched != 0 or not limits_allow(s, queue, 1)
     first, count, group = NONE, 0, next_group(s, queue)
@@ -65,7 +65,7 @@ def hand_over(s: State, pool: Row, tap: Row, queue: Row, worker: int) -> None:
         else:
             pool.turn = worker - pool.first_worker + 1
             index = deliver(s, queue, job, worker)
-            if s.uses & Uses.COUNTDOWNS and s.countdowns[job] > s.run.now_us:
+            if s.uses & Feature.COUNTDOWNS and s.countdowns[job] > s.run.now_us:
                 _count_down(s, index)
             elif shelving:
                 shelve(s, index)
@@ -73,7 +73,7 @@ def hand_over(s: State, pool: Row, tap: Row, queue: Row, worker: int) -> None:
                 begin_attempt(s, pool, queue, index)
                 first = joined(s, first, index)
                 count += 1
-        if not s.uses & Uses.BATCHES or count == 0 or count == queue.batch_size:
+        if not s.uses & Feature.BATCHES or count == 0 or count == queue.batch_size:
             break
         group = next_group(s, queue)
         if group == NONE or not limits_allow(s, queue, 1):

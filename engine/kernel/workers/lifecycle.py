@@ -1,7 +1,7 @@
 """Workers coming and going in good order: hiring, restarting and leaving."""
 
-from engine.kernel.codes import NONE, Event, Logged, Uses, WorkerState
-from engine.kernel.events import later, note, schedule
+from engine.kernel.codes import NONE, Event, Feature, Logged, WorkerState
+from engine.kernel.events import later, log_event, schedule
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.structures import bitset
 from engine.kernel.workers.capacity import pool_of, refresh_room
@@ -27,7 +27,7 @@ def _provision(s: State, pool: Row, worker: int, change: int) -> None:
 @compiled
 def set_state(s: State, index: int, state: int) -> None:
     s.workers[index].state = state
-    note(s, Logged.WORKER, NONE, index, NONE, state)
+    log_event(s, Logged.WORKER, NONE, index, NONE, state)
     refresh_room(s, index)
 
 
@@ -53,7 +53,7 @@ def hire(s: State, pool: Row, startup_us: int) -> None:
     s.members[pool.first_worker + pool.members] = index
     pool.members += 1
     if place == NONE:
-        note(s, Logged.STOPPING, NONE, index, NONE, worker.draining)
+        log_event(s, Logged.STOPPING, NONE, index, NONE, worker.draining)
         refresh_room(s, index)
         return
     _provision(s, pool, index, 1)
@@ -74,9 +74,9 @@ def stop_worker(s: State, index: int) -> None:
     worker.grace_us = worker.kill_us = worker.up_us = NONE
     if worker.leaving:
         if worker.cut:
-            note(s, Logged.CUT_OFF, NONE, index, NONE, 0)
+            log_event(s, Logged.CUT_OFF, NONE, index, NONE, 0)
         if worker.ejected:
-            note(s, Logged.EJECTED, NONE, index, NONE, 0)
+            log_event(s, Logged.EJECTED, NONE, index, NONE, 0)
         worker.leaving = worker.cut = worker.ejected = False
         worker.streak = 0
         _provision(s, pool, index, -1)
@@ -88,5 +88,5 @@ def stop_worker(s: State, index: int) -> None:
 @inlined
 def stop_if_drained(s: State, index: int) -> None:
     worker = s.workers[index]
-    if s.uses & Uses.CLAIMS and worker.draining | worker.leaving and worker.roster == NONE:
+    if s.uses & Feature.CLAIMS and worker.draining | worker.leaving and worker.roster == NONE:
         stop_worker(s, index)

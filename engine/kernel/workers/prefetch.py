@@ -3,7 +3,7 @@
 from engine.kernel.broker.admission import limits_allow
 from engine.kernel.broker.deliveries import discard
 from engine.kernel.broker.jobs import conclude, has_outcome, is_expired
-from engine.kernel.codes import NONE, JobState, Purpose, Uses
+from engine.kernel.codes import NONE, Feature, JobState, Purpose
 from engine.kernel.jit import Row, State, compiled, inlined
 from engine.kernel.rng import draw, mixed
 from engine.kernel.structures import bitset
@@ -25,7 +25,7 @@ from engine.kernel.workers.prefetch_buffers import set_stuck, take_off
 def _start_from(s: State, pool: Row, shelf_index: int) -> None:
     worker, queue = s.shelves[shelf_index].worker, s.queues[s.groups[s.shelves[shelf_index].group].queue]
     first, count = NONE, 0
-    if s.uses & Uses.BATCHES and queue.batched:
+    if s.uses & Feature.BATCHES and queue.batched:
         shelf_index = next_of_batch(s, s.workers[worker], queue)
     while shelf_index != NONE and limits_allow(s, queue, 1):
         index = s.shelves[shelf_index].first
@@ -40,7 +40,7 @@ def _start_from(s: State, pool: Row, shelf_index: int) -> None:
             first = joined(s, first, index)
             count += 1
         shelf_index = next_of_batch(s, s.workers[worker], queue) if count < queue.batch_size else NONE
-    if s.uses & Uses.BATCHES and queue.batched:
+    if s.uses & Feature.BATCHES and queue.batched:
         refresh_oldest(s, s.workers[worker], queue)
     if first != NONE:
         launch(s, pool, queue, worker, first)
@@ -63,12 +63,12 @@ def _has_work_for(s: State, pool: Row, link: Row, worker: int) -> bool:
 @compiled
 def _link_to_serve(s: State, pool: Row, worker: int) -> int:
     """By precedence or by weight, as a pool chooses among its queues."""
-    key = luck_key(s, pool) if s.uses & Uses.WEIGHTS else 0
+    key = luck_key(s, pool) if s.uses & Feature.WEIGHTS else 0
     chosen, total = NONE, 0.0
     mark_startable(s, pool, s.workers[worker])
     for index in range(pool.first_link, pool.end_link):
         if _has_work_for(s, pool, s.links[index], worker):
-            if not s.uses & Uses.WEIGHTS:
+            if not s.uses & Feature.WEIGHTS:
                 return index
             total += s.links[index].weight
             if draw(mixed(key, index), Purpose.WEIGHTS, 0) * total < s.links[index].weight:
@@ -129,7 +129,7 @@ def _retry_stuck(s: State) -> None:
 def start_held(s: State) -> bool:
     """Those that were throttled go first. True if any worker had reason to look."""
     run = s.run
-    if s.uses & Uses.GATES and bitset.first_from(s, run.stuck_bits, run.group_count, 0) != NONE:
+    if s.uses & Feature.GATES and bitset.first_from(s, run.stuck_bits, run.group_count, 0) != NONE:
         _retry_stuck(s)
     looked = run.restless > 0
     worker = 0

@@ -6,7 +6,7 @@ import { RunMap } from "./map.js";
 import { Timeline } from "./timeline.js";
 
 const FEED_LENGTH = 12;
-const MOST_INCIDENTS = 3;
+const MAX_INCIDENTS = 3;
 const MOMENTARY_US = 5e6;
 
 class Feed {
@@ -45,7 +45,7 @@ class Stage extends HTMLElement {
     }
     const frame = window.frames[Math.max(countUpTo(window.frames, time, (each) => each.time_us) - 1, 0)];
     const incidents = window.incidents.filter(({ from_us, to_us }) => from_us <= time && time < (to_us > from_us ? to_us : to_us + MOMENTARY_US));
-    this.#views.map.show(frame, window.left_out, incidents.slice(-MOST_INCIDENTS).map(({ text }) => text));
+    this.#views.map.show(frame, window.left_out, incidents.slice(-MAX_INCIDENTS).map(({ text }) => text));
     this.#views.timeline.show(window.timeline, time);
     this.#views.feed.show(window.feed, time);
     this.frame = frame;

@@ -1,8 +1,8 @@
 // Each worker's attempts up to the playhead, on a canvas: a lane for each slot.
 import { announce, clock, counted, element, number, redrawWhenNeeded, setText, span, surface, ticks } from "./common.js";
 
-const [AXIS, GAP, MOST_LANES, ROOM] = [20, 3, 96, 250];
-const [LEAST_ZOOM, MOST_ZOOM] = [1 / 64, 4];
+const [AXIS, GAP, MAX_LANES, ROOM] = [20, 3, 96, 250];
+const [LEAST_ZOOM, MAX_ZOOM] = [1 / 64, 4];
 const KEY = { running: "running", success: "succeeded", failure: "failed", backoff: "backing off", absent: "down or cut off" };
 const ABSENCES = { down: "absent", cut_off: "cut", ejected: "cut", vacant: "line" };
 const identity = (bar) => `${bar.worker} ${bar.job} ${bar.from_us}`;
@@ -47,18 +47,18 @@ export class Timeline {
   #zoomButton(sign, ariaLabel, factor) {
     const button = Object.assign(element("button", "btn btn-outline-secondary btn-sm", sign), { type: "button", ariaLabel, title: ariaLabel });
     button.addEventListener("click", () => {
-      this.#zoom = Math.min(Math.max(this.#zoom * factor, LEAST_ZOOM), MOST_ZOOM);
+      this.#zoom = Math.min(Math.max(this.#zoom * factor, LEAST_ZOOM), MAX_ZOOM);
       this.#draw();
     });
     return button;
   }
 
   #arrange({ workers, bars, page, pages }) {
-    const slots = workers.reduce((sum, worker) => sum + Math.min(worker.slots, MOST_LANES), 0);
+    const slots = workers.reduce((sum, worker) => sum + Math.min(worker.slots, MAX_LANES), 0);
     const laneHeight = Math.max(Math.min(Math.floor(ROOM / slots), 22), 2);
     let top = 0;
     this.rows = new Map(workers.map((worker) => {
-      const lanes = Math.min(worker.slots, MOST_LANES);
+      const lanes = Math.min(worker.slots, MAX_LANES);
       const height = Math.max(lanes * laneHeight, 11);
       top += height + GAP;
       return [worker.row, { ...worker, top: top - height - GAP, height, laneHeight: height / lanes, freeAt: Array(lanes).fill(-1) }];
@@ -132,7 +132,7 @@ export class Timeline {
     setText(this.#width, isBeyond ? "" : `last ${span(wide)}`);
     const limits = [
       data.left_out ? `${counted(data.left_out, "other worker")} not drawn.` : "",
-      data.workers.some(({ slots }) => slots > MOST_LANES) ? `At most ${number(MOST_LANES)} slots of a worker are drawn.` : "",
+      data.workers.some(({ slots }) => slots > MAX_LANES) ? `At most ${number(MAX_LANES)} slots of a worker are drawn.` : "",
     ];
     setText(this.#note, isBeyond ? "Too many attempts to draw at this speed: pause or slow down." : limits.join(" ").trim());
   }

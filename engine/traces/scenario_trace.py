@@ -24,7 +24,7 @@ class Effort:
     seconds: float = 0  # Of the others.
 
 
-class Replay:
+class ScenarioTrace:
     """Making one takes no pass over the jobs, so every cell can have its own."""
 
     def __init__(self, trace: Trace, how: Replayed, scenario: Scenario, remarks: Sequence[Problem]) -> None:
