@@ -9,10 +9,10 @@ from django.core.management import call_command
 from django.db import close_old_connections
 from django.utils import timezone
 
+from experiments.execution.notify import TASK
+from experiments.execution.worker import Runner
 from experiments.models import Worker
-from experiments.replay import asking
-from experiments.runs.waking import TASK
-from experiments.runs.worker import Runner
+from experiments.replay import questions
 from experiments.schedules.running import tick
 
 runner: Runner
@@ -30,16 +30,16 @@ def run_schedules() -> None:
     tick()
 
 
-@shared_task(name=asking.TASK)
+@shared_task(name=questions.TASK)
 def answer_replay() -> None:
     close_old_connections()
     if runner.ready.is_set():
-        asking.answer_newest(runner.stopping.is_set)
+        questions.answer_newest(runner.stopping.is_set)
 
 
 @shared_task(name="experiments.tidy")
 def tidy() -> None:
-    asking.tidy()
+    questions.tidy()
     Worker.objects.filter(seen_at__lt=timezone.now() - timedelta(days=1)).delete()
     call_command("clearsessions")
     call_command("axes_reset_logs", age=90, verbosity=0)

@@ -38,7 +38,7 @@ def _run_django(argv: list[str]) -> int:
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line, get_commands
 
-    from experiments.storage import storage_trouble
+    from experiments.common.storage import storage_trouble
 
     try:
         django.setup()

@@ -8,7 +8,7 @@ from django.contrib.staticfiles.finders import BaseFinder
 from django.core.checks import CheckMessage
 from django.core.files.storage import FileSystemStorage
 
-from experiments.assets import plotly_folder
+from experiments.common.assets import plotly_folder
 
 BUNDLE = "plotly.min.js"
 

@@ -8,7 +8,7 @@ import django_stubs_ext
 import environ
 
 from engine.planning.plan import CHUNK_WORK
-from experiments.assets import ASSET_ROOT
+from experiments.common.assets import ASSET_ROOT
 from queuelab_site.environment import broker_url, database, mail_server, one_of, public_url, time_zone, whole_number
 from queuelab_site.home import data_folder, stored_secret_key
 
@@ -156,7 +156,7 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "filters": {"storage": {"()": "experiments.storage.OneLineForTrouble"}},
+    "filters": {"storage": {"()": "experiments.common.storage.OneLineForTrouble"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain", "filters": ["storage"]}},
     "root": {"handlers": ["stderr"], "level": one_of("QUEUELAB_LOG_LEVEL", "WARNING", "DEBUG", "INFO", "ERROR")},
     "loggers": {

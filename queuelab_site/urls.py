@@ -1,10 +1,10 @@
 from django.contrib import admin
 from django.urls import include, path
 
-from experiments import monitoring
+from experiments.views import monitoring
 
 urlpatterns = [
-    path("", include("experiments.pages.urls")),
+    path("", include("experiments.views.urls")),
     path("", include("experiments.builder.urls")),
     path("", include("experiments.accounts.urls")),
     path("traces/", include("experiments.traces.urls")),
@@ -18,4 +18,4 @@ urlpatterns = [
     path("admin/", admin.site.urls),
 ]
 
-handler500 = "experiments.storage.server_error"
+handler500 = "experiments.common.storage.server_error"

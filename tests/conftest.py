@@ -1,7 +1,7 @@
 import pytest
 
 import engine
-from experiments import runs
+from experiments import execution
 from experiments.models import Experiment
 from tests.helpers import SMALL, client_of, run_waiting_pieces
 
@@ -37,7 +37,7 @@ def submitted(user):
     """`submitted(spec)` queues an experiment, given as data or as an `engine.Experiment`."""
 
     def submit(spec=SMALL, author=user, **options):
-        return runs.submit(author, engine.parse(engine.Experiment, spec), **options)
+        return execution.submit(author, engine.parse(engine.Experiment, spec), **options)
 
     return submit
 

@@ -1,6 +1,6 @@
 from django.test import Client
 
-from experiments.runs import leases
+from experiments.execution import leases
 
 SMALL = {
     "name": "Oldest or shortest first?",
@@ -17,7 +17,7 @@ def client_of(user, **options):
 
 
 def run_waiting_pieces():
-    from experiments.runs.execution import execute
+    from experiments.execution.pieces import execute
 
     while piece := leases.claim("test"):
         execute(piece, lambda progress: None)

@@ -10,7 +10,7 @@ from django.utils.html import format_html_join
 
 import engine
 from engine.units import counted, show_share
-from experiments import runs
+from experiments import execution
 from experiments.accounts import SignedInRequest
 from experiments.admin.base import EXPERIMENTS_LARGE_COLUMNS, NoAdding, PartOfExperiment, ReadOnly, shown_json
 from experiments.models import (
@@ -65,7 +65,7 @@ class ExperimentAdmin(NoAdding):
 
     @admin.action(description="Cancel selected experiments", permissions=["change"])
     def cancel(self, request: HttpRequest, experiments: QuerySet[Experiment]) -> None:
-        cancelled = sum(runs.cancel(experiment, request.user) for experiment in experiments)
+        cancelled = sum(execution.cancel(experiment, request.user) for experiment in experiments)
         self.message_user(request, f"Cancelled {counted(cancelled, 'experiment')}.")
 
     @admin.action(description="Run selected experiments again", permissions=["change"])
@@ -73,7 +73,7 @@ class ExperimentAdmin(NoAdding):
         for experiment in experiments:
             try:
                 how: dict[str, Any] = {"tune": experiment.is_tuning, "budget": experiment.budget}
-                self.message_user(request, f"Queued “{runs.submit(request.user, experiment.definition, **how)}”.")
+                self.message_user(request, f"Queued “{execution.submit(request.user, experiment.definition, **how)}”.")
             except engine.SpecError as error:
                 self.message_user(request, f"“{experiment}” cannot run: {error}", messages.ERROR)
 

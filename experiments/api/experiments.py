@@ -15,7 +15,7 @@ from pydantic_core import to_json
 import engine
 from engine.spec.values import Name, Spec, storable
 from engine.tuning import TuningResult
-from experiments import runs
+from experiments import execution
 from experiments.accounts import SignedInRequest
 from experiments.api.common import AuthoredOut, BadInput, Pages, Refusal, parse_body, takes
 from experiments.models import Event, Experiment, Status
@@ -93,8 +93,10 @@ def submit(
     """Queue an experiment. Sending an `Idempotency-Key` again gives the same experiment, or 409 if the body differs."""
     try:
         spec = parse_body(request, engine.Experiment)
-        experiment = runs.submit(request.user, spec, idempotency_key=key and f"api:{key}", tune=tune, budget=budget)
-    except runs.KeyReusedError:
+        experiment = execution.submit(
+            request.user, spec, idempotency_key=key and f"api:{key}", tune=tune, budget=budget
+        )
+    except execution.KeyReusedError:
         raise HttpError(409, "This Idempotency-Key was first sent with a different experiment.") from None
     response["Location"] = f"{request.path}/{experiment.pk}"
     return Reply(202, experiment)
@@ -142,7 +144,7 @@ def delete_experiment(request: HttpRequest, experiment_id: UUID) -> None:
 def cancel(request: HttpRequest, experiment_id: UUID) -> Experiment:
     """Stop it and keep its finished cells. 409 if it is already done or has failed."""
     experiment = find(experiment_id)
-    runs.cancel(experiment, request.user)
+    execution.cancel(experiment, request.user)
     if experiment.status != Status.CANCELLED:
         raise HttpError(409, f"The experiment has already ended: its status is {experiment.status}.")
     return experiment
@@ -170,4 +172,4 @@ def list_events(request: HttpRequest, experiment_id: UUID) -> QuerySet[Event]:
 @router.get("/{uuid:experiment_id}/log", openapi_extra={"responses": {200: {"content": {"text/plain": {}}}}})
 def get_log(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
     """The events as text, one a line."""
-    return HttpResponse(runs.log_text(find(experiment_id)), content_type="text/plain; charset=utf-8")
+    return HttpResponse(execution.log_text(find(experiment_id)), content_type="text/plain; charset=utf-8")

@@ -17,7 +17,7 @@ from experiments.accounts import SignedInRequest
 from experiments.api.common import AuthoredOut, BadInput, Pages, Refusal, parse_body, takes
 from experiments.models import Sandbox, SandboxAction
 from experiments.sandbox import actions, consumers, lifecycle, state
-from experiments.sandbox.turns import Turn, take_turn
+from experiments.sandbox.transactions import Turn, take_turn
 
 router = Router(tags=["Sandboxes"])
 

@@ -13,7 +13,7 @@ from pydantic.json_schema import models_json_schema
 import engine
 from experiments.api import experiments, library, sandboxes, sharing, traces
 from experiments.api.common import SCHEMA_REFERENCE, Session, Token
-from experiments.sandbox.turns import ConflictError
+from experiments.sandbox.transactions import ConflictError
 
 BODIES = (engine.Experiment, experiments.ExperimentChanges, library.ScenarioIn, library.PolicyIn, *sandboxes.BODIES)
 

@@ -15,12 +15,12 @@ from engine.spec.matrix import BACKOFFS, matrix_policies
 from engine.spec.parsing import to_data
 from engine.spec.policy import Order, Policy
 from engine.spec.values import Spec
-from experiments import models, runs
+from experiments import execution, models
 from experiments.builder import previews, starters
+from experiments.builder.bound_controls import Entry
 from experiments.builder.catalogue import ListedPolicy, all_policies, find_policy
 from experiments.builder.controls import Box, Texts
 from experiments.builder.editor import Editor
-from experiments.builder.entries import Entry
 from experiments.builder.layout import option_label
 from experiments.builder.presets import presets_in
 from experiments.builder.schema import table_for
@@ -143,7 +143,7 @@ class CompareEditor(Editor[Plan]):
         return engine.plan(experiment)
 
     def submit(self, checked: Plan, user: User, token: str) -> models.Experiment:
-        return runs.submit(user, checked.experiment, form_token=token)
+        return execution.submit(user, checked.experiment, form_token=token)
 
     def locate(self, path: KeyPath) -> tuple[Entry, KeyPath] | None:
         if len(path) == 2 and path[0] == "vary" and (box := self._unknown_keys.get(path[1])):

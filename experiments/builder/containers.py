@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from engine.files import read_data
 from engine.spec.errors import SpecError
+from experiments.builder.bound_controls import UNSET, Entry
 from experiments.builder.controls import Choice, Control, Texts
-from experiments.builder.entries import UNSET, Entry
 from experiments.builder.layout import Group
 from experiments.builder.notation import write_rows
 

@@ -13,7 +13,7 @@ from django.utils.datastructures import MultiValueDict
 
 from engine.spec.errors import Problem
 from experiments.builder import notation
-from experiments.builder.entries import UNSET, Entry
+from experiments.builder.bound_controls import UNSET, Entry
 from experiments.builder.layout import Hint
 
 Texts = MultiValueDict[str, Any]

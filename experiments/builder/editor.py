@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from engine import Problem, SpecError
 from engine.spec.errors import KeyPath
 from engine.spec.values import Spec
+from experiments.builder.bound_controls import Entry
 from experiments.builder.containers import Rows
 from experiments.builder.controls import Texts
-from experiments.builder.entries import Entry
 
 Checked = TypeVar("Checked")
 

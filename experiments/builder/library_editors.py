@@ -18,11 +18,11 @@ from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
 from engine.spec.values import Name, Spec, Text
 from experiments.builder import previews, starters
+from experiments.builder.bound_controls import Entry
 from experiments.builder.catalogue import find_saved
 from experiments.builder.containers import Table
 from experiments.builder.controls import Texts
 from experiments.builder.editor import Editor
-from experiments.builder.entries import Entry
 from experiments.builder.schema import table_for
 from experiments.models import SavedScenario
 from experiments.models.library import plan_alone

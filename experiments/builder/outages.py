@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from secrets import token_hex
 
+from experiments.builder.bound_controls import Entry
 from experiments.builder.containers import Table
 from experiments.builder.controls import Texts
-from experiments.builder.entries import Entry
 
 UNNAMED = "api"
 

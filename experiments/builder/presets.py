@@ -8,9 +8,9 @@ from engine.explain.describe import preset_overrides
 from engine.presets import NAMES, Preset, preset
 from engine.spec.policy import Policy, preset_rules
 from experiments.builder import starters
+from experiments.builder.bound_controls import Entry
 from experiments.builder.containers import Table
 from experiments.builder.controls import Choice, Control, Texts
-from experiments.builder.entries import Entry
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

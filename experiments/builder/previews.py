@@ -15,7 +15,7 @@ from engine.spec.retry import Retry
 from engine.units import counted, show_number, show_time
 from experiments.builder.catalogue import show_range
 from experiments.builder.presets import presets_in
-from experiments.charts import Chart, band, line, time_scale
+from experiments.results.charts import Chart, band, line, time_scale
 
 NEARLY_FULL = 0.9
 MAX_LINES = 5

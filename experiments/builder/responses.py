@@ -14,9 +14,9 @@ from engine import SpecError
 from engine.files import MAX_FILE_BYTES, read_data
 from engine.spec.values import Spec
 from experiments.builder import summaries
+from experiments.builder.bound_controls import Entry
 from experiments.builder.containers import Rows
 from experiments.builder.editor import Editor
-from experiments.builder.entries import Entry
 from experiments.builder.outages import idle_outage
 from experiments.builder.presets import PolicyTable, redrawn
 from experiments.builder.suggestions import suggestions

@@ -16,9 +16,9 @@ from engine.spec.policy import Policy, QueueOverride
 from engine.spec.retry import JitterRange
 from engine.spec.trace import UploadedTrace
 from engine.spec.values import Spec, Unit
+from experiments.builder.bound_controls import UNSET
 from experiments.builder.containers import NamedRows, Rows, Table
 from experiments.builder.controls import INHERITED, NONE, Box, Choice, Control, Kind, Option, Series
-from experiments.builder.entries import UNSET
 from experiments.builder.layout import Group, Hint, groups_of, hint_for, option_label
 from experiments.builder.presets import PolicyTable
 from experiments.traces.starting import TracePicker

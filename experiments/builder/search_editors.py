@@ -16,15 +16,15 @@ from engine.spec.scenario import Scenario
 from engine.spec.values import Spec
 from engine.tuning import Space
 from engine.units import counted, show_time
-from experiments import models, runs
+from experiments import execution, models
 from experiments.builder import starters
+from experiments.builder.bound_controls import Entry
 from experiments.builder.compare_editor import CompareEditor
 from experiments.builder.containers import Rows
 from experiments.builder.controls import Box, Texts
-from experiments.builder.entries import Entry
 from experiments.builder.layout import Hint
 from experiments.builder.ranges import ATTEMPTS, FIRST_WAIT, WORKERS, Suggestion, first_requirements, suggested
-from experiments.runs.forecast import seconds_for
+from experiments.execution.forecast import seconds_for
 
 WORK_PER_CELL = 10_000  # Putting a cell together and storing it, in jobs.
 WHOLE_NUMBER = re.compile("[0-9]{1,15}|[0-9]{1,3}(,[0-9]{3}){1,4}")
@@ -141,7 +141,7 @@ class TuneEditor(SweepEditor):
         return self._space.sample
 
     def submit(self, checked: Plan, user: User, token: str) -> models.Experiment:
-        return runs.submit(user, self._space.experiment, form_token=token, tune=True, budget=self._space.budget)
+        return execution.submit(user, self._space.experiment, form_token=token, tune=True, budget=self._space.budget)
 
     def exported(self, checked: Plan) -> tuple[str, Spec]:
         return checked.experiment.name, self._space.experiment

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from engine.metrics import JOB_METRICS, METRICS
+from experiments.builder.bound_controls import Entry
 from experiments.builder.containers import NamedRows
-from experiments.builder.entries import Entry
 
 MOST = 500
 REQUIREMENTS = ["lost <= 0", "lost < 0.1%", "duplicates <= 0", "latency_p99 < 1m", "wait_p95 < 5s", "on_time >= 99%"]

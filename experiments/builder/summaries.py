@@ -6,7 +6,7 @@ import engine
 from engine.planning.estimates import duration_quantile
 from engine.spec.scenario import JobType
 from engine.units import show_number, show_share, show_time
-from experiments.builder.entries import Entry
+from experiments.builder.bound_controls import Entry
 
 
 def of_job_types(entries: Iterable[Entry]) -> dict[str, str]:

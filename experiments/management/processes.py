@@ -15,7 +15,7 @@ from django.db import OperationalError, connection
 from django.utils.module_loading import import_string
 from filelock import FileLock
 
-from experiments.storage import storage_trouble
+from experiments.common.storage import storage_trouble
 
 STOP_SECONDS = 10
 MAX_STARTS_A_MINUTE = 5

@@ -1,4 +1,4 @@
-"""An experiment and its results. Its state changes only through `experiments.runs`."""
+"""An experiment and its results. Its state changes only through `experiments.execution`."""
 
 import uuid
 from collections.abc import Iterable

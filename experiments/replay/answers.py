@@ -10,7 +10,7 @@ from engine import replay
 from engine.replay import Data, Replay
 from engine.spec.limits import ANY_SIZE
 from experiments.models import Cell, Experiment
-from experiments.pages.stored import grid_of
+from experiments.views.stored import grid_of
 
 _ANSWERS: dict[str, Callable[..., Any]] = {
     "outline": lambda run: {"events": replay.count_events(run), **replay.outline(run)},

@@ -6,7 +6,7 @@ from typing import Self
 from django.http import Http404
 
 from experiments.models import Cell
-from experiments.pages.visit import Visit
+from experiments.views.access import Visit
 
 # A longer list of cells is cut down to the neighbours of those shown.
 MAX_LISTED = 200

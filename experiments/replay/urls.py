@@ -1,8 +1,8 @@
 from django.urls import path
 from django.views.decorators.http import require_safe
 
-from experiments.pages.visit import View, by_id
 from experiments.replay import views
+from experiments.views.access import View, by_id
 
 _VIEWS: list[tuple[str, View, str]] = [
     ("", views.page, ""),

@@ -18,14 +18,14 @@ from engine.metrics import METRICS
 from engine.replay import LOG_PAGE, LOG_PART, Data
 from engine.replay.log import HEADER
 from engine.units import show_metric
-from experiments import runs
+from experiments import execution
 from experiments.models import Cell
-from experiments.pages.visit import View, Visit
 from experiments.replay.answers import Question
-from experiments.replay.asking import ask
 from experiments.replay.choosing import Chosen
 from experiments.replay.queries import job_query, whole_number
-from experiments.results.setup import file_stem
+from experiments.replay.questions import ask
+from experiments.results.spec_view import file_stem
+from experiments.views.access import View, Visit
 
 MAX_DIFFERENCES = 6
 _WAITING = {
@@ -74,7 +74,9 @@ def _ask_all(visit: Visit, cells: list[Cell], kind: str, **arguments: Any) -> li
     answers = [ask(visit.experiment, cell, question) for cell, question in zip(cells, questions, strict=True)]
     for cell, answered in zip(cells, answers, strict=True):
         if answered is None:
-            waiting = JsonResponse({"waiting": _WAITING[runs.worker_state()]}, status=202, headers={"Retry-After": "1"})
+            waiting = JsonResponse(
+                {"waiting": _WAITING[execution.worker_state()]}, status=202, headers={"Retry-After": "1"}
+            )
             raise _UnansweredError(waiting)
         if "data" not in answered:
             raise _UnansweredError(_refusal(visit, cell, answered))

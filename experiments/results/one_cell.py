@@ -10,8 +10,8 @@ from engine.planning.cells import expand
 from engine.planning.grid import Grid
 from engine.planning.resolved_cell import ResolvedCell
 from engine.spec.goals import Figure
-from experiments.charts import Chart
-from experiments.charts.cells import SERIES, attempts_per_job, latency_distribution, over_time
+from experiments.results.charts import Chart
+from experiments.results.charts.cells import SERIES, attempts_per_job, latency_distribution, over_time
 from experiments.results.entries import Entry, check_entry, entry, why_null
 from experiments.results.points import show_interval
 

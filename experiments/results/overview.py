@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from engine.planning.grid import Dimension, Grid, offsets
 from engine.spec.goals import Figure, parse_requirement
-from experiments.charts import Chart
-from experiments.charts.heatmap import heatmap
-from experiments.charts.plotted import Plotted
-from experiments.charts.sweep import MAX_LINES, bars, sweep_lines
+from experiments.results.charts import Chart
+from experiments.results.charts.heatmap import heatmap
+from experiments.results.charts.plotted import Plotted
+from experiments.results.charts.sweep import MAX_LINES, bars, sweep_lines
 from experiments.results.choices import Choices, Select
 from experiments.results.findings import Findings
 from experiments.results.points import Point

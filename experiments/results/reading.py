@@ -16,10 +16,10 @@ from engine.planning.grid import Grid
 from engine.spec.goals import Figure, parse_figure, parse_requirement
 from engine.spec.incidents import Momentary
 from engine.units import NOTHING
-from experiments.charts import Chart, colour
-from experiments.charts.cells import SERIES, attempts_per_job, latency_distribution, over_time
-from experiments.charts.sweep import MAX_LINES
 from experiments.results import matrix
+from experiments.results.charts import Chart, colour
+from experiments.results.charts.cells import SERIES, attempts_per_job, latency_distribution, over_time
+from experiments.results.charts.sweep import MAX_LINES
 from experiments.results.choices import Choices, Select
 from experiments.results.differences import Differences, differences
 from experiments.results.entries import Entry, check_entry, why_null

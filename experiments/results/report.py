@@ -13,12 +13,12 @@ from engine import Experiment, Result
 from engine.planning.grid import Grid
 from engine.tuning import TuningResult
 from engine.tuning.finalists import Finalists
-from experiments.assets import ASSET_ROOT, plotly_folder
-from experiments.charts.cells import SERIES
+from experiments.common.assets import ASSET_ROOT, plotly_folder
+from experiments.results.charts.cells import SERIES
 from experiments.results.choices import Choices
 from experiments.results.points import Cells, CellsInMemory
 from experiments.results.reading import Reading
-from experiments.results.setup import Setup
+from experiments.results.spec_view import Setup
 from experiments.results.tuning import TuningView, command_for
 
 MAX_JOB_TYPES = 12

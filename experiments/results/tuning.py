@@ -6,8 +6,8 @@ from typing import Any
 
 from engine.spec.goals import parse_requirement
 from engine.tuning.result import Exploration, spending
-from experiments.charts import Chart
-from experiments.charts.pareto import pareto
+from experiments.results.charts import Chart
+from experiments.results.charts.pareto import pareto
 from experiments.results.reading import Reading
 
 

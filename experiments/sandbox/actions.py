@@ -16,7 +16,7 @@ from engine.spec.parsing import to_data
 from engine.spec.values import Count, PositiveCount, PositiveNumber, Seconds, Spec
 from experiments.models import SandboxAction
 from experiments.sandbox import limits
-from experiments.sandbox.turns import ConflictError, Turn
+from experiments.sandbox.transactions import ConflictError, Turn
 
 
 def _storable(body: JsonValue) -> JsonValue:

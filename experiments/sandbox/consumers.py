@@ -20,7 +20,7 @@ from engine.spec.values import Name, PositiveCount, Seconds, Spec
 from experiments.models import Sandbox, SandboxAction
 from experiments.sandbox import limits
 from experiments.sandbox.actions import bodies_of
-from experiments.sandbox.turns import ConflictError, Turn, memory_of, peek, take_turn
+from experiments.sandbox.transactions import ConflictError, Turn, memory_of, peek, take_turn
 
 # An action in this process wakes the waiting at once. One in another process, or a lease's end, is seen this soon.
 LOOK_EVERY_SECONDS = 0.2

@@ -15,8 +15,8 @@ from engine.spec.experiment import with_presets_expanded
 from engine.spec.parsing import to_data
 from experiments.models import Sandbox, SavedPolicy, SavedScenario
 from experiments.sandbox import limits
-from experiments.sandbox.script import Script
-from experiments.sandbox.turns import Turn, durably, take_turn
+from experiments.sandbox.action_log import Script
+from experiments.sandbox.transactions import Turn, durably, take_turn
 
 
 def _lognormal(p50: float, p95: float) -> dict[str, Any]:

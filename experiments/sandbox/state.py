@@ -7,7 +7,7 @@ from engine.spec.incidents import Lasting, end_of
 from engine.spec.parsing import to_data
 from experiments.sandbox import limits
 from experiments.sandbox.actions import bodies_of, dead_letters, is_generating
-from experiments.sandbox.turns import Turn
+from experiments.sandbox.transactions import Turn
 
 
 def controls(turn: Turn) -> dict[str, Any]:

@@ -23,8 +23,8 @@ from experiments.accounts import SignedInRequest
 from experiments.models import Sandbox
 from experiments.replay.queries import job_query
 from experiments.sandbox import actions, forms, lifecycle, limits, state
-from experiments.sandbox.script import Script
-from experiments.sandbox.turns import Turn, take_turn
+from experiments.sandbox.action_log import Script
+from experiments.sandbox.transactions import Turn, take_turn
 
 SPEEDS = (0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 100)
 PARTS = ("running", "dead_letters", "jobs", "story")

@@ -15,9 +15,9 @@ from django.utils import timezone
 
 import engine
 from engine.planning.plan import WORK_PER_RUN
-from experiments import runs
+from experiments import execution
+from experiments.execution.lifecycle import end
 from experiments.models import Experiment, Schedule, ScheduledRun, Status
-from experiments.runs.lifecycle import end
 from experiments.schedules import inputs, judging, mail
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def start(schedule_id: int, by_hand: bool) -> ScheduledRun | None:
     try:
         now = inputs.current(schedule)
         author = schedule.author if schedule.author and schedule.author.is_active else None
-        experiment = runs.submit(author, now.experiment)
+        experiment = execution.submit(author, now.experiment)
     except engine.SpecError as error:
         _end(run, FAILED, failure=inputs.why_not(error, schedule))
     except Exception:
@@ -98,7 +98,8 @@ def settle(run: ScheduledRun) -> None:
     elif experiment.status == Status.CANCELLED:
         _end(run, CANCELLED)
     elif (
-        experiment.engine_version != engine.ENGINE_VERSION and runs.worker_state(experiment.engine_version) == "absent"
+        experiment.engine_version != engine.ENGINE_VERSION
+        and execution.worker_state(experiment.engine_version) == "absent"
     ):
         # Left over from before an upgrade, it would hold up its schedule for ever.
         end(experiment.pk, Status.CANCELLED, "Cancelled by its schedule: no worker has its engine any more.")

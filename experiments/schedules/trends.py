@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 from engine.metrics import METRICS
 from engine.spec.goals import Figure, Requirement, parse_figure, parse_requirement
 from engine.units import NOTHING, show_metric, show_number
-from experiments.charts import Chart, band, colour, line, plain, time_scale
-from experiments.charts.figure import Numbers, Trace
 from experiments.models import Schedule, ScheduledRun
+from experiments.results.charts import Chart, band, colour, line, plain, time_scale
+from experiments.results.charts.figure import Numbers, Trace
 from experiments.results.points import show_interval
 from experiments.schedules.judging import GUARDS
 

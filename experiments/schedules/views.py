@@ -15,15 +15,15 @@ from django_htmx.http import HttpResponseClientRefresh
 
 import engine
 from engine.spec.goals import parse_figure
-from experiments import runs
-from experiments.editions import Edition
+from experiments import execution
+from experiments.common.optimistic_lock import Edition
 from experiments.models import SavedScenario, Schedule, ScheduledRun
-from experiments.pages.visit import user_of
 from experiments.results.choices import Choices
 from experiments.schedules import inputs, running
 from experiments.schedules.forms import ScheduleForm, TimingForm
-from experiments.schedules.standing import Standing, standings, tag_of
+from experiments.schedules.status import Standing, standings, tag_of
 from experiments.schedules.trends import MAX_RUNS, Trends
+from experiments.views.access import user_of
 
 PAGE_SIZE = 25
 TIMES_SHOWN = 4
@@ -79,7 +79,7 @@ def _state(schedule: Schedule) -> dict[str, Any]:
     _settle(schedule)
     standing: Standing = standings([schedule])[0]
     newest = schedule.runs.values_list("number", "status").first() or (0, "")
-    workers = runs.worker_state() if standing.running else None
+    workers = execution.worker_state() if standing.running else None
     return {"schedule": schedule, "standing": standing, "seen": "{}{}".format(*newest), "workers": workers}
 
 

@@ -4,7 +4,7 @@ from django import template
 from django.template.loader import render_to_string
 from django.utils.html import format_html, format_html_join
 
-from experiments.builder.entries import Entry
+from experiments.builder.bound_controls import Entry
 
 register = template.Library()
 

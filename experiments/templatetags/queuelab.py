@@ -15,7 +15,7 @@ from django.utils.safestring import mark_safe
 from django.utils.timesince import timesince
 
 from engine import units
-from experiments.charts import Chart
+from experiments.results.charts import Chart
 
 register = template.Library()
 register.filter("show_time", units.show_time)

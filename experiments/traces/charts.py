@@ -2,7 +2,7 @@
 
 from engine.fitting.scenario_fit import Fit
 from engine.units import show_number, show_time
-from experiments.charts import Chart, line, time_scale
+from experiments.results.charts import Chart, line, time_scale
 
 
 def arrivals_chart(fit: Fit) -> Chart:

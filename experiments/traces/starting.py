@@ -10,8 +10,8 @@ from django.shortcuts import get_object_or_404
 
 from engine import Experiment, Problem, parse
 from engine.spec.parsing import to_data
+from experiments.builder.bound_controls import Entry
 from experiments.builder.controls import Box
-from experiments.builder.entries import Entry
 from experiments.models import Trace
 
 MAX_OFFERED = 200

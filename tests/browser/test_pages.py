@@ -3,7 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.deployment.site import Site
-from tests.pages.specs import MARKED_UP, MARKUP, MATRIX, ONE_RETRY, WORKERS
+from tests.views.specs import MARKED_UP, MARKUP, MATRIX, ONE_RETRY, WORKERS
 
 expect.set_options(timeout=20_000)
 

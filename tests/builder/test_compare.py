@@ -2,7 +2,7 @@ import pytest
 
 import engine
 from engine import gallery
-from experiments import runs
+from experiments import execution
 from experiments.models import Experiment, SavedPolicy, SavedScenario
 from tests.builder.forms import Form, errors_in
 
@@ -195,7 +195,7 @@ def test_going_back_finds_the_form_as_sent_and_starts_nothing_new(form, signed_i
 
 def test_an_earlier_experiment_opens_whole_and_runs_anew(signed_in, other_user):
     data = {"scenario": SCENARIO, "require": ["lost <= 0"], "vary": {"policy.order": ["fifo", "lifo"]}}
-    earlier = runs.submit(other_user, engine.parse(engine.Experiment, data))
+    earlier = execution.submit(other_user, engine.parse(engine.Experiment, data))
     assert run(Form.at(signed_in, f"/compare/?from={earlier.pk}")).model_dump() == earlier.definition.model_dump()
     assert Experiment.objects.count() == 2
 

@@ -12,7 +12,7 @@ from django.urls import reverse
 from tests.fuzzing.faults import no_faults
 from tests.fuzzing.odd import EFFORT, NAMES, TEXTS
 from tests.fuzzing.pages import forms_in
-from tests.world import populate
+from tests.sample_data import populate
 
 TRIES = 3
 

@@ -10,7 +10,7 @@ from django.db import transaction
 from experiments.sandbox.consumers import WaitingRoom
 from tests.fuzzing.faults import no_faults
 from tests.fuzzing.odd import TEXTS, VALUES, generators, spoiled
-from tests.world import populate
+from tests.sample_data import populate
 
 
 def body_of(chance, operation, schemas):

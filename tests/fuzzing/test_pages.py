@@ -10,7 +10,7 @@ from django.urls import resolve
 from tests.fuzzing.faults import no_faults
 from tests.fuzzing.odd import EFFORT, NAMES, TEXTS
 from tests.fuzzing.pages import forms_in
-from tests.world import crawl, front_doors, populate
+from tests.sample_data import crawl, front_doors, populate
 
 
 @pytest.mark.parametrize("seed", range(EFFORT))

@@ -59,7 +59,7 @@ def write(home):
     from django.utils import timezone
 
     from experiments.models import ApiToken, Experiment, ReplayQuestion, Worker
-    from tests.world import populate
+    from tests.sample_data import populate
 
     user = User.objects.create_user("ada")
     world = populate(user, "Checkout, 队列")
@@ -93,7 +93,7 @@ def read(home, release):
     from django.contrib.auth.models import User
 
     from tests.helpers import client_of
-    from tests.world import crawl
+    from tests.sample_data import crawl
 
     expected = json.loads((release / "expected.json").read_text())
     found = {

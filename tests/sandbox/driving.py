@@ -5,7 +5,7 @@ from uuid import UUID
 
 import engine
 from experiments.sandbox import actions, lifecycle
-from experiments.sandbox.turns import take_turn
+from experiments.sandbox.transactions import take_turn
 
 QUEUE = {
     "scenario": {"pools": [{"workers": 0}]},

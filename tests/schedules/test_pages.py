@@ -5,8 +5,8 @@ from django.test.utils import CaptureQueriesContext
 from experiments.models import Experiment, SavedPolicy, Schedule
 from experiments.schedules import trends
 from tests.helpers import run_waiting_pieces
-from tests.pages.specs import figures, section, words
 from tests.schedules.scheduling import change, make_due, new_schedule, run, steady
+from tests.views.specs import figures, section, words
 
 
 @pytest.fixture

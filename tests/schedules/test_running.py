@@ -5,9 +5,9 @@ from django.db import IntegrityError
 from django.utils import timezone
 
 import engine
-from experiments import runs
+from experiments import execution
+from experiments.execution import leases
 from experiments.models import Experiment, SavedPolicy, SavedScenario, Schedule, ScheduledRun
-from experiments.runs import leases
 from experiments.schedules import running
 from experiments.traces import library
 from tests.helpers import run_waiting_pieces
@@ -165,7 +165,7 @@ def fail(experiment):
 @pytest.mark.parametrize(
     ("stop", "status"),
     [
-        (lambda experiment: runs.cancel(experiment, experiment.author), "cancelled"),
+        (lambda experiment: execution.cancel(experiment, experiment.author), "cancelled"),
         (lambda experiment: experiment.delete(), "cancelled"),
         (lambda experiment: Experiment.objects.update(engine_version="0"), "cancelled"),
         (fail, "failed"),

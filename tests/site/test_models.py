@@ -1,7 +1,7 @@
 import pytest
 from django.core.management import call_command
 
-from experiments import runs
+from experiments import execution
 from experiments.models import Event, Experiment, SavedPolicy
 from tests.helpers import SMALL
 
@@ -27,7 +27,7 @@ def test_a_stored_spec_keeps_its_meaning_when_defaults_change(submitted):
 
 def test_saving_a_stale_experiment_changes_only_its_name_and_notes(submitted, user):
     stale = submitted()
-    runs.cancel(Experiment.objects.get(), user)
+    execution.cancel(Experiment.objects.get(), user)
     stale.notes, stale.spec = "Kept.", {}
     stale.save()
 

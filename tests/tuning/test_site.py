@@ -1,12 +1,12 @@
 import pytest
 
 from engine.tuning import tune
-from experiments import runs
+from experiments import execution
+from experiments.execution import leases
+from experiments.execution.forecast import seconds_for
+from experiments.execution.pieces import execute
 from experiments.models import Experiment, Piece
 from experiments.replay.answers import Question, answer
-from experiments.runs import leases
-from experiments.runs.execution import execute
-from experiments.runs.forecast import seconds_for
 from tests.builder.forms import Form, errors_in
 from tests.helpers import run_waiting_pieces
 from tests.tuning.specs import STAFFING, WORKERS, experiment, steps
@@ -50,7 +50,7 @@ def test_it_fills_in_as_it_goes_and_can_be_cancelled(submitted, settings, signed
     assert "Cost, latency and lost jobs" in signed_in.get(url).text
     assert "cells-finished" in signed_in.get(f"{url}progress/?seen=0").headers["HX-Trigger"]
     held = leases.claim("test")
-    runs.cancel(stored, user)
+    execution.cancel(stored, user)
     run(held)
     assert 0 < stored.progress < 1
     assert not Piece.objects.filter(status__in=["waiting", "running"]).exists()

@@ -1,8 +1,8 @@
 // The replay page: ties the controls, the runs, the jobs and the log to one playhead, which lives in the URL.
-import { Refusal, ask, filler } from "./asking.js";
+import { Refusal, ask, filler } from "./client.js";
 import { clock, counted, element, number, setText } from "./common.js";
 import { Player } from "./player.js";
-import { Reel } from "./reel.js";
+import { Reel } from "./window-buffer.js";
 import { Scrubber } from "./scrubber.js";
 
 const SPEEDS = [0.001, 0.01, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 300, 1800, 10800, 86400];

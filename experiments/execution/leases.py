@@ -1,0 +1,208 @@
+"""Every transition of a piece.
+
+Each takes the experiment's row lock first and checks the claim, so transitions of one experiment happen one at a
+time, and a worker whose lease has been taken can change nothing.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F, QuerySet, Sum
+from django.utils import timezone
+
+import engine
+from engine.planning.plan import Chunk
+from engine.tuning import TuningResult
+from engine.units import counted, show_time
+from experiments.execution.headline import headline
+from experiments.execution.lifecycle import end
+from experiments.execution.notify import wake_workers
+from experiments.models import Cell, Event, Experiment, Piece, Status
+
+WAITING, RUNNING, DONE = Piece.Status.WAITING, Piece.Status.RUNNING, Piece.Status.DONE
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A piece's output, with its cells if it is their last piece, and the result if it is the very last."""
+
+    output: bytes
+    cells: dict[int, engine.CellResult] = field(default_factory=dict)
+    result: engine.Result | None = None
+
+
+def due_pieces() -> QuerySet[Piece]:
+    """Lowest number first: the experiment that has had the least goes next, so a small one never waits for a large."""
+    due = Piece.objects.filter(status=WAITING, engine_version=engine.ENGINE_VERSION, due_at__lte=timezone.now())
+    return due.order_by("number", "id")
+
+
+def claim(worker: str) -> Piece | None:
+    """Take the lease on the next piece, if one is due."""
+    while piece := due_pieces().first():
+        with transaction.atomic():
+            status = Experiment.lock(piece.experiment_id)
+            unclaimed = Piece.objects.filter(pk=piece.pk, status=WAITING, claims=piece.claims)
+            piece.claims, piece.worker = piece.claims + 1, worker
+            if not unclaimed.update(status=RUNNING, claims=piece.claims, worker=worker, due_at=_lease_end()):
+                continue
+            if status == Status.QUEUED:
+                _experiment(piece).update(status=Status.RUNNING, started_at=timezone.now())
+                Event.objects.create(experiment_id=piece.experiment_id, kind=Event.Kind.STARTED, message="Started.")
+            _note(piece, Event.Kind.PIECE_STARTED, f"{piece} started, attempt {piece.failures + 1}.")
+            return piece
+    return None
+
+
+def renew(piece: Piece, progress: float) -> bool:
+    """False once the piece is no longer this claim's: cancelled, deleted, or taken over."""
+    if not _held(piece).update(due_at=_lease_end(), progress=progress):
+        return False
+    _update_progress(piece)
+    return True
+
+
+def unfinished_others(piece: Piece) -> tuple[bool, bool]:
+    """Whether any other piece is unfinished: of the same cells, and of the whole experiment."""
+    others = Piece.objects.filter(experiment_id=piece.experiment_id).exclude(status=DONE).exclude(pk=piece.pk)
+    starts = set(others.values_list("cells_start", flat=True))
+    return piece.cells_start in starts, bool(starts)
+
+
+def same_cells(piece: Piece) -> QuerySet[Piece]:
+    return Piece.objects.filter(experiment_id=piece.experiment_id, cells_start=piece.cells_start)
+
+
+@transaction.atomic
+def record(piece: Piece, outcome: Outcome) -> bool:
+    """Store all of the outcome or, if the lease is lost, none.
+
+    False, with nothing stored, if other pieces have finished meanwhile and left this one more to put together.
+    """
+    Experiment.lock(piece.experiment_id)
+    if outcome.result is None:
+        cells_go_on, experiment_goes_on = unfinished_others(piece)
+        if not (experiment_goes_on and (cells_go_on or outcome.cells)):
+            return not _held(piece).exists()
+    output = b"" if outcome.cells else outcome.output
+    if not _held(piece).update(status=DONE, progress=1, cpu_seconds=piece.cpu_seconds, output=output):
+        return True
+    _note(piece, Event.Kind.PIECE_DONE, f"{piece} done.")
+    if outcome.cells:
+        Cell.objects.bulk_create(Cell.rows(piece.experiment_id, outcome.cells.items()))
+        same_cells(piece).update(output=b"")
+    if outcome.result is None:
+        _update_progress(piece)
+    else:
+        _finish(piece, outcome.result)
+    return True
+
+
+@transaction.atomic
+def record_unless_last(piece: Piece, output: bytes) -> bool:
+    """Store the output of a tuning's piece. False, with nothing stored, if it is the last of its batch."""
+    Experiment.lock(piece.experiment_id)
+    if not unfinished_others(piece)[1]:
+        return not _held(piece).exists()
+    if _held(piece).update(status=DONE, progress=1, output=output):
+        _note(piece, Event.Kind.PIECE_DONE, f"{piece} done.")
+    return True
+
+
+@transaction.atomic
+def record_step(piece: Piece, following: list[Chunk], found: dict[str, Any], **columns: Any) -> bool:
+    """End a tuning's batch: store how far the search has come, and the next batch's pieces. False if too late."""
+    Experiment.lock(piece.experiment_id)
+    if not _held(piece).update(status=DONE, progress=1):
+        return False
+    _note(piece, Event.Kind.PIECE_DONE, f"{piece} done.")
+    pieces = Piece.objects.filter(experiment_id=piece.experiment_id)
+    pieces.exclude(output=b"").update(output=b"")
+    Piece.objects.bulk_create(Piece.rows(piece.experiment_id, following, pieces.count() + 1))
+    counts = {"cell_count": len(found["search"]["tried"]), "run_count": found["runs"]}
+    _experiment(piece).update(tuning=found, **counts, **columns)
+    if len(following) > 1:
+        transaction.on_commit(lambda: wake_workers(len(following) - 1))
+    return True
+
+
+@transaction.atomic
+def record_tuned(piece: Piece, result: TuningResult) -> None:
+    if record_step(piece, [], result.model_dump(mode="json", exclude=set(engine.Result.model_fields))):
+        Cell.objects.bulk_create(Cell.rows(piece.experiment_id, enumerate(result.cells)))
+        _finish(piece, result)
+
+
+def _finish(piece: Piece, result: engine.Result) -> None:
+    verdicts = [verdict.model_dump(mode="json") for verdict in result.verdicts]
+    end(piece.experiment_id, Status.DONE, "Done.", progress=1, verdicts=verdicts, headline=headline(result))
+
+
+@transaction.atomic
+def release(piece: Piece) -> None:
+    """Hand the piece back without using up an attempt."""
+    Experiment.lock(piece.experiment_id)
+    if _held(piece).update(status=WAITING, progress=0, due_at=timezone.now()):
+        _note(piece, Event.Kind.PIECE_RELEASED, f"{piece} was handed back, as its worker is stopping.")
+
+
+@transaction.atomic
+def fail(piece: Piece, cause: str, retry: bool = True) -> None:
+    """Try again after a wait that doubles each time; at the last attempt, fail the experiment."""
+    Experiment.lock(piece.experiment_id)
+    wait = settings.QUEUELAB_RETRY_SECONDS * 2**piece.failures
+    _use_attempt(piece, _held(piece), Event.Kind.PIECE_FAILED, cause, wait if retry else None)
+
+
+def reap(spare: Collection[int] = ()) -> None:
+    """Recover the pieces of workers that have gone silent. It uses an attempt, since the piece may be the killer."""
+    now = timezone.now()
+    for piece in Piece.objects.filter(status=RUNNING, due_at__lt=now).exclude(pk__in=spare):
+        with transaction.atomic():
+            Experiment.lock(piece.experiment_id)
+            cause = "its worker went silent; it may have been killed, or run out of memory"
+            _use_attempt(piece, _held(piece).filter(due_at__lt=now), Event.Kind.LEASE_EXPIRED, cause, wait=0)
+
+
+def _use_attempt(piece: Piece, row: QuerySet[Piece], kind: Event.Kind, cause: str, wait: float | None) -> None:
+    failures = piece.failures + 1
+    due_at = timezone.now() + timedelta(seconds=wait or 0)
+    if not row.update(status=WAITING, progress=0, failures=failures, due_at=due_at):
+        return
+    if wait is not None and failures < settings.QUEUELAB_PIECE_ATTEMPTS:
+        when = f" in {show_time(wait)}" if wait else ""
+        _note(piece, kind, f"{piece} failed: {cause}. It will be tried again{when}.")
+    else:
+        _note(piece, kind, f"{piece} failed: {cause}.")
+        reason = f"{piece} was given up after {counted(failures, 'attempt')}: {cause}."
+        end(piece.experiment_id, Status.FAILED, reason, failure=reason)
+
+
+def _held(piece: Piece) -> QuerySet[Piece]:
+    return Piece.objects.filter(pk=piece.pk, status=RUNNING, claims=piece.claims)
+
+
+def _experiment(piece: Piece) -> QuerySet[Experiment, Any]:
+    return Experiment.objects.filter(pk=piece.experiment_id)
+
+
+def _lease_end() -> datetime:
+    return timezone.now() + timedelta(seconds=settings.QUEUELAB_LEASE_SECONDS)
+
+
+def _update_progress(piece: Piece) -> None:
+    """It never goes back, and reaches 1 only with the result. A tuning's goes by its budget, at each step."""
+    pieces = Piece.objects.filter(experiment_id=piece.experiment_id)
+    work = pieces.aggregate(done=Sum(F("work") * F("progress"), default=0), all=Sum("work", default=1))
+    progress = min(work["done"] / work["all"], 0.999)
+    _experiment(piece).filter(status=Status.RUNNING, is_tuning=False, progress__lt=progress).update(progress=progress)
+
+
+def _note(piece: Piece, kind: Event.Kind, message: str) -> None:
+    Event.objects.create(
+        experiment_id=piece.experiment_id, kind=kind, message=message, piece=piece.number, worker=piece.worker
+    )

@@ -1,0 +1,89 @@
+"""The one way in: whatever is stored here has passed every check."""
+
+import hashlib
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import connection, transaction
+from pydantic_core import to_json
+
+import engine
+from engine.spec.errors import spec_error
+from engine.spec.experiment import with_presets_expanded
+from engine.tuning import Space
+from engine.units import counted
+from experiments.execution.notify import wake_workers
+from experiments.models import Event, Experiment, Piece, TraceUse
+
+
+class KeyReusedError(Exception):
+    """The idempotency key was first sent with another experiment."""
+
+
+def submit(
+    user: User | None,
+    experiment: engine.Experiment,
+    *,
+    idempotency_key: str = "",
+    form_token: str = "",
+    example: str = "",
+    tune: bool = False,
+    budget: int | None = None,
+) -> Experiment:
+    """Check, store and queue an experiment. Raises SpecError.
+
+    A repeated `idempotency_key` gives the first experiment, or KeyReusedError if the spec differs. A `form_token`,
+    which is random for each rendering of a form, does the same for a double click, but an edited form runs anew.
+    With `tune`, its `vary` is searched in up to `budget` runs, and not run whole.
+    """
+    plan: engine.Plan
+    if tune:
+        from engine.tuning.tuner import Tuner
+
+        tuner = Tuner(Space(experiment, budget))
+        plan, size = tuner.batch, f"a search of up to {counted(tuner.space.budget, 'run')}"
+        columns = {"is_tuning": True, "search": tuner.saved, "tuning": tuner.so_far(), "cell_count": 0, "run_count": 0}
+    else:
+        plan, size = engine.plan(experiment), ""
+        columns = {"cell_count": len(plan.cells), "run_count": plan.runs}
+    spec = with_presets_expanded(experiment)
+    if form_token:
+        idempotency_key = "form:" + hashlib.sha256(to_json([form_token, spec, tune, budget])).hexdigest()
+    row = Experiment(
+        author=user,
+        name=experiment.name,
+        spec=spec,
+        resolved_spec=experiment.model_dump(mode="json"),
+        engine_version=engine.ENGINE_VERSION,
+        idempotency_key=idempotency_key,
+        example=example,
+        **columns,
+    )
+    pieces = Piece.rows(row.pk, plan.chunks(settings.QUEUELAB_PIECE_JOBS))
+    with transaction.atomic():
+        _take_turn(user)
+        own = Experiment.objects.filter(author=user)
+        if idempotency_key and (first := own.filter(idempotency_key=idempotency_key).first()):
+            if to_json(first.spec) != to_json(spec) or first.is_tuning != tune:
+                raise KeyReusedError
+            return first
+        if own.active().count() >= (most := settings.QUEUELAB_MAX_WAITING):
+            raise spec_error(
+                (),
+                f"the limit is {most:,} waiting experiments a user; cancel some or let them finish "
+                "(QUEUELAB_MAX_WAITING sets it)",
+            )
+        row.save(force_insert=True)
+        TraceUse.hold(row, experiment)
+        Piece.objects.bulk_create(pieces)
+        size = size or f"{counted(plan.runs, 'run')} in {counted(len(pieces), 'piece')}"
+        Event.objects.create(experiment=row, kind=Event.Kind.QUEUED, message=f"Queued: {size}.")
+        transaction.on_commit(lambda: wake_workers(len(pieces)))
+    return row
+
+
+def _take_turn(user: User | None) -> None:
+    """Make one user's racing submissions see each other. On SQLite every transaction already takes its turn."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(hashtext('queuelab.submit'), %s)", [user.pk if user else 0])

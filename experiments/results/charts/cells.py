@@ -1,0 +1,193 @@
+"""Charts with a line or bar for each cell, in the cell's own colour."""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from engine import CellResult
+from engine.explain.describe import describe_incident
+from engine.results.result import LatencyDistribution, Series
+from engine.spec.incidents import Momentary, end_of
+from engine.units import NOTHING, show_number, show_share, show_time
+from experiments.results.charts.figure import Chart, TimeScale, Trace, colour, line, plain, shortened, time_scale
+from experiments.results.charts.plotted import log_ticks
+
+MAX_INCIDENTS = 50
+MAX_LABELLED_INCIDENTS = 8
+SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 0.999)
+HEADROOM = 1.12  # Keeps the lines clear of the incidents' labels.
+INCIDENT = "#e5484d"
+
+
+@dataclass(frozen=True)
+class SeriesKind:
+    tab: str
+    title: str
+    axis: str
+
+
+SERIES = {
+    "backlog": SeriesKind("Backlog", "Backlog over time", "jobs with no outcome"),
+    "ready": SeriesKind("Ready", "Ready jobs over time", "jobs waiting for a slot"),
+    "busy": SeriesKind("Busy slots", "Busy slots over time", "slots"),
+    "workers": SeriesKind("Workers", "Workers over time", "workers"),
+    "retries": SeriesKind("Retries", "Retries over time", "retries a second"),
+    "done": SeriesKind("Done", "Jobs done over time", "jobs a second"),
+    "lost": SeriesKind("Lost", "Jobs lost over time", "dead or dropped a second"),
+}
+
+
+def over_time(name: str, cells: Mapping[int, CellResult], incidents: Sequence[Sequence[Momentary]]) -> Chart:
+    """`incidents` has each cell's own. Only those that all the cells met are shaded."""
+    kind = SERIES[name]
+    series = {index: cell.series for index, cell in cells.items() if cell.series}
+    end = max(_end_of_activity(each, cells[index].metrics["jobs"] or 0) for index, each in series.items())
+    scale = time_scale(end)
+    hover = {"hovertemplate": "%{fullData.name}<br>%{y:,.3~r} at %{x}<extra></extra>"}
+    data = [
+        line(cells[index].name, scale.of(_middles(each)), _rounded(getattr(each, name)), index, **hover)
+        for index, each in series.items()
+    ]
+    _solid_if_alone(data)
+    highest = max((value for each in data for value in each["y"]), default=0)
+    shared = [each for each in incidents[0][:MAX_INCIDENTS] if all(each in others for others in incidents[1:])]
+    layout = {
+        "xaxis": scale.axis("simulated time") | {"range": scale.of([0, end]), "hoverformat": ".3~r"},
+        "yaxis": {"title": {"text": kind.axis}, "range": [0, (highest or 1) * HEADROOM]},
+        "shapes": [_shaded(each, scale, _label(each, shared)) for each in shared],
+        "showlegend": len(cells) > 1,
+    }
+    times = max((each.time for each in series.values()), key=lambda time: time[-1:])
+    rows = [[show_time(time), *(_value_at(each, name, time) for each in series.values())] for time in times]
+    notes = [
+        "Means over the replications.",
+        f"Shaded: {'; '.join(map(describe_incident, shared))}." if 0 < len(shared) <= 3 else "",
+        "Incidents are shaded." if len(shared) > 3 else "",
+        "Some incidents are not shaded: they differ between the cells, or are too many."
+        if any(len(each) > len(shared) for each in incidents)
+        else "",
+        f"A few jobs go on until {show_time(times[-1])}; see the table." if times and times[-1] > 2 * end else "",
+    ]
+    columns = ["up to", *(cells[index].name for index in series)]
+    return Chart(kind.title, data, layout, columns, rows, " ".join(filter(None, notes)), 340)
+
+
+def _solid_if_alone(lines: list[Trace]) -> None:
+    if len(lines) == 1:
+        lines[0]["line"]["dash"] = "solid"
+
+
+def _middles(series: Series) -> list[float]:
+    return [(start + end) / 2 for start, end in zip([0.0, *series.time], series.time, strict=False)]
+
+
+def _rounded(values: Sequence[float]) -> list[float]:
+    return [float(f"{value:.4g}") for value in values]
+
+
+def _end_of_activity(series: Series, jobs: float) -> float:
+    """When all but a trickle of the work is over: one retry that is weeks away must not squash the rest."""
+    busiest = max(series.busy, default=0)
+    active = [
+        time
+        for time, busy, backlog in zip(series.time, series.busy, series.backlog, strict=True)
+        if busy >= busiest / 100 or backlog > jobs / 50
+    ]
+    return active[-1] if active else 1
+
+
+def _value_at(series: Series, name: str, time: float) -> str:
+    place = bisect_left(series.time, time)
+    return show_number(getattr(series, name)[place]) if place < len(series.time) else NOTHING
+
+
+def _label(incident: Momentary, incidents: Sequence[Momentary]) -> str:
+    """Incidents that begin together share one label."""
+    together = [each for each in incidents if each.at == incident.at]
+    has_label = incident is together[0] and len(incidents) <= MAX_LABELLED_INCIDENTS
+    return ", ".join(each.kind for each in together) if has_label else ""
+
+
+def _shaded(incident: Momentary, scale: TimeScale, text: str) -> dict[str, Any]:
+    start, end = scale.of([incident.at, end_of(incident)])
+    label = {"text": text, "textposition": "top left", "xanchor": "left", "textangle": 0}
+    return {
+        "type": "rect",
+        "yref": "paper",
+        **{"x0": start, "x1": end, "y0": 0, "y1": 1},
+        "layer": "below",
+        "fillcolor": f"{INCIDENT}20",
+        "line": {"width": 1 if start == end else 0, "color": INCIDENT, "dash": "dot"},
+        "label": label | {"font": {"color": INCIDENT, "size": 11}},
+    }
+
+
+def latency_distribution(cells: Mapping[int, CellResult]) -> Chart:
+    """The share of jobs that took longer than each time. On log scales this shows the tail, where policies differ."""
+    curves = {index: each for index, cell in cells.items() if (each := cell.latency_distribution) and each.seconds}
+    data, times = [], []
+    for index, curve in curves.items():
+        tail = [(time, 1 - share) for time, share in zip(curve.seconds, curve.share, strict=True) if time > 0]
+        # The quickest few jobs would take up most of a log axis.
+        tail = tail[max(0, sum(left > 0.98 for _, left in tail) - 1) :]
+        x, y = _rounded([time for time, left in tail if left > 0]), _rounded([left for _, left in tail if left > 0])
+        # A last point below the axis, so that even jobs that all take the same time draw a line.
+        if len(x) < len(tail):
+            x, y = [*x, tail[len(x)][0]], [*y, 1e-7]
+        hover = "%{fullData.name}<br>%{y:.3~%} took over %{x:,.3~r} s<extra></extra>"
+        data.append(line(cells[index].name, x, y, index, hovertemplate=hover))
+        times += x
+    _solid_if_alone(data)
+    ticks = log_ticks(min(times, default=1), max(times, default=1), is_time=True)
+    shares = [1, 0.5, 0.1, 0.05, 0.01, 0.001, 0.0001]
+    layout = {
+        "xaxis": {"title": {"text": "latency"}, "type": "log", "tickvals": ticks, "ticktext": [*map(show_time, ticks)]},
+        "yaxis": {
+            "title": {"text": "done jobs that took longer"},
+            "type": "log",
+            "range": [-4.1, 0.1],
+            "tickvals": shares,
+            "ticktext": [*map(show_share, shares)],
+        },
+        "showlegend": len(cells) > 1,
+    }
+    rows = [[cells[index].name, *(_quantile(curve, share) for share in SHARES)] for index, curve in curves.items()]
+    columns = ["cell", *(f"{show_share(share)} within" for share in SHARES)]
+    note = "Lower and further left is better. Lost jobs are not in it." if curves else "No job was done."
+    return Chart("Latency distribution", data, layout, columns, rows, note, 340)
+
+
+def _quantile(curve: LatencyDistribution, share: float) -> str:
+    return show_time(curve.seconds[min(bisect_left(curve.share, share), len(curve.seconds) - 1)])
+
+
+def attempts_per_job(cells: Mapping[int, CellResult]) -> Chart:
+    used = {attempts for cell in cells.values() for attempts, jobs in cell.attempts_per_job.items() if jobs}
+    counts = sorted(used, key=lambda attempts: int(attempts.removesuffix("+")))
+    jobs = {index: [cell.attempts_per_job.get(attempts, 0) for attempts in counts] for index, cell in cells.items()}
+    data = [
+        {
+            "type": "bar",
+            "name": plain(shortened(cells[index].name, 48)),
+            "x": counts,
+            "y": _rounded(each),
+            "marker": {"color": colour(index)},
+            "hovertemplate": "%{fullData.name}<br>%{y:,.3~r} jobs, attempts: %{x}<extra></extra>",
+        }
+        for index, each in jobs.items()
+    ]
+    layout = {
+        "xaxis": {"title": {"text": "attempts started"}, "type": "category"},
+        "yaxis": {
+            "title": {"text": "jobs"},
+            "type": "log",
+            "dtick": 1,
+            "tickformat": ",~r",
+            "autorangeoptions": {"include": 1},
+        },
+        "showlegend": len(cells) > 1,
+    }
+    rows = [[cells[index].name, *map(show_number, each)] for index, each in jobs.items()]
+    note = "Mean jobs a run, on a logarithmic scale."
+    return Chart("Attempts per job", data, layout, ["cell", *counts], rows, note, 340)

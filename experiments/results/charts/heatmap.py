@@ -1,0 +1,92 @@
+"""One metric across two things that vary."""
+
+import math
+from collections.abc import Callable
+
+from engine.planning.grid import Dimension
+from engine.units import NOTHING, show_metric, show_number
+from experiments.results.charts.figure import Chart, Trace
+from experiments.results.charts.plotted import MET, Plotted, is_wide, names_axis
+
+LABELLED_TILES = (8, 12)  # Across and down.
+SHADES = ("#e9f6f2", "#b9dcf0", "#8f9ff5", "#5b4fd0", "#2e2178")
+PALE_SHADES = SHADES[:3]  # Dark text can be read on all of these.
+_MARKS = {"winner": "★ winner", "leader": "☆ leader", "tied": "≈ tied", "ruled out": "✕ ruled out"}
+
+
+def heatmap(plotted: Plotted, across: Dimension, down: Dimension) -> Chart:
+    metric, columns, rows = plotted.figure.metric, across.ascending(), down.ascending()
+    tiles = [[across.moved(down.moved(plotted.start, row), column) for column in columns] for row in rows]
+    every = [index for row in tiles for index in row]
+    known = [value for value in map(plotted.value, every) if value is not None] or [0]
+    is_log = is_wide(known)
+
+    def shade(value: float | None) -> float | None:
+        return value if value is None else float(f"{math.log10(value) if is_log else value:.5g}")
+
+    # A range of at least a tenth of the value, or differences that are only noise would get the full range of shades.
+    low, high = min(known), max(max(known), min(known) * 1.1) or 1
+    ticks = [low * (high / low) ** (n / 3) if is_log else low + (high - low) * n / 3 for n in range(4)]
+    is_labelled = len(columns) <= LABELLED_TILES[0] and len(rows) <= LABELLED_TILES[1]
+    shades = PALE_SHADES if is_labelled else SHADES
+    trace: Trace = {
+        "type": "heatmap",
+        "z": [[shade(plotted.value(index)) for index in row] for row in tiles],
+        "zmin": shade(low),
+        "zmax": shade(high),
+        "customdata": tiles,
+        "hovertext": [[plotted.hover(index) for index in row] for row in tiles],
+        "hoverinfo": "text",
+        "hoverongaps": False,
+        "colorscale": [[n / (len(shades) - 1), each] for n, each in enumerate(shades)],
+        "reversescale": metric.better == "higher",
+        "showscale": not is_labelled,
+        "colorbar": {
+            "tickvals": [shade(tick) for tick in ticks],
+            "ticktext": [show_metric(metric, tick) for tick in ticks],
+            "thickness": 12,
+            "outlinewidth": 0,
+        },
+    }
+    data, notes = [trace], [f"Darker is {'higher' if metric.better == 'lower' else 'lower'}."]
+    if is_labelled:
+        text = [[_tile_text(plotted, index) for index in row] for row in tiles]
+        trace |= {"text": text, "texttemplate": "%{text}", "textfont": {"color": "#141a2b"}, "xgap": 3, "ygap": 3}
+    elif any(plotted.met(index) is not None for index in every):
+        data.append(_dots(tiles, plotted.met))
+        notes.append("A green dot meets the requirements.")
+    elif any(map(plotted.is_ruled_out, every)):
+        data.append(_dots(tiles, lambda index: not plotted.is_ruled_out(index)))
+        notes.append("A cell with no green dot is ruled out, as for losing more jobs.")
+    y_range = [-0.5, len(rows) - 0.5]
+    layout = {
+        "xaxis": names_axis(across, columns) | {"range": [-0.5, len(columns) - 0.5]},
+        "yaxis": names_axis(down, rows) | {"range": y_range if down.numbers else y_range[::-1]},
+        "showlegend": False,
+    }
+    height = max(260, 80 + 70 * len(rows)) if is_labelled else 460
+    return plotted.chart(f"{down.label} and {across.label}", every, data, layout, notes, height)
+
+
+def _tile_text(plotted: Plotted, index: int) -> str:
+    if index not in plotted.points:
+        return ""
+    point, standing = plotted.points[index], plotted.standing(index)
+    met = {True: "✓ meets", False: "✕ misses", None: ""}[point.met]
+    mark = met if point.met is False else _MARKS.get(standing.text if standing else "", met)
+    lost = f"{show_number(point.lost)} lost" if point.lost and plotted.figure.metric.name != "lost" else ""
+    value = NOTHING if point.value is None else show_metric(plotted.figure.metric, point.value)
+    return "<br>".join(filter(None, [f"<b>{value}</b>", lost, mark]))
+
+
+def _dots(tiles: list[list[int]], is_good: Callable[[int], bool | None]) -> Trace:
+    met = [(x, y) for y, row in enumerate(tiles) for x, index in enumerate(row) if is_good(index)]
+    size = max(2, min(9, 250 // max(len(tiles), len(tiles[0]) // 2)))
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "x": [x for x, _ in met],
+        "y": [y for _, y in met],
+        "marker": {"color": MET, "size": size, "line": {"color": "#fff", "width": 1 if size > 5 else 0}},
+        "hoverinfo": "skip",
+    }

@@ -1,0 +1,125 @@
+"""What the charts of one metric across cells share."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from engine.planning.grid import Dimension
+from engine.spec.goals import Figure, Requirement
+from engine.units import show_metric, show_number
+from experiments.results.charts.figure import Chart, Trace, plain, shortened
+from experiments.results.findings import Tag
+from experiments.results.points import Point, show_interval
+
+MAX_TABLE_ROWS = 1000
+LOG_SCALE_FROM = 30  # Largest over smallest.
+MET = "#12a56b"
+
+
+@dataclass(frozen=True)
+class Plotted:
+    """The figure to draw. `start` is the first cell of the slice that `held` describes."""
+
+    figure: Figure
+    points: Mapping[int, Point]
+    standing: Callable[[int], Tag | None]
+    limits: Sequence[Requirement]
+    start: int
+    held: str
+    link: str
+
+    def value(self, index: int) -> float | None:
+        return self.points[index].value if index in self.points else None
+
+    def end(self, index: int, which: int) -> float | None:
+        interval = self.points[index].interval if index in self.points else None
+        return interval[which] if interval else None
+
+    def met(self, index: int) -> bool | None:
+        return self.points[index].met if index in self.points else None
+
+    def is_ruled_out(self, index: int) -> bool:
+        standing = self.standing(index) if index in self.points else None
+        return standing is not None and standing.tone == "bad"
+
+    def remarks(self, index: int) -> list[str]:
+        point, standing = self.points[index], self.standing(index)
+        remarks = {
+            standing.text if standing else "": standing,
+            "meets requirements": point.met,
+            "misses requirements": point.met is False,
+            "overloaded": point.overloaded,
+            "stopped early": point.stopped,
+        }
+        return [remark for remark, applies in remarks.items() if applies]
+
+    def hover(self, index: int) -> str:
+        if index not in self.points:
+            return ""
+        point = self.points[index]
+        figures = f"{show_metric(self.figure.metric, point.value)}, {show_number(point.lost or 0)} lost"
+        return f"<b>{plain(point.name)}</b><br>{figures}<br>{', '.join(self.remarks(index))}".removesuffix("<br>")
+
+    def chart(
+        self, by: str, indexes: Iterable[int], data: list[Trace], layout: dict[str, Any], notes: list[str], height: int
+    ) -> Chart:
+        metric, label = self.figure.metric, self.figure.label
+        finished = [index for index in indexes if index in self.points]
+        rows = [
+            [
+                (point := self.points[index]).name,
+                show_metric(metric, point.value),
+                show_interval(metric, point.interval),
+                show_number(point.lost or 0),
+                ", ".join(self.remarks(index)),
+            ]
+            for index in finished[:MAX_TABLE_ROWS]
+        ]
+        if len(finished) > len(rows):
+            rows.append([f"{len(finished) - len(rows):,} more are in the CSV", "", "", "", ""])
+        title = f"{label} by {by}" + (f", with {self.held}" if self.held else "")
+        note = " ".join(filter(None, [*notes, "Click to open a cell." if self.link else ""]))
+        columns = ["cell", label, "95% interval", "jobs lost", "remarks"]
+        return Chart(title, data, layout, columns, rows, note, height, self.link)
+
+
+def is_wide(values: Sequence[float | None]) -> bool:
+    known = [value for value in values if value is not None]
+    return bool(known) and min(known) > 0 and max(known) > LOG_SCALE_FROM * min(known)
+
+
+def log_ticks(low: float, high: float, is_time: bool) -> list[float]:
+    """Round values from a little below `low` to a little above `high`."""
+    steps = (1, 3) if high < 1000 * low else (1,)
+    ticks = [step * 10.0**power for power in range(-6, 13) for step in steps]
+    if is_time:
+        ticks = [*(tick for tick in ticks if tick <= 30), 120, 600, 7200, 43_200, 259_200, 2_592_000, 63_072_000]
+    if is_time and high < 100 * low:
+        ticks = sorted([*ticks, 60, 300, 1800, 3600, 21_600, 86_400])
+    return [tick for tick in ticks if low / 3 <= tick <= high * 3]
+
+
+def names_axis(dimension: Dimension, places: list[int], most: int = 12) -> dict[str, Any]:
+    """Tiles stand at 0, 1, 2 and so on, so that Plotly never takes a name for a number or a date."""
+    names = _telling_parts(dimension.names) if dimension.label == "finalist" else dimension.names
+    ticks = range(0, len(places), math.ceil(len(places) / most))
+    return {
+        "title": {"text": plain(dimension.label)},
+        "tickvals": list(ticks),
+        "ticktext": [plain(shortened(names[places[tick]], 28)) for tick in ticks],
+        "showgrid": False,
+        "zeroline": False,
+        "ticks": "",
+        "ticklabelstandoff": 4,
+        "fixedrange": len(places) <= most,
+    }
+
+
+def _telling_parts(names: list[str]) -> list[str]:
+    """Finalists share most of their settings, which would crowd out those that tell them apart."""
+    parts = [name.split(", ") for name in names]
+    shared = set(parts[0]).intersection(*parts[1:])
+    return [
+        ", ".join(part for part in own if part not in shared) or name for own, name in zip(parts, names, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""The pages about experiments: home, history, results, actions, downloads and status."""

@@ -1,0 +1,136 @@
+"""What a signed-in user can do to an experiment."""
+
+import math
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+
+import engine
+from engine.spec.parsing import to_data
+from engine.spec.scenario import Scenario
+from experiments import execution
+from experiments.builder.search_editors import chosen_budget
+from experiments.common.optimistic_lock import Edition
+from experiments.models import Experiment, ShareLink
+from experiments.views.access import Visit, user_of
+
+MORE_REPLICATIONS = 4  # Four times as many halve the intervals.
+
+
+class RerunForm(forms.Form):
+    """The engine checks the values, so its limits are stated once."""
+
+    replications = forms.IntegerField(
+        required=False, help_text=engine.Experiment.model_fields["replications"].description or ""
+    )
+    seed = forms.IntegerField(required=False, help_text=Scenario.model_fields["seed"].description or "")
+    cell = forms.IntegerField(required=False, min_value=0, widget=forms.HiddenInput)
+    token = forms.CharField(required=False, max_length=100, widget=forms.HiddenInput)
+
+
+class NotesForm(forms.ModelForm[Experiment]):
+    class Meta:
+        model = Experiment
+        fields = Experiment.EDITABLE
+        widgets = {"notes": forms.Textarea({"rows": 8, "placeholder": "Why you ran it, and what you decided."})}
+
+    def clean_name(self) -> str:
+        """It must also do as the name of a rerun."""
+        try:
+            return engine.parse(engine.Experiment, {"name": self.cleaned_data["name"], "scenario": {}}).name
+        except engine.SpecError as error:
+            raise forms.ValidationError(error.problems[0].message) from None
+
+
+def rerun(visit: Visit) -> HttpResponse:
+    """Runs a copy: the same, with other replications or another seed, or of one cell alone."""
+    definition = visit.grid.experiment
+    initial = {"replications": definition.replications * MORE_REPLICATIONS, "seed": definition.scenario.seed}
+    form = RerunForm(visit.request.POST if visit.request.method == "POST" else None, initial=initial)
+    if "scenario.seed" in definition.vary:
+        del form.fields["seed"]
+    if form.is_valid():
+        try:
+            copy = _copy(visit, form.cleaned_data)
+            token, tune = form.cleaned_data["token"], visit.experiment.is_tuning and form.cleaned_data["cell"] is None
+            budget = visit.experiment.budget
+            if copy.replications != definition.replications:
+                # A budget counts runs, so a chosen one grows with the replications.
+                chosen = chosen_budget(visit.experiment)
+                budget = chosen and max(chosen, math.ceil(chosen * copy.replications / definition.replications))
+            return redirect(execution.submit(user_of(visit.request), copy, form_token=token, tune=tune, budget=budget))
+        except engine.SpecError as error:
+            for problem in error.problems:
+                field = {"replications": "replications", "scenario.seed": "seed"}.get(problem.field)
+                form.add_error(field, (problem.message if field else f"{problem.field} {problem.message}").strip())
+    return visit.render("rerun.html", form=form)
+
+
+def _copy(visit: Visit, changes: dict[str, Any]) -> engine.Experiment:
+    definition, name = visit.grid.experiment, visit.experiment.name
+    if (index := changes["cell"]) is not None:
+        if index >= visit.grid.size:
+            raise Http404
+        definition = visit.grid.alone(index)
+        name = f"{name[:105]}: one cell"
+    data = to_data(definition)
+    if name != definition.name:
+        data["name"] = name
+    if changes["replications"] is not None:
+        data["replications"] = changes["replications"]
+    if changes.get("seed") is not None:
+        data["scenario"]["seed"] = changes["seed"]
+    return engine.parse(engine.Experiment, data)
+
+
+def notes(visit: Visit) -> HttpResponse:
+    request = visit.request
+    visit.experiment.check_can_change(request.user)
+    # A form writes to its instance even when it is invalid, and the page's heading must keep the stored name.
+    instance = get_object_or_404(Experiment.objects.light(), pk=visit.experiment.pk)
+    edition = Edition(request, instance, Experiment.EDITABLE)
+    form = NotesForm(request.POST if request.method == "POST" else None, instance=instance)
+    if form.is_valid() and edition.allows_saving():
+        return redirect(form.save())
+    response = visit.render("notes.html", form=form, edition=edition)
+    response.status_code = edition.status
+    return response
+
+
+def cancel(visit: Visit) -> HttpResponse:
+    if not execution.cancel(visit.experiment, visit.request.user):
+        messages.info(visit.request, "It had already ended.")
+    return redirect(visit.experiment)
+
+
+def delete(visit: Visit) -> HttpResponse:
+    visit.experiment.check_can_change(visit.request.user)
+    Experiment.objects.filter(pk=visit.experiment.pk).only("pk").delete()
+    messages.success(visit.request, f"Deleted “{visit.experiment.name}”.")
+    return redirect("history")
+
+
+def sharing(visit: Visit) -> HttpResponse:
+    request, experiment = visit.request, visit.experiment
+    if request.method == "POST":
+        experiment.check_can_change(request.user)
+        ShareLink.objects.create(experiment=experiment, author=user_of(request))
+        return redirect("experiment-sharing", experiment.pk)
+    # A link lets outsiders in, so only those who may make one see it.
+    links = experiment.share_links.select_related("author") if visit.can_change else ShareLink.objects.none()
+    return visit.render(
+        "sharing.html",
+        tab="sharing",
+        links=[(link, request.build_absolute_uri(link.get_absolute_url())) for link in links],
+        is_local=request.get_host().rsplit(":", 1)[0] in ("127.0.0.1", "localhost", "[::1]"),
+    )
+
+
+def revoke(visit: Visit, link: int) -> HttpResponse:
+    visit.experiment.check_can_change(visit.request.user)
+    get_object_or_404(visit.experiment.share_links, pk=link).delete()
+    messages.success(visit.request, "The link no longer works.")
+    return redirect("experiment-sharing", visit.experiment.pk)

@@ -1,0 +1,45 @@
+from django.http import Http404, HttpResponse
+from django.utils.http import content_disposition_header
+
+from engine.results.spreadsheet import result_csv
+from experiments import execution
+from experiments.models import Status
+from experiments.results.report import render_report
+from experiments.results.spec_view import file_stem
+from experiments.traces.downloads import spec_file
+from experiments.views.access import Visit
+
+
+def as_csv(visit: Visit) -> HttpResponse:
+    """The cells that have finished, whatever the status."""
+    return _file(visit, ".csv", "text/csv", result_csv(visit.experiment.cell_results(samples=False)))
+
+
+def as_json(visit: Visit) -> HttpResponse:
+    _check_done(visit)
+    return _file(visit, "-result.json", "application/json", visit.experiment.result_json() + "\n")
+
+
+def report(visit: Visit) -> HttpResponse:
+    _check_done(visit)
+    experiment = visit.experiment
+    html = render_report(visit.grid, visit.cells, experiment.verdicts, experiment.engine_version, experiment.tuning)
+    return _file(visit, ".html", "text/html", html)
+
+
+def spec(visit: Visit) -> HttpResponse:
+    return spec_file(visit.grid.experiment, file_stem(visit.experiment.name))
+
+
+def log(visit: Visit) -> HttpResponse:
+    return _file(visit, ".log", "text/plain", execution.log_text(visit.experiment))
+
+
+def _check_done(visit: Visit) -> None:
+    if visit.experiment.status != Status.DONE:
+        raise Http404
+
+
+def _file(visit: Visit, ending: str, content_type: str, text: str) -> HttpResponse:
+    disposition = content_disposition_header(True, file_stem(visit.experiment.name) + ending)
+    return HttpResponse(text, f"{content_type}; charset=utf-8", headers={"Content-Disposition": disposition})

@@ -1,0 +1,77 @@
+"""Reading one experiment."""
+
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import Http404, HttpResponse
+from django_htmx.http import trigger_client_event
+
+from engine.spec.goals import parse_figure
+from experiments import execution
+from experiments.results.findings import Findings
+from experiments.results.matrix import tags_of
+from experiments.results.one_cell import OneCell
+from experiments.results.reading import Reading
+from experiments.results.spec_view import Setup, file_stem
+from experiments.results.tuning import TuningView, command_for
+from experiments.views.access import Visit
+
+EVENTS_A_PAGE = 50
+
+
+def results(visit: Visit) -> HttpResponse:
+    return visit.render("results.html", tab="results", **results_context(visit))
+
+
+def results_context(visit: Visit) -> dict[str, Any]:
+    # Counted first: a cell that finishes while the page is made then causes a refresh, and is not missed.
+    seen = visit.finished_cells
+    # Verdicts load later than the status did, and an experiment that was running then may have them by now.
+    verdicts = [] if visit.experiment.is_active else visit.experiment.verdicts
+    reading = Reading(visit.grid, visit.cells, verdicts, visit.choices, f"{visit.url}cells/")
+    tuning = TuningView(reading, visit.experiment.tuning) if visit.experiment.is_tuning else None
+    return {"reading": reading, "tuning": tuning, **_progress_context(visit, seen)}
+
+
+def progress(visit: Visit) -> HttpResponse:
+    """The fragment that a page polls. It tells the page when more of it is worth fetching."""
+    seen = visit.choices.number("seen", visit.experiment.cell_count + 1) or 0
+    # A tenth more each time, or a large sweep would be drawn again every second.
+    is_stale = visit.finished_cells > seen + seen // 10
+    context = _progress_context(visit, visit.finished_cells if is_stale else seen)
+    response = visit.render("parts/progress.html", **context)
+    if not visit.experiment.is_active:
+        return trigger_client_event(response, "experiment-ended")
+    return trigger_client_event(response, "cells-finished") if is_stale else response
+
+
+def _progress_context(visit: Visit, seen: int) -> dict[str, Any]:
+    experiment = visit.experiment
+    return {"seen": seen, "workers": execution.worker_state(experiment.engine_version) if experiment.is_active else ""}
+
+
+def cell(visit: Visit, index: int) -> HttpResponse:
+    grid = visit.grid
+    if index >= grid.size:
+        raise Http404
+    baseline = grid.baseline_for(index, visit.choices.number("baseline", grid.size) or 0)
+    cells = visit.cells.load({index, baseline})
+    if index not in cells:
+        return visit.render("cell.html", tab="results")
+    points = visit.cells.points(parse_figure(grid.experiment.objective))
+    standing = Findings(grid, visit.experiment.verdicts, points).standing(index)
+    one = OneCell(grid, index, cells[index], cells.get(baseline) if baseline != index else None)
+    return visit.render("cell.html", tab="results", one=one, tags=tags_of(cells[index], standing))
+
+
+def setup(visit: Visit) -> HttpResponse:
+    shown = Setup(visit.grid.experiment)
+    command = command_for(file_stem(visit.experiment.name) + shown.download_suffix, visit.experiment.tuning)
+    return visit.render("setup.html", tab="setup", setup=shown, command=command)
+
+
+def activity(visit: Visit) -> HttpResponse:
+    everything = "all" in visit.request.GET
+    events = visit.experiment.events.all() if everything else visit.experiment.events.timeline()
+    page = Paginator(events, EVENTS_A_PAGE).get_page(visit.request.GET.get("page"))
+    return visit.render("activity.html", tab="activity", page=page, everything=everything)

@@ -1,0 +1,128 @@
+"""Two experiments side by side."""
+
+from dataclasses import dataclass
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_safe
+
+from engine import CellResult
+from engine.metrics import METRICS
+from engine.spec.goals import Figure, parse_figure
+from experiments.models import Experiment
+from experiments.results.choices import Choices
+from experiments.results.differences import differences
+from experiments.results.entries import Change, Entry, entry, unpaired_change
+from experiments.results.findings import Findings
+from experiments.views.history import valid_ids
+from experiments.views.stored import StoredCells, grid_of
+
+ROWS_A_PAGE = 20
+MAX_OPTIONS = 300
+
+
+class Side:
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment, self.grid, self.cells = experiment, grid_of(experiment), StoredCells(experiment)
+        self.definition = self.grid.experiment
+        self.objective = parse_figure(self.definition.objective)
+        verdicts = experiment.verdicts
+        self.points = self.cells.points(self.objective)
+        self.index_of = {point.name: index for index, point in self.points.items()}
+        self.findings = Findings(self.grid, verdicts, self.points)
+
+    @property
+    def verdict(self) -> str:
+        if len(self.findings) == 1:
+            return self.findings.of_case(0).verdict.text
+        return " ".join([*self.findings.where_met(), self.findings.tally()]).strip() or self.experiment.headline
+
+    def seed_of(self, cell: CellResult) -> object:
+        return cell.values.get("scenario.seed", self.definition.scenario.seed)
+
+    def chosen(self, choices: Choices, name: str) -> int:
+        """The cell that the URL names, or else the leader."""
+        wanted = (choices.number(name, self.grid.size), self.findings.leader(0), *self.points)
+        return next(index for index in wanted if index is not None and index in self.points)
+
+    def options(self, chosen: int) -> dict[str, str]:
+        return {str(index): self.points[index].name for index in sorted({chosen, *list(self.points)[:MAX_OPTIONS]})}
+
+
+@dataclass(frozen=True)
+class Pair:
+    label: str
+    a: Entry
+    b: Entry
+    change: Change | None
+    url: str = ""
+
+
+@require_safe
+def side_by_side(request: HttpRequest) -> HttpResponse:
+    # The history's tick boxes all send `id`, newest first.
+    if "id" in request.GET or not {"a", "b"} <= request.GET.keys():
+        ids = list(dict.fromkeys(valid_ids(request.GET.getlist("id"))))
+        found = Experiment.objects.filter(pk__in=ids[:3]).order_by("created_at").values_list("pk", flat=True)
+        if len(ids) == len(found) == 2:
+            return redirect(request.path + Choices({}).url(a=found[0], b=found[1]))
+    elif ids := valid_ids([request.GET["a"], request.GET["b"]]):
+        a, b = (Side(get_object_or_404(Experiment.objects.defer("spec"), pk=pk)) for pk in ids)
+        return _show(request, a, b)
+    messages.warning(request, "Tick exactly two experiments to see them side by side.")
+    return redirect("history")
+
+
+def _show(request: HttpRequest, a: Side, b: Side) -> HttpResponse:
+    choices = Choices(request.GET.dict())
+    ignored = ("name", "description")
+    specs = [{k: v for k, v in side.experiment.resolved_spec.items() if k not in ignored} for side in (a, b)]
+    context = {
+        "sides": [("A", a), ("B", b)],
+        "differences": differences(specs),
+        "swap_url": Choices({}).url(a=b.experiment.pk, b=a.experiment.pk),
+    }
+    if not (a.points and b.points):
+        return render(request, "pages/side_by_side.html", context)
+
+    first, second = a.chosen(choices, "cell_a"), b.chosen(choices, "cell_b")
+    common = [name for name in a.index_of if name in b.index_of]
+    page = Paginator(common, ROWS_A_PAGE).get_page(request.GET.get("page"))
+    of_a = a.cells.load({first, *(a.index_of[name] for name in page)})
+    of_b = b.cells.load({second, *(b.index_of[name] for name in page)})
+    figures = [a.objective, Figure(METRICS["lost"])]
+
+    def pair(label: str, i: int, j: int, figure: Figure) -> Pair:
+        before, after = of_a[i], of_b[j]
+        is_paired = not why_unpaired(a, b, before, after)
+        change = entry(after, figure, before).change if is_paired else unpaired_change(after, before, figure)
+        url = choices.url(cell_a=i, cell_b=j)
+        return Pair(label, entry(before, figure), entry(after, figure), change, url)
+
+    metrics = [pair(metric.label, first, second, Figure(metric)) for metric in METRICS.values()]
+    shown = [(first, second), *((a.index_of[name], b.index_of[name]) for name in page)]
+    context |= {
+        "unpaired": list(dict.fromkeys(why for i, j in shown for why in why_unpaired(a, b, of_a[i], of_b[j]))),
+        "selects": [
+            choices.select("cell_a", "Cell of A", a.options(first), str(first)),
+            choices.select("cell_b", "Cell of B", b.options(second), str(second)),
+        ],
+        "metrics": [row for row in metrics if {row.a.value, row.b.value} - {"–", "0", "0 s"}],
+        "page": page,
+        "figures": figures,
+        "common": [[pair(name, a.index_of[name], b.index_of[name], figure) for figure in figures] for name in page],
+    }
+    return render(request, "pages/side_by_side.html", context)
+
+
+def why_unpaired(a: Side, b: Side, first: CellResult, second: CellResult) -> list[str]:
+    """Empty if each replication of the two cells met the same jobs and the same luck."""
+    reasons = {
+        "the engine versions differ": a.experiment.engine_version != b.experiment.engine_version,
+        "the seeds differ": a.seed_of(first) != b.seed_of(second),
+        "the numbers of replications differ": a.grid.replications != b.grid.replications,
+    }
+    found = [reason for reason, applies in reasons.items() if applies]
+    return found or (["they met different jobs"] if first.workload != second.workload else [])

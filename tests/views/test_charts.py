@@ -1,0 +1,152 @@
+import plotly.graph_objects as go
+import pytest
+
+import engine
+from engine.planning.grid import Grid
+from tests.views.specs import MARKED_UP, MATRIX, ONE_RETRY, WORKERS, figures, overview, section, stop_after, words
+
+TWO_NUMBERS = WORKERS | {"vary": WORKERS["vary"] | {"scenario.pools.0.concurrency": [2, 1]}}
+MANY_TILES = WORKERS | {
+    "vary": {"scenario.pools.0.workers": {"from": 1, "to": 12, "steps": 12}, "scenario.pools.0.concurrency": [1, 2]}
+}
+WIDE = ONE_RETRY | {"require": ["latency_p95 < 1h"], "vary": {"policy.retry.base": ["1s", "1m", "2d"]}}
+NOTHING_DONE = ONE_RETRY | {"vary": {"policy.retry.max_attempts": [1], "policy.order": ["fifo", "lifo"]}}
+NO_JOBS = {"scenario": {"duration": 1, "job_types": [{"rate": 1e-6}]}, "vary": {"policy.timeout": [1, 2]}}
+
+
+@pytest.mark.parametrize(
+    "spec", [MATRIX, ONE_RETRY, WORKERS, TWO_NUMBERS, MANY_TILES, WIDE, MARKED_UP, NOTHING_DONE, NO_JOBS]
+)
+def test_every_chart_is_valid_plotly_and_has_a_table(signed_in, finished, spec):
+    url = finished(spec).get_absolute_url()
+    for path in (url, url + "?metric=utilization&series=lost", url + "cells/1/"):
+        page = signed_in.get(path).text
+        assert len(figures(page)) == page.count('class="chart-table"') >= 2
+        for figure in figures(page):
+            go.Figure(figure["data"], figure["layout"])
+
+
+def test_grid_places_every_cell_as_the_engine_does():
+    vary = {"scenario.pools.0.workers": [3, 1], "policy.timeout": [5, "1m", None], "scenario.seed": [1, 2]}
+    experiment = engine.parse(engine.Experiment, MATRIX | {"vary": vary})
+    grid, cells = Grid(experiment), engine.plan(experiment).cells
+    cases = list({str(cell.scenario_values): None for cell in cells})
+    assert grid.size == len(cells)
+    for index, cell in enumerate(cells):
+        assert (grid.policy_of(index).name, grid.values_of(index)) == (cell.setup.policy.name, cell.values)
+        assert grid.case_of(index) == cases.index(str(cell.scenario_values))
+        assert index in grid.cells_of(grid.case_of(index))
+
+
+def test_matrix_is_a_heatmap_of_ordering_by_backoff(signed_in, finished):
+    experiment = finished(MATRIX)
+    figure = overview(signed_in.get(experiment.get_absolute_url(), {"metric": "retries"}))
+    retries = {cell.name: cell.metrics["retries"] for cell in experiment.cell_results()}
+    across, down = (figure["layout"][axis]["ticktext"] for axis in ("xaxis", "yaxis"))
+    assert (across, down) == (["fixed", "exp", "eqj"], ["fifo", "lifo"])
+    assert figure["data"][0]["z"] == [[retries[f"{order}/{backoff}"] for backoff in across] for order in down]
+    assert figure["data"][0]["customdata"] == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_one_number_draws_a_line_that_marks_where_requirements_are_met(signed_in, finished):
+    experiment = finished(WORKERS)
+    page = signed_in.get(experiment.get_absolute_url())
+    band, line = overview(page)["data"]
+    assert (line["x"], line["y"]) == ([1, 2, 3, 4, 5, 6], [12, 6, 4, 3, 3, 2])
+    assert band["y"] == line["y"] + line["y"][::-1]
+    assert line["marker"]["symbol"] == ["circle-open"] * 3 + ["circle"] * 3
+    assert overview(page)["link"] == f"{experiment.get_absolute_url()}cells/"
+    assert "4 workers is the fewest that keeps" in words(section(page, "verdict"))
+
+
+@pytest.mark.parametrize(
+    ("require", "answer"),
+    [
+        (["latency_max < 1"], "Nothing from 1 to 6 workers keeps max latency under 1 s."),
+        (["latency_max > 5"], "2 workers is the highest value tried that keeps max latency over 5 s; 3 does not."),
+        (["latency_max < 5", "latency_max > 3"], "only with workers at 3."),
+        (["lost < 1"], "Every value tried, from 1 to 6 workers, keeps jobs lost under 1."),
+    ],
+)
+def test_a_sweep_is_answered_in_words(signed_in, finished, require, answer):
+    page = signed_in.get(finished(WORKERS | {"require": require}).get_absolute_url())
+    assert answer in words(section(page, "verdict"))
+
+
+def test_a_sweep_fills_in_as_cells_finish(signed_in, finished):
+    experiment = finished(WORKERS)
+    stop_after(experiment, 2, "running")
+    assert overview(signed_in.get(experiment.get_absolute_url()))["data"][1]["y"] == [12, 6, None, None, None, None]
+
+
+def test_two_numbers_draw_a_heatmap_in_ascending_order(signed_in, finished):
+    tiles = overview(signed_in.get(finished(TWO_NUMBERS).get_absolute_url()))["data"][0]
+    assert tiles["z"] == [[12, 6, 4, 3, 3, 2], [6, 3, 2, 2, 2, 1]]
+    assert ["✓" in text for text in tiles["text"][1]] == [False, True, True, True, True, True]
+
+
+def test_a_large_heatmap_dots_the_cells_that_meet_requirements(signed_in, finished):
+    dots = overview(signed_in.get(finished(MANY_TILES).get_absolute_url()))["data"][1]
+    met = {(x + 1, y + 1) for x, y in zip(dots["x"], dots["y"], strict=True)}
+    assert met == {(workers, slots) for workers in range(1, 13) for slots in (1, 2) if workers * slots >= 4}
+
+
+def test_cells_that_look_fast_by_losing_jobs_are_marked(signed_in, finished):
+    scenario = {"trace": [{"at": 0, "duration": 1}, {"at": 0, "duration": 1, "failures": 1}]}
+    vary = {"policy.retry.max_attempts": [1, 2]}
+    url = finished({"scenario": scenario, "vary": vary}).get_absolute_url()
+    assert overview(signed_in.get(url))["data"][1]["marker"]["symbol"] == ["x", "circle"]
+    url = finished({"scenario": scenario, "vary": vary | {"policy.timeout": list(range(2, 12))}}).get_absolute_url()
+    assert overview(signed_in.get(url))["data"][1]["y"] == [1] * 10
+
+
+def test_a_third_thing_that_varies_is_chosen_in_the_url(signed_in, finished):
+    url = finished(TWO_NUMBERS | {"policies": [{"name": "a"}, {"name": "b", "timeout": 0.5}]}).get_absolute_url()
+    assert overview(signed_in.get(url, {"at0": 0}))["data"][0]["z"][0][0] == 12
+    assert overview(signed_in.get(url, {"at0": 1}))["data"][0]["z"][0][0] is None
+
+
+def test_a_cell_keeps_its_colour_in_every_chart_and_order(signed_in, finished):
+    url = finished(MATRIX).get_absolute_url()
+    colours = {
+        (trace["name"], (trace.get("line") or trace["marker"])["color"])
+        for path in (url, url + "?sort=-latency_p95&baseline=4", url + "cells/2/")
+        for figure in figures(signed_in.get(path).text)
+        for trace in figure["data"]
+        if "name" in trace
+    }
+    assert len(colours) == len({colour for _, colour in colours}) == 6
+
+
+def test_only_incidents_that_every_drawn_cell_met_are_shaded(signed_in, finished):
+    scenario = WORKERS["scenario"] | {"incidents": [{"kind": "stall", "at": 1, "duration": 2}]}
+    url = finished({"scenario": scenario, "vary": {"scenario.incidents.0.duration": [4, 5]}}).get_absolute_url()
+
+    def shaded(query):
+        backlog = figures(signed_in.get(url, query).text)[1]
+        return [(shape["x0"], shape["x1"]) for shape in backlog["layout"]["shapes"]]
+
+    assert shaded({}) == []
+    assert shaded({"case": 1}) == [(1, 6)]
+
+
+def test_the_time_axis_runs_on_while_many_jobs_wait_for_a_retry(signed_in, finished):
+    trace = [{"at": 0, "duration": 0.01, "failures": 1}] * 100
+    experiment = finished({"scenario": {"trace": trace}, "policies": [{"retry": {"base": 150}}]})
+    assert figures(signed_in.get(experiment.get_absolute_url()).text)[0]["layout"]["xaxis"]["range"][1] >= 150
+
+
+def test_bars_name_the_jobs_lost_beside_each_figure(signed_in, finished):
+    labels = overview(signed_in.get(finished(ONE_RETRY).get_absolute_url()))["layout"]["yaxis"]["ticktext"]
+    assert labels == ["<b>patient</b><br>10 s", "<b>eager</b><br>4 s", "<b>quitter</b><br>–, 1 lost"]
+
+
+def test_a_retry_that_is_days_away_does_not_squash_the_time_axis(signed_in, finished):
+    trace = [{"at": second, "duration": 1, "failures": int(second == 0)} for second in range(100)]
+    page = signed_in.get(
+        finished({"scenario": {"trace": trace}, "policies": [{"retry": {"base": "1d"}}]}).get_absolute_url()
+    )
+    axis = figures(page.text)[0]["layout"]["xaxis"]
+    assert axis["ticksuffix"] == " s"
+    assert 100 <= axis["range"][1] <= 110
+    assert "A few jobs go on until" in page.text

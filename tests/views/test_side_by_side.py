@@ -1,0 +1,69 @@
+import pytest
+
+from experiments.models import Experiment
+from experiments.results.differences import differences
+from tests.views.specs import FLAKY, MATRIX, ONE_RETRY, rows, words
+
+URL = "/history/side-by-side/"
+
+
+def beside(client, *experiments):
+    return client.get(URL, {"id": [each.pk for each in experiments]}, follow=True)
+
+
+def test_it_shows_what_differs_and_what_that_changed(signed_in, finished):
+    older = finished(ONE_RETRY)
+    newer = finished(
+        ONE_RETRY | {"policies": [{"name": "eager", "retry": {"base": "3s"}}, *ONE_RETRY["policies"][::2]]}
+    )
+    page = beside(signed_in, newer, older)
+    assert rows(page, "differences") == [{"setting": "policies.eager.retry.base", "A": "2 s", "B": "3 s"}]
+    assert {"metric": "p95 latency", "A": "4 s", "B": "5 s", "difference": "+25%"} in rows(page, "metrics")
+    assert [row["cell"] for row in rows(page, "common")] == ["patient", "eager", "quitter"]
+    assert 'id="paired"' in page.text
+
+
+def test_a_policy_that_only_one_has_is_one_difference(signed_in, submitted):
+    page = beside(signed_in, submitted(ONE_RETRY), submitted(ONE_RETRY | {"policies": ONE_RETRY["policies"][1:]}))
+    assert rows(page, "differences") == [{"setting": "policies.patient", "A": "present", "B": "–"}]
+    assert "once each has a finished cell" in page.text
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"scenario": FLAKY | {"seed": 2}}, "the seeds differ"),
+        ({"replications": 3}, "the numbers of replications differ"),
+        ({"scenario": FLAKY | {"jobs": 300}}, "they met different jobs"),
+    ],
+)
+def test_unpaired_experiments_get_a_warning_and_no_claims(signed_in, finished, change, reason):
+    page = beside(signed_in, finished(MATRIX), finished(MATRIX | change))
+    assert f"Not paired: {reason}." in words(page.text)
+    assert "change better" not in page.text
+    assert "change worse" not in page.text
+
+
+def test_another_engine_is_unpaired(signed_in, finished):
+    older, newer = finished(ONE_RETRY), finished(ONE_RETRY)
+    Experiment.objects.filter(pk=older.pk).update(engine_version="0")
+    assert "Not paired: the engine versions differ." in words(beside(signed_in, older, newer).text)
+
+
+def test_more_workers_on_the_same_jobs_is_paired(signed_in, finished):
+    page = beside(signed_in, finished(MATRIX), finished(MATRIX | {"scenario": FLAKY | {"pools": [{"workers": 3}]}}))
+    assert 'id="paired"' in page.text
+    assert "change better" in page.text
+
+
+def test_anything_but_two_experiments_goes_back_to_the_history(signed_in, submitted):
+    one = submitted(ONE_RETRY).pk
+    for query in ({}, {"id": [one]}, {"id": [one, one]}, {"id": [one, "x"]}, {"a": one, "b": "x"}):
+        assert "Tick exactly two" in signed_in.get(URL, query, follow=True).text
+
+
+def test_the_order_of_rows_is_a_difference():
+    pools = [{"name": "fast"}, {"name": "slow"}]
+    assert differences([{"pools": pools}, {"pools": pools[::-1]}]).rows == [
+        ("pools (order)", ["fast, slow", "slow, fast"])
+    ]
