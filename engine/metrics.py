@@ -40,13 +40,15 @@ JOB_METRICS = (
         "wasted_seconds", "wasted slot time", "seconds", "Slot time of attempts other than each job's first success."
     ),
     Metric("on_time", "on time", "share", "Share of the jobs with a deadline that were done by it.", "higher"),
-    Metric("throughput", "throughput", "per_second", "Jobs done a second, over the working period.", "higher"),
+    Metric("throughput", "throughput", "per_second", "Jobs done a second, over the measurement window.", "higher"),
 )
 SYSTEM_METRICS = (
     Metric("crashes", "crashes", "count", "Workers that died."),
     Metric("makespan", "makespan", "seconds", "Time 0 to the last outcome or end of an attempt, or to `until`."),
-    Metric("worker_seconds", "worker time", "seconds", "Workers provisioned, summed over the working period."),
-    Metric("utilization", "utilization", "share", "Busy over provisioned slot time, in the working period.", "higher"),
+    Metric("worker_seconds", "worker time", "seconds", "Workers provisioned, summed over the measurement window."),
+    Metric(
+        "utilization", "utilization", "share", "Busy over provisioned slot time, in the measurement window.", "higher"
+    ),
     Metric("backlog_max", "largest backlog", "count", "Most jobs at once that have arrived and have no outcome."),
     Metric("recovery", "recovery time", "seconds", "From the last incident's end until ready jobs are back in range."),
     Metric("batches", "batches", "count", "Batches started."),

@@ -10,18 +10,18 @@ from django.db import close_old_connections
 from django.utils import timezone
 
 from experiments.execution.notify import TASK
-from experiments.execution.worker import Runner
+from experiments.execution.worker import WorkerProcess
 from experiments.models import Worker
 from experiments.replay import questions
 from experiments.schedules.running import tick
 
-runner: Runner
+runner: WorkerProcess
 
 
 @shared_task(name=TASK, acks_late=True)
 def run_pieces() -> None:
     close_old_connections()
-    runner.take_turn()
+    runner.run_pieces()
 
 
 @shared_task(name="experiments.run_schedules")
@@ -50,7 +50,7 @@ def _start(sender: Any, **_: Any) -> None:
     global runner
     if get_implementation(sender.pool_cls) is not thread.TaskPool:
         raise SystemExit("QueueLab's workers need --pool=threads: leases are renewed from within the process.")
-    runner = Runner(sender.concurrency)
+    runner = WorkerProcess(sender.concurrency)
     runner.start()
 
 

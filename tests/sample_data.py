@@ -11,7 +11,7 @@ import engine
 from experiments import execution
 from experiments.models import ApiToken, Experiment, SavedPolicy, SavedScenario
 from experiments.sandbox import actions, lifecycle
-from experiments.sandbox.transactions import take_turn
+from experiments.sandbox.transactions import transact
 from experiments.traces import library
 from tests.helpers import run_waiting_pieces
 from tests.schedules.scheduling import new_schedule, run
@@ -43,7 +43,7 @@ def populate(user, name):
     workers = {"scenario.pools.0.workers": [1, 2, 3]}
     compared = submit(policies=[*spec["policies"], {"name": "celery", "preset": "celery"}])
     Experiment.objects.filter(pk=compared.pk).update(notes=name)
-    world = {
+    samples = {
         "experiment": compared,
         "sweep": submit(vary=workers),
         "map": submit(vary=workers | {"scenario.job_types.1.queue": [name, "other"]}),
@@ -56,16 +56,16 @@ def populate(user, name):
         "policy": SavedPolicy.objects.create(author=user, name=name, description=name, spec=policy),
     }
     run_waiting_pieces()
-    policies = {str(world["policy"].pk): name}
-    world["schedule"] = new_schedule(user, name=name, scenario=saved, policies=policies, require=f"{name}.done < 1")
-    run(world["schedule"])
-    world["sandbox"] = sandbox = lifecycle.create(user, engine.parse(engine.Experiment, spec))
-    take_turn(sandbox.pk, lambda turn: actions.set_controls(turn, actions.Controls(running=False)), user)
-    take_turn(sandbox.pk, lambda turn: actions.send(turn, actions.NewJob(type=name, body=name)), user)
-    world["cancelled"] = submit()
-    execution.cancel(world["cancelled"], user)
-    world["waiting"] = submit()
-    return world
+    policies = {str(samples["policy"].pk): name}
+    samples["schedule"] = new_schedule(user, name=name, scenario=saved, policies=policies, require=f"{name}.done < 1")
+    run(samples["schedule"])
+    samples["sandbox"] = sandbox = lifecycle.create(user, engine.parse(engine.Experiment, spec))
+    transact(sandbox.pk, lambda txn: actions.set_controls(txn, actions.Controls(running=False)), user)
+    transact(sandbox.pk, lambda txn: actions.send(txn, actions.NewJob(type=name, body=name)), user)
+    samples["cancelled"] = submit()
+    execution.cancel(samples["cancelled"], user)
+    samples["waiting"] = submit()
+    return samples
 
 
 def crawl(client, starts, most_alike=1):
@@ -88,9 +88,9 @@ def crawl(client, starts, most_alike=1):
                 waiting.append(link)
 
 
-def front_doors(world):
+def front_doors(samples):
     """The home page, each thing's own, and those that only scripts lead to."""
-    own = [thing.get_absolute_url() for thing in world.values() if hasattr(thing, "get_absolute_url")]
-    replay = f"{world['experiment'].get_absolute_url()}replay/"
+    own = [thing.get_absolute_url() for thing in samples.values() if hasattr(thing, "get_absolute_url")]
+    replay = f"{samples['experiment'].get_absolute_url()}replay/"
     scripted = [replay + part for part in ("outline", "window", "jobs", "story?job=0", "log", "log.csv")]
-    return [*own, "/", *scripted, f"{world['sandbox'].get_absolute_url()}live/?job=0"]
+    return [*own, "/", *scripted, f"{samples['sandbox'].get_absolute_url()}live/?job=0"]

@@ -13,9 +13,9 @@ Data = dict[str, Any]
 
 DAY = 86_400
 PROFILE_PARTS = (24, 12, 8, 6, 4, 3, 2)
-LEAST_JOBS_IN_A_PART = 10
-LEAST_JOBS_FOR_A_SHAPE = 30
-LEAST_BEATS = 5
+MIN_JOBS_IN_A_PART = 10
+MIN_JOBS_FOR_A_SHAPE = 30
+MIN_BEATS = 5
 MAX_PHASES = 60
 
 
@@ -39,8 +39,8 @@ def fit_arrivals(at: Seconds, span: float, tick: float, joins_near: bool) -> Dat
         in_a_tick = len(at) / span * tick
         size /= in_a_tick / -math.expm1(-in_a_tick)
     elif (
-        len(at) >= LEAST_JOBS_FOR_A_SHAPE
-        and len(firsts) >= LEAST_BEATS
+        len(at) >= MIN_JOBS_FOR_A_SHAPE
+        and len(firsts) >= MIN_BEATS
         and beats.sum() + 2 * beats.mean() > 0.9 * span
         and beats.std() < 0.1 * beats.mean()
     ):
@@ -53,7 +53,7 @@ def _gap_within_bursts(gaps: Seconds, mean: float) -> float:
     """A length that many gaps fall short of, and that few are near. 0 if there is none."""
     for gap in mean / 10, mean:
         bursts = np.count_nonzero(gaps > gap)
-        if max(0.75 * np.count_nonzero(gaps > gap / 4), LEAST_BEATS - 1) < bursts < len(gaps) / 1.5:
+        if max(0.75 * np.count_nonzero(gaps > gap / 4), MIN_BEATS - 1) < bursts < len(gaps) / 1.5:
             return gap
     return 0
 
@@ -71,7 +71,7 @@ def _on_a_beat(first: float, period: float, burst: int) -> Data:
 def _profile(at: Seconds, span: float, burst: int) -> Data:
     """Daily if the trace covers a day, and otherwise over its length. None unless chance cannot explain it."""
     flat = {"rate": rounded(len(at) / span)}
-    parts = next((parts for parts in PROFILE_PARTS if len(at) / burst >= parts * LEAST_JOBS_IN_A_PART), 0)
+    parts = next((parts for parts in PROFILE_PARTS if len(at) / burst >= parts * MIN_JOBS_IN_A_PART), 0)
     if not parts:
         return flat
     period = DAY if span > 0.99 * DAY else span

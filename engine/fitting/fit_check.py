@@ -15,12 +15,12 @@ from engine.traces.trace import MAX_SAMPLE_VALUES
 Seconds = NDArray[np.float64]
 
 JOBS_DRAWN = 2_000_000
-LEAST_DRAWS, MAX_DRAWS = 2, 20
+MIN_DRAWS, MAX_DRAWS = 2, 20
 TOLERANCE = 1.25
 
 
 @dataclass(frozen=True)
-class Likeness:
+class FitCheck:
     ratio: float  # The fit's p95 latency over the trace's.
     is_alike: bool  # Chance explains the difference, or nearly.
 
@@ -34,9 +34,9 @@ def even_values(duration: Duration, count: int) -> Seconds:
     return np.array([duration_quantile(duration, (place + 0.5) / count) for place in range(count)])
 
 
-def likeness(
+def check_fit(
     at: Seconds, durations: Seconds, job_types: Sequence[JobType], span: float, pools: list[float]
-) -> Likeness:
+) -> FitCheck:
     """On the one of `pools` where they differ most. Each is a number of slots, and under 1 it is a slow slot."""
     rng = np.random.default_rng(0)
     values = [
@@ -46,14 +46,14 @@ def likeness(
         for each in job_types
     ]
     draws = []
-    for _ in range(min(max(JOBS_DRAWN // len(at), LEAST_DRAWS), MAX_DRAWS)):
+    for _ in range(min(max(JOBS_DRAWN // len(at), MIN_DRAWS), MAX_DRAWS)):
         times = [_arrivals(each, span, rng) for each in job_types]
         took = np.concatenate([rng.choice(each, len(jobs)) for each, jobs in zip(values, times, strict=True)])
         order = np.argsort(merged := np.concatenate(times), kind="stable")
         draws.append(_latencies(merged[order], took[order], pools))
     ratios = np.array(draws) / _latencies(at, durations, pools)
     found = [
-        Likeness(float(np.median(each)), bool(each.min() < TOLERANCE and each.max() > 1 / TOLERANCE))
+        FitCheck(float(np.median(each)), bool(each.min() < TOLERANCE and each.max() > 1 / TOLERANCE))
         for each in ratios.T
     ]
     return max(found, key=lambda each: (not each.is_alike, each.distance))

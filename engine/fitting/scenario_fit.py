@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, TypeAdapter
 
-from engine.fitting.arrival_fit import LEAST_JOBS_FOR_A_SHAPE, Data, counts_in, fit_arrivals, rounded
-from engine.fitting.fit_check import Likeness, Seconds, even_values, likeness
+from engine.fitting.arrival_fit import MIN_JOBS_FOR_A_SHAPE, Data, counts_in, fit_arrivals, rounded
+from engine.fitting.fit_check import FitCheck, Seconds, check_fit, even_values
 from engine.planning.arrivals import mean_rate
 from engine.planning.estimates import arrival_rates, duration_quantile, mean_duration
 from engine.planning.resolved_scenario import ResolvedScenario
@@ -69,7 +69,7 @@ def fit(trace: Trace) -> Fit:
         return {"job_types": job_types, "incidents": incidents}
 
     plain, joined = scenario(joins_near=False), scenario(joins_near=True)
-    data, like = _likest(trace, [plain] if plain == joined else [plain, joined])
+    data, like = _closest_fit(trace, [plain] if plain == joined else [plain, joined])
     resolved = ResolvedScenario(parse(Scenario, data))
     workers = min(max(math.ceil(max(_busy_slots(resolved)) / BUSY_SHARE), 1), MAX_WORKERS)
     notes = [f"A trace does not say how many workers there were. {counted(workers, 'slot')} would be at most "
@@ -98,18 +98,18 @@ def fit(trace: Trace) -> Fit:
     )
 
 
-def _likest(trace: Trace, choices: list[Data]) -> tuple[Data, Likeness | None]:
+def _closest_fit(trace: Trace, choices: list[Data]) -> tuple[Data, FitCheck | None]:
     """The first scenario, unless jobs wait clearly more like the recorded ones in another."""
     scenarios = [ResolvedScenario(parse(Scenario, data)) for data in choices]
     mean, peak = (slots / BUSY_SHARE for slots in _busy_slots(scenarios[0]))
-    if len(trace) < LEAST_JOBS_FOR_A_SHAPE or not mean:
+    if len(trace) < MIN_JOBS_FOR_A_SHAPE or not mean:
         return choices[0], None
     pools = sorted({rounded(slots) for slots in (mean, max(mean, peak), max(mean, peak, 1))})
     at, durations = (trace.at_us - trace.at_us[0]) / 1e6, trace.duration_us / 1e6
     if (unknown := trace.duration_us == UNKNOWN).any():
         means = np.array([mean_duration(each.duration) for each in scenarios[0].job_types])
         durations = np.where(unknown, means[_groups(trace)[1]], durations)
-    found = [likeness(at, durations, each.job_types, choices[0]["duration"], pools) for each in scenarios]
+    found = [check_fit(at, durations, each.job_types, choices[0]["duration"], pools) for each in scenarios]
     best = -1 if found[-1].distance * 1.1 < found[0].distance else 0
     return choices[best], found[best]
 
@@ -135,7 +135,7 @@ def _duration(ordered: Seconds) -> float | Data:
         {"dist": "uniform", "min": rounded(ordered[0]), "max": rounded(ordered[-1])},
         *([{"dist": "lognormal", "p50": p50, "p95": p95}] if p50 >= 1e-6 else []),
     ]
-    for candidate in candidates if len(ordered) >= LEAST_JOBS_FOR_A_SHAPE else ():
+    for candidate in candidates if len(ordered) >= MIN_JOBS_FOR_A_SHAPE else ():
         duration: Duration = TypeAdapter(Duration).validate_python(candidate)
         distance = np.abs(np.searchsorted(ordered, even_values(duration, len(_SHARES))) / len(ordered) - _SHARES).max()
         if (

@@ -1,4 +1,4 @@
-"""How many jobs a world brings, and when, worked out from its rates without drawing any."""
+"""How many jobs a scenario brings, and when, worked out from its rates without drawing any."""
 
 import math
 from collections import defaultdict

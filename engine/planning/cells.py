@@ -18,7 +18,7 @@ from engine.spec.values import Spec, parse_share, parse_time
 from engine.traces.loader import TraceLoader
 
 Values = dict[str, Any]
-FEWEST_DIGITS = 4
+MIN_DIGITS = 4
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def expand(experiment: Experiment) -> list[Cell]:
 
 
 class CellMaker:
-    """Builds any one of an experiment's cells. Cells that have a world or a policy in common share it."""
+    """Builds any one of an experiment's cells. Cells that have a scenario or a policy in common share it."""
 
     def __init__(self, experiment: Experiment) -> None:
         _check_keys(list(experiment.vary))
@@ -146,7 +146,7 @@ def _axis(key: str, values: list[Any] | Range) -> list[Any]:
 def _shortened(points: list[float]) -> list[float]:
     """With the fewest digits that keep each gap within a hundredth of the step. The ends stay as they were given."""
     step = (points[-1] - points[0]) / (len(points) - 1)
-    for digits in range(FEWEST_DIGITS, 12):
+    for digits in range(MIN_DIGITS, 12):
         rounded = [points[0], *(float(f"{point:.{digits}g}") for point in points[1:-1]), points[-1]]
         if all(abs(after - before - step) <= abs(step) / 100 for before, after in pairwise(rounded)):
             return rounded

@@ -126,12 +126,12 @@ def _sharing_pools(setup: ResolvedCell) -> list[tuple[list[int], set[int]]]:
 
 
 def traced_work(
-    resolved: ResolvedScenario, job_type: JobType, most_attempts: int = 1, timeout: float | None = None
+    resolved: ResolvedScenario, job_type: JobType, max_attempts: int = 1, timeout: float | None = None
 ) -> tuple[float, float]:
     """The attempts that the trace's jobs of one type are recorded to need, and how long those take in all."""
     if resolved.trace is None:
         return 0, 0
-    effort = resolved.trace.effort(job_type.name, most_attempts, timeout)
+    effort = resolved.trace.effort(job_type.name, max_attempts, timeout)
     return effort.attempts, effort.seconds + (
         effort.undrawn and effort.undrawn * mean_duration(job_type.duration, timeout)
     )

@@ -1,4 +1,4 @@
-"""A policy applied to a world: which queues exist, who serves them, and under what rules."""
+"""A policy applied to a scenario: which queues exist, who serves them, and under what rules."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ _CURVE_OF_KEY = {"delays": "list", "power": "polynomial", "shift": "polynomial"}
 
 
 class ResolvedCell:
-    """Raises SpecError if the policy does not fit the world. `path` is where the policy stands in its file."""
+    """Raises SpecError if the policy does not fit the scenario. `path` is where the policy stands in its file."""
 
     def __init__(self, resolved: ResolvedScenario, policy: Policy, path: KeyPath = ("policies", 0)) -> None:
         self.resolved, self.policy, self.path = resolved, policy, path

@@ -18,17 +18,17 @@ LOAD = "scenario.load"
 _RELATIONS = {"<": "under", "<=": "at or under", ">": "over", ">=": "at or over"}
 
 
-class Outcome(NamedTuple):
+class SweepPoint(NamedTuple):
     met: bool
     overloaded: bool
     lost: float
 
     @classmethod
-    def of(cls, cell: CellResult) -> "Outcome":
+    def of(cls, cell: CellResult) -> "SweepPoint":
         return cls(all(check.met for check in cell.checks), cell.overloaded, cell.metrics["lost"] or 0)
 
 
-def answers(grid: Grid, outcomes: Mapping[int, Outcome]) -> list[str]:
+def answers(grid: Grid, outcomes: Mapping[int, SweepPoint]) -> list[str]:
     """One sentence or two for each line of the sweep. None unless a number varies and something is required."""
     numeric = [dimension for dimension in grid.dimensions if dimension.numbers]
     if not (numeric and grid.experiment.require):
@@ -102,13 +102,13 @@ def _kept(requirement: Requirement) -> str:
 class _Line:
     """The points along the swept setting, lowest first, with all else held."""
 
-    def __init__(self, swept: Dimension, points: list[tuple[str, Outcome]], requirements: list[Requirement]) -> None:
+    def __init__(self, swept: Dimension, points: list[tuple[str, SweepPoint]], requirements: list[Requirement]) -> None:
         self._swept, self._requirements = swept, requirements
         self._names, self._outcomes = [name for name, _ in points], [outcome for _, outcome in points]
         self._spans = self._spans_where(lambda each: each.met)
         self._kept = listed([*map(_kept, requirements)]) if len(requirements) <= 3 else "within the requirements"
 
-    def _spans_where(self, holds: Callable[[Outcome], bool]) -> list[list[int]]:
+    def _spans_where(self, holds: Callable[[SweepPoint], bool]) -> list[list[int]]:
         stretches = groupby(range(len(self._outcomes)), key=lambda place: holds(self._outcomes[place]))
         return [list(places) for held, places in stretches if held]
 

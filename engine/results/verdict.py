@@ -14,7 +14,7 @@ from engine.spec.goals import Figure
 from engine.units import counted, show_metric
 
 RISK = 0.05
-LEAST_LEAD = 0.01
+MIN_LEAD = 0.01
 TOLERATED_SHARE_OF_JOBS = 0.001
 # The metrics by which a cell can look fast unfairly, and the requirements that bound them instead.
 _GUARDED = {"lost": {("lost", True), ("done", False)}, "duplicates": {("duplicates", True)}}
@@ -103,7 +103,7 @@ class Contest:
         means = costs.mean(axis=1)
         leader = int(means.argmin())
         beaten = self.is_clear(costs - costs[leader], len(cells) - 1)
-        beaten &= means - means[leader] > LEAST_LEAD * np.abs(means)
+        beaten &= means - means[leader] > MIN_LEAD * np.abs(means)
         order = np.argsort(means, kind="stable").tolist()
         return [cells[row] for row in order], [cells[row] for row in order[1:] if not beaten[row]]
 

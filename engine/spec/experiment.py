@@ -54,7 +54,7 @@ class Experiment(Spec, frozen=True):
     replications: PositiveCount = Field(
         default=10,
         title="Replications",
-        description="Runs of each cell, each with other luck. More narrow the intervals.",
+        description="Runs of each cell, each with other random draws. More narrow the intervals.",
     )
     objective: Objective = Field(
         default="latency_p95",
@@ -64,7 +64,9 @@ class Experiment(Spec, frozen=True):
     require: tuple[Require, ...] = Field(
         default=(), max_length=100, title="Requirements", description='Bounds that a winner must meet: "lost < 0.1%".'
     )
-    scenario: Scenario = Field(title="Scenario", description="The world: jobs, workers, dependencies and incidents.")
+    scenario: Scenario = Field(
+        title="Scenario", description="The system under test: jobs, workers, dependencies and incidents."
+    )
     policies: Policies = Field(
         default_factory=lambda: (Policy(),), title="Policies", description="The choices to compare."
     )
@@ -73,7 +75,7 @@ class Experiment(Spec, frozen=True):
         title="Vary",
         description='Values to try in every combination, under every policy, by key: "scenario.pools.0.workers".',
     )
-    # An `engine.traces.loader.Shelf`, if it was loaded from a file: nothing that is parsed can set it.
+    # An `engine.traces.loader.TraceLoader`, if it was loaded from a file: nothing that is parsed can set it.
     _trace_loader: Any = None
 
 

@@ -160,7 +160,9 @@ class Autoscale(Spec, frozen=True):
     interval: PositiveSeconds = Field(default=15, title="Interval", description="How often it looks.")
     startup: Seconds = Field(default=0, title="Start-up time", description="How long a new worker takes to start work.")
     stabilize: Seconds = Field(
-        default=0, title="Stabilize", description="It shrinks only to the highest wish of this much recent time."
+        default=0,
+        title="Stabilize",
+        description="It shrinks only to the highest size that it wanted in this much recent time.",
     )
     grace: Seconds | None = Field(
         default=None, title="Grace", description="A leaving worker is killed after this long. It finishes if left out."

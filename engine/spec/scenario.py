@@ -1,4 +1,4 @@
-"""The world that policies are tried in: jobs, workers, dependencies and incidents."""
+"""What policies are tried in: jobs, workers, dependencies and incidents."""
 
 from functools import cached_property
 from itertools import accumulate
@@ -141,9 +141,11 @@ Pools = Annotated[tuple[Pool, ...], Field(min_length=1, max_length=1000), AfterV
 
 
 class Scenario(Spec, frozen=True):
-    """The world: jobs, workers, dependencies and incidents."""
+    """The system under test: jobs, workers, dependencies and incidents."""
 
-    seed: Seed = Field(default=1, title="Seed", description="The same seed gives the same jobs and the same luck.")
+    seed: Seed = Field(
+        default=1, title="Seed", description="The same seed gives the same jobs and the same random draws."
+    )
     jobs: PositiveCount | None = Field(
         default=None, title="Jobs", description="Generated arrivals stop after this many."
     )

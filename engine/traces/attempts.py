@@ -3,13 +3,13 @@
 import polars as pl
 
 from engine.spec.errors import spec_error
-from engine.traces.labels import State
+from engine.traces.labels import RowState
 from engine.traces.values import Values
 from engine.units import counted
 
 MAX_OVERLAP_US = 10**6  # Of one attempt with the next, on a clock of whole seconds.
-LEAST_RETRIES_TO_TELL = 20
-_ENDED_BADLY = pl.col("state").is_in([State.FAILED, State.RETRYING])
+MIN_RETRIES_TO_TELL = 20
+_ENDED_BADLY = pl.col("state").is_in([RowState.FAILED, RowState.RETRYING])
 
 
 def gathered(jobs: pl.DataFrame, values: Values) -> pl.DataFrame:
@@ -55,7 +55,7 @@ def _check_rows_are_jobs(jobs: pl.DataFrame, values: Values) -> None:
         return
     number = pl.col("number") - pl.col("number").min()
     failed, second = jobs.select(a=((number == 0) & _ENDED_BADLY).sum(), b=(number == 1).sum()).row(0)
-    if failed >= LEAST_RETRIES_TO_TELL and abs(failed - second) <= 0.05 * failed:
+    if failed >= MIN_RETRIES_TO_TELL and abs(failed - second) <= 0.05 * failed:
         raise spec_error(
             ("attempts",),
             f'by "{values.name("attempts")}" each row seems to be one attempt, but no id tells of which job; call that '

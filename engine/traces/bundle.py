@@ -20,11 +20,11 @@ def bundle(text: str, suffix: str, traces: Iterable[tuple[str, bytes]]) -> bytes
     return content.getvalue()
 
 
-def spec_in(file: str | io.BytesIO, most_bytes: int) -> bytes:
+def spec_in(file: str | io.BytesIO, max_bytes: int) -> bytes:
     try:
         with zipfile.ZipFile(file) as archive:
             name = next(name for name in archive.namelist() if name in _SPECS)
             with archive.open(name) as member:
-                return member.read(most_bytes)
+                return member.read(max_bytes)
     except (StopIteration, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
         raise spec_error((), f"the file is a zip file, but holds no {' or '.join(_SPECS)} that can be read") from None

@@ -9,8 +9,8 @@ Times = NDArray[np.int64]
 SECOND, MINUTE, HOUR, DAY = 10**6, 60 * 10**6, 3600 * 10**6, 86_400 * 10**6
 TICKS = (1000, 10_000, 100_000, SECOND, MINUTE)
 SAMPLE = 2000
-LEAST_TIMES = 10
-LEAST_TIED_SHARE = 0.02
+MIN_TIMES = 10
+MIN_TIED_SHARE = 0.02
 FEW_TICKS = 5
 
 
@@ -36,7 +36,7 @@ def spread(at: Times, tick: int) -> Times | None:
     around = np.maximum(counts_at(-1), counts_at(1))
     by_chance = counts < around + 5 * np.sqrt(around + 1)
     tied = by_chance & (counts > 1)
-    if len(ticks) < LEAST_TIMES or counts[tied].sum() < LEAST_TIED_SHARE * len(at):
+    if len(ticks) < MIN_TIMES or counts[tied].sum() < MIN_TIED_SHARE * len(at):
         return None
     # A schedule brings the same number of jobs every minute, or at the same minute of every hour.
     if tick == MINUTE and any((counts == counts_at(lag))[tied].mean() > 0.5 for lag in (1, 60)):

@@ -13,7 +13,7 @@ _NOT_TEXT = {
 }
 
 
-def most_bytes() -> int:
+def max_bytes() -> int:
     return SizeLimits.from_environment().trace_mb * 10**6
 
 
@@ -27,7 +27,7 @@ def read_content(path: Traversable) -> bytes:
         check_size(size)
         with path.open("rb") as file:
             # A pipe has no size until it has been read.
-            content = file.read(size or most_bytes() + 1)
+            content = file.read(size or max_bytes() + 1)
     except OSError as error:
         raise spec_error((), f"cannot read {path}: {error.strerror or 'there is no such file'}") from None
     return content

@@ -13,7 +13,7 @@ import polars as pl
 
 from engine.spec.errors import spec_error
 from engine.traces.mapping import UNIT_OF_WORD, is_usual, key_of
-from engine.traces.tables import FAULT, ROW, Table, head_lines
+from engine.traces.tables import FAULT, ROW, TraceTable, head_lines
 
 SEPARATORS = ",;\t|"
 LINES_EXAMINED = 100
@@ -60,7 +60,7 @@ def _layout(lines: list[str], separator: str, wanted: set[str]) -> _Layout:
     return best
 
 
-class CsvTable(Table):
+class CsvTable(TraceTable):
     title = "CSV"
 
     def __init__(self, content: bytes, wanted: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ import polars as pl
 
 from engine.spec.errors import spec_error
 from engine.traces.clock import DAY, HOUR, MINUTE, SECOND, step_of
-from engine.traces.labels import State, read_states
+from engine.traces.labels import RowState, read_states
 from engine.traces.tables import ROW
 from engine.traces.values import YEAR, Values
 from engine.units import counted, show_time
@@ -16,10 +16,10 @@ from engine.units import counted, show_time
 MAX_SKEW_US = 100_000  # Between the clocks of two hosts.
 _LATE = "which hides the time spent waiting and flattens bursts."
 _STATE_AFTER = {
-    "succeeded": State.DONE,
-    "failed": State.FAILED,
-    "retried": State.RETRYING,
-    "cancelled": State.CANCELLED,
+    "succeeded": RowState.DONE,
+    "failed": RowState.FAILED,
+    "retried": RowState.RETRYING,
+    "cancelled": RowState.CANCELLED,
 }
 
 
@@ -52,18 +52,18 @@ def of_records(values: Values) -> pl.DataFrame:
     arrival, start, end, duration, state = map(pl.col, ("arrival", "start", "end", "duration", "state"))
     number = pl.coalesce(pl.col("retries") + 1, "attempts") if is_counted else pl.lit(None, pl.Int64)
     earlier = (number - 1).fill_null(0).clip(0)
-    ended_badly = (state == State.FAILED) | (state == State.RETRYING)
+    ended_badly = (state == RowState.FAILED) | (state == RowState.RETRYING)
     errors = pl.when(pl.col("errors").str.starts_with("[")).then(pl.col("errors").str.count_matches(r'[^\\]"attempt":'))
     failures = pl.coalesce("failures", errors if values.has("errors") else None, earlier + ended_badly)
     if values.has("failed_at"):
         # A failure before the job's end was that of an earlier attempt.
-        was_last = (state == State.DONE) & (pl.col("failed_at") >= end - MAX_SKEW_US)
-        jobs = jobs.with_columns(state=pl.when(was_last).then(State.FAILED).otherwise(state))
+        was_last = (state == RowState.DONE) & (pl.col("failed_at") >= end - MAX_SKEW_US)
+        jobs = jobs.with_columns(state=pl.when(was_last).then(RowState.FAILED).otherwise(state))
         failures = pl.max_horizontal(failures, pl.col("failed_at").is_not_null())
     # A retry or a snooze overwrites the time at which the job first fell due.
-    is_first_due = (earlier == 0) & (state != State.RETRYING) & (pl.col("snoozes").fill_null(0) == 0)
+    is_first_due = (earlier == 0) & (state != RowState.RETRYING) & (pl.col("snoozes").fill_null(0) == 0)
     # While a later attempt runs, the end is still that of the one before.
-    is_stale = (state == State.UNDER_WAY) | ((state == State.RETRYING) & (end < start))
+    is_stale = (state == RowState.UNDER_WAY) | ((state == RowState.RETRYING) & (end < start))
     if values.has("end"):
         jobs = jobs.with_columns(duration=pl.coalesce(duration, pl.when(~is_stale).then(end - start)))
     ready = pl.coalesce(arrival + pl.col("delay"), pl.when(is_first_due).then("ready"))
@@ -73,7 +73,7 @@ def of_records(values: Values) -> pl.DataFrame:
         number=number,
         arrival=pl.coalesce(arrival, start, end - duration) if _may_stand_in(values) else arrival,
         ready=ready if values.columns.format else "ready",
-        failures=pl.max_horizontal(failures, state == State.FAILED),
+        failures=pl.max_horizontal(failures, state == RowState.FAILED),
     )
 
 
@@ -167,8 +167,8 @@ def of_events(values: Values) -> pl.DataFrame:
         duration=pl.coalesce(duration, time - its_start), began=pl.coalesce(its_start, time - duration, time)
     )
     tried = attempts.with_columns(failure=event.is_in(["failed", "retried"])).group_by("id")
-    said = pl.when(pl.col("said") != State.DONE).then("said")
-    last = said.otherwise(event.replace_strict(_STATE_AFTER, default=State.UNDER_WAY, return_dtype=pl.Int32))
+    said = pl.when(pl.col("said") != RowState.DONE).then("said")
+    last = said.otherwise(event.replace_strict(_STATE_AFTER, default=RowState.UNDER_WAY, return_dtype=pl.Int32))
     tried_jobs = tried.agg(
         pl.col("wait").drop_nulls().first(),
         duration=duration.drop_nulls().last(),
@@ -193,7 +193,7 @@ def of_events(values: Values) -> pl.DataFrame:
         jobs = jobs.filter(~is_older.fill_null(False))
     late = int((jobs["sent"].is_null() & jobs["wait"].is_null() & jobs["time"].is_not_null()).sum())
     _stands_in(values, late, "when a worker took the job")
-    otherwise = pl.when("cancelled").then(State.CANCELLED).otherwise(State.UNDER_WAY)
+    otherwise = pl.when("cancelled").then(RowState.CANCELLED).otherwise(RowState.UNDER_WAY)
     return jobs.select(
         *(ROW, "ready", "start", "duration", "type"),
         arrival=pl.min_horizontal("sent", time, "start", pl.col("start") - pl.col("wait")),

@@ -9,7 +9,7 @@ import polars as pl
 from pydantic_core import from_json, to_json
 
 from engine.spec.errors import spec_error
-from engine.traces.tables import FAULT, HEAD_BYTES, ROW, Table, head_lines, no_fault
+from engine.traces.tables import FAULT, HEAD_BYTES, ROW, TraceTable, head_lines, no_fault
 
 RECORDS_EXAMINED = 500
 MAX_FIELDS = 500
@@ -60,7 +60,7 @@ def _schema(paths: Iterable[_Path]) -> dict[str, Any]:
     return {key: pl.Struct(_schema(filter(None, rests))) if any(rests) else pl.String for key, rests in inner.items()}
 
 
-class _JsonTable(Table):
+class _JsonTable(TraceTable):
     is_complete = False
 
     def __init__(self, content: bytes, sample: Iterable[Any]) -> None:
@@ -148,7 +148,7 @@ class JsonDocument(_JsonTable):
         return self._read_lines(lines, names).with_row_index(ROW)
 
 
-def json_table(content: bytes, is_cut: bool) -> Table | None:
+def json_table(content: bytes, is_cut: bool) -> TraceTable | None:
     """None if the file is not JSON."""
     if _ARRAY.match(content):
         return JsonDocument(content, is_cut)

@@ -20,7 +20,7 @@ LONGEST_NAME = 120
 _NOISE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
 
 
-class State(IntEnum):
+class RowState(IntEnum):
     DONE = 0
     FAILED = 1
     RETRYING = 2  # Its last attempt failed, and another is to come.
@@ -29,14 +29,14 @@ class State(IntEnum):
 
 
 _WORDS = {
-    State.DONE: "success succeeded successful ok okay done complete completed finished passed pass processed "
+    RowState.DONE: "success succeeded successful ok okay done complete completed finished passed pass processed "
     "skipped neutral delivered sent acked",
-    State.FAILED: "failure failed fail error errored err exception dead died discarded discard exhausted timeout "
+    RowState.FAILED: "failure failed fail error errored err exception dead died discarded discard exhausted timeout "
     "timedout crashed crash killed lost nodefail outofmemory oom startupfailure ko",
-    State.RETRYING: "retry retrying retryable retried",
-    State.UNDER_WAY: "pending queued enqueued received started running executing active waiting available scheduled "
+    RowState.RETRYING: "retry retrying retryable retried",
+    RowState.UNDER_WAY: "pending queued enqueued received started running executing active waiting available scheduled "
     "delayed deferred created suspended paused prioritized waitingchildren inprogress processing snoozed",
-    State.CANCELLED: "cancelled canceled revoked rejected stopped aborted expired",
+    RowState.CANCELLED: "cancelled canceled revoked rejected stopped aborted expired",
 }
 _STATE_OF_WORD = {word: state for state, words in _WORDS.items() for word in words.split()}
 _ERRORS = ERRORS.split()
@@ -52,17 +52,17 @@ def _word(text: str) -> str:
     return "" if text in BLANKS else re.sub(r"\.0+$|(?<!^)-|[^\w-]|_", "", text)
 
 
-def _state(word: str, column: str) -> State | None:
+def _state(word: str, column: str) -> RowState | None:
     if not word:
-        return State.DONE
+        return RowState.DONE
     if column in ("failed", *_ERRORS):
-        return State.DONE if word in _NO else State.FAILED
+        return RowState.DONE if word in _NO else RowState.FAILED
     if column in EXIT_CODES.split():
-        return State.FAILED if word.strip("0") else State.DONE
+        return RowState.FAILED if word.strip("0") else RowState.DONE
     if word in _YES | _NO and (column in ("success", "succeeded", "ok") or not word.isdigit()):
-        return State.DONE if word in _YES else State.FAILED
+        return RowState.DONE if word in _YES else RowState.FAILED
     if re.fullmatch("[2-5][0-9][0-9]", word):
-        return State.FAILED if word >= "400" else State.DONE
+        return RowState.FAILED if word >= "400" else RowState.DONE
     return _STATE_OF_WORD.get(word)
 
 
@@ -91,10 +91,10 @@ def read_states(values: Values, was_retried: pl.Series | None = None) -> pl.Seri
     states = _states(first, values, is_first=True)
     for texts in others:
         said = _states(texts, values, is_first=False)
-        overrules = (states == State.DONE) & said.is_in([State.FAILED, State.CANCELLED])
+        overrules = (states == RowState.DONE) & said.is_in([RowState.FAILED, RowState.CANCELLED])
         if was_retried is not None and key_of(texts.name) in _ERRORS:
             overrules &= ~was_retried.fill_null(False)
-        if count := int((overrules & (said == State.FAILED)).sum()):
+        if count := int((overrules & (said == RowState.FAILED)).sum()):
             values.note("status", f'"{texts.name}" shows {counted(count, "failure")} that "{first.name}" does not.')
         states = said.zip_with(overrules, states)
     return states
@@ -116,13 +116,13 @@ def _states(texts: pl.Series, values: Values, is_first: bool) -> pl.Series:
     states = [_state(word, column) for word in words]
     if column == "result" and not is_first:
         # A job may well return 404 or false.
-        states = [_STATE_OF_WORD.get(word, State.DONE) for word in words]
+        states = [_STATE_OF_WORD.get(word, RowState.DONE) for word in words]
     if values.mapping.failed:
         failed = {_word(text) for text in values.mapping.failed.split(",")}
         if is_first and not failed & set(words):
             values.note("failed", f'No value of "{texts.name}" was given as meaning failure.')
         states = [
-            State.FAILED if word and word in failed else State.DONE if state is State.FAILED else state
+            RowState.FAILED if word and word in failed else RowState.DONE if state is RowState.FAILED else state
             for word, state in zip(words, states, strict=True)
         ]
     elif strange := list(dict.fromkeys(word for word, state in zip(words, states, strict=True) if state is None)):
@@ -133,7 +133,7 @@ def _states(texts: pl.Series, values: Values, is_first: bool) -> pl.Series:
         # The report is stored, and a column that is taken for the status may hold results.
         shown = f" ({listed(strange)})" if column in ("status", "state") and max(map(len, strange)) < 24 else ""
         values.note("failed", f'Unfamiliar values of "{texts.name}"{shown} do not count as failures.')
-    return column_words.coded([state or State.DONE for state in states])
+    return column_words.coded([state or RowState.DONE for state in states])
 
 
 def read_types(texts: pl.Series, values: Values, most: int) -> tuple[pl.Series, tuple[str, ...]]:

@@ -15,18 +15,18 @@ from engine.traces.content import as_text
 from engine.traces.csv_table import CsvTable
 from engine.traces.jobs import of_events, of_records
 from engine.traces.json_tables import json_table
-from engine.traces.labels import State, read_types
+from engine.traces.labels import RowState, read_types
 from engine.traces.mapping import CHOSEN_ROLES, TIME_ROLES, Columns, key_of, map_columns, recognise
 from engine.traces.report import Report, SkippedRow
 from engine.traces.sidekiq_table import SidekiqLog, is_sidekiq_log
-from engine.traces.tables import FAULT, ROW, Table, categories
+from engine.traces.tables import FAULT, ROW, TraceTable, categories
 from engine.traces.trace import MAX_US, UNKNOWN, Trace
 from engine.traces.values import EARLIEST_EPOCH_US, OWN_NAMES, YEAR, Values
 from engine.units import counted, listed, show_time
 
 SKIPPED_ROWS_LISTED = 100
-LEAST_ODD_GAP = 86_400
-LEAST_JOBS_OF_A_RECORDING = 100  # Fewer may have been written by hand.
+MIN_ODD_GAP = 86_400
+MIN_JOBS_OF_A_RECORDING = 100  # Fewer may have been written by hand.
 MANY_TICKS = 20
 
 
@@ -36,7 +36,7 @@ def read_trace(content: bytes, mapping: TraceMapping) -> tuple[Trace, Report]:
     return read_table(table, columns_of(table, mapping), mapping)
 
 
-def open_table(content: bytes, mapping: TraceMapping, is_cut: bool = False) -> Table:
+def open_table(content: bytes, mapping: TraceMapping, is_cut: bool = False) -> TraceTable:
     """`is_cut` says that this is only the beginning of the file."""
     if is_cut:
         content = content[: content.rfind(b"\n") + 1] or content.decode(errors="ignore").encode()
@@ -48,14 +48,14 @@ def open_table(content: bytes, mapping: TraceMapping, is_cut: bool = False) -> T
     return CsvTable(content, [name for role in CHOSEN_ROLES if (name := getattr(mapping, role))])
 
 
-def columns_of(table: Table, mapping: TraceMapping) -> Columns:
+def columns_of(table: TraceTable, mapping: TraceMapping) -> Columns:
     format = table.format or recognise(table.names)
     if format and format.events and not any(event.encode() in table.content for event in format.events):
         format = table.format  # It only has the same names for its columns.
     return map_columns(table.names, format, mapping, table.is_complete)
 
 
-def read_table(table: Table, columns: Columns, mapping: TraceMapping) -> tuple[Trace, Report]:
+def read_table(table: TraceTable, columns: Columns, mapping: TraceMapping) -> tuple[Trace, Report]:
     values = _values(table, columns, mapping)
     jobs = _usable(of_events(values) if columns.format and columns.format.events else of_records(values), values)
     faults = values.faults()
@@ -89,7 +89,7 @@ def read_table(table: Table, columns: Columns, mapping: TraceMapping) -> tuple[T
     )
 
 
-def _values(table: Table, columns: Columns, mapping: TraceMapping) -> Values:
+def _values(table: TraceTable, columns: Columns, mapping: TraceMapping) -> Values:
     roles = columns.by_role.keys()
     if not (roles & {"arrival", "start", "time"} or roles >= {"end", "duration"}):
         among = listed([f'"{name[:40]}"' for name in table.names], 12) or "none"
@@ -122,7 +122,7 @@ def _usable(jobs: pl.DataFrame, values: Values) -> pl.DataFrame:
         "has no arrival time": arrival.is_null(),
         "ends before it starts": duration < 0,
         "lasts for decades": duration > 20 * YEAR * SECOND,
-        "was cancelled before it ran": never_ran & (pl.col("state") == State.CANCELLED) & has_runs,
+        "was cancelled before it ran": never_ran & (pl.col("state") == RowState.CANCELLED) & has_runs,
         "was not yet due": never_ran & (ready > pl.max_horizontal(arrival.max(), start.max())),
     }
     for reason, is_so in reasons.items():
@@ -142,7 +142,7 @@ def _refined(jobs: pl.DataFrame, values: Values) -> pl.DataFrame:
     """A coarse clock makes a burst of each tick's jobs, and times a short job at nothing or at a whole tick."""
     at_us, name = jobs["arrival"].to_numpy(), key_of(values.columns.by_role.get("arrival", [""])[0])
     is_meant = name == "at" or (name in OWN_NAMES and at_us[0] < EARLIEST_EPOCH_US)
-    if is_meant or len(jobs) < LEAST_JOBS_OF_A_RECORDING:
+    if is_meant or len(jobs) < MIN_JOBS_OF_A_RECORDING:
         return jobs
     durations = jobs["duration"].drop_nulls()
     short_us = durations.gather_every(len(durations) // 1000 + 1).quantile(0.25) if len(durations) else SECOND
@@ -187,7 +187,7 @@ def _trace(jobs: pl.DataFrame, values: Values) -> Trace:
         jobs["duration"].fill_null(UNKNOWN).clip(UNKNOWN, MAX_US).to_numpy(),
         codes.to_numpy(),
         jobs["failures"].cast(pl.Int32).to_numpy(),
-        (jobs["state"] == State.FAILED).to_numpy(),
+        (jobs["state"] == RowState.FAILED).to_numpy(),
         types,
     )
 
@@ -197,5 +197,5 @@ def _remark(trace: Trace, timed: int, values: Values) -> None:
         values.note("duration", "No job has a duration, so a replay draws them from a distribution.")
     elif timed < len(trace):
         values.note("duration", f"A replay draws a duration for the {counted(len(trace) - timed, 'job')} with none.")
-    if len(trace) > 20 and (gap := int(np.diff(trace.at_us).max()) / 1e6) > max(LEAST_ODD_GAP, trace.last_arrival / 2):
+    if len(trace) > 20 and (gap := int(np.diff(trace.at_us).max()) / 1e6) > max(MIN_ODD_GAP, trace.last_arrival / 2):
         values.note("", f"No job arrives for {show_time(gap)}, over half of the trace, which lowers its mean rate.")

@@ -60,8 +60,8 @@ class ScenarioTrace:
         """The longest recorded duration of a type, or None if it has no job here."""
         return max((self.trace.totals[place].longest for place in self._places.get(name, ())), default=None)
 
-    def effort(self, name: str, most_attempts: int = 1, timeout: float | None = None) -> Effort:
-        efforts = self.trace.effort(most_attempts, self.how.failed_jobs == "poison", timeout)
+    def effort(self, name: str, max_attempts: int = 1, timeout: float | None = None) -> Effort:
+        efforts = self.trace.effort(max_attempts, self.how.failed_jobs == "poison", timeout)
         return Effort(*map(sum, zip(*(efforts[place] for place in self._places.get(name, ())), strict=True)))
 
     def counts(self, width: float, steps: int) -> Iterator[tuple[str, list[int]]]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from engine.traces.formats import SIDEKIQ_TEXT
-from engine.traces.tables import HEAD_BYTES, ROW, Table, no_fault
+from engine.traces.tables import HEAD_BYTES, ROW, TraceTable, no_fault
 
 _MARK = re.compile(rb" TID-\w+ | pid=\d+ tid=\w+")
 _COLOUR = r"\x1b\[[0-9;]*m"
@@ -25,7 +25,7 @@ def is_sidekiq_log(content: bytes) -> bool:
     return bool(_MARK.search(content, 0, HEAD_BYTES))
 
 
-class SidekiqLog(Table):
+class SidekiqLog(TraceTable):
     title = SIDEKIQ_TEXT.title
     format = SIDEKIQ_TEXT
 

@@ -11,7 +11,7 @@ HEAD_BYTES = 1 << 19
 ROW, FAULT = "\0row", "\0fault"  # No column of a file has these names.
 
 
-class Table(ABC):
+class TraceTable(ABC):
     title: str
     content: bytes
     names: list[str]

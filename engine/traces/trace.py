@@ -24,7 +24,7 @@ MAX_SAMPLE_VALUES = 5000
 SAMPLE_SIZES = (200, 500, 1000, 2000, MAX_SAMPLE_VALUES)
 EFFORTS_KEPT = 100
 PEAK_PARTS = 24
-LEAST_JOBS_FOR_A_PEAK = 1000
+MIN_JOBS_FOR_A_PEAK = 1000
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Trace:
     @cached_property
     def peak_factor(self) -> float:
         """How many times the mean rate its busiest part has."""
-        if len(self) < LEAST_JOBS_FOR_A_PEAK:
+        if len(self) < MIN_JOBS_FOR_A_PEAK:
             return 1
         return float(self.counts(self.last_arrival / PEAK_PARTS or 1, PEAK_PARTS).sum(0).max() * PEAK_PARTS / len(self))
 
@@ -118,11 +118,11 @@ class Trace:
         columns = self.sum_by_type(), self.sum_by_type(self.duration_us == UNKNOWN), longest_us.tolist()
         return [TypeTotals(int(jobs), int(unknown), us / 1e6) for jobs, unknown, us in zip(*columns, strict=True)]
 
-    def effort(self, most_attempts: int, poison: bool, timeout: float | None) -> list[tuple[float, float, float]]:
+    def effort(self, max_attempts: int, poison: bool, timeout: float | None) -> list[tuple[float, float, float]]:
         """For each type: attempts, those of them that have no duration, and the seconds of the others."""
-        key = most_attempts, poison, timeout
+        key = max_attempts, poison, timeout
         if (efforts := self._efforts.get(key)) is None:
-            attempts = np.where(self.failed & poison, most_attempts, np.minimum(self.failures + 1.0, most_attempts))
+            attempts = np.where(self.failed & poison, max_attempts, np.minimum(self.failures + 1.0, max_attempts))
             seconds = np.clip(self.duration_us / 1e6, 0, timeout)
             amounts = attempts, attempts * (self.duration_us == UNKNOWN), attempts * seconds
             if len(self._efforts) >= EFFORTS_KEPT:

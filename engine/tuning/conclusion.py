@@ -8,13 +8,13 @@ from engine.results.verdict import verdict_among
 from engine.results.verdict_text import CAVEATS
 from engine.spec.errors import SpecError
 from engine.spec.goals import Requirement
-from engine.tuning.search import State
+from engine.tuning.search import SearchState
 from engine.tuning.space import Space
 from engine.tuning.standings import strain_of
 from engine.units import counted, listed, show_metric
 
 
-def conclude(space: Space, state: State, plan: Plan, cells: list[CellResult], any_looked_met: bool) -> Verdict:
+def conclude(space: Space, state: SearchState, plan: Plan, cells: list[CellResult], any_looked_met: bool) -> Verdict:
     """The usual rules, except that all the finalists compete, whatever their `scenario.*` values."""
     verdict = verdict_among(plan, list(range(len(cells))), cells)
     best = next((cell for cell in cells if cell.name == verdict.leader), None)
@@ -70,7 +70,7 @@ def _reached(requirement: Requirement, check: Check) -> str:
     return f"its 95% bound is {requirement.show(check.bound)}"
 
 
-def _notes(space: Space, state: State, best: CellResult | None) -> Iterator[str]:
+def _notes(space: Space, state: SearchState, best: CellResult | None) -> Iterator[str]:
     if best and state.failed:
         names = listed([space.cell(index).name for index in state.failed])
         yield f"Dropped for missing the requirements on fresh replications: {names}."

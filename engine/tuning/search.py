@@ -10,19 +10,19 @@ from random import Random
 
 from pydantic import BaseModel
 
-from engine.results.verdict import LEAST_LEAD
+from engine.results.verdict import MIN_LEAD
 from engine.spec.limits import SizeLimits
 from engine.tuning.space import FINALISTS, Space
 from engine.tuning.standings import Judge, Standing, Trial, contenders
 
-WORTH_A_LOOK = LEAST_LEAD / 2
+WORTH_A_LOOK = MIN_LEAD / 2
 SAFER = 0.85  # A safer finalist has at most this share of the leader's strain.
 DEARER = 0.1
 MAX_CONFIRMATIONS = 3
 PATIENCE = 40  # New cells for each dimension, with no gain, after which the search ends.
 
 
-class Step(BaseModel):
+class SearchStep(BaseModel):
     """These cells, on the replications from `start` up to `stop`."""
 
     indexes: list[int]
@@ -32,12 +32,12 @@ class Step(BaseModel):
     is_final: bool = False
 
 
-class State(BaseModel):
+class SearchState(BaseModel):
     """All that a search knows, so that any process can carry it on."""
 
     budget: int
     limits: SizeLimits
-    step: Step = Step(indexes=[])
+    step: SearchStep = SearchStep(indexes=[])
     steps: int = 0
     runs: int = 0
     trials: list[Trial] = []
@@ -52,7 +52,7 @@ class State(BaseModel):
 
 
 class Search:
-    def __init__(self, space: Space, state: State) -> None:
+    def __init__(self, space: Space, state: SearchState) -> None:
         self._space, self._state = space, state
         self._replications = space.experiment.replications
         self.judge = Judge(space.sample, self._replications)
@@ -70,31 +70,31 @@ class Search:
             for each in self.judge.standings(self._state.trials)
         ]
 
-    def _chance(self) -> Random:
+    def _rng(self) -> Random:
         # Only `random()` is used, whose sequence Python keeps from version to version.
         return Random(self._space.experiment.scenario.seed << 32 | self._state.steps)
 
-    def first_step(self) -> Step:
+    def first_step(self) -> SearchStep:
         space = self._space
         count = max(2, min(3 * len(space.grid.dimensions), self._runs_left // 5))
-        cells = self._untried([space.middle, *space.spread(count, self._chance())]) or space.examples[:count]
-        return Step(indexes=cells)
+        cells = self._untried([space.middle, *space.spread(count, self._rng())]) or space.examples[:count]
+        return SearchStep(indexes=cells)
 
-    def next_step(self) -> Step | None:
+    def next_step(self) -> SearchStep | None:
         """None once the finalists are ready to be confirmed."""
         if step := self._exploring():
             return step
         trials = {trial.index: trial for trial in self._state.trials}
         return next(filter(None, (self._repeating(trials[index]) for index in self.finalists())), None)
 
-    def _repeating(self, trial: Trial) -> Step | None:
+    def _repeating(self, trial: Trial) -> SearchStep | None:
         """Double its replications, as far as the experiment's number and the budget allow."""
         count = len(trial.rows)
         stop = min(2 * count, 1 if trial.is_exact or trial.stopped else self._replications, count + self._runs_left)
-        return Step(indexes=[trial.index], start=count, stop=stop) if stop > count else None
+        return SearchStep(indexes=[trial.index], start=count, stop=stop) if stop > count else None
 
-    def _exploring(self) -> Step | None:
-        state, chance = self._state, self._chance()
+    def _exploring(self) -> SearchStep | None:
+        state, rng = self._state, self._rng()
         standings = self.standings()
         ranked = _best_first(contenders(standings))
         leader = ranked[0] if ranked else None
@@ -103,7 +103,7 @@ class Search:
         # Enough is kept back to bring one cell up to all its replications.
         room = self._runs_left - (0 if leader and leader.is_complete else self._replications - 1)
         is_likely = leader and (leader.strain <= 1 or leader.is_complete)
-        if leader and is_likely and room > 0 and (step := self._step_from(leader, chance, room)):
+        if leader and is_likely and room > 0 and (step := self._step_from(leader, rng, room)):
             return step
         if leader and not leader.is_complete:
             step = self._repeating(leader.trial)
@@ -114,31 +114,31 @@ class Search:
             return None
         if len(state.trials) - state.last_gain >= PATIENCE * len(self._space.grid.dimensions) * (1 if leader else 2):
             return None
-        return self._look_further(standings, ranked, chance, room)
+        return self._look_further(standings, ranked, rng, room)
 
     def _look_further(
-        self, standings: list[Standing], ranked: list[Standing], chance: Random, room: int
-    ) -> Step | None:
+        self, standings: list[Standing], ranked: list[Standing], rng: Random, room: int
+    ) -> SearchStep | None:
         """Step from the near misses that would beat the leader, from the runners-up, and now and then from nowhere."""
         contending = {each.trial.index for each in ranked}
         bar = _improved(ranked[0].score) if ranked else float("inf")
         near = [each for each in standings if each.trial.index not in contending and each.score < bar]
         near.sort(key=lambda each: (max(each.strain, 1), each.harms))
-        turn = self._state.steps % 5
-        if turn == 4 and (cells := self._untried(self._space.spread(len(self._space.grid.dimensions), chance))):
-            return Step(indexes=cells[:room])
-        for centre in [*ranked, *near] if turn == 2 else [*near, *ranked]:
-            if step := self._step_from(centre, chance, room):
+        phase = self._state.steps % 5
+        if phase == 4 and (cells := self._untried(self._space.spread(len(self._space.grid.dimensions), rng))):
+            return SearchStep(indexes=cells[:room])
+        for centre in [*ranked, *near] if phase == 2 else [*near, *ranked]:
+            if step := self._step_from(centre, rng, room):
                 return step
-        cells = self._untried(self._space.spread(PATIENCE, chance))
-        return Step(indexes=cells[: min(room, 4)]) if cells else None
+        cells = self._untried(self._space.spread(PATIENCE, rng))
+        return SearchStep(indexes=cells[: min(room, 4)]) if cells else None
 
-    def _step_from(self, centre: Standing, chance: Random, room: int) -> Step | None:
+    def _step_from(self, centre: Standing, rng: Random, room: int) -> SearchStep | None:
         trial = centre.trial
         while trial.level < self._space.levels:
             level, trial.level = trial.level, trial.level + 1
-            if cells := self._untried(self._space.neighbours(trial.index, level, chance)):
-                return Step(indexes=cells[:room], level=level)
+            if cells := self._untried(self._space.neighbours(trial.index, level, rng)):
+                return SearchStep(indexes=cells[:room], level=level)
         return None
 
     def _untried(self, indexes: list[int]) -> list[int]:

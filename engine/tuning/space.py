@@ -14,14 +14,14 @@ from engine.spec.limits import SizeLimits
 FINALISTS = 3
 SHARE_OF_GRID = 5
 # The default budget, in cells' worth of runs.
-LEAST_BUDGET, BUDGET_PER_DIMENSION = 8, 60
-FEWEST_RUNS = 40
+MIN_BUDGET, BUDGET_PER_DIMENSION = 8, 60
+MIN_RUNS = 40
 MAX_VALUES_CHECKED = 30
 MAX_NAMES_POLLED = 6
 
 
 @dataclass(frozen=True)
-class Batch(Plan):
+class TrialBatch(Plan):
     """Some cells, on the replications that begin at `first`."""
 
     first: int = 0
@@ -68,7 +68,7 @@ class Space:
         usual = min(
             self.grid.size * replications // SHARE_OF_GRID, BUDGET_PER_DIMENSION * dimensions * max(replications, 10)
         )
-        budget = wanted or max(usual, LEAST_BUDGET * replications, FEWEST_RUNS)
+        budget = wanted or max(usual, MIN_BUDGET * replications, MIN_RUNS)
         path = ("budget",) if wanted else ("replications",)
         self.limits.check("runs", budget, path)
         self.limits.check("total_jobs", budget * self.sample.jobs / self.sample.runs, path)
@@ -76,8 +76,8 @@ class Space:
 
     def _examples(self) -> list[Cell]:
         """A cell for each end of each key. A value is a mistake if it fails whatever the other keys are."""
-        chance = Random(0)
-        settings = [self.middle, 0, self.grid.size - 1, *(self.drawn(chance) for _ in range(8))]
+        rng = Random(0)
+        settings = [self.middle, 0, self.grid.size - 1, *(self.drawn(rng) for _ in range(8))]
         found = []
         for dimension in self.grid.dimensions:
             order = self._orders[dimension.stride]
@@ -108,10 +108,10 @@ class Space:
             return False
         return True
 
-    def batch(self, indexes: list[int], replications: range, is_final: bool = False) -> Batch:
+    def batch(self, indexes: list[int], replications: range, is_final: bool = False) -> TrialBatch:
         experiment = self.experiment.model_copy(update={"replications": len(replications)})
         plan = plan_cells(experiment, [*map(self.cell, indexes)], replace(self.limits, total_jobs=10**15))
-        return Batch(
+        return TrialBatch(
             experiment, plan.cells, plan.jobs_per_run, plan.objective, plan.requirements, replications.start, is_final
         )
 
@@ -124,13 +124,13 @@ class Space:
         along = zip(self.grid.dimensions, shares, strict=True)
         return sum(self._orders[each.stride][int(share * len(each))] * each.stride for each, share in along)
 
-    def drawn(self, chance: Random) -> int:
-        return self.at([chance.random() for _ in self.grid.dimensions])
+    def drawn(self, rng: Random) -> int:
+        return self.at([rng.random() for _ in self.grid.dimensions])
 
-    def spread(self, count: int, chance: Random) -> list[int]:
+    def spread(self, count: int, rng: Random) -> list[int]:
         """A Latin hypercube: each dimension is cut into `count` stretches, and each stretch gets one cell."""
-        columns = [sorted(range(count), key=lambda _: chance.random()) for _ in self.grid.dimensions]
-        return [self.at([(part + chance.random()) / count for part in row]) for row in zip(*columns, strict=True)]
+        columns = [sorted(range(count), key=lambda _: rng.random()) for _ in self.grid.dimensions]
+        return [self.at([(part + rng.random()) / count for part in row]) for row in zip(*columns, strict=True)]
 
     def stride(self, dimension: Dimension, level: int) -> int:
         """How many values a step passes: a quarter of them at level 0, and half as many at each level after."""
@@ -141,7 +141,7 @@ class Space:
         """How many there are. At the last, every step is to the very next value."""
         return max(1, *((len(each) >> 2).bit_length() for each in self.grid.dimensions if each.numbers), 1)
 
-    def neighbours(self, index: int, level: int, chance: Random) -> list[int]:
+    def neighbours(self, index: int, level: int, rng: Random) -> list[int]:
         """A step each way along every number, and the other choices of everything else."""
         found = []
         for dimension in self.grid.dimensions:
@@ -150,7 +150,7 @@ class Space:
                 rank = order.index(dimension.place(index))
                 places = [order[max(rank - step, 0)], order[min(rank + step, len(order) - 1)]]
             else:
-                places = sorted(order, key=lambda _: chance.random())[:MAX_NAMES_POLLED]
+                places = sorted(order, key=lambda _: rng.random())[:MAX_NAMES_POLLED]
             found += [dimension.moved(index, place) for place in places]
         return found
 

@@ -71,18 +71,18 @@ class Judge:
             median([row[column][1] / row[column][0] for row in repeated if row[column][0] > 0] or [USUAL_SPREAD])
             for column in range(FIRST_REQUIRED, len(reference.rows[0]))
         ]
-        lucks = {count: self._luck(reference, count) for count in {len(trial.rows) for trial in trials}}
-        return [self._standing(trial, lucks[len(trial.rows)], spreads) for trial in trials]
+        biases = {count: self._bias(reference, count) for count in {len(trial.rows) for trial in trials}}
+        return [self._standing(trial, biases[len(trial.rows)], spreads) for trial in trials]
 
-    def _luck(self, reference: Trial, count: int) -> list[float]:
+    def _bias(self, reference: Trial, count: int) -> list[float]:
         """By what factor the first replications flatter each figure, going by the cell that has had the most."""
         pairs = zip(self.moments(reference), self.moments(reference, count), strict=True)
         return [min(max(whole / first, 0.7), 1.4) if whole > 0 and first > 0 else 1 for (whole, _), (first, _) in pairs]
 
-    def _standing(self, trial: Trial, luck: list[float], spreads: list[float]) -> Standing:
+    def _standing(self, trial: Trial, bias: list[float], spreads: list[float]) -> Standing:
         count, moments = len(trial.rows), self.moments(trial)
         is_complete = trial.is_exact or count == self._replications
-        means = [mean * (1 if is_complete else factor) for (mean, _), factor in zip(moments, luck, strict=True)]
+        means = [mean * (1 if is_complete else factor) for (mean, _), factor in zip(moments, bias, strict=True)]
         if trial.stopped or any(map(math.isnan, means[FIRST_REQUIRED:])):
             return Standing(trial, HOPELESS, HOPELESS, False, True, [1.0] * len(self._harms))
         strain, is_hopeful = 0.0, True

@@ -12,20 +12,20 @@ from engine.runner.partial_result import PartialResult
 from engine.spec.goals import Figure
 from engine.tuning.conclusion import conclude
 from engine.tuning.result import Exploration, Tried, TuningResult
-from engine.tuning.search import MAX_CONFIRMATIONS, Search, State, Step
-from engine.tuning.space import Batch, Space
+from engine.tuning.search import MAX_CONFIRMATIONS, Search, SearchState, SearchStep
+from engine.tuning.space import Space, TrialBatch
 from engine.tuning.standings import COST, LATENCY, LOST, Row, Trial
 
 MAX_FRESH = 3  # Times the experiment's replications, where the budget has runs to spare.
-FEWEST_FRESH = 5
+MIN_FRESH = 5
 
 
 class Tuner:
     """Given the `state` of an earlier one, it carries on from there."""
 
-    def __init__(self, space: Space, state: State | None = None) -> None:
+    def __init__(self, space: Space, state: SearchState | None = None) -> None:
         self.space = space
-        self.state = state or State(budget=space.budget, limits=space.limits)
+        self.state = state or SearchState(budget=space.budget, limits=space.limits)
         self._search = Search(space, self.state)
         goals = [space.sample.objective, *(each.figure for each in space.sample.requirements)]
         delays = (each for each in goals if each.metric.name.startswith(("latency", "wait")))
@@ -39,9 +39,9 @@ class Tuner:
     def share_done(self, share_of_batch: float = 0) -> float:
         return min((self.state.runs + share_of_batch * self.batch.runs) / self.state.budget, 0.999)
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: SearchStep) -> None:
         self.state.step = step
-        self.batch: Batch = self.space.batch(step.indexes, range(step.start, step.stop), step.is_final)
+        self.batch: TrialBatch = self.space.batch(step.indexes, range(step.start, step.stop), step.is_final)
 
     def advance(self, partials: Iterable[PartialResult]) -> TuningResult | None:
         """Take in all the runs of `batch`. Gives the result, or else sets the next batch."""
@@ -57,15 +57,15 @@ class Tuner:
     def _go_on(self) -> None:
         self._take(self._search.next_step() or self._confirming(self._search.finalists()))
 
-    def _confirming(self, finalists: list[int]) -> Step:
+    def _confirming(self, finalists: list[int]) -> SearchStep:
         """On replications that no cell has met yet. How many is settled before any is seen."""
         state, usual = self.state, self.space.experiment.replications
         spare = (state.budget - state.runs) // len(finalists)
-        count = max(usual, min(spare, max(MAX_FRESH * usual, FEWEST_FRESH)))
+        count = max(usual, min(spare, max(MAX_FRESH * usual, MIN_FRESH)))
         if not any(self.space.cell(index).setup.has_chance for index in finalists):
             count = 1
         start = usual + state.fresh_used
-        return Step(indexes=finalists, start=start, stop=start + count, is_final=True)
+        return SearchStep(indexes=finalists, start=start, stop=start + count, is_final=True)
 
     def _record(self, partial: PartialResult) -> None:
         batch, step = self.batch, self.state.step

@@ -17,11 +17,11 @@ from experiments.accounts import SignedInRequest
 from experiments.api.common import AuthoredOut, BadInput, Pages, Refusal, parse_body, takes
 from experiments.models import Sandbox, SandboxAction
 from experiments.sandbox import actions, consumers, lifecycle, state
-from experiments.sandbox.transactions import Turn, take_turn
+from experiments.sandbox.transactions import SandboxTransaction, transact
 
 router = Router(tags=["Sandboxes"])
 
-BODIES = (actions.NewJob, actions.Controls, actions.DeadLetters, consumers.Wish)
+BODIES = (actions.NewJob, actions.Controls, actions.DeadLetters, consumers.ReceiveOptions)
 REFUSALS = {409: Refusal, 422: BadInput}
 EXAMPLE = {
     "name": "A queue for my own consumers",
@@ -116,8 +116,8 @@ class SentBackJobs(Schema):
     jobs: list[SentBack]
 
 
-def _state(request: HttpRequest, turn: Turn) -> dict[str, Any]:
-    return SandboxOut.model_validate(turn.sandbox, context={"request": request}).model_dump() | state.state(turn)
+def _state(request: HttpRequest, txn: SandboxTransaction) -> dict[str, Any]:
+    return SandboxOut.model_validate(txn.sandbox, context={"request": request}).model_dump() | state.state(txn)
 
 
 @router.post("", response={201: SandboxOut, 422: BadInput}, openapi_extra=takes(engine.Experiment, EXAMPLE))
@@ -138,7 +138,7 @@ def list_sandboxes(request: HttpRequest) -> QuerySet[Sandbox]:
 @router.get("/{uuid:sandbox_id}", response={200: SandboxState, 409: Refusal})
 def get_sandbox(request: HttpRequest, sandbox_id: UUID) -> dict[str, Any]:
     """Its state now."""
-    return take_turn(sandbox_id, lambda turn: _state(request, turn))
+    return transact(sandbox_id, lambda txn: _state(request, txn))
 
 
 @router.patch(
@@ -147,11 +147,11 @@ def get_sandbox(request: HttpRequest, sandbox_id: UUID) -> dict[str, Any]:
 def control_sandbox(request: SignedInRequest, sandbox_id: UUID) -> dict[str, Any]:
     """Run or pause the clock, set its speed, and start or stop the generator."""
 
-    def control(turn: Turn) -> dict[str, Any]:
-        actions.set_controls(turn, parse_body(request, actions.Controls))
-        return _state(request, turn)
+    def control(txn: SandboxTransaction) -> dict[str, Any]:
+        actions.set_controls(txn, parse_body(request, actions.Controls))
+        return _state(request, txn)
 
-    return take_turn(sandbox_id, control, request.user)
+    return transact(sandbox_id, control, request.user)
 
 
 @router.delete("/{uuid:sandbox_id}", response={204: None})
@@ -173,7 +173,7 @@ def reset_sandbox(request: SignedInRequest, sandbox_id: UUID) -> None:
 def start_incident(request: SignedInRequest, sandbox_id: UUID) -> Reply[SandboxAction]:
     """One of a scenario's incidents, without `at`: it begins now."""
     keys = read_data(request.body)
-    return Reply(201, take_turn(sandbox_id, lambda turn: actions.start_incident(turn, keys), request.user))
+    return Reply(201, transact(sandbox_id, lambda txn: actions.start_incident(txn, keys), request.user))
 
 
 @router.post(
@@ -183,7 +183,7 @@ def start_incident(request: SignedInRequest, sandbox_id: UUID) -> Reply[SandboxA
 )
 def send_job(request: SignedInRequest, sandbox_id: UUID) -> Reply[dict[str, int]]:
     """It is on disk before this answers."""
-    job = take_turn(sandbox_id, lambda turn: actions.send(turn, parse_body(request, actions.NewJob)), request.user)
+    job = transact(sandbox_id, lambda txn: actions.send(txn, parse_body(request, actions.NewJob)), request.user)
     return Reply(201, {"id": job})
 
 
@@ -191,19 +191,19 @@ def send_job(request: SignedInRequest, sandbox_id: UUID) -> Reply[dict[str, int]
 def get_job(request: HttpRequest, sandbox_id: UUID, job: int) -> dict[str, Any]:
     """Its body, and its story so far."""
 
-    def tell(turn: Turn) -> dict[str, Any]:
-        if job >= turn.run.simulator.state["arrived"]:
+    def tell(txn: SandboxTransaction) -> dict[str, Any]:
+        if job >= txn.run.simulator.state["arrived"]:
             raise Http404
-        story = replay.story(turn.run, job, until_us=turn.now_us) or {}
-        return {"id": job, "body": actions.bodies_of(turn, [job]).get(job), **story}
+        story = replay.story(txn.run, job, until_us=txn.now_us) or {}
+        return {"id": job, "body": actions.bodies_of(txn, [job]).get(job), **story}
 
-    return take_turn(sandbox_id, tell)
+    return transact(sandbox_id, tell)
 
 
 @router.post(
     "/{uuid:sandbox_id}/receive",
     response={200: Received, **REFUSALS},
-    openapi_extra=takes(consumers.Wish, {"max": 10, "wait": 20}),
+    openapi_extra=takes(consumers.ReceiveOptions, {"max": 10, "wait": 20}),
 )
 def receive_jobs(request: SignedInRequest, response: HttpResponse, sandbox_id: UUID) -> dict[str, Any]:
     """Each is hidden for the lease, and then comes back unless it has been deleted.
@@ -212,8 +212,10 @@ def receive_jobs(request: SignedInRequest, response: HttpResponse, sandbox_id: U
     """
     has_left = request.META.get("waitress.client_disconnected", lambda: False)
     try:
-        return {"jobs": consumers.receive(sandbox_id, request.user, parse_body(request, consumers.Wish), has_left)}
-    except consumers.NoSeatError:
+        return {
+            "jobs": consumers.receive(sandbox_id, request.user, parse_body(request, consumers.ReceiveOptions), has_left)
+        }
+    except consumers.TooManyLongPollsError:
         response["Retry-After"] = "1"
         return {"jobs": []}
 
@@ -221,7 +223,7 @@ def receive_jobs(request: SignedInRequest, response: HttpResponse, sandbox_id: U
 @router.delete("/{uuid:sandbox_id}/receipts/{str:receipt}", response={204: None, 409: Refusal})
 def delete_job(request: SignedInRequest, sandbox_id: UUID, receipt: str) -> Reply[None]:
     """The job is done. 409 if it was dead first."""
-    take_turn(sandbox_id, lambda turn: consumers.delete(turn, receipt), request.user)
+    transact(sandbox_id, lambda txn: consumers.delete(txn, receipt), request.user)
     return Reply(204, None)
 
 
@@ -229,11 +231,11 @@ def delete_job(request: SignedInRequest, sandbox_id: UUID, receipt: str) -> Repl
 def list_dead_letters(request: HttpRequest, sandbox_id: UUID, page: Annotated[Pages.Input, Query()]) -> dict[str, Any]:
     """The dead jobs that have not been sent back, oldest first."""
 
-    def listed(turn: Turn) -> dict[str, Any]:
-        dead = actions.dead_letters(turn)
-        return {"items": state.letters(turn, dead[page.offset : page.offset + page.limit]), "count": len(dead)}
+    def listed(txn: SandboxTransaction) -> dict[str, Any]:
+        dead = actions.dead_letters(txn)
+        return {"items": state.letters(txn, dead[page.offset : page.offset + page.limit]), "count": len(dead)}
 
-    return take_turn(sandbox_id, listed)
+    return transact(sandbox_id, listed)
 
 
 @router.post(
@@ -244,7 +246,7 @@ def list_dead_letters(request: HttpRequest, sandbox_id: UUID, page: Annotated[Pa
 def send_back(request: SignedInRequest, sandbox_id: UUID) -> dict[str, Any]:
     """Each becomes a new job, with the same type, duration, attempt limit and body."""
     letters = parse_body(request, actions.DeadLetters)
-    sent = take_turn(sandbox_id, lambda turn: actions.send_back(turn, letters), request.user)
+    sent = transact(sandbox_id, lambda txn: actions.send_back(txn, letters), request.user)
     return {"jobs": [{"id": new, "was": old} for old, new in sent.items()]}
 
 
@@ -258,4 +260,4 @@ def list_actions(request: HttpRequest, sandbox_id: UUID) -> QuerySet[SandboxActi
 @router.get("/{uuid:sandbox_id}/spec", response=dict[str, Any])
 def get_sandbox_spec(request: HttpRequest, sandbox_id: UUID) -> dict[str, Any]:
     """What has happened so far, as an experiment to submit or to give to `queuelab run`."""
-    return to_data(take_turn(sandbox_id, lifecycle.as_experiment))
+    return to_data(transact(sandbox_id, lifecycle.as_experiment))

@@ -12,7 +12,7 @@ from ninja.responses import Status as Reply
 from pydantic import model_validator
 
 from engine.spec.errors import spec_error
-from engine.traces.content import most_bytes
+from engine.traces.content import max_bytes
 from engine.traces.report import Report
 from experiments.accounts import SignedInRequest
 from experiments.api.common import BadInput, Pages, Refusal
@@ -68,7 +68,7 @@ def upload_trace(request: SignedInRequest) -> Reply[Trace]:
     is_form = request.content_type == "multipart/form-data"
     upload = library.options_from(request.GET.dict() | (request.POST.dict() if is_form else {}))
     if not is_form:
-        return Reply(201, library.add(request.user, request.read(most_bytes() + 1), "", upload))
+        return Reply(201, library.add(request.user, request.read(max_bytes() + 1), "", upload))
     if (file := request.FILES.get("file")) is None:
         raise spec_error(("file",), "is required")
     return Reply(201, library.add(request.user, library.content_of(file), file.name or "", upload))

@@ -15,25 +15,25 @@ MAX_ERRORS = 3
 
 
 @dataclass(eq=False)
-class Entry:
+class BoundControl:
     control: "Control"
     name: str
     text: str = ""
     value: Any = UNSET
-    children: list["Entry"] = field(default_factory=list)  # What is drawn inside it.
-    parts: dict[str | int, "Entry"] = field(default_factory=dict)  # Its keys or row numbers in the file.
-    chosen: "Entry | None" = None  # The child that stands for it, where it can take several shapes.
+    children: list["BoundControl"] = field(default_factory=list)  # What is drawn inside it.
+    parts: dict[str | int, "BoundControl"] = field(default_factory=dict)  # Its keys or row numbers in the file.
+    chosen: "BoundControl | None" = None  # The child that stands for it, where it can take several shapes.
     errors: list[str] = field(default_factory=list)
     shown: bool = True
 
-    def walk(self) -> Iterator["Entry"]:
+    def walk(self) -> Iterator["BoundControl"]:
         """This entry and all that are in use inside it."""
         yield self
         for child in self.children:
             if child.shown:
                 yield from child.walk()
 
-    def find(self, path: KeyPath) -> tuple["Entry", KeyPath]:
+    def find(self, path: KeyPath) -> tuple["BoundControl", KeyPath]:
         """The innermost entry on the way to a key, and the rest of the way."""
         if self.chosen:
             return self.chosen.find(path)

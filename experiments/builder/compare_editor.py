@@ -17,7 +17,7 @@ from engine.spec.policy import Order, Policy
 from engine.spec.values import Spec
 from experiments import execution, models
 from experiments.builder import previews, starters
-from experiments.builder.bound_controls import Entry
+from experiments.builder.bound_controls import BoundControl
 from experiments.builder.catalogue import ListedPolicy, all_policies, find_policy
 from experiments.builder.controls import Box, Texts
 from experiments.builder.editor import Editor
@@ -54,7 +54,7 @@ class CompareEditor(Editor[Plan]):
         self.rows = self.experiment.parts["policies"]
         self.rows.shown = self.mode == "rows"
         # Stands for the tick boxes, to hold their errors.
-        self.ticks = Entry(Box(kind="name", label="Policies"), "ticks")
+        self.ticks = BoundControl(Box(kind="name", label="Policies"), "ticks")
 
     @classmethod
     def filled(cls, data: dict[str, Any], library: Sequence[str] = ()) -> Self:
@@ -98,7 +98,7 @@ class CompareEditor(Editor[Plan]):
         return type(self)(texts)
 
     @property
-    def roots(self) -> list[Entry]:
+    def roots(self) -> list[BoundControl]:
         return [self.experiment, self.ticks, *([self.shared] if self.mode == "matrix" else [])]
 
     @cached_property
@@ -145,7 +145,7 @@ class CompareEditor(Editor[Plan]):
     def submit(self, checked: Plan, user: User, token: str) -> models.Experiment:
         return execution.submit(user, checked.experiment, form_token=token)
 
-    def locate(self, path: KeyPath) -> tuple[Entry, KeyPath] | None:
+    def locate(self, path: KeyPath) -> tuple[BoundControl, KeyPath] | None:
         if len(path) == 2 and path[0] == "vary" and (box := self._unknown_keys.get(path[1])):
             return box, ()
         if path[:1] != ("policies",) or self.mode == "rows":
@@ -157,7 +157,7 @@ class CompareEditor(Editor[Plan]):
         return self.ticks, (self.ticked_policies[int(path[1])].name, *path[2:])
 
     @cached_property
-    def _unknown_keys(self) -> dict[Any, Entry]:
+    def _unknown_keys(self) -> dict[Any, BoundControl]:
         """The boxes of `vary` that name nothing in the form. A problem with such a row is not one with its values."""
         known = [f"{key}." for key in suggestions([*self.entries(), self.shared])["keys"]]
         boxes = (row.parts["key"] for row in self.experiment.parts["vary"].children)
@@ -190,7 +190,7 @@ class CompareEditor(Editor[Plan]):
         return [(each, each.reference in self.texts.getlist("library")) for each in all_policies()]
 
     @property
-    def judging(self) -> list[Entry]:
+    def judging(self) -> list[BoundControl]:
         """The last step's entries: every key of the experiment that has no place of its own on the page."""
         placed = ("name", "description", "scenario", "policies")
         return [entry for key, entry in self.experiment.parts.items() if key not in placed]

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from engine.files import read_data
 from engine.spec.errors import SpecError
-from experiments.builder.bound_controls import UNSET, Entry
+from experiments.builder.bound_controls import UNSET, BoundControl
 from experiments.builder.controls import Choice, Control, Texts
 from experiments.builder.layout import Group
 from experiments.builder.notation import write_rows
@@ -19,7 +19,7 @@ MAX_INPUTS = 2500
 @dataclass(frozen=True)
 class Section:
     group: Group
-    entries: list[Entry]
+    entries: list[BoundControl]
 
     @property
     def is_set(self) -> bool:
@@ -31,7 +31,7 @@ class Section:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Table(Control):
+class TableControl(Control):
     template = "table"
     controls: dict[str, Control]
     groups: tuple[Group, ...]
@@ -43,8 +43,8 @@ class Table(Control):
         table = {} if value is UNSET else value
         return sum(each.write(table.get(key, UNSET), f"{name}.{key}", texts) for key, each in self.controls.items())
 
-    def read(self, name: str, texts: Texts) -> Entry:
-        parts: dict[str | int, Entry] = {
+    def read(self, name: str, texts: Texts) -> BoundControl:
+        parts: dict[str | int, BoundControl] = {
             key: control.read(f"{name}.{key}", texts) for key, control in self.controls.items()
         }
         for part in parts.values():
@@ -57,9 +57,9 @@ class Table(Control):
             for key, part in parts.items()
             if part.is_set or (part.value is not UNSET and part.control.default is UNSET)
         }
-        return Entry(self, name, value=value, children=list(parts.values()), parts=parts)
+        return BoundControl(self, name, value=value, children=list(parts.values()), parts=parts)
 
-    def context(self, entry: Entry) -> dict[str, Any]:
+    def context(self, entry: BoundControl) -> dict[str, Any]:
         found = [
             Section(group, [entry.parts[key] for key in group.keys if key in entry.parts]) for group in self.groups
         ]
@@ -70,7 +70,7 @@ class Table(Control):
         controls = {key: control for key, control in self.controls.items() if key not in keys}
         for key, control in controls.items():
             inner = [each.removeprefix(f"{key}.") for each in keys if each.startswith(f"{key}.")]
-            if inner and isinstance(control, Table):
+            if inner and isinstance(control, TableControl):
                 controls[key] = control.without(*inner)
         return replace(self, controls=controls)
 
@@ -96,24 +96,24 @@ class Rows(Control):
         texts[f"{name}:text"] = write_rows(self.key, value)
         return 1
 
-    def read(self, name: str, texts: Texts) -> Entry:
-        entry = Entry(self, name, texts.get(f"{name}:text") or "")
+    def read(self, name: str, texts: Texts) -> BoundControl:
+        entry = BoundControl(self, name, texts.get(f"{name}:text") or "")
         if entry.text.strip():
             self._read_text(entry)
         else:
             entry.text = ""
             entry.children = [self.row.read(f"{name}.{row}", texts) for row in dict.fromkeys(texts.getlist(name))]
             rows = self._gather(entry)
-            # Removing the last pool is a mistake, not a wish for the default one.
+            # Removing the last pool is a mistake, not a request for the default one.
             entry.value = rows if rows or self.default else UNSET
         return entry
 
-    def new_row(self, name: str, value: Any = UNSET) -> Entry:
+    def new_row(self, name: str, value: Any = UNSET) -> BoundControl:
         texts, row_name = Texts(), f"{name}.{token_hex(4)}"
         self.row.write(value, row_name, texts)
         return self.row.read(row_name, texts)
 
-    def copy_of(self, row: Entry, texts: Texts) -> Entry:
+    def copy_of(self, row: BoundControl, texts: Texts) -> BoundControl:
         """A new row with all that is typed in `row`, right or wrong."""
         old, new = row.name, f"{row.name.rpartition('.')[0]}.{token_hex(4)}"
         copied = Texts(
@@ -126,12 +126,12 @@ class Rows(Control):
     def _as_rows(self, value: Any) -> list[Any]:
         return list(value)
 
-    def _gather(self, entry: Entry) -> Any:
+    def _gather(self, entry: BoundControl) -> Any:
         filled = [row for row in entry.children if row.value is not UNSET]
         entry.parts = dict(enumerate(filled))
         return [row.value for row in filled]
 
-    def _read_text(self, entry: Entry) -> None:
+    def _read_text(self, entry: BoundControl) -> None:
         try:
             data = read_data(entry.text.encode())
         except SpecError as error:
@@ -153,7 +153,7 @@ class NamedRows(Rows):
     def _as_rows(self, value: Any) -> list[Any]:
         return [{"key": key, "value": inner} for key, inner in dict(value).items()]
 
-    def _gather(self, entry: Entry) -> Any:
+    def _gather(self, entry: BoundControl) -> Any:
         for row in entry.children:
             key, value = row.parts["key"], row.parts["value"]
             if key.value in entry.parts:

@@ -13,7 +13,7 @@ from django.utils.datastructures import MultiValueDict
 
 from engine.spec.errors import Problem
 from experiments.builder import notation
-from experiments.builder.bound_controls import UNSET, Entry
+from experiments.builder.bound_controls import UNSET, BoundControl
 from experiments.builder.layout import Hint
 
 Texts = MultiValueDict[str, Any]
@@ -39,7 +39,7 @@ class Control(ABC):
         """Put `value`, which is valid or UNSET, into `texts`. Returns how many inputs it takes to show."""
 
     @abstractmethod
-    def read(self, name: str, texts: Texts) -> Entry: ...
+    def read(self, name: str, texts: Texts) -> BoundControl: ...
 
     def holds(self, value: Any) -> bool:
         """Whether `value` has this control's shape."""
@@ -49,7 +49,7 @@ class Control(ABC):
         """A problem as it reads beside this control. Its path is what lies inside."""
         return str(problem)
 
-    def context(self, entry: Entry) -> dict[str, Any]:
+    def context(self, entry: BoundControl) -> dict[str, Any]:
         """What its template needs besides the entry."""
         return {}
 
@@ -64,8 +64,8 @@ class Box(Control):
         texts[name] = "" if value is UNSET else self.spell(value)
         return 1
 
-    def read(self, name: str, texts: Texts) -> Entry:
-        entry = Entry(self, name, texts.get(name) or "")
+    def read(self, name: str, texts: Texts) -> BoundControl:
+        entry = BoundControl(self, name, texts.get(name) or "")
         text = entry.text.replace("\r\n", "\n") if self.kind == "paragraph" else entry.text.strip()
         try:
             entry.value = self.understand(text) if text else UNSET
@@ -100,7 +100,7 @@ class Box(Control):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Series(Box):
+class ListBox(Box):
     """A list of plain values in one box, with commas between them."""
 
     def holds(self, value: Any) -> bool:
@@ -161,8 +161,8 @@ class Choice(Control):
             if option.control
         )
 
-    def read(self, name: str, texts: Texts) -> Entry:
-        entry = Entry(self, name, texts.get(name) or "")
+    def read(self, name: str, texts: Texts) -> BoundControl:
+        entry = BoundControl(self, name, texts.get(name) or "")
         chosen = self.chosen_in(entry)
         if entry.text and entry.text != chosen.key:
             entry.errors.append("must be one of the listed choices")
@@ -179,7 +179,7 @@ class Choice(Control):
                         entry.value = UNSET
         return entry
 
-    def context(self, entry: Entry) -> dict[str, Any]:
+    def context(self, entry: BoundControl) -> dict[str, Any]:
         chosen = self.chosen_in(entry)
         # The usual option posts nothing, so that a key which was left out stays left out.
         posted = [
@@ -188,7 +188,7 @@ class Choice(Control):
         shaped = [option for option in self.options if option.control]
         return {"options": posted, "chosen": chosen, "shapes": list(zip(shaped, entry.children, strict=True))}
 
-    def chosen_in(self, entry: Entry) -> Option:
+    def chosen_in(self, entry: BoundControl) -> Option:
         return next((option for option in self.options if option.key == entry.text), self.usual)
 
     def _holding(self, value: Any) -> Option | None:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from engine import Problem, SpecError
 from engine.spec.errors import KeyPath
 from engine.spec.values import Spec
-from experiments.builder.bound_controls import Entry
+from experiments.builder.bound_controls import BoundControl
 from experiments.builder.containers import Rows
 from experiments.builder.controls import Texts
 
@@ -36,7 +36,7 @@ class Editor(ABC, Generic[Checked]):
 
     @property
     @abstractmethod
-    def roots(self) -> list[Entry]:
+    def roots(self) -> list[BoundControl]:
         """The trees of entries that are in use."""
 
     @abstractmethod
@@ -44,7 +44,7 @@ class Editor(ABC, Generic[Checked]):
         """Raises SpecError."""
 
     @abstractmethod
-    def locate(self, path: KeyPath) -> tuple[Entry, KeyPath] | None:
+    def locate(self, path: KeyPath) -> tuple[BoundControl, KeyPath] | None:
         """The entry that a problem's path lies in, and the rest of the path."""
 
     @abstractmethod
@@ -70,7 +70,7 @@ class Editor(ABC, Generic[Checked]):
             return None
         return None if unreadable else checked
 
-    def refuse(self, problems: Iterable[Problem], explained: Iterable[Entry] = ()) -> None:
+    def refuse(self, problems: Iterable[Problem], explained: Iterable[BoundControl] = ()) -> None:
         explained = set(explained)
         for problem in problems:
             match self.locate(problem.path):
@@ -79,7 +79,7 @@ class Editor(ABC, Generic[Checked]):
                 case entry, rest if entry not in explained:
                     entry.blame(Problem(rest, problem.message))
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[BoundControl]:
         return (entry for root in self.roots for entry in root.walk())
 
     def errors(self) -> list[Remark]:
@@ -91,14 +91,14 @@ class Editor(ABC, Generic[Checked]):
         return Remark(problem.message, entry.name, self.places.get(entry, "")) if entry else Remark(problem.message)
 
     @cached_property
-    def places(self) -> dict[Entry, str]:
+    def places(self) -> dict[BoundControl, str]:
         """Where each entry is, in the page's own words: "Pool 2 › Workers"."""
         return {
             entry: " › ".join(trail) or entry.control.label for root in self.roots for entry, trail in _trails(root, ())
         }
 
 
-def _trails(entry: Entry, trail: tuple[str, ...]) -> Iterator[tuple[Entry, tuple[str, ...]]]:
+def _trails(entry: BoundControl, trail: tuple[str, ...]) -> Iterator[tuple[BoundControl, tuple[str, ...]]]:
     yield entry, trail
     for number, child in enumerate(entry.children, start=1):
         if isinstance(entry.control, Rows):

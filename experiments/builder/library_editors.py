@@ -18,9 +18,9 @@ from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
 from engine.spec.values import Name, Spec, Text
 from experiments.builder import previews, starters
-from experiments.builder.bound_controls import Entry
+from experiments.builder.bound_controls import BoundControl
 from experiments.builder.catalogue import find_saved
-from experiments.builder.containers import Table
+from experiments.builder.containers import TableControl
 from experiments.builder.controls import Texts
 from experiments.builder.editor import Editor
 from experiments.builder.schema import table_for
@@ -44,7 +44,7 @@ class Item:
 
 class LibraryEditor(Editor[Item]):
     noun: ClassVar[str]
-    table: ClassVar[Table]
+    table: ClassVar[TableControl]
 
     def __init__(self, texts: Texts) -> None:
         super().__init__(texts)
@@ -59,10 +59,10 @@ class LibraryEditor(Editor[Item]):
         return cls(texts)
 
     @property
-    def roots(self) -> list[Entry]:
+    def roots(self) -> list[BoundControl]:
         return [self.about, self.spec]
 
-    def locate(self, path: KeyPath) -> tuple[Entry, KeyPath] | None:
+    def locate(self, path: KeyPath) -> tuple[BoundControl, KeyPath] | None:
         return self.spec.find(path[1:]) if path[:1] == (self.noun,) else self.about.find(path)
 
     def _check(self) -> Item:
@@ -143,7 +143,7 @@ class PolicyEditor(LibraryEditor):
             problems = list(error.problems)
         return {"advice": [*map(self.remark, problems)], "checked_against": saved}
 
-    def locate(self, path: KeyPath) -> tuple[Entry, KeyPath] | None:
+    def locate(self, path: KeyPath) -> tuple[BoundControl, KeyPath] | None:
         if path[:1] == ("scenario",):
             return None
         return self.spec.find(path[2:]) if path[:1] == ("policies",) else super().locate(path)

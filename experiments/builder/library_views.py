@@ -93,21 +93,21 @@ def _page(request: HttpRequest, editor: LibraryEditor, saved: Saved | None, **co
     shared = {
         "saved": saved,
         "can_change": saved is not None and saved.can_change(request.user),
-        "edition": request.POST.get("edition", _edition(saved) if saved else ""),
+        "lock_version": request.POST.get("lock_version", _version(saved) if saved else ""),
         "scenarios": SavedScenario.objects.only("name"),
     }
     return respond(request, editor, **shared | context)
 
 
-def _edition(saved: Saved) -> str:
+def _version(saved: Saved) -> str:
     """Changes with every save, so a form that holds an older one was opened before that save."""
     return saved.updated_at.isoformat()
 
 
 def _posted(request: HttpRequest, editor: LibraryEditor, model: type[Saved], pk: str) -> HttpResponse:
-    # Only the Overwrite button carries the newer edition, so no other way of saving can pass over it.
+    # Only the Overwrite button carries the newer version, so no other way of saving can pass over it.
     overwrite = request.POST.get("overwrite")
-    do, edition = ("save", overwrite) if overwrite else (request.POST.get("do"), request.POST.get("edition"))
+    do, version = ("save", overwrite) if overwrite else (request.POST.get("do"), request.POST.get("lock_version"))
     if do not in ("save", "save-copy", "compare", "configure") or editor.checked is None or editor.errors():
         return _page(request, editor, catalogue.find_saved(model, pk))
     fields = _fields(editor.checked)
@@ -115,7 +115,7 @@ def _posted(request: HttpRequest, editor: LibraryEditor, model: type[Saved], pk:
         saved = model.objects.select_for_update().filter(pk=pk).first() if pk and do != "save-copy" else None
         if saved:
             saved.check_can_change(request.user)
-        is_stale = saved is not None and edition != _edition(saved) and not _holds(saved, fields)
+        is_stale = saved is not None and version != _version(saved) and not _holds(saved, fields)
         if not is_stale:
             # A second click finds what the first one saved. One that was deleted meanwhile is saved anew.
             own = model.objects.filter(author=request.user.pk, name=fields["name"])
@@ -125,7 +125,7 @@ def _posted(request: HttpRequest, editor: LibraryEditor, model: type[Saved], pk:
             saved.save()
     assert saved
     if is_stale:
-        response = _page(request, editor, saved, conflict=_edition(saved))
+        response = _page(request, editor, saved, conflict=_version(saved))
         response.status_code = 409
         return response
     messages.success(request, f"Saved “{saved.name}”.")

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from secrets import token_hex
 
-from experiments.builder.bound_controls import Entry
-from experiments.builder.containers import Table
+from experiments.builder.bound_controls import BoundControl
+from experiments.builder.containers import TableControl
 from experiments.builder.controls import Texts
 
 UNNAMED = "api"
@@ -15,8 +15,8 @@ UNNAMED = "api"
 class IdleOutage:
     """An outage in a scenario whose job types call nothing."""
 
-    scenario: Entry
-    outage: Entry
+    scenario: BoundControl
+    outage: BoundControl
 
     @property
     def dependency(self) -> str:
@@ -39,8 +39,10 @@ class IdleOutage:
         return texts
 
 
-def idle_outage(entries: Iterable[Entry]) -> IdleOutage | None:
-    scenario = next((each for each in entries if isinstance(each.control, Table) and "job_types" in each.parts), None)
+def idle_outage(entries: Iterable[BoundControl]) -> IdleOutage | None:
+    scenario = next(
+        (each for each in entries if isinstance(each.control, TableControl) and "job_types" in each.parts), None
+    )
     if scenario is None or scenario.parts["dependencies"].text:  # Rows that are edited as text have no inputs to fill.
         return None
     job_types = scenario.parts["job_types"].children

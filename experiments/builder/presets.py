@@ -8,24 +8,26 @@ from engine.explain.describe import preset_overrides
 from engine.presets import NAMES, Preset, preset
 from engine.spec.policy import Policy, preset_rules
 from experiments.builder import starters
-from experiments.builder.bound_controls import Entry
-from experiments.builder.containers import Table
+from experiments.builder.bound_controls import BoundControl
+from experiments.builder.containers import TableControl
 from experiments.builder.controls import Choice, Control, Texts
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class PolicyTable(Table):
+class PolicyTable(TableControl):
     """An empty box, or a choice that is left alone, takes the value of the preset that the same table has chosen."""
 
-    _under: dict[str, Table] = field(default_factory=dict, init=False)
+    _under: dict[str, TableControl] = field(default_factory=dict, init=False)
 
     def write(self, value: Any, name: str, texts: Texts) -> int:
-        return Table.write(self._for(value.get("preset") if isinstance(value, dict) else None), value, name, texts)
+        return TableControl.write(
+            self._for(value.get("preset") if isinstance(value, dict) else None), value, name, texts
+        )
 
-    def read(self, name: str, texts: Texts) -> Entry:
-        return Table.read(self._for(texts.get(f"{name}.preset")), name, texts)
+    def read(self, name: str, texts: Texts) -> BoundControl:
+        return TableControl.read(self._for(texts.get(f"{name}.preset")), name, texts)
 
-    def _for(self, chosen: Any) -> Table:
+    def _for(self, chosen: Any) -> TableControl:
         if chosen not in NAMES:
             return self
         if chosen not in self._under:
@@ -33,13 +35,13 @@ class PolicyTable(Table):
         return self._under[chosen]
 
 
-def _with_defaults(table: Table, values: dict[str, Any]) -> Table:
+def _with_defaults(table: TableControl, values: dict[str, Any]) -> TableControl:
     changed = {key: _with_default(each, values[key]) for key, each in table.controls.items() if key in values}
     return replace(table, controls=table.controls | changed)
 
 
 def _with_default(control: Control, value: Any) -> Control:
-    if isinstance(control, Table):
+    if isinstance(control, TableControl):
         return _with_defaults(control, value)
     if isinstance(control, Choice):
         options = [
@@ -50,7 +52,7 @@ def _with_default(control: Control, value: Any) -> Control:
     return replace(control, default=value)
 
 
-def redrawn(policy: Entry, texts: Texts) -> Entry:
+def redrawn(policy: BoundControl, texts: Texts) -> BoundControl:
     """The policy once its preset has been changed. What a new form opened with must not override that preset."""
     opening, kept = Texts(), texts.copy()
     policy.control.write(starters.POLICY, policy.name, opening)

@@ -14,7 +14,7 @@ from engine import SpecError
 from engine.files import MAX_FILE_BYTES, read_data
 from engine.spec.values import Spec
 from experiments.builder import summaries
-from experiments.builder.bound_controls import Entry
+from experiments.builder.bound_controls import BoundControl
 from experiments.builder.containers import Rows
 from experiments.builder.editor import Editor
 from experiments.builder.outages import idle_outage
@@ -91,7 +91,7 @@ def _under_its_preset(editor: Editor[Any], at: str | None) -> HttpResponse:
     raise BadRequest("The form has no such policy.")
 
 
-def row_response(request: HttpRequest, rows: Entry, row: Entry) -> HttpResponse:
+def row_response(request: HttpRequest, rows: BoundControl, row: BoundControl) -> HttpResponse:
     return render(request, "builder/controls/row.html", {"rows": rows, "row": row, "added": True})
 
 

@@ -17,8 +17,8 @@ from engine.spec.retry import JitterRange
 from engine.spec.trace import UploadedTrace
 from engine.spec.values import Spec, Unit
 from experiments.builder.bound_controls import UNSET
-from experiments.builder.containers import NamedRows, Rows, Table
-from experiments.builder.controls import INHERITED, NONE, Box, Choice, Control, Kind, Option, Series
+from experiments.builder.containers import NamedRows, Rows, TableControl
+from experiments.builder.controls import INHERITED, NONE, Box, Choice, Control, Kind, ListBox, Option
 from experiments.builder.layout import Group, Hint, groups_of, hint_for, option_label
 from experiments.builder.presets import PolicyTable
 from experiments.traces.starting import TracePicker
@@ -27,7 +27,7 @@ _Shape = tuple[Any, tuple[Any, ...]]  # A type, and what it is annotated with.
 
 
 @cache
-def table_for(model: type[Spec], inherits: bool = False) -> Table:
+def table_for(model: type[Spec], inherits: bool = False) -> TableControl:
     # A queue's overrides go key by key, except that a jitter range replaces the policy's whole.
     inherits = model is QueueOverride or (inherits and model is not JitterRange)
     controls = {
@@ -35,7 +35,7 @@ def table_for(model: type[Spec], inherits: bool = False) -> Table:
         for name, field in model.model_fields.items()
         if name not in _tag(model)
     }
-    kind = PolicyTable if model is Policy else Table
+    kind = PolicyTable if model is Policy else TableControl
     return kind(controls=controls, groups=groups_of(model, list(controls)), help=model.__doc__ or "")
 
 
@@ -92,7 +92,7 @@ def _control(shapes: list[_Shape], common: dict[str, Any]) -> Control:
         return _named_rows(get_args(annotation)[1], common)
     inner = list(_shapes(get_args(annotation)[0]))
     if (kind := _kind(inner)) and not common["hint"].row:
-        return Series(kind=kind, **common)
+        return ListBox(kind=kind, **common)
     hint = common["hint"]
     return Rows(row=_control(inner, _bare(hint.row.capitalize(), replace(hint, row=""))), **common)
 
@@ -145,4 +145,4 @@ def _named_rows(value_type: Any, common: dict[str, Any]) -> NamedRows:
         "key": Box(kind="name", label=key_label, hint=Hint(suggest=hint.suggest, wide=hint.wide)),
         "value": _control(list(_shapes(value_type)), _bare(value_label, Hint(wide=hint.wide)) | {"key": "value"}),
     }
-    return NamedRows(row=Table(controls=controls, groups=(Group(("key", "value")),)), **common)
+    return NamedRows(row=TableControl(controls=controls, groups=(Group(("key", "value")),)), **common)

@@ -18,7 +18,7 @@ from engine.tuning import Space
 from engine.units import counted, show_time
 from experiments import execution, models
 from experiments.builder import starters
-from experiments.builder.bound_controls import Entry
+from experiments.builder.bound_controls import BoundControl
 from experiments.builder.compare_editor import CompareEditor
 from experiments.builder.containers import Rows
 from experiments.builder.controls import Box, Texts
@@ -63,7 +63,7 @@ class SweepEditor(CompareEditor):
         return editor
 
     @property
-    def question(self) -> list[Entry]:
+    def question(self) -> list[BoundControl]:
         return [self.experiment.parts[key] for key in ("require", "objective", "replications")]
 
     @property
@@ -123,14 +123,14 @@ class TuneEditor(SweepEditor):
         return type(self)(texts)
 
     @property
-    def roots(self) -> list[Entry]:
+    def roots(self) -> list[BoundControl]:
         return [*super().roots, self.budget]
 
     @property
-    def question(self) -> list[Entry]:
+    def question(self) -> list[BoundControl]:
         return [*super().question, self.budget]
 
-    def locate(self, path: KeyPath) -> tuple[Entry, KeyPath] | None:
+    def locate(self, path: KeyPath) -> tuple[BoundControl, KeyPath] | None:
         return (self.budget, ()) if path == ("budget",) else super().locate(path)
 
     def planned(self, experiment: Experiment) -> Plan:

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 
 from engine.metrics import JOB_METRICS, METRICS
-from experiments.builder.bound_controls import Entry
+from experiments.builder.bound_controls import BoundControl
 from experiments.builder.containers import NamedRows
 
-MOST = 500
+MAX_SUGGESTIONS = 500
 REQUIREMENTS = ["lost <= 0", "lost < 0.1%", "duplicates <= 0", "latency_p99 < 1m", "wait_p95 < 5s", "on_time >= 99%"]
 
 
-def suggestions(entries: Iterable[Entry]) -> dict[str, list[str]]:
+def suggestions(entries: Iterable[BoundControl]) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {key: [] for key in ("types", "pools", "dependencies", "queues", "keys")}
     for entry in entries:
         key = entry.control.key
@@ -27,15 +27,15 @@ def suggestions(entries: Iterable[Entry]) -> dict[str, list[str]]:
             found["keys"] += _keys(entry.children[0] if key and entry.children else entry, "policy")
     by_type = [f"{name}.{metric.name}" for name in found["types"] for metric in JOB_METRICS]
     found |= {"metrics": [*METRICS, *(by_type if len(found["types"]) > 1 else ())], "requirements": REQUIREMENTS}
-    return {key: list(dict.fromkeys(values))[:MOST] for key, values in found.items()}
+    return {key: list(dict.fromkeys(values))[:MAX_SUGGESTIONS] for key, values in found.items()}
 
 
-def _typed(rows: Entry, key: str) -> list[str]:
+def _typed(rows: BoundControl, key: str) -> list[str]:
     boxes = (row.parts[key] for row in rows.children)
     return [text for box in boxes if isinstance(text := box.value if box.is_set else box.control.default, str)]
 
 
-def _keys(entry: Entry, key: str) -> Iterator[str]:
+def _keys(entry: BoundControl, key: str) -> Iterator[str]:
     """The keys that `vary` can take, at and inside `entry`."""
     entry = entry.chosen or entry
     if not entry.parts and entry.control.template in ("box", "choice"):

@@ -6,15 +6,15 @@ import engine
 from engine.planning.estimates import duration_quantile
 from engine.spec.scenario import JobType
 from engine.units import show_number, show_share, show_time
-from experiments.builder.bound_controls import Entry
+from experiments.builder.bound_controls import BoundControl
 
 
-def of_job_types(entries: Iterable[Entry]) -> dict[str, str]:
+def of_job_types(entries: Iterable[BoundControl]) -> dict[str, str]:
     """By the name of the row."""
     return {row.name: _summary(row) for rows in entries if rows.control.key == "job_types" for row in rows.children}
 
 
-def _summary(row: Entry) -> str:
+def _summary(row: BoundControl) -> str:
     try:
         job_type = engine.parse(JobType, row.value)
     except engine.SpecError:

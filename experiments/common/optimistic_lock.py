@@ -7,17 +7,17 @@ from django.db.models import Model
 from django.http import HttpRequest
 
 
-class Edition:
-    """Make it before the form is validated, since that writes to the row. The form posts `value` as "edition"."""
+class OptimisticLock:
+    """Make it before the form is validated, since that writes to the row. The form posts `value` as "lock_version"."""
 
     def __init__(self, request: HttpRequest, row: Model, fields: Iterable[str]) -> None:
         self._row, self._fields = row, list(fields)
         self._stored = self._digest()
-        self.value = request.POST.get("edition") or self._stored
+        self.value = request.POST.get("lock_version") or self._stored
         self.conflict = False
 
     def allows_saving(self) -> bool:
-        """It refuses once. Shown again, the form holds the stored edition, and so can replace it."""
+        """It refuses once. Shown again, the form holds the stored version, and so can replace it."""
         self.conflict = self._stored not in (self.value, self._digest())
         self.value = self._stored
         return not self.conflict

@@ -7,7 +7,7 @@ from django.db.models import Sum
 from experiments.models import Experiment, Status, Worker
 
 RECENT = 10
-LEAST_WORK = 10**7  # Less says more of the overheads than of the speed.
+MIN_WORK = 10**7  # Less says more of the overheads than of the speed.
 USUAL_SECONDS_PER_JOB = 2e-7  # On one thread.
 
 
@@ -15,7 +15,7 @@ def seconds_for(work: float) -> float:
     """At the median speed of the last large experiments or, until there is one, at a usual speed for each thread."""
     done = Experiment.objects.filter(status=Status.DONE, is_tuning=False)
     latest = list(done.values_list("pk", flat=True)[: 5 * RECENT])
-    large = done.filter(pk__in=latest).annotate(work=Sum("pieces__work")).filter(work__gte=LEAST_WORK)
+    large = done.filter(pk__in=latest).annotate(work=Sum("pieces__work")).filter(work__gte=MIN_WORK)
     paces = [
         (finished - started).total_seconds() / amount
         for started, finished, amount in large.order_by("-created_at").values_list("started_at", "finished_at", "work")[

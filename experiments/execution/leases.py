@@ -20,14 +20,14 @@ from engine.tuning import TuningResult
 from engine.units import counted, show_time
 from experiments.execution.headline import headline
 from experiments.execution.lifecycle import end
-from experiments.execution.notify import wake_workers
+from experiments.execution.notify import notify_workers
 from experiments.models import Cell, Event, Experiment, Piece, Status
 
 WAITING, RUNNING, DONE = Piece.Status.WAITING, Piece.Status.RUNNING, Piece.Status.DONE
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PieceOutput:
     """A piece's output, with its cells if it is their last piece, and the result if it is the very last."""
 
     output: bytes
@@ -78,27 +78,27 @@ def same_cells(piece: Piece) -> QuerySet[Piece]:
 
 
 @transaction.atomic
-def record(piece: Piece, outcome: Outcome) -> bool:
-    """Store all of the outcome or, if the lease is lost, none.
+def record(piece: Piece, computed: PieceOutput) -> bool:
+    """Store all that was computed or, if the lease is lost, none.
 
     False, with nothing stored, if other pieces have finished meanwhile and left this one more to put together.
     """
     Experiment.lock(piece.experiment_id)
-    if outcome.result is None:
+    if computed.result is None:
         cells_go_on, experiment_goes_on = unfinished_others(piece)
-        if not (experiment_goes_on and (cells_go_on or outcome.cells)):
+        if not (experiment_goes_on and (cells_go_on or computed.cells)):
             return not _held(piece).exists()
-    output = b"" if outcome.cells else outcome.output
+    output = b"" if computed.cells else computed.output
     if not _held(piece).update(status=DONE, progress=1, cpu_seconds=piece.cpu_seconds, output=output):
         return True
     _note(piece, Event.Kind.PIECE_DONE, f"{piece} done.")
-    if outcome.cells:
-        Cell.objects.bulk_create(Cell.rows(piece.experiment_id, outcome.cells.items()))
+    if computed.cells:
+        Cell.objects.bulk_create(Cell.rows(piece.experiment_id, computed.cells.items()))
         same_cells(piece).update(output=b"")
-    if outcome.result is None:
+    if computed.result is None:
         _update_progress(piece)
     else:
-        _finish(piece, outcome.result)
+        _finish(piece, computed.result)
     return True
 
 
@@ -126,7 +126,7 @@ def record_step(piece: Piece, following: list[Chunk], found: dict[str, Any], **c
     counts = {"cell_count": len(found["search"]["tried"]), "run_count": found["runs"]}
     _experiment(piece).update(tuning=found, **counts, **columns)
     if len(following) > 1:
-        transaction.on_commit(lambda: wake_workers(len(following) - 1))
+        transaction.on_commit(lambda: notify_workers(len(following) - 1))
     return True
 
 

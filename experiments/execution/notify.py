@@ -54,6 +54,6 @@ class _Publisher:
 _publisher = cache(_Publisher)
 
 
-def wake_workers(threads: int, task: str = TASK) -> None:
+def notify_workers(threads: int, task: str = TASK) -> None:
     """Returns at once. If the messages are lost, the workers' sweeps send others."""
     _publisher(task).ask(threads)

@@ -30,18 +30,20 @@ def execute(piece: Piece, report: Callable[[float], None]) -> None:
     began = time.thread_time()
     output = run_chunk(plan, piece.runs, report)
     piece.cpu_seconds = time.thread_time() - began
-    while not leases.record(piece, _outcome(plan, piece, output)):
+    while not leases.record(piece, _piece_output(plan, piece, output)):
         report(1)
 
 
-def _outcome(plan: engine.Plan, piece: Piece, output: bytes) -> leases.Outcome:
+def _piece_output(plan: engine.Plan, piece: Piece, output: bytes) -> leases.PieceOutput:
     """The last piece puts cells and verdicts together under its own lease, so a crash there is recovered too."""
     cells_go_on, experiment_goes_on = leases.unfinished_others(piece)
     if cells_go_on:
-        return leases.Outcome(output)
+        return leases.PieceOutput(output)
     stored = leases.same_cells(piece).exclude(pk=piece.pk).values_list("output", flat=True)
     cells = aggregation.finished_cells(plan, chain([output], map(bytes, stored)))
     if experiment_goes_on:
-        return leases.Outcome(output, cells)
+        return leases.PieceOutput(output, cells)
     every = {row.index: row.load() for row in Cell.objects.filter(experiment_id=piece.experiment_id)} | cells
-    return leases.Outcome(output, cells, aggregation.result(plan, [every[index] for index in range(len(plan.cells))]))
+    return leases.PieceOutput(
+        output, cells, aggregation.result(plan, [every[index] for index in range(len(plan.cells))])
+    )

@@ -12,7 +12,7 @@ from engine.spec.errors import spec_error
 from engine.spec.experiment import with_presets_expanded
 from engine.tuning import Space
 from engine.units import counted
-from experiments.execution.notify import wake_workers
+from experiments.execution.notify import notify_workers
 from experiments.models import Event, Experiment, Piece, TraceUse
 
 
@@ -61,7 +61,7 @@ def submit(
     )
     pieces = Piece.rows(row.pk, plan.chunks(settings.QUEUELAB_PIECE_JOBS))
     with transaction.atomic():
-        _take_turn(user)
+        _lock_submissions(user)
         own = Experiment.objects.filter(author=user)
         if idempotency_key and (first := own.filter(idempotency_key=idempotency_key).first()):
             if to_json(first.spec) != to_json(spec) or first.is_tuning != tune:
@@ -78,12 +78,12 @@ def submit(
         Piece.objects.bulk_create(pieces)
         size = size or f"{counted(plan.runs, 'run')} in {counted(len(pieces), 'piece')}"
         Event.objects.create(experiment=row, kind=Event.Kind.QUEUED, message=f"Queued: {size}.")
-        transaction.on_commit(lambda: wake_workers(len(pieces)))
+        transaction.on_commit(lambda: notify_workers(len(pieces)))
     return row
 
 
-def _take_turn(user: User | None) -> None:
-    """Make one user's racing submissions see each other. On SQLite every transaction already takes its turn."""
+def _lock_submissions(user: User | None) -> None:
+    """Make one user's racing submissions see each other. On SQLite transactions that write are already serial."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(hashtext('queuelab.submit'), %s)", [user.pk if user else 0])

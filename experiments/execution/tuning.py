@@ -14,7 +14,7 @@ from engine.runner import chunks
 from engine.runner.partial_result import PartialResult
 from engine.spec.limits import SizeLimits
 from engine.tuning import Space
-from engine.tuning.search import State
+from engine.tuning.search import SearchState
 from engine.tuning.tuner import Tuner
 from experiments.execution import leases
 from experiments.models import Experiment, Piece
@@ -29,7 +29,7 @@ def _space(experiment_id: UUID, budget: int, limits: SizeLimits) -> Space:
 
 
 def execute(piece: Piece, saved: str, report: Callable[[float], None]) -> None:
-    state = State.model_validate_json(saved)
+    state = SearchState.model_validate_json(saved)
     tuner = Tuner(_space(piece.experiment_id, state.budget, state.limits), state)
     output = chunks.run_chunk(tuner.batch, piece.runs, report)
     if leases.record_unless_last(piece, output):

@@ -17,14 +17,14 @@ from engine.units import show_time
 from experiments.common.storage import storage_trouble
 from experiments.execution import leases
 from experiments.execution.lifecycle import refuse_other_versions
-from experiments.execution.notify import wake_workers
+from experiments.execution.notify import notify_workers
 from experiments.models import Piece, Worker
 
 logger = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 0.5
 SWEEP_SECONDS = 1.0
-TURN_SECONDS = 3.0
+TASK_SECONDS = 3.0
 
 
 class _StoppedError(Exception):
@@ -39,7 +39,7 @@ class _Lease:
     lost: bool = False
 
 
-class Runner:
+class WorkerProcess:
     """One for each worker process, shared by its threads."""
 
     def __init__(self, threads: int) -> None:
@@ -60,13 +60,13 @@ class Runner:
         self.stopping.set()
         Worker.objects.filter(pk=self.row.pk).delete()
 
-    def take_turn(self) -> None:
+    def run_pieces(self) -> None:
         """Run pieces for a few seconds, then go to the back of the broker's queue so that other tasks get a thread."""
-        turn_ends = time.monotonic() + TURN_SECONDS
+        deadline = time.monotonic() + TASK_SECONDS
         while self.ready.is_set() and not self.stopping.is_set() and (piece := leases.claim(self.row.name)):
             self._run(_Lease(piece))
-            if time.monotonic() > turn_ends:
-                wake_workers(self.row.threads - len(self.held))
+            if time.monotonic() > deadline:
+                notify_workers(self.row.threads - len(self.held))
                 return
 
     def _run(self, lease: _Lease) -> None:
@@ -145,7 +145,7 @@ class Runner:
         refuse_other_versions(self.row.name)
         idle = self.row.threads - len(self.held)
         if self.ready.is_set() and idle > 0 and (due := leases.due_pieces()[:idle].count()):
-            wake_workers(due)
+            notify_workers(due)
 
 
 def _in_words(error: Exception) -> str:

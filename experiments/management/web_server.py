@@ -11,11 +11,11 @@ from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
 from waitress.utilities import RequestEntityTooLarge
 
-from engine.traces.content import most_bytes
-from experiments.sandbox.consumers import WaitingRoom
+from engine.traces.content import max_bytes
+from experiments.sandbox.consumers import LongPolls
 from experiments.traces.middleware import FORM_BYTES
 
-LEAST_BYTES = 101_000_000  # An experiment file may be this large, whatever a trace may be.
+MIN_BYTES = 101_000_000  # An experiment file may be this large, whatever a trace may be.
 LONG_POLLS = 32  # Unless set. Each gets a thread here, whereas another web server's threads are its own affair.
 
 
@@ -28,7 +28,7 @@ class _Parser(HTTPRequestParser):  # type: ignore[misc]
         consumed: int = super().received(data)
         if isinstance(self.error, RequestEntityTooLarge):
             self.expect_continue = False
-            self.error = RequestEntityTooLarge(f"The limit is {most_bytes() // 10**6} MB of trace file.")
+            self.error = RequestEntityTooLarge(f"The limit is {max_bytes() // 10**6} MB of trace file.")
         return consumed
 
 
@@ -38,7 +38,7 @@ class _Channel(HTTPChannel):  # type: ignore[misc]
 
 def web_server(host: str, port: int) -> Any:
     long_polls = settings.QUEUELAB_LONG_POLLS if os.environ.get("QUEUELAB_LONG_POLLS") else LONG_POLLS
-    WaitingRoom.seats = threading.Semaphore(long_polls)
+    LongPolls.permits = threading.Semaphore(long_polls)
     server = create_server(
         get_internal_wsgi_application(),
         host=host,
@@ -47,7 +47,7 @@ def web_server(host: str, port: int) -> Any:
         channel_request_lookahead=1,  # So that a long poll notices when its client has gone.
         # Only a proxy on this machine can connect, so its X-Forwarded headers are left for Django.
         clear_untrusted_proxy_headers=False,
-        max_request_body_size=max(most_bytes() + FORM_BYTES, LEAST_BYTES),
+        max_request_body_size=max(max_bytes() + FORM_BYTES, MIN_BYTES),
     )
     server.channel_class = _Channel
     return server

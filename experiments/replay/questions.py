@@ -17,7 +17,7 @@ import engine
 from engine.native import cache
 from engine.replay import Data
 from experiments.execution import worker_state
-from experiments.execution.notify import wake_workers
+from experiments.execution.notify import notify_workers
 from experiments.models import Cell, Experiment, ReplayQuestion
 from experiments.replay.answers import Question, answer, plan_of
 
@@ -59,7 +59,7 @@ def ask(experiment: Experiment, cell: Cell, question: Question) -> Data | None:
         return _FAILED
     same.update(wanted_at=now)
     if row.due_at <= now and worker_state() == "ready":
-        wake_workers(_open_questions().count(), TASK)
+        notify_workers(_open_questions().count(), TASK)
     return None
 
 

@@ -26,7 +26,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TableEntry:
     value: str
     margin: str = ""
     detail: str = ""
@@ -35,10 +35,10 @@ class Entry:
     tone: str = ""
 
 
-def entry(cell: CellResult, figure: Figure, baseline: CellResult | None = None) -> Entry:
+def entry(cell: CellResult, figure: Figure, baseline: CellResult | None = None) -> TableEntry:
     metric, point = figure.metric, point_of(vars(cell), figure)
     if point.value is None:
-        return Entry(show_metric(metric, None), detail=why_null(metric), caveat="not measured")
+        return TableEntry(show_metric(metric, None), detail=why_null(metric), caveat="not measured")
     nulls = cell.nulls.get(figure.name, 0)
     interval = point.interval
     margin = max(abs(end - point.value) for end in interval) if interval else 0
@@ -46,7 +46,7 @@ def entry(cell: CellResult, figure: Figure, baseline: CellResult | None = None) 
         f"95% interval: {show_interval(metric, interval)}." if interval else "",
         f"The mean leaves out {nulls:,} of the replications. {why_null(metric)}" if nulls else "",
     ]
-    return Entry(
+    return TableEntry(
         shown := show_metric(metric, point.value),
         _margin(shown, margin) if margin > abs(point.value) * 1e-9 else "",
         " ".join(filter(None, details)),
@@ -56,14 +56,14 @@ def entry(cell: CellResult, figure: Figure, baseline: CellResult | None = None) 
     )
 
 
-def check_entry(check: Check) -> Entry:
+def check_entry(check: Check) -> TableEntry:
     requirement = parse_requirement(check.requirement)
     mark, tone = ("✓", "good") if check.met else ("✕", "bad")
     if check.bound is None:
-        return Entry(f"{mark} no bound", detail="A replication had nothing to measure, or was stopped.", tone=tone)
+        return TableEntry(f"{mark} no bound", detail="A replication had nothing to measure, or was stopped.", tone=tone)
     bound = requirement.show(check.bound)
     side = "at most" if requirement.is_ceiling else "at least"
-    return Entry(f"{mark} {bound}", detail=f"With 95% confidence the mean is {side} {bound}.", tone=tone)
+    return TableEntry(f"{mark} {bound}", detail=f"With 95% confidence the mean is {side} {bound}.", tone=tone)
 
 
 def warnings(cell: CellResult) -> list[Tag]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from engine import Verdict
 from engine.planning.grid import Grid
-from engine.results.sweeps import Outcome, answers
+from engine.results.sweeps import SweepPoint, answers
 from engine.tuning.finalists import Finalists
 from engine.units import listed
 from experiments.results.points import Point
@@ -24,7 +24,7 @@ class Tag(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finding:
+class VerdictView:
     case: int
     label: str
     verdict: Verdict
@@ -73,11 +73,11 @@ class Findings:
     def __len__(self) -> int:
         return len(self._verdicts)
 
-    def of_case(self, case: int) -> Finding:
+    def of_case(self, case: int) -> VerdictView:
         verdict = Verdict.model_validate(self._verdicts[case])
         grid = self._grid
         is_answered = grid.is_sweep and bool(grid.experiment.require) and len(self) == 1
-        return Finding(
+        return VerdictView(
             case, grid.describe_case(case), verdict, self.is_contest, isinstance(grid, Finalists), is_answered
         )
 
@@ -121,5 +121,5 @@ class Findings:
         """For a finished sweep: which of the values tried meet the requirements."""
         if not self._verdicts:
             return []
-        outcomes = {i: Outcome(bool(p.met), p.overloaded, p.lost or 0) for i, p in self._points.items()}
+        outcomes = {i: SweepPoint(bool(p.met), p.overloaded, p.lost or 0) for i, p in self._points.items()}
         return answers(self._grid, outcomes)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from engine import CellResult, Experiment
 from engine.metrics import JOB_METRICS, METRICS
 from engine.spec.goals import Figure, parse_figure, parse_requirement
-from experiments.results.entries import Entry, check_entry, entry, warnings
+from experiments.results.entries import TableEntry, check_entry, entry, warnings
 from experiments.results.findings import Tag
 
 _FIGURES = ("mean", "p50", "p95", "p99", "max")
@@ -36,7 +36,7 @@ class Row:
     name: str
     colour: str
     tags: list[Tag]
-    entries: list[Entry]
+    entries: list[TableEntry]
     is_baseline: bool
     baseline_url: str
     case: str  # Set on the first row of each case.
@@ -56,7 +56,7 @@ def figures_of(name: str, experiment: Experiment, job_type: str, cells: Sequence
     return [goal for goal in dict.fromkeys(goals) if goal not in figures] + figures
 
 
-def entries_of(cell: CellResult, figures: Sequence[Figure], baseline: CellResult | None) -> list[Entry]:
+def entries_of(cell: CellResult, figures: Sequence[Figure], baseline: CellResult | None) -> list[TableEntry]:
     """With no figures, the cell's checks of the requirements."""
     return [entry(cell, figure, baseline) for figure in figures] or [check_entry(check) for check in cell.checks]
 
@@ -74,4 +74,4 @@ def pairing(cells: Mapping[int, CellResult], baselines: Mapping[int, int]) -> st
         return ""
     if any(cell.workload != base.workload for cell, base in pairs):
         return "The jobs differ with the scenario; rows are paired by replication."
-    return "Every row met the same arrivals, durations and luck as its baseline."
+    return "Every row met the same arrivals, durations and random draws as its baseline."

@@ -12,7 +12,7 @@ from engine.planning.resolved_cell import ResolvedCell
 from engine.spec.goals import Figure
 from experiments.results.charts import Chart
 from experiments.results.charts.cells import SERIES, attempts_per_job, latency_distribution, over_time
-from experiments.results.entries import Entry, check_entry, entry, why_null
+from experiments.results.entries import TableEntry, check_entry, entry, why_null
 from experiments.results.points import show_interval
 
 BY_TYPE = ("jobs", "lost", "latency_p50", "latency_p95", "latency_p99", "wait_p95", "retries", "duplicates", "on_time")
@@ -35,11 +35,11 @@ class OneCell:
         return describe_policy(self._setup.policy)
 
     @property
-    def checks(self) -> list[tuple[str, Entry]]:
+    def checks(self) -> list[tuple[str, TableEntry]]:
         return [(check.requirement, check_entry(check)) for check in self.cell.checks]
 
     @property
-    def metrics(self) -> list[tuple[Metric, Entry, str, str]]:
+    def metrics(self) -> list[tuple[Metric, TableEntry, str, str]]:
         """Each with its figure, its interval, and its meaning or the reason for its nulls."""
         return [
             (
@@ -56,7 +56,7 @@ class OneCell:
         return [metric for metric in JOB_METRICS if metric.name in BY_TYPE]
 
     @property
-    def by_type(self) -> list[tuple[str, list[Entry]]]:
+    def by_type(self) -> list[tuple[str, list[TableEntry]]]:
         names = list(self.cell.by_type)[:MAX_TYPES] if len(self.cell.by_type) > 1 else []
         metrics = self.type_metrics
         return [(name, [entry(self.cell, Figure(metric, name)) for metric in metrics]) for name in names]

@@ -22,8 +22,8 @@ from experiments.results.charts.cells import SERIES, attempts_per_job, latency_d
 from experiments.results.charts.sweep import MAX_LINES
 from experiments.results.choices import Choices, Select
 from experiments.results.differences import Differences, differences
-from experiments.results.entries import Entry, check_entry, why_null
-from experiments.results.findings import Finding, Findings, Tag
+from experiments.results.entries import TableEntry, check_entry, why_null
+from experiments.results.findings import Findings, Tag, VerdictView
 from experiments.results.overview import overview
 from experiments.results.points import Cells, Point, point_of
 
@@ -60,7 +60,7 @@ class Reading:
         return Paginator(cases, self.verdicts_a_page).get_page(self.choices.query.get("verdicts"))
 
     @cached_property
-    def shown_findings(self) -> list[tuple[Finding, str]]:
+    def shown_findings(self) -> list[tuple[VerdictView, str]]:
         """Each with the address of the view that has only its cells."""
         return [(self.findings.of_case(n), self.choices.url(case=n, page=None)) for n in self.verdict_page]
 
@@ -69,7 +69,7 @@ class Reading:
         return [*self.findings.where_met(), *filter(None, [self.findings.tally()])]
 
     @cached_property
-    def leader_checks(self) -> list[tuple[str, Entry]]:
+    def leader_checks(self) -> list[tuple[str, TableEntry]]:
         leader = self._leader if self.grid.size > 1 else 0
         checks = self._loaded[leader].checks if self.findings and leader in self._loaded else []
         return [(check.requirement, check_entry(check)) for check in checks]

@@ -18,7 +18,7 @@ from experiments.results.charts.cells import SERIES
 from experiments.results.choices import Choices
 from experiments.results.points import Cells, CellsInMemory
 from experiments.results.reading import Reading
-from experiments.results.spec_view import Setup
+from experiments.results.spec_view import SpecView
 from experiments.results.tuning import TuningView, command_for
 
 MAX_JOB_TYPES = 12
@@ -58,7 +58,7 @@ def render_report(
         "tables": tables,
         "types_left_out": job_types[MAX_JOB_TYPES:],
         "over_time": [reading.chart_over_time(name) for name in SERIES if reading.varies(name)],
-        "setup": (setup := Setup(grid.experiment, is_whole=True)),
+        "setup": (setup := SpecView(grid.experiment, is_whole=True)),
         "command": command_for(f"experiment{setup.suffix}", tuning),
         "tuning": TuningView(reading, tuning) if tuning else None,
         "engine_version": engine_version,

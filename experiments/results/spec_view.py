@@ -22,7 +22,7 @@ def file_stem(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Setup:
+class SpecView:
     experiment: Experiment
     is_whole: bool = False  # A report cannot offer the file as a download, so it leaves nothing out.
 

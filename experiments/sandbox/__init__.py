@@ -1,1 +1,1 @@
-"""A live queue to drive by hand or over HTTP. `script` is what the engine runs, and `turns` is the one way to it."""
+"""A live queue to drive by hand or over HTTP. The engine runs its `action_log`, reached only through `transactions`."""

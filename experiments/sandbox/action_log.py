@@ -19,11 +19,11 @@ from experiments.sandbox import limits
 
 _INCIDENT: TypeAdapter[Momentary] = TypeAdapter(Incident)
 # An action's time on the clock, its kind and its keys.
-Line = tuple[int, str, dict[str, Any]]
+LoggedAction = tuple[int, str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Script:
+class ActionLog:
     """`base` is its `own` scenario under its policy, and `done` the incidents that `count` actions have added.
 
     Programs add theirs by the thousand, so those are `appended` as rows; only the `rare` rest go through a scenario.
@@ -46,7 +46,7 @@ class Script:
         scenario = _lasting(experiment.scenario, length_us)
         return cls(ResolvedCell(_resolved(scenario, loader), experiment.policies[0]), loader, length_us, scenario)
 
-    def followed_by(self, lines: Iterable[Line]) -> Self:
+    def followed_by(self, lines: Iterable[LoggedAction]) -> Self:
         done, count, stopped_at_us = list[Momentary](), self.count, self.stopped_at_us
         for at_us, kind, keys in lines:
             count += 1
@@ -118,7 +118,7 @@ def _is_everyday(incident: Momentary) -> bool:
 
 
 def _resolved(scenario: Scenario, loader: TraceLoader) -> ResolvedScenario:
-    """A world must have a job, and a sandbox need not, so it gets one that is never due."""
+    """A scenario must have a job, and a sandbox need not, so it gets one that is never due."""
     never = [] if scenario.trace else [Inject(kind="inject", at=MAX_SECONDS, type=scenario.job_types[0].name)]
     return ResolvedScenario(scenario.model_copy(update={"incidents": (*scenario.incidents, *never)}), loader)
 

@@ -1,4 +1,4 @@
-"""What can be done in a turn. Each raises SpecError for bad input, and ConflictError if it does not fit the moment."""
+"""The actions. Each raises SpecError for bad input, and ConflictError if it does not fit the moment."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from engine.spec.parsing import to_data
 from engine.spec.values import Count, PositiveCount, PositiveNumber, Seconds, Spec
 from experiments.models import SandboxAction
 from experiments.sandbox import limits
-from experiments.sandbox.transactions import ConflictError, Turn
+from experiments.sandbox.transactions import ConflictError, SandboxTransaction
 
 
 def _storable(body: JsonValue) -> JsonValue:
@@ -74,14 +74,14 @@ def _blaming_own_keys() -> Iterator[None]:
         ) from None
 
 
-def checked(turn: Turn, keys: Any) -> Momentary:
+def checked(txn: SandboxTransaction, keys: Any) -> Momentary:
     """An incident, given without its time."""
     if isinstance(keys, dict) and "at" in keys:
         raise spec_error(("at",), "leave it out: an action happens now")
     with _blaming_own_keys():
-        timed = keys | {"at": (turn.now_us + 1) / 1e6} if isinstance(keys, dict) else keys
+        timed = keys | {"at": (txn.now_us + 1) / 1e6} if isinstance(keys, dict) else keys
         incident: Momentary = engine.parse(_Holder, {"incident": timed}).incident
-        limits.check_slots(turn.script.alone(incident), ("scenario", "incidents", 0, "workers"))
+        limits.check_slots(txn.action_log.alone(incident), ("scenario", "incidents", 0, "workers"))
     return incident
 
 
@@ -90,33 +90,33 @@ def as_action(incident: Momentary, **more: Any) -> SandboxAction:
     return SandboxAction(kind=incident.kind, keys=keys, **more)
 
 
-def start_incident(turn: Turn, keys: Any) -> SandboxAction:
-    action = as_action(incident := checked(turn, keys))
+def start_incident(txn: SandboxTransaction, keys: Any) -> SandboxAction:
+    action = as_action(incident := checked(txn, keys))
     match incident:
         case Receive() | Delete():
             raise spec_error(("kind",), "is done through the sandbox's own routes, which give and take receipts")
         case Inject():
-            _inject(turn, action)
+            _inject(txn, action)
             return action
-        case Cancel() if incident.job not in running_jobs(turn):
+        case Cancel() if incident.job not in running_jobs(txn):
             raise ConflictError(f"Job {incident.job} is not running on a worker.")
         case Crash() if incident.worker is not None:
-            action.keys["worker"] = _place_in_pool(turn, _pool_of(turn, incident), incident.worker)
-        case Resize() if incident.workers > (most := [*turn.script.largest.values()][_pool_of(turn, incident)]):
+            action.keys["worker"] = _place_in_pool(txn, _pool_of(txn, incident), incident.worker)
+        case Resize() if incident.workers > (most := [*txn.action_log.largest.values()][_pool_of(txn, incident)]):
             raise spec_error(("workers",), f"the limit is {most:,} workers in this pool")
-    turn.add(action)
+    txn.add(action)
     if isinstance(incident, Surge):
-        _check_jobs(turn, "factor")
+        _check_jobs(txn, "factor")
     return action
 
 
-def _pool_of(turn: Turn, incident: Momentary) -> int:
-    return turn.script.alone(incident).pool_of_incident[0]
+def _pool_of(txn: SandboxTransaction, incident: Momentary) -> int:
+    return txn.action_log.alone(incident).pool_of_incident[0]
 
 
-def _place_in_pool(turn: Turn, pool_index: int, number: int) -> int:
+def _place_in_pool(txn: SandboxTransaction, pool_index: int, number: int) -> int:
     """The views number workers by their rows. An incident counts past those that a resize has told to leave."""
-    table = turn.run.simulator.table
+    table = txn.run.simulator.table
     pool = table("pools")[pool_index]
     row = int(pool["first_worker"]) + number
     members = table("members")[pool["first_worker"] :][: pool["members"]].tolist()
@@ -127,59 +127,59 @@ def _place_in_pool(turn: Turn, pool_index: int, number: int) -> int:
     return int(members.index(row))
 
 
-def running_jobs(turn: Turn) -> list[int]:
+def running_jobs(txn: SandboxTransaction) -> list[int]:
     """Those with an attempt on a simulated worker, longest running first."""
-    copies = turn.run.copies
+    copies = txn.run.copies
     running = np.sort(copies[copies["state"] == CopyState.RUNNING], order=["start_us", "job"])
     return list(dict.fromkeys(running["job"].tolist()))
 
 
-def _check_jobs(turn: Turn, key: str) -> None:
+def _check_jobs(txn: SandboxTransaction, key: str) -> None:
     with _blaming_own_keys():
-        resolved = turn.script.setup(turn.script.length_us).resolved
+        resolved = txn.action_log.setup(txn.action_log.length_us).resolved
     limits.check_jobs(resolved, (key,))
 
 
-def _inject(turn: Turn, *actions: SandboxAction) -> None:
-    turn.add(*actions)
+def _inject(txn: SandboxTransaction, *actions: SandboxAction) -> None:
+    txn.add(*actions)
     # Single jobs are bounded by the limit on actions.
     if any(action.keys.get("count", 1) > 1 for action in actions):
-        _check_jobs(turn, "count")
-    simulator = turn.run.simulator
+        _check_jobs(txn, "count")
+    simulator = txn.run.simulator
     times = simulator.table("arrivals")["at_us"][: simulator.jobs]
     for action in actions:
         # The newest incident's jobs are the last of their instant.
         action.job = int(np.searchsorted(times, action.at_us, side="right")) - action.keys.get("count", 1)
 
 
-def send(turn: Turn, job: NewJob) -> int:
+def send(txn: SandboxTransaction, job: NewJob) -> int:
     """Gives the job's id. With no type, it is of the first."""
     keys = job.model_dump(exclude={"body"}) | {"kind": "inject"}
-    keys["type"] = job.type or turn.script.base.resolved.type_names[0]
-    _inject(turn, action := as_action(checked(turn, keys), body=job.body))
+    keys["type"] = job.type or txn.action_log.base.resolved.type_names[0]
+    _inject(txn, action := as_action(checked(txn, keys), body=job.body))
     assert action.job is not None
     return action.job
 
 
-def dead_letters(turn: Turn) -> list[int]:
+def dead_letters(txn: SandboxTransaction) -> list[int]:
     """The dead jobs that have not been sent back, oldest first."""
-    dead = np.flatnonzero(turn.run.jobs["state"] == JobState.DEAD)
+    dead = np.flatnonzero(txn.run.jobs["state"] == JobState.DEAD)
     if not len(dead):
         return []
-    sent = turn.sandbox.actions.filter(resends__isnull=False).order_by().values_list("resends", flat=True)
+    sent = txn.sandbox.actions.filter(resends__isnull=False).order_by().values_list("resends", flat=True)
     letters: list[int] = dead[~np.isin(dead, np.array(list(sent), np.int64))].tolist()
     return letters
 
 
-def send_back(turn: Turn, letters: DeadLetters) -> dict[int, int]:
+def send_back(txn: SandboxTransaction, letters: DeadLetters) -> dict[int, int]:
     """Each becomes a new job of the same type, duration, attempt limit and body. Gives the new ids by the old."""
-    dead = dead_letters(turn)
+    dead = dead_letters(txn)
     chosen = dead[: limits.MAX_AT_ONCE] if letters.jobs is None else list(dict.fromkeys(letters.jobs))
     if others := set(chosen).difference(dead):
         raise ConflictError(f"Job {min(others)} is not dead, or has already been sent back.")
     if not chosen:
         return {}
-    table, names, bodies = turn.run.simulator.table, turn.run.setup.resolved.type_names, bodies_of(turn, chosen)
+    table, names, bodies = txn.run.simulator.table, txn.run.setup.resolved.type_names, bodies_of(txn, chosen)
     actions = []
     for job in chosen:
         arrival = table("arrivals")[job]
@@ -187,24 +187,24 @@ def send_back(turn: Turn, letters: DeadLetters) -> dict[int, int]:
         if attempts := int(table("sources")[arrival["source"]]["max_attempts"]):
             keys["max_attempts"] = attempts
         actions.append(SandboxAction(kind="inject", keys=keys, body=bodies.get(job), resends=job))
-    _inject(turn, *actions)
+    _inject(txn, *actions)
     return {job: action.job or 0 for job, action in zip(chosen, actions, strict=True)}
 
 
-def bodies_of(turn: Turn, jobs: list[int]) -> dict[int, Any]:
-    return dict(turn.sandbox.actions.filter(job__in=jobs).order_by().values_list("job", "body"))  # type: ignore[arg-type]
+def bodies_of(txn: SandboxTransaction, jobs: list[int]) -> dict[int, Any]:
+    return dict(txn.sandbox.actions.filter(job__in=jobs).order_by().values_list("job", "body"))  # type: ignore[arg-type]
 
 
-def set_controls(turn: Turn, controls: Controls) -> None:
-    turn.changes |= controls.model_dump(include={"running", "speed"}, exclude_none=True)
-    if controls.generating is None or controls.generating == is_generating(turn):
+def set_controls(txn: SandboxTransaction, controls: Controls) -> None:
+    txn.changes |= controls.model_dump(include={"running", "speed"}, exclude_none=True)
+    if controls.generating is None or controls.generating == is_generating(txn):
         return
-    if not turn.script.base.resolved.generates:
+    if not txn.action_log.base.resolved.generates:
         raise ConflictError("There is no generator to start: no job type has a rate.")
-    turn.add(SandboxAction(kind=SandboxAction.GENERATOR, keys={"running": controls.generating}))
+    txn.add(SandboxAction(kind=SandboxAction.GENERATOR, keys={"running": controls.generating}))
     if not controls.generating:
-        _check_jobs(turn, "generating")
+        _check_jobs(txn, "generating")
 
 
-def is_generating(turn: Turn) -> bool:
-    return turn.script.base.resolved.generates and turn.script.stopped_at_us is None
+def is_generating(txn: SandboxTransaction) -> bool:
+    return txn.action_log.base.resolved.generates and txn.action_log.stopped_at_us is None

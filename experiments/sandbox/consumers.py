@@ -20,13 +20,13 @@ from engine.spec.values import Name, PositiveCount, Seconds, Spec
 from experiments.models import Sandbox, SandboxAction
 from experiments.sandbox import limits
 from experiments.sandbox.actions import bodies_of
-from experiments.sandbox.transactions import ConflictError, Turn, memory_of, peek, take_turn
+from experiments.sandbox.transactions import ConflictError, SandboxTransaction, cache_of, peek, transact
 
 # An action in this process wakes the waiting at once. One in another process, or a lease's end, is seen this soon.
 LOOK_EVERY_SECONDS = 0.2
 
 
-class Wish(Spec, frozen=True):
+class ReceiveOptions(Spec, frozen=True):
     max: Annotated[PositiveCount, Field(le=limits.MAX_AT_ONCE)] = Field(default=1, description="Most jobs to take.")
     wait: Annotated[Seconds, Field(le=limits.MAX_WAIT_SECONDS)] = Field(
         default=0, description="If no job is ready, how many real seconds to wait for one."
@@ -34,13 +34,13 @@ class Wish(Spec, frozen=True):
     queue: Name | None = Field(default=None, description="If left out, the first that has a job.")
 
 
-class WaitingRoom:
+class LongPolls:
     """A waiting request holds one of the web server's threads, so only so many may wait at once."""
 
-    seats = threading.Semaphore(settings.QUEUELAB_LONG_POLLS)
+    permits = threading.Semaphore(settings.QUEUELAB_LONG_POLLS)
 
 
-class NoSeatError(Exception):
+class TooManyLongPollsError(Exception):
     """No job is ready, and too many requests are waiting already."""
 
 
@@ -48,88 +48,90 @@ def _signer(sandbox: Sandbox) -> signing.Signer:
     return signing.Signer(sep=".", salt=f"receipt {sandbox.pk} {sandbox.resets}")
 
 
-def _queues_with_jobs(turn: Turn, wish: Wish) -> list[str]:
-    setup = turn.script.base
+def _queues_with_jobs(txn: SandboxTransaction, options: ReceiveOptions) -> list[str]:
+    setup = txn.action_log.base
     names = setup.queue_names
-    queues = range(len(names)) if wish.queue is None else [find(("queue",), "queue", wish.queue, names)]
+    queues = range(len(names)) if options.queue is None else [find(("queue",), "queue", options.queue, names)]
     leased = [queue for queue in queues if setup.rules[queue].delivery.lease is not None]
     if not leased:
         raise spec_error(
             ("policies", 0, "delivery", "lease"),
             "is needed to receive jobs, as it says how long they stay hidden; make a sandbox whose policy has one",
         )
-    simulator = turn.run.simulator
+    simulator = txn.run.simulator
     ready = simulator.table("queues")["ready"]
     return [] if simulator.state["stalls"] else [names[queue] for queue in leased if ready[queue]]
 
 
-def _take(turn: Turn, wish: Wish) -> list[dict[str, Any]]:
-    for queue in _queues_with_jobs(turn, wish):
+def _take(txn: SandboxTransaction, options: ReceiveOptions) -> list[dict[str, Any]]:
+    for queue in _queues_with_jobs(txn, options):
         # A receive that comes to nothing, as when a breaker holds the jobs back, stays out of the log.
-        with turn.trial() as keep:
-            turn.add(SandboxAction(kind="receive", keys={"queue": queue, "count": wish.max}))
-            run, parts = turn.simulation.at(turn.now_us - 1), list[Any]()
-            run.log(turn.now_us, parts.append)
+        with txn.trial() as keep:
+            txn.add(SandboxAction(kind="receive", keys={"queue": queue, "count": options.max}))
+            run, parts = txn.simulation.at(txn.now_us - 1), list[Any]()
+            run.log(txn.now_us, parts.append)
             rows = np.concatenate(parts) if parts else run.simulator.take_log()
             taken = rows[(rows["what"] == Logged.STARTED) & (rows["worker"] == run.simulator.state["worker_count"])]
             if len(taken) or np.any((rows["what"] == Logged.OUTCOME) & (rows["detail"] == JobState.DROPPED)):
                 keep()
         if len(taken):
-            return _handed_over(turn, taken["job"].tolist())
+            return _handed_over(txn, taken["job"].tolist())
     return []
 
 
-def _handed_over(turn: Turn, jobs: list[int]) -> list[dict[str, Any]]:
-    table, names, bodies = turn.run.simulator.table, turn.run.setup.resolved.type_names, bodies_of(turn, jobs)
+def _handed_over(txn: SandboxTransaction, jobs: list[int]) -> list[dict[str, Any]]:
+    table, names, bodies = txn.run.simulator.table, txn.run.setup.resolved.type_names, bodies_of(txn, jobs)
     return [
         {
             "id": job,
             "type": names[table("arrivals")[job]["type"]],
             "body": bodies.get(job),
             "attempt": (attempt := int(table("jobs")[job]["attempts"])),
-            "receipt": _signer(turn.sandbox).sign(f"{job}-{attempt}"),
+            "receipt": _signer(txn.sandbox).sign(f"{job}-{attempt}"),
         }
         for job in jobs
     ]
 
 
-def receive(sandbox_id: UUID, user: User, wish: Wish, has_left: Callable[[], bool]) -> list[dict[str, Any]]:
+def receive(
+    sandbox_id: UUID, user: User, options: ReceiveOptions, has_left: Callable[[], bool]
+) -> list[dict[str, Any]]:
     """A consumer that `has_left` is given nothing, as that would cost a job an attempt."""
-    deadline = time.monotonic() + wish.wait
-    jobs = take_turn(sandbox_id, lambda turn: _take(turn, wish), user)
-    if jobs or not wish.wait:
+    deadline = time.monotonic() + options.wait
+    jobs = transact(sandbox_id, lambda txn: _take(txn, options), user)
+    if jobs or not options.wait:
         return jobs
-    if not (seats := WaitingRoom.seats).acquire(blocking=False):
-        raise NoSeatError
+    if not (permits := LongPolls.permits).acquire(blocking=False):
+        raise TooManyLongPollsError
     try:
         while not jobs and (left := deadline - time.monotonic()) > 0:
-            with (changed := memory_of(sandbox_id).changed):
+            with (changed := cache_of(sandbox_id).changed):
                 changed.wait(min(left, LOOK_EVERY_SECONDS))
             if has_left():
                 break
-            if peek(sandbox_id, lambda turn: _queues_with_jobs(turn, wish)):
-                jobs = take_turn(sandbox_id, lambda turn: _take(turn, wish), user)
+            if peek(sandbox_id, lambda txn: _queues_with_jobs(txn, options)):
+                jobs = transact(sandbox_id, lambda txn: _take(txn, options), user)
         return jobs
     finally:
-        seats.release()
+        permits.release()
 
 
-def delete(turn: Turn, receipt: str) -> None:
+def delete(txn: SandboxTransaction, receipt: str) -> None:
     """A success counts even after its lease has ended, and deleting twice is harmless."""
     try:
-        job = int(_signer(turn.sandbox).unsign(receipt).partition("-")[0])
+        job = int(_signer(txn.sandbox).unsign(receipt).partition("-")[0])
     except signing.BadSignature:
         raise Http404 from None
-    if _state_of(turn, job) < JobState.DONE:
-        turn.add(SandboxAction(kind="delete", keys={"job": job}))
+    if _state_of(txn, job) < JobState.DONE:
+        txn.add(SandboxAction(kind="delete", keys={"job": job}))
     # Asked afterwards, because a lease that ends in the same instant comes first.
-    if (state := _state_of(turn, job)) != JobState.DONE:
+    if (state := _state_of(txn, job)) != JobState.DONE:
         fate = "is dead" if state == JobState.DEAD else "was dropped"
         raise ConflictError(f"Too late: its lease has ended, and job {job} {fate}.")
 
 
-def _state_of(turn: Turn, job: int) -> int:
-    simulator = turn.run.simulator
+def _state_of(txn: SandboxTransaction, job: int) -> int:
+    simulator = txn.run.simulator
     if job >= simulator.state["arrived"]:
         raise Http404
     return int(simulator.table("jobs")[job]["state"])

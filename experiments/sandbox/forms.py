@@ -54,7 +54,7 @@ class NewSandboxForm(forms.Form):
 
 
 @dataclass(frozen=True)
-class Control:
+class ActionField:
     """One key of an action. A choice is a key, its value and its label: a slowdown's target has two keys."""
 
     key: str
@@ -65,11 +65,11 @@ class Control:
     choices: list[tuple[str, str, str]] = field(default_factory=list)
 
 
-def job_controls(setup: ResolvedCell) -> list[Control]:
+def job_controls(setup: ResolvedCell) -> list[ActionField]:
     return [control for control in _controls(NewJob, {}, setup) or () if control.key != "body"]
 
 
-def incident_controls(setup: ResolvedCell) -> list[tuple[str, str, list[Control] | None]]:
+def incident_controls(setup: ResolvedCell) -> list[tuple[str, str, list[ActionField] | None]]:
     """Each kind, what it does, and its controls: None if the scenario has nothing that it could hit."""
     return [
         (model.__name__.lower(), model.__doc__ or "", _controls(model, values, setup))
@@ -77,7 +77,7 @@ def incident_controls(setup: ResolvedCell) -> list[tuple[str, str, list[Control]
     ]
 
 
-def _controls(model: type[Spec], values: dict[str, str], setup: ResolvedCell) -> list[Control] | None:
+def _controls(model: type[Spec], values: dict[str, str], setup: ResolvedCell) -> list[ActionField] | None:
     names = {
         "type": [each.name for each in setup.resolved.job_types if each.rate or model is not incidents.Surge],
         "dependency": setup.resolved.dependency_names,
@@ -89,12 +89,12 @@ def _controls(model: type[Spec], values: dict[str, str], setup: ResolvedCell) ->
     if keys and not targets:
         return None
     title = model.model_fields[keys[0]].title if len(keys) == 1 else "Target"
-    controls = [Control(keys[0], title or "", "", choices=targets)] if keys else []
+    controls = [ActionField(keys[0], title or "", "", choices=targets)] if keys else []
     for key, spec in model.model_fields.items():
         if key not in ("kind", "at", *keys):
             words = [(key, word, word) for word in get_args(spec.annotation) if isinstance(word, str)]
             placeholder = _PLACEHOLDERS.get(key, "") if spec.default is None else ""
             controls.append(
-                Control(key, spec.title or "", spec.description or "", values.get(key, ""), placeholder, words)
+                ActionField(key, spec.title or "", spec.description or "", values.get(key, ""), placeholder, words)
             )
     return controls

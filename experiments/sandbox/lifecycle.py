@@ -15,8 +15,8 @@ from engine.spec.experiment import with_presets_expanded
 from engine.spec.parsing import to_data
 from experiments.models import Sandbox, SavedPolicy, SavedScenario
 from experiments.sandbox import limits
-from experiments.sandbox.action_log import Script
-from experiments.sandbox.transactions import Turn, durably, take_turn
+from experiments.sandbox.action_log import ActionLog
+from experiments.sandbox.transactions import SandboxTransaction, durably, transact
 
 
 def _lognormal(p50: float, p95: float) -> dict[str, Any]:
@@ -54,11 +54,11 @@ def create(user: User, experiment: engine.Experiment) -> Sandbox:
         raise spec_error(("vary",), "a sandbox has one scenario and one policy, so nothing can vary")
     incidents = len(experiment.scenario.incidents)
     limits.check(incidents, limits.MAX_OWN_INCIDENTS, "scripted incidents", ("scenario", "incidents"))
-    job_types = Script.of(experiment, limits.LONGEST_SECONDS * 10**6).base.resolved.job_types
+    job_types = ActionLog.of(experiment, limits.LONGEST_SECONDS * 10**6).base.resolved.job_types
     length_us = limits.length_us(experiment.scenario, job_types)
-    script = Script.of(experiment, length_us)
-    limits.check_size(script.base)
-    limits.check_slots(script.base)
+    action_log = ActionLog.of(experiment, length_us)
+    limits.check_size(action_log.base)
+    limits.check_slots(action_log.base)
     name = experiment.name if "name" in experiment.model_fields_set else DEFAULT["name"]
     spec = with_presets_expanded(experiment)
     with durably():
@@ -95,10 +95,10 @@ def delete(sandbox_id: UUID, user: User | AnonymousUser) -> None:
         sandbox.delete()
 
 
-def as_experiment(turn: Turn) -> engine.Experiment:
+def as_experiment(txn: SandboxTransaction) -> engine.Experiment:
     """What has happened so far. Its first replication is the sandbox's own past, job for job."""
-    policy = turn.script.base.policy
-    scenario = turn.script.scenario(turn.now_us)
+    policy = txn.action_log.base.policy
+    scenario = txn.action_log.scenario(txn.now_us)
     # What was done to the workers names the policy's pools, if it has its own.
     scenario = scenario.model_copy(update={"pools": policy.pools}) if policy.pools else scenario
     data = to_data(scenario)
@@ -107,12 +107,12 @@ def as_experiment(turn: Turn) -> engine.Experiment:
         routed = (to_data(each) | {"queue": policy.routes.get(each.name, each.queue)} for each in scenario.job_types)
         data["job_types"] = list(routed)
     del data["warmup"], data["until"]
-    return engine.parse(engine.Experiment, turn.sandbox.spec | {"name": turn.sandbox.name, "scenario": data})
+    return engine.parse(engine.Experiment, txn.sandbox.spec | {"name": txn.sandbox.name, "scenario": data})
 
 
 def save_as_scenario(sandbox_id: UUID, user: User, name: str) -> tuple[SavedScenario, SavedPolicy]:
     """With its policy, which is what others will be compared with. Raises SpecError."""
-    experiment = take_turn(sandbox_id, as_experiment)
+    experiment = transact(sandbox_id, as_experiment)
     name = engine.parse(engine.Experiment, {"name": name, "scenario": {}}).name
     description = f"Saved from the sandbox “{experiment.name}”."
     policy = experiment.policies[0]

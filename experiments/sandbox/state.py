@@ -7,42 +7,42 @@ from engine.spec.incidents import Lasting, end_of
 from engine.spec.parsing import to_data
 from experiments.sandbox import limits
 from experiments.sandbox.actions import bodies_of, dead_letters, is_generating
-from experiments.sandbox.transactions import Turn
+from experiments.sandbox.transactions import SandboxTransaction
 
 
-def controls(turn: Turn) -> dict[str, Any]:
-    row = vars(turn.sandbox) | turn.changes
+def controls(txn: SandboxTransaction) -> dict[str, Any]:
+    row = vars(txn.sandbox) | txn.changes
     return {
-        "clock": turn.now_us / 1e6,
-        "length": turn.script.length_us / 1e6,
+        "clock": txn.now_us / 1e6,
+        "length": txn.action_log.length_us / 1e6,
         "running": row["running"],
         "speed": row["speed"],
-        "generating": is_generating(turn),
-        "actions": turn.script.count,
+        "generating": is_generating(txn),
+        "actions": txn.action_log.count,
         "most_actions": limits.MAX_ACTIONS,
-        "closed": turn.why_closed(),
+        "closed": txn.why_closed(),
     }
 
 
-def lasting_now(turn: Turn) -> list[Lasting]:
+def lasting_now(txn: SandboxTransaction) -> list[Lasting]:
     """The incidents that have begun and not ended, other than a stopped generator."""
-    now, script = turn.now_us / 1e6, turn.script
-    lasting = (each for each in (*script.own.incidents, *script.rare) if isinstance(each, Lasting))
+    now, action_log = txn.now_us / 1e6, txn.action_log
+    lasting = (each for each in (*action_log.own.incidents, *action_log.rare) if isinstance(each, Lasting))
     return [each for each in lasting if each.at <= now < end_of(each)]
 
 
-def state(turn: Turn) -> dict[str, Any]:
-    moment = replay.moment(turn.run, turn.now_us)
-    return controls(turn) | {
-        "jobs": int(turn.run.simulator.state["arrived"]),
-        "dead_letters": len(dead_letters(turn)),
-        "incidents": [to_data(each) for each in lasting_now(turn)],
+def state(txn: SandboxTransaction) -> dict[str, Any]:
+    moment = replay.moment(txn.run, txn.now_us)
+    return controls(txn) | {
+        "jobs": int(txn.run.simulator.state["arrived"]),
+        "dead_letters": len(dead_letters(txn)),
+        "incidents": [to_data(each) for each in lasting_now(txn)],
         **{key: moment[key] for key in ("totals", "queues", "pools", "dependencies")},
     }
 
 
-def letters(turn: Turn, jobs: list[int]) -> list[dict[str, Any]]:
-    table, names, bodies = turn.run.simulator.table, turn.run.setup.resolved.type_names, bodies_of(turn, jobs)
+def letters(txn: SandboxTransaction, jobs: list[int]) -> list[dict[str, Any]]:
+    table, names, bodies = txn.run.simulator.table, txn.run.setup.resolved.type_names, bodies_of(txn, jobs)
     return [
         {
             "id": job,

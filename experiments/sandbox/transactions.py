@@ -1,9 +1,9 @@
-"""Everyone who looks at a sandbox or acts on it takes a turn, so that all see one order of events.
+"""Everyone who looks at a sandbox or acts on it does so in a transaction, so that all see one order of events.
 
-A turn ends by writing the clock and its actions, but only if nobody else has written since it began. So an action is
-always later than anything that has been shown, and two consumers cannot both be given the same ready job. The
-simulation runs outside any transaction, as SQLite has one lock for all its writers: only a turn that has lost a race
-holds that lock while it works.
+Transactions are optimistic: one commits by writing the clock and its actions, but only if nobody else has written since
+it began. So an action is always later than anything that has been shown, and two consumers cannot both be given the
+same ready job. The simulation runs outside any database transaction, as SQLite has one lock for all its writers: only
+the retry after a lost race holds that lock while it works.
 """
 
 import threading
@@ -23,7 +23,7 @@ from engine.replay import Replay
 from engine.units import show_time
 from experiments.models import Sandbox, SandboxAction
 from experiments.sandbox import limits
-from experiments.sandbox.action_log import Script
+from experiments.sandbox.action_log import ActionLog
 
 Answer = TypeVar("Answer")
 KEPT_IN_MEMORY = 16
@@ -36,22 +36,22 @@ class ConflictError(Exception):
 
 @dataclass
 class Simulation:
-    """A script, and the engine's run of it, which is made when first needed."""
+    """An action log, and the engine's run of it, which is made when first needed."""
 
-    script: Script
+    action_log: ActionLog
     _run: Replay | None = None
     _drawn_until_us: int = -1
 
     def at(self, time_us: int) -> Replay:
         if self._run is None or time_us > self._drawn_until_us:
-            self._drawn_until_us = min(time_us + time_us // 10 + DRAWN_AHEAD_US, self.script.length_us)
-            self._run = self.script.run(self._drawn_until_us)
+            self._drawn_until_us = min(time_us + time_us // 10 + DRAWN_AHEAD_US, self.action_log.length_us)
+            self._run = self.action_log.run(self._drawn_until_us)
         self._run.seek(time_us)
         return self._run
 
 
 @dataclass
-class Memory:
+class SandboxCache:
     """What this process keeps of a sandbox. It only saves work: the database decides."""
 
     changed: threading.Condition = field(default_factory=threading.Condition)
@@ -59,36 +59,43 @@ class Memory:
     resets: int = 0
 
     def up_to_date(self, sandbox: Sandbox) -> Simulation:
-        if not self.simulation or self.resets != sandbox.resets or self.simulation.script.count > sandbox.action_count:
-            self.simulation, self.resets = Simulation(Script.of(sandbox.definition, sandbox.length_us)), sandbox.resets
-        script = self.simulation.script
-        if script.count < sandbox.action_count:
-            new = sandbox.actions.filter(number__gte=script.count, number__lt=sandbox.action_count)
+        if (
+            not self.simulation
+            or self.resets != sandbox.resets
+            or self.simulation.action_log.count > sandbox.action_count
+        ):
+            self.simulation, self.resets = (
+                Simulation(ActionLog.of(sandbox.definition, sandbox.length_us)),
+                sandbox.resets,
+            )
+        action_log = self.simulation.action_log
+        if action_log.count < sandbox.action_count:
+            new = sandbox.actions.filter(number__gte=action_log.count, number__lt=sandbox.action_count)
             lines = list(new.values_list("at_us", "kind", "keys"))
             if Sandbox.objects.filter(pk=sandbox.pk, resets=sandbox.resets).exists():
-                self.simulation = Simulation(script.followed_by(lines))
+                self.simulation = Simulation(action_log.followed_by(lines))
         return self.simulation
 
 
 @lru_cache(maxsize=KEPT_IN_MEMORY)
-def memory_of(sandbox_id: UUID) -> Memory:
-    return Memory()
+def cache_of(sandbox_id: UUID) -> SandboxCache:
+    return SandboxCache()
 
 
-class Turn:
+class SandboxTransaction:
     """The sandbox at one instant, `now_us`. Each action moves that on by a microsecond."""
 
-    def __init__(self, sandbox: Sandbox, memory: Memory, user: User | None) -> None:
-        self.sandbox, self._memory, self._user = sandbox, memory, user
+    def __init__(self, sandbox: Sandbox, cache: SandboxCache, user: User | None) -> None:
+        self.sandbox, self._memory, self._user = sandbox, cache, user
         self._moment = max(timezone.now(), sandbox.clock_read_at)
         self.now_us = sandbox.clock_at(self._moment)
-        self.simulation = memory.up_to_date(sandbox)
+        self.simulation = cache.up_to_date(sandbox)
         self.changes: dict[str, Any] = {}  # To the sandbox's row.
         self._actions: list[SandboxAction] = []
 
     @property
-    def script(self) -> Script:
-        return self.simulation.script
+    def action_log(self) -> ActionLog:
+        return self.simulation.action_log
 
     @property
     def run(self) -> Replay:
@@ -101,11 +108,11 @@ class Turn:
         """Why so many more actions would be refused. Empty if they would not."""
         if self.sandbox.is_outdated:
             cause = "It was made with another version of the engine, which may not give the same past"
-        elif self.now_us + actions > self.script.length_us:
-            cause = f"Its clock has reached its limit of {show_time(self.script.length_us / 1e6)}"
+        elif self.now_us + actions > self.action_log.length_us:
+            cause = f"Its clock has reached its limit of {show_time(self.action_log.length_us / 1e6)}"
         elif self.run.simulator.stopped:
             cause = "The engine stopped at its budget of events, as something retries without end"
-        elif self.script.count + actions > limits.MAX_ACTIONS:
+        elif self.action_log.count + actions > limits.MAX_ACTIONS:
             cause = f"The limit is {limits.MAX_ACTIONS:,} actions in a sandbox"
         else:
             return ""
@@ -114,11 +121,13 @@ class Turn:
     def add(self, *actions: SandboxAction) -> None:
         if why := self.why_closed(len(actions)):
             raise ConflictError(why)
-        for number, action in enumerate(actions, self.script.count):
+        for number, action in enumerate(actions, self.action_log.count):
             self.now_us += 1
             action.sandbox, action.author, action.number, action.at_us = self.sandbox, self._user, number, self.now_us
         self._actions += actions
-        self.simulation = Simulation(self.script.followed_by((each.at_us, each.kind, each.keys) for each in actions))
+        self.simulation = Simulation(
+            self.action_log.followed_by((each.at_us, each.kind, each.keys) for each in actions)
+        )
 
     @contextmanager
     def trial(self) -> Iterator[Callable[[], None]]:
@@ -134,7 +143,7 @@ class Turn:
         unchanged = Sandbox.objects.filter(pk=sandbox.pk, version=sandbox.version)
         if self.now_us == sandbox.clock_us and not self.changes:
             return unchanged.exists()
-        values = {"clock_us": self.now_us, "clock_read_at": self._moment, "action_count": self.script.count}
+        values = {"clock_us": self.now_us, "clock_read_at": self._moment, "action_count": self.action_log.count}
         values |= self.changes | {"version": sandbox.version + 1}
         with transaction.atomic():
             if not unchanged.update(**values):
@@ -148,34 +157,34 @@ class Turn:
         return bool(self._actions or self.changes)
 
 
-def take_turn(sandbox_id: UUID, work: Callable[[Turn], Answer], user: User | None = None) -> Answer:
-    """`work` may be called twice, and must have no effect but on its turn. Only a turn with a `user` may act."""
-    memory = memory_of(sandbox_id)
+def transact(sandbox_id: UUID, work: Callable[[SandboxTransaction], Answer], user: User | None = None) -> Answer:
+    """`work` may be called twice, and must have no effect but on its transaction. Only one with a `user` may act."""
+    cache = cache_of(sandbox_id)
 
-    def attempt(locked: bool) -> tuple[Turn, Answer, bool]:
+    def attempt(locked: bool) -> tuple[SandboxTransaction, Answer, bool]:
         sandbox = get_object_or_404(Sandbox.objects.select_for_update() if locked else Sandbox.objects, pk=sandbox_id)
         if user:
             sandbox.check_can_change(user)
-        turn = Turn(sandbox, memory, user)
-        answer = work(turn)
-        return turn, answer, turn.end()
+        txn = SandboxTransaction(sandbox, cache, user)
+        answer = work(txn)
+        return txn, answer, txn.end()
 
-    with memory.changed, durably(user is not None):
-        turn, answer, ended = attempt(locked=False)
+    with cache.changed, durably(user is not None):
+        txn, answer, ended = attempt(locked=False)
         if not ended:
             with transaction.atomic():
-                turn, answer, _ = attempt(locked=True)
-        if turn.has_acted:
-            memory.simulation = turn.simulation
-            memory.changed.notify()  # If that long poll takes a job, it wakes the next.
+                txn, answer, _ = attempt(locked=True)
+        if txn.has_acted:
+            cache.simulation = txn.simulation
+            cache.changed.notify()  # If that long poll takes a job, it wakes the next.
     return answer
 
 
-def peek(sandbox_id: UUID, question: Callable[[Turn], Answer]) -> Answer:
+def peek(sandbox_id: UUID, question: Callable[[SandboxTransaction], Answer]) -> Answer:
     """Ask without writing the clock. The answer may be undone by an action, so it must never be shown."""
-    memory = memory_of(sandbox_id)
-    with memory.changed:
-        return question(Turn(get_object_or_404(Sandbox, pk=sandbox_id), memory, None))
+    cache = cache_of(sandbox_id)
+    with cache.changed:
+        return question(SandboxTransaction(get_object_or_404(Sandbox, pk=sandbox_id), cache, None))
 
 
 @contextmanager

@@ -23,8 +23,8 @@ from experiments.accounts import SignedInRequest
 from experiments.models import Sandbox
 from experiments.replay.queries import job_query
 from experiments.sandbox import actions, forms, lifecycle, limits, state
-from experiments.sandbox.action_log import Script
-from experiments.sandbox.transactions import Turn, take_turn
+from experiments.sandbox.action_log import ActionLog
+from experiments.sandbox.transactions import SandboxTransaction, transact
 
 SPEEDS = (0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 100)
 PARTS = ("running", "dead_letters", "jobs", "story")
@@ -51,15 +51,15 @@ def sandbox(request: HttpRequest, sandbox_id: UUID) -> HttpResponse:
     row = get_object_or_404(Sandbox.objects.select_related("author"), pk=sandbox_id)
     context: dict[str, Any] = {"sandbox": row, "can_change": row.can_change(request.user)}
     if not row.is_outdated:
-        script = Script.of(row.definition, row.length_us)
+        action_log = ActionLog.of(row.definition, row.length_us)
         context |= {
-            "policy": describe_policy(script.base.policy),
-            "generates": script.base.resolved.generates,
+            "policy": describe_policy(action_log.base.policy),
+            "generates": action_log.base.resolved.generates,
             "speeds": sorted({*SPEEDS, row.speed}),
-            "pools": script.largest.items(),
-            "job_controls": forms.job_controls(script.base),
-            "incidents": forms.incident_controls(script.base),
-            "has_lease": any(rules.delivery.lease for rules in script.base.rules),
+            "pools": action_log.largest.items(),
+            "job_controls": forms.job_controls(action_log.base),
+            "incidents": forms.incident_controls(action_log.base),
+            "has_lease": any(rules.delivery.lease for rules in action_log.base.rules),
             "address": request.build_absolute_uri(reverse("api:get_sandbox", args=[row.pk])),
             "is_compiled": is_compiled(),
         }
@@ -72,32 +72,32 @@ def live(request: HttpRequest, sandbox_id: UUID) -> HttpResponse:
     """All that changes on the page, at one instant."""
     if get_object_or_404(Sandbox.objects.defer("spec"), pk=sandbox_id).is_outdated:
         return HttpResponse(status=409)
-    shown, parts = take_turn(sandbox_id, lambda turn: _look(request, turn))
+    shown, parts = transact(sandbox_id, lambda txn: _look(request, txn))
     return JsonResponse(shown | {"parts": {name: render_to_string(f"sandbox/{name}.html", parts) for name in PARTS}})
 
 
-def _look(request: HttpRequest, turn: Turn) -> tuple[dict[str, Any], dict[str, Any]]:
-    run, now_us = turn.run, turn.now_us
-    running, dead = actions.running_jobs(turn), actions.dead_letters(turn)
+def _look(request: HttpRequest, txn: SandboxTransaction) -> tuple[dict[str, Any], dict[str, Any]]:
+    run, now_us = txn.run, txn.now_us
+    running, dead = actions.running_jobs(txn), actions.dead_letters(txn)
     parts = {
-        "can_change": turn.sandbox.can_change(request.user),
+        "can_change": txn.sandbox.can_change(request.user),
         "running": [
             {"id": job, "type": run.setup.resolved.type_names[run.type_of(job)]} for job in running[:ROWS_SHOWN]
         ],
         "more_running": max(len(running) - ROWS_SHOWN, 0),
         "running_ids": set(running),
-        "letters": [each | {"body": _text(each["body"])} for each in state.letters(turn, dead[: -ROWS_SHOWN - 1 : -1])],
+        "letters": [each | {"body": _text(each["body"])} for each in state.letters(txn, dead[: -ROWS_SHOWN - 1 : -1])],
         "dead_ids": set(dead),
         "most_at_once": limits.MAX_AT_ONCE,
     }
-    shown = state.controls(turn) | {"now_us": now_us, "sizes": run.simulator.table("pools")["members"].tolist()}
+    shown = state.controls(txn) | {"now_us": now_us, "sizes": run.simulator.table("pools")["members"].tolist()}
     query = request.GET.copy()
     query.setdefault("order", "newest")
     parts["table"] = replay.job_table(run, job_query(query), until_us=now_us)
     if (job := query.get("job", "")).isascii() and job.isdecimal() and len(job) < 10:
         parts["story"] = replay.story(run, int(job), until_us=now_us)
-        parts["body"] = _text(actions.bodies_of(turn, [int(job)]).get(int(job)))
-    seconds = min(TIMELINE_SECONDS * max(turn.sandbox.speed, 1), LONGEST_TIMELINE)
+        parts["body"] = _text(actions.bodies_of(txn, [int(job)]).get(int(job)))
+    seconds = min(TIMELINE_SECONDS * max(txn.sandbox.speed, 1), LONGEST_TIMELINE)
     return shown | {"window": replay.latest(run, now_us, round(seconds * 1e6))}, parts
 
 

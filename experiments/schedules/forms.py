@@ -77,7 +77,7 @@ class ScheduleForm(forms.ModelForm[Schedule]):
         }
         help_texts = {
             "cron": "Minute, hour, day of the month, month, day of the week. Or @hourly, @daily, @weekly, @monthly.",
-            "fresh_seed": "Shows how much luck matters. With the scenario's own seed, smaller regressions are caught.",
+            "fresh_seed": "Shows how much chance matters. The scenario's own seed catches smaller regressions.",
             "replications": "More narrow the intervals.",
             "objective": "Watched for regressions, as lost jobs and duplicate runs always are.",
             "require": "One on each line. A policy that misses one is flagged.",

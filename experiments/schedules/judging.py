@@ -10,7 +10,7 @@ from engine.spec.goals import Figure, parse_figure, parse_requirement
 from engine.units import show_metric, show_share
 from experiments.models import ScheduledRun
 
-LEAST_REGRESSION = 0.05
+MIN_REGRESSION = 0.05
 # Latency is measured over done jobs, so a change can improve it by giving up on the hard ones.
 GUARDS = ("lost", "duplicates")
 
@@ -81,7 +81,7 @@ def regressions(run: ScheduledRun) -> dict[str, str]:
     if (previous := done.first()) is None:
         return {}
     if not run.changes:
-        # Only luck can differ, and a test repeated on every fresh seed would sooner or later raise a false alarm.
+        # Only the random draws differ, and a test repeated on every fresh seed would in time raise a false alarm.
         return previous.open_regressions
     accepted = done.filter(accepted=True).values_list("number", flat=True).first() or 0
     wanted = {
@@ -102,7 +102,7 @@ def regressions(run: ScheduledRun) -> dict[str, str]:
 def _worse(now: dict[str, Any], then: dict[str, Any], comparisons: int) -> Iterator[tuple[str, str]]:
     if now["stopped"] and not then["stopped"]:
         yield "stopped", "it began to hit the budget of events"
-    # At the very edge of capacity luck decides the mark, so the backlog must be clearly worse too.
+    # At the very edge of capacity chance decides the mark, so the backlog must be clearly worse too.
     backlogs = Figure.named("backlog_max"), now["backlog"], then["backlog"]
     if now["overloaded"] and not then["overloaded"] and _worse_figure(*backlogs, comparisons):
         yield "overloaded", "it became overloaded"
@@ -129,6 +129,6 @@ def _worse_figure(figure: Figure, now: Samples, then: Samples, comparisons: int)
         return ""
     sign, verb = (1, "rose") if figure.metric.better == "lower" else (-1, "fell")
     after = fmean(known_now)
-    if min(sign * difference.mean, sign * (after - before)) <= LEAST_REGRESSION * before:
+    if min(sign * difference.mean, sign * (after - before)) <= MIN_REGRESSION * before:
         return ""
     return f"{figure.label} {verb} from {shown(before)} to {shown(after)}{' of jobs' * (figure.name in GUARDS)}"

@@ -1,4 +1,4 @@
-"""E-mail when a schedule's standing changes: at each new flag, and once when all are gone."""
+"""E-mail when a schedule's status changes: at each new flag, and once when all are gone."""
 
 import logging
 from datetime import timedelta

@@ -13,7 +13,7 @@ from experiments.results.findings import Tag
 
 
 @dataclass(frozen=True)
-class Standing:
+class ScheduleStatus:
     schedule: Schedule
     last: ScheduledRun | None  # The last that was done or failed.
     running: ScheduledRun | None
@@ -52,7 +52,7 @@ def tag_of(run: ScheduledRun) -> Tag:
     return Tag("accepted" if run.regressions else "fine", "good")
 
 
-def standings(schedules: Iterable[Schedule]) -> list[Standing]:
+def statuses(schedules: Iterable[Schedule]) -> list[ScheduleStatus]:
     """In the same few queries however many there are."""
     schedules = list(schedules)
     if not schedules:
@@ -72,13 +72,13 @@ def standings(schedules: Iterable[Schedule]) -> list[Standing]:
             *[f"the trace “{schedule.trace_name}”"] * (schedule.trace_name not in {"", *traces}),
         ]
 
-    return [Standing(each, last.get(each.pk), running.get(each.pk), gone(each)) for each in schedules]
+    return [ScheduleStatus(each, last.get(each.pk), running.get(each.pk), gone(each)) for each in schedules]
 
 
 def _by_schedule(runs: QuerySet[ScheduledRun]) -> dict[int, ScheduledRun]:
     return {run.schedule_id: run for run in runs}
 
 
-def flagged() -> list[Standing]:
+def flagged() -> list[ScheduleStatus]:
     """Pausing a schedule takes it off the home page."""
-    return [standing for standing in standings(Schedule.objects.filter(paused=False)) if standing.flags]
+    return [status for status in statuses(Schedule.objects.filter(paused=False)) if status.flags]

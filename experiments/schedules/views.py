@@ -16,12 +16,12 @@ from django_htmx.http import HttpResponseClientRefresh
 import engine
 from engine.spec.goals import parse_figure
 from experiments import execution
-from experiments.common.optimistic_lock import Edition
+from experiments.common.optimistic_lock import OptimisticLock
 from experiments.models import SavedScenario, Schedule, ScheduledRun
 from experiments.results.choices import Choices
 from experiments.schedules import inputs, running
 from experiments.schedules.forms import ScheduleForm, TimingForm
-from experiments.schedules.status import Standing, standings, tag_of
+from experiments.schedules.status import ScheduleStatus, statuses, tag_of
 from experiments.schedules.trends import MAX_RUNS, Trends
 from experiments.views.access import user_of
 
@@ -32,7 +32,7 @@ TIMES_SHOWN = 4
 @require_safe
 def listing(request: HttpRequest) -> HttpResponse:
     page = Paginator(Schedule.objects.all(), PAGE_SIZE).get_page(request.GET.get("page"))
-    return render(request, "schedules/list.html", {"page": page, "standings": standings(page)})
+    return render(request, "schedules/list.html", {"page": page, "statuses": statuses(page)})
 
 
 @require_safe
@@ -77,10 +77,10 @@ def state(request: HttpRequest, pk: int) -> HttpResponse:
 
 def _state(schedule: Schedule) -> dict[str, Any]:
     _settle(schedule)
-    standing: Standing = standings([schedule])[0]
+    status: ScheduleStatus = statuses([schedule])[0]
     newest = schedule.runs.values_list("number", "status").first() or (0, "")
-    workers = execution.worker_state() if standing.running else None
-    return {"schedule": schedule, "standing": standing, "seen": "{}{}".format(*newest), "workers": workers}
+    workers = execution.worker_state() if status.running else None
+    return {"schedule": schedule, "status": status, "seen": "{}{}".format(*newest), "workers": workers}
 
 
 def _settle(schedule: Schedule) -> None:
@@ -112,16 +112,16 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     user = user_of(request)
     schedule = Schedule(author=user) if pk is None else get_object_or_404(Schedule, pk=pk)
     schedule.check_can_change(user)
-    edition = Edition(request, schedule, ScheduleForm.Meta.fields)
+    lock = OptimisticLock(request, schedule, ScheduleForm.Meta.fields)
     if request.method == "POST":
         form = ScheduleForm(request.POST, instance=schedule)
-        if form.is_valid() and edition.allows_saving():
+        if form.is_valid() and lock.allows_saving():
             return _saved(request, form)
     else:
         form = ScheduleForm(instance=schedule, initial=None if pk is not None else _first_values(request))
-    context = {"form": form, "pk": pk, "edition": edition, "has_scenarios": SavedScenario.objects.exists()}
+    context = {"form": form, "pk": pk, "lock": lock, "has_scenarios": SavedScenario.objects.exists()}
     context |= _timing({name: form[name].value() for name in TimingForm.base_fields})
-    return render(request, "schedules/edit.html", context, status=edition.status)
+    return render(request, "schedules/edit.html", context, status=lock.status)
 
 
 def _first_values(request: HttpRequest) -> dict[str, Any]:

@@ -4,13 +4,13 @@ from django import template
 from django.template.loader import render_to_string
 from django.utils.html import format_html, format_html_join
 
-from experiments.builder.bound_controls import Entry
+from experiments.builder.bound_controls import BoundControl
 
 register = template.Library()
 
 
 @register.simple_tag
-def control(entry: Entry, look: str = "") -> str:
+def control(entry: BoundControl, look: str = "") -> str:
     """`look` names another template than the control's own."""
     name = f"builder/controls/{look or entry.control.template}.html"
     return render_to_string(name, {"entry": entry, "control": entry.control, **entry.control.context(entry)})

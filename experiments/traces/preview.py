@@ -10,7 +10,7 @@ from engine.spec.trace import TimeUnit
 from engine.traces.mapping import CHOSEN_ROLES, NOT_READ, Columns
 from engine.traces.reading import columns_of, open_table, read_table
 from engine.traces.report import Report
-from engine.traces.tables import Table
+from engine.traces.tables import TraceTable
 from engine.traces.trace import UNKNOWN, Trace
 from engine.units import NOTHING, show_time
 from experiments.traces.library import Upload, options_from
@@ -30,7 +30,7 @@ _SETTINGS: dict[str, list[tuple[str, str]]] = {
 
 
 @dataclass(frozen=True)
-class Option:
+class MappingOption:
     key: str
     label: str
     help: str
@@ -68,7 +68,7 @@ class Preview:
         except SpecError as error:
             self.refuse(error)
 
-    def _show_rows(self, table: Table, columns: Columns) -> None:
+    def _show_rows(self, table: TraceTable, columns: Columns) -> None:
         role_of = {name: role for role, names in columns.by_role.items() for name in names}
         names = sorted(table.names, key=lambda name: name not in role_of)[:COLUMNS_SHOWN]
         try:
@@ -78,13 +78,13 @@ class Preview:
         self.headings = [(name, role_of.get(name, "")) for name in names]
         self.rows = [[(row[name] or "")[:CHARACTERS_SHOWN] for name in names] for row in rows]
 
-    def _option(self, key: str, choices: list[tuple[str, str]]) -> Option:
+    def _option(self, key: str, choices: list[tuple[str, str]]) -> MappingOption:
         about = Upload.model_fields[key]
         texts = self.texts.get(key, ""), self.errors.get(key, "")
-        return Option(key, about.title or "", about.description or "", *texts, choices)
+        return MappingOption(key, about.title or "", about.description or "", *texts, choices)
 
     @property
-    def columns(self) -> list[Option]:
+    def columns(self) -> list[MappingOption]:
         listed = [(NOT_READ, "None"), *((name, name) for name in self.names)]
         return [self._option(role, [("", self._automatic(role)), *listed]) for role in CHOSEN_ROLES]
 
@@ -94,7 +94,7 @@ class Preview:
         return AUTOMATIC if self.texts.get(role) else f"{AUTOMATIC}: {', '.join(found) or 'none'}"
 
     @property
-    def settings(self) -> list[Option]:
+    def settings(self) -> list[MappingOption]:
         return [self._option(key, choices and [("", AUTOMATIC), *choices]) for key, choices in _SETTINGS.items()]
 
     @property

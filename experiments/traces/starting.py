@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404
 
 from engine import Experiment, Problem, parse
 from engine.spec.parsing import to_data
-from experiments.builder.bound_controls import Entry
+from experiments.builder.bound_controls import BoundControl
 from experiments.builder.controls import Box
 from experiments.models import Trace
 
@@ -56,6 +56,6 @@ class TracePicker(Box):
             else str(problem)
         )
 
-    def context(self, entry: Entry) -> dict[str, Any]:
+    def context(self, entry: BoundControl) -> dict[str, Any]:
         newest = Trace.objects.only("name", "created_at")[:MAX_OFFERED]
         return {"traces": newest, "is_listed": entry.text in ("", *(str(trace.pk) for trace in newest))}

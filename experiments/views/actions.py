@@ -13,7 +13,7 @@ from engine.spec.parsing import to_data
 from engine.spec.scenario import Scenario
 from experiments import execution
 from experiments.builder.search_editors import chosen_budget
-from experiments.common.optimistic_lock import Edition
+from experiments.common.optimistic_lock import OptimisticLock
 from experiments.models import Experiment, ShareLink
 from experiments.views.access import Visit, user_of
 
@@ -91,12 +91,12 @@ def notes(visit: Visit) -> HttpResponse:
     visit.experiment.check_can_change(request.user)
     # A form writes to its instance even when it is invalid, and the page's heading must keep the stored name.
     instance = get_object_or_404(Experiment.objects.light(), pk=visit.experiment.pk)
-    edition = Edition(request, instance, Experiment.EDITABLE)
+    lock = OptimisticLock(request, instance, Experiment.EDITABLE)
     form = NotesForm(request.POST if request.method == "POST" else None, instance=instance)
-    if form.is_valid() and edition.allows_saving():
+    if form.is_valid() and lock.allows_saving():
         return redirect(form.save())
-    response = visit.render("notes.html", form=form, edition=edition)
-    response.status_code = edition.status
+    response = visit.render("notes.html", form=form, lock=lock)
+    response.status_code = lock.status
     return response
 
 

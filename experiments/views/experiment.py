@@ -12,7 +12,7 @@ from experiments.results.findings import Findings
 from experiments.results.matrix import tags_of
 from experiments.results.one_cell import OneCell
 from experiments.results.reading import Reading
-from experiments.results.spec_view import Setup, file_stem
+from experiments.results.spec_view import SpecView, file_stem
 from experiments.results.tuning import TuningView, command_for
 from experiments.views.access import Visit
 
@@ -65,7 +65,7 @@ def cell(visit: Visit, index: int) -> HttpResponse:
 
 
 def setup(visit: Visit) -> HttpResponse:
-    shown = Setup(visit.grid.experiment)
+    shown = SpecView(visit.grid.experiment)
     command = command_for(file_stem(visit.experiment.name) + shown.download_suffix, visit.experiment.tuning)
     return visit.render("setup.html", tab="setup", setup=shown, command=command)
 

@@ -14,7 +14,7 @@ from engine.spec.goals import Figure, parse_figure
 from experiments.models import Experiment
 from experiments.results.choices import Choices
 from experiments.results.differences import differences
-from experiments.results.entries import Change, Entry, entry, unpaired_change
+from experiments.results.entries import Change, TableEntry, entry, unpaired_change
 from experiments.results.findings import Findings
 from experiments.views.history import valid_ids
 from experiments.views.stored import StoredCells, grid_of
@@ -54,8 +54,8 @@ class Side:
 @dataclass(frozen=True)
 class Pair:
     label: str
-    a: Entry
-    b: Entry
+    a: TableEntry
+    b: TableEntry
     change: Change | None
     url: str = ""
 
@@ -118,7 +118,7 @@ def _show(request: HttpRequest, a: Side, b: Side) -> HttpResponse:
 
 
 def why_unpaired(a: Side, b: Side, first: CellResult, second: CellResult) -> list[str]:
-    """Empty if each replication of the two cells met the same jobs and the same luck."""
+    """Empty if each replication of the two cells met the same jobs and the same random draws."""
     reasons = {
         "the engine versions differ": a.experiment.engine_version != b.experiment.engine_version,
         "the seeds differ": a.seed_of(first) != b.seed_of(second),

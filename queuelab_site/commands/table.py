@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from engine import CellResult, Plan, Result, Verdict
 from engine.planning.cells import short_keys, show_value
 from engine.planning.grid import Grid
-from engine.results.sweeps import MAX_ANSWERS, Outcome, answers
+from engine.results.sweeps import MAX_ANSWERS, SweepPoint, answers
 from engine.spec.goals import Figure
 from engine.tuning import TuningResult
 from engine.units import counted, show_metric, show_number
@@ -39,7 +39,7 @@ def _conclusions(plan: Plan, result: Result) -> Iterator[str]:
     """A sweep's answer comes first. Where no cell has a rival, verdicts would only say it again, a cell at a time."""
     swept = []
     if not isinstance(result, TuningResult):
-        swept = answers(Grid(plan.experiment), dict(enumerate(map(Outcome.of, result.cells))))
+        swept = answers(Grid(plan.experiment), dict(enumerate(map(SweepPoint.of, result.cells))))
     for answer in swept:
         yield from wrapped(answer)
     if swept and len(result.verdicts) == len(result.cells):

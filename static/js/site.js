@@ -49,13 +49,13 @@
     if (question && !confirm(question)) event.preventDefault();
   });
 
-  // The back button can bring a form back just as it was sent. Its edition is then older than its own save, which the
+  // The back button can bring a form back just as it was sent. Its version is then older than its own save, which the
   // next one would be told is someone else's change.
-  let sentEdition = false;
+  let sentVersion = false;
   document.addEventListener("submit", ({ target, submitter }) => {
-    sentEdition = Boolean(target.elements.edition?.value) && !submitter?.value.startsWith("export");
+    sentVersion = Boolean(target.elements.lock_version?.value) && !submitter?.value.startsWith("export");
   });
   addEventListener("pageshow", ({ persisted }) => {
-    if (persisted && sentEdition) location.replace(location.pathname + location.search);
+    if (persisted && sentVersion) location.replace(location.pathname + location.search);
   });
 })();

@@ -149,7 +149,7 @@ def test_a_large_run_comes_from_the_worker_in_few_elements(page, site):
     expect(page.locator(".pool")).to_contain_text("96 of 100,000 workers drawn", timeout=60_000)
     assert site.sql("SELECT 1 FROM experiments_replayquestion WHERE answer IS NOT NULL")
     assert 49_000 < int(count(page, "taken").inner_text().replace(",", "")) < 51_000
-    assert page.locator("replay-stage *").count() < 300
+    assert page.locator("replay-viewer *").count() < 300
     with page.expect_response(lambda response: "page=1" in response.url and response.status == 200) as turned:
         page.get_by_role("button", name="Show the next").click()
     assert turned.value.json()["timeline"]["workers"][0]["name"] == "worker 24"

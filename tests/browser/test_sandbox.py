@@ -17,7 +17,7 @@ def opened(page, site):
     def open_new(spec):
         made = site.request("POST", "/api/sandboxes", spec).json
         page.goto(made["url"])
-        page.wait_for_selector("replay-stage[data-time]", timeout=120_000)
+        page.wait_for_selector("replay-viewer[data-time]", timeout=120_000)
         return f"/api/sandboxes/{made['id']}"
 
     return open_new
@@ -25,8 +25,8 @@ def opened(page, site):
 
 def updates(page, count=3):
     for _ in range(count):
-        shown = page.get_attribute("replay-stage", "data-time")
-        expect(page.locator("replay-stage")).not_to_have_attribute("data-time", shown)
+        shown = page.get_attribute("replay-viewer", "data-time")
+        expect(page.locator("replay-viewer")).not_to_have_attribute("data-time", shown)
 
 
 def tile(page, place):
@@ -41,7 +41,7 @@ def test_the_default_sandbox_runs_pauses_and_starts_every_kind_of_incident(page,
     page.goto("/")
     page.get_by_role("link", name="Sandbox", exact=True).click()
     button(page, "Start a sandbox").click()
-    page.wait_for_selector("replay-stage[data-time]", timeout=120_000)
+    page.wait_for_selector("replay-viewer[data-time]", timeout=120_000)
     api = "/api" + page.url.removeprefix(site.url).rstrip("/")
     page.get_by_label("Speed").select_option("100")
     expect(tile(page, "done")).to_have_text(re.compile(r"\d\d"))
@@ -178,7 +178,7 @@ def test_a_sandbox_for_programs_shows_what_they_do(page, site):
     page.goto("/sandboxes/")
     page.get_by_label("Scenario").select_option("empty")
     button(page, "Start a sandbox").click()
-    page.wait_for_selector("replay-stage[data-time]", timeout=120_000)
+    page.wait_for_selector("replay-viewer[data-time]", timeout=120_000)
     api = page.get_by_label("The sandbox's address").input_value().removeprefix(site.url)
 
     site.request("POST", f"{api}/jobs")

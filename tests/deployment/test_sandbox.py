@@ -21,12 +21,12 @@ from tests.sandbox.driving import spec
 from tests.settings import POSTGRES
 
 QUEUE = spec({"pools": [{"workers": 0}]}, delivery={"lease": "1h"})
-SEATS = 9  # More than the threads that `serve` has for everything else.
+LONG_POLLS = 9  # More than the threads that `serve` has for everything else.
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    with Site(tmp_path_factory.mktemp("site"), POSTGRES, QUEUELAB_LONG_POLLS=str(SEATS)) as site:
+    with Site(tmp_path_factory.mktemp("site"), POSTGRES, QUEUELAB_LONG_POLLS=str(LONG_POLLS)) as site:
         site.serve()
         yield site
         assert "Traceback" not in site.log()
@@ -96,20 +96,21 @@ def test_every_answered_action_outlives_kill_9(new_site):
 
 def test_long_polls_leave_threads_for_everyone_else_and_each_gets_its_job(served):
     queue, too_many = new_queue(served), 4
-    with ThreadPoolExecutor(SEATS + too_many) as threads:
+    with ThreadPoolExecutor(LONG_POLLS + too_many) as threads:
         polls = [
-            threads.submit(served.request, "POST", f"{queue}/receive", {"wait": 20}) for _ in range(SEATS + too_many)
+            threads.submit(served.request, "POST", f"{queue}/receive", {"wait": 20})
+            for _ in range(LONG_POLLS + too_many)
         ]
         answers = as_completed(polls)
         turned_away = [next(answers).result().json for _ in range(too_many)]
 
         assert served.request("GET", "/healthz").status == 200
-        assert sum(not poll.done() for poll in polls) == SEATS
-        served.request("POST", f"{queue}/incidents", {"kind": "inject", "count": SEATS})
+        assert sum(not poll.done() for poll in polls) == LONG_POLLS
+        served.request("POST", f"{queue}/incidents", {"kind": "inject", "count": LONG_POLLS})
         received = [job["id"] for poll in answers for job in poll.result().json["jobs"]]
 
     assert turned_away == [{"jobs": []}] * too_many
-    assert sorted(received) == list(range(SEATS))
+    assert sorted(received) == list(range(LONG_POLLS))
 
 
 def test_a_long_poll_gets_a_job_whose_lease_ends_meanwhile(served):

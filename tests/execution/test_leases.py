@@ -51,10 +51,10 @@ def test_when_two_pieces_each_think_that_the_other_is_last(experiment, monkeypat
     run(first)
     record = leases.record
 
-    def overtaken(piece, outcome):
+    def overtaken(piece, computed):
         monkeypatch.setattr(leases, "record", record)
         run(second)
-        return record(piece, outcome)
+        return record(piece, computed)
 
     monkeypatch.setattr(leases, "record", overtaken)
     run(third)

@@ -21,7 +21,7 @@ TRIES = 3
 def test_odd_text_in_the_admin(seed, user, staff_client):
     chance = random.Random(seed)
     staff_client.raise_request_exception = False
-    world = populate(user, NAMES[seed % len(NAMES)])
+    samples = populate(user, NAMES[seed % len(NAMES)])
     saved = 0
 
     with no_faults() as check:
@@ -38,15 +38,15 @@ def test_odd_text_in_the_admin(seed, user, staff_client):
                         check(reply, (method, path, odd))
                         if odd and method == "post" and reply.redirect_chain and "action" not in fields:
                             saved += 1
-                            for shown in showing(world):
+                            for shown in showing(samples):
                                 check(staff_client.get(shown), (shown, "after", path, odd))
                         transaction.set_rollback(True)
     assert saved > 3
 
 
-def showing(world):
+def showing(samples):
     """The site's pages that read what the admin can write."""
-    scenario, trace, schedule = world["scenario"].pk, world["trace"].pk, world["schedule"].get_absolute_url()
+    scenario, trace, schedule = samples["scenario"].pk, samples["trace"].pk, samples["schedule"].get_absolute_url()
     return ["/policies/", "/scenarios/", f"/compare/?scenario={scenario}", f"/compare/?fit={trace}", schedule]
 
 

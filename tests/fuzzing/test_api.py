@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 
 from django.db import transaction
 
-from experiments.sandbox.consumers import WaitingRoom
+from experiments.sandbox.consumers import LongPolls
 from tests.fuzzing.faults import no_faults
 from tests.fuzzing.odd import TEXTS, VALUES, generators, spoiled
 from tests.sample_data import populate
@@ -23,9 +23,9 @@ def body_of(chance, operation, schemas):
 
 
 def test_no_request_gives_a_server_error(user, signed_in, monkeypatch):
-    monkeypatch.setattr(WaitingRoom, "seats", threading.Semaphore(0))  # Or a long poll would wait its time.
+    monkeypatch.setattr(LongPolls, "permits", threading.Semaphore(0))  # Or a long poll would wait its time.
     signed_in.raise_request_exception = False
-    world = populate(user, "plain")
+    samples = populate(user, "plain")
     schema = signed_in.get("/api/openapi.json").json()
     operations = [(path, *each) for path, methods in schema["paths"].items() for each in methods.items()]
     statuses = set()
@@ -33,9 +33,9 @@ def test_no_request_gives_a_server_error(user, signed_in, monkeypatch):
     with no_faults() as check:
         for seed, chance in generators(12 * len(operations)):
             path, method, operation = operations[seed % len(operations)]
-            known = {f"{noun}_id": thing.pk for noun, thing in world.items()}
-            known["experiment_id"] = world[chance.choice(["experiment", "tuning", "cancelled", "waiting"])].pk
-            known["saved_id"] = world["scenario" if "scenarios" in path else "policy"].pk
+            known = {f"{noun}_id": thing.pk for noun, thing in samples.items()}
+            known["experiment_id"] = samples[chance.choice(["experiment", "tuning", "cancelled", "waiting"])].pk
+            known["saved_id"] = samples["scenario" if "scenarios" in path else "policy"].pk
             given = {"path": {}, "query": {}, "header": {}}
             for parameter in operation["parameters"]:
                 name, place = parameter["name"], parameter["in"]

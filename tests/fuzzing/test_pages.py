@@ -17,11 +17,11 @@ from tests.sample_data import crawl, front_doors, populate
 def test_odd_text_in_names_query_strings_and_forms(seed, user, signed_in):
     chance = random.Random(seed)
     signed_in.raise_request_exception = False
-    world = populate(user, NAMES[seed % len(NAMES)])
+    samples = populate(user, NAMES[seed % len(NAMES)])
     requests = {}
 
     with no_faults() as check:
-        for url, reply in crawl(signed_in, front_doors(world)):
+        for url, reply in crawl(signed_in, front_doors(samples)):
             check(reply, url, below=300)
             assert reply.serialize_headers().isascii(), url
             assert not (reply["Content-Type"].startswith("text/html") and b"<x-odd" in reply.getvalue()), url

@@ -62,22 +62,22 @@ def write(home):
     from tests.sample_data import populate
 
     user = User.objects.create_user("ada")
-    world = populate(user, "Checkout, 队列")
+    samples = populate(user, "Checkout, 队列")
     Worker.objects.create(name="test:1", engine_version=engine.ENGINE_VERSION, threads=1, seen_at=timezone.now())
-    ReplayQuestion.objects.create(experiment=world["experiment"], digest="0" * 64, question={})
+    ReplayQuestion.objects.create(experiment=samples["experiment"], digest="0" * 64, question={})
     token = ApiToken.issue(user, "For the test")[1]
     assert all(_row_counts().values()), f"Add a row of every model: {_row_counts()}"
 
     exact = [f"/api/experiments/{each.pk}/{part}" for each in Experiment.objects.all() for part in ("result", "spec")]
     described = [f"/api/{nouns}" for nouns in ("experiments", "traces", "sandboxes")]
-    described += [f"/api/scenarios/{world['scenario'].pk}", f"/api/policies/{world['policy'].pk}"]
-    described += [f"/api/sandboxes/{world['sandbox'].pk}/actions", f"/api/traces/{world['trace'].pk}/fit"]
-    described += [f"/api/experiments/{world['experiment'].pk}/{part}" for part in ("events", "share-links")]
+    described += [f"/api/scenarios/{samples['scenario'].pk}", f"/api/policies/{samples['policy'].pk}"]
+    described += [f"/api/sandboxes/{samples['sandbox'].pk}/actions", f"/api/traces/{samples['trace'].pk}/fit"]
+    described += [f"/api/experiments/{samples['experiment'].pk}/{part}" for part in ("events", "share-links")]
     expected = {
         "token": token,
         "rows": _row_counts(),
-        "pages": [thing.get_absolute_url() for thing in world.values() if hasattr(thing, "get_absolute_url")],
-        "digests": _digests(token, [*exact, f"/api/traces/{world['trace'].pk}/file"]),
+        "pages": [thing.get_absolute_url() for thing in samples.values() if hasattr(thing, "get_absolute_url")],
+        "digests": _digests(token, [*exact, f"/api/traces/{samples['trace'].pk}/file"]),
         "data": {url: reply.json() for url, reply in _replies(token, described).items()},
         "file": engine.load(THIS_RELEASE / "every-key.toml").model_dump(mode="json"),
     }

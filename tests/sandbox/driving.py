@@ -5,7 +5,7 @@ from uuid import UUID
 
 import engine
 from experiments.sandbox import actions, lifecycle
-from experiments.sandbox.transactions import take_turn
+from experiments.sandbox.transactions import transact
 
 QUEUE = {
     "scenario": {"pools": [{"workers": 0}]},
@@ -20,8 +20,8 @@ def spec(scenario, **policy):
 def paused_sandbox(user):
     """With one job. Looking at it writes nothing."""
     sandbox = lifecycle.create(user, engine.parse(engine.Experiment, QUEUE))
-    take_turn(sandbox.pk, lambda turn: actions.set_controls(turn, actions.Controls(running=False)), user)
-    take_turn(sandbox.pk, lambda turn: actions.send(turn, actions.NewJob()), user)
+    transact(sandbox.pk, lambda txn: actions.set_controls(txn, actions.Controls(running=False)), user)
+    transact(sandbox.pk, lambda txn: actions.send(txn, actions.NewJob()), user)
     return sandbox
 
 

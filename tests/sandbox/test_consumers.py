@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from experiments.sandbox.consumers import WaitingRoom
+from experiments.sandbox.consumers import LongPolls
 from experiments.sandbox.lifecycle import save_as_scenario
 from tests.sandbox.driving import conflict, problems, spec
 
@@ -122,7 +122,7 @@ def test_receiving_needs_a_lease(new_sandbox):
 
 
 def test_with_no_seat_left_an_empty_answer_comes_at_once_but_a_job_still_does(queue, monkeypatch):
-    monkeypatch.setattr(WaitingRoom, "seats", threading.Semaphore(0))
+    monkeypatch.setattr(LongPolls, "permits", threading.Semaphore(0))
 
     reply = queue.request("POST", "/receive", {"wait": 20})
     queue.send()

@@ -11,7 +11,7 @@ from engine.replay import Replay
 from experiments.models import Sandbox, SandboxAction
 from experiments.sandbox import actions, transactions
 from experiments.sandbox.lifecycle import DEFAULT
-from experiments.sandbox.transactions import memory_of, take_turn
+from experiments.sandbox.transactions import cache_of, transact
 
 POLICIES = [
     {},
@@ -73,12 +73,12 @@ def test_no_action_changes_what_was_shown_and_the_saved_scenario_repeats_it(new_
     for _ in range(50):
         wait(rng.choice([0, 0, 0.3, 2, 9]))
         do_anything(box, rng, held)
-        now_us, past = take_turn(box.id, lambda turn: (turn.now_us, events(turn.run, turn.now_us)))
+        now_us, past = transact(box.id, lambda txn: (txn.now_us, events(txn.run, txn.now_us)))
         assert past[: len(shown)] == shown
         shown = past
 
     state = box.get()
-    memory_of.cache_clear()
+    cache_of.cache_clear()
     assert box.get() == state
     saved = engine.plan(engine.parse(engine.Experiment, box.get("/spec"))).cells[0].setup
     repeated = events(Replay(saved), now_us)
@@ -90,20 +90,20 @@ def test_no_action_changes_what_was_shown_and_the_saved_scenario_repeats_it(new_
 def elsewhere(monkeypatch, work):
     """Do something as another process would: with a memory of its own."""
     with monkeypatch.context() as patched:
-        patched.setattr(transactions, "memory_of", lambda _: transactions.Memory())
+        patched.setattr(transactions, "cache_of", lambda _: transactions.SandboxCache())
         return work()
 
 
 def test_an_action_is_stamped_after_what_another_process_showed_meanwhile(queue, user, wait, monkeypatch):
     shown = []
 
-    def send_slowly(turn):
+    def send_slowly(txn):
         if not shown:
             wait(5)
             shown.append(elsewhere(monkeypatch, queue.get))
-        return actions.send(turn, actions.NewJob())
+        return actions.send(txn, actions.NewJob())
 
-    take_turn(queue.id, send_slowly, user)
+    transact(queue.id, send_slowly, user)
 
     assert (shown[0]["clock"], shown[0]["jobs"]) == (5, 0)
     assert [action.at_us for action in SandboxAction.objects.all()] == [5_000_001]
@@ -112,12 +112,12 @@ def test_an_action_is_stamped_after_what_another_process_showed_meanwhile(queue,
 def test_a_view_that_an_action_overtakes_is_made_again(queue, wait, monkeypatch):
     sent = []
 
-    def look_slowly(turn):
+    def look_slowly(txn):
         sent or sent.append(elsewhere(monkeypatch, queue.send))
-        return len(turn.run.jobs)
+        return len(txn.run.jobs)
 
     wait(1)
-    assert take_turn(queue.id, look_slowly) == 1
+    assert transact(queue.id, look_slowly) == 1
 
 
 def test_a_reset_by_another_process_is_noticed(queue, monkeypatch):
@@ -139,7 +139,7 @@ def test_a_paused_sandbox_is_read_without_a_write(queue):
 @pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL always waits for the disk")
 @pytest.mark.django_db(transaction=True)
 def test_an_action_is_committed_with_a_sync_to_disk(queue, user):
-    def synchronous(turn=None):
+    def synchronous(txn=None):
         return connection.cursor().execute("PRAGMA synchronous").fetchone()[0]
 
-    assert (take_turn(queue.id, synchronous, user), synchronous()) == (2, 1)
+    assert (transact(queue.id, synchronous, user), synchronous()) == (2, 1)

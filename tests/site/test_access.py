@@ -58,7 +58,7 @@ def named_routes(patterns, namespace=""):
 
 
 @pytest.fixture
-def world(finished, submitted, user):
+def samples(finished, submitted, user):
     experiment = finished()
     return {
         "experiment": experiment,
@@ -74,21 +74,21 @@ def world(finished, submitted, user):
 
 
 @pytest.fixture
-def urls(world):
+def urls(samples):
     def value(name, parameter):
-        saved = next((world[noun] for noun in ("scenario", "policy") if noun in name), None)
-        saved = world["scheduled"].schedule if name.startswith("schedule") else saved
-        experiment = world["waiting" if "cancel" in name else "experiment"]
+        saved = next((samples[noun] for noun in ("scenario", "policy") if noun in name), None)
+        saved = samples["scheduled"].schedule if name.startswith("schedule") else saved
+        experiment = samples["waiting" if "cancel" in name else "experiment"]
         return {
             "pk": (saved or experiment).pk,
             "saved_id": saved and saved.pk,
             "experiment_id": experiment.pk,
-            "token": world["link"].token,
-            "link": world["link"].pk,
-            "link_id": world["link"].pk,
-            "token_id": world["token"].pk,
-            "trace_id": world["trace"].pk,
-            "sandbox_id": world["sandbox"].pk,
+            "token": samples["link"].token,
+            "link": samples["link"].pk,
+            "link_id": samples["link"].pk,
+            "token_id": samples["token"].pk,
+            "trace_id": samples["trace"].pk,
+            "sandbox_id": samples["sandbox"].pk,
             "index": 0,
             "name": "flaky-jobs",
             "app_label": "experiments",
@@ -132,8 +132,8 @@ def is_shared(name):
     return name.startswith("shared")
 
 
-def test_a_stranger_sees_and_changes_nothing(urls, world):
-    guessed = {name: url.replace(world["link"].token, "a-guess") for name, url in urls.items()}
+def test_a_stranger_sees_and_changes_nothing(urls, samples):
+    guessed = {name: url.replace(samples["link"].token, "a-guess") for name, url in urls.items()}
 
     for name, method, reply, removed, added in walk(guessed):
         assert name in OPEN or is_refused(reply), (name, method)
@@ -141,23 +141,23 @@ def test_a_stranger_sees_and_changes_nothing(urls, world):
         assert SMALL["name"].encode() not in reply.getvalue()
 
 
-def test_a_share_link_opens_one_experiment_for_reading_and_nothing_else(urls, world):
+def test_a_share_link_opens_one_experiment_for_reading_and_nothing_else(urls, samples):
     shared = {name: url for name, url in urls.items() if is_shared(name)}
     assert len(shared) > 3
 
     for name, method, reply, removed, added in walk(shared):
         assert reply.status_code == 200 if method == "get" else is_refused(reply), (name, method)
         assert (removed, added) == (set(), set()), (name, method)
-    holder = Client(headers={"Authorization": f"Bearer {world['link'].token}"})
+    holder = Client(headers={"Authorization": f"Bearer {samples['link'].token}"})
     holder.get(urls["shared"])
     for name, url in urls.items():
         assert is_shared(name) or name in OPEN or is_refused(holder.get(url)), name
 
 
-def test_another_user_reads_everything_and_changes_nothing_of_the_authors(urls, world, other_user):
+def test_another_user_reads_everything_and_changes_nothing_of_the_authors(urls, samples, other_user):
     for name, method, reply, removed, _ in walk(urls, other_user):
         assert not removed, (name, method)
-        assert is_shared(name) or world["link"].token.encode() not in reply.getvalue(), (name, method)
+        assert is_shared(name) or samples["link"].token.encode() not in reply.getvalue(), (name, method)
         if name not in OPEN and (name.startswith("admin:") or method in AUTHORS_ONLY.get(name, [])):
             assert is_refused(reply), (name, method)
     reader = client_of(other_user)

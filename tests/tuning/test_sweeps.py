@@ -5,7 +5,7 @@ import pytest
 import engine
 from engine.planning.cells import vary_axes
 from engine.planning.grid import Grid
-from engine.results.sweeps import Outcome, answers
+from engine.results.sweeps import SweepPoint, answers
 from queuelab_site.cli import main
 from tests.tuning.specs import TWELVE, WORKERS, experiment, poisson, steps
 
@@ -13,7 +13,7 @@ from tests.tuning.specs import TWELVE, WORKERS, experiment, poisson, steps
 def answered(vary, marks, require=("latency_p95 < 30s",)):
     """A mark for each cell: it meets the requirements (y), misses them (n), or is overloaded (o) or lossy (l)."""
     grid = Grid(experiment(TWELVE, vary=vary, require=require))
-    return answers(grid, {i: Outcome(mark != "n", mark == "o", 7 * (mark == "l")) for i, mark in enumerate(marks)})
+    return answers(grid, {i: SweepPoint(mark != "n", mark == "o", 7 * (mark == "l")) for i, mark in enumerate(marks)})
 
 
 KEPT = "keeps p95 latency under 30 s"
@@ -66,7 +66,7 @@ def test_the_answer_in_words(vary, marks, answer):
 def met_everywhere(scenario, vary, policy):
     spec = {"scenario": scenario, "vary": vary, "policies": [policy], "require": ["lost < 1%"]}
     grid = Grid(engine.parse(engine.Experiment, spec))
-    return answers(grid, dict.fromkeys(range(grid.size), Outcome(True, False, 0)))[0]
+    return answers(grid, dict.fromkeys(range(grid.size), SweepPoint(True, False, 0)))[0]
 
 
 def test_the_answer_says_when_the_policy_overrides_the_swept_workers():

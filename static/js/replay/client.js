@@ -1,4 +1,4 @@
-// Asking the server about a run. For a large run it answers 202 until a worker has the answer.
+// The client, which asks the server about a run. For a large run it answers 202 until a worker has the answer.
 const [POLL_MS, RETRY_MS] = [300, 2000];
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 const { replication } = document.getElementById("replay").dataset;

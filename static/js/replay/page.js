@@ -2,11 +2,11 @@
 import { Refusal, ask, filler } from "./client.js";
 import { clock, counted, element, number, setText } from "./common.js";
 import { Player } from "./player.js";
-import { Reel } from "./window-buffer.js";
+import { WindowBuffer } from "./window-buffer.js";
 import { Scrubber } from "./scrubber.js";
 
 const SPEEDS = [0.001, 0.01, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 300, 1800, 10800, 86400];
-const [LEAST_SECONDS_TO_WATCH, JOBS_A_SECOND] = [30, 30];
+const [MIN_SECONDS_TO_WATCH, JOBS_A_SECOND] = [30, 30];
 const [URL_MS, TYPING_MS] = [400, 250];
 const byId = (id) => document.getElementById(id);
 const address = new URLSearchParams(location.search);
@@ -29,19 +29,19 @@ addEventListener("unhandledrejection", (event) => {
 
 function watchableSpeed({ jobs, busy_us }) {
   const seconds = busy_us / 1e6;
-  const fastest = Math.min(seconds / LEAST_SECONDS_TO_WATCH, Math.max((JOBS_A_SECOND * seconds) / jobs, 1));
+  const fastest = Math.min(seconds / MIN_SECONDS_TO_WATCH, Math.max((JOBS_A_SECOND * seconds) / jobs, 1));
   return SPEEDS.findLast((speed) => speed <= fastest) ?? SPEEDS[0];
 }
 
-function setUpPlayhead(reels) {
-  const scrubber = new Scrubber(byId("backlog"), byId("scrubber"), reels.map(({ outline }) => outline), (time) => player.seek(time));
+function setUpPlayhead(buffers) {
+  const scrubber = new Scrubber(byId("backlog"), byId("scrubber"), buffers.map(({ outline }) => outline), (time) => player.seek(time));
   let saving;
-  player = new Player(reels, () => {
+  player = new Player(buffers, () => {
     scrubber.show(player.time);
     setText(byId("clock"), clock(player.time));
     setText(byId("play"), player.isPlaying ? "Pause" : "Play");
-    reels.forEach((reel, index) => {
-      const totals = reel.stage.ariaBusy === "true" ? null : reel.stage.frame.totals;
+    buffers.forEach((buffer, index) => {
+      const totals = buffer.viewer.ariaBusy === "true" ? null : buffer.viewer.frame.totals;
       setText(byId("backlogs").children[index], totals ? `backlog ${number(totals.ready + totals.waiting + totals.taken)}` : "backlog …");
     });
     // Browsers limit how often the address may change.
@@ -51,7 +51,7 @@ function setUpPlayhead(reels) {
     }, URL_MS);
   });
   const asked = Number(address.get("speed"));
-  player.speed = SPEEDS.includes(asked) ? asked : watchableSpeed(reels[0].outline);
+  player.speed = SPEEDS.includes(asked) ? asked : watchableSpeed(buffers[0].outline);
   byId("speed").append(...SPEEDS.map((speed) => new Option(`${number(speed)}×`, speed, false, speed === player.speed)));
   byId("speed").addEventListener("change", ({ target }) => {
     player.setSpeed(Number(target.value));
@@ -61,9 +61,9 @@ function setUpPlayhead(reels) {
   byId("play").addEventListener("click", () => (player.isPlaying ? player.pause() : player.play()));
   byId("step").addEventListener("click", () => player.step(1));
   byId("step-back").addEventListener("click", () => player.step(-1));
-  for (const reel of reels) {
-    reel.stage.addEventListener("workers-turned", ({ detail }) => {
-      reel.turnTo(detail.page);
+  for (const buffer of buffers) {
+    buffer.viewer.addEventListener("workers-paged", ({ detail }) => {
+      buffer.showPage(detail.page);
       player.seek(player.time);
     });
   }
@@ -126,11 +126,11 @@ function setUpJobs(form) {
   load();
 }
 
-function setUpLog(form, reels) {
+function setUpLog(form, buffers) {
   const [list, part, size] = [form.querySelector("[data-fill]"), byId("log-part"), Number(byId("replay").dataset.logPart)];
   const [fill, choice] = [filler(list, "log"), form.elements.cell];
   function describe() {
-    const { events } = reels[choice.selectedIndex].outline;
+    const { events } = buffers[choice.selectedIndex].outline;
     const label = (index) => `Events ${number(index * size)} to ${number(Math.min((index + 1) * size, events) - 1)}`;
     setText(byId("log-size"), counted(events, "event"));
     part.replaceChildren(...Array.from({ length: Math.ceil(events / size) }, (_, index) => new Option(label(index), index)));
@@ -157,24 +157,24 @@ function setUpLog(form, reels) {
   describe();
 }
 
-async function reelOf(panel) {
+async function bufferOf(panel) {
   const { cell } = panel.dataset;
   const outline = await (await ask("outline", { cell }, (text) => setText(byId("loading").lastChild, text))).json();
   setText(panel.querySelector("h2 .hint"), counted(outline.jobs, "job") + (outline.stopped ? ", stopped at the budget of events" : ""));
-  return new Reel(cell, outline, panel.querySelector("replay-stage"), (text) => setText(byId("waiting"), text));
+  return new WindowBuffer(cell, outline, panel.querySelector("replay-viewer"), (text) => setText(byId("waiting"), text));
 }
 
 async function start() {
-  const reels = await Promise.all(panels.map(reelOf));
-  const cells = reels.map(({ cell }) => cell);
-  await customElements.whenDefined("replay-stage");
+  const buffers = await Promise.all(panels.map(bufferOf));
+  const cells = buffers.map(({ cell }) => cell);
+  await customElements.whenDefined("replay-viewer");
   byId("loading").hidden = true;
   byId("player").hidden = false;
   remember({ cell: cells[0], beside: cells[1] ?? null, case: null });
-  setUpPlayhead(reels);
+  setUpPlayhead(buffers);
   setUpStories(cells);
   setUpJobs(byId("jobs"));
-  setUpLog(byId("log"), reels);
+  setUpLog(byId("log"), buffers);
 }
 
 start();

@@ -1,4 +1,4 @@
-// The one playhead that every reel follows. It moves only as far as they all have windows.
+// The one playhead that every buffer follows. It moves only as far as they all have windows.
 const WINDOW_SECONDS = 15;
 const LONGEST_TICK_MS = 250;
 // While the playhead is dragged, only the places where it rests are fetched.
@@ -13,9 +13,9 @@ export class Player {
   #resting;
   #steps = Promise.resolve();
 
-  constructor(reels, changed) {
-    Object.assign(this, { reels, changed });
-    this.end = Math.max(...reels.map(({ outline }) => outline.end_us));
+  constructor(buffers, changed) {
+    Object.assign(this, { buffers, changed });
+    this.end = Math.max(...buffers.map(({ outline }) => outline.end_us));
   }
 
   get #reach() {
@@ -50,7 +50,7 @@ export class Player {
     this.#steps = this.#steps.then(async () => {
       clearTimeout(this.#resting);
       const from = this.time;
-      const times = await Promise.all(this.reels.map((reel) => reel.stepFrom(from, direction, this.#reach, this.end)));
+      const times = await Promise.all(this.buffers.map((buffer) => buffer.stepFrom(from, direction, this.#reach, this.end)));
       if (this.time === from) this.seek(direction > 0 ? Math.min(...times) : Math.max(...times));
     });
   }
@@ -59,23 +59,23 @@ export class Player {
     cancelAnimationFrame(this.#frame);
     clearTimeout(this.#resting);
     const { time, end, isPlaying } = this;
-    const windows = this.reels.map((reel) => reel.windowAt(time, isPlaying && this.#reach));
-    this.reels.forEach((reel, index) => {
-      reel.stage.ariaBusy = !windows[index];
-      if (windows[index]) reel.stage.show(windows[index], time);
+    const windows = this.buffers.map((buffer) => buffer.windowAt(time, isPlaying && this.#reach));
+    this.buffers.forEach((buffer, index) => {
+      buffer.viewer.ariaBusy = !windows[index];
+      if (windows[index]) buffer.viewer.show(windows[index], time);
     });
     this.changed();
-    const lacking = this.reels.filter((_, index) => !windows[index]);
+    const lacking = this.buffers.filter((_, index) => !windows[index]);
     if (lacking.length) {
       this.#resting = setTimeout(async () => {
-        await Promise.all(lacking.map((reel) => reel.load(time, this.#reach, end)));
+        await Promise.all(lacking.map((buffer) => buffer.load(time, this.#reach, end)));
         this.#tickedAt = performance.now();
         if (this.time === time) this.#show();
       }, restMs);
     } else if (isPlaying) {
-      this.reels.forEach((reel, index) => {
+      this.buffers.forEach((buffer, index) => {
         const { until } = windows[index];
-        if (until < end && !reel.windowAt(until, this.#reach)) reel.load(until, this.#reach, end);
+        if (until < end && !buffer.windowAt(until, this.#reach)) buffer.load(until, this.#reach, end);
       });
       this.#frame = requestAnimationFrame(() => this.#tick(Math.min(...windows.map(({ until }) => until))));
     }

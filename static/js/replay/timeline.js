@@ -2,7 +2,7 @@
 import { announce, clock, counted, element, number, redrawWhenNeeded, setText, span, surface, ticks } from "./common.js";
 
 const [AXIS, GAP, MAX_LANES, ROOM] = [20, 3, 96, 250];
-const [LEAST_ZOOM, MAX_ZOOM] = [1 / 64, 4];
+const [MIN_ZOOM, MAX_ZOOM] = [1 / 64, 4];
 const KEY = { running: "running", success: "succeeded", failure: "failed", backoff: "backing off", absent: "down or cut off" };
 const ABSENCES = { down: "absent", cut_off: "cut", ejected: "cut", vacant: "line" };
 const identity = (bar) => `${bar.worker} ${bar.job} ${bar.from_us}`;
@@ -18,17 +18,17 @@ export class Timeline {
   #data;
   #time;
 
-  constructor(turnsPages) {
+  constructor(hasPages) {
     this.#more = Object.assign(element("button", "job-link", "Show the next"), { type: "button" });
-    this.#more.addEventListener("click", () => announce(this.#more, "workers-turned", { page: (this.#data.page + 1) % this.#data.pages }));
+    this.#more.addEventListener("click", () => announce(this.#more, "workers-paged", { page: (this.#data.page + 1) % this.#data.pages }));
     const key = Object.entries(KEY).map(([kind, label]) => {
       const entry = element("span", "", label);
       entry.dataset.key = kind;
       return entry;
     });
     const zooms = element("span", "zooms", this.#width, this.#zoomButton("−", "Zoom out", 2), this.#zoomButton("+", "Zoom in", 0.5));
-    const head = element("div", "stage-head", element("h3", "", "Attempts"), zooms);
-    const notes = element("p", "hint timeline-note", this.#note, " ", turnsPages ? this.#more : "");
+    const head = element("div", "viewer-head", element("h3", "", "Attempts"), zooms);
+    const notes = element("p", "hint timeline-note", this.#note, " ", hasPages ? this.#more : "");
     this.node = element("section", "timeline", head, this.#canvas, element("p", "hint key", ...key), notes);
     this.#canvas.addEventListener("pointermove", (event) => this.#describe(this.#barAt(event)));
     this.#canvas.addEventListener("click", (event) => {
@@ -47,7 +47,7 @@ export class Timeline {
   #zoomButton(sign, ariaLabel, factor) {
     const button = Object.assign(element("button", "btn btn-outline-secondary btn-sm", sign), { type: "button", ariaLabel, title: ariaLabel });
     button.addEventListener("click", () => {
-      this.#zoom = Math.min(Math.max(this.#zoom * factor, LEAST_ZOOM), MAX_ZOOM);
+      this.#zoom = Math.min(Math.max(this.#zoom * factor, MIN_ZOOM), MAX_ZOOM);
       this.#draw();
     });
     return button;

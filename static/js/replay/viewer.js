@@ -1,6 +1,6 @@
-// <replay-stage> draws one run at one moment: `stage.show(window, time)`, with a window from engine.replay.
+// <replay-viewer> draws one run at one moment: `viewer.show(window, time)`, with a window from engine.replay.
 // It raises "job-chosen", as does any [data-job] button. With the attribute choose-workers it also raises
-// "worker-chosen", and with turn-workers "workers-turned", to ask for another page of the timeline's workers.
+// "worker-chosen", and with page-workers "workers-paged", to ask for another page of the timeline's workers.
 import { announce, clock, countUpTo, element, setText } from "./common.js";
 import { RunMap } from "./map.js";
 import { Timeline } from "./timeline.js";
@@ -14,7 +14,7 @@ class Feed {
     element("li", "", element("time"), element("span", "", Object.assign(element("button", "job-link"), { type: "button" }), element("span"))),
   );
   #empty = element("p", "hint", "Nothing has happened lately.");
-  node = element("section", "feed", element("div", "stage-head", element("h3", "", "Activity")), this.#empty, element("ol", "", ...this.#lines));
+  node = element("section", "feed", element("div", "viewer-head", element("h3", "", "Activity")), this.#empty, element("ol", "", ...this.#lines));
 
   show(feed, time) {
     const count = countUpTo(feed, time, ([at]) => at);
@@ -34,14 +34,14 @@ class Feed {
   }
 }
 
-class Stage extends HTMLElement {
+class Viewer extends HTMLElement {
   #views;
 
   show(window, time) {
     if (!this.#views) {
-      const [map, timeline] = [new RunMap(this.hasAttribute("choose-workers")), new Timeline(this.hasAttribute("turn-workers"))];
+      const [map, timeline] = [new RunMap(this.hasAttribute("choose-workers")), new Timeline(this.hasAttribute("page-workers"))];
       this.#views = { map, timeline, feed: new Feed() };
-      this.replaceChildren(this.#views.map.node, element("div", "stage-details", this.#views.timeline.node, this.#views.feed.node));
+      this.replaceChildren(this.#views.map.node, element("div", "viewer-details", this.#views.timeline.node, this.#views.feed.node));
     }
     const frame = window.frames[Math.max(countUpTo(window.frames, time, (each) => each.time_us) - 1, 0)];
     const incidents = window.incidents.filter(({ from_us, to_us }) => from_us <= time && time < (to_us > from_us ? to_us : to_us + MOMENTARY_US));
@@ -53,7 +53,7 @@ class Stage extends HTMLElement {
   }
 }
 
-customElements.define("replay-stage", Stage);
+customElements.define("replay-viewer", Viewer);
 
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button[data-job]");

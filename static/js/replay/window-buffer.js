@@ -3,15 +3,15 @@ import { ask } from "./client.js";
 import { countUpTo } from "./common.js";
 
 // A window that can draw at least this share of its attempts is played only as far as they go.
-const LEAST_DRAWN = 0.15;
+const MIN_DRAWN = 0.15;
 
-export class Reel {
+export class WindowBuffer {
   #windows = [];
   #fetching = null;
   #page = 0;
 
-  constructor(cell, outline, stage, tell) {
-    Object.assign(this, { cell, outline, stage, tell });
+  constructor(cell, outline, viewer, tell) {
+    Object.assign(this, { cell, outline, viewer, tell });
   }
 
   /** A window for that moment: one with its exact state, or else one for playing at that `reach`. */
@@ -23,7 +23,7 @@ export class Reel {
     return this.#windows.find(fits);
   }
 
-  turnTo(page) {
+  showPage(page) {
     [this.#page, this.#windows, this.#fetching] = [page, [], null];
   }
 
@@ -42,7 +42,7 @@ export class Reel {
     const window = await response?.json();
     if (this.#fetching !== fetching) return;
     const drawn = window.timeline.to_us;
-    if (drawn < until && drawn - at > LEAST_DRAWN * (until - at)) until = drawn;
+    if (drawn < until && drawn - at > MIN_DRAWN * (until - at)) until = drawn;
     else if (drawn < until) window.timeline.to_us = at;
     this.#windows = [Object.assign(window, { at, until, reach }), ...this.#windows.slice(0, 2)];
     this.#fetching = null;

@@ -6,7 +6,7 @@ const RUNNING_MS = 350;
 const PAUSED_MS = 1000;
 const NOTICE_MS = 5000;
 const root = document.getElementById("sandbox");
-const stage = root.querySelector("replay-stage");
+const viewer = root.querySelector("replay-viewer");
 const byId = (id) => document.getElementById(id);
 const query = new URLSearchParams(location.search);
 let shown, timer, noticeTimer;
@@ -31,7 +31,7 @@ async function look(asked = false) {
 }
 
 function show(view, asked) {
-  stage.show(view.window, view.now_us);
+  viewer.show(view.window, view.now_us);
   for (const part of root.querySelectorAll("[data-part]")) patch(part, view.parts[part.dataset.part], asked);
   setText(byId("clock"), clock(view.now_us).slice(0, -2));
   setText(byId("run"), view.running ? "Pause" : "Run");
@@ -136,4 +136,4 @@ root.addEventListener("worker-chosen", ({ detail: { pool, number: worker } }) =>
 document.addEventListener("visibilitychange", () => document.hidden || look());
 document.body.addEventListener("reconnected", () => look());
 showIncident();
-customElements.whenDefined("replay-stage").then(() => look());
+customElements.whenDefined("replay-viewer").then(() => look());
