@@ -1,7 +1,7 @@
 """Runs QueueLab from a checkout with nothing but Python 3.11 or later.
 
 python3 start.py            install what is missing into .venv, then serve
-python3 start.py test       the same, then run the tests
+python3 start.py test       the same, then run the tests; CONTRIBUTING.md has the options
 python3 start.py COMMAND    the same, then any other command, such as `compare`
 """
 

@@ -12,7 +12,7 @@ atexit.register(shutil.rmtree, _home, ignore_errors=True)
 for _name in ("DATABASE_URL", "CELERY_BROKER_URL", "QUEUELAB_URL", "EMAIL_URL"):
     os.environ.pop(_name, None)
 
-# QUEUELAB_TEST_TEAM=1 runs every test on PostgreSQL, and those with a broker on Redis; =rabbitmq, on RabbitMQ.
+# QUEUELAB_TEST_TEAM=1 runs the tests on PostgreSQL, and those with a broker on Redis; =rabbitmq, on RabbitMQ.
 POSTGRES = Postgres() if os.environ.get("QUEUELAB_TEST_TEAM") else None
 if POSTGRES:
     atexit.register(POSTGRES.close)

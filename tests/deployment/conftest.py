@@ -12,19 +12,25 @@ from tests.settings import POSTGRES
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(scope="session")
+def site_database():
+    """The PostgreSQL for a `Site`, or None for SQLite. A test that uses this fixture is slow, and runs on both."""
+    return POSTGRES
+
+
 @pytest.fixture
-def new_site(tmp_path):
+def new_site(tmp_path, site_database):
     """Nothing running yet, and every setting at its default."""
     (tmp_path / "home").mkdir()
-    with Site(tmp_path / "home", POSTGRES) as site:
+    with Site(tmp_path / "home", site_database) as site:
         yield site
         print(site.log())
 
 
 @pytest.fixture(scope="module")
-def _web(tmp_path_factory):
+def _web(tmp_path_factory, site_database):
     settings = SMALL_PIECES | {"QUEUELAB_LEASE_SECONDS": "4", "QUEUELAB_RETRY_SECONDS": "1"}
-    with Site(tmp_path_factory.mktemp("site"), POSTGRES, **settings) as site:
+    with Site(tmp_path_factory.mktemp("site"), site_database, **settings) as site:
         site.web()
         yield site
 

@@ -25,8 +25,8 @@ LONG_POLLS = 9  # More than the threads that `serve` has for everything else.
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    with Site(tmp_path_factory.mktemp("site"), POSTGRES, QUEUELAB_LONG_POLLS=str(LONG_POLLS)) as site:
+def served(tmp_path_factory, site_database):
+    with Site(tmp_path_factory.mktemp("site"), site_database, QUEUELAB_LONG_POLLS=str(LONG_POLLS)) as site:
         site.serve()
         yield site
         assert "Traceback" not in site.log()

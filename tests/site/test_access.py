@@ -5,10 +5,11 @@ A new URL must refuse strangers unless it is in OPEN, and must not let another u
 
 import json
 import re
+from copy import deepcopy
 
 import pytest
 from django.apps import apps
-from django.db import transaction
+from django.db import connection, transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
@@ -101,17 +102,20 @@ def urls(samples):
 
 
 def stored():
-    models = apps.get_app_config("experiments").get_models()
-    return {(model, repr(row)) for model in models for row in model.objects.values_list()}
+    """Read by plain SQL, as this follows each of a thousand requests and the ORM would take most of the time."""
+    tables = [model._meta.db_table for model in apps.get_app_config("experiments").get_models()]
+    with connection.cursor() as cursor:
+        return {(table, repr(row)) for table in tables for row in cursor.execute(f"SELECT * FROM {table}").fetchall()}
 
 
 def walk(urls, user=None):
     """Every request, each on the same data: its name, method and reply, and the rows that it removed and added."""
-    before = stored()
+    before, cookies = stored(), (client_of(user) if user else Client()).cookies
     for name, url in urls.items():
         for method in METHODS[:2] if name.startswith("admin:") else METHODS:
             with transaction.atomic():
-                client = client_of(user) if user else Client()
+                client = Client()
+                client.cookies = deepcopy(cookies)
                 if name.startswith("api:"):
                     body = {"name": "Changed"} | ({"spec": SMALL["scenario"]} if "scenario" in name else {})
                     body |= {"spec": {}} if "polic" in name else {}
