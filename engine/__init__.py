@@ -1,6 +1,7 @@
 """The simulator. `engine.run(engine.load(path))` gives the result of an experiment file.
 
-Importing it loads neither NumPy nor Numba; the first run does.
+Importing it loads neither NumPy nor Numba; the first run does. `kernel`, `native` and `runner` are private:
+other programs run plans through `engine.simulation`. The contracts in pyproject.toml give the import directions.
 """
 
 from collections.abc import Callable
@@ -31,6 +32,6 @@ __all__ = [
 def run(experiment: Experiment, threads: int | None = None, progress: Callable[[float], None] | None = None) -> Result:
     """Run every cell, on every core unless `threads` says otherwise. `progress` is told the share done."""
     planned = plan(experiment)
-    from engine.runner.chunks import run_plan
+    from engine.simulation import run_plan
 
     return run_plan(planned, threads, progress)

@@ -16,6 +16,8 @@ from engine.tuning.search import MAX_CONFIRMATIONS, Search, SearchState, SearchS
 from engine.tuning.space import Space, TrialBatch
 from engine.tuning.standings import COST, LATENCY, LOST, Row, Trial
 
+__all__ = ["SearchState", "Tuner", "on_front"]
+
 MAX_FRESH = 3  # Times the experiment's replications, where the budget has runs to spare.
 MIN_FRESH = 5
 
@@ -53,6 +55,10 @@ class Tuner:
             self._record(partial)
         self._go_on()
         return None
+
+    def advance_from(self, outputs: Iterable[bytes]) -> TuningResult | None:
+        """The same, from what `run_chunk` gave for each of the batch's chunks."""
+        return self.advance(map(PartialResult.from_bytes, outputs))
 
     def _go_on(self) -> None:
         self._take(self._search.next_step() or self._confirming(self._search.finalists()))

@@ -7,8 +7,7 @@ from itertools import chain
 from uuid import UUID
 
 import engine
-from engine.runner import aggregation
-from engine.runner.chunks import run_chunk
+from engine import simulation
 from engine.spec.limits import ANY_SIZE
 from experiments.execution import leases, tuning
 from experiments.models import Cell, Experiment, Piece
@@ -28,7 +27,7 @@ def execute(piece: Piece, report: Callable[[float], None]) -> None:
         return
     plan = _plan(piece.experiment_id)
     began = time.thread_time()
-    output = run_chunk(plan, piece.runs, report)
+    output = simulation.run_chunk(plan, piece.runs, report)
     piece.cpu_seconds = time.thread_time() - began
     while not leases.record(piece, _piece_output(plan, piece, output)):
         report(1)
@@ -40,10 +39,10 @@ def _piece_output(plan: engine.Plan, piece: Piece, output: bytes) -> leases.Piec
     if cells_go_on:
         return leases.PieceOutput(output)
     stored = leases.same_cells(piece).exclude(pk=piece.pk).values_list("output", flat=True)
-    cells = aggregation.finished_cells(plan, chain([output], map(bytes, stored)))
+    cells = simulation.finished_cells(plan, chain([output], map(bytes, stored)))
     if experiment_goes_on:
         return leases.PieceOutput(output, cells)
     every = {row.index: row.load() for row in Cell.objects.filter(experiment_id=piece.experiment_id)} | cells
     return leases.PieceOutput(
-        output, cells, aggregation.result(plan, [every[index] for index in range(len(plan.cells))])
+        output, cells, simulation.result(plan, [every[index] for index in range(len(plan.cells))])
     )

@@ -10,12 +10,10 @@ from uuid import UUID
 
 from django.conf import settings
 
-from engine.runner import chunks
-from engine.runner.partial_result import PartialResult
+from engine import simulation
 from engine.spec.limits import SizeLimits
 from engine.tuning import Space
-from engine.tuning.search import SearchState
-from engine.tuning.tuner import Tuner
+from engine.tuning.tuner import SearchState, Tuner
 from experiments.execution import leases
 from experiments.models import Experiment, Piece
 
@@ -31,16 +29,16 @@ def _space(experiment_id: UUID, budget: int, limits: SizeLimits) -> Space:
 def execute(piece: Piece, saved: str, report: Callable[[float], None]) -> None:
     state = SearchState.model_validate_json(saved)
     tuner = Tuner(_space(piece.experiment_id, state.budget, state.limits), state)
-    output = chunks.run_chunk(tuner.batch, piece.runs, report)
+    output = simulation.run_chunk(tuner.batch, piece.runs, report)
     if leases.record_unless_last(piece, output):
         return
     stored = Piece.objects.filter(experiment_id=piece.experiment_id).exclude(output=b"")
     outputs = [output, *map(bytes, stored.values_list("output", flat=True))]
     work_left = settings.QUEUELAB_PIECE_JOBS - piece.work
-    while (result := tuner.advance(map(PartialResult.from_bytes, outputs))) is None:
+    while (result := tuner.advance_from(outputs)) is None:
         if (work_left := work_left - tuner.batch.work - WORK_PER_BATCH) < 0:
             break
-        outputs = [chunks.run_chunk(tuner.batch, each, report) for each in tuner.batch.chunks()]
+        outputs = [simulation.run_chunk(tuner.batch, each, report) for each in tuner.batch.chunks()]
     if result:
         leases.record_tuned(piece, result)
     else:

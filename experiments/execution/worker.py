@@ -92,9 +92,9 @@ class WorkerProcess:
 
     def _load_kernel(self) -> None:
         try:
-            from engine.native.cache import kernel
+            from engine.simulation import load_kernel
 
-            kernel()
+            load_kernel()
             import experiments.execution.pieces  # noqa: F401
         except Exception:
             logger.exception("The simulator could not be loaded")

@@ -14,7 +14,7 @@ from django.utils import timezone
 from pydantic_core import from_json, to_json
 
 import engine
-from engine.native import cache
+from engine import simulation
 from engine.replay import Data
 from experiments.execution import worker_state
 from experiments.execution.notify import notify_workers
@@ -66,7 +66,7 @@ def ask(experiment: Experiment, cell: Cell, question: Question) -> Data | None:
 def _is_small(experiment: Experiment, cell: Cell, question: Question) -> bool:
     jobs, attempts = (cell.samples[name][question.replication] for name in ("jobs", "attempts"))
     allowed = SMALL_ATTEMPTS / (CSV_COST if question.kind == "csv" else 1)
-    if max(jobs, attempts) > allowed or not cache.is_compiled():
+    if max(jobs, attempts) > allowed or not simulation.is_compiled():
         return False
     try:
         plan = plan_of(experiment, question.cell)

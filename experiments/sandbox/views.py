@@ -18,7 +18,7 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 import engine
 from engine import replay
 from engine.explain.describe import describe_policy
-from engine.native.cache import is_compiled
+from engine.simulation import is_compiled
 from experiments.accounts import SignedInRequest
 from experiments.models import Sandbox
 from experiments.replay.queries import job_query

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from engine import Plan, Result
 from engine.explain.advice import advise
-from engine.native import cache
 from engine.results.spreadsheet import result_csv
 from engine.spec.errors import spec_error
 from queuelab_site.commands.table import result_table
@@ -21,7 +20,7 @@ QUIET_SECONDS = 0.5
 
 def execute(plan: Plan, options: Namespace) -> int:
     prepare(plan, options)
-    from engine.runner.chunks import run_plan
+    from engine.simulation import run_plan
 
     with progress_bar(f"{plan.runs:,} runs") as progress:
         result = run_plan(plan, options.threads, progress)
@@ -46,7 +45,9 @@ def prepare(plan: Plan, options: Namespace) -> None:
             raise spec_error((flag,), f"cannot write {path!r}: give a file in a folder that exists and is writable")
     for problem in advise(plan):
         print(f"Warning: {problem}", file=sys.stderr)
-    if not cache.is_compiled():
+    from engine.simulation import is_compiled
+
+    if not is_compiled():
         print("Compiling the simulator. This takes about half a minute, once for each version.", file=sys.stderr)
 
 
@@ -89,7 +90,7 @@ def write_files(plan: Plan, result: Result, options: Namespace) -> None:
 
         Path(options.html).write_text(report_html(result, plan.experiment), encoding="utf-8")
     if options.jobs_csv:
-        from engine.runner.job_rows import write_jobs_csv
+        from engine.simulation import write_jobs_csv
 
         with Path(options.jobs_csv).open("w", encoding="utf-8", newline="") as file:
             write_jobs_csv(plan, file)

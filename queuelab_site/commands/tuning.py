@@ -39,7 +39,7 @@ def run(options: Namespace) -> int:
 
         Path(options.html).write_text(report_html(result, space.experiment), encoding="utf-8")
     if options.jobs_csv:
-        from engine.runner.job_rows import write_jobs_csv
+        from engine.simulation import write_jobs_csv
 
         with Path(options.jobs_csv).open("w", encoding="utf-8", newline="") as file:
             write_jobs_csv(finalists, file, result.search.first_replication)

@@ -22,14 +22,14 @@ for _ in range(20):
 """
 # It freezes with the output in hand, past the last point at which it could be told to stop.
 FREEZE_ONCE = """
-import os, signal, engine.runner.chunks as running
-real, frozen = running.run_piece, []
+import os, signal, engine.simulation as running
+real, frozen = running.run_chunk, []
 def planted(*arguments):
     output = real(*arguments)
     if not frozen:
         frozen.append(os.kill(os.getpid(), signal.SIGSTOP))
     return output
-running.run_piece = planted
+running.run_chunk = planted
 """
 
 

@@ -26,9 +26,9 @@ def before_each_piece(statements):
     """Python for `Site.worker(after=...)`. The statements see `plan`, `piece` and `report`."""
     body = "".join(f"    {line}\n" for line in statements.splitlines())
     return (
-        "import os, time, engine.runner.chunks as running\nreal = running.run_piece\n"
+        "import os, time, engine.simulation as running\nreal = running.run_chunk\n"
         f"def planted(plan, piece, report):\n{body}    return real(plan, piece, report)\n"
-        "running.run_piece = planted"
+        "running.run_chunk = planted"
     )
 
 

@@ -37,7 +37,7 @@ def test_past_any_limit_a_worker_gives_the_same_answer(window, monkeypatch, limi
 
 
 def test_the_web_process_never_compiles(window, monkeypatch):
-    monkeypatch.setattr(questions.cache, "is_compiled", lambda: False)
+    monkeypatch.setattr(questions.simulation, "is_compiled", lambda: False)
     assert window().status_code == 202
 
 

@@ -10,7 +10,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from django.db import connection
 from filelock import FileLock, Timeout
 
-from engine.native.cache import is_compiled
+from engine.simulation import is_compiled
 from experiments.accounts.links import sign_in_path
 from experiments.management.processes import Child, migrate, whole_number
 from experiments.management.users import DEFAULT_PORT, address_file, owner, site_address

@@ -4,16 +4,15 @@ from typing import Any
 import psutil
 from django.core.management import BaseCommand, CommandParser
 
-from engine.runner.chunks import BYTES_PER_JOB
-from engine.spec.limits import SizeLimits
 from experiments.management.processes import run_celery, whole_number
+
+BYTES_PER_THREAD = 10**9  # A run's memory follows its jobs in flight. This is room for a backlog of millions.
 
 
 def default_threads() -> int:
-    """One a core, as far as memory allows that many of the largest runs at once."""
+    """One a core, as far as memory allows."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    largest_run = SizeLimits.from_environment().jobs * BYTES_PER_JOB
-    return max(1, min(cores, int(psutil.virtual_memory().total * 0.75 // largest_run)))
+    return max(1, min(cores, int(psutil.virtual_memory().total * 0.75 // BYTES_PER_THREAD)))
 
 
 class Command(BaseCommand):
