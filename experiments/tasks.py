@@ -1,5 +1,6 @@
-"""Celery's side of things: the tasks, and the signals that start and stop a worker's runner."""
+"""Celery's side of things: the tasks, and the signals that start and stop a worker."""
 
+import threading
 from datetime import timedelta
 from typing import Any
 
@@ -15,13 +16,15 @@ from experiments.models import Worker
 from experiments.replay import questions
 from experiments.schedules.running import tick
 
-runner: WorkerProcess
+process: WorkerProcess
+# A replay can take as long as its run. One more may be answered than the worker has threads, and Celery gets yet
+# another thread, so that a schedule's tick never waits for them.
+replays: threading.Semaphore
 
 
-@shared_task(name=TASK, acks_late=True)
+@shared_task(name=TASK)
 def run_pieces() -> None:
-    close_old_connections()
-    runner.run_pieces()
+    process.has_news.set()
 
 
 @shared_task(name="experiments.run_schedules")
@@ -33,8 +36,11 @@ def run_schedules() -> None:
 @shared_task(name=questions.TASK)
 def answer_replay() -> None:
     close_old_connections()
-    if runner.ready.is_set():
-        questions.answer_newest(runner.stopping.is_set)
+    if process.ready.is_set() and replays.acquire(blocking=False):  # Otherwise the page asks again.
+        try:
+            questions.answer_newest(process.stopping.is_set)
+        finally:
+            replays.release()
 
 
 @shared_task(name="experiments.tidy")
@@ -47,21 +53,23 @@ def tidy() -> None:
 
 @signals.worker_init.connect
 def _start(sender: Any, **_: Any) -> None:
-    global runner
+    global process, replays
     if get_implementation(sender.pool_cls) is not thread.TaskPool:
         raise SystemExit("QueueLab's workers need --pool=threads: leases are renewed from within the process.")
-    runner = WorkerProcess(sender.concurrency)
-    runner.start()
+    process = WorkerProcess(sender.concurrency)
+    replays = threading.Semaphore(sender.concurrency + 1)
+    sender.concurrency += 2
+    process.start()
 
 
 @signals.worker_shutting_down.connect
 def _stop(**_: Any) -> None:
-    runner.stopping.set()
+    process.stopping.set()
 
 
 @signals.worker_shutdown.connect
 def _sign_off(**_: Any) -> None:
-    runner.sign_off()
+    process.shut_down()
 
 
 @signals.setup_logging.connect

@@ -1,7 +1,7 @@
 """An experiment's cells: every policy with every combination of `vary` values."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
@@ -18,6 +18,7 @@ from engine.spec.values import Spec, parse_share, parse_time
 from engine.traces.loader import TraceLoader
 
 Values = dict[str, Any]
+Checkpoint = Callable[[], None]
 MIN_DIGITS = 4
 
 
@@ -37,14 +38,17 @@ def vary_axes(experiment: Experiment) -> dict[str, list[Any]]:
     return {key: _axis(key, values) for key, values in experiment.vary.items()}
 
 
-def expand(experiment: Experiment) -> list[Cell]:
+def carry_on() -> None:
+    """The checkpoint of work that nobody will stop."""
+
+
+def expand(experiment: Experiment, checkpoint: Checkpoint = carry_on) -> list[Cell]:
     """The cells, ordered by policy and then by the `vary` keys, the last changing fastest."""
     maker, axes = CellMaker(experiment), vary_axes(experiment)
-    cells = [
-        maker.cell(policy, dict(zip(axes, choice, strict=True)))
-        for policy in range(len(experiment.policies))
-        for choice in product(*axes.values())
-    ]
+    cells = []
+    for policy, *choice in product(range(len(experiment.policies)), *axes.values()):
+        checkpoint()
+        cells.append(maker.cell(policy, dict(zip(axes, choice, strict=True))))
     if len({cell.name for cell in cells}) < len(cells):
         raise spec_error(("vary",), "two cells have the same name; remove the repeated value")
     return cells

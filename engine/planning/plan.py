@@ -5,7 +5,7 @@ from functools import cached_property
 
 from engine.metrics import COLUMN
 from engine.planning.arrivals import generated_jobs, listed_jobs
-from engine.planning.cells import Cell, count_cells, expand
+from engine.planning.cells import Cell, Checkpoint, carry_on, count_cells, expand
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.spec.errors import KeyPath, spec_error, unknown
 from engine.spec.experiment import Experiment, Range
@@ -88,8 +88,11 @@ class Plan:
         return chunks
 
 
-def plan(experiment: Experiment, limits: SizeLimits | None = None) -> Plan:
-    """Check all that the keys alone do not show, limits included. Raises SpecError."""
+def plan(experiment: Experiment, limits: SizeLimits | None = None, checkpoint: Checkpoint = carry_on) -> Plan:
+    """Check all that the keys alone do not show, limits included. Raises SpecError.
+
+    `checkpoint` is called for each cell, since the largest experiments take seconds. Whatever it raises stops planning.
+    """
     limits = limits or SizeLimits.from_environment()
     count = count_cells(experiment)
     limits.check("cells", count, ("vary",) if experiment.vary else ("policies",))
@@ -97,7 +100,7 @@ def plan(experiment: Experiment, limits: SizeLimits | None = None) -> Plan:
     limits.check("job_types", len(experiment.scenario.job_types), ("scenario", "job_types"))
     limits.check("cell_types", count * len(experiment.scenario.job_types), ("scenario", "job_types"))
     limits.check("cell_rows", _rows_read(experiment, count), ("vary",) if experiment.vary else ("policies",))
-    return plan_cells(experiment, expand(experiment), limits)
+    return plan_cells(experiment, expand(experiment, checkpoint), limits, checkpoint)
 
 
 def _rows_read(experiment: Experiment, cells: int) -> float:
@@ -117,17 +120,20 @@ def _rows_read(experiment: Experiment, cells: int) -> float:
     return cells * rows + scenarios * listed / LISTED_JOBS_PER_ROW
 
 
-def plan_cells(experiment: Experiment, cells: list[Cell], limits: SizeLimits) -> Plan:
+def plan_cells(
+    experiment: Experiment, cells: list[Cell], limits: SizeLimits, checkpoint: Checkpoint = carry_on
+) -> Plan:
     """The plan of these cells, which need not be all of the experiment's."""
     objective = parse_figure(experiment.objective)
     requirements = [parse_requirement(text) for text in experiment.require]
     goals: dict[KeyPath, Figure] = {("require", index): each.figure for index, each in enumerate(requirements)}
     goals["objective",] = objective
-    jobs = {
-        resolved: _checked_jobs(resolved, goals, limits) for resolved in dict.fromkeys(c.setup.resolved for c in cells)
-    }
+    jobs: dict[ResolvedScenario, float] = {}
     for cell in cells:
+        checkpoint()
         setup = cell.setup
+        if setup.resolved not in jobs:
+            jobs[setup.resolved] = _checked_jobs(setup.resolved, goals, limits)
         slots = sum(most * pool.concurrency for most, pool in zip(setup.most_workers(), setup.pools, strict=True))
         limits.check("slots", slots, (*setup.pools_path, 0, "workers"))
     limits.check("cell_types", sum(len(cell.setup.resolved.job_types) for cell in cells), ("scenario", "job_types"))

@@ -31,7 +31,7 @@ class PieceOutput:
     """A piece's output, with its cells if it is their last piece, and the result if it is the very last."""
 
     output: bytes
-    cells: dict[int, engine.CellResult] = field(default_factory=dict)
+    cells: list[Cell] = field(default_factory=list)
     result: engine.Result | None = None
 
 
@@ -41,9 +41,9 @@ def due_pieces() -> QuerySet[Piece]:
     return due.order_by("number", "id")
 
 
-def claim(worker: str) -> Piece | None:
-    """Take the lease on the next piece, if one is due."""
-    while piece := due_pieces().first():
+def claim(worker: str, among: QuerySet[Piece] | None = None) -> Piece | None:
+    """Take the lease on the first of the due pieces, or of a selection of them."""
+    while piece := (due_pieces() if among is None else among).first():
         with transaction.atomic():
             status = Experiment.lock(piece.experiment_id)
             unclaimed = Piece.objects.filter(pk=piece.pk, status=WAITING, claims=piece.claims)
@@ -93,7 +93,7 @@ def record(piece: Piece, computed: PieceOutput) -> bool:
         return True
     _note(piece, Event.Kind.PIECE_DONE, f"{piece} done.")
     if computed.cells:
-        Cell.objects.bulk_create(Cell.rows(piece.experiment_id, computed.cells.items()))
+        Cell.objects.bulk_create(computed.cells)
         same_cells(piece).update(output=b"")
     if computed.result is None:
         _update_progress(piece)
@@ -143,11 +143,11 @@ def _finish(piece: Piece, result: engine.Result) -> None:
 
 
 @transaction.atomic
-def release(piece: Piece) -> None:
+def release(piece: Piece, why: str = "its worker is stopping") -> None:
     """Hand the piece back without using up an attempt."""
     Experiment.lock(piece.experiment_id)
-    if _held(piece).update(status=WAITING, progress=0, due_at=timezone.now()):
-        _note(piece, Event.Kind.PIECE_RELEASED, f"{piece} was handed back, as its worker is stopping.")
+    if _held(piece).update(status=WAITING, progress=0, cpu_seconds=piece.cpu_seconds, due_at=timezone.now()):
+        _note(piece, Event.Kind.PIECE_RELEASED, f"{piece} was handed back, as {why}.")
 
 
 @transaction.atomic
@@ -195,11 +195,18 @@ def _lease_end() -> datetime:
 
 
 def _update_progress(piece: Piece) -> None:
-    """It never goes back, and reaches 1 only with the result. A tuning's goes by its budget, at each step."""
+    """It never goes back, and reaches 1 only with the result."""
     pieces = Piece.objects.filter(experiment_id=piece.experiment_id)
-    work = pieces.aggregate(done=Sum(F("work") * F("progress"), default=0), all=Sum("work", default=1))
-    progress = min(work["done"] / work["all"], 0.999)
-    _experiment(piece).filter(status=Status.RUNNING, is_tuning=False, progress__lt=progress).update(progress=progress)
+    if tuning := _experiment(piece).filter(is_tuning=True).values_list("tuning", flat=True).first():
+        # By the budget of runs. Of the pieces that are done, only those of the current batch still have an output.
+        runs = (F("cells_stop") - F("cells_start")) * (F("replications_stop") - F("replications_start"))
+        batch = pieces.exclude(status=DONE, output=b"").aggregate(done=Sum(runs * F("progress"), default=0))
+        share = (tuning["runs"] + batch["done"]) / tuning["search"]["budget"]
+    else:
+        work = pieces.aggregate(done=Sum(F("work") * F("progress"), default=0), all=Sum("work", default=1))
+        share = work["done"] / work["all"]
+    progress = min(share, 0.999)
+    _experiment(piece).filter(status=Status.RUNNING, progress__lt=progress).update(progress=progress)
 
 
 def _note(piece: Piece, kind: Event.Kind, message: str) -> None:

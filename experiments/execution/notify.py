@@ -36,7 +36,7 @@ class _Publisher:
                 self.changed.wait_for(lambda: self.wanted)
                 messages, self.wanted = self.wanted, 0
             self._publish(messages)
-            time.sleep(PAUSE_SECONDS)  # A woken thread takes piece after piece, so a burst needs few messages.
+            time.sleep(PAUSE_SECONDS)  # A worker that is told takes piece after piece, so a burst needs few messages.
 
     def _publish(self, messages: int) -> None:
         try:
@@ -45,7 +45,7 @@ class _Publisher:
                 app.send_task(self.task, ignore_result=True, retry=False)
         except Exception as error:
             if not self.broker_is_down:
-                logger.warning("Cannot reach the broker (%s). Experiments wait in the database meanwhile.", error)
+                logger.warning("Cannot reach the broker (%s). Schedules and large replays wait meanwhile.", error)
             self.broker_is_down = True
         else:
             self.broker_is_down = False
@@ -54,6 +54,6 @@ class _Publisher:
 _publisher = cache(_Publisher)
 
 
-def notify_workers(threads: int, task: str = TASK) -> None:
-    """Returns at once. If the messages are lost, the workers' sweeps send others."""
-    _publisher(task).ask(threads)
+def notify_workers(messages: int, task: str = TASK) -> None:
+    """Returns at once. If the messages are lost, the workers find the pieces at their next poll."""
+    _publisher(task).ask(messages)

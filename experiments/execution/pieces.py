@@ -1,9 +1,10 @@
 """Running one claimed piece. Only workers import this, as it loads the kernel."""
 
+import threading
 import time
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from typing import TypeVar
 from uuid import UUID
 
 import engine
@@ -12,37 +13,58 @@ from engine.spec.limits import ANY_SIZE
 from experiments.execution import leases, tuning
 from experiments.models import Cell, Experiment, Piece
 
+Item = TypeVar("Item")
+Report = Callable[[float], None]
 
-@lru_cache(maxsize=8)
-def _plan(experiment_id: UUID) -> engine.Plan:
-    return engine.plan(Experiment.objects.only("spec", "resolved_spec").get(pk=experiment_id).definition, ANY_SIZE)
+PLANS_KEPT = 8
+_plans: dict[UUID, engine.Plan] = {}  # The latest used is last.
+_keeping = threading.Lock()
 
 
-def execute(piece: Piece, report: Callable[[float], None]) -> None:
-    """Simulate the piece and record it. Whatever `report` raises stops it."""
+def execute(piece: Piece, report: Report) -> None:
+    """Simulate the piece and record it. `report` is called often in every phase, and whatever it raises stops it."""
     is_tuning, saved = Experiment.objects.values_list("is_tuning", "search").get(pk=piece.experiment_id)
     if is_tuning:
         if saved:  # It has none once it is cancelled.
             tuning.execute(piece, saved, report)
         return
-    plan = _plan(piece.experiment_id)
+    plan = _plan(piece.experiment_id, lambda: report(0))
     began = time.thread_time()
     output = simulation.run_chunk(plan, piece.runs, report)
     piece.cpu_seconds = time.thread_time() - began
-    while not leases.record(piece, _piece_output(plan, piece, output)):
+    while not leases.record(piece, _piece_output(plan, piece, output, report)):
         report(1)
 
 
-def _piece_output(plan: engine.Plan, piece: Piece, output: bytes) -> leases.PieceOutput:
+def _plan(experiment_id: UUID, checkpoint: Callable[[], None]) -> engine.Plan:
+    if (plan := _plans.get(experiment_id)) is None:
+        definition = Experiment.objects.only("spec", "resolved_spec").get(pk=experiment_id).definition
+        plan = engine.plan(definition, ANY_SIZE, checkpoint)
+    with _keeping:
+        _plans.pop(experiment_id, None)
+        _plans[experiment_id] = plan
+        if len(_plans) > PLANS_KEPT:
+            del _plans[next(iter(_plans))]
+    return plan
+
+
+def _piece_output(plan: engine.Plan, piece: Piece, output: bytes, report: Report) -> leases.PieceOutput:
     """The last piece puts cells and verdicts together under its own lease, so a crash there is recovered too."""
+
+    def stoppable(items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            report(1)
+            yield item
+
     cells_go_on, experiment_goes_on = leases.unfinished_others(piece)
     if cells_go_on:
         return leases.PieceOutput(output)
     stored = leases.same_cells(piece).exclude(pk=piece.pk).values_list("output", flat=True)
-    cells = simulation.finished_cells(plan, chain([output], map(bytes, stored)))
+    cells = simulation.finished_cells(plan, stoppable(chain([output], map(bytes, stored))))
+    # Made before the transaction, for which a cancel would have to wait.
+    rows = Cell.rows(piece.experiment_id, stoppable(cells.items()))
     if experiment_goes_on:
-        return leases.PieceOutput(output, cells)
-    every = {row.index: row.load() for row in Cell.objects.filter(experiment_id=piece.experiment_id)} | cells
-    return leases.PieceOutput(
-        output, cells, simulation.result(plan, [every[index] for index in range(len(plan.cells))])
-    )
+        return leases.PieceOutput(output, rows)
+    earlier = Cell.objects.filter(experiment_id=piece.experiment_id).iterator(chunk_size=100)
+    every = {row.index: row.load() for row in stoppable(earlier)} | cells
+    return leases.PieceOutput(output, rows, simulation.result(plan, [every[index] for index in range(len(plan.cells))]))

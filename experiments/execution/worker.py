@@ -1,4 +1,7 @@
-"""A Celery worker's life: it takes pieces, keeps their leases alive, and sweeps up after other workers."""
+"""A Celery worker's life: it takes pieces, keeps their leases alive, and sweeps up after other workers.
+
+Pieces run on threads of their own, so Celery's are always free for replays and schedules.
+"""
 
 import logging
 import os
@@ -6,10 +9,10 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
 
 from django.conf import settings
-from django.db import DatabaseError, InterfaceError, connection
+from django.db import DatabaseError, InterfaceError, close_old_connections, connection
 from django.utils import timezone
 
 from engine import ENGINE_VERSION
@@ -17,26 +20,18 @@ from engine.units import show_time
 from experiments.common.storage import storage_trouble
 from experiments.execution import leases
 from experiments.execution.lifecycle import refuse_other_versions
-from experiments.execution.notify import notify_workers
-from experiments.models import Piece, Worker
+from experiments.execution.scheduler import LOAN_SECONDS, RunningPiece, Scheduler
+from experiments.models import Worker
 
 logger = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 0.5
 SWEEP_SECONDS = 1.0
-TASK_SECONDS = 3.0
+POLL_SECONDS = 0.25  # Between looks for pieces, if no message comes sooner.
 
 
-class _StoppedError(Exception):
-    """Unwinds a piece that must not go on."""
-
-
-@dataclass(eq=False)
-class _Lease:
-    piece: Piece
-    since: float = field(default_factory=time.monotonic)
-    progress: float = 0
-    lost: bool = False
+class _HandBackError(Exception):
+    """Unwinds a piece that must not go on here. Its text says why."""
 
 
 class WorkerProcess:
@@ -48,47 +43,70 @@ class WorkerProcess:
         )
         self.stopping = threading.Event()
         self.ready = threading.Event()
-        self.held: set[_Lease] = set()
+        self.has_news = threading.Event()  # There may be a piece to claim.
+        self._scheduler = Scheduler(self.row.name, threads)
+        self._pool = ThreadPoolExecutor(self._scheduler.capacity, "piece")
+        self._dispatching = threading.Lock()
 
     def start(self) -> None:
         threading.Thread(target=self._load_kernel, daemon=True).start()
-        # Apart, so that a sweep that waits for a lock cannot let a lease run out.
-        for chore, seconds in ((self._heartbeat, HEARTBEAT_SECONDS), (self._sweep, SWEEP_SECONDS)):
-            threading.Thread(target=self._repeat, args=(chore, seconds), daemon=True).start()
+        # Apart, so that a claim or a sweep that waits for a lock cannot let a lease run out.
+        for chore, pause in (
+            (self._dispatch, lambda: self.has_news.wait(POLL_SECONDS)),
+            (self._heartbeat, lambda: self.stopping.wait(HEARTBEAT_SECONDS)),
+            (self._sweep, lambda: self.stopping.wait(SWEEP_SECONDS)),
+        ):
+            threading.Thread(target=self._repeat, args=(chore, pause), daemon=True).start()
 
-    def sign_off(self) -> None:
+    def shut_down(self) -> None:
+        """Returns once every piece has been handed back."""
         self.stopping.set()
+        with self._dispatching:
+            self._pool.shutdown()
+        self._sign_off()
+
+    def _sign_off(self) -> None:
         Worker.objects.filter(pk=self.row.pk).delete()
 
-    def run_pieces(self) -> None:
-        """Run pieces for a few seconds, then go to the back of the broker's queue so that other tasks get a thread."""
-        deadline = time.monotonic() + TASK_SECONDS
-        while self.ready.is_set() and not self.stopping.is_set() and (piece := leases.claim(self.row.name)):
-            self._run(_Lease(piece))
-            if time.monotonic() > deadline:
-                notify_workers(self.row.threads - len(self.held))
-                return
+    def _dispatch(self) -> None:
+        self.has_news.clear()
+        with self._dispatching:
+            while self.ready.is_set() and not self.stopping.is_set() and (running := self._scheduler.claim_next()):
+                self._pool.submit(self._run, running)
 
-    def _run(self, lease: _Lease) -> None:
+    def _run(self, running: RunningPiece) -> None:
+        try:
+            close_old_connections()
+            self._attempt(running)
+        except Exception as error:
+            _log_trouble(error)  # The piece runs again when its lease ends.
+        finally:
+            self._scheduler.running.discard(running)
+            self.has_news.set()
+
+    def _attempt(self, running: RunningPiece) -> None:
         from experiments.execution.pieces import execute
 
-        def report(progress: float) -> None:
-            lease.progress = progress
-            if lease.lost or self.stopping.is_set():
-                raise _StoppedError
+        piece, began = running.piece, time.thread_time()
 
-        self.held.add(lease)
+        def report(progress: float) -> None:
+            running.advance_to(progress)
+            if running.lost_at is not None or self.stopping.is_set():
+                raise _HandBackError("its worker is stopping")
+            if running.on_loan and (used := time.thread_time() - began) > LOAN_SECONDS:
+                piece.cpu_seconds = used
+                raise _HandBackError("it is long and its worker is full; it waits for another long piece to end")
+
         try:
-            execute(lease.piece, report)
-        except _StoppedError:
-            leases.release(lease.piece)
+            execute(piece, report)
+        except _HandBackError as why:
+            leases.release(piece, str(why))
         except Exception as error:
             connection.close()  # In case that is what broke.
-            if leases.renew(lease.piece, 0):
-                logger.exception("%s of experiment %s failed", lease.piece, lease.piece.experiment_id)
-                leases.fail(lease.piece, _in_words(error))
-        finally:
-            self.held.discard(lease)
+            if leases.renew(piece, 0):
+                logger.exception("%s of experiment %s failed", piece, piece.experiment_id)
+                # A run is deterministic, so it would need as much memory again.
+                leases.fail(piece, _in_words(error), retry=not isinstance(error, MemoryError))
 
     def _load_kernel(self) -> None:
         try:
@@ -102,7 +120,7 @@ class WorkerProcess:
         self.row.compiling = False
         self.ready.set()
 
-    def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
+    def _repeat(self, chore: Callable[[], None], pause: Callable[[], object]) -> None:
         failing = False
         while not self.stopping.is_set():
             try:
@@ -110,47 +128,57 @@ class WorkerProcess:
                 failing = False
             except Exception as error:
                 if not failing:
-                    expected = isinstance(error, DatabaseError | InterfaceError)
-                    logger.warning("The worker cannot keep its records: %s", error, exc_info=not expected)
+                    _log_trouble(error)
                 failing = True
                 connection.close()
-            self.stopping.wait(seconds)
+            pause()
 
     def _heartbeat(self) -> None:
-        limit = settings.QUEUELAB_PIECE_SECONDS
-        for lease in list(self.held):
-            age = time.monotonic() - lease.since
-            if lease.lost:
-                if age > limit + 2 * settings.QUEUELAB_LEASE_SECONDS:
-                    self._give_up(lease)
-            elif age > limit:
-                cause = f"it ran past the limit of {show_time(limit)} (QUEUELAB_PIECE_SECONDS sets it)"
-                leases.fail(lease.piece, cause, retry=False)  # It would take as long again.
-                lease.lost = True
-            elif age > HEARTBEAT_SECONDS / 2:
-                lease.lost = not leases.renew(lease.piece, lease.progress)
+        for running in list(self._scheduler.running):
+            now = time.monotonic()
+            if running.lost_at is not None:
+                if _overrun(running, now) and now - running.lost_at > 2 * settings.QUEUELAB_LEASE_SECONDS:
+                    self._give_up(running)
+            elif cause := _overrun(running, now):
+                leases.fail(running.piece, cause, retry=False)  # It would take as long again.
+                running.lost_at = now
+            elif now - running.started_at > HEARTBEAT_SECONDS / 2 and not leases.renew(running.piece, running.progress):
+                running.lost_at = now
         self.row.seen_at = timezone.now()
         self.row.save()
 
-    def _give_up(self, stuck: _Lease) -> None:
+    def _give_up(self, stuck: RunningPiece) -> None:
         """A thread cannot be killed, so end the process and leave it to its supervisor to start another."""
         logger.error("%s of experiment %s does not stop; exiting", stuck.piece, stuck.piece.experiment_id)
-        self.sign_off()
-        for lease in list(self.held):
-            leases.release(lease.piece)
-        os._exit(1)
+        self.stopping.set()
+        try:
+            self._sign_off()
+            for running in list(self._scheduler.running):
+                leases.release(running.piece)
+        finally:
+            os._exit(1)
 
     def _sweep(self) -> None:
-        leases.reap(spare=[lease.piece.pk for lease in list(self.held) if not lease.lost])
+        leases.reap(spare=[each.piece.pk for each in list(self._scheduler.running) if each.lost_at is None])
         refuse_other_versions(self.row.name)
-        idle = self.row.threads - len(self.held)
-        if self.ready.is_set() and idle > 0 and (due := leases.due_pieces()[:idle].count()):
-            notify_workers(due)
+
+
+def _overrun(running: RunningPiece, now: float) -> str | None:
+    if (limit := settings.QUEUELAB_PIECE_SECONDS) and now - running.started_at > limit:
+        return f"it ran past the limit of {show_time(limit)} (QUEUELAB_PIECE_SECONDS sets it)"
+    if now - running.progressed_at > (limit := settings.QUEUELAB_STALL_SECONDS):
+        return f"it made no progress for {show_time(limit)} (QUEUELAB_STALL_SECONDS sets the limit)"
+    return None
+
+
+def _log_trouble(error: Exception) -> None:
+    expected = isinstance(error, DatabaseError | InterfaceError)
+    logger.warning("The worker cannot keep its records: %s", error, exc_info=not expected)
 
 
 def _in_words(error: Exception) -> str:
     if isinstance(error, MemoryError):
-        return "the worker ran out of memory; use fewer jobs a run, or fewer threads a worker"
+        return str(error).rstrip(".") or "the worker ran out of memory; give it more, or fewer threads"
     if trouble := storage_trouble(error):
         return trouble
     if isinstance(error, DatabaseError | InterfaceError):

@@ -16,7 +16,7 @@ WORKER_SILENCE = timedelta(seconds=10)
 
 
 class Piece(models.Model):
-    """About a second's work: some replications of some neighbouring cells. Ranges leave out their stop."""
+    """About a second's work, or one long run: some replications of some neighbouring cells."""
 
     class Status(models.TextChoices):
         WAITING = "waiting"
@@ -69,6 +69,7 @@ class Piece(models.Model):
 
     @property
     def runs(self) -> Chunk:
+        """The ranges leave out their stop."""
         cells, replications = (self.cells_start, self.cells_stop), (self.replications_start, self.replications_stop)
         return Chunk(range(*cells), range(*replications), self.work)
 

@@ -56,7 +56,7 @@ def status(request: HttpRequest) -> HttpResponse:
     context = {
         "state": worker_state(),
         "engine_version": ENGINE_VERSION,
-        "workers": [(worker, busy[worker.name]) for worker in Worker.objects.alive()],
+        "workers": [(each, busy[each.name], busy[each.name] - each.threads) for each in Worker.objects.alive()],
         "experiments": experiments,
         "pieces": _open_pieces(),
         "listed": active[:MAX_LISTED],

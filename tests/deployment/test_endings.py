@@ -3,6 +3,8 @@ import time
 from datetime import datetime
 from itertools import pairwise
 
+import pytest
+
 from tests.deployment.services import wait_for
 from tests.deployment.work import (
     ONE_PIECE,
@@ -22,17 +24,30 @@ def when(event):
 
 
 def test_a_failing_piece_is_retried_with_backoff_and_then_fails_the_experiment(site):
-    site.worker(after=before_each_piece(f"if {IS_BAD}: raise MemoryError"), QUEUELAB_PIECE_ATTEMPTS="3")
+    site.worker(after=before_each_piece(f"if {IS_BAD}: raise OSError('no')"), QUEUELAB_PIECE_ATTEMPTS="3")
     experiment = site.submit(BAD)
 
     state = site.ended(experiment, 60)
 
     assert (state["status"], state["result"]) == ("failed", None)
-    assert state["failure"].startswith("Piece 1 was given up after 3 attempts: the worker ran out of memory")
+    assert state["failure"].startswith("Piece 1 was given up after 3 attempts: the simulator raised OSError (no)")
     first, second = (when(b) - when(a) for a, b in pairwise(site.events(experiment, "piece_started")))
     assert first >= 1
     assert second >= 2
     assert_done_exactly_once(site, site.submit(ONE_PIECE))
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        ("MemoryError('9 million jobs wait in the queue.')", "9 million jobs wait in the queue."),
+        ("MemoryError", "the worker ran out of memory; give it more, or fewer threads."),
+    ],
+)
+def test_a_piece_that_runs_out_of_memory_is_not_retried(site, error, words):
+    site.worker(after=before_each_piece(f"raise {error}"))
+
+    assert site.ended(site.submit(ONE_PIECE), 60)["failure"] == f"Piece 1 was given up after 1 attempt: {words}"
 
 
 def test_a_piece_that_fails_once_costs_only_time(site, command_line):

@@ -65,7 +65,9 @@ def test_a_worker_that_wakes_after_its_lease_was_taken_records_nothing(site, tmp
     wait_for(lambda: len(site.events(experiment, "piece_started")) == 2)
 
     sleeper.resume()
-    assert_done_exactly_once(site, site.submit(ONE_PIECE))  # Only the sleeper is free, so it has moved on.
+    assert_done_exactly_once(site, site.submit(ONE_PIECE))
+    sleeper.terminate()
+    assert sleeper.wait(30) == 0  # It exits only once its pieces have ended.
     assert site.state(experiment)["status"] == "running"
     (tmp_path / "go").touch()
 

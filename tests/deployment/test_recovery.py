@@ -70,18 +70,16 @@ def test_emptying_the_broker_loses_nothing(site):
     assert_done_exactly_once(site, experiment)
 
 
-def test_submissions_are_accepted_while_the_broker_is_down_and_run_when_it_is_back(site):
+def test_experiments_are_accepted_and_run_while_the_broker_is_down(site):
     site.worker()
     assert_done_exactly_once(site, site.submit(ONE_PIECE))
     with closing(sqlite3.connect(site.home / "broker.sqlite3", timeout=30)) as embedded:
         site.broker.stop() if site.broker else embedded.execute("BEGIN EXCLUSIVE")
-        experiments = [site.submit(ONE_PIECE) for _ in range(3)]
-        time.sleep(2)
-        assert site.state(experiments[-1])["status"] == "queued"
+        for experiment in [site.submit(ONE_PIECE) for _ in range(3)]:
+            assert_done_exactly_once(site, experiment)
         site.broker.start() if site.broker else embedded.rollback()
 
-    for experiment in experiments:
-        assert_done_exactly_once(site, experiment)
+    assert_done_exactly_once(site, site.submit(ONE_PIECE))
 
 
 @pytest.mark.skipif(not POSTGRES, reason="SQLite has no server to restart")
