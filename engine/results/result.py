@@ -1,11 +1,16 @@
 """What an experiment gives. It holds no timings, so equal inputs give equal bytes."""
 
-from pydantic import BaseModel, Field, JsonValue
+from typing import Self
+
+from pydantic import BaseModel, Field, JsonValue, model_validator
+
+from engine.metrics import JOB_METRICS, METRICS
 
 # Raise it with any change that moves a result. Stored experiments and pinned results go by it.
 ENGINE_VERSION = "1"
 
 Figures = dict[str, float | None]
+Samples = dict[str, list[float | None]]
 
 
 class _Frozen(BaseModel, frozen=True, defer_build=True):
@@ -41,12 +46,15 @@ class Check(_Frozen, frozen=True):
 
 
 class CellResult(_Frozen, frozen=True):
+    """Once read, it has every metric of today's engine: null for those that were added after it was stored."""
+
     name: str
     policy: str
     values: dict[str, JsonValue] = Field(description="Its `vary` values, by key.")
     workload: str = Field(description="A digest of the jobs that it met.")
     overloaded: bool = Field(description="Jobs were still piling up when arrivals stopped.")
-    stopped: int = Field(description="Replications that were stopped at the budget of events.")
+    stopped: int = Field(description="Replications that were stopped before their end. Their figures may be null.")
+    stop_reason: str | None = Field(default=None, description="Why they were stopped.")
     metrics: Figures = Field(description="Means over the replications that had something to measure.")
     intervals: dict[str, tuple[float, float] | None] = Field(
         description="95% intervals of those means, and of the job types' figures that a goal names."
@@ -59,12 +67,40 @@ class CellResult(_Frozen, frozen=True):
     )
     latency_distribution: LatencyDistribution | None = Field(description="Null in an experiment of over 100 cells.")
     series: Series | None = Field(description="Null in an experiment of over 100 cells.")
-    samples: dict[str, list[float | None]] = Field(
+    samples: Samples = Field(
         default_factory=dict,
         exclude=True,
         repr=False,
         description="Each replication's figure, by metric, for paired differences. Not part of the JSON.",
     )
+
+    @model_validator(mode="after")
+    def _fill_in_newer_metrics(self) -> Self:
+        if not self.metrics.keys() >= METRICS.keys():
+            self.metrics.update(dict.fromkeys(name for name in METRICS if name not in self.metrics))
+            self.intervals.update(dict.fromkeys(name for name in METRICS if name not in self.intervals))
+            for figures in self.by_type.values():
+                figures.update(dict.fromkeys(each.name for each in JOB_METRICS if each.name not in figures))
+        return self
+
+    def with_samples(self, samples: Samples) -> Self:
+        """Add the samples that were stored beside its JSON."""
+        replications = count_replications(samples)
+        newer = {name: [None] * replications for name in METRICS if name not in samples}
+        return self.model_copy(update={"samples": samples | newer})
+
+    def predates(self, metric: str) -> bool:
+        """True if it was stored before the metric existed. Any other null is counted in `nulls`."""
+        return self.metrics[metric] is None and metric not in self.nulls
+
+    @property
+    def why_stopped(self) -> str:
+        """A clause that can follow "because". Engine 1 stored no reason."""
+        return self.stop_reason or "it reached a limit of the simulator"
+
+
+def count_replications(samples: Samples) -> int:
+    return max(map(len, samples.values()), default=0)
 
 
 class Verdict(_Frozen, frozen=True):

@@ -27,7 +27,7 @@ def result_csv(cells: Iterable[CellResult]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     intervals = [f"{name}_{end}" for name in METRICS for end in ("low", "high")]
-    writer.writerow(["cell", "policy", *keys, "overloaded", "stopped", *METRICS, *intervals])
+    writer.writerow(["cell", "policy", *keys, "overloaded", "stopped", *METRICS, *intervals, "stop_reason"])
     for cell in cells:
         values = [cell.values[key] for key in keys]
         writer.writerow(
@@ -39,6 +39,7 @@ def result_csv(cells: Iterable[CellResult]) -> str:
                 cell.stopped,
                 *(cell.metrics[name] for name in METRICS),
                 *(end for name in METRICS for end in cell.intervals[name] or (None, None)),
+                as_text(cell.why_stopped) if cell.stopped else None,
             ]
         )
     return text.getvalue()

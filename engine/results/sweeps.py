@@ -21,11 +21,12 @@ _RELATIONS = {"<": "under", "<=": "at or under", ">": "over", ">=": "at or over"
 class SweepPoint(NamedTuple):
     met: bool
     overloaded: bool
-    lost: float
+    lost: float | None
+    stopped: bool = False
 
     @classmethod
     def of(cls, cell: CellResult) -> "SweepPoint":
-        return cls(all(check.met for check in cell.checks), cell.overloaded, cell.metrics["lost"] or 0)
+        return cls(all(check.met for check in cell.checks), cell.overloaded, cell.metrics["lost"], bool(cell.stopped))
 
 
 def answers(grid: Grid, outcomes: Mapping[int, SweepPoint]) -> list[str]:
@@ -40,6 +41,8 @@ def answers(grid: Grid, outcomes: Mapping[int, SweepPoint]) -> list[str]:
     if len(starts) > MAX_ANSWERS:
         met = sum(outcome.met for outcome in outcomes.values())
         found.append(f"{met:,} of the {grid.size:,} cells meet{'s' * (met == 1)} the requirements.")
+        if stopped := sum(outcome.stopped for outcome in outcomes.values()):
+            found[0] += f" {counted(stopped, 'cell')} stopped early, and could not be judged."
         if len(others) > 1 or not others[0].numbers or not met:
             return found
         starts = [starts[step * (len(starts) - 1) // (MAX_ANSWERS - 1)] for step in range(MAX_ANSWERS)]
@@ -113,12 +116,23 @@ class _Line:
         return [list(places) for held, places in stretches if held]
 
     def answer(self) -> str:
+        stopped = self._spans_where(lambda each: each.stopped)
+        if not stopped:
+            return self._judged()
+        # A stopped run says nothing of the requirements, so the answer is of the other values alone.
+        unknown = f"with {self._swept.label} at {self._ranges(stopped)} runs were stopped early and cannot be judged."
+        ended = [(name, each) for name, each in zip(self._names, self._outcomes, strict=True) if not each.stopped]
+        if not ended:
+            return unknown
+        return f"{unknown} Of the other values, {_Line(self._swept, ended, self._requirements).answer()}"
+
+    def _judged(self) -> str:
         spans, last = self._spans, len(self._names) - 1
         everything = f"from {self._names[0]} to {self._named(last)}"
         if not spans:
             return f"nothing {everything} keeps {self._kept}."
         if len(spans[0]) == last + 1:
-            lossiest = max(spans[0], key=lambda place: self._outcomes[place].lost)
+            lossiest = max(spans[0], key=lambda place: self._outcomes[place].lost or 0)
             return f"every value tried, {everything}, keeps {self._kept}.{self._caveats(lossiest)}"
         if spans[-1][-1] == last and spans[0][0] > 0:
             return self._lowest(spans[-1][0]) + self._strays(spans[:-1]) + self._caveats(spans[-1][0])

@@ -18,6 +18,7 @@ from engine.units import listed, show_metric, show_number, show_share, show_time
 MUCH_WORSE = 1.5
 ABOUT_AS_WELL = 0.05
 MAX_TIES_NAMED = 3
+MAX_STOP_REASONS = 3
 CAVEATS = " Note that "
 _SJF = "knows each job's true duration, which a real queue does not"
 
@@ -172,8 +173,14 @@ def _notes(finding: Finding) -> Iterator[str]:
     leader = finding.ranked[0] if finding.ranked else None
     if names := [cell.name for cell in finding.cells if cell.overloaded and cell is not leader]:
         yield f"Overloaded, so that latency depends on the length of the run: {listed(names)}."
-    if names := [cell.name for cell in finding.cells if cell.stopped]:
-        yield f"Stopped at the budget of events, since the run might never end: {listed(names)}. Limit the attempts."
+    stopped: dict[str, list[str]] = {}
+    for cell in finding.cells:
+        if cell.stopped:
+            stopped.setdefault(cell.why_stopped, []).append(cell.name)
+    for reason, names in list(stopped.items())[:MAX_STOP_REASONS]:
+        yield f"{listed(names)} {'was' if len(names) == 1 else 'were each'} stopped early because {reason}."
+    if rest := [name for names in list(stopped.values())[MAX_STOP_REASONS:] for name in names]:
+        yield f"Also stopped early: {listed(rest)}."
     if leader and (finding.unbeaten or len(finding.ranked) > 1) and len(finding.eligible) > len(finding.ranked):
         name, reason = _best_ruled_out(finding)
         cell = next(cell for cell in finding.eligible if cell.name == name)

@@ -37,6 +37,8 @@ def _without_rivals(result: Result) -> str:
     if len(cells) > 1:
         checked = f"Meets the requirements in {met:,} of" if cells[0].checks else "One policy in"
         return f"{checked} {len(cells):,} cases"
+    if cells[0].stopped:
+        return "Stopped early"
     if cells[0].checks:
         return "Meets the requirements" if met else "Misses the requirements"
     return "One policy, overloaded" if cells[0].overloaded else "One policy, nothing to compare"

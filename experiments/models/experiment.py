@@ -12,6 +12,7 @@ from django.urls import reverse
 from pydantic_core import to_json
 
 import engine
+from engine.results.result import count_replications
 from experiments.models.authored import Authored
 from experiments.models.fields import JSONTextField
 
@@ -136,7 +137,7 @@ class Experiment(Authored):
         return engine.Result(engine=self.engine_version, cells=self.cell_results(samples), verdicts=self.verdicts)
 
     def result_json(self) -> str:
-        """`result().model_dump_json()`, from the stored text and without parsing it."""
+        """The result as it was stored, without parsing it. It has no keys for metrics that were added since."""
         cells = ",".join(self.cells.values_list("result", flat=True))
         version, verdicts = to_json(self.engine_version).decode(), to_json(self.verdicts).decode()
         more = f",{to_json(self.tuning).decode()[1:-1]}" if self.is_tuning else ""
@@ -187,4 +188,8 @@ class Cell(models.Model):
         ]
 
     def load(self) -> engine.CellResult:
-        return engine.CellResult.model_validate_json(self.result).model_copy(update={"samples": self.samples})
+        return engine.CellResult.model_validate_json(self.result).with_samples(self.samples)
+
+    @property
+    def replications(self) -> int:
+        return count_replications(self.samples)

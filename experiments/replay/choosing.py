@@ -33,7 +33,7 @@ class Chosen:
             raise Http404
         shown = [index, beside] if beside in names and beside != index else [index]
         cells = [rows.defer("result").get(index=each) for each in shown]
-        replications = min(len(cell.samples["jobs"]) for cell in cells)
+        replications = min(cell.replications for cell in cells)
         near = sorted(names, key=lambda other: min(abs(other - cell.index) for cell in cells))[:MAX_LISTED]
         replication = choices.number("replication", replications) or 0
         return cls(cells, replication, replications, [(each, names[each]) for each in sorted(near)])

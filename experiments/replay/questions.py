@@ -64,7 +64,10 @@ def ask(experiment: Experiment, cell: Cell, question: Question) -> Data | None:
 
 
 def _is_small(experiment: Experiment, cell: Cell, question: Question) -> bool:
-    jobs, attempts = (cell.samples[name][question.replication] for name in ("jobs", "attempts"))
+    samples = cell.load().samples
+    jobs, attempts = (samples[name][question.replication] for name in ("jobs", "attempts"))
+    if jobs is None or attempts is None:
+        return False  # A run that was stopped has no figures, and may be of any size.
     allowed = SMALL_ATTEMPTS / (CSV_COST if question.kind == "csv" else 1)
     if max(jobs, attempts) > allowed or not simulation.is_compiled():
         return False

@@ -66,7 +66,7 @@ def _cell(visit: Visit, key: str = "cell") -> Cell:
 
 
 def _replication(visit: Visit, cell: Cell) -> int:
-    return whole_number(visit.request.GET, "replication", most=len(cell.samples["jobs"]) - 1)
+    return whole_number(visit.request.GET, "replication", most=cell.replications - 1)
 
 
 def _ask_all(visit: Visit, cells: list[Cell], kind: str, **arguments: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from engine.results.result import Check
 from engine.results.statistics import paired_difference
 from engine.spec.goals import Figure, parse_requirement
 from engine.spec.values import SECONDS_IN
-from engine.units import show_metric, show_number, show_share
+from engine.units import counted, show_metric, show_number, show_share
 from experiments.results.findings import Tag
 from experiments.results.points import point_of, show_interval
 
@@ -38,13 +38,13 @@ class TableEntry:
 def entry(cell: CellResult, figure: Figure, baseline: CellResult | None = None) -> TableEntry:
     metric, point = figure.metric, point_of(vars(cell), figure)
     if point.value is None:
-        return TableEntry(show_metric(metric, None), detail=why_null(metric), caveat="not measured")
+        return TableEntry(show_metric(metric, None), detail=why_null(cell, metric), caveat="not measured")
     nulls = cell.nulls.get(figure.name, 0)
     interval = point.interval
     margin = max(abs(end - point.value) for end in interval) if interval else 0
     details = [
         f"95% interval: {show_interval(metric, interval)}." if interval else "",
-        f"The mean leaves out {nulls:,} of the replications. {why_null(metric)}" if nulls else "",
+        f"The mean leaves out {nulls:,} of the replications. {why_null(cell, metric)}" if nulls else "",
     ]
     return TableEntry(
         shown := show_metric(metric, point.value),
@@ -72,14 +72,18 @@ def warnings(cell: CellResult) -> list[Tag]:
         detail = "Jobs were still piling up when arrivals stopped, so latency depends on the length of the run."
         tags.append(Tag("overloaded", "warn", detail))
     if cell.stopped:
-        detail = f"{cell.stopped:,} of its runs hit the budget of events and were cut short. Limit the attempts."
+        detail = f"It was stopped in {counted(cell.stopped, 'run')} because {cell.why_stopped}."
         tags.append(Tag("stopped early", "warn", detail))
-    if missed := [check.requirement for check in cell.checks if not check.met]:
+    elif missed := [check.requirement for check in cell.checks if not check.met]:
         tags.append(Tag("misses requirements", "bad", f"It misses {', '.join(missed)}."))
     return tags
 
 
-def why_null(metric: Metric) -> str:
+def why_null(cell: CellResult, metric: Metric) -> str:
+    if cell.predates(metric.name):
+        return "Not measured: this result was stored before the metric existed. Run it again to measure it."
+    if cell.stopped:
+        return "A run was stopped before its end, or had nothing to measure."
     return {
         "latency": "No job was done, so there is no latency.",
         "wait": "No job started, so there is no wait.",

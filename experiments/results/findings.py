@@ -121,5 +121,5 @@ class Findings:
         """For a finished sweep: which of the values tried meet the requirements."""
         if not self._verdicts:
             return []
-        outcomes = {i: SweepPoint(bool(p.met), p.overloaded, p.lost or 0) for i, p in self._points.items()}
+        outcomes = {i: SweepPoint(bool(p.met), p.overloaded, p.lost, p.stopped) for i, p in self._points.items()}
         return answers(self._grid, outcomes)

@@ -63,7 +63,7 @@ def entries_of(cell: CellResult, figures: Sequence[Figure], baseline: CellResult
 
 def tags_of(cell: CellResult, standing: Tag | None) -> list[Tag]:
     tags = warnings(cell)
-    says_why = standing and standing.tone == "bad" and not all(check.met for check in cell.checks)
+    says_why = standing and standing.tone == "bad" and not cell.stopped and not all(check.met for check in cell.checks)
     return [standing, *tags] if standing and not says_why else tags
 
 

@@ -200,14 +200,14 @@ class Reading:
     @property
     def key(self) -> list[Tag]:
         """What the warnings and the nulls on this page mean. A tooltip alone cannot be read on a phone."""
-        tags = {tag.text: tag for row in self.rows for tag in row.tags if tag.tone == "warn"}
+        tags = dict.fromkeys(tag for row in self.rows for tag in row.tags if tag.tone == "warn")
         nulls = {
-            f"{figure.label.capitalize()}: {why_null(figure.metric)}": None
+            f"{figure.label.capitalize()}: {why_null(cell, figure.metric)}": None
             for figure in self._figures(self.column_set)
             for cell in map(self._loaded.__getitem__, self.page)
             if cell.nulls.get(figure.name) or point_of(vars(cell), figure).value is None
         }
-        return [*tags.values(), *(Tag(NOTHING, "", text) for text in nulls)]
+        return [*tags, *(Tag(NOTHING, "", text) for text in nulls)]
 
     @cached_property
     def policy_differences(self) -> tuple[list[str], Differences]:

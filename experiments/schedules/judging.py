@@ -40,7 +40,7 @@ def samples_of(run: ScheduledRun, cells: dict[str, CellResult], objective: str) 
             "name": cell.name,
             "overloaded": cell.overloaded,
             "backlog": cell.samples["backlog_max"],
-            "stopped": bool(cell.stopped),
+            "stopped": cell.why_stopped if cell.stopped else "",
             "metrics": watched,
             "since": {name: since.get(name, run.number) for name in watched},
             "sound": sound,
@@ -52,7 +52,10 @@ def _watched(cell: CellResult, names: list[str]) -> dict[str, Samples]:
     """The guards are shares of the jobs, so that more traffic alone is no regression."""
     jobs = cell.samples["jobs"]
     shares = {
-        name: [(count or 0) / total if total else None for count, total in zip(cell.samples[name], jobs, strict=True)]
+        name: [
+            count / total if total and count is not None else None
+            for count, total in zip(cell.samples[name], jobs, strict=True)
+        ]
         for name in GUARDS
     }
     return {name: cell.samples[name] for name in names} | shares
@@ -66,7 +69,7 @@ def breaches(cells: dict[str, CellResult]) -> dict[str, str]:
                 continue
             requirement = parse_requirement(check.requirement)
             if cell.stopped:
-                seen = "it was stopped at the budget of events"
+                seen = f"it was stopped early because {cell.why_stopped}"
             elif check.bound is None:
                 seen = "a replication had nothing to measure"
             else:
@@ -101,7 +104,8 @@ def regressions(run: ScheduledRun) -> dict[str, str]:
 
 def _worse(now: dict[str, Any], then: dict[str, Any], comparisons: int) -> Iterator[tuple[str, str]]:
     if now["stopped"] and not then["stopped"]:
-        yield "stopped", "it began to hit the budget of events"
+        yield "stopped", f"it began to be stopped early because {now['stopped']}"
+        return  # The figures that it lacks would only say so again.
     # At the very edge of capacity chance decides the mark, so the backlog must be clearly worse too.
     backlogs = Figure.named("backlog_max"), now["backlog"], then["backlog"]
     if now["overloaded"] and not then["overloaded"] and _worse_figure(*backlogs, comparisons):

@@ -28,8 +28,9 @@ def result_table(plan: Plan, result: Result) -> str:
     for cell in result.cells:
         values = [_figure(cell, figure, with_margin=figure == plan.objective) for figure in figures]
         rows.append([cell.name, *values, ", ".join(_remarks(cell, marks.get(cell.name)))])
-    jobs = sum(cell.metrics["jobs"] or 0 for cell in result.cells) / len(result.cells)
-    summary = f"{counted(plan.experiment.replications, 'replication')} of about {show_number(jobs)} jobs"
+    summary = counted(plan.experiment.replications, "replication")
+    if jobs := [count for cell in result.cells if (count := cell.metrics["jobs"]) is not None]:
+        summary += f" of about {show_number(sum(jobs) / len(jobs))} jobs"
     if plan.experiment.replications > 1:
         summary += "; figures are means, and ± is a 95% interval"
     return "\n".join([plan.experiment.name, f"{summary}.", "", *aligned(rows), "", *_conclusions(plan, result)])
@@ -79,12 +80,12 @@ def _marks(result: Result) -> dict[str, str]:
 
 
 def _remarks(cell: CellResult, mark: str | None) -> Iterator[str]:
-    missed = [f"misses {check.requirement}" for check in cell.checks if not check.met]
+    missed = [] if cell.stopped else [f"misses {check.requirement}" for check in cell.checks if not check.met]
     yield from missed or filter(None, [mark])
     if cell.overloaded:
         yield "overloaded"
     if cell.stopped:
-        yield "stopped at the event budget"
+        yield f"stopped early because {cell.why_stopped}"
 
 
 def _figure(cell: CellResult, figure: Figure, with_margin: bool) -> str:

@@ -20,7 +20,9 @@ def pin(spec):
 @pytest.mark.parametrize("line", range(40))
 def test_results_have_not_moved(line):
     pinned = json.loads(PINS.read_text().splitlines()[line])
-    assert pin(pinned["spec"]) == pinned, "results have moved: raise ENGINE_VERSION and say so in the changelog"
+    now = pin(pinned["spec"])
+    now["metrics"] = {name: now["metrics"][name] for name in pinned["metrics"]}  # A new metric moves nothing.
+    assert now == pinned, "results have moved: raise ENGINE_VERSION and say so in the changelog"
 
 
 if __name__ == "__main__":

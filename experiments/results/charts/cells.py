@@ -154,7 +154,8 @@ def latency_distribution(cells: Mapping[int, CellResult]) -> Chart:
     }
     rows = [[cells[index].name, *(_quantile(curve, share) for share in SHARES)] for index, curve in curves.items()]
     columns = ["cell", *(f"{show_share(share)} within" for share in SHARES)]
-    note = "Lower and further left is better. Lost jobs are not in it." if curves else "No job was done."
+    nothing = "No finished run had a done job." if any(cell.stopped for cell in cells.values()) else "No job was done."
+    note = "Lower and further left is better. Lost jobs are not in it." if curves else nothing
     return Chart("Latency distribution", data, layout, columns, rows, note, 340)
 
 
@@ -163,6 +164,7 @@ def _quantile(curve: LatencyDistribution, share: float) -> str:
 
 
 def attempts_per_job(cells: Mapping[int, CellResult]) -> Chart:
+    cells = {index: cell for index, cell in cells.items() if cell.attempts_per_job or not cell.stopped}
     used = {attempts for cell in cells.values() for attempts, jobs in cell.attempts_per_job.items() if jobs}
     counts = sorted(used, key=lambda attempts: int(attempts.removesuffix("+")))
     jobs = {index: [cell.attempts_per_job.get(attempts, 0) for attempts in counts] for index, cell in cells.items()}

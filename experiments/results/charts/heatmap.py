@@ -74,6 +74,7 @@ def _tile_text(plotted: Plotted, index: int) -> str:
     point, standing = plotted.points[index], plotted.standing(index)
     met = {True: "✓ meets", False: "✕ misses", None: ""}[point.met]
     mark = met if point.met is False else _MARKS.get(standing.text if standing else "", met)
+    mark = "stopped early" if point.stopped else mark
     lost = f"{show_number(point.lost)} lost" if point.lost and plotted.figure.metric.name != "lost" else ""
     value = NOTHING if point.value is None else show_metric(plotted.figure.metric, point.value)
     return "<br>".join(filter(None, [f"<b>{value}</b>", lost, mark]))

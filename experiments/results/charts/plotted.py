@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from engine.metrics import METRICS
 from engine.planning.grid import Dimension
 from engine.spec.goals import Figure, Requirement
-from engine.units import show_metric, show_number
+from engine.units import show_metric
 from experiments.results.charts.figure import Chart, Trace, plain, shortened
 from experiments.results.findings import Tag
 from experiments.results.points import Point, show_interval
@@ -48,7 +49,7 @@ class Plotted:
         remarks = {
             standing.text if standing else "": standing,
             "meets requirements": point.met,
-            "misses requirements": point.met is False,
+            "misses requirements": point.met is False and not point.stopped,
             "overloaded": point.overloaded,
             "stopped early": point.stopped,
         }
@@ -58,7 +59,7 @@ class Plotted:
         if index not in self.points:
             return ""
         point = self.points[index]
-        figures = f"{show_metric(self.figure.metric, point.value)}, {show_number(point.lost or 0)} lost"
+        figures = f"{show_metric(self.figure.metric, point.value)}, {show_metric(METRICS['lost'], point.lost)} lost"
         return f"<b>{plain(point.name)}</b><br>{figures}<br>{', '.join(self.remarks(index))}".removesuffix("<br>")
 
     def chart(
@@ -71,7 +72,7 @@ class Plotted:
                 (point := self.points[index]).name,
                 show_metric(metric, point.value),
                 show_interval(metric, point.interval),
-                show_number(point.lost or 0),
+                show_metric(METRICS["lost"], point.lost),
                 ", ".join(self.remarks(index)),
             ]
             for index in finished[:MAX_TABLE_ROWS]

@@ -107,7 +107,7 @@ def _caption(plotted: Plotted, index: int) -> str:
         return "not finished"
     point, metric = plotted.points[index], plotted.figure.metric
     lost = f", {show_number(point.lost)} lost" if point.lost and metric.name != "lost" else ""
-    return show_metric(metric, point.value) + lost
+    return show_metric(metric, point.value) + lost + ", stopped early" * point.stopped
 
 
 def _symbol(plotted: Plotted, index: int) -> str:

@@ -1,0 +1,131 @@
+"""A run that was stopped before its end may have no figures at all. Every reader says why, and invents none."""
+
+import csv
+
+import pytest
+
+import engine
+from engine.results.verdict import verdicts
+from experiments.execution.headline import headline
+from experiments.models import Cell, Experiment
+from experiments.schedules import running
+from queuelab_site.commands.table import result_table
+from tests.helpers import SMALL, run_waiting_pieces
+from tests.schedules.scheduling import change, flags, new_schedule, run, steady
+from tests.views.specs import ONE_RETRY, WORKERS, words
+
+REASON = "it needed more than 1,024 MB: use fewer jobs"
+
+
+def without_figures(cell, reason):
+    replications = len(cell.samples["jobs"])
+    return cell.model_copy(
+        update={
+            "stopped": replications,
+            "stop_reason": reason,
+            "metrics": dict.fromkeys(cell.metrics),
+            "intervals": dict.fromkeys(cell.intervals),
+            "nulls": dict.fromkeys(cell.intervals, replications),
+            "by_type": {name: dict.fromkeys(figures) for name, figures in cell.by_type.items()},
+            "checks": [check.model_copy(update={"bound": None, "met": False}) for check in cell.checks],
+            "attempts_per_job": {},
+            "latency_distribution": cell.latency_distribution.model_copy(update={"seconds": [], "share": []}),
+            "samples": {name: [None] * replications for name in cell.samples},
+        }
+    )
+
+
+def stop(experiment, indexes, reason=REASON):
+    """Store it as if every run of those cells had been stopped."""
+    cells = [without_figures(c, reason) if i in indexes else c for i, c in enumerate(experiment.cell_results())]
+    experiment.cells.all().delete()
+    Cell.objects.bulk_create(Cell.rows(experiment.pk, enumerate(cells)))
+    judged = verdicts(engine.plan(experiment.definition), cells)
+    Experiment.objects.filter(pk=experiment.pk).update(verdicts=[verdict.model_dump() for verdict in judged])
+    return Experiment.objects.get(pk=experiment.pk)
+
+
+def table_of(experiment):
+    return " ".join(result_table(engine.plan(experiment.definition), experiment.result()).split())
+
+
+def test_a_stopped_cell_cannot_win_and_the_verdict_says_why(finished):
+    (verdict,) = stop(finished(ONE_RETRY), {1}).result().verdicts
+
+    assert verdict.winner == "patient"
+    assert verdict.ruled_out["eager"] == f"was stopped in 2 runs because {REASON}"
+    assert f"eager was stopped early because {REASON}." in verdict.notes
+
+
+MAP = WORKERS | {"vary": WORKERS["vary"] | {"policy.timeout": [5, 9]}}
+
+
+@pytest.mark.parametrize("spec", [SMALL, WORKERS, MAP], ids=["bars", "lines", "heatmap"])
+@pytest.mark.parametrize("indexes", [{0}, range(12)], ids=["one", "all"])
+def test_every_page_and_table_gives_the_reason_and_no_figure(finished, signed_in, spec, indexes):
+    experiment = stop(finished(spec), indexes)
+    url = experiment.get_absolute_url()
+
+    for part in ("", "cells/0/", "report.html", "?metric=lost&sort=lost&columns=outcomes"):
+        page = signed_in.get(url + part).text
+        assert REASON in words(page)
+        assert "No job was done" not in page
+    for other in (f"{url}cells/1/", f"{url}replay/", f"/history/side-by-side/?a={experiment.pk}&b={experiment.pk}"):
+        assert signed_in.get(other).status_code == 200
+    row = next(csv.DictReader(signed_in.get(f"{url}result.csv").text.splitlines()))
+    assert (row["jobs"], row["lost"], row["lost_high"], row["stop_reason"]) == ("", "", "", REASON)
+    assert f"stopped early because {REASON}" in table_of(experiment)
+    assert "about 0 jobs" not in table_of(experiment)
+
+
+def test_a_chart_does_not_say_that_a_stopped_run_lost_no_job(finished, signed_in):
+    page = words(signed_in.get(stop(finished(), {0}).get_absolute_url()).text)
+
+    assert "fifo – – – ruled out, overloaded, stopped early" in page
+    assert "fifo 0" not in page
+
+
+def test_the_size_of_a_run_is_that_of_those_that_ended(finished):
+    assert "3 replications of about 300 jobs" in table_of(stop(finished(), {0}))
+
+
+def test_a_sweep_does_not_call_a_stopped_value_too_few(finished):
+    assert (
+        "With workers at 3 runs were stopped early and cannot be judged. Of the other values, 4 workers is the fewest "
+        "tried that keeps max latency at or under 3 s; 2 is too few."
+    ) in table_of(stop(finished(WORKERS), {2}))
+
+
+def test_a_lone_stopped_cell_is_not_said_to_miss_its_requirements(finished):
+    experiment = stop(finished(WORKERS | {"vary": {}}), {0})
+
+    assert headline(experiment.result()) == "Stopped early"
+    assert "misses" not in table_of(experiment)
+
+
+def test_a_result_that_has_no_reason_gets_a_neutral_one(finished, signed_in):
+    page = words(signed_in.get(stop(finished(), {0}, None).get_absolute_url()).text)
+
+    assert "It was stopped in 3 runs because it reached a limit of the simulator." in page
+
+
+def test_a_run_of_unknown_size_is_not_replayed_in_the_web_process(finished, signed_in):
+    assert signed_in.get(f"{stop(finished(), {0}).get_absolute_url()}replay/outline").status_code == 202
+
+
+def test_a_schedule_flags_it_once_with_the_reason(user, signed_in):
+    schedule = new_schedule(user, require="lost < 1")
+    run(schedule)
+    change(schedule.scenario, spec=steady(9))
+    started = running.start(schedule.pk, by_hand=True)
+    run_waiting_pieces()
+    stop(started.experiment, {0})
+
+    running.tick()
+
+    assert flags(schedule.runs.first()) == [
+        f"today misses lost < 1: it was stopped early because {REASON}.",
+        f"today: between runs 1 and 2, it began to be stopped early because {REASON}.",
+    ]
+    assert signed_in.get(schedule.get_absolute_url()).status_code == 200
+    assert flags(run(schedule, steady(8))) == []
