@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, JsonValue, model_validator
 from engine.metrics import JOB_METRICS, METRICS
 
 # Raise it with any change that moves a result. Stored experiments and pinned results go by it.
-ENGINE_VERSION = "1"
+ENGINE_VERSION = "2"
 
 Figures = dict[str, float | None]
 Samples = dict[str, list[float | None]]

@@ -3,8 +3,9 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from django.db.models import QuerySet
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404
+from django.utils.http import content_disposition_header
 from ninja import Field, Query, Router, Schema
 from ninja.pagination import paginate
 from ninja.responses import Status as Reply
@@ -16,12 +17,14 @@ from engine.spec.parsing import to_data
 from experiments.accounts import SignedInRequest
 from experiments.api.common import AuthoredOut, BadInput, Pages, Refusal, parse_body, takes
 from experiments.models import Sandbox, SandboxAction
-from experiments.sandbox import actions, consumers, lifecycle, state
+from experiments.results.spec_view import file_stem
+from experiments.sandbox import actions, consumers, lifecycle, rerun, state
 from experiments.sandbox.transactions import SandboxTransaction, transact
 
 router = Router(tags=["Sandboxes"])
 
 BODIES = (actions.NewJob, actions.Controls, actions.DeadLetters, consumers.ReceiveOptions)
+JSON_LINES = "application/x-ndjson"
 REFUSALS = {409: Refusal, 422: BadInput}
 EXAMPLE = {
     "name": "A queue for my own consumers",
@@ -76,9 +79,9 @@ class ActionOut(AuthoredOut):
     resends: int | None = Field(description="The dead letter that it sent back.")
     created_at: datetime
 
-    @staticmethod
-    def resolve_at(action: SandboxAction) -> float:
-        return action.at_us / 1e6
+
+class ActionWithBody(ActionOut):
+    body: Any
 
 
 class JobId(Schema):
@@ -255,6 +258,22 @@ def send_back(request: SignedInRequest, sandbox_id: UUID) -> dict[str, Any]:
 def list_actions(request: HttpRequest, sandbox_id: UUID) -> QuerySet[SandboxAction]:
     """Its log, oldest first."""
     return get_object_or_404(Sandbox.objects.only("pk"), pk=sandbox_id).actions.defer("body").select_related("author")
+
+
+@router.get("/{uuid:sandbox_id}/log", openapi_extra={"responses": {200: {"content": {JSON_LINES: {}}}}})
+def download_log(request: HttpRequest, sandbox_id: UUID) -> StreamingHttpResponse:
+    """Its whole log with the jobs' bodies, an action a line. It needs no engine, so it works after any upgrade."""
+    sandbox = get_object_or_404(Sandbox.objects.only("name"), pk=sandbox_id)
+    log = sandbox.actions.select_related("author").iterator(rerun.ACTIONS_AT_ONCE)
+    lines = (ActionWithBody.model_validate(action).model_dump_json() + "\n" for action in log)
+    disposition = content_disposition_header(True, f"{file_stem(sandbox.name)}-log.jsonl")
+    return StreamingHttpResponse(lines, JSON_LINES, headers={"Content-Disposition": disposition})
+
+
+@router.post("/{uuid:sandbox_id}/rerun", response={201: SandboxOut, **REFUSALS})
+def rerun_sandbox(request: SignedInRequest, sandbox_id: UUID) -> Reply[Sandbox]:
+    """For a sandbox of an earlier engine: a new, paused one with the same actions. Its job ids may differ."""
+    return Reply(201, rerun.rerun(sandbox_id, request.user))
 
 
 @router.get("/{uuid:sandbox_id}/spec", response=dict[str, Any])

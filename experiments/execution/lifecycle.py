@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from engine import ENGINE_VERSION
-from experiments.models import Event, Experiment, Piece, Status, Tally
+from experiments.models import Event, Experiment, Piece, Status, Tally, Worker
 
 
 def cancel(experiment: Experiment, user: User | AnonymousUser) -> bool:
@@ -34,6 +34,15 @@ def end(experiment_id: UUID, status: Status, message: str, **values: Any) -> boo
     return True
 
 
+def cancel_left_by_earlier_engines() -> None:
+    """After an upgrade nothing can finish them: one experiment must not mix the figures of two engines."""
+    unattended = Experiment.objects.active().exclude(engine_version__in=Worker.objects.alive().values("engine_version"))
+    for pk, version in unattended.values_list("pk", "engine_version"):
+        if int(version) < int(ENGINE_VERSION):
+            message = f"Cancelled: it needs engine {version}, which engine {ENGINE_VERSION} has replaced. Run it again."
+            end(pk, Status.CANCELLED, message)
+
+
 def refuse_other_versions(worker: str) -> None:
     """Say, once, on each experiment that this worker leaves alone because its numbers could differ."""
     others = Experiment.objects.active().exclude(engine_version=ENGINE_VERSION).exclude(events__kind=Event.Kind.REFUSED)
@@ -42,7 +51,7 @@ def refuse_other_versions(worker: str) -> None:
             if Experiment.lock(pk) and not Event.objects.filter(experiment_id=pk, kind=Event.Kind.REFUSED).exists():
                 message = (
                     f"A worker with engine {ENGINE_VERSION} refused it: it needs engine {version}. "
-                    "It waits for such a worker. After an upgrade, cancel it and run it again."
+                    "It is left to such a worker."
                 )
                 Event.objects.create(experiment_id=pk, kind=Event.Kind.REFUSED, message=message, worker=worker)
 

@@ -19,7 +19,7 @@ from engine import ENGINE_VERSION
 from engine.units import show_time
 from experiments.common.storage import storage_trouble
 from experiments.execution import leases
-from experiments.execution.lifecycle import refuse_other_versions
+from experiments.execution.lifecycle import cancel_left_by_earlier_engines, refuse_other_versions
 from experiments.execution.scheduler import LOAN_SECONDS, RunningPiece, Scheduler
 from experiments.models import Worker
 
@@ -160,6 +160,7 @@ class WorkerProcess:
 
     def _sweep(self) -> None:
         leases.reap(spare=[each.piece.pk for each in list(self._scheduler.running) if each.lost_at is None])
+        cancel_left_by_earlier_engines()
         refuse_other_versions(self.row.name)
 
 

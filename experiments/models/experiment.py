@@ -113,6 +113,11 @@ class Experiment(Authored):
         return self.status in ACTIVE
 
     @property
+    def is_outdated(self) -> bool:
+        """Today's engine could give other figures, so it can neither continue nor replay these runs."""
+        return self.engine_version != engine.ENGINE_VERSION
+
+    @property
     def budget(self) -> int | None:
         """The runs that a tuning was allowed."""
         return self.tuning["search"]["budget"] if self.is_tuning else None

@@ -52,8 +52,8 @@ class Sandbox(Authored):
         return self.engine_version != engine.ENGINE_VERSION
 
     def clock_at(self, moment: datetime) -> int:
-        """The clock never goes back, even where this machine's does."""
-        passed = max((moment - self.clock_read_at).total_seconds(), 0) if self.running else 0
+        """The clock never goes back, even where this machine's does. An upgrade stops it where it was last seen."""
+        passed = max((moment - self.clock_read_at).total_seconds(), 0) if self.running and not self.is_outdated else 0
         return min(self.clock_us + round(passed * self.speed * 1e6), self.length_us)
 
     @property
@@ -87,3 +87,7 @@ class SandboxAction(models.Model):
 
     def __str__(self) -> str:
         return f"{self.number}: {self.kind}"
+
+    @property
+    def at(self) -> float:
+        return self.at_us / 1e6

@@ -142,6 +142,11 @@ class ScheduledRun(models.Model):
         return self.due_at is not None and bool(self.missed or self.created_at - self.due_at > LATE_AFTER)
 
     @property
+    def has_new_engine(self) -> bool:
+        """Its engine is not that of the last run that gave a result, so their figures cannot be compared."""
+        return any(change.startswith("Engine") for change in self.changes)
+
+    @property
     def open_regressions(self) -> dict[str, str]:
         return {} if self.accepted else dict(self.regressions)
 

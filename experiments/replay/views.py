@@ -12,7 +12,6 @@ from django.template.loader import render_to_string
 from django.utils.http import content_disposition_header
 from pydantic_core import to_json
 
-import engine
 from engine.kernel.codes import NEVER
 from engine.metrics import METRICS
 from engine.replay import LOG_PAGE, LOG_PART, Data
@@ -37,7 +36,8 @@ _WAITING = {
 
 def page(visit: Visit) -> HttpResponse:
     context = {"visit": visit, "experiment": visit.experiment, "tab": "replay", "log_part": LOG_PART}
-    return render(visit.request, "replay/page.html", context | {"chosen": Chosen.of(visit)})
+    chosen = None if visit.experiment.is_outdated else Chosen.of(visit)
+    return render(visit.request, "replay/page.html", context | {"chosen": chosen})
 
 
 class _UnansweredError(Exception):
@@ -50,6 +50,11 @@ def _answering(view: Callable[[Visit], HttpResponse]) -> View:
 
     @wraps(view)
     def answering(visit: Visit) -> HttpResponse:
+        if visit.experiment.is_outdated:
+            # Even if its figures came out equal, another engine could number the jobs or order the events otherwise.
+            problem = f"It was stored by engine {visit.experiment.engine_version}. Run it again to replay it."
+            html = render_to_string("replay/parts/outdated.html", {"experiment": visit.experiment}, visit.request)
+            return JsonResponse({"problem": problem, "html": html}, status=409)
         try:
             return view(visit)
         except _UnansweredError as unanswered:
@@ -95,7 +100,7 @@ def _refusal(visit: Visit, cell: Cell, answered: Data) -> HttpResponse:
     ]
     # Those that show at this precision come first.
     differences.sort(key=lambda row: row[1] == row[2])
-    context = {"experiment": visit.experiment, "cell": cell, "engine_version": engine.ENGINE_VERSION}
+    context: dict[str, Any] = {"experiment": visit.experiment, "cell": cell}
     context |= {"problem": answered.get("problem"), "differences": differences[:MAX_DIFFERENCES]}
     html = render_to_string("replay/parts/refusal.html", context, visit.request)
     return JsonResponse(answered | {"html": html}, status=409)

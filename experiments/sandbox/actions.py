@@ -1,5 +1,6 @@
 """The actions. Each raises SpecError for bad input, and ConflictError if it does not fit the moment."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ from pydantic_core import from_json, to_json
 
 import engine
 from engine.kernel.codes import CopyState, JobState, WorkerState
+from engine.replay import Replay
 from engine.spec.errors import Problem, SpecError, spec_error
 from engine.spec.incidents import Cancel, Crash, Delete, Incident, Inject, Momentary, Receive, Resize, Surge, TypeName
 from engine.spec.parsing import to_data
@@ -145,11 +147,15 @@ def _inject(txn: SandboxTransaction, *actions: SandboxAction) -> None:
     # Single jobs are bounded by the limit on actions.
     if any(action.keys.get("count", 1) > 1 for action in actions):
         _check_jobs(txn, "count")
-    simulator = txn.run.simulator
-    times = simulator.table("arrivals")["at_us"][: simulator.jobs]
     for action in actions:
-        # The newest incident's jobs are the last of their instant.
-        action.job = int(np.searchsorted(times, action.at_us, side="right")) - action.keys.get("count", 1)
+        action.job = first_job_of(txn.run, action)
+
+
+def first_job_of(run: Replay, inject: SandboxAction) -> int:
+    """The id of the first job that an action added, at any time up to the run's present."""
+    times = run.simulator.table("arrivals")["at_us"][: run.simulator.jobs]
+    # An action's jobs are the last of their instant.
+    return bisect_right(times, inject.at_us) - int(inject.keys.get("count", 1))
 
 
 def send(txn: SandboxTransaction, job: NewJob) -> int:

@@ -107,8 +107,11 @@ class SandboxTransaction:
     def why_closed(self, actions: int = 1) -> str:
         """Why so many more actions would be refused. Empty if they would not."""
         if self.sandbox.is_outdated:
-            cause = "It was made with another version of the engine, which may not give the same past"
-        elif self.now_us + actions > self.action_log.length_us:
+            return (
+                "It was made with another version of the engine, which may not give the same past. "
+                "Run it again as a new sandbox, from its page or with POST /rerun, or reset it."
+            )
+        if self.now_us + actions > self.action_log.length_us:
             cause = f"Its clock has reached its limit of {show_time(self.action_log.length_us / 1e6)}"
         elif self.run.simulator.stopped:
             cause = "The engine stopped at its budget of events, as something retries without end"

@@ -24,11 +24,13 @@ from experiments.models import Sandbox
 from experiments.replay.queries import job_query
 from experiments.sandbox import actions, forms, lifecycle, limits, state
 from experiments.sandbox.action_log import ActionLog
-from experiments.sandbox.transactions import SandboxTransaction, transact
+from experiments.sandbox.rerun import rerun
+from experiments.sandbox.transactions import ConflictError, SandboxTransaction, transact
 
 SPEEDS = (0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 100)
 PARTS = ("running", "dead_letters", "jobs", "story")
 ROWS_SHOWN = 6
+ACTIONS_A_PAGE = 50
 BODY_CHARACTERS = 2000
 # The timeline shows this many real seconds, up to so many simulated ones.
 TIMELINE_SECONDS, LONGEST_TIMELINE = 30, 600
@@ -50,7 +52,11 @@ def sandboxes(request: SignedInRequest) -> HttpResponse:
 def sandbox(request: HttpRequest, sandbox_id: UUID) -> HttpResponse:
     row = get_object_or_404(Sandbox.objects.select_related("author"), pk=sandbox_id)
     context: dict[str, Any] = {"sandbox": row, "can_change": row.can_change(request.user)}
-    if not row.is_outdated:
+    if row.is_outdated:
+        page = Paginator(row.actions.select_related("author"), ACTIONS_A_PAGE).get_page(request.GET.get("page"))
+        log = [(each, ", ".join(f"{k} {v}" for k, v in each.keys.items()), _text(each.body)) for each in page]
+        context |= {"page": page, "log": log}
+    else:
         action_log = ActionLog.of(row.definition, row.length_us)
         context |= {
             "policy": describe_policy(action_log.base.policy),
@@ -110,6 +116,17 @@ def _text(body: Any) -> str:
 def reset(request: SignedInRequest, sandbox_id: UUID) -> HttpResponse:
     lifecycle.reset(sandbox_id, request.user)
     return redirect("sandbox", sandbox_id)
+
+
+@require_POST
+def run_again(request: SignedInRequest, sandbox_id: UUID) -> HttpResponse:
+    try:
+        copy = rerun(sandbox_id, request.user)
+    except (engine.SpecError, ConflictError) as error:
+        messages.error(request, f"It was not run again: {error}")
+        return redirect("sandbox", sandbox_id)
+    messages.success(request, "This is a new sandbox: the same actions, run on today's engine. The old one is kept.")
+    return redirect(copy)
 
 
 @require_POST

@@ -13,6 +13,7 @@ from experiments.models import ScheduledRun
 MIN_REGRESSION = 0.05
 # Latency is measured over done jobs, so a change can improve it by giving up on the hard ones.
 GUARDS = ("lost", "duplicates")
+UNTESTABLE = " An earlier engine found that, so later runs cannot clear it: check it, and accept it."
 
 Samples = list[float | None]
 
@@ -30,8 +31,9 @@ def samples_of(run: ScheduledRun, cells: dict[str, CellResult], objective: str) 
     for reference, cell in cells.items():
         then = previous.samples.get(reference) if previous else None
         since, sound, flagged = {}, run.number, []
-        if previous and then:
-            keys = (key.partition(" ") for key in previous.open_regressions)
+        # A difference between two engines says nothing of a policy, so a new engine starts new baselines.
+        if previous and then and not run.has_new_engine:
+            keys = (key.partition(" ") for key, text in previous.open_regressions.items() if UNTESTABLE not in text)
             flagged = [about for policy, _, about in keys if policy == reference]
             since, sound = then["since"], then["sound"] if flagged else previous.number
         # A flagged figure is still watched when it is the objective no longer.
@@ -93,13 +95,27 @@ def regressions(run: ScheduledRun) -> dict[str, str]:
     }
     earlier = dict(done.filter(number__in=set().union(*wanted.values())).values_list("number", "samples"))
     comparisons = sum(len(wanted[reference]) * len(now["metrics"]) for reference, now in run.samples.items())
-    return {
+    return _of_earlier_engine(run, accepted) | {
         f"{reference} {about}": f"{now['name']}: between runs {number} and {run.number}, {text}."
         for reference, now in run.samples.items()
         for number in wanted[reference]
         if reference in earlier.get(number, ())
         for about, text in _worse(now, earlier[number][reference], comparisons)
     }
+
+
+def _of_earlier_engine(run: ScheduledRun, accepted: int) -> dict[str, str]:
+    """Those that were open when the engine last changed. An upgrade must not pass for their cure."""
+    later = run
+    for earlier in run.earlier.done().light().filter(number__gt=accepted).iterator():
+        if later.has_new_engine:
+            return {
+                key: text.removesuffix(UNTESTABLE) + UNTESTABLE
+                for key, text in earlier.open_regressions.items()
+                if key.partition(" ")[0] in run.samples
+            }
+        later = earlier
+    return {}
 
 
 def _worse(now: dict[str, Any], then: dict[str, Any], comparisons: int) -> Iterator[tuple[str, str]]:

@@ -16,7 +16,6 @@ from django.utils import timezone
 import engine
 from engine.planning.plan import WORK_PER_RUN
 from experiments import execution
-from experiments.execution.lifecycle import end
 from experiments.models import Experiment, Schedule, ScheduledRun, Status
 from experiments.schedules import inputs, judging, mail
 
@@ -96,13 +95,6 @@ def settle(run: ScheduledRun) -> None:
     elif experiment.status == Status.FAILED:
         _end(run, FAILED, failure=f"Its experiment failed. {experiment.failure}")
     elif experiment.status == Status.CANCELLED:
-        _end(run, CANCELLED)
-    elif (
-        experiment.engine_version != engine.ENGINE_VERSION
-        and execution.worker_state(experiment.engine_version) == "absent"
-    ):
-        # Left over from before an upgrade, it would hold up its schedule for ever.
-        end(experiment.pk, Status.CANCELLED, "Cancelled by its schedule: no worker has its engine any more.")
         _end(run, CANCELLED)
 
 

@@ -157,7 +157,7 @@ class Trends:
             ],
             "annotations": [
                 {
-                    "text": "◆" if any(change.startswith("Engine") for change in run.changes) else "▼",
+                    "text": "◆" if run.has_new_engine else "▼",
                     "hovertext": "<br>".join(map(plain, run.changes)),
                     **{"x": time, "yref": "paper", "y": 1, "yanchor": "middle", "showarrow": False},
                 }

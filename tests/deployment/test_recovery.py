@@ -133,13 +133,24 @@ def test_sigterm_hands_the_piece_back_without_using_an_attempt(site, tmp_path):
 
 
 def test_a_worker_of_another_engine_version_refuses_the_work(site):
-    site.worker(after="import engine, engine.results.result as r\nengine.ENGINE_VERSION = r.ENGINE_VERSION = 'old'")
+    site.worker(after="import engine, engine.results.result as r\nengine.ENGINE_VERSION = r.ENGINE_VERSION = '1'")
     experiment = site.submit(ONE_PIECE)
 
-    assert "engine old refused it" in wait_for_event(site, experiment, "refused")["message"]
+    assert "engine 1 refused it" in wait_for_event(site, experiment, "refused")["message"]
     assert site.state(experiment)["status"] == "queued"
     assert site.request("GET", "/healthz").json["workers"] == "absent"
     right = site.worker()
     assert_done_exactly_once(site, experiment)
     assert wait_for_event(site, experiment, "piece_done")["worker"].endswith(f":{right.pid}")
     assert len(site.events(experiment, "refused")) == 1
+
+
+def test_a_worker_cancels_what_an_earlier_engine_left(site):
+    experiment = site.submit(ONE_PIECE)
+    for table in ("experiment", "piece"):
+        site.sql(f"UPDATE experiments_{table} SET engine_version = '1'")
+
+    site.worker()
+
+    assert site.ended(experiment, 60)["status"] == "cancelled"
+    assert site.events(experiment, "piece_done") == []

@@ -1,7 +1,8 @@
 """A release's database, kept so that every later release must open it whole.
 
 `python -m tests.released.database` writes this release's, and what its experiment file means. Run it just before
-releasing, and leave the folders of earlier releases as they are.
+releasing, and leave the folders of earlier releases as they are. It needs the release's folder to hold `every-key.toml`
+and the traces that it names, which start as copies of the last release's.
 """
 
 import hashlib
@@ -9,6 +10,7 @@ import json
 import lzma
 import os
 import sqlite3
+import subprocess
 import sys
 import tempfile
 import tomllib
@@ -16,12 +18,21 @@ from contextlib import closing
 from pathlib import Path
 
 import django
+from django.core.management import call_command
 
 import engine
 
 FOLDER = Path(__file__).resolve().parent
 VERSION = tomllib.loads((FOLDER.parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
 THIS_RELEASE = FOLDER / VERSION.rpartition(".")[0]
+
+
+def printed(action, release):
+    """What `read` or `dump` prints. Each needs a process of its own, whose database is the release's."""
+    command = [sys.executable, "-m", "tests.released.database", action, release]
+    finished = subprocess.run(command, cwd=FOLDER.parents[1], capture_output=True, encoding="utf-8")
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout
 
 
 def _start_site(home):
@@ -85,11 +96,21 @@ def write(home):
     (THIS_RELEASE / "database.sql.xz").write_bytes(lzma.compress("\n".join(connection.connection.iterdump()).encode()))
 
 
-def read(home, release):
-    """Migrate the release's database, and print what today's site makes of it."""
+def _upgrade(home, release):
     with closing(sqlite3.connect(Path(home, "queuelab.sqlite3"))) as database:
         database.executescript(lzma.decompress((release / "database.sql.xz").read_bytes()).decode())
     _start_site(home)
+
+
+def dump(home, release):
+    """Migrate the release's database, and print its rows as a Django fixture."""
+    _upgrade(home, release)
+    call_command("dumpdata", "auth.user", "experiments")
+
+
+def read(home, release):
+    """Migrate the release's database, and print what today's site makes of it."""
+    _upgrade(home, release)
     from django.contrib.auth.models import User
 
     from tests.helpers import client_of
@@ -107,4 +128,4 @@ def read(home, release):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        read(scratch, Path(sys.argv[1])) if sys.argv[1:] else write(scratch)
+        {"read": read, "dump": dump}[sys.argv[1]](scratch, Path(sys.argv[2])) if sys.argv[1:] else write(scratch)

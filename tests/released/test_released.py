@@ -1,16 +1,15 @@
 """What any release wrote or read still opens, whole."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
 import engine
 from engine.spec.values import Spec
-from tests.released.database import FOLDER, THIS_RELEASE
+from tests.released.database import FOLDER, THIS_RELEASE, printed
 
-each_release = pytest.mark.parametrize("release", sorted(FOLDER.glob("[0-9]*")), ids=lambda folder: folder.name)
+RELEASES = sorted(path.parent for path in FOLDER.glob("*/expected.json"))
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
 
 def expected_of(release):
@@ -27,10 +26,7 @@ def without_new_keys(now, then):
 
 @each_release
 def test_its_database_is_migrated_and_read_whole(release):
-    command = [sys.executable, "-m", "tests.released.database", release]
-    finished = subprocess.run(command, cwd=FOLDER.parents[1], capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stderr
-    found, expected = json.loads(finished.stdout), expected_of(release)
+    found, expected = json.loads(printed("read", release)), expected_of(release)
 
     for part in ("rows", "digests", "data"):
         assert without_new_keys(found[part], expected[part]) == expected[part]
@@ -56,7 +52,7 @@ def test_this_releases_file_uses_every_key():
         for inner in value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ():
             note(inner)
 
-    experiment = engine.load(THIS_RELEASE / "every-key.toml")
+    experiment = engine.load((THIS_RELEASE if THIS_RELEASE.exists() else RELEASES[-1]) / "every-key.toml")
     note((experiment, *(cell.setup.resolved.scenario for cell in engine.plan(experiment).cells)))
 
     schema = engine.Experiment.model_json_schema()
@@ -65,4 +61,4 @@ def test_this_releases_file_uses_every_key():
         for table, about in (schema["$defs"] | {"Experiment": schema}).items()
         for key in about.get("properties", ())
     }
-    assert keys - used == set()
+    assert keys - used == set(), f"Add them to {THIS_RELEASE}/every-key.toml, which starts as the last release's."

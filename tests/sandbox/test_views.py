@@ -67,12 +67,13 @@ def test_an_odd_query_still_shows_the_sandbox(queue, signed_in, query):
     assert "Choose a job" in signed_in.get(f"{url('sandbox-live', queue)}?{query}").json()["parts"]["story"]
 
 
-def test_an_outdated_sandbox_offers_to_save_and_reset(queue, signed_in):
+def test_an_outdated_sandbox_offers_to_run_again_save_and_reset(queue, signed_in):
     Sandbox.objects.update(engine_version="0")
 
     page = signed_in.get(url("sandbox", queue)).text
 
     assert "another version of the engine" in page
+    assert "Run again on this engine" in page
     assert "Save as scenario" in page
     assert signed_in.get(url("sandbox-live", queue)).status_code == 409
 

@@ -1,5 +1,6 @@
+import engine
 from experiments.models import SavedPolicy
-from experiments.schedules import running
+from experiments.schedules import judging, running
 from tests.schedules.scheduling import change, flags, run, steady
 
 
@@ -116,3 +117,35 @@ def test_luck_at_the_edge_of_capacity_is_no_regression(schedule):
 
     assert {policy["overloaded"] for each in reseeded for policy in each.samples.values()} == {True, False}
     assert [flags(each) for each in reseeded] == [[]] * 12
+
+
+def upgrade(monkeypatch, version):
+    """As far as a schedule can tell."""
+    monkeypatch.setattr(engine, "ENGINE_VERSION", version)
+    monkeypatch.setattr("experiments.models.work.ENGINE_VERSION", version)
+
+
+def test_a_new_engine_starts_a_new_baseline(schedule, monkeypatch, signed_in):
+    run(schedule)
+    upgrade(monkeypatch, "98")
+
+    assert flags(run(schedule, steady(20))) == []
+    page = signed_in.get(schedule.get_absolute_url()).text
+    assert "not checked for regressions" in page
+    assert "no clear regression" not in page
+    assert flags(run(schedule, steady(20.1))) == []
+    assert flags(run(schedule, steady(30))) == ["today: between runs 3 and 4, p95 latency rose from 20.1 s to 30 s."]
+
+
+def test_a_new_engine_does_not_clear_a_regression(schedule, monkeypatch):
+    run(schedule)
+    run(schedule, steady(12))
+    regression = ["today: between runs 1 and 2, p95 latency rose from 10 s to 12 s." + judging.UNTESTABLE]
+
+    for version in ("98", "99"):
+        upgrade(monkeypatch, version)
+        assert flags(run(schedule)) == flags(run(schedule)) == regression
+    last = run(schedule, steady(12.1))
+    assert flags(last) == regression
+    running.accept(last)
+    assert flags(run(schedule, steady(12.2))) == []

@@ -7,6 +7,7 @@ from django.utils import timezone
 import engine
 from experiments import execution
 from experiments.execution import leases
+from experiments.execution.lifecycle import cancel_left_by_earlier_engines
 from experiments.models import Experiment, SavedPolicy, SavedScenario, Schedule, ScheduledRun
 from experiments.schedules import running
 from experiments.traces import library
@@ -162,12 +163,17 @@ def fail(experiment):
     leases.fail(leases.claim("test"), "the disk is full", retry=False)
 
 
+def upgrade(experiment):
+    Experiment.objects.update(engine_version="0")
+    cancel_left_by_earlier_engines()
+
+
 @pytest.mark.parametrize(
     ("stop", "status"),
     [
         (lambda experiment: execution.cancel(experiment, experiment.author), "cancelled"),
         (lambda experiment: experiment.delete(), "cancelled"),
-        (lambda experiment: Experiment.objects.update(engine_version="0"), "cancelled"),
+        (upgrade, "cancelled"),
         (fail, "failed"),
     ],
 )
