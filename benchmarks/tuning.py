@@ -139,7 +139,7 @@ class Truth:
         found, best = (self.cells[each].metrics[experiment.objective] or 0 for each in (name, self.best[0]))
         # The search runs the grid's own replications, so a leader that is not met can only have missed on fresh ones.
         tried = {each.name: each for each in result.search.tried}.get(self.best[0])
-        if tried is None or tried.met or tried.replications < experiment.replications:
+        if tried is None or tried.met or tried.replications < engine.plan(experiment).replications:
             return f"**no**, {found / best - 1:+.1%}: the search missed it"
         vary = {key: [value] for key, value in self.cells[self.best[0]].values.items()}
         holds = engine.run(experiment.model_copy(update={"replications": RECHECK, "vary": vary})).meets_requirements

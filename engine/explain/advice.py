@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from engine.planning.arrivals import arrival_span
 from engine.planning.estimates import duration_quantile, late_incident, mean_duration
 from engine.planning.plan import Plan
+from engine.planning.replications import fewer_than_usual
 from engine.planning.resolved_cell import ResolvedCell
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.planning.retry_waits import retry_schedule
@@ -12,6 +13,7 @@ from engine.spec.errors import Problem
 from engine.spec.incidents import Outage
 from engine.spec.policy import AdaptiveLease, QueueRules
 from engine.spec.retry import BACKOFF_KEYS
+from engine.spec.scenario import Pool
 from engine.units import counted, listed, show_time
 
 MAX_CELLS_EXAMINED = 200
@@ -32,7 +34,8 @@ def advise(plan: Plan) -> list[Problem]:
         of_traces |= dict.fromkeys(_trace_remarks(cell.setup.resolved))
         for problem in advise_setup(cell.setup):
             found.setdefault(problem.path, Problem(problem.path, f'In "{cell.name}", {problem.message}'))
-    return [*of_traces, *found.values()]
+    fewer = fewer_than_usual(plan.experiment.replications, plan.replications)
+    return [*filter(None, [fewer]), *of_traces, *found.values()]
 
 
 def _trace_remarks(resolved: ResolvedScenario) -> Iterator[Problem]:
@@ -55,8 +58,8 @@ def _trace_remarks(resolved: ResolvedScenario) -> Iterator[Problem]:
 
 
 def advise_setup(setup: ResolvedCell) -> Iterator[Problem]:
-    for queue, rules in enumerate(setup.rules):
-        view = _QueueView(setup, queue)
+    for queue, (rules, pools) in enumerate(zip(setup.rules, _pools_of_queues(setup), strict=True)):
+        view = _QueueView(setup, queue, pools)
         for check in (_lease_clashes, _idle_settings, _batch_clashes, _retry_clashes):
             for (table, *keys), message in check(view, rules):
                 yield Problem((*setup.rules_path(queue, table), *keys), message)
@@ -77,15 +80,26 @@ def advise_setup(setup: ResolvedCell) -> Iterator[Problem]:
         yield Problem((*setup.path, "breaker"), "the breaker does nothing: no job type calls a dependency. Name one.")
 
 
+def _pools_of_queues(setup: ResolvedCell) -> list[list[Pool]]:
+    """The pools that serve each queue, with one standing for all that are alike in what the advice looks at."""
+    found: list[list[Pool]] = [[] for _ in setup.queue_names]
+    for group in setup.pool_groups:
+        pools = (setup.pools[index] for index in group.pools)
+        kinds = {(pool.speed, pool.overhead, pool.concurrency, pool.bad_workers > 0): pool for pool in pools}
+        for queue in group.queues:
+            found[queue] += kinds.values()
+    return found
+
+
 class _QueueView:
     """The jobs that come to one queue and the pools that serve it."""
 
-    def __init__(self, setup: ResolvedCell, queue: int) -> None:
+    def __init__(self, setup: ResolvedCell, queue: int, pools: list[Pool]) -> None:
         self.resolved = setup.resolved
         self.breaker_holds = setup.breaker_holds
         self.types = setup.types_of_queue[queue]
         self.job_types = [self.resolved.job_types[index] for index in self.types]
-        self.pools = [pool for pool, served in zip(setup.pools, setup.queues_of_pool, strict=True) if queue in served]
+        self.pools = pools
 
     def _longest_job(self, index: int) -> float:
         resolved, job_type = self.resolved, self.resolved.job_types[index]

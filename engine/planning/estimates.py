@@ -108,21 +108,24 @@ def _attempts_per_job(job_type: JobType, retry: Retry, attempt_seconds: float) -
 
 def _sharing_pools(setup: ResolvedCell) -> list[tuple[list[int], set[int]]]:
     """Pools that share a queue carry one load between them."""
-    pools_of_queue: list[list[int]] = [[] for _ in setup.queue_names]
-    for pool, served in enumerate(setup.queues_of_pool):
-        for queue in served:
-            pools_of_queue[queue].append(pool)
-    groups, seen = [], set[int]()
-    for first in range(len(setup.pools)):
-        pools, queues, reached = set[int](), set[int](), {first} - seen
+    groups = setup.pool_groups
+    groups_of_queue: list[list[int]] = [[] for _ in setup.queue_names]
+    for index, group in enumerate(groups):
+        for queue in group.queues:
+            groups_of_queue[queue].append(index)
+    found, seen = [], set[int]()
+    for first in range(len(groups)):
+        joined, queues, reached = set[int](), set[int](), {first} - seen
         while reached:
-            pools |= reached
-            new = {queue for pool in reached for queue in setup.queues_of_pool[pool]} - queues
+            joined |= reached
+            new = {queue for index in reached for queue in groups[index].queues} - queues
             queues |= new
-            reached = {pool for queue in new for pool in pools_of_queue[queue]} - pools
-        seen |= pools
-        groups += [(sorted(pools), queues)] if pools else []
-    return groups
+            reached = {index for queue in new for index in groups_of_queue[queue]} - joined
+        seen |= joined
+        pools = sorted(pool for index in joined for pool in groups[index].pools)
+        # Pools that serve no queue share nothing, even if they name the same ones.
+        found += [(pools, queues)] if queues else [([pool], queues) for pool in pools]
+    return sorted(found, key=lambda each: each[0][0])
 
 
 def traced_work(

@@ -9,7 +9,9 @@ from typing import Any
 
 from engine.planning.cells import short_keys, vary_axes
 from engine.planning.key_values import as_number, show_setting, unit_of
+from engine.planning.plan import plan
 from engine.spec.experiment import Experiment
+from engine.spec.limits import ANY_SIZE
 from engine.spec.policy import Policy
 
 
@@ -51,7 +53,6 @@ class Grid:
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        self.replications = experiment.replications
         self.axes = vary_axes(experiment)
         self._per_policy = prod(map(len, self.axes.values()))
         self.size = len(experiment.policies) * self._per_policy
@@ -63,6 +64,10 @@ class Grid:
         every = [*_of_policies(experiment.policies, self._per_policy), *self._by_key.values()]
         self.dimensions = [dimension for dimension in every if len(dimension) > 1]
         self._of_scenario = [dimension for dimension in self.dimensions if dimension.of_scenario]
+
+    @cached_property
+    def replications(self) -> int:
+        return self.experiment.replications or plan(self.experiment, ANY_SIZE).replications
 
     @property
     def is_sweep(self) -> bool:
@@ -108,7 +113,10 @@ class Grid:
     def alone(self, index: int) -> Experiment:
         """The experiment of that one cell, which gives it the same figures."""
         vary = {key: [value] for key, value in self.values_of(index).items()}
-        return self.experiment.model_copy(update={"policies": (self.policy_of(index),), "vary": vary})
+        changes = {"policies": (self.policy_of(index),), "vary": vary}
+        return self.experiment.model_copy(
+            update=changes | {"replications": self.experiment.replications or self.replications}
+        )
 
 
 def offsets(dimensions: Sequence[Dimension]) -> list[int]:

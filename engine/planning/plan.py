@@ -6,6 +6,7 @@ from functools import cached_property
 from engine.metrics import COLUMN
 from engine.planning.arrivals import generated_jobs, listed_jobs
 from engine.planning.cells import Cell, Checkpoint, carry_on, count_cells, expand
+from engine.planning.replications import replications_for
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.spec.errors import KeyPath, spec_error, unknown
 from engine.spec.experiment import Experiment, Range
@@ -38,15 +39,21 @@ class Plan:
     jobs_per_run: list[float]
     objective: Figure
     requirements: list[Requirement]
+    replications: int  # The experiment's or, if it leaves them out, as chosen for the size of its runs.
+
+    @property
+    def settled(self) -> Experiment:
+        """The experiment with its replications stated."""
+        return self.experiment.model_copy(update={"replications": self.replications})
 
     @property
     def runs(self) -> int:
-        return len(self.cells) * self.experiment.replications
+        return len(self.cells) * self.replications
 
     @property
     def jobs(self) -> float:
         """About how many jobs all the runs hold."""
-        return sum(self.jobs_per_run) * self.experiment.replications
+        return sum(self.jobs_per_run) * self.replications
 
     @property
     def work(self) -> float:
@@ -69,7 +76,7 @@ class Plan:
 
     def chunks(self, work: float = CHUNK_WORK) -> list[Chunk]:
         """Every run exactly once, early cells first, in pieces of about `work`. A run is never cut."""
-        replications = self.experiment.replications
+        replications = self.replications
         chunks = []
         first = 0
         while first < len(self.cells):
@@ -96,11 +103,13 @@ def plan(experiment: Experiment, limits: SizeLimits | None = None, checkpoint: C
     limits = limits or SizeLimits.from_environment()
     count = count_cells(experiment)
     limits.check("cells", count, ("vary",) if experiment.vary else ("policies",))
-    limits.check("runs", count * experiment.replications, ("replications",))
+    limits.check("runs", count * (experiment.replications or 1), ("replications",))
     limits.check("job_types", len(experiment.scenario.job_types), ("scenario", "job_types"))
     limits.check("cell_types", count * len(experiment.scenario.job_types), ("scenario", "job_types"))
     limits.check("cell_rows", _rows_read(experiment, count), ("vary",) if experiment.vary else ("policies",))
-    return plan_cells(experiment, expand(experiment, checkpoint), limits, checkpoint)
+    planned = plan_cells(experiment, expand(experiment, checkpoint), limits, checkpoint)
+    limits.check("runs", planned.runs, ("replications",))
+    return planned
 
 
 def _rows_read(experiment: Experiment, cells: int) -> float:
@@ -137,7 +146,9 @@ def plan_cells(
         slots = sum(most * pool.concurrency for most, pool in zip(setup.most_workers(), setup.pools, strict=True))
         limits.check("slots", slots, (*setup.pools_path, 0, "workers"))
     limits.check("cell_types", sum(len(cell.setup.resolved.job_types) for cell in cells), ("scenario", "job_types"))
-    planned = Plan(experiment, cells, [jobs[cell.setup.resolved] for cell in cells], objective, requirements)
+    jobs_per_run = [jobs[cell.setup.resolved] for cell in cells]
+    replications = replications_for(experiment, max(jobs_per_run))
+    planned = Plan(experiment, cells, jobs_per_run, objective, requirements, replications)
     limits.check("total_jobs", planned.jobs, ("replications",))
     return planned
 

@@ -1,6 +1,7 @@
 """A policy applied to a scenario: which queues exist, who serves them, and under what rules."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from engine.planning.resolved_scenario import ResolvedScenario, find
 from engine.spec.errors import KeyPath, Problem, SpecError, unknown
@@ -8,6 +9,13 @@ from engine.spec.incidents import Crash, Deploy, Partition, Receive, Resize, Slo
 from engine.spec.policy import AdaptiveLease, Policy, QueueRules
 
 _CURVE_OF_KEY = {"delays": "list", "power": "polynomial", "shift": "polynomial"}
+
+
+class PoolGroup(NamedTuple):
+    """The pools that have the same `queues`. 1,000 pools that all serve 1,000 queues make one group."""
+
+    pools: list[int]
+    queues: list[int]
 
 
 class ResolvedCell:
@@ -25,10 +33,15 @@ class ResolvedCell:
         for job_type, queue in enumerate(self.queue_of_type):
             self.types_of_queue[queue].append(job_type)
         self.rules = [policy.rules_for(name) for name in self.queue_names]
-        self.queues_of_pool = [
-            [queue_index[name] for name in dict.fromkeys(pool.queues or queue_index) if name in queue_index]
-            for pool in self.pools
-        ]
+        pools_naming: dict[tuple[str, ...] | None, list[int]] = {}
+        for index, pool in enumerate(self.pools):
+            pools_naming.setdefault(pool.queues, []).append(index)
+        queues_named = {
+            names: [queue_index[name] for name in dict.fromkeys(names or queue_index) if name in queue_index]
+            for names in pools_naming
+        }
+        self.pool_groups = [PoolGroup(pools, queues_named[names]) for names, pools in pools_naming.items()]
+        self.queues_of_pool = [queues_named[pool.queues] for pool in self.pools]  # A group's pools share one list.
         pool_names = [pool.name for pool in self.pools]
         self.pool_of_incident = {
             index: find(("scenario", "incidents", index, "pool"), "pool", incident.pool, pool_names)
@@ -83,7 +96,7 @@ class ResolvedCell:
             for name in getattr(self.policy, table):
                 if name not in known:
                     yield Problem((*self.path, table, name), unknown("queue", name, sorted(known)))
-        served = {queue for queues in self.queues_of_pool for queue in queues}
+        served = {queue for group in self.pool_groups for queue in group.queues}
         for queue, name in enumerate(self.queue_names):
             if queue not in served:
                 yield Problem((*self.pools_path, 0, "queues"), f'no pool serves the queue "{name}"')

@@ -116,7 +116,7 @@ def verdict_among(plan: Plan, group: list[int], cells: list[CellResult]) -> Verd
     for name in guarded(plan):
         contest.apply_guard(name)
     ranked, unbeaten = contest.ranked()
-    unproven = contest.has_chance and plan.experiment.replications == 1
+    unproven = contest.has_chance and plan.replications == 1
     leader = ranked[0].name if ranked else None
     is_winner = leader is not None and not unbeaten and not unproven
     by_name = {cell.name: setup for cell, setup in zip(cells, setups, strict=True)}

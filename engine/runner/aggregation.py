@@ -35,7 +35,7 @@ def cells_of(plan: Plan, partials: Iterable[PartialResult]) -> dict[int, CellRes
     for partial in partials:
         blocks.setdefault(int(partial.cells[0]), []).append(partial)
     joined = (PartialResult.joined(parts) for _, parts in sorted(blocks.items()))
-    complete = (partial for partial in joined if partial.replications.shape[1] == plan.experiment.replications)
+    complete = (partial for partial in joined if partial.replications.shape[1] == plan.replications)
     # Results have no cycles, and the collector's walks over thousands of them would take twice as long as making them.
     collecting = gc.isenabled()
     gc.disable()
@@ -94,7 +94,7 @@ def _checks(plan: Plan, requirement: Requirement, partial: PartialResult) -> lis
 
 
 def _cell_results(plan: Plan, partial: PartialResult) -> Iterator[tuple[int, CellResult]]:
-    replications = plan.experiment.replications
+    replications = plan.replications
     cells = [plan.cells[index] for index in partial.cells]
     mean, error, count = _mean_and_error(partial.figures)
     margin = _margins(error, count, 0.025)

@@ -51,10 +51,11 @@ class Experiment(Spec, frozen=True):
 
     name: Name = Field(default="Untitled experiment", title="Name", description="The experiment's title.")
     description: Text = Field(default="", title="Description", description="What it asks, and what to look for.")
-    replications: PositiveCount = Field(
-        default=10,
+    replications: PositiveCount | None = Field(
+        default=None,
         title="Replications",
-        description="Runs of each cell, each with other random draws. More narrow the intervals.",
+        description="Runs of each cell, each with other random draws. More narrow the intervals. "
+        "If left out, 10, or fewer where a run has over 10 million jobs.",
     )
     objective: Objective = Field(
         default="latency_p95",

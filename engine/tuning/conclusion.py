@@ -36,7 +36,7 @@ def _found(plan: Plan, best: CellResult, verdict: Verdict) -> str:
     text = f"The best cell found is {best.name}, with {objective.label} "
     text += f"{show_metric(objective.metric, figures[objective.metric.name])}."
     if plan.requirements:
-        text += f" It met the requirements on {counted(plan.experiment.replications, 'fresh replication')}."
+        text += f" It met the requirements on {counted(plan.replications, 'fresh replication')}."
     if others := verdict.tied[1:]:
         text += f" It is not clearly over 1% ahead of {listed(others)}."
     return text

@@ -54,7 +54,7 @@ class SearchState(BaseModel):
 class Search:
     def __init__(self, space: Space, state: SearchState) -> None:
         self._space, self._state = space, state
-        self._replications = space.experiment.replications
+        self._replications = space.replications
         self.judge = Judge(space.sample, self._replications)
 
     @property

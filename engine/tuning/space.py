@@ -44,6 +44,7 @@ class Space:
 
     def __init__(self, experiment: Experiment, budget: int | None = None, limits: SizeLimits | None = None) -> None:
         self.experiment, self.limits = experiment, limits or SizeLimits.from_environment()
+        self._batch_limits = replace(self.limits, total_jobs=10**30)
         _check_axes(experiment, self.limits)
         self._maker = CellMaker(experiment)
         self._cells: dict[int, Cell | SpecError] = {}
@@ -58,11 +59,13 @@ class Space:
         if self.grid.size < 2:
             raise spec_error(("vary",), "there is nothing to choose from: give a key with some values, or a range")
         self._orders = {each.stride: each.ascending() for each in self.grid.dimensions}
-        self.sample = plan_cells(experiment.model_copy(update={"replications": 1}), self._examples(), self.limits)
+        # The cells that stand for all. They are never run together, so the limit on jobs applies to the budget instead.
+        self.sample = plan_cells(experiment, self._examples(), self._batch_limits)
+        self.replications = self.sample.replications
         self.budget = self._checked_budget(budget)
 
     def _checked_budget(self, wanted: int | None) -> int:
-        replications, dimensions = self.experiment.replications, len(self.grid.dimensions)
+        replications, dimensions = self.replications, len(self.grid.dimensions)
         if wanted is not None and wanted < (fewest := (FINALISTS + 2) * replications + FINALISTS):
             raise spec_error(("budget",), f"must be at least {fewest:,} runs, to search and then confirm the finalists")
         usual = min(
@@ -110,9 +113,16 @@ class Space:
 
     def batch(self, indexes: list[int], replications: range, is_final: bool = False) -> TrialBatch:
         experiment = self.experiment.model_copy(update={"replications": len(replications)})
-        plan = plan_cells(experiment, [*map(self.cell, indexes)], replace(self.limits, total_jobs=10**15))
+        plan = plan_cells(experiment, [*map(self.cell, indexes)], self._batch_limits)
         return TrialBatch(
-            experiment, plan.cells, plan.jobs_per_run, plan.objective, plan.requirements, replications.start, is_final
+            experiment,
+            plan.cells,
+            plan.jobs_per_run,
+            plan.objective,
+            plan.requirements,
+            plan.replications,
+            replications.start,
+            is_final,
         )
 
     @cached_property

@@ -65,7 +65,7 @@ class Tuner:
 
     def _confirming(self, finalists: list[int]) -> SearchStep:
         """On replications that no cell has met yet. How many is settled before any is seen."""
-        state, usual = self.state, self.space.experiment.replications
+        state, usual = self.state, self.space.replications
         spare = (state.budget - state.runs) // len(finalists)
         count = max(usual, min(spare, max(MAX_FRESH * usual, MIN_FRESH)))
         if not any(self.space.cell(index).setup.has_chance for index in finalists):
@@ -107,7 +107,7 @@ class Tuner:
         state.failed += [index for index in missed if index not in state.failed]
         state.held = next((index for index, cell in finalists.items() if cell.name == verdict.leader), None)
         state.confirmations += 1
-        state.fresh_used += self.batch.experiment.replications
+        state.fresh_used += self.batch.replications
         favourite_missed = state.step.indexes[0] in missed
         if favourite_missed and state.confirmations < MAX_CONFIRMATIONS and self._search.is_worth_resuming():
             self._go_on()
@@ -131,11 +131,15 @@ class Tuner:
         rows: list[tuple[str, int, Row, bool]] = []
         for standing in self._search.standings() if state.trials else ():
             trial = standing.trial
-            if cell := fresh.get(trial.name):
+            cell = fresh.get(trial.name)
+            if trial.stopped or (cell and cell.stopped):
+                # The means of the runs that did end would flatter it.
+                rows.append((trial.name, self.batch.replications if cell else len(trial.rows), [None] * 3, False))
+            elif cell:
                 of_type = cell.by_type[self._latency.job_type] if self._latency.job_type else cell.metrics
                 lost = (cell.metrics["lost"] or 0) / jobs if (jobs := cell.metrics["jobs"]) else None
                 figures = [cell.metrics["worker_seconds"], of_type[self._latency.metric.name], lost]
-                rows.append((trial.name, self.batch.experiment.replications, figures, all(c.met for c in cell.checks)))
+                rows.append((trial.name, self.batch.replications, figures, all(c.met for c in cell.checks)))
             else:
                 means = [judge.moments(trial)[column][0] for column in (COST, LATENCY, LOST)]
                 met = standing.looks_met
@@ -144,7 +148,7 @@ class Tuner:
         return Exploration(
             space=self.space.grid.size,
             budget=state.budget,
-            replications=self.batch.experiment.replications if fresh else self.space.experiment.replications,
+            replications=self.batch.replications if fresh else self.space.replications,
             first_replication=state.step.start if fresh else 0,
             finalists=state.step.indexes if fresh else [],
             latency_metric=self._latency.name,

@@ -77,11 +77,12 @@ class CompareEditor(Editor[Plan]):
 
     @classmethod
     def of_stored(cls, stored: models.Experiment) -> Self:
-        """Under the name that it has now."""
-        definition = stored.definition
-        return cls.of(
-            definition if stored.name == definition.name else definition.model_copy(update={"name": stored.name})
-        )
+        """Under the name that it has now. Replications that were left out stay so: the runs may be made larger."""
+        data = to_data(stored.definition)
+        if stored.spec.get("replications") is None:
+            del data["replications"]
+        renamed = {} if stored.name == stored.definition.name else {"name": stored.name}
+        return cls.filled({"policies": [{}]} | data | renamed)
 
     def completed(self) -> Self:
         """This form, which was typed on another of the three pages, with what this page also needs."""

@@ -114,6 +114,7 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     "type": Hint(suggest="types", placeholder=_ONLY_ONE),
     "pools": Hint(row="pool"),
     (Experiment, "name"): Hint(wide=True),
+    (Experiment, "replications"): Hint(placeholder="automatic"),
     (Experiment, "objective"): Hint(suggest="metrics"),
     (Experiment, "require"): Hint(row="requirement", placeholder="e.g. lost < 0.1%", suggest="requirements", wide=True),
     (Experiment, "policies"): Hint(row="policy", long=True),

@@ -42,9 +42,11 @@ def submit(
 
         tuner = Tuner(Space(experiment, budget))
         plan, size = tuner.batch, f"a search of up to {counted(tuner.space.budget, 'run')}"
+        settled = tuner.space.sample.settled
         columns = {"is_tuning": True, "search": tuner.saved, "tuning": tuner.so_far(), "cell_count": 0, "run_count": 0}
     else:
         plan, size = engine.plan(experiment), ""
+        settled = plan.settled
         columns = {"cell_count": len(plan.cells), "run_count": plan.runs}
     spec = with_presets_expanded(experiment)
     if form_token:
@@ -53,7 +55,7 @@ def submit(
         author=user,
         name=experiment.name,
         spec=spec,
-        resolved_spec=experiment.model_dump(mode="json"),
+        resolved_spec=settled.model_dump(mode="json"),
         engine_version=engine.ENGINE_VERSION,
         idempotency_key=idempotency_key,
         example=example,
@@ -77,7 +79,8 @@ def submit(
         TraceUse.hold(row, experiment)
         Piece.objects.bulk_create(pieces)
         size = size or f"{counted(plan.runs, 'run')} in {counted(len(pieces), 'piece')}"
-        Event.objects.create(experiment=row, kind=Event.Kind.QUEUED, message=f"Queued: {size}.")
+        message = f"Queued: {size}. {row.replications_note}".strip()
+        Event.objects.create(experiment=row, kind=Event.Kind.QUEUED, message=message)
         transaction.on_commit(lambda: notify_workers(len(pieces)))
     return row
 

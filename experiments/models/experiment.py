@@ -12,6 +12,7 @@ from django.urls import reverse
 from pydantic_core import to_json
 
 import engine
+from engine.planning.replications import fewer_than_usual
 from engine.results.result import count_replications
 from experiments.models.authored import Authored
 from experiments.models.fields import JSONTextField
@@ -122,14 +123,22 @@ class Experiment(Authored):
         """The runs that a tuning was allowed."""
         return self.tuning["search"]["budget"] if self.is_tuning else None
 
+    @property
+    def replications_note(self) -> str:
+        """Empty unless the number was left out, and fewer than usual were chosen."""
+        fewer = fewer_than_usual(self.spec.get("replications"), self.resolved_spec["replications"])
+        return fewer.message if fewer else ""
+
     @cached_property
     def definition(self) -> engine.Experiment:
         """The spec, meaning what it meant then: a key whose default has since changed keeps its old value."""
-        parsed = engine.parse(engine.Experiment, self.spec)
+        parsed = engine.parse(
+            engine.Experiment, spec := self.spec | {"replications": self.resolved_spec["replications"]}
+        )
         resolved_now = parsed.model_dump(mode="json")
         if resolved_now == self.resolved_spec:
             return parsed
-        return engine.parse(engine.Experiment, _pinned(self.spec, self.resolved_spec, resolved_now))
+        return engine.parse(engine.Experiment, _pinned(spec, self.resolved_spec, resolved_now))
 
     def cell_results(self, samples: bool = True) -> list[engine.CellResult]:
         """The finished cells in order, in any status. Paired differences need `samples`."""

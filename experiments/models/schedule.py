@@ -31,7 +31,9 @@ class Schedule(Authored):
     policies = JSONTextField(help_text="By reference, each policy's name when it was chosen.")
     trace_name = models.CharField("trace", max_length=120, blank=True)
     fresh_seed = models.BooleanField("a fresh seed each time", default=False)
-    replications = models.PositiveIntegerField(default=10, validators=[MinValueValidator(2), MaxValueValidator(1000)])
+    replications = models.PositiveIntegerField(
+        null=True, blank=True, validators=[MinValueValidator(2), MaxValueValidator(1000)]
+    )
     objective = models.CharField(max_length=200, default="latency_p95")
     require = models.TextField("requirements", blank=True, max_length=4000)
     recipients = models.CharField("e-mail to", max_length=1000, blank=True)
@@ -145,6 +147,10 @@ class ScheduledRun(models.Model):
     def has_new_engine(self) -> bool:
         """Its engine is not that of the last run that gave a result, so their figures cannot be compared."""
         return any(change.startswith("Engine") for change in self.changes)
+
+    @property
+    def has_one_replication(self) -> bool:
+        return any(len(each["backlog"]) == 1 for each in self.samples.values())
 
     @property
     def open_regressions(self) -> dict[str, str]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from engine.planning.grid import Grid
 from engine.spec.goals import parse_requirement
 from engine.tuning.result import Exploration, spending
 from experiments.results.charts import Chart
@@ -19,7 +20,7 @@ class TuningView:
 
     @property
     def spending(self) -> str:
-        return spending(self._search, self._runs, self._reading.experiment.replications)
+        return spending(self._search, self._runs, Grid(self._reading.experiment).replications)
 
     @cached_property
     def chart(self) -> Chart | None:

@@ -78,7 +78,8 @@ class ScheduleForm(forms.ModelForm[Schedule]):
         help_texts = {
             "cron": "Minute, hour, day of the month, month, day of the week. Or @hourly, @daily, @weekly, @monthly.",
             "fresh_seed": "Shows how much chance matters. The scenario's own seed catches smaller regressions.",
-            "replications": "More narrow the intervals.",
+            "replications": "More narrow the intervals. "
+            "If left empty, 10, or fewer where a run has over 10 million jobs.",
             "objective": "Watched for regressions, as lost jobs and duplicate runs always are.",
             "require": "One on each line. A policy that misses one is flagged.",
             "recipients": "Addresses, separated by commas. They hear of each new flag, and when all is fine again.",

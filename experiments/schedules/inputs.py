@@ -45,7 +45,7 @@ def current(schedule: Schedule) -> Current:
     policies = [_policy(reference, name) for reference, name in schedule.policies.items()]
     data: dict[str, Any] = {
         "name": schedule.name,
-        "replications": schedule.replications,
+        **({"replications": schedule.replications} if schedule.replications else {}),
         "objective": schedule.objective,
         "require": schedule.requirements,
         "scenario": dict(scenario.spec),
@@ -69,7 +69,9 @@ def current(schedule: Schedule) -> Current:
     inputs["objective"] = _input("Objective", experiment.objective)
     inputs["require"] = _input("Requirements", ", ".join(experiment.require) or "none")
     seed = "a fresh seed" if schedule.fresh_seed else "the scenario's seed"
-    inputs["chance"] = _input("Chance", f"{counted(experiment.replications, 'replication')} with {seed}")
+    stated = experiment.replications
+    replications = counted(stated, "replication") if stated else "the default number of replications"
+    inputs["chance"] = _input("Chance", f"{replications} with {seed}")
     inputs["engine"] = _input("Engine", f"version {engine.ENGINE_VERSION}")
     return Current(experiment, inputs)
 

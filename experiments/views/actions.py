@@ -9,6 +9,7 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
 import engine
+from engine.planning.grid import Grid
 from engine.spec.parsing import to_data
 from engine.spec.scenario import Scenario
 from experiments import execution
@@ -48,7 +49,8 @@ class NotesForm(forms.ModelForm[Experiment]):
 def rerun(visit: Visit) -> HttpResponse:
     """Runs a copy: the same, with other replications or another seed, or of one cell alone."""
     definition = visit.grid.experiment
-    initial = {"replications": definition.replications * MORE_REPLICATIONS, "seed": definition.scenario.seed}
+    had = Grid(definition).replications
+    initial = {"replications": had * MORE_REPLICATIONS, "seed": definition.scenario.seed}
     form = RerunForm(visit.request.POST if visit.request.method == "POST" else None, initial=initial)
     if "scenario.seed" in definition.vary:
         del form.fields["seed"]
@@ -57,10 +59,10 @@ def rerun(visit: Visit) -> HttpResponse:
             copy = _copy(visit, form.cleaned_data)
             token, tune = form.cleaned_data["token"], visit.experiment.is_tuning and form.cleaned_data["cell"] is None
             budget = visit.experiment.budget
-            if copy.replications != definition.replications:
+            if copy.replications and copy.replications != had:
                 # A budget counts runs, so a chosen one grows with the replications.
                 chosen = chosen_budget(visit.experiment)
-                budget = chosen and max(chosen, math.ceil(chosen * copy.replications / definition.replications))
+                budget = chosen and max(chosen, math.ceil(chosen * copy.replications / had))
             return redirect(execution.submit(user_of(visit.request), copy, form_token=token, tune=tune, budget=budget))
         except engine.SpecError as error:
             for problem in error.problems:

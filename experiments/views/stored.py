@@ -30,6 +30,11 @@ def _grid(experiment: Experiment, has_finalists: bool) -> Grid:
 
 
 @lru_cache(maxsize=8)
+def replications_note(experiment: Experiment) -> str:
+    return experiment.replications_note
+
+
+@lru_cache(maxsize=8)
 def _known_points(experiment: Experiment, figure: Figure) -> dict[int, Point]:
     return {}
 

@@ -61,14 +61,15 @@ def add_output_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--threads", metavar="N", type=_positive, help="threads to run on (default: every core)")
 
 
-def _add_flag_command(commands: Any, name: str, summary: str, replications: int) -> argparse.ArgumentParser:
+def _add_flag_command(commands: Any, name: str, summary: str, replications: int | None) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=f"{summary}. {_UNITS}")
     parser.set_defaults(handler=f"from_flags:{name}")
     for flag in FLAGS:
         default = "" if flag.default is None else f" (default: {flag.default})"
         parser.add_argument(flag.name, metavar=flag.metavar, help=flag.help + default)
+    usual = replications or "10, or fewer for runs of over 10 million jobs"
     parser.add_argument(
-        "--replications", metavar="N", default=replications, help="runs of each cell (default: %(default)s)"
+        "--replications", metavar="N", default=replications, help=f"runs of each cell (default: {usual})"
     )
     add_output_flags(parser)
     return parser
@@ -123,7 +124,7 @@ def add_commands(commands: Any) -> None:
     simulate.add_argument("--order", default="fifo", help="fifo, lifo or sjf (default: %(default)s)")
     simulate.add_argument("--backoff", default="exp", help=f"{_BACKOFFS} (default: %(default)s)")
 
-    compare = _add_flag_command(commands, "compare", "run an ordering × backoff matrix, from flags", 10)
+    compare = _add_flag_command(commands, "compare", "run an ordering × backoff matrix, from flags", None)
     compare.add_argument(
         "--policies", "--order", dest="order", metavar="LIST", default="fifo,lifo,sjf", help="default: %(default)s"
     )

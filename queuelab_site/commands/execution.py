@@ -88,7 +88,7 @@ def write_files(plan: Plan, result: Result, options: Namespace) -> None:
     if options.html:
         from experiments.results.report import report_html
 
-        Path(options.html).write_text(report_html(result, plan.experiment), encoding="utf-8")
+        Path(options.html).write_text(report_html(result, plan.settled), encoding="utf-8")
     if options.jobs_csv:
         from engine.simulation import write_jobs_csv
 

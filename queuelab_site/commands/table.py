@@ -28,10 +28,10 @@ def result_table(plan: Plan, result: Result) -> str:
     for cell in result.cells:
         values = [_figure(cell, figure, with_margin=figure == plan.objective) for figure in figures]
         rows.append([cell.name, *values, ", ".join(_remarks(cell, marks.get(cell.name)))])
-    summary = counted(plan.experiment.replications, "replication")
+    summary = counted(plan.replications, "replication")
     if jobs := [count for cell in result.cells if (count := cell.metrics["jobs"]) is not None]:
         summary += f" of about {show_number(sum(jobs) / len(jobs))} jobs"
-    if plan.experiment.replications > 1:
+    if plan.replications > 1:
         summary += "; figures are means, and ± is a 95% interval"
     return "\n".join([plan.experiment.name, f"{summary}.", "", *aligned(rows), "", *_conclusions(plan, result)])
 

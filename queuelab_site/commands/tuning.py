@@ -29,7 +29,7 @@ def run(options: Namespace) -> int:
     elif options.csv:
         print(result_csv(result.cells), end="")
     else:
-        spent = wrapped(spending(result.search, result.runs, space.experiment.replications))
+        spent = wrapped(spending(result.search, result.runs, space.replications))
         print(result_table(finalists, result), "", *_trade_offs(result), *spent, sep="\n")
     sys.stdout.flush()
     if result.best is None and (options.json or options.csv):
@@ -37,7 +37,7 @@ def run(options: Namespace) -> int:
     if options.html:
         from experiments.results.report import report_html
 
-        Path(options.html).write_text(report_html(result, space.experiment), encoding="utf-8")
+        Path(options.html).write_text(report_html(result, space.sample.settled), encoding="utf-8")
     if options.jobs_csv:
         from engine.simulation import write_jobs_csv
 
