@@ -78,7 +78,7 @@ def test_a_waiting_experiment_is_left_to_an_old_worker_and_cancelled_once_there_
     Worker.objects.all().delete()
     cancel_left_by_earlier_engines()
     assert Experiment.objects.active().get().engine_version == engine.ENGINE_VERSION
-    assert "It was started on engine 1" in words(ada.get(url).text)
+    assert "It was submitted to engine 1" in words(ada.get(url).text)
     assert "Run it again" in waiting.events.last().message
 
 
