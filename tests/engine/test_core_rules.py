@@ -139,7 +139,7 @@ def test_a_run_that_would_never_end_is_stopped_and_cannot_win():
     policy = {"retry": {"curve": "fixed", "max_attempts": "unlimited"}}
     found = result(scenario, policy, objective="attempts")
     assert (found.cells[0].stopped, found.cells[0].metrics["unfinished"], found.verdicts[0].leader) == (1, 1, None)
-    assert "budget" in found.verdicts[0].text
+    assert "was stopped in 1 run because" in found.verdicts[0].text
     assert EVENT_BUDGET <= Run(scenario, policy).events < 1.1 * EVENT_BUDGET
 
 
