@@ -18,25 +18,24 @@ from pydantic_core import to_json
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import engine
-from engine import replay
-from engine.native import cache
-from engine.replay import Replay
+from engine import replay, simulation
+from engine.replay import Checkpoints, Replay
 
 MAX_TIME, MAX_MEMORY = 4, 1.5
 RATE = 900
 
 
 def late_us(run: Replay) -> int:
-    return run.simulator.jobs * 900_000 // RATE
+    return int(run.simulator.jobs) * 900_000 // RATE
 
 
 ANSWERS: dict[str, Callable[[Replay], object]] = {
     "the run itself": lambda run: run.figures().tolist(),
-    "backlog chart and count of events": lambda run: (replay.count_events(run), replay.outline(run)),
+    "backlog chart and count of events": replay.outline,
     "window of 15 s": lambda run: replay.window(run, late_us(run), late_us(run) + 15_000_000),
     "window of the whole run": lambda run: replay.window(run, 0, 2 * late_us(run)),
     "slowest jobs": lambda run: replay.job_table(run, replay.JobQuery("slowest")),
-    "story": lambda run: replay.story(run, run.simulator.jobs * 9 // 10),
+    "story": lambda run: replay.story(run, int(run.simulator.jobs) * 9 // 10),
     "page of the log": lambda run: replay.log_page(run, from_us=late_us(run)),
     "part of the log as CSV": replay.log_csv,
 }
@@ -47,9 +46,12 @@ def measured(name: str, jobs: int) -> tuple[float, int, int]:
     job_type = {"rate": RATE, "fail_rate": 0.05, "duration": {"dist": "exponential", "mean": 1}}
     scenario = {"jobs": jobs, "job_types": [job_type], "pools": [{"workers": 100, "concurrency": 10}]}
     setup = engine.plan(engine.parse(engine.Experiment, {"scenario": scenario})).cells[0].setup
-    cache.kernel()
+    simulation.load_kernel()
+    checkpoints = Checkpoints()
+    if name != "the run itself":
+        Replay(setup, checkpoints=checkpoints).figures()  # As the site does, to check that it is the stored run.
     began = time.process_time()
-    size = len(to_json(ANSWERS[name](Replay(setup))))
+    size = len(to_json(ANSWERS[name](Replay(setup, checkpoints=checkpoints))))
     return time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, size
 
 

@@ -5,7 +5,7 @@ Importing it loads NumPy. The machine code is loaded, and if need be compiled, b
 
 from typing import TextIO
 
-from engine.native.cache import is_compiled, kernel
+from engine.native.builds import is_compiled, kernel
 from engine.planning.plan import Plan
 from engine.runner.aggregation import finished_cells, result
 from engine.runner.chunks import run_chunk, run_plan

@@ -1,5 +1,5 @@
-"""The simulator's inner loops: plain Python over tables of rows, which `engine.native.cache` turns into machine code.
+"""The simulator's inner loops: plain Python over tables of rows, which `engine.native` turns into machine code.
 
-No module here imports Numba, allocates or does I/O. Each function takes the state `s`, whose attributes are the tables
-of `tables.py`.
+No module here imports Numba, allocates or does I/O. Each function takes the state `s`, which `state/` lays out. Times
+are whole microseconds. A reference to another row is its index, or NONE. Start reading at `loop.py`.
 """

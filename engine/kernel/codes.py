@@ -1,42 +1,65 @@
 """The kernel's constants."""
 
-from engine.kernel.jit import Codes
-
 NONE = -1
 # The end of the microsecond clock, 73,000 years on. Two such times add up without overflow.
 NEVER = 2**61
 UNLIMITED = 2**61
 
 
-class Feature(metaclass=Codes):
-    """Bits of `s.uses`. A mechanism whose bit is off is skipped, and its per-job table is not allocated."""
+class Codes(type):
+    """The metaclass of a set of integer constants that compiled code can read."""
 
-    LANES = 1 << 0  # An order other than fifo or lifo.
+    def names(cls) -> dict[int, str]:
+        return {code: name.lower() for name, code in vars(cls).items() if name.isupper()}
+
+    def named(cls, name: str) -> int:
+        code: int = vars(cls)[name.upper()]
+        return code
+
+    def check_ceiling(cls, ceiling: int) -> None:
+        """For codes that are packed into a few bits, where one too many would silently stand for another."""
+        codes = [code for name, code in vars(cls).items() if name.isupper()]
+        assert len(set(codes)) == len(codes), f"two members of {cls.__name__} have the same code"
+        assert 0 <= min(codes) <= max(codes) < ceiling, f"the codes of {cls.__name__} must be below {ceiling}"
+
+
+class Feature(metaclass=Codes):
+    """Bits of `s.features`. A mechanism whose bit is off is skipped, and its per-job table is not allocated."""
+
+    BUCKETS = 1 << 0  # An order other than fifo or lifo.
     FAULTS = 1 << 1  # Attempts can fail by themselves, or time out.
     DECORRELATED = 1 << 2
-    PLAIN = LANES | FAULTS | DECORRELATED  # With no others on, a leaner copy of the loop runs.
-    MANY = 1 << 3  # Several queues or pools.
-    WEIGHTS = 1 << 4
-    CLAIMS = 1 << 5  # A delivery can end other than by its own attempt's acknowledgement.
-    LEASES = 1 << 6
-    HOLDING = 1 << 7  # Workers hold jobs that are not running.
-    COUNTDOWNS = 1 << 8
-    POLLING = 1 << 9
-    BATCHES = 1 << 10
-    GATES = 1 << 11  # Rate limits, concurrency limits or breakers.
-    BOUNDS = 1 << 12  # max_queue.
-    EXPIRY = 1 << 13  # ttl.
-    BUDGETS = 1 << 14
-    DEPENDENCIES = 1 << 15
-    INCIDENTS = 1 << 16
-    SCALING = 1 << 17
-    LOG = 1 << 18
+    QUEUES = 1 << 3  # More than one.
+    POOLS = 1 << 4  # More than one.
+    WEIGHTS = 1 << 5
+    REDELIVERY = 1 << 6  # A delivery can end other than by its own attempt's acknowledgement.
+    LEASES = 1 << 7
+    PREFETCH = 1 << 8  # Workers hold jobs that are not running.
+    COUNTDOWNS = 1 << 9  # Workers hold jobs that are not yet due.
+    POLLING = 1 << 10
+    BATCHES = 1 << 11
+    LIMITS = 1 << 12  # On a queue's rate or concurrency.
+    BREAKERS = 1 << 13
+    MAX_QUEUE = 1 << 14
+    TTL = 1 << 15
+    BUDGETS = 1 << 16
+    DEPENDENCIES = 1 << 17
+    INCIDENTS = 1 << 18
+    SCALING = 1 << 19
+    CHILDREN = 1 << 20  # A job's success enqueues other jobs.
+    LOG = 1 << 21  # Every event is written to `s.log`.
+    RECORDS = 1 << 22  # Every finished job is written to `s.records`.
+
+    PLAIN = BUCKETS | FAULTS | DECORRELATED  # With no others on, a leaner copy of the loop runs.
+    ROUTING = QUEUES | POOLS
+    ADMISSION = LIMITS | BREAKERS
+    WITHDRAWALS = REDELIVERY | MAX_QUEUE  # A job can leave its queue out of turn.
 
 
 class Event(metaclass=Codes):
     """Kinds of event, in their order within one instant. Arrivals come just before SCALE."""
 
-    END = 0
+    ATTEMPT_END = 0
     CALL_END = 1
     CRASH = 2
     HEAL = 3
@@ -49,28 +72,40 @@ class Event(metaclass=Codes):
     RESUME = 10
     COUNTDOWN_END = 11
     DUE = 12
-    WAKE = 13
-    SCALE = 14
+    CHILD = 13
+    WAKE_QUEUE = 14
+    WAKE_CONSUMER = 15
+    WAKE_BUFFER = 16
+    SCALE = 17
 
 
 class JobState(metaclass=Codes):
-    FRESH = 0  # In its queue, and never yet delivered.
-    READY = 1
+    READY = 0
+    HELD = 1  # Ready, but set aside for its dependency's breaker.
     WAITING = 2  # For its delay or backoff to end.
     DELIVERED = 3
-    DONE = 4  # From here on, outcomes.
+    DONE = 4  # From here on, it has an outcome.
     DEAD = 5
     DROPPED = 6
+    FREE = 7  # The row is no job's.
 
 
-class CopyState(metaclass=Codes):
+class DeliveryState(metaclass=Codes):
     FREE = 0
     COUNTING_DOWN = 1
-    SHELVED = 2
+    PREFETCHED = 2
     RUNNING = 3
     SLEEPING = 4  # In its slot, between attempts.
     UNHEARD = 5  # Ended, on a worker that is cut off.
     ABANDONED = 6  # Only its lease is left.
+
+
+class BufferState(metaclass=Codes):
+    """Of a prefetch buffer."""
+
+    ACTIVE = 0  # Its worker tries it when a slot is free.
+    BLOCKED = 1  # By a limit or a breaker.
+    GATHERING = 2  # Its batch is not due.
 
 
 class WorkerState(metaclass=Codes):
@@ -150,14 +185,14 @@ class Dist(metaclass=Codes):
     EMPIRICAL = 5
 
 
-class Source(metaclass=Codes):
+class SourceKind(metaclass=Codes):
     POISSON = 0
     CONSTANT = 1
     TRACE = 2
     INJECT = 3
 
 
-class Kind(metaclass=Codes):
+class IncidentKind(metaclass=Codes):
     """Kinds of incident. Surges and injects act on the workload, and here only mark the time."""
 
     OUTAGE = 0
@@ -189,6 +224,7 @@ class Purpose(metaclass=Codes):
     JITTER = 9
     OUTAGE = 10
     WEIGHTS = 11
+    CHILD = 12
 
 
 class Logged(metaclass=Codes):
@@ -201,7 +237,7 @@ class Logged(metaclass=Codes):
     ENDED = 4  # The Cause.
     BACKING_OFF = 5  # When the retry is due.
     LEASE_ENDED = 6
-    RELEASED = 7  # The worker has the copy no longer.
+    RELEASED = 7  # The worker has the delivery no longer.
     OUTCOME = 8  # The JobState. It has a worker if the job was lost with it.
     WORKER = 9  # The new WorkerState.
     CUT_OFF = 10  # 1 as it begins and 0 as it ends, like the next two.
@@ -210,13 +246,16 @@ class Logged(metaclass=Codes):
     CIRCUIT = 13  # The breaker's new Circuit. `job` is the dependency.
 
 
-class Step(metaclass=Codes):
+class Call(metaclass=Codes):
     """What Python asks the kernel to do."""
 
-    GENERATE = 0
-    BEGIN = 1
-    ADVANCE = 2
-    MEASURE = 3
+    DRAW = 0  # Draw the jobs of the workload's replication from the first, without simulating them.
+    GENERATE = 1  # Go on with that.
+    BEGIN = 2
+    ADVANCE = 3
+    MEASURE = 4
+    ABANDON = 5  # In place of MEASURE, for a run that was stopped with its outcome unknown.
+    RECORD_LIVE_JOBS = 6
 
 
 class Status(metaclass=Codes):
@@ -225,3 +264,4 @@ class Status(metaclass=Codes):
     PAUSED = 0  # The slice is over, or a table needs to grow.
     ENDED = 1
     REACHED = 2  # Every instant up to `run.pause_us` is over.
+    FAILED = 3  # An assertion, or a bounds check.

@@ -2,11 +2,11 @@
 
 import struct
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
-State: TypeAlias = Any
-Table: TypeAlias = Any
-Row: TypeAlias = Any
+from engine.kernel.state import State
+from engine.kernel.state.fields import Table
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Every kernel function, and whether it is always inlined.
@@ -24,12 +24,19 @@ def compiled(function: Function) -> Function:
     return function
 
 
-class Codes(type):
-    """The metaclass of a set of integer constants that compiled code can read."""
+def uses(s: State, features: int) -> bool:
+    """Whether any of these bits of `Feature` is on."""
+    return s.features & features != 0
 
-    if TYPE_CHECKING:
 
-        def __getattr__(cls, name: str) -> int: ...
+def using_only(s: State, features: int) -> State:
+    """The same state, with a promise to the compiler that every other feature is off."""
+    return s
+
+
+def is_checked() -> bool:
+    """False in the release build, which therefore drops the assertions that stand under it."""
+    return True
 
 
 def wrapped(value: int) -> int:
@@ -39,6 +46,10 @@ def wrapped(value: int) -> int:
 
 def lowest_bit(word: int) -> int:
     return (word & -word).bit_length() - 1
+
+
+def count_bits(word: int) -> int:
+    return (word % 2**64).bit_count()
 
 
 def float_bits(value: float) -> int:
@@ -52,10 +63,5 @@ def either(condition: bool, chosen: int, other: int) -> int:
     return chosen if condition else other
 
 
-def prefetch(row: Row) -> None:
-    """Start to load a row that will be needed soon. It is safe on any address."""
-
-
-def using_only(s: State, features: int) -> State:
-    """The same state, with a promise to the compiler that every other feature is off."""
-    return s
+def preload(table: Table[Any], index: int) -> None:
+    """Start to bring a row into the processor's cache. It is safe with any index."""

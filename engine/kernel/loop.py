@@ -1,163 +1,149 @@
-"""The event loop. It runs in slices, and all its state is in the tables, so a pause changes nothing."""
+"""The event loop. It runs in slices, and all its state is in the tables, so a pause changes nothing.
 
-from engine.kernel.broker.breakers import switch
-from engine.kernel.broker.jobs import arrive, shed_overflow
-from engine.kernel.broker.queues import fit_duration_bands, make_ready, unpark
-from engine.kernel.broker.retries import end_lease
-from engine.kernel.codes import (
-    NEVER,
-    NONE,
-    Cause,
-    Circuit,
-    CopyState,
-    Event,
-    Feature,
-    JobState,
-    Logged,
-    Order,
-    Status,
-    WorkerState,
-)
-from engine.kernel.events import JOB_MASK, JOB_SHIFT, KIND_SHIFT, SUBJECT_MASK, heap_remove_first, log_event, schedule
+Each instant handles its events and arrivals in order, hands ready jobs to free slots, and is then observed.
+"""
+
+from engine.kernel import generation, invariants
+from engine.kernel.broker import jobs
+from engine.kernel.broker.breakers import switch_circuit
+from engine.kernel.broker.offers import wake_queue
+from engine.kernel.broker.ordering import fit_duration_bands
+from engine.kernel.broker.retries import on_lease_timer
+from engine.kernel.codes import NEVER, Cause, Circuit, DeliveryState, Event, Feature, Order, Status
+from engine.kernel.events import KIND_SHIFT, MAX_JOB_NUMBER, MAX_SUBJECT, NUMBER_SHIFT, schedule
 from engine.kernel.faults.disruptions import end_grace, halt, heal
 from engine.kernel.faults.incidents import on_incident, schedule_incidents
-from engine.kernel.jit import State, compiled, inlined, prefetch, using_only
-from engine.kernel.stats.observation import close_window, move_clock, note_due, observe, pass_marks, place_checkpoints
-from engine.kernel.structures import bitset
+from engine.kernel.jit import compiled, inlined, is_checked, preload, uses, using_only
+from engine.kernel.state import State
+from engine.kernel.stats import backlog_samples, recovery
+from engine.kernel.stats.observation import close_window, move_clock, observe, take_readings
+from engine.kernel.structures import heap
+from engine.kernel.workers import autoscaling, ejection, lifecycle, polling
 from engine.kernel.workers.attempt_end import end_batch, resume_batch
-from engine.kernel.workers.autoscaling import keep_watching, tick, tick_by
-from engine.kernel.workers.capacity import nudge, refresh_room
-from engine.kernel.workers.dispatch import pick
-from engine.kernel.workers.lifecycle import hire, set_state
-from engine.kernel.workers.polling import put_idle_to_sleep
-from engine.kernel.workers.prefetch_buffers import shelve
+from engine.kernel.workers.capacity import set_available
+from engine.kernel.workers.dispatch import dispatch_jobs
+from engine.kernel.workers.prefetch_buffers import add_to_buffer, wake_gathering
 
 _MANY_EVENTS = 64
 
 
 @compiled
 def begin(s: State) -> None:
-    run = s.run
-    run.next_arrival_us = s.arrivals[0].at_us
-    schedule(s, 0, Event.WAKE, 0, 0)
-    for index in range(run.queue_count):
+    """Set up time 0, before its events."""
+    if not s.workload.is_whole:
+        generation.rewind(s)
+        s.workload.is_whole = False
+    generation.top_up(s)
+    schedule(s, 0, Event.WAKE_QUEUE, 0, 0)  # So that time 0 is an instant, even if nothing else happens in it.
+    for index in range(s.run.queue_count):
         if s.queues[index].order == Order.SJF:
             fit_duration_bands(s, s.queues[index])
-    for index in range(run.pool_count):
-        pool = s.pools[index]
-        for place in range(pool.worker_rows):
-            s.workers[pool.first_worker + place].pool = index
-            bitset.put(s, pool.vacant_bits, pool.worker_rows, place, True)
-        while pool.members < pool.initial:
-            hire(s, pool, 0)
+    for index in range(s.run.pool_count):
+        lifecycle.start_pool(s, index)
     schedule_incidents(s)
-    if s.uses & Feature.SCALING:
-        tick_by(s, 1)
-    place_checkpoints(s)
-    pass_marks(s, 0)
+    autoscaling.on_instant_start(s)
+    backlog_samples.plan_samples(s)
+    take_readings(s, 0)
 
 
 @inlined
-def _is_due(s: State, index: int, job: int, state: int) -> bool:
-    """Whether an event about a copy still stands. The copy's row may have been used again since."""
-    copy = s.copies[index]
-    return bool(copy.state == state and copy.job == job and copy.end_us == s.run.now_us)
+def _still_stands(s: State, index: int, number: int, state: int) -> bool:
+    """For an event about a delivery, whose row may have been used again since."""
+    delivery = s.deliveries[index]
+    return delivery.state == state and delivery.number == number and delivery.end_us == s.run.now_us
 
 
 @compiled
-def _handle_rare(s: State, kind: int, job: int, subject: int) -> None:
-    now_us = s.run.now_us
+def _handle_rare(s: State, kind: int, number: int, subject: int) -> None:
     if kind >= Event.HEAL:
-        s.run.beats_sent_us = now_us
+        s.run.beats_sent_us = s.run.now_us
     if kind == Event.LEASE_END:
-        end_lease(s, job, subject)
-    elif kind == Event.WAKE:
-        if subject:
-            nudge(s, subject - 1)
-        if job:
-            unpark(s, s.queues[job - 1])
+        on_lease_timer(s, number, subject)
+    elif kind == Event.WAKE_QUEUE:
+        wake_queue(s, s.queues[subject])
+    elif kind == Event.WAKE_CONSUMER:
+        set_available(s, s.consumers[subject], True)
+    elif kind == Event.WAKE_BUFFER:
+        wake_gathering(s, subject)
     elif kind == Event.CALL_END:
         s.dependencies[subject].calls -= 1
     elif kind == Event.CRASH:
-        if _is_due(s, subject, job, CopyState.RUNNING) and s.copies[subject].cause == Cause.CRASH:
-            halt(s, s.copies[subject].worker, Cause.CRASH)
+        if _still_stands(s, subject, number, DeliveryState.RUNNING) and s.deliveries[subject].cause == Cause.CRASH:
+            halt(s, s.deliveries[subject].worker, Cause.CRASH)
     elif kind == Event.RESUME:
-        if _is_due(s, subject, job, CopyState.SLEEPING):
+        if _still_stands(s, subject, number, DeliveryState.SLEEPING):
             resume_batch(s, subject)
     elif kind == Event.COUNTDOWN_END:
-        if _is_due(s, subject, job, CopyState.COUNTING_DOWN):
-            note_due(s, job)
-            shelve(s, subject)
+        if _still_stands(s, subject, number, DeliveryState.COUNTING_DOWN):
+            recovery.on_due(s, s.jobs[s.deliveries[subject].job])
+            add_to_buffer(s, subject)
+    elif kind == Event.CHILD:
+        jobs.enqueue_child(s, subject)
     elif kind == Event.WORKER_UP:
-        if s.workers[subject].state == WorkerState.DOWN and s.workers[subject].up_us == now_us:
-            set_state(s, subject, WorkerState.UP)
+        lifecycle.come_up(s, subject)
     elif kind == Event.READMIT:
-        if s.workers[subject].ejected and s.workers[subject].readmit_us == now_us:
-            s.workers[subject].ejected = False
-            log_event(s, Logged.EJECTED, NONE, subject, NONE, 0)
-            refresh_room(s, subject)
+        ejection.readmit(s, subject)
     elif kind == Event.HEAL:
         heal(s, subject)
     elif kind == Event.GRACE_END:
         end_grace(s, subject)
     elif kind == Event.PROBE:
-        switch(s, subject, Circuit.PROBING)
+        switch_circuit(s, subject, Circuit.PROBING)
     elif kind == Event.INCIDENT:
-        on_incident(s, job, subject == 1)
+        on_incident(s, number, subject == 1)
     else:
-        tick(s)
-
-
-@inlined
-def _prefetch_event(s: State, tag: int) -> None:
-    """With thousands of slots, the rows of the next event have left the cache since they were last used."""
-    job = tag >> JOB_SHIFT & JOB_MASK
-    prefetch(s.jobs[job])
-    if tag >> KIND_SHIFT == Event.END:
-        prefetch(s.copies[tag & SUBJECT_MASK])
+        assert kind == Event.SCALE, "an event has no handler"
+        autoscaling.tick(s)
 
 
 @inlined
 def _handle_first(s: State) -> None:
     tag = s.heap[0].tag
-    heap_remove_first(s.heap, s.run.heap_size)
-    s.run.heap_size -= 1
-    kind, job, subject = tag >> KIND_SHIFT, tag >> JOB_SHIFT & JOB_MASK, tag & SUBJECT_MASK
-    if s.run.heap_size > _MANY_EVENTS:
-        _prefetch_event(s, s.heap[0].tag)
-    if kind == Event.END:
-        if not s.uses & Feature.CLAIMS or (
-            _is_due(s, subject, job, CopyState.RUNNING) and s.copies[subject].cause != Cause.CRASH
+    heap.remove_first(s.heap, s.usage.heap_size)
+    s.usage.heap_size -= 1
+    if s.usage.heap_size > _MANY_EVENTS:
+        # With thousands of slots, the next event's row has left the cache since it was last used.
+        preload(s.deliveries, s.heap[0].tag & MAX_SUBJECT)
+    kind, number, subject = tag >> KIND_SHIFT, tag >> NUMBER_SHIFT & MAX_JOB_NUMBER, tag & MAX_SUBJECT
+    if kind == Event.ATTEMPT_END:
+        if not uses(s, Feature.REDELIVERY) or (
+            _still_stands(s, subject, number, DeliveryState.RUNNING) and s.deliveries[subject].cause != Cause.CRASH
         ):
             end_batch(s, subject)
     elif kind == Event.DUE:
-        if s.jobs[job].state == JobState.WAITING:
-            note_due(s, job)
-            make_ready(s, job, subject)
+        jobs.on_due(s, number, subject)
     else:
-        _handle_rare(s, kind, job, subject)
+        _handle_rare(s, kind, number, subject)
+
+
+@inlined
+def _arrive(s: State) -> None:
+    run = s.run
+    arrival = s.arrivals[run.next_arrival]
+    run.next_arrival += 1
+    run.next_arrival_us = s.arrivals[run.next_arrival].at_us
+    jobs.enqueue(s, arrival)
 
 
 @inlined
 def _needs_room(s: State) -> bool:
-    """Whether the next step could outgrow a table. `engine.runner.simulator` sizes the margins."""
-    run = s.run
-    if run.heap_size > run.heap_room:
+    """Whether the next event, with the dispatch after it, could outgrow a table. `runner.memory` sets the margins."""
+    usage = s.usage
+    if usage.heap_size > usage.heap_room:
         return True
-    if s.uses & ~Feature.PLAIN and run.copies_live + min(run.ready, run.most_taken) >= run.copy_room:
+    if uses(s, ~Feature.PLAIN) and usage.live_deliveries + min(s.run.ready, usage.max_taken) > usage.delivery_room:
         return True
-    return s.uses & Feature.LOG != 0 and bool(run.log_size + run.ready > run.log_room)
+    return uses(s, Feature.LOG) and usage.log_size + s.run.ready > usage.log_room
 
 
 @inlined
 def _end_instant(s: State) -> None:
-    if s.uses & Feature.BOUNDS:
-        shed_overflow(s)
-    if s.uses & Feature.POLLING:
-        put_idle_to_sleep(s)
-    if s.uses & Feature.SCALING:
-        keep_watching(s)
+    jobs.shed_surplus(s)
+    polling.put_idle_to_sleep(s)
+    autoscaling.on_instant_end(s)
     observe(s)
+    if is_checked():
+        invariants.audit(s)
 
 
 @compiled
@@ -171,41 +157,56 @@ def _stop_the_clock(s: State, until_us: int, has_more: bool) -> None:
 
 
 @inlined
-def _run_slice(s: State) -> int:
+def _run_events(s: State, stop_at: int) -> int:
     run, first = s.run, s.heap[0]
-    until_us = min(s.workload.until_us, NEVER - 1)
-    while run.events < run.pause_at and not _needs_room(s):
+    while run.events < stop_at and not _needs_room(s):
         run.events += 1
         if first.time_us < run.next_arrival_us + (first.tag < Event.SCALE << KIND_SHIFT):
             _handle_first(s)
         else:
-            arrive(s)
+            _arrive(s)
         if min(first.time_us, run.next_arrival_us) == run.now_us:
             continue
-        if s.uses & Feature.LEASES:
+        if uses(s, Feature.LEASES):
             run.beats_sent_us = run.now_us
-        pick(s)
+        dispatch_jobs(s)
         # Attempts of no length end in the instant in which they start.
         if first.time_us == run.now_us:
             continue
         _end_instant(s)
-        if run.outcomes == s.workload.count and run.copies_held == 0 and not s.workload.cut_short:
+        all_arrived = run.next_arrival_us == NEVER and not s.workload.cut_short
+        if all_arrived and run.outcomes == run.arrived and s.usage.held_deliveries == 0:
             return Status.ENDED
         next_us = min(first.time_us, run.next_arrival_us)
-        if next_us > until_us:
+        if next_us > min(s.workload.until_us, NEVER - 1):
             if s.workload.until_us < NEVER:
-                _stop_the_clock(s, until_us, next_us < NEVER or s.workload.cut_short != 0)
+                _stop_the_clock(s, s.workload.until_us, next_us < NEVER or s.workload.cut_short)
             return Status.ENDED
         move_clock(s, next_us)
-        if s.uses & Feature.SCALING and next_us % s.scaler.interval_us == 0:
-            tick_by(s, next_us)
+        autoscaling.on_instant_start(s)
         if next_us > run.pause_us:
             return Status.REACHED
     return Status.PAUSED
 
 
 @compiled
+def _run_plain(s: State, stop_at: int) -> int:
+    return _run_events(using_only(s, Feature.PLAIN), stop_at)
+
+
+@compiled
+def _run_general(s: State, stop_at: int) -> int:
+    return _run_events(s, stop_at)
+
+
+@compiled
 def advance(s: State) -> int:
-    if s.uses & ~Feature.PLAIN:
-        return _run_slice(s)
-    return _run_slice(using_only(s, Feature.PLAIN))
+    """Simulate on, drawing jobs as they are needed, until a Status gives a reason not to."""
+    run, status = s.run, Status.PAUSED
+    while status == Status.PAUSED and run.events < run.pause_at and not _needs_room(s):
+        arrivals = generation.top_up(s)
+        if arrivals == 0:
+            return Status.PAUSED
+        stop_at = min(run.pause_at, run.events + arrivals)
+        status = _run_general(s, stop_at) if uses(s, ~Feature.PLAIN) else _run_plain(s, stop_at)
+    return status

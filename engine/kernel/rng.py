@@ -2,15 +2,19 @@
 
 import math
 
-from engine.kernel.codes import NEVER, Dist
-from engine.kernel.jit import Row, State, compiled, inlined, wrapped
+from engine.kernel.codes import NEVER, Dist, Purpose
+from engine.kernel.jit import compiled, inlined, wrapped
+from engine.kernel.state import State
+from engine.kernel.state.workload import Distribution, Source
 
 # The constants of SplitMix64, as signed integers.
 _STEP = wrapped(0x9E3779B97F4A7C15)
 _FIRST = wrapped(0xBF58476D1CE4E5B9)
 _SECOND = wrapped(0x94D049BB133111EB)
 _JOB_STEP = wrapped(0xD1B54A32D192ED03)
-_PURPOSES = 16
+
+MAX_PURPOSES = 256
+Purpose.check_ceiling(MAX_PURPOSES)
 
 
 @inlined
@@ -23,9 +27,15 @@ def mixed(key: int, offset: int) -> int:
 
 
 @inlined
+def key_for(key: int, purpose: int, attempt: int) -> int:
+    """The offset's bits are, from the lowest: 4 of the purpose, 40 of the attempt, and the purpose's other 4."""
+    return mixed(key, 1 + (purpose & 15) + (attempt << 4) + (purpose >> 4 << 44))
+
+
+@inlined
 def draw(key: int, purpose: int, attempt: int) -> float:
     """Uniform from 0 up to, but not including, 1."""
-    return (mixed(key, 1 + purpose + attempt * _PURPOSES) >> 11 & 0x1FFFFFFFFFFFFF) * 2.0**-53
+    return (key_for(key, purpose, attempt) >> 11 & 0x1FFFFFFFFFFFFF) * 2.0**-53
 
 
 @inlined
@@ -34,15 +44,9 @@ def happens(chance: float, key: int, purpose: int, attempt: int) -> bool:
 
 
 @inlined
-def key_in(source: Row, index: int) -> int:
+def key_in(source: Source, index: int) -> int:
     """The key of a source's job. Every draw mixes it, so it need only be distinct."""
     return wrapped(source.key + index * _JOB_STEP)
-
-
-@inlined
-def job_key(s: State, job: int) -> int:
-    arrival = s.arrivals[job]
-    return key_in(s.sources[arrival.source], arrival.index)
 
 
 @inlined
@@ -51,25 +55,24 @@ def whole_us(time_us: float) -> int:
 
 
 @inlined
-def draw_us(s: State, dist: Row, key: int, purpose: int) -> int:
+def draw_us(s: State, dist: Distribution, key: int, purpose: int) -> int:
     """A time from a distribution."""
     if dist.kind == Dist.CONSTANT:
         return whole_us(dist.scale_us)
-    luck = draw(key, purpose, 0)
+    uniform = draw(key, purpose, 0)
     if dist.kind == Dist.EXPONENTIAL:
-        return whole_us(-dist.scale_us * math.log(1 - luck))
+        return whole_us(-dist.scale_us * math.log(1 - uniform))
     if dist.kind == Dist.UNIFORM:
-        return whole_us(dist.scale_us + luck * dist.spread)
-    return whole_us(_shaped_us(s, dist, luck, draw(key, purpose, 1)))
+        return whole_us(dist.scale_us + uniform * dist.spread)
+    return whole_us(_shaped_us(s, dist, uniform, draw(key, purpose, 1)))
 
 
 @compiled
-def _shaped_us(s: State, dist: Row, luck: float, more_luck: float) -> float:
+def _shaped_us(s: State, dist: Distribution, uniform: float, second_uniform: float) -> float:
     if dist.kind == Dist.EMPIRICAL:
-        return float(s.empirical[dist.first_value + int(luck * dist.value_count)])
+        return float(s.empirical[dist.first_value + int(uniform * dist.value_count)])
     if dist.kind == Dist.LOGNORMAL:
-        logarithm = dist.spread * math.sqrt(-2 * math.log(1 - luck)) * math.cos(math.tau * more_luck)
+        logarithm = dist.spread * math.sqrt(-2 * math.log(1 - uniform)) * math.cos(math.tau * second_uniform)
     else:
-        logarithm = -math.log(1 - luck * dist.mass) / dist.spread
-    scale_us: float = dist.scale_us
-    return scale_us * math.exp(min(logarithm, 100.0))
+        logarithm = -math.log(1 - uniform * dist.mass) / dist.spread
+    return dist.scale_us * math.exp(min(logarithm, 100.0))

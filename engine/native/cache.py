@@ -1,15 +1,11 @@
 """Compiles the kernel once for each version of its sources, and keeps the machine code in the user's cache folder.
 
-Numba's own cache overlooks a change in any file but the entry point's, and takes half a second to start. Loading plain
-object code needs only llvmlite.
+Numba's own cache overlooks a change in any file but the entry point's, and takes half a second to start.
 """
 
-import ctypes
 import hashlib
 import os
 import sys
-import threading
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -17,65 +13,54 @@ import llvmlite
 from llvmlite import binding
 from platformdirs import user_cache_path
 
-# Takes the address of the directory of tables, the features in use, and a Step. It releases the GIL.
-Kernel = Callable[[int, int, int], int]
-
-_SYMBOL = "queuelab_kernel"
+SYMBOL = "queuelab_kernel"
 _ENGINE = Path(__file__).resolve().parents[1]
-_loading = threading.Lock()
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 @cache
-def cache_path() -> Path:
+def _version() -> str:
     processor = binding.get_process_triple(), binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
     digest = hashlib.sha256(repr((sys.version_info[:2], llvmlite.__version__, processor)).encode())
-    for source in [*sorted(_ENGINE.glob("kernel/**/*.py")), _ENGINE / "metrics.py", _ENGINE / "native/lowering.py"]:
+    for source in sorted([*_ENGINE.glob("kernel/**/*.py"), *_ENGINE.glob("native/*.py"), _ENGINE / "metrics.py"]):
         digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def cache_path(checked: bool = False) -> Path:
     folder = Path(os.environ.get("QUEUELAB_CACHE") or user_cache_path("queuelab"))
-    return folder.absolute() / f"kernel-{digest.hexdigest()[:16]}.o"
+    return folder.absolute() / f"kernel-{_version()}{'-checked' * checked}.o"
 
 
-def is_compiled() -> bool:
-    return os.path.exists(cache_path())
+def cached_code(checked: bool = False) -> bytes | None:
+    """None unless the file is there and whole. LLVM would crash on one that is cut short or damaged."""
+    try:
+        content = cache_path(checked).read_bytes()
+    except OSError:
+        return None
+    code, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
+    return code if hashlib.sha256(code).digest() == checksum else None
 
 
-def kernel() -> Kernel:
+def machine_code(checked: bool = False) -> bytes:
     """Processes that need the first compile at the same time wait for one of them to do it."""
-    with _loading:
-        return _loaded()[0]
-
-
-@cache
-def _loaded() -> tuple[Kernel, binding.ExecutionEngine]:
-    """The function, and what owns its memory."""
-    if not is_compiled():
-        _compile()
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    target = binding.Target.from_triple(binding.get_process_triple()).create_target_machine()
-    owner = binding.create_mcjit_compiler(binding.parse_assembly(""), target)
-    owner.add_object_file(binding.ObjectFileRef.from_data(cache_path().read_bytes()))
-    owner.finalize_object()
-    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-    return prototype(owner.get_function_address(_SYMBOL)), owner
-
-
-def _compile() -> None:
+    if code := cached_code(checked):
+        return code
     from filelock import FileLock
 
-    path = cache_path()
+    path = cache_path(checked)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
-            if is_compiled():
-                return
+            if code := cached_code(checked):
+                return code
             from engine.native.lowering import object_code
 
             with path.with_suffix(".part").open("wb") as part:
-                part.write(object_code(_SYMBOL))
-                part.flush()
-                os.fsync(part.fileno())
+                made: bytes = object_code(checked)
+                part.write(made + hashlib.sha256(made).digest())
             path.with_suffix(".part").replace(path)
+            return made
     except OSError as error:
         raise OSError(
             f"cannot keep the compiled simulator in {path.parent}: {error.strerror}. "

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from engine.planning.resolved_scenario import ResolvedScenario
+from engine.spec.errors import KeyPath
 from engine.spec.incidents import Inject, Surge, end_of
 from engine.spec.scenario import JobType, Profile
 from engine.spec.values import MAX_SECONDS
@@ -100,7 +101,7 @@ def _generated_by(streams: Streams, horizon: float) -> tuple[float, float]:
     return kept, thinned
 
 
-def _time_to_generate(resolved: ResolvedScenario, jobs: int, rate: float) -> float:
+def _time_to_generate(resolved: ResolvedScenario, jobs: float, rate: float) -> float:
     """`rate` is the mean, which a profile or a surge can be far from for the whole run."""
     streams, low, high = _streams(resolved), 0.0, min(jobs / rate, MAX_SECONDS)
     if not any(job_type.profile or len(of_type) > 1 for job_type, of_type in streams):
@@ -132,3 +133,30 @@ def arrival_span(resolved: ResolvedScenario) -> float:
             )
         )
     return max(ends) if scenario.until is None else min(max(ends), scenario.until)
+
+
+def stream_end(resolved: ResolvedScenario) -> float:
+    """About when the last job arrives that is no inject. A profile or a surge can make that well before the end."""
+    if not resolved.generates and not resolved.trace:
+        return arrival_span(resolved)
+    end = resolved.trace.last_arrival if resolved.trace else 0.0
+    if rate := sum(mean_rate(job_type) for job_type in resolved.job_types):
+        end = max(end, _time_to_generate(resolved, max(generated_jobs(resolved)[0] - 1, 0), rate))
+    return min(end, resolved.scenario.until or math.inf, MAX_SECONDS)
+
+
+def sure_to_be_in_flight(resolved: ResolvedScenario) -> tuple[float, KeyPath]:
+    """The most jobs that one key alone puts in flight at once, however quick the workers, and that key."""
+    scenario, generated = resolved.scenario, generated_jobs(resolved)[0]
+    counts: dict[KeyPath, float] = {("scenario",): 0}
+    for index, incident in enumerate(scenario.incidents):
+        if isinstance(incident, Inject) and incident.at <= (scenario.until or math.inf):
+            counts["scenario", "incidents", index, "count"] = incident.count
+    rates = [mean_rate(each) for each in resolved.job_types]
+    for index, (job_type, rate) in enumerate(zip(resolved.job_types, rates, strict=True)):
+        if rate and (job_type.burst > 1 or job_type.delay):
+            own = generated * rate / sum(rates)
+            counts["scenario", "job_types", index, "burst"] = min(job_type.burst, own)
+            counts["scenario", "job_types", index, "delay"] = min(rate * job_type.delay, own)
+    path = max(counts, key=counts.__getitem__)
+    return counts[path], path

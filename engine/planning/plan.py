@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from engine.metrics import COLUMN
-from engine.planning.arrivals import generated_jobs, listed_jobs
+from engine.planning.arrivals import generated_jobs, listed_jobs, sure_to_be_in_flight
 from engine.planning.cells import Cell, Checkpoint, carry_on, count_cells, expand
 from engine.planning.replications import replications_for
 from engine.planning.resolved_scenario import ResolvedScenario
@@ -17,7 +17,7 @@ from engine.spec.limits import SizeLimits
 CHUNK_WORK = 5_000_000
 WORK_PER_RUN = 1_000
 CELLS_SHARING_A_WORKLOAD = 16
-THINNED_DRAWS_PER_JOB = 10
+JOB_BYTES = 80  # The least that a job in flight takes.
 MAX_CELLS_WITH_SERIES = 100
 # So many take about as long to check as one incident.
 QUEUES_PER_ROW, LISTED_JOBS_PER_ROW = 50, 50
@@ -162,7 +162,9 @@ def _checked_jobs(resolved: ResolvedScenario, goals: dict[KeyPath, Figure], limi
     most_listed = "trace" if 2 * len(resolved.trace or ()) > listed else "incidents"
     key = most_listed if listed > generated else "jobs" if resolved.scenario.jobs else "duration"
     limits.check("jobs", generated + listed, ("scenario", key))
-    if thinned > limits.jobs * THINNED_DRAWS_PER_JOB:
-        most = limits.jobs * THINNED_DRAWS_PER_JOB
+    if thinned > limits.jobs:
+        most = limits.jobs
         raise spec_error(("scenario", "incidents"), f"surges may thin out at most {most:,} jobs a run; shorten them")
+    in_flight, path = sure_to_be_in_flight(resolved)
+    limits.check("run_mb", in_flight * JOB_BYTES / 10**6, path)
     return generated + listed

@@ -1,10 +1,10 @@
 """A retry setting in the kernel's terms, and the waits that it gives."""
 
 from dataclasses import dataclass
-from types import SimpleNamespace
 
 from engine.kernel.broker.backoff import wait_us
 from engine.kernel.codes import NEVER, Curve
+from engine.kernel.state.broker import Backoff
 from engine.spec.retry import JitterRange, Retry
 from engine.spec.values import microseconds
 
@@ -23,32 +23,32 @@ class Wait:
     high: float
 
 
-def backoff_fields(retry: Retry, first_delay: int = 0) -> dict[str, float]:
+def backoff_row(retry: Retry, first_delay: int = 0) -> Backoff:
     jitter = retry.jitter
     spread = jitter if isinstance(jitter, JitterRange) else _RANGE_OF_JITTER[jitter]
-    return {
-        "curve": getattr(Curve, retry.curve.upper()),
-        "base_us": microseconds(retry.base),
-        "cap_us": NEVER if retry.cap is None else microseconds(retry.cap),
-        "offset_us": microseconds(retry.offset),
-        "factor": retry.factor,
-        "power": retry.power,
-        "shift": retry.shift,
-        "first_delay": first_delay,
-        "delay_count": len(retry.delays),
-        "decorrelated": jitter == "decorrelated",
-        "low": spread.low,
-        "high": spread.high,
-        "add_us": microseconds(spread.add),
-        "add_per_retry_us": microseconds(spread.add_per_retry),
-        "round_us": microseconds(retry.round or 0),
-    }
+    return Backoff(
+        curve=Curve.named(retry.curve),
+        base_us=microseconds(retry.base),
+        cap_us=NEVER if retry.cap is None else microseconds(retry.cap),
+        offset_us=microseconds(retry.offset),
+        factor=retry.factor,
+        power=retry.power,
+        shift=retry.shift,
+        first_delay=first_delay,
+        delay_count=len(retry.delays),
+        decorrelated=jitter == "decorrelated",
+        low=spread.low,
+        high=spread.high,
+        add_us=microseconds(spread.add),
+        add_per_retry_us=microseconds(spread.add_per_retry),
+        round_us=microseconds(retry.round or 0),
+    )
 
 
 def retry_schedule(retry: Retry, most: int = 30) -> list[Wait]:
     """The waits of a job that keeps failing, up to `most` of them. `tick` can add up to its own length to each."""
-    rule = SimpleNamespace(**backoff_fields(retry))
-    unrounded = SimpleNamespace(**vars(rule) | {"round_us": 0})
+    rule, unrounded = backoff_row(retry), backoff_row(retry)
+    unrounded.round_us = 0
     delays = [microseconds(delay) for delay in retry.delays]
     count = most if retry.max_attempts == "unlimited" else min(most, retry.max_attempts - 1)
     waits = []

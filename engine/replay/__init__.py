@@ -3,10 +3,24 @@
 Times are microseconds, and every answer is plain data of a bounded size.
 """
 
+from engine.kernel.codes import NEVER
+from engine.replay.appended import Appended
+from engine.replay.checkpoints import Checkpoints
 from engine.replay.jobs import TABS, JobQuery, job_table
 from engine.replay.log import LOG_PAGE, LOG_PART, count_events, log_csv, log_page
 from engine.replay.moments import moment
 from engine.replay.outline import differences, outline
+from engine.replay.present import (
+    JobFacts,
+    arrived_by,
+    dead_jobs,
+    has_jobs_to_give,
+    is_up,
+    job_facts,
+    play_receive,
+    pool_members,
+    running_jobs,
+)
 from engine.replay.run import Data, Replay
 from engine.replay.story import story
 from engine.replay.windows import latest, window
@@ -14,18 +28,30 @@ from engine.replay.windows import latest, window
 __all__ = [
     "LOG_PAGE",
     "LOG_PART",
+    "NEVER",
     "TABS",
+    "Appended",
+    "Checkpoints",
     "Data",
+    "JobFacts",
     "JobQuery",
     "Replay",
+    "arrived_by",
     "count_events",
+    "dead_jobs",
     "differences",
+    "has_jobs_to_give",
+    "is_up",
+    "job_facts",
     "job_table",
     "latest",
     "log_csv",
     "log_page",
     "moment",
     "outline",
+    "play_receive",
+    "pool_members",
+    "running_jobs",
     "story",
     "window",
 ]

@@ -1,18 +1,21 @@
-"""A page of the table of jobs."""
+"""A page of the table of jobs. Their records stream past, and only those that could be on the page are kept."""
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from engine.kernel.codes import NEVER, Cause, Feature, JobState, Logged
+from engine.kernel.codes import NEVER, JobState
+from engine.kernel.state.run import JobRecord
 from engine.replay.moments import JOB_STATES
-from engine.replay.run import Data, Replay, Rows
+from engine.replay.run import Data, Replay
+from engine.runner.arrays import Rows, as_array, joined, taken
 
 TABS = ("all", "slowest", "retried", "duplicated", "dead", "dropped", "unfinished")
 JOBS_A_PAGE = 15
+# Every page before the one asked for is kept too. Later jobs are found by number, or newest first.
+MAX_PAGES = 20_000
 
 
 @dataclass(frozen=True)
@@ -25,93 +28,80 @@ class JobQuery:
 
 def job_table(run: Replay, query: JobQuery, until_us: int = NEVER) -> Data:
     """The jobs as they stand at `until_us`. Like the latency metrics, "slowest" is of done jobs."""
-    duplicates = _duplicates(run, until_us)
-    jobs, found = run.jobs, _found(run, query.search)
-    states = jobs["state"].copy()
-    tests: dict[str, Callable[[], NDArray[np.bool_]]] = {
-        "all": lambda: found,
-        "slowest": lambda: states == JobState.DONE,
-        "retried": lambda: jobs["attempts"] > 1,
-        "duplicated": lambda: duplicates[: len(jobs)] > 0,
-        "dead": lambda: states == JobState.DEAD,
-        "dropped": lambda: states == JobState.DROPPED,
-        "unfinished": lambda: states < JobState.DONE,
-    }
-    numbers = np.flatnonzero(tests[query.tab]() & found)
-    pages = max(math.ceil(len(numbers) / JOBS_A_PAGE), 1)
+    selection = _Selection(run, query)
+    run.records(until_us, selection.add)
+    total = selection.counts[query.tab]
+    pages = min(max(math.ceil(total / JOBS_A_PAGE), 1), MAX_PAGES)
     page = min(max(query.page, 1), pages)
-    shown = slice((page - 1) * JOBS_A_PAGE, page * JOBS_A_PAGE)
-    if query.tab == "slowest":
-        listed = _slowest_first(run, numbers, shown.stop)
-    else:
-        listed = numbers[::-1] if query.order == "newest" else numbers
+    shown = selection.first()[(page - 1) * JOBS_A_PAGE : page * JOBS_A_PAGE]
     return {
         "query": asdict(query) | {"page": page},
-        "tabs": [{"name": tab, "count": int(np.count_nonzero(tests[tab]() & found))} for tab in TABS],
-        "total": len(numbers),
+        "tabs": [{"name": tab, "count": count} for tab, count in selection.counts.items()],
+        "total": total,
         "pages": pages,
-        "warmup_jobs": min(int(run.simulator.table("workload")[0]["first_measured"]), len(jobs)),
-        "rows": [job_row(run, job) | {"duplicates": int(duplicates[job])} for job in listed[shown].tolist()],
+        "warmup_jobs": selection.warmup_jobs,
+        "rows": [job_row(run, record) | {"duplicates": int(record["duplicates"])} for record in shown],
     }
 
 
-def job_row(run: Replay, job: int) -> Data:
-    arrival, row = run.arrivals[job], run.jobs[job]
-    arrived_us, has_outcome = int(arrival["at_us"]), row["state"] >= JobState.DONE
-    ready_us = arrived_us + int(run.simulator.table("types")[arrival["type"]]["delay_us"])
+def job_row(run: Replay, record: Rows) -> Data:
+    arrived_us, has_outcome = int(record["arrived_us"]), record["state"] >= JobState.DONE
+    ready_us = arrived_us + run.state.types[int(record["type"])].delay_us
+    state = JOB_STATES[int(record["state"])]
     return {
-        "job": job,
-        "type": run.setup.resolved.type_names[arrival["type"]],
+        "job": int(record["number"]),
+        "type": run.setup.resolved.type_names[record["type"]],
         "arrived_us": arrived_us,
-        "waited_us": int(row["started_us"]) - ready_us if row["attempts"] else None,
-        "took_us": int(row["ended_us"]) - arrived_us if has_outcome else None,
-        "attempts": int(row["attempts"]),
-        "outcome": JOB_STATES[row["state"]] if has_outcome else "unfinished",
-        "state": JOB_STATES[row["state"]],
+        "waited_us": int(record["started_us"]) - ready_us if record["attempts"] else None,
+        "took_us": int(record["ended_us"]) - arrived_us if has_outcome else None,
+        "attempts": int(record["attempts"]),
+        "outcome": state if has_outcome else "unfinished",
+        "state": state,
     }
 
 
-def _slowest_first(run: Replay, numbers: NDArray[np.intp], count: int) -> NDArray[np.intp]:
-    """At least the first `count` of them, without sorting the rest."""
-    quickness = run.arrivals["at_us"][numbers] - run.jobs["ended_us"][numbers]
-    if count < len(numbers):
-        kept = quickness <= np.partition(quickness, count)[count]
-        numbers, quickness = numbers[kept], quickness[kept]
-    return numbers[np.argsort(quickness, kind="stable")]
+class _Selection:
+    def __init__(self, run: Replay, query: JobQuery) -> None:
+        setup, text = run.setup, query.search.strip().casefold()
+        names = zip(setup.resolved.type_names, setup.queue_of_type, strict=True)
+        self._types = np.array(
+            [text in name.casefold() or text in setup.queue_names[n].casefold() for name, n in names]
+        )
+        number = text.removeprefix("job").strip().removeprefix("#").replace(",", "")
+        self._number = int(number) if number.isdecimal() and len(number) < 11 else -1
+        self._query, self._wanted = query, min(max(query.page, 1), MAX_PAGES) * JOBS_A_PAGE
+        self._parts, self._bound = [as_array(JobRecord, [])], NEVER  # No record past the bound can be among the first.
+        self.counts, self.warmup_jobs = dict.fromkeys(TABS, 0), 0
 
+    def add(self, records: Rows) -> None:
+        found, states = self._types.take(records["type"]) | (records["number"] == self._number), records["state"].copy()
+        tabs = {
+            "all": found,
+            "slowest": found & (states == JobState.DONE),
+            "retried": found & (records["attempts"] > 1),
+            "duplicated": found & (records["duplicates"] > 0),
+            "dead": found & (states == JobState.DEAD),
+            "dropped": found & (states == JobState.DROPPED),
+            "unfinished": found & (states < JobState.DONE),
+        }
+        for tab, is_in in tabs.items():
+            self.counts[tab] += int(np.count_nonzero(is_in))
+        self.warmup_jobs += len(records) - int(np.count_nonzero(records["measured"]))
+        keys = self._keys(records)
+        chosen = np.flatnonzero(tabs[self._query.tab] & (keys <= self._bound))
+        if len(chosen) > self._wanted:
+            self._bound = int(np.partition(keys[chosen], self._wanted)[self._wanted])
+            chosen = chosen[keys[chosen] <= self._bound]
+        self._parts.append(taken(records, chosen))
+        if sum(map(len, self._parts)) > 2 * self._wanted:
+            self._parts = [self.first()]
+            self._bound = int(self._keys(self._parts[0])[-1])
 
-def _found(run: Replay, search: str) -> NDArray[np.bool_]:
-    setup, text = run.setup, search.strip().casefold()
-    names = zip(setup.resolved.type_names, setup.queue_of_type, strict=True)
-    matches = [text in name.casefold() or text in setup.queue_names[queue].casefold() for name, queue in names]
-    found: NDArray[np.bool_] = np.array(matches)[run.arrivals["type"]]
-    number = text.removeprefix("job").strip().removeprefix("#").replace(",", "")
-    if number.isdecimal() and len(number) < 20 and int(number) < len(found):
-        found[int(number)] = True
-    return found
+    def first(self) -> Rows:
+        records = joined(*self._parts)
+        return taken(records, np.lexsort([records["number"], self._keys(records)])[: self._wanted])
 
-
-def _duplicates(run: Replay, until_us: int) -> NDArray[np.int32]:
-    """By job, the attempts started while another ran or after one had succeeded. Leaves the run at `until_us`."""
-    duplicates, standing = np.zeros(run.simulator.jobs, np.int32), np.zeros(run.simulator.jobs, np.int32)
-
-    def consume(rows: Rows) -> None:
-        # An attempt stands from its start until it fails, so for good if it succeeds.
-        starts = rows["what"] == Logged.STARTED
-        counted = np.flatnonzero(starts | ((rows["what"] == Logged.ENDED) & (rows["detail"] != Cause.SUCCESS)))
-        counted = counted[rows["job"][counted].argsort(kind="stable")]
-        jobs, changes = rows["job"][counted], np.where(starts[counted], 1, -1).astype(np.int32)
-        before = changes.cumsum() - changes
-        before += standing[jobs] - before[jobs.searchsorted(jobs)]
-        np.add.at(duplicates, jobs[(changes > 0) & (before > 0)], 1)
-        np.add.at(standing, jobs, changes)
-
-    run.seek(until_us)
-    # The kernel's own count, which leaves out the warm-up, tells whether there are any to look for.
-    may_have_any = (
-        run.simulator.table("types")["duplicates"].any() or run.simulator.table("workload")[0]["first_measured"]
-    )
-    if run.initial.uses & Feature.CLAIMS and may_have_any:
-        run.seek(-1)
-        run.log(until_us, consume)
-    return duplicates
+    def _keys(self, records: Rows) -> Any:
+        if self._query.tab == "slowest":
+            return np.subtract(records["arrived_us"], records["ended_us"], dtype=np.int64)
+        return np.multiply(records["number"], -1 if self._query.order == "newest" else 1, dtype=np.int64)

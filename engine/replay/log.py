@@ -3,26 +3,23 @@
 import numpy as np
 
 from engine.kernel.codes import NEVER, Cause, Circuit, JobState, Logged, WorkerState
-from engine.kernel.tables import TABLES
-from engine.replay.run import OUTSIDE, Data, EnoughError, Replay, Rows
+from engine.kernel.state.run import LogEntry
+from engine.replay.run import OUTSIDE, Data, EnoughError, Replay
 from engine.replay.wording import entries, sentence
 from engine.results.spreadsheet import csv_field
+from engine.runner.arrays import Rows, as_array, copied, joined
 
 LOG_PAGE, LOG_PART = 50, 500_000
 HEADER = "event,time,what,job,type,pool,worker,dependency,detail\n"
 
 
-def _names(codes: type) -> dict[int, str]:
-    return {code: name.lower() for name, code in vars(codes).items() if name.isupper()}
-
-
-_KINDS = _names(Logged)
+_KINDS = Logged.names()
 _YES_OR_NO = {0: "no", 1: "yes"}
 _DETAILS = {
-    Logged.ENDED: _names(Cause),
-    Logged.OUTCOME: _names(JobState),
-    Logged.WORKER: _names(WorkerState),
-    Logged.CIRCUIT: _names(Circuit),
+    Logged.ENDED: Cause.names(),
+    Logged.OUTCOME: JobState.names(),
+    Logged.WORKER: WorkerState.names(),
+    Logged.CIRCUIT: Circuit.names(),
     Logged.CUT_OFF: _YES_OR_NO,
     Logged.EJECTED: _YES_OR_NO,
     Logged.STOPPING: _YES_OR_NO,
@@ -31,21 +28,24 @@ _DETAILS = {
 
 def _excerpt(run: Replay, first: int, from_us: int, count: int) -> tuple[int, Rows, bool]:
     """Up to `count` events from number `first` or time `from_us`, whichever is later, and whether more follow."""
-    parts, passed, wanted = [TABLES["log"].empty(0)], 0, count + 1
+    if first:
+        run.approach(event=first)
+    else:
+        run.approach(time_us=from_us)
+    parts, passed, wanted = [as_array(LogEntry, [])], run.events, count + 1
 
     def consume(rows: Rows) -> None:
         nonlocal passed, wanted
         skipped = min(max(first - passed, int(rows["time_us"].searchsorted(from_us))), len(rows))
         passed += skipped
         if skipped < len(rows):
-            parts.append(rows[skipped : skipped + wanted].copy())
+            parts.append(copied(rows[skipped : skipped + wanted]))
             wanted -= len(parts[-1])
         if not wanted:
             raise EnoughError
 
-    run.seek(-1)
     run.log(NEVER, consume)
-    return passed, np.concatenate(parts)[:count], not wanted
+    return passed, joined(*parts)[:count], not wanted
 
 
 def log_page(run: Replay, first: int = 0, from_us: int = 0) -> Data:
@@ -62,7 +62,8 @@ def log_page(run: Replay, first: int = 0, from_us: int = 0) -> Data:
 
 
 def count_events(run: Replay) -> int:
-    return _excerpt(run, NEVER, 0, 0)[0]
+    run.seek(NEVER)
+    return run.events
 
 
 def log_csv(run: Replay, part: int = 0) -> str:
@@ -73,8 +74,7 @@ def log_csv(run: Replay, part: int = 0) -> str:
         [csv_field(name) for name in names] for names in (resolved.type_names, resolved.dependency_names)
     )
     workers = {row: _worker_fields(run, row) for row in np.unique(rows["worker"]).tolist()}
-    type_of = run.simulator.table("arrivals")["type"][np.where(rows["what"] <= Logged.OUTCOME, rows["job"], 0)]
-    columns = (*(rows[name] for name in ("time_us", "what", "job", "worker", "detail")), type_of)
+    columns = (rows[name] for name in ("time_us", "what", "job", "worker", "detail", "type"))
     lines = [HEADER]
     for number, (time_us, what, job, worker, detail, kind) in enumerate(
         zip(*(column.tolist() for column in columns), strict=True), first

@@ -4,11 +4,9 @@ import math
 from collections.abc import Mapping
 from itertools import pairwise
 
-import numpy as np
-
-from engine.kernel.codes import NEVER, NONE, JobState
+from engine.kernel.codes import NEVER, NONE
 from engine.metrics import COLUMN
-from engine.replay.run import Data, Replay
+from engine.replay.run import BEFORE_START, Data, Replay
 from engine.replay.windows import incidents
 
 STRETCHES, TAIL_STRETCHES = 500, 50
@@ -34,29 +32,36 @@ def _is_same(then: float | None, now: float | None) -> bool:
 def outline(run: Replay) -> Data:
     """`backlog[i]` is the most from `edges_us[i]` to the next edge, so no spike is lost. Work ends by `busy_us`."""
     run.seek(NEVER)
-    state = run.simulator.state
-    end_us = max(int(state["now_us"]), 1)
+    events, stop_reason, end_us = run.events, run.stop_reason, max(run.state.run.now_us, 1)
     # One retry that is weeks away must not squeeze the rest into a corner.
-    quiet_us = end_us if state["quiet_us"] == NONE else max(int(state["quiet_us"]), 1)
+    quiet_us = end_us if run.state.stats.window_end_us == NONE else max(run.state.stats.window_end_us, 1)
     busy_us = quiet_us if end_us > 2 * quiet_us else end_us
     edges = sorted(
         {busy_us * step // STRETCHES for step in range(STRETCHES + 1)}
         | {busy_us + (end_us - busy_us) * step // TAIL_STRETCHES for step in range(TAIL_STRETCHES + 1)}
     )
-    arrived_us, ended_us = run.arrivals["at_us"].copy(), run.jobs["ended_us"][run.jobs["state"] >= JobState.DONE]
-    ended_us.sort()
-    backlog = []
-    for from_us, to_us in pairwise([*edges, end_us + 1]):
-        # The backlog rises only when a job arrives.
-        first, last = arrived_us.searchsorted([from_us, to_us])
-        peaks = np.append(from_us, arrived_us[first:last])
-        backlog.append(int((arrived_us.searchsorted(peaks, "right") - ended_us.searchsorted(peaks, "right")).max()))
+    backlog = _highest_backlogs(run, [*edges, end_us + 1])
     return {
-        "jobs": len(arrived_us),
+        "jobs": run.arrived,
+        "events": events,
         "end_us": end_us,
         "busy_us": busy_us,
-        "stopped": bool(run.simulator.stopped),
+        "stopped": stop_reason is not None,
+        "stop_reason": stop_reason,
         "edges_us": edges,
         "backlog": backlog,
         "incidents": incidents(run, 0, end_us),
     }
+
+
+def _highest_backlogs(run: Replay, edges_us: list[int]) -> list[int]:
+    """The kernel's own `backlog_max` is read, and set back, at each edge."""
+    run.seek(BEFORE_START)
+    run.spend()
+    counts, stats, highest = run.state.run, run.state.stats, []
+    for from_us, to_us in pairwise(edges_us):
+        run.play(from_us)
+        stats.backlog_max, stats.warmup_backlog_max = counts.arrived - counts.outcomes, 0
+        run.play(to_us - 1)
+        highest.append(max(stats.backlog_max, stats.warmup_backlog_max))
+    return highest

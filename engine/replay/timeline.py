@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.kernel.codes import Cause, CopyState, Feature, Logged, WorkerState
+from engine.kernel.codes import Cause, DeliveryState, Feature, Logged, WorkerState
 from engine.replay.moments import MAX_SHOWN
-from engine.replay.run import Data, Replay, Rows, among
-from engine.replay.wording import CAUSES, Entry, entries
+from engine.replay.run import Data, Replay, among
+from engine.replay.wording import CAUSES, LoggedEvent, entries
+from engine.runner.arrays import Rows, view
 
 MAX_WORKERS, ROOM_FOR_SLOTS = 24, 96
 MAX_OPEN_AT_FIRST = 2000
@@ -40,7 +41,7 @@ class _Bar:
 
 
 class Timeline:
-    """`begin` where the machine stands, then `follow` the rows that `concerns` picks. What has no end yet has None."""
+    """`begin` where the simulator stands, then `follow` the rows that `concerns` picks. An end to come is None."""
 
     def __init__(self, run: Replay, page: int = 0, workers: list[int] | None = None) -> None:
         self._run = run
@@ -57,7 +58,7 @@ class Timeline:
         self._left_out = sum(most_workers) - len(self._workers)
         self._bars: list[_Bar] = []
         self._absences: list[Data] = []
-        self._bar_of_copy: dict[int, _Bar] = {}
+        self._bar_of_delivery: dict[int, _Bar] = {}
         self._absent: dict[tuple[int, str], Data] = {}
         self._last_ended: tuple[int, int, _Bar] | None = None
 
@@ -65,17 +66,22 @@ class Timeline:
         return among(rows["what"], _READ) & self._is_shown.take(rows["worker"])
 
     def begin(self, time_us: int) -> None:
-        simulator, copies = self._run.simulator, self._run.copies
-        in_slot = among(copies["state"], (CopyState.RUNNING, CopyState.SLEEPING)) & self._is_shown[copies["worker"]]
+        deliveries, workers = self._run.deliveries, view(self._run.state.workers)
+        in_slot = (
+            among(deliveries["state"], (DeliveryState.RUNNING, DeliveryState.SLEEPING))
+            & self._is_shown[deliveries["worker"]]
+        )
         for index in np.flatnonzero(in_slot)[:MAX_OPEN_AT_FIRST].tolist():
-            if index not in self._bar_of_copy:
-                copy = copies[index]
-                sleeps = bool(copy["state"] == CopyState.SLEEPING)
-                bar = self._open(int(copy["job"]), int(copy["worker"]), time_us if sleeps else int(copy["start_us"]))
+            if index not in self._bar_of_delivery:
+                delivery = deliveries[index]
+                sleeps = bool(delivery["state"] == DeliveryState.SLEEPING)
+                bar = self._open(
+                    int(delivery["number"]), int(delivery["worker"]), time_us if sleeps else int(delivery["start_us"])
+                )
                 for member in self._batch_of(index):
-                    self._join(bar, member, int(copies[member]["end_us"]) if sleeps else None)
+                    self._join(bar, member, int(deliveries[member]["end_us"]) if sleeps else None)
         for row in (worker["row"] for worker in self._workers):
-            worker = simulator.table("workers")[row]
+            worker = workers[row]
             self._set_state(row, worker["state"], time_us)
             self._set_absent(row, "cut_off", worker["cut"], time_us)
             self._set_absent(row, "ejected", worker["ejected"], time_us)
@@ -93,7 +99,7 @@ class Timeline:
                 if entry.what == Logged.STARTED:
                     is_first = entry.detail == 0
                     bar = self._open(entry.job, entry.worker, entry.time_us) if is_first else self._bars[-1]
-                    self._join(bar, entry.copy)
+                    self._join(bar, entry.delivery)
 
     def data(self) -> Data:
         # A retry that waits elsewhere leaves its slot in the instant in which it fails.
@@ -109,8 +115,8 @@ class Timeline:
 
     def _batch_of(self, first: int) -> Iterator[int]:
         yield first
-        if self._run.initial.uses & Feature.BATCHES:
-            following, member = self._run.simulator.table("batch_ring")["after"], first
+        if self._run.state.features & Feature.BATCHES:
+            following, member = view(self._run.state.batch_ring)["after"], first
             while (member := int(following[member])) != first:
                 yield member
 
@@ -118,28 +124,28 @@ class Timeline:
         self._bars.append(_Bar(worker, job, time_us))
         return self._bars[-1]
 
-    def _join(self, bar: _Bar, copy: int, wakes_us: int | None = None) -> None:
+    def _join(self, bar: _Bar, delivery: int, wakes_us: int | None = None) -> None:
         bar.jobs, bar.unended, bar.to_us = bar.jobs + 1, bar.unended + 1, None
         if wakes_us is not None:
             bar.wakes_us = max(bar.wakes_us or 0, wakes_us)
-        self._bar_of_copy[copy] = bar
+        self._bar_of_delivery[delivery] = bar
 
-    def _sleep(self, entry: Entry) -> None:
+    def _sleep(self, entry: LoggedEvent) -> None:
         """The failed jobs of a batch sleep together, until the last is due."""
-        if self._last_ended and self._last_ended[:2] == (entry.copy, entry.time_us):
+        if self._last_ended and self._last_ended[:2] == (entry.delivery, entry.time_us):
             batch = self._last_ended[2]
             if batch.sleep is None or batch.sleep.from_us != entry.time_us:
                 batch.sleep = self._open(entry.job, entry.worker, entry.time_us)
-            self._join(batch.sleep, entry.copy, entry.detail)
+            self._join(batch.sleep, entry.delivery, entry.detail)
 
-    def _close(self, entry: Entry) -> None:
-        if (bar := self._bar_of_copy.pop(entry.copy, None)) is None:
+    def _close(self, entry: LoggedEvent) -> None:
+        if (bar := self._bar_of_delivery.pop(entry.delivery, None)) is None:
             return
         bar.unended -= 1
         if not bar.unended:
             bar.to_us = entry.time_us
         if entry.what == Logged.ENDED:
-            self._last_ended = entry.copy, entry.time_us, bar
+            self._last_ended = entry.delivery, entry.time_us, bar
             # A batch shows a failure if it has any.
             if entry.detail != Cause.SUCCESS or bar.end is None:
                 bar.end = CAUSES[entry.detail]

@@ -8,11 +8,12 @@ import numpy as np
 
 from engine.explain.describe import describe_incident
 from engine.kernel.codes import Cause, Logged, WorkerState
-from engine.kernel.tables import TABLES
-from engine.replay.moments import MAX_SHOWN, Census
-from engine.replay.run import Data, EnoughError, Replay, Rows, among
+from engine.kernel.state.run import LogEntry
+from engine.replay.moments import MAX_SHOWN, frame
+from engine.replay.run import Data, EnoughError, Replay, among
 from engine.replay.timeline import Timeline
 from engine.replay.wording import entries, sentence
+from engine.runner.arrays import Rows, as_array, view
 from engine.spec.incidents import Inject, end_of
 from engine.spec.values import microseconds
 
@@ -35,7 +36,7 @@ def window(run: Replay, at_us: int, until_us: int, page: int = 0) -> Data:
     width_us = _timeline_width_us(run)
     start_us = max(at_us - MAX_ZOOM_OUT * width_us, -1)
     timeline = Timeline(run, page)
-    before, after = _scout_before(run, timeline, start_us, at_us), _scout_after(run, timeline, until_us)
+    before, after = _scan_before(run, timeline, start_us, at_us), _scan_after(run, timeline, until_us)
     is_exact = len(after.instants) <= STEPS + EVEN_FRAMES
     later = after.instants if is_exact else after.instants[:STEPS]
     even = () if is_exact else (at_us + (until_us - at_us) * step // EVEN_FRAMES for step in range(EVEN_FRAMES))
@@ -48,14 +49,14 @@ def window(run: Replay, at_us: int, until_us: int, page: int = 0) -> Data:
         "exact_from_us": times[0],
         "exact_to_us": until_us if is_exact else later[-1],
         "steps": [*before.instants, *later],
-        "next_us": None if run.simulator.over else int(run.simulator.state["now_us"]),
+        "next_us": None if run.simulator.is_over else run.state.run.now_us,
     }
 
 
 def latest(run: Replay, now_us: int, span_us: int = 60_000_000) -> Data:
     """A window with one frame, which tells nothing of what comes after `now_us`."""
     start_us, timeline = max(now_us - span_us * 2, -1), Timeline(run, workers=_workers_at(run, now_us))
-    before = _scout_before(run, timeline, start_us, now_us)
+    before = _scan_before(run, timeline, start_us, now_us)
     recorded = _record(run, timeline, start_us, [now_us], (before.limit_us, now_us))
     recorded["timeline"] |= {"at_us": now_us, "width_us": span_us * 2 // MAX_ZOOM_OUT}
     return recorded
@@ -64,15 +65,14 @@ def latest(run: Replay, now_us: int, span_us: int = 60_000_000) -> Data:
 def _workers_at(run: Replay, time_us: int) -> list[int]:
     """For each pool, enough lanes for the workers that it began with and those that it has then."""
     run.seek(time_us)
-    pools = np.split(run.simulator.table("workers")["state"] != WorkerState.VACANT, run.first_workers[1:])
+    pools = np.split(view(run.state.workers)["state"] != WorkerState.VACANT, run.first_workers[1:])
     lasts = (int(np.flatnonzero(present).max(initial=-1)) for present in pools)
     return [max(pool.workers, last + 1) for pool, last in zip(run.setup.pools, lasts, strict=False)]
 
 
 def _timeline_width_us(run: Replay) -> int:
-    """A round span that holds about a score of typical attempts."""
-    durations = run.simulator.table("arrivals")["duration_us"][: min(run.simulator.jobs, 1000)]
-    wanted_us = float(durations.mean()) * TYPICAL_ATTEMPTS_WIDE if len(durations) else 1e6
+    """A round span that holds about twenty typical attempts."""
+    wanted_us = 1e6 if run.typical_duration_us is None else run.typical_duration_us * TYPICAL_ATTEMPTS_WIDE
     return min(_WIDTHS_US, key=lambda width_us: abs(math.log(width_us / max(wanted_us, 1))))
 
 
@@ -89,7 +89,7 @@ def _distinct(times: Rows) -> Rows:
     return distinct
 
 
-def _scout_before(run: Replay, timeline: Timeline, start_us: int, at_us: int) -> _Side:
+def _scan_before(run: Replay, timeline: Timeline, start_us: int, at_us: int) -> _Side:
     instants = drawn = np.empty(0, np.int64)
 
     def consume(rows: Rows) -> None:
@@ -102,7 +102,7 @@ def _scout_before(run: Replay, timeline: Timeline, start_us: int, at_us: int) ->
     return _Side(instants.tolist(), int(drawn[0]) if len(drawn) == TIMELINE_ROWS_BEFORE else start_us)
 
 
-def _scout_after(run: Replay, timeline: Timeline, until_us: int) -> _Side:
+def _scan_after(run: Replay, timeline: Timeline, until_us: int) -> _Side:
     instants = drawn = np.empty(0, np.int64)
     most_instants = STEPS + EVEN_FRAMES + 1
 
@@ -119,14 +119,13 @@ def _scout_after(run: Replay, timeline: Timeline, until_us: int) -> _Side:
 
 def _record(run: Replay, timeline: Timeline, start_us: int, times: list[int], drawn: tuple[int, int]) -> Data:
     run.seek(start_us)
-    census, (from_us, to_us), framed = Census(run), drawn, set(times)
+    (from_us, to_us), framed = drawn, set(times)
     frames: list[Data] = []
     feed: list[tuple[int, int | None, str, str]] = []
-    news, is_drawing = TABLES["log"].empty(0), False
+    news, is_drawing = as_array(LogEntry, []), False
 
     def consume(rows: Rows) -> None:
         nonlocal news
-        census.follow(rows)
         # An attempt's success is told by its job's outcome.
         is_success = (rows["what"] == Logged.ENDED) & (rows["detail"] == Cause.SUCCESS)
         told = rows[np.flatnonzero(~(among(rows["what"], _UNTOLD) | is_success))[-FEED_LENGTH:]]
@@ -140,7 +139,7 @@ def _record(run: Replay, timeline: Timeline, start_us: int, times: list[int], dr
             timeline.begin(max(time_us, 0))
         is_drawing = from_us <= time_us < to_us
         if time_us in framed:
-            frames.append(census.frame(time_us))
+            frames.append(frame(run, time_us))
             feed += (sentence(run, entry) for entry in entries(news))
             news = news[:0]
     setup = run.setup

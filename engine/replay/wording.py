@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from engine.kernel.codes import NEVER, Cause, Circuit, JobState, Logged, WorkerState
-from engine.replay.run import OUTSIDE, Replay, Rows
+from engine.replay.run import OUTSIDE, Replay
+from engine.runner.arrays import Rows
 from engine.units import show_time
 
 CAUSES = {
@@ -40,30 +41,31 @@ _OF_CIRCUITS = {
 ABOUT_JOBS = range(Logged.ARRIVED, Logged.OUTCOME + 1)
 
 
-class Entry(NamedTuple):
+class LoggedEvent(NamedTuple):
     """One row of the log."""
 
     time_us: int
     what: int
     job: int
     worker: int
-    copy: int
+    delivery: int
     detail: int
+    type: int
 
 
-def entries(rows: Rows) -> list[Entry]:
-    return list(map(Entry._make, rows[list(Entry._fields)].tolist()))
+def entries(rows: Rows) -> list[LoggedEvent]:
+    return list(map(LoggedEvent._make, rows[list(LoggedEvent._fields)].tolist()))
 
 
 def show_span(span_us: int) -> str:
     return show_time(span_us / 1e6)
 
 
-def backoff_of(entry: Entry) -> str:
+def backoff_of(entry: LoggedEvent) -> str:
     return "for ever" if entry.detail >= NEVER else f"for {show_span(entry.detail - entry.time_us)}"
 
 
-def sentence(run: Replay, entry: Entry) -> tuple[int, int | None, str, str]:
+def sentence(run: Replay, entry: LoggedEvent) -> tuple[int, int | None, str, str]:
     """Its time, its job if it has one, the words that follow "Job 7" or stand alone, and a tone."""
     if entry.what in ABOUT_JOBS:
         return entry.time_us, entry.job, *_of_job(run, entry)
@@ -75,11 +77,11 @@ def sentence(run: Replay, entry: Entry) -> tuple[int, int | None, str, str]:
     return entry.time_us, None, f"{name.capitalize() if len(run.setup.pools) == 1 else name} {words}", tone
 
 
-def _of_job(run: Replay, entry: Entry) -> tuple[str, str]:
+def _of_job(run: Replay, entry: LoggedEvent) -> tuple[str, str]:
     what, worker = entry.what, run.worker_name(entry.worker) if entry.worker >= 0 else ""
     if what == Logged.ARRIVED:
         names = run.setup.resolved.type_names
-        return f"arrived ({names[run.type_of(entry.job)]})" if len(names) > 1 else "arrived", ""
+        return f"arrived ({names[entry.type]})" if len(names) > 1 else "arrived", ""
     if worker == OUTSIDE and what in (Logged.STARTED, Logged.ENDED):
         return f"was received by {worker}" if what == Logged.STARTED else "is hidden while its lease lasts", ""
     if what == Logged.ENDED:

@@ -1,4 +1,4 @@
-"""From the tallies of pieces to cells' results, and from those to the whole result."""
+"""From the partial results of chunks to cells' results, and from those to the whole result."""
 
 import gc
 import hashlib
@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.kernel.stats.measuring import COLUMNS, FIRST_LATENCY_BIN, LATENCY_BIN_SHIFT, MAX_ATTEMPTS_COUNTED
+from engine.kernel.stats.counting import MAX_ATTEMPTS_COUNTED
+from engine.kernel.stats.distributions import CHART_BINS_PER_DOUBLING
+from engine.kernel.stats.measuring import COLUMNS, FRACTION_UNITS
+from engine.kernel.stats.totals import SERIES_UNITS
 from engine.metrics import COLUMN, JOB_METRICS, METRICS
 from engine.planning.plan import Plan
 from engine.planning.resolved_scenario import ResolvedScenario
@@ -16,7 +19,7 @@ from engine.results.result import ENGINE_VERSION, CellResult, Check, Figures, La
 from engine.results.statistics import t_quantile
 from engine.results.verdict import verdicts
 from engine.runner.overload import overloaded
-from engine.runner.partial_result import FRACTION_UNITS, SERIES_UNITS, TOTALS, PartialResult
+from engine.runner.partial_result import TOTALS, PartialResult
 from engine.runner.series import edges_us
 from engine.spec.goals import Requirement
 
@@ -26,7 +29,7 @@ _ATTEMPT_LABELS = [*map(str, range(MAX_ATTEMPTS_COUNTED)), f"{MAX_ATTEMPTS_COUNT
 
 
 def finished_cells(plan: Plan, outputs: Iterable[bytes]) -> dict[int, CellResult]:
-    """By index, the cells whose every replication is among these outputs of `run_piece`."""
+    """By index, the cells whose every replication is among these outputs of `run_chunk`."""
     return cells_of(plan, map(PartialResult.from_bytes, outputs))
 
 
@@ -105,7 +108,7 @@ def _cell_results(plan: Plan, partial: PartialResult) -> Iterator[tuple[int, Cel
     nulls = (replications - count).tolist()
     samples = _nullable(_tidy(partial.figures).transpose(0, 2, 1))
     sample_names = [*METRICS, *(figure.name for figure in plan.typed_figures)]
-    piling = overloaded(partial.piles, mean[:, COLUMN["jobs"]], np.array([cell.setup.has_chance for cell in cells]))
+    piling = overloaded(partial.backlogs, mean[:, COLUMN["jobs"]], np.array([cell.setup.has_chance for cell in cells]))
     checks = [_checks(plan, requirement, partial) for requirement in plan.requirements]
     attempts = _tidy(partial.attempt_counts / replications).tolist()
     stopped = partial.stopped.sum(axis=1).tolist()
@@ -120,6 +123,7 @@ def _cell_results(plan: Plan, partial: PartialResult) -> Iterator[tuple[int, Cel
                 workload=hashlib.blake2b(partial.digests[row].astype("<i8").tobytes(), digest_size=8).hexdigest(),
                 overloaded=bool(piling[row]),
                 stopped=stopped[row],
+                stop_reason=str(partial.stop_reasons[row]) or None,
                 metrics=dict(zip(METRICS, means[row], strict=True)),
                 intervals={
                     name: None if low is None else (low, high)
@@ -139,7 +143,7 @@ def _cell_results(plan: Plan, partial: PartialResult) -> Iterator[tuple[int, Cel
 def _by_type(resolved: ResolvedScenario, sums: Floats, whole_cell: list[float | None]) -> dict[str, Figures]:
     means = [whole_cell]
     if len(resolved.job_types) > 1:
-        wholes, fractions, counts = sums[:, : len(resolved.job_types)]
+        wholes, fractions, counts = sums[: len(resolved.job_types)].transpose(2, 0, 1)
         with np.errstate(invalid="ignore"):
             means = _nullable(_tidy((wholes + fractions / FRACTION_UNITS) / counts))
     return {
@@ -152,7 +156,8 @@ def _distribution(counts: NDArray[np.int64]) -> LatencyDistribution:
     filled = np.flatnonzero(counts)
     # Each filled bin's start and end, so that a line through the points is flat where there are no jobs.
     ends = np.union1d(filled, filled + 1)
-    seconds = ((ends + FIRST_LATENCY_BIN) << LATENCY_BIN_SHIFT).view(np.float64) / 1e6
+    doublings, steps = np.divmod(ends, CHART_BINS_PER_DOUBLING)
+    seconds = np.ldexp(1 + steps / CHART_BINS_PER_DOUBLING, doublings) / 1e6
     shares = np.concatenate([[0], counts.cumsum()])[ends] / max(counts.sum(), 1)
     return LatencyDistribution(seconds=_tidy(seconds).tolist(), share=np.round(shares, 7).tolist())
 

@@ -18,15 +18,16 @@ def features(setup: ResolvedCell) -> int:
     )
     uses = (
         Feature.FAULTS * bool(crashes or fails or (resolved.trace and resolved.trace.trace.has_failures))
-        | Feature.MANY * (len(setup.rules) > 1 or len(setup.pools) > 1)
+        | Feature.QUEUES * (len(setup.rules) > 1)
+        | Feature.POOLS * (len(setup.pools) > 1)
         | Feature.WEIGHTS * bool(policy.weights and len(setup.rules) > 1)
-        | Feature.CLAIMS * (crashes or disrupted or any(pool.bad_workers for pool in setup.pools))
+        | Feature.REDELIVERY * (crashes or disrupted or any(pool.bad_workers for pool in setup.pools))
         | Feature.DEPENDENCIES * calls
-        | Feature.GATES * bool(calls and policy.breaker)
+        | Feature.BREAKERS * bool(calls and policy.breaker)
         | Feature.INCIDENTS * bool(incidents)
-        | (Feature.SCALING | Feature.CLAIMS) * bool(policy.autoscale)
+        | (Feature.SCALING | Feature.REDELIVERY) * bool(policy.autoscale)
     )
-    for rules in setup.rules:
+    for rules in {id(rules): rules for rules in setup.rules}.values():
         uses |= _features_of_queue(rules)
     return uses
 
@@ -34,16 +35,16 @@ def features(setup: ResolvedCell) -> int:
 def _features_of_queue(rules: QueueRules) -> int:
     retry, delivery, limits = rules.retry, rules.delivery, rules.limits
     return (
-        Feature.LANES * (rules.order not in ("fifo", "lifo"))
+        Feature.BUCKETS * (rules.order not in ("fifo", "lifo"))
         | Feature.FAULTS * (rules.timeout is not None)
         | Feature.DECORRELATED * (retry.jitter == "decorrelated")
         | Feature.BUDGETS * (retry.budget is not None)
-        | (Feature.LEASES | Feature.CLAIMS) * (delivery.lease is not None)
-        | (Feature.HOLDING | Feature.CLAIMS) * bool(delivery.prefetch or retry.waits_in != "queue")
+        | (Feature.LEASES | Feature.REDELIVERY) * (delivery.lease is not None)
+        | (Feature.PREFETCH | Feature.REDELIVERY) * bool(delivery.prefetch or retry.waits_in != "queue")
         | Feature.COUNTDOWNS * (retry.waits_in == "worker")
         | Feature.POLLING * (delivery.poll > 0)
         | Feature.BATCHES * (rules.batch is not None)
-        | Feature.GATES * bool(limits.rate or limits.concurrency)
-        | Feature.BOUNDS * (limits.max_queue is not None)
-        | Feature.EXPIRY * (limits.ttl is not None)
+        | Feature.LIMITS * bool(limits.rate or limits.concurrency)
+        | Feature.MAX_QUEUE * (limits.max_queue is not None)
+        | Feature.TTL * (limits.ttl is not None)
     )

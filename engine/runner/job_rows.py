@@ -1,72 +1,116 @@
-"""A row for each job of each cell's first replication, computed on request."""
+"""A row for each job of one replication of each cell, computed on request."""
 
-from collections.abc import Iterator
-from typing import Any, TextIO
+from collections import defaultdict
+from collections.abc import Callable
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, TextIO
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from engine.kernel.codes import JobState
+from engine.kernel.codes import Feature, JobState
 from engine.planning.plan import Plan
 from engine.results.spreadsheet import csv_field
+from engine.runner.arrays import Rows, joined, taken
 from engine.runner.initial_state import InitialState
+from engine.runner.partial_result import PartialResult
 from engine.runner.simulator import Simulator
+from engine.runner.sources import WorkloadTables
 
 HEADER = "cell,job,type,arrival,start,end,attempts,outcome\n"
 OUTCOMES = {JobState.DONE: "done", JobState.DEAD: "dead", JobState.DROPPED: "dropped"}
 _ROWS_AT_ONCE = 1 << 17
+_MAX_WAITING_BYTES = 1 << 26
 _TEXTS = ("cell", "type", "outcome")
-
-# Those of _TEXTS hold places in one list of texts.
-Columns = dict[str, NDArray[Any]]
 
 
 def write_jobs_csv(plan: Plan, file: TextIO, replication: int = 0) -> None:
     """`start` is the first start and `end` the outcome's time; each is empty if there was none. Warm-up is left out."""
     file.write(HEADER)
-    texts = [OUTCOMES.get(state, "unfinished") for state in range(max(OUTCOMES) + 1)]
-    parts, rows = list[Columns](), 0
-    for part in _parts(plan, replication, texts):
-        parts.append(part)
-        if (rows := rows + len(part["job"])) >= _ROWS_AT_ONCE:
-            file.write(_lines(parts, texts))
-            parts, rows = [], 0
-    file.write(_lines(parts, texts) if parts else "")
-
-
-def _parts(plan: Plan, replication: int, texts: list[str]) -> Iterator[Columns]:
-    simulator, loaded, first_type = Simulator(), None, 0
+    writer, simulator, loaded = _Writer(file), Simulator(), None
+    simulator.write_to(PartialResult.blank())
     for cell, jobs in zip(plan.cells, plan.jobs_per_run, strict=True):
         if cell.setup.resolved is not loaded:
-            simulator.load(loaded := cell.setup.resolved)
+            simulator.load(WorkloadTables(loaded := cell.setup.resolved))
             simulator.draw(replication)
-            first_type = len(texts)
-            texts += map(csv_field, loaded.type_names)
-        simulator.run(InitialState(cell.setup, jobs))
-        texts.append(csv_field(cell.name))
-        for first in range(simulator.table("workload")[0]["first_measured"], simulator.jobs, _ROWS_AT_ONCE):
-            yield _columns(simulator, first, len(texts) - 1, first_type)
+            writer.set_types(loaded.type_names)
+        writer.set_cell(cell.name)
+        simulator.start(InitialState(cell.setup, jobs))
+        _run_in_order(simulator, writer.add)
+    writer.flush()
 
 
-def _columns(simulator: Simulator, first: int, cell: int, first_type: int) -> Columns:
-    end = min(first + _ROWS_AT_ONCE, simulator.jobs)
-    arrivals, jobs = simulator.table("arrivals")[first:end], simulator.table("jobs")[first:end].copy()
-    # A run that was stopped at the budget has not come to its last jobs.
-    jobs[max(simulator.state["arrived"] - first, 0) :] = 0
-    return {
-        "cell": np.full(end - first, cell),
-        "job": np.arange(first, end),
-        "type": arrivals["type"].astype(np.int64) + first_type,
-        "arrival": arrivals["at_us"] / 1e6,
-        "start": np.where(jobs["attempts"] > 0, jobs["started_us"] / 1e6, np.nan),
-        "end": np.where(jobs["state"] >= JobState.DONE, jobs["ended_us"] / 1e6, np.nan),
-        "attempts": jobs["attempts"],
-        "outcome": jobs["state"],
-    }
+def _run_in_order(simulator: Simulator, consume: Callable[[Rows], None]) -> None:
+    with SpooledTemporaryFile(_MAX_WAITING_BYTES) as waiting:
+        sorter = _Sorter(waiting, consume)
+        simulator.advance(lambda share: sorter.add(simulator.take_records()), outputs=Feature.RECORDS)
+        sorter.add(simulator.live_records(), is_last=True)
 
 
-def _lines(parts: list[Columns], texts: list[str]) -> str:
-    frame = pl.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, nan_to_null=True)
-    named = frame.with_columns(pl.Series(name, texts).gather(frame[name]) for name in _TEXTS)
-    return named.write_csv(include_header=False, quote_style="never")
+class _Sorter:
+    """Jobs end in any order. Their records wait in a file until the next block of job numbers is complete."""
+
+    def __init__(self, waiting: IO[bytes], consume: Callable[[Rows], None]) -> None:
+        self._waiting, self._consume = waiting, consume
+        self._parts: dict[int, list[tuple[int, int]]] = defaultdict(list)  # By block: each one's offset and rows.
+        self._next = self._end = 0
+
+    def add(self, records: Rows, is_last: bool = False) -> None:
+        records = taken(records, records["number"].argsort(kind="stable"))
+        blocks, starts = np.unique(records["number"] // _ROWS_AT_ONCE, return_index=True)
+        self._waiting.seek(self._end)
+        for block, part in zip(blocks.tolist(), np.split(records, starts[1:]), strict=False):
+            self._parts[block].append((self._end, len(part)))
+            self._end += self._waiting.write(part.view(np.uint8).data)
+        while self._parts and (is_last or sum(rows for _, rows in self._parts.get(self._next, ())) == _ROWS_AT_ONCE):
+            whole = joined(*(self._read(*place, records.dtype) for place in self._parts.pop(self._next)))
+            self._consume(taken(whole, whole["number"].argsort(kind="stable")))
+            self._next += 1
+
+    def _read(self, offset: int, rows: int, dtype: np.dtype[Any]) -> Rows:
+        self._waiting.seek(offset)
+        return np.frombuffer(self._waiting.read(rows * dtype.itemsize), dtype)
+
+
+class _Writer:
+    """Gathers the rows of small cells, since each call of Polars has its cost. Texts are places in one list."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        self._texts = [OUTCOMES.get(state, "unfinished") for state in range(max(OUTCOMES) + 1)]
+        self._parts: list[dict[str, NDArray[Any]]] = []
+        self._first_type = self._rows = 0
+
+    def set_types(self, names: list[str]) -> None:
+        self._first_type = len(self._texts)
+        self._texts += map(csv_field, names)
+
+    def set_cell(self, name: str) -> None:
+        self._texts.append(csv_field(name))
+
+    def add(self, records: Rows) -> None:
+        jobs = taken(records, np.flatnonzero(records["measured"]))
+        self._parts.append(
+            {
+                "cell": np.full(len(jobs), len(self._texts) - 1),
+                "job": jobs["number"],
+                "type": jobs["type"].astype(np.int64) + self._first_type,
+                "arrival": jobs["arrived_us"] / 1e6,
+                "start": np.where(jobs["attempts"] > 0, jobs["started_us"] / 1e6, np.nan),
+                "end": np.where(jobs["state"] >= JobState.DONE, jobs["ended_us"] / 1e6, np.nan),
+                "attempts": jobs["attempts"],
+                "outcome": jobs["state"],
+            }
+        )
+        self._rows += len(jobs)
+        if self._rows >= _ROWS_AT_ONCE:
+            self.flush()
+
+    def flush(self) -> None:
+        if parts := self._parts:
+            columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            frame = pl.DataFrame(columns, nan_to_null=True)
+            named = frame.with_columns(pl.Series(name, self._texts).gather(frame[name]) for name in _TEXTS)
+            self._file.write(named.write_csv(include_header=False, quote_style="never"))
+        self._parts, self._rows = [], 0

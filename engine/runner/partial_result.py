@@ -1,4 +1,4 @@
-"""What the runs of one piece come to. Every sum in it is exact, so pieces add up the same however they are cut."""
+"""What the runs of one chunk come to. Every sum in it is exact, so chunks add up the same however they are cut."""
 
 import io
 from dataclasses import dataclass, fields
@@ -7,17 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.kernel.stats.backlog_samples import PILE_CHECKS
-from engine.kernel.stats.measuring import COLUMNS, LATENCY_BINS, MAX_ATTEMPTS_COUNTED
-from engine.kernel.tables import WORK_TABLES
-from engine.metrics import JOB_METRICS
-from engine.planning.plan import Chunk, Plan
-from engine.runner.series import MAX_EDGES
+from engine.kernel.state.fields import fields_of
+from engine.kernel.state.stats import Totals
+from engine.kernel.stats.backlog_samples import PARTS
+from engine.kernel.stats.counting import MAX_ATTEMPTS_COUNTED
+from engine.kernel.stats.distributions import CHART_BINS
+from engine.kernel.stats.measuring import COLUMNS, JOB_COLUMNS
+from engine.kernel.stats.totals import MAX_EDGES
 
-TOTALS = list(WORK_TABLES["samples"].blank)
-# Floats add exactly while they are whole numbers, so fractions are counted in these units.
-FRACTION_UNITS = 2.0**32
-SERIES_UNITS = 1e4
+TOTALS = list(fields_of(Totals))
 
 
 @dataclass
@@ -25,55 +23,71 @@ class PartialResult:
     """Each array's first axis is the cell."""
 
     cells: NDArray[np.int64]
+    stop_reasons: NDArray[np.str_]  # Of the cell's first run that was stopped, or empty.
     # These have a second axis, of replications.
     replications: NDArray[np.int64]
     figures: NDArray[np.float64]  # Every metric, then the plan's `typed_figures`.
-    piles: NDArray[np.float32]
+    backlogs: NDArray[np.float32]
     digests: NDArray[np.int64]
     stopped: NDArray[np.bool_]
     horizons_us: NDArray[np.int64]  # How far the series are worth showing.
     # These are sums over the replications.
-    by_type: NDArray[np.float64]  # Whole parts, fractions and counts, by type and metric. Empty if there is one type.
+    by_type: NDArray[np.float64]  # By type and metric: whole parts, fractions and counts. Empty if there is one type.
     attempt_counts: NDArray[np.int64]
     latency_counts: NDArray[np.int64]
     series: NDArray[np.float64]
 
     @classmethod
-    def blank(cls, plan: Plan, chunk: Chunk) -> Self:
-        cells, runs = len(chunk.cells), (len(chunk.cells), len(chunk.replications))
-        types = max(len(plan.cells[index].setup.resolved.job_types) for index in chunk.cells)
+    def blank(
+        cls,
+        cells: range = range(1),
+        replications: range = range(1),
+        types: int = 1,
+        typed_figures: int = 0,
+        has_series: bool = False,
+    ) -> Self:
+        count, runs = len(cells), (len(cells), len(replications))
         return cls(
-            cells=np.array(chunk.cells),
-            replications=np.tile(chunk.replications, (cells, 1)),
-            figures=np.empty((*runs, COLUMNS + len(plan.typed_figures))),
-            piles=np.empty((*runs, PILE_CHECKS + 1), np.float32),
+            cells=np.array(cells),
+            stop_reasons=np.full(count, ""),
+            replications=np.tile(replications, (count, 1)),
+            figures=np.empty((*runs, COLUMNS + typed_figures)),
+            backlogs=np.empty((*runs, PARTS + 1), np.float32),
             digests=np.empty(runs, np.int64),
-            stopped=np.empty(runs, np.bool_),
+            stopped=np.zeros(runs, np.bool_),
             horizons_us=np.zeros(runs, np.int64),
-            by_type=np.zeros((cells, 3, types if types > 1 else 0, len(JOB_METRICS))),
-            attempt_counts=np.zeros((cells, MAX_ATTEMPTS_COUNTED + 1), np.int64),
-            latency_counts=np.zeros((cells, LATENCY_BINS * plan.has_series), np.int64),
-            series=np.zeros((cells, MAX_EDGES * plan.has_series, len(TOTALS))),
+            by_type=np.zeros((count, types if types > 1 else 0, JOB_COLUMNS, 3)),
+            attempt_counts=np.zeros((count, MAX_ATTEMPTS_COUNTED + 1), np.int64),
+            latency_counts=np.zeros((count, CHART_BINS * has_series), np.int64),
+            series=np.zeros((count, MAX_EDGES * has_series, len(TOTALS))),
         )
 
-    def add_types(self, cell: int, figures: NDArray[np.float64]) -> None:
-        known = ~np.isnan(figures)
-        fractions, wholes = np.modf(np.where(known, figures, 0))
-        self.by_type[cell, :, : len(figures)] += wholes, np.rint(fractions * FRACTION_UNITS), known
+    def kernel_tables(self) -> dict[str, NDArray[Any]]:
+        """The arrays that the kernel writes, by their names in its state."""
+        return {
+            "run_figures": self.figures,
+            "run_backlogs": self.backlogs,
+            "run_digests": self.digests,
+            "run_horizons": self.horizons_us,
+            "type_sums": self.by_type,
+            "attempt_sums": self.attempt_counts,
+            "latency_sums": self.latency_counts,
+            "series_sums": self.series,
+        }
 
-    def add_series(self, cell: int, totals: NDArray[np.float64], edges_us: NDArray[np.int64]) -> None:
-        """`totals` are running totals at the edges: first the areas, then three counts."""
-        gains = totals.copy()
-        gains[1:] -= totals[:-1]
-        gains[:, :-3] *= (SERIES_UNITS / np.diff(edges_us, prepend=0))[:, None]
-        self.series[cell, : len(gains)] += np.rint(gains)
+    def add_stop(self, cell: int, replication: int, reason: str) -> None:
+        self.stopped[cell, replication] = True
+        if not self.stop_reasons[cell]:
+            self.stop_reasons = np.where(np.arange(len(self.cells)) == cell, reason, self.stop_reasons)
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
-        """Of pieces of the same cells, in any order."""
+        """Of chunks of the same cells, in any order."""
         parts = sorted(parts, key=lambda part: int(part.replications[0, 0]))
+        reasons = zip(*(part.stop_reasons.tolist() for part in parts), strict=True)
         arrays: dict[str, Any] = {"cells": parts[0].cells}
-        for name in ("replications", "figures", "piles", "digests", "stopped", "horizons_us"):
+        arrays["stop_reasons"] = np.array([next(filter(None, of_cell), "") for of_cell in reasons])
+        for name in ("replications", "figures", "backlogs", "digests", "stopped", "horizons_us"):
             arrays[name] = np.concatenate([getattr(part, name) for part in parts], axis=1)
         for name in ("by_type", "attempt_counts", "latency_counts", "series"):
             arrays[name] = sum(getattr(part, name) for part in parts)

@@ -1,72 +1,82 @@
-"""A queue's rules as the fields of its row."""
+"""A queue's rules as its row."""
 
-from typing import Any
-
-from engine.kernel.broker.retries import TOKEN
+from engine.kernel.broker.retries import BUDGET_UNITS
 from engine.kernel.codes import NONE, UNLIMITED, Action, Flush, Order, WaitsIn
-from engine.planning.retry_waits import backoff_fields
-from engine.runner.sources import Fields, or_never
+from engine.kernel.state.broker import BatchRules, LeaseRules, Limits, Queue, QueueLoad, RetryRules
+from engine.planning.retry_waits import backoff_row
+from engine.runner.sources import or_never
 from engine.spec.policy import AdaptiveLease, Delivery, QueueRules
 from engine.spec.values import microseconds
 
 
-def code(codes: Any, name: str) -> int:
-    found: int = getattr(codes, name.upper())
-    return found
-
-
-def queue_fields(rules: QueueRules, first_delay: int) -> Fields:
-    retry, limits, batch = rules.retry, rules.limits, rules.batch
-    fields: Fields = {
-        **backoff_fields(retry, first_delay),
-        **_delivery_fields(rules.delivery),
-        "order": code(Order, rules.order),
-        "timeout_us": or_never(rules.timeout),
-        "max_attempts": _count(retry.max_attempts),
-        "tick_us": microseconds(retry.tick or 0),
-        "waits_in": code(WaitsIn, retry.waits_in),
-        "budget_burst": NONE,
-        "max_queue": UNLIMITED if limits.max_queue is None else limits.max_queue,
-        "ttl_us": or_never(limits.ttl),
-        "max_running": limits.concurrency or UNLIMITED,
-        "throttle_fails": limits.throttled == "fail",
-        "batch_size": 1,
-    }
-    if retry.budget:
-        tokens = round(retry.budget.burst * TOKEN)
-        fields |= {"budget_earned": round(retry.budget.ratio * TOKEN), "budget_burst": tokens, "budget": tokens}
-    if batch:
-        allowed = min(batch.size, limits.concurrency or batch.size, limits.burst if limits.rate else batch.size)
-        fields |= {
-            "batched": True,
-            "batch_size": allowed if limits.throttled == "wait" else batch.size,
-            "flush": code(Flush, batch.flush),
-            "batch_wait_us": microseconds(batch.wait),
-            "fails_together": batch.on_failure == "batch",
-        }
-    return fields
+def queue_row(rules: QueueRules, first_delay: int) -> Queue:
+    """Without its places in other tables, but for that of its `retry.delays`."""
+    limits = rules.limits
+    return Queue(
+        retry=_retry_rules(rules, first_delay),
+        lease=_lease_rules(rules.delivery),
+        batch=_batch_rules(rules),
+        limits=Limits(
+            max_running=limits.concurrency or UNLIMITED,
+            fails=limits.throttled == "fail",
+            max_queue=UNLIMITED if limits.max_queue is None else limits.max_queue,
+            ttl_us=or_never(limits.ttl),
+        ),
+        load=QueueLoad(),
+        order=Order.named(rules.order),
+        timeout_us=or_never(rules.timeout),
+        acks_early=rules.delivery.ack == "early",
+        dies_at_deploy=rules.delivery.on.deploy == "crash",
+    )
 
 
 def _count(count: int | str) -> int:
     return UNLIMITED if isinstance(count, str) else count
 
 
-def _delivery_fields(delivery: Delivery) -> Fields:
-    lease, on = delivery.lease, delivery.on
-    fields: Fields = {
-        "heartbeat_us": microseconds(delivery.heartbeat or 0),
-        "acks_early": delivery.ack == "early",
-        "max_redeliveries": NONE if delivery.max_redeliveries is None else _count(delivery.max_redeliveries),
-        "on_error": code(Action, on.error),
-        "on_timeout": code(Action, on.timeout),
-        "on_crash": code(Action, on.crash or ("requeue" if lease is None else "lease")),
-        "on_expiry": code(Action, on.expiry),
-        "dies_at_deploy": on.deploy == "crash",
-        "eject_after": delivery.eject_after or 0,
-        "eject_us": or_never(delivery.eject_for),
-    }
-    if not isinstance(lease, AdaptiveLease):
-        return fields | {"lease_us": microseconds(lease or 0)}
-    longest_us = microseconds(lease.max)
-    bounds = {"lease_min_us": microseconds(lease.min), "lease_max_us": longest_us}
-    return fields | bounds | {"lease_us": longest_us, "lease_factor": lease.factor}
+def _retry_rules(rules: QueueRules, first_delay: int) -> RetryRules:
+    retry, delivery, on = rules.retry, rules.delivery, rules.delivery.on
+    row = RetryRules(
+        backoff=backoff_row(retry, first_delay),
+        max_attempts=_count(retry.max_attempts),
+        max_redeliveries=NONE if delivery.max_redeliveries is None else _count(delivery.max_redeliveries),
+        tick_us=microseconds(retry.tick or 0),
+        waits_in=WaitsIn.named(retry.waits_in),
+        on_error=Action.named(on.error),
+        on_timeout=Action.named(on.timeout),
+        on_crash=Action.named(on.crash or ("requeue" if delivery.lease is None else "lease")),
+        on_expiry=Action.named(on.expiry),
+    )
+    if retry.budget:
+        row.budget = row.budget_burst = round(retry.budget.burst * BUDGET_UNITS)
+        row.budget_earned = round(retry.budget.ratio * BUDGET_UNITS)
+    return row
+
+
+def _lease_rules(delivery: Delivery) -> LeaseRules:
+    lease = delivery.lease
+    row = LeaseRules(
+        heartbeat_us=microseconds(delivery.heartbeat or 0),
+        eject_after=delivery.eject_after or 0,
+        eject_us=or_never(delivery.eject_for),
+    )
+    if isinstance(lease, AdaptiveLease):
+        row.length_us = row.max_us = microseconds(lease.max)
+        row.min_us, row.factor = microseconds(lease.min), lease.factor
+    else:
+        row.length_us = microseconds(lease or 0)
+    return row
+
+
+def _batch_rules(rules: QueueRules) -> BatchRules:
+    batch, limits = rules.batch, rules.limits
+    if batch is None:
+        return BatchRules()
+    allowed = min(batch.size, limits.concurrency or batch.size, limits.burst if limits.rate else batch.size)
+    return BatchRules(
+        is_on=True,
+        size=allowed if limits.throttled == "wait" else batch.size,
+        flush=Flush.named(batch.flush),
+        wait_us=microseconds(batch.wait),
+        fails_together=batch.on_failure == "batch",
+    )

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.kernel.codes import NEVER
+from engine.kernel.stats.totals import MAX_EDGES
 from engine.planning.arrivals import arrival_span
 from engine.planning.estimates import clearing_time
 from engine.planning.resolved_scenario import ResolvedScenario
@@ -13,8 +14,7 @@ from engine.spec.values import microseconds
 
 EVEN_EDGES = 200
 # How long the backlog takes to clear is not known beforehand, so later stretches each end 3% further on.
-WIDENING = 1.03 ** np.arange(1, 241)
-MAX_EDGES = EVEN_EDGES + len(WIDENING)
+WIDENING = 1.03 ** np.arange(1, MAX_EDGES - EVEN_EDGES + 1)
 
 
 def edges_us(resolved: ResolvedScenario) -> NDArray[np.int64]:

@@ -1,24 +1,21 @@
-"""A world's sources of jobs, as the tables that the kernel draws a workload from."""
+"""A scenario's sources of jobs, as the tables that the kernel draws a workload from."""
 
 import hashlib
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from engine.kernel.codes import NEVER, NONE, UNLIMITED, Dist, Source
-from engine.kernel.tables import WORKLOAD_TABLES
-from engine.planning.arrivals import expected_jobs, profile_time, stretches
+from engine.kernel.codes import NEVER, NONE, UNLIMITED, Dist, SourceKind
+from engine.kernel.state.workload import Distribution, Source, Stretch, TracedJob, Workload
+from engine.planning.arrivals import expected_jobs, profile_time, stream_end, stretches
 from engine.planning.resolved_scenario import ResolvedScenario
+from engine.runner.arrays import Rows, as_array, dtype_of, joined
 from engine.spec.durations import Duration, Empirical, Exponential, Lognormal, Pareto, Uniform
 from engine.spec.incidents import Inject, Surge
-from engine.spec.scenario import JobType
 from engine.spec.values import microseconds
-
-Fields = dict[str, Any]
 
 
 def salt(*identity: object) -> int:
@@ -46,102 +43,135 @@ def or_never(seconds: float | None) -> int:
 
 
 def workload_identity(resolved: ResolvedScenario) -> Hashable:
-    """Worlds that are equal in this meet the same jobs."""
+    """Scenarios that are equal in this meet the same jobs."""
     scenario = resolved.scenario
     arriving = tuple(incident for incident in scenario.incidents if isinstance(incident, Surge | Inject))
     times = (scenario.duration, scenario.warmup, scenario.until)
     return scenario.seed, scenario.jobs, times, resolved.job_types, resolved.trace and resolved.trace.identity, arriving
 
 
-def source_tables(resolved: ResolvedScenario) -> dict[str, NDArray[Any]]:
-    """Every workload table but the arrivals themselves."""
-    scenario = resolved.scenario
-    salts = incident_salts(resolved)
-    stretch_rows: list[Fields] = []
-    profile_sums: list[float] = []
-    sources, surges = [], {}
-    for index, job_type in enumerate(resolved.job_types):
-        if not job_type.rate:
-            continue
-        common = _generated(index, job_type, profile_sums)
-        for surge, rows in _stretches_by_source(resolved, index).items():
-            source = common | {"first_stretch": len(stretch_rows)}
-            stretch_rows += rows
-            if surge is None:
-                sources.append(source | {"salt": salt("type", job_type.name)})
-            else:
-                surges[surge] = source | {"salt": salts[surge], "of_incident": True}
-    if resolved.trace:
-        sources.append({"kind": Source.TRACE, "salt": salt("trace"), "count": len(resolved.trace)})
-    for index, incident in enumerate(scenario.incidents):
-        if isinstance(incident, Inject):
-            where = {"type": resolved.type_of_incident[index], "at_us": microseconds(incident.at), "of_incident": True}
-            where["max_attempts"] = incident.max_attempts or 0
-            where["duration_us"] = NONE if incident.duration is None else microseconds(incident.duration)
-            sources.append({"kind": Source.INJECT, "salt": salts[index], "count": incident.count} | where)
-        elif index in surges:
-            sources.append(surges[index])
-    empirical: list[int] = []
-    dists = [
-        _dist(time, empirical) for each in resolved.job_types for time in (each.duration, each.fault_duration or 0)
-    ]
-    expected = expected_jobs(resolved)
-    workload = {
-        "source_count": len(sources),
-        "type_count": len(resolved.job_types),
-        "capacity": int(expected + 6 * math.sqrt(expected)) + 2,
-        "quota": scenario.jobs or UNLIMITED,
-        "until_us": or_never(scenario.until),
-        "duration_us": or_never(scenario.duration),
-        "stop_us": min(or_never(scenario.duration), or_never(scenario.until) + 1),
-        "warmup_us": microseconds(scenario.warmup),
-    }
-    trace = np.zeros(len(resolved.trace or ()), WORKLOAD_TABLES["trace"].dtype)
-    if resolved.trace:
-        resolved.trace.fill(trace, resolved.type_names)
-    tables: dict[str, list[Fields]] = {
-        "workload": [workload],
-        "sources": sources,
-        "stretches": stretch_rows,
-        "dists": dists,
-    }
-    return {name: WORKLOAD_TABLES[name].rows(table) for name, table in tables.items()} | {
-        "source_heap": WORKLOAD_TABLES["source_heap"].empty(len(sources) + 2),
-        "profile_sums": np.array(profile_sums, np.float64),
-        "trace": trace,
-        "trace_order": resolved.trace.trace.order.copy() if resolved.trace else np.empty(0, np.int32),
-        "empirical": np.array(empirical, np.int64),
-        "measured_of_type": np.empty(len(resolved.job_types), np.int64),
-    }
+class WorkloadTables:
+    """`workload` and `tables` are what the kernel needs to draw any replication. `injects` follow the scenario's."""
+
+    def __init__(self, resolved: ResolvedScenario, injects: Rows | None = None) -> None:
+        self._resolved, scenario = resolved, resolved.scenario
+        self._stretches: list[Stretch] = []
+        self._profile_sums: list[float] = []
+        self._empirical: list[int] = []
+        own = self._sources()
+        added = np.empty(0, dtype_of(Source)) if injects is None else injects
+        sources = joined(as_array(Source, own), added, as_array(Source, [Source(kind=NONE)]))
+        times = [time for each in resolved.job_types for time in (each.duration, each.fault_duration or 0)]
+        distributions = [self._distribution(time) for time in times]
+        trace = np.zeros(len(resolved.trace or ()), dtype_of(TracedJob))
+        if resolved.trace:
+            resolved.trace.fill(trace, resolved.type_names)
+        self.tables: dict[str, Rows] = {
+            "sources": sources,
+            "stretches": as_array(Stretch, self._stretches),
+            "profile_sums": np.array(self._profile_sums, np.float64),
+            "trace": trace,
+            "trace_order": resolved.trace.trace.order.astype(np.int32) if resolved.trace else np.empty(0, np.int32),
+            "distributions": as_array(Distribution, distributions),
+            "empirical": np.array(self._empirical, np.int64),
+        }
+        self.expected_jobs = expected_jobs(resolved) + int(added["count"].sum())
+        self.has_bursts = any(source.burst > 1 for source in own)
+        arriving = {source.type for source in own if source.kind != SourceKind.TRACE} | {*added["type"].tolist()}
+        traced = set(resolved.trace.names if resolved.trace else ())
+        delays = [each.delay for n, each in enumerate(resolved.job_types) if n in arriving or each.name in traced]
+        self.workload = Workload(
+            seed=scenario.seed,
+            source_count=len(sources) - 1,
+            type_count=len(resolved.job_types),
+            max_generated=scenario.jobs or UNLIMITED,
+            duration_us=or_never(scenario.duration),
+            until_us=or_never(scenario.until),
+            warmup_us=microseconds(scenario.warmup),
+            min_delay_us=microseconds(min(delays, default=0)),
+        )
+
+    @cached_property
+    def expected_end_us(self) -> int:
+        return microseconds(stream_end(self._resolved))
+
+    def _sources(self) -> list[Source]:
+        """In their order within an instant: the job types' streams, the trace, and then incidents as listed."""
+        resolved, salts = self._resolved, incident_salts(self._resolved)
+        sources, surges = [], {}
+        for index, job_type in enumerate(resolved.job_types):
+            for surge, source in self._streams(index) if job_type.rate else ():
+                if surge is None:
+                    source.salt = salt("type", job_type.name)
+                    sources.append(source)
+                else:
+                    source.salt, source.of_incident = salts[surge], True
+                    surges[surge] = source
+        if resolved.trace:
+            sources.append(Source(kind=SourceKind.TRACE, salt=salt("trace"), count=len(resolved.trace)))
+        for index, incident in enumerate(resolved.scenario.incidents):
+            if isinstance(incident, Inject):
+                source = Source(
+                    kind=SourceKind.INJECT,
+                    type=resolved.type_of_incident[index],
+                    salt=salts[index],
+                    at_us=microseconds(incident.at),
+                    count=incident.count,
+                    duration_us=NONE if incident.duration is None else microseconds(incident.duration),
+                    max_attempts=incident.max_attempts or 0,
+                    of_incident=True,
+                )
+                sources.append(source)
+            elif index in surges:
+                sources.append(surges[index])
+        return sources
+
+    def _streams(self, index: int) -> Iterator[tuple[int | None, Source]]:
+        job_type, first_part = self._resolved.job_types[index], len(self._profile_sums)
+        profile = job_type.profile
+        self._profile_sums += profile.sums if profile else ()
+        for surge, rows in _stretches_by_source(self._resolved, index).items():
+            source = Source(kind=SourceKind.named(job_type.arrivals), type=index, burst=job_type.burst)
+            source.first_stretch = len(self._stretches)
+            self._stretches += rows
+            if profile:
+                source.first_part, source.part_count = first_part, len(profile.factors)
+                source.part_us = profile.period * 1e6 / source.part_count
+            yield surge, source
+
+    def _distribution(self, time: Duration) -> Distribution:
+        match time:
+            case Uniform():
+                return Distribution(kind=Dist.UNIFORM, scale_us=time.min * 1e6, spread=(time.max - time.min) * 1e6)
+            case Exponential():
+                return Distribution(kind=Dist.EXPONENTIAL, scale_us=time.mean * 1e6)
+            case Lognormal():
+                return Distribution(kind=Dist.LOGNORMAL, scale_us=time.p50 * 1e6, spread=time.sigma)
+            case Pareto():
+                return Distribution(kind=Dist.PARETO, scale_us=time.min * 1e6, spread=time.shape, mass=time.mass)
+            case Empirical():
+                first = len(self._empirical)
+                self._empirical += map(microseconds, time.values)
+                return Distribution(kind=Dist.EMPIRICAL, first_value=first, value_count=len(time.values))
+        return Distribution(kind=Dist.CONSTANT, scale_us=microseconds(time))
 
 
-def _generated(index: int, job_type: JobType, profile_sums: list[float]) -> Fields:
-    source: Fields = {"kind": getattr(Source, job_type.arrivals.upper()), "type": index, "burst": job_type.burst}
-    if profile := job_type.profile:
-        parts = len(profile.factors)
-        source |= {"first_part": len(profile_sums), "part_count": parts, "part_us": profile.period * 1e6 / parts}
-        profile_sums += profile.sums
-    return source
-
-
-def _stretches_by_source(resolved: ResolvedScenario, index: int) -> dict[int | None, list[Fields]]:
+def _stretches_by_source(resolved: ResolvedScenario, index: int) -> dict[int | None, list[Stretch]]:
     """The type's own source, under None, and the one that each surge adds on top of those listed before it."""
     job_type = resolved.job_types[index]
     gap_us = min(1e6 * job_type.burst / (job_type.rate or 1), 1e30)
-    rows: dict[int | None, list[Fields]] = {None: []}
+    rows: dict[int | None, list[Stretch]] = {None: []}
     positions: dict[int, float] = {}
     for stretch in stretches(resolved, index):
-        times = {"start_us": microseconds(stretch.start), "end_us": or_never(stretch.end), "kept": stretch.kept}
-        rows[None].append(times | {"gap_us": gap_us})
+        then = partial(Stretch, start_us=microseconds(stretch.start), end_us=or_never(stretch.end), kept=stretch.kept)
+        rows[None].append(then(gap_us=gap_us))
         start_us, end_us = (profile_time(job_type.profile, time) * 1e6 for time in (stretch.start, stretch.end))
         for surge, added in _added_rates(stretch.raised_by):
             position, surge_gap_us = positions.get(surge, 0.0), gap_us / added
-            rows.setdefault(surge, []).append(
-                times | {"gap_us": surge_gap_us, "origin_us": start_us - position * surge_gap_us}
-            )
+            rows.setdefault(surge, []).append(then(gap_us=surge_gap_us, origin_us=start_us - position * surge_gap_us))
             positions[surge] = position + (end_us - start_us) / surge_gap_us
     for surge in positions:
-        rows[surge].append({"start_us": NEVER, "end_us": NEVER})
+        rows[surge].append(Stretch(start_us=NEVER, end_us=NEVER))
     return rows
 
 
@@ -150,25 +180,3 @@ def _added_rates(factors: dict[int, float]) -> Iterator[tuple[int, float]]:
     for surge, factor in factors.items():
         yield surge, min(beneath * (factor - 1), 1e30)
         beneath *= factor
-
-
-def _dist(duration: Duration, empirical: list[int]) -> Fields:
-    match duration:
-        case Uniform():
-            return {"kind": Dist.UNIFORM, "scale_us": duration.min * 1e6, "spread": (duration.max - duration.min) * 1e6}
-        case Exponential():
-            return {"kind": Dist.EXPONENTIAL, "scale_us": duration.mean * 1e6}
-        case Lognormal():
-            return {"kind": Dist.LOGNORMAL, "scale_us": duration.p50 * 1e6, "spread": duration.sigma}
-        case Pareto():
-            return {
-                "kind": Dist.PARETO,
-                "scale_us": duration.min * 1e6,
-                "spread": duration.shape,
-                "mass": duration.mass,
-            }
-        case Empirical():
-            first = len(empirical)
-            empirical += map(microseconds, duration.values)
-            return {"kind": Dist.EMPIRICAL, "first_value": first, "value_count": len(duration.values)}
-    return {"kind": Dist.CONSTANT, "scale_us": microseconds(duration)}

@@ -195,7 +195,7 @@ def get_job(request: HttpRequest, sandbox_id: UUID, job: int) -> dict[str, Any]:
     """Its body, and its story so far."""
 
     def tell(txn: SandboxTransaction) -> dict[str, Any]:
-        if job >= txn.run.simulator.state["arrived"]:
+        if job >= txn.run.arrived:
             raise Http404
         story = replay.story(txn.run, job, until_us=txn.now_us) or {}
         return {"id": job, "body": actions.bodies_of(txn, [job]).get(job), **story}

@@ -13,7 +13,7 @@ from experiments.models import Cell, Experiment
 from experiments.views.stored import grid_of
 
 _ANSWERS: dict[str, Callable[..., Any]] = {
-    "outline": lambda run: {"events": replay.count_events(run), **replay.outline(run)},
+    "outline": replay.outline,
     "window": replay.window,
     "jobs": lambda run, **query: replay.job_table(run, replay.JobQuery(**query)),
     "story": replay.story,
@@ -41,6 +41,11 @@ def _known_differences(experiment: Experiment, cell: int, replication: int) -> l
     return []
 
 
+@lru_cache(maxsize=2)  # A page shows two runs side by side.
+def _checkpoints(experiment: Experiment, cell: int, replication: int) -> replay.Checkpoints:
+    return replay.Checkpoints()
+
+
 def answer(experiment: Experiment, question: Question, report: Callable[[], None]) -> Data:
     """One of `data`, `differences` from the stored figures, or a `problem` in words."""
     try:
@@ -49,11 +54,10 @@ def answer(experiment: Experiment, question: Question, report: Callable[[], None
         return {"problem": f"This engine no longer accepts the experiment: {error}"}
     # A tuning's finalists were measured on replications that the search had not used.
     first = experiment.tuning["search"]["first_replication"] if experiment.is_tuning else 0
-    run = Replay(setup, first + question.replication, report)
-    # Answered before the check, which can then go on from where this leaves the run.
-    data = _ANSWERS[question.kind](run, **question.arguments)
+    checkpoints = _checkpoints(experiment, question.cell, question.replication)
+    run = Replay(setup, first + question.replication, report, checkpoints)
     known = _known_differences(experiment, question.cell, question.replication)
     if not known:
         samples = Cell.objects.only("samples").get(experiment=experiment, index=question.cell).samples
         known.append(replay.differences(run, {name: each[question.replication] for name, each in samples.items()}))
-    return {"differences": known[0]} if known[0] else {"data": data}
+    return {"differences": known[0]} if known[0] else {"data": _ANSWERS[question.kind](run, **question.arguments)}

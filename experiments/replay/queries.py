@@ -3,8 +3,7 @@
 from django.core.exceptions import BadRequest
 from django.http import QueryDict
 
-from engine.kernel.codes import NEVER
-from engine.replay import TABS, JobQuery
+from engine.replay import NEVER, TABS, JobQuery
 
 LONGEST_SEARCH = 200
 

@@ -12,9 +12,8 @@ from django.template.loader import render_to_string
 from django.utils.http import content_disposition_header
 from pydantic_core import to_json
 
-from engine.kernel.codes import NEVER
 from engine.metrics import METRICS
-from engine.replay import LOG_PAGE, LOG_PART, Data
+from engine.replay import LOG_PAGE, LOG_PART, NEVER, Data
 from engine.replay.log import HEADER
 from engine.units import show_metric
 from experiments import execution

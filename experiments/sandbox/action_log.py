@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 import engine
 from engine.planning.resolved_cell import ResolvedCell
 from engine.planning.resolved_scenario import ResolvedScenario
-from engine.replay.appended import Appended, AppendedReplay
+from engine.replay import Appended, Replay
 from engine.spec.incidents import Incident, Inject, Momentary, Resize, Surge
 from engine.spec.scenario import Scenario
 from engine.spec.values import MAX_SECONDS, microseconds
@@ -71,9 +71,9 @@ class ActionLog:
         """With every action as an incident, and generated jobs up to and including that instant."""
         return self._scenario(self.done, until_us)
 
-    def run(self, until_us: int) -> AppendedReplay:
+    def run(self, until_us: int) -> Replay:
         """The engine's run, right for every instant up to `until_us`."""
-        return AppendedReplay(self.setup(until_us), self.appended)
+        return Replay(self.setup(until_us), appended=self.appended, limits=limits.OF_A_RUN)
 
     def setup(self, until_us: int) -> ResolvedCell:
         """What the engine runs up to `until_us`, but for the appended incidents. Raises SpecError.

@@ -1,16 +1,14 @@
 """The actions. Each raises SpecError for bad input, and ConflictError if it does not fit the moment."""
 
-from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import AfterValidator, Field, JsonValue, StrictBool
 from pydantic_core import from_json, to_json
 
 import engine
-from engine.kernel.codes import CopyState, JobState, WorkerState
+from engine import replay
 from engine.replay import Replay
 from engine.spec.errors import Problem, SpecError, spec_error
 from engine.spec.incidents import Cancel, Crash, Delete, Incident, Inject, Momentary, Receive, Resize, Surge, TypeName
@@ -100,7 +98,7 @@ def start_incident(txn: SandboxTransaction, keys: Any) -> SandboxAction:
         case Inject():
             _inject(txn, action)
             return action
-        case Cancel() if incident.job not in running_jobs(txn):
+        case Cancel() if incident.job not in replay.running_jobs(txn.run):
             raise ConflictError(f"Job {incident.job} is not running on a worker.")
         case Crash() if incident.worker is not None:
             action.keys["worker"] = _place_in_pool(txn, _pool_of(txn, incident), incident.worker)
@@ -118,22 +116,12 @@ def _pool_of(txn: SandboxTransaction, incident: Momentary) -> int:
 
 def _place_in_pool(txn: SandboxTransaction, pool_index: int, number: int) -> int:
     """The views number workers by their rows. An incident counts past those that a resize has told to leave."""
-    table = txn.run.simulator.table
-    pool = table("pools")[pool_index]
-    row = int(pool["first_worker"]) + number
-    members = table("members")[pool["first_worker"] :][: pool["members"]].tolist()
-    if row not in members:
+    members = replay.pool_members(txn.run, pool_index)
+    if number not in members:
         raise ConflictError(f"Worker {number} is not in the pool, or is leaving it.")
-    if table("workers")[row]["state"] != WorkerState.UP:
+    if not replay.is_up(txn.run, pool_index, number):
         raise ConflictError(f"Worker {number} is already down.")
-    return int(members.index(row))
-
-
-def running_jobs(txn: SandboxTransaction) -> list[int]:
-    """Those with an attempt on a simulated worker, longest running first."""
-    copies = txn.run.copies
-    running = np.sort(copies[copies["state"] == CopyState.RUNNING], order=["start_us", "job"])
-    return list(dict.fromkeys(running["job"].tolist()))
+    return members.index(number)
 
 
 def _check_jobs(txn: SandboxTransaction, key: str) -> None:
@@ -153,9 +141,8 @@ def _inject(txn: SandboxTransaction, *actions: SandboxAction) -> None:
 
 def first_job_of(run: Replay, inject: SandboxAction) -> int:
     """The id of the first job that an action added, at any time up to the run's present."""
-    times = run.simulator.table("arrivals")["at_us"][: run.simulator.jobs]
     # An action's jobs are the last of their instant.
-    return bisect_right(times, inject.at_us) - int(inject.keys.get("count", 1))
+    return replay.arrived_by(run, inject.at_us) - int(inject.keys.get("count", 1))
 
 
 def send(txn: SandboxTransaction, job: NewJob) -> int:
@@ -169,12 +156,11 @@ def send(txn: SandboxTransaction, job: NewJob) -> int:
 
 def dead_letters(txn: SandboxTransaction) -> list[int]:
     """The dead jobs that have not been sent back, oldest first."""
-    dead = np.flatnonzero(txn.run.jobs["state"] == JobState.DEAD)
-    if not len(dead):
+    dead = replay.dead_jobs(txn.run)
+    if not dead:
         return []
-    sent = txn.sandbox.actions.filter(resends__isnull=False).order_by().values_list("resends", flat=True)
-    letters: list[int] = dead[~np.isin(dead, np.array(list(sent), np.int64))].tolist()
-    return letters
+    sent = set(txn.sandbox.actions.filter(resends__isnull=False).order_by().values_list("resends", flat=True))
+    return [job for job in dead if job not in sent]
 
 
 def send_back(txn: SandboxTransaction, letters: DeadLetters) -> dict[int, int]:
@@ -185,13 +171,13 @@ def send_back(txn: SandboxTransaction, letters: DeadLetters) -> dict[int, int]:
         raise ConflictError(f"Job {min(others)} is not dead, or has already been sent back.")
     if not chosen:
         return {}
-    table, names, bodies = txn.run.simulator.table, txn.run.setup.resolved.type_names, bodies_of(txn, chosen)
-    actions = []
+    bodies, actions = bodies_of(txn, chosen), []
     for job in chosen:
-        arrival = table("arrivals")[job]
-        keys = {"type": names[arrival["type"]], "duration": int(arrival["duration_us"]) / 1e6}
-        if attempts := int(table("sources")[arrival["source"]]["max_attempts"]):
-            keys["max_attempts"] = attempts
+        facts = replay.job_facts(txn.run, job)
+        assert facts is not None
+        keys = {"type": facts.type, "duration": facts.duration_us / 1e6}
+        if facts.max_attempts:
+            keys["max_attempts"] = facts.max_attempts
         actions.append(SandboxAction(kind="inject", keys=keys, body=bodies.get(job), resends=job))
     _inject(txn, *actions)
     return {job: action.job or 0 for job, action in zip(chosen, actions, strict=True)}

@@ -6,14 +6,13 @@ from collections.abc import Callable
 from typing import Annotated, Any
 from uuid import UUID
 
-import numpy as np
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core import signing
 from django.http import Http404
 from pydantic import Field
 
-from engine.kernel.codes import JobState, Logged
+from engine import replay
 from engine.planning.resolved_scenario import find
 from engine.spec.errors import spec_error
 from engine.spec.values import Name, PositiveCount, Seconds, Spec
@@ -58,9 +57,7 @@ def _queues_with_jobs(txn: SandboxTransaction, options: ReceiveOptions) -> list[
             ("policies", 0, "delivery", "lease"),
             "is needed to receive jobs, as it says how long they stay hidden; make a sandbox whose policy has one",
         )
-    simulator = txn.run.simulator
-    ready = simulator.table("queues")["ready"]
-    return [] if simulator.state["stalls"] else [names[queue] for queue in leased if ready[queue]]
+    return [names[queue] for queue in leased if replay.has_jobs_to_give(txn.run, queue)]
 
 
 def _take(txn: SandboxTransaction, options: ReceiveOptions) -> list[dict[str, Any]]:
@@ -68,28 +65,26 @@ def _take(txn: SandboxTransaction, options: ReceiveOptions) -> list[dict[str, An
         # A receive that comes to nothing, as when a breaker holds the jobs back, stays out of the log.
         with txn.trial() as keep:
             txn.add(SandboxAction(kind="receive", keys={"queue": queue, "count": options.max}))
-            run, parts = txn.simulation.at(txn.now_us - 1), list[Any]()
-            run.log(txn.now_us, parts.append)
-            rows = np.concatenate(parts) if parts else run.simulator.take_log()
-            taken = rows[(rows["what"] == Logged.STARTED) & (rows["worker"] == run.simulator.state["worker_count"])]
-            if len(taken) or np.any((rows["what"] == Logged.OUTCOME) & (rows["detail"] == JobState.DROPPED)):
+            received, has_dropped = replay.play_receive(txn.simulation.at(txn.now_us - 1), txn.now_us)
+            if received or has_dropped:
                 keep()
-        if len(taken):
-            return _handed_over(txn, taken["job"].tolist())
+        if received:
+            return _handed_over(txn, received)
     return []
 
 
 def _handed_over(txn: SandboxTransaction, jobs: list[int]) -> list[dict[str, Any]]:
-    table, names, bodies = txn.run.simulator.table, txn.run.setup.resolved.type_names, bodies_of(txn, jobs)
+    bodies = bodies_of(txn, jobs)
     return [
         {
             "id": job,
-            "type": names[table("arrivals")[job]["type"]],
+            "type": facts.type,
             "body": bodies.get(job),
-            "attempt": (attempt := int(table("jobs")[job]["attempts"])),
-            "receipt": _signer(txn.sandbox).sign(f"{job}-{attempt}"),
+            "attempt": facts.attempts,
+            "receipt": _signer(txn.sandbox).sign(f"{job}-{facts.attempts}"),
         }
         for job in jobs
+        if (facts := replay.job_facts(txn.run, job))
     ]
 
 
@@ -122,16 +117,15 @@ def delete(txn: SandboxTransaction, receipt: str) -> None:
         job = int(_signer(txn.sandbox).unsign(receipt).partition("-")[0])
     except signing.BadSignature:
         raise Http404 from None
-    if _state_of(txn, job) < JobState.DONE:
+    if _outcome_of(txn, job) is None:
         txn.add(SandboxAction(kind="delete", keys={"job": job}))
     # Asked afterwards, because a lease that ends in the same instant comes first.
-    if (state := _state_of(txn, job)) != JobState.DONE:
-        fate = "is dead" if state == JobState.DEAD else "was dropped"
+    if (outcome := _outcome_of(txn, job)) != "done":
+        fate = "is dead" if outcome == "dead" else "was dropped"
         raise ConflictError(f"Too late: its lease has ended, and job {job} {fate}.")
 
 
-def _state_of(txn: SandboxTransaction, job: int) -> int:
-    simulator = txn.run.simulator
-    if job >= simulator.state["arrived"]:
+def _outcome_of(txn: SandboxTransaction, job: int) -> str | None:
+    if (facts := replay.job_facts(txn.run, job)) is None:
         raise Http404
-    return int(simulator.table("jobs")[job]["state"])
+    return facts.outcome

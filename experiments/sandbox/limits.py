@@ -6,6 +6,7 @@ from engine.planning.arrivals import generated_jobs, listed_jobs, mean_rate
 from engine.planning.resolved_cell import ResolvedCell
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.spec.errors import KeyPath, spec_error
+from engine.spec.limits import SizeLimits
 from engine.spec.scenario import JobType, Scenario
 from engine.spec.values import microseconds
 
@@ -14,6 +15,7 @@ MAX_OWN_INCIDENTS = 500  # With the actions and the generator's pauses, a scenar
 LONGEST_SECONDS = 7 * 86_400
 GENERATED_JOBS = 100_000  # The clock stops when the scenario's rates would have brought this many.
 MAX_JOBS = 200_000
+OF_A_RUN = SizeLimits(events=10**7, run_mb=300)
 MAX_POOLS = 20
 MAX_JOB_TYPES = 50
 MAX_WORKERS = 1_000

@@ -34,7 +34,7 @@ def lasting_now(txn: SandboxTransaction) -> list[Lasting]:
 def state(txn: SandboxTransaction) -> dict[str, Any]:
     moment = replay.moment(txn.run, txn.now_us)
     return controls(txn) | {
-        "jobs": int(txn.run.simulator.state["arrived"]),
+        "jobs": txn.run.arrived,
         "dead_letters": len(dead_letters(txn)),
         "incidents": [to_data(each) for each in lasting_now(txn)],
         **{key: moment[key] for key in ("totals", "queues", "pools", "dependencies")},
@@ -42,14 +42,15 @@ def state(txn: SandboxTransaction) -> dict[str, Any]:
 
 
 def letters(txn: SandboxTransaction, jobs: list[int]) -> list[dict[str, Any]]:
-    table, names, bodies = txn.run.simulator.table, txn.run.setup.resolved.type_names, bodies_of(txn, jobs)
+    bodies = bodies_of(txn, jobs)
     return [
         {
             "id": job,
-            "type": names[table("arrivals")[job]["type"]],
-            "attempts": int(table("jobs")[job]["attempts"]),
-            "died_at": int(table("jobs")[job]["ended_us"]) / 1e6,
+            "type": facts.type,
+            "attempts": facts.attempts,
+            "died_at": facts.ended_us / 1e6,
             "body": bodies.get(job),
         }
         for job in jobs
+        if (facts := replay.job_facts(txn.run, job)) and facts.ended_us is not None
     ]

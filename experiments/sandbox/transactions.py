@@ -113,8 +113,8 @@ class SandboxTransaction:
             )
         if self.now_us + actions > self.action_log.length_us:
             cause = f"Its clock has reached its limit of {show_time(self.action_log.length_us / 1e6)}"
-        elif self.run.simulator.stopped:
-            cause = "The engine stopped at its budget of events, as something retries without end"
+        elif reason := self.run.stop_reason:
+            cause = f"The engine stopped because {reason}"
         elif self.action_log.count + actions > limits.MAX_ACTIONS:
             cause = f"The limit is {limits.MAX_ACTIONS:,} actions in a sandbox"
         else:

@@ -84,11 +84,11 @@ def live(request: HttpRequest, sandbox_id: UUID) -> HttpResponse:
 
 def _look(request: HttpRequest, txn: SandboxTransaction) -> tuple[dict[str, Any], dict[str, Any]]:
     run, now_us = txn.run, txn.now_us
-    running, dead = actions.running_jobs(txn), actions.dead_letters(txn)
+    running, dead = replay.running_jobs(txn.run), actions.dead_letters(txn)
     parts = {
         "can_change": txn.sandbox.can_change(request.user),
         "running": [
-            {"id": job, "type": run.setup.resolved.type_names[run.type_of(job)]} for job in running[:ROWS_SHOWN]
+            {"id": job, "type": facts.type} for job in running[:ROWS_SHOWN] if (facts := replay.job_facts(run, job))
         ],
         "more_running": max(len(running) - ROWS_SHOWN, 0),
         "running_ids": set(running),
@@ -96,7 +96,10 @@ def _look(request: HttpRequest, txn: SandboxTransaction) -> tuple[dict[str, Any]
         "dead_ids": set(dead),
         "most_at_once": limits.MAX_AT_ONCE,
     }
-    shown = state.controls(txn) | {"now_us": now_us, "sizes": run.simulator.table("pools")["members"].tolist()}
+    shown = state.controls(txn) | {
+        "now_us": now_us,
+        "sizes": [len(replay.pool_members(run, pool)) for pool in range(len(run.setup.pools))],
+    }
     query = request.GET.copy()
     query.setdefault("order", "newest")
     parts["table"] = replay.job_table(run, job_query(query), until_us=now_us)

@@ -26,7 +26,7 @@ def test_create_list_replace_and_delete(api, path, spec, change):
     [
         ("/api/policies", {"order": "best"}, "spec.order"),
         ("/api/policies", {"retry": {"curve": "list"}}, "spec.retry.delays"),
-        ("/api/scenarios", SMALL["scenario"] | {"jobs": 10**9}, "spec.jobs"),
+        ("/api/scenarios", SMALL["scenario"] | {"jobs": 2 * 10**9}, "spec.jobs"),
     ],
 )
 def test_a_bad_spec_is_named(api, path, spec, field):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import engine
-import engine.native.cache
+import engine.native.builds
 
 MANAGE = Path(__file__).parents[2] / "manage.py"
 FILE = """
@@ -33,7 +33,7 @@ def queuelab(tmp_path):
         options = options or {"capture_output": True}
         return subprocess.run(command, cwd=tmp_path, env=environment, encoding="utf-8", **options)
 
-    engine.native.cache.kernel()
+    engine.native.builds.kernel()
     return run
 
 
@@ -101,7 +101,7 @@ def test_exit_3_when_no_cell_meets_the_requirements(queuelab, file):
         ("simulate --dur-min 5 --dur-max 1", "--dur-max: must be at least"),
         ("simulate --timeout soon", "--timeout: must be a number of seconds"),
         ("simulate --workers 0", "--workers"),
-        ("simulate --jobs 99999999", "--jobs: the limit is 10,000,000"),
+        ("simulate --jobs 1999999999", "--jobs: the limit is 1,000,000,000"),
         ("compare --backoffs exp,quick", "--backoffs: must be from fixed, exp"),
         ("compare --threads 0", "--threads"),
         ("run missing.toml", "cannot read missing.toml"),

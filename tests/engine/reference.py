@@ -361,15 +361,21 @@ def _salt(*identity):
     return int.from_bytes(hashlib.blake2b(repr(identity).encode(), digest_size=8).digest(), "little")
 
 
-def jobs_of(scenario, arrivals, replication=0):
+def jobs_of(scenario, records, replication=0):
     """The engine's arrivals and durations, each with the key of its luck worked out from its source's identity."""
     salts = [_salt("type", job_type.name) for job_type in scenario.job_types] + [_salt("trace")] * bool(scenario.trace)
     injects = [("inject", us(each.at), each.type) for each in scenario.incidents if each.kind == "inject"]
     salts += [_salt(*identity, injects[: place + 1].count(identity)) for place, identity in enumerate(injects)]
     run_key = split_mix(split_mix(0, scenario.seed + 1), replication)
-    jobs = []
-    for number, (at, duration, index, kind, source) in enumerate(arrivals.tolist()):
-        failures = scenario.trace[index].failures if salts[source] == _salt("trace") else 0
+    jobs, counts = [], [0] * len(salts)
+    by_arrival = sorted(range(len(scenario.trace)), key=lambda row: scenario.trace[row].at)
+    for number, at, duration, kind, source in records[
+        ["number", "arrived_us", "duration_us", "type", "source"]
+    ].tolist():
+        is_traced = salts[source] == _salt("trace")
+        index = by_arrival[counts[source]] if is_traced else counts[source]
+        counts[source] += 1
         key = split_mix(run_key, salts[source]) + index * 0xD1B54A32D192ED03
+        failures = scenario.trace[index].failures if is_traced else 0
         jobs.append(Job(number, at, duration, scenario.job_types[kind], failures, key))
     return jobs

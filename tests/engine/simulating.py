@@ -5,11 +5,15 @@ from types import SimpleNamespace
 import numpy as np
 
 import engine
-from engine.kernel.entry import take_step
-from engine.kernel.tables import SINGLE_ROWS, TABLES
+from engine.kernel.codes import Feature, JobState
+from engine.metrics import METRICS
+from engine.runner.arrays import copied, joined, taken, view
 from engine.runner.initial_state import InitialState
+from engine.runner.memory import Memory
+from engine.runner.partial_result import PartialResult
 from engine.runner.series import edges_us
 from engine.runner.simulator import Simulator
+from engine.runner.sources import WorkloadTables
 
 
 def experiment(scenario, *policies, **keys):
@@ -31,79 +35,61 @@ def trace(*rows, **scenario):
 
 
 class Run:
-    """One run of one cell, with its jobs and, if asked, its event log."""
+    """One run of one cell: a record of each job by number and, if asked, its event log.
 
-    def __init__(self, scenario, policy=None, replication=0, logged=False, simulator=None):
+    It uses the checked build, unless it is given a simulator. `prepare` may change the state at time 0.
+    """
+
+    def __init__(self, scenario, policy=None, replication=0, logged=False, simulator=None, features=0, prepare=None):
         plan = engine.plan(experiment(scenario, policy or {}))
-        self.setup = plan.cells[0].setup
-        self.simulator = simulator = simulator or Simulator()
-        simulator.load(self.setup.resolved)
+        self.setup, outputs = plan.cells[0].setup, Feature.RECORDS | Feature.LOG * logged
+        self.simulator = simulator = simulator or Simulator("checked")
+        self.state, self.partial = simulator.state, PartialResult.blank(has_series=True)
+        simulator.load(WorkloadTables(self.setup.resolved))
+        simulator.write_to(self.partial)
         simulator.draw(replication)
-        simulator.start(InitialState(self.setup, plan.jobs_per_run[0], edges_us(self.setup.resolved)), logged)
-        simulator.advance(logged=logged)
+        edges = edges_us(self.setup.resolved)
+        simulator.start(InitialState(self.setup, plan.jobs_per_run[0], edges, more_features=features), outputs)
+        if prepare:
+            prepare(self.state)
+        records, log = [], []
+
+        def drain(share):
+            records.append(copied(simulator.take_records()))
+            log.append(copied(simulator.take_log()))
+
+        simulator.advance(drain, outputs=outputs)
+        jobs = joined(*records, simulator.live_records())
+        self.jobs, self.log = taken(jobs, jobs["number"].argsort()), joined(*log)
+        self.events = self.state.run.events
         simulator.measure()
-        self.arrivals = simulator.table("arrivals")[: simulator.jobs].copy()
-        self.jobs = simulator.table("jobs")[: simulator.state["arrived"]].copy()
-        self.log = simulator.take_log()
-        self.events = int(simulator.state["events"])
-        figures = simulator.table("figures")[: len(engine.metrics.METRICS)].tolist()
-        self.metrics = {
-            name: None if np.isnan(x) else x for name, x in zip(engine.metrics.METRICS, figures, strict=True)
-        }
+        figures = view(self.state.figures)[: len(METRICS)].tolist()
+        self.metrics = {name: None if np.isnan(x) else x for name, x in zip(METRICS, figures, strict=True)}
 
 
 def ends(scenario, policy=None):
     """When each job was done, or None."""
-    jobs = Run(scenario, policy).jobs
-    return [job["ended_us"] / 1e6 if job["state"] == engine.kernel.codes.JobState.DONE else None for job in jobs]
+    return [job["ended_us"] / 1e6 if job["state"] == JobState.DONE else None for job in Run(scenario, policy).jobs]
 
 
-class _CheckedRow:
-    def __init__(self, table, index):
-        vars(self).update(_table=table, _index=index)
-
-    def __getattr__(self, name):
-        return self._table.checked(self._index)[name][self._index].item()
-
-    def __setattr__(self, name, value):
-        # NumPy refuses a Python integer that does not fit the field.
-        self._table.checked(self._index)[name][self._index] = value
+class _JunkMemory(Memory):
+    def _allocate(self, rows, dtype):
+        return np.full(rows * dtype.itemsize, 0x5A, np.uint8).view(dtype)
 
 
-class _CheckedTable:
-    def __init__(self, name, array):
-        self.name, self.array = name, array
+class Tight(Simulator):
+    """Its tables have no row to spare and are full of junk, so they grow all the time and any wrong margin shows."""
 
-    def checked(self, index):
-        assert 0 <= index < len(self.array), f"{self.name}[{index}] is outside its {len(self.array)} rows"
-        return self.array
+    slice_events = 50
 
-    def __getitem__(self, index):
-        return _CheckedRow(self, index) if self.array.dtype.names else self.checked(index)[index].item()
+    def __init__(self, build="checked", limits=None):
+        super().__init__(build, limits)
 
-    def __setitem__(self, index, value):
-        self.checked(index)[index] = value
+    def _new_memory(self):
+        return _JunkMemory(self.state, max_bytes=0, spare_rows=0)
 
 
-class _State:
-    def __init__(self, simulator, uses):
-        self.simulator, self.uses = simulator, uses
+class Streaming(Simulator):
+    """Draws all but the smallest workloads as the run goes."""
 
-    def __getattr__(self, name):
-        table = _CheckedTable(name, self.simulator.table(name))
-        vars(self)[name] = table[0] if name in SINGLE_ROWS else table
-        return vars(self)[name]
-
-
-class Uncompiled(Simulator):
-    """Runs the kernel as plain Python, with bounds checks and with junk in every row that it has not yet written."""
-
-    def _call(self, uses, step):
-        return take_step(_State(self, uses), step)
-
-    def _reserve(self, name, rows, kept=0):
-        before = self._tables.get(name)
-        count = super()._reserve(name, rows, kept)
-        if self._tables[name] is not before:
-            self._tables[name].view(np.uint8)[kept * TABLES[name].dtype.itemsize :] = 0x5A
-        return count
+    max_kept_jobs = 0

@@ -17,8 +17,8 @@ def test_every_job_fares_as_in_the_reference(seed):
     run = Run(*core_case(seed), replication=seed % 4)
     scenario = run.setup.resolved.scenario
     uncut = Run({key: value for key, value in core_case(seed)[0].items() if key != "until"}, replication=seed % 4)
-    more = len(uncut.arrivals) > len(run.arrivals)
-    reference = Reference(scenario, run.setup.policy, jobs_of(scenario, run.arrivals, seed % 4), more)
+    more = len(uncut.jobs) > len(run.jobs)
+    reference = Reference(scenario, run.setup.policy, jobs_of(scenario, run.jobs, seed % 4), more)
 
     fates = [
         (

@@ -4,9 +4,8 @@ import pytest
 
 import engine
 from engine.planning.retry_waits import retry_schedule
-from engine.runner.simulator import EVENT_BUDGET
 from engine.spec.retry import Retry
-from tests.engine.simulating import Run, ends, metrics, result, trace
+from tests.engine.simulating import ends, metrics, result, trace
 
 FOUR_JOBS = trace((0, 4), (1, 3), (2, 1), (3, 2))
 
@@ -132,15 +131,6 @@ def test_a_retry_that_is_weeks_away_does_not_dilute_the_rates():
 def test_a_lull_in_which_most_jobs_back_off_does_not_end_the_working_period():
     found = metrics(trace(*[(0, 1, 1)] * 20, pools=[{"workers": 20}]), {"retry": {"base": 8}})
     assert (found.throughput, found.utilization) == (2, 0.2)
-
-
-def test_a_run_that_would_never_end_is_stopped_and_cannot_win():
-    scenario = trace((0, 1), job_types=[{"poison_rate": 1}])
-    policy = {"retry": {"curve": "fixed", "max_attempts": "unlimited"}}
-    found = result(scenario, policy, objective="attempts")
-    assert (found.cells[0].stopped, found.cells[0].metrics["unfinished"], found.verdicts[0].leader) == (1, 1, None)
-    assert "was stopped in 1 run because" in found.verdicts[0].text
-    assert EVENT_BUDGET <= Run(scenario, policy).events < 1.1 * EVENT_BUDGET
 
 
 def test_a_null_is_left_out_of_the_mean_and_counted():

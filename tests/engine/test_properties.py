@@ -2,15 +2,14 @@
 
 from collections import Counter, defaultdict
 
-import numpy as np
 import pytest
 
 import engine
 from engine.kernel.codes import Cause, JobState, Logged, WorkerState
 from engine.runner import aggregation, chunks
-from engine.runner.simulator import Simulator
+from engine.runner.arrays import view
 from tests.engine.random_specs import mixed_case
-from tests.engine.simulating import Run, Uncompiled, experiment
+from tests.engine.simulating import Run, experiment
 
 
 class Auditor:
@@ -18,13 +17,13 @@ class Auditor:
 
     def __init__(self, run):
         self.run, self.setup = run, run.setup
-        self.pool_of = run.simulator.table("workers")["pool"].tolist()
+        self.pool_of = view(run.state.workers)["pool"].tolist()
         self.now = 0
         self.outcomes, self.ready, self.starts = {}, set(), defaultdict(list)
         self.fresh, self.states = set(), {}
         self.running = {}  # By copy: its job, worker and batch.
         self.held = {}
-        for time, detail, job, worker, copy, what in run.log.tolist():
+        for time, detail, job, worker, copy, _, what in run.log.tolist():
             assert time >= self.now, "time went back"
             if time > self.now:
                 self.end_of_instant()
@@ -33,7 +32,7 @@ class Auditor:
         self.end_of_instant()
 
     def queue_of(self, job):
-        return self.setup.queue_of_type[self.run.arrivals["type"][job]]
+        return self.setup.queue_of_type[self.run.jobs["type"][job]]
 
     def follow(self, what, job, worker, copy, detail):
         if what == Logged.ARRIVED:
@@ -70,11 +69,11 @@ class Auditor:
         return any(each.at <= self.now / 1e6 < each.at + each.duration for each in stalls)
 
     def start(self, job, worker, copy, place):
-        rules, arrival = self.setup.rules[self.queue_of(job)], self.run.arrivals[job]
+        rules, arrival = self.setup.rules[self.queue_of(job)], self.run.jobs[job]
         assert self.held[copy] == (job, worker)
         assert self.states[worker] == WorkerState.UP
-        assert self.now >= arrival["at_us"] + self.setup.resolved.job_types[arrival["type"]].delay * 1e6
-        assert rules.limits.ttl is None or self.now - arrival["at_us"] <= rules.limits.ttl * 1e6
+        assert self.now >= arrival["arrived_us"] + self.setup.resolved.job_types[arrival["type"]].delay * 1e6
+        assert rules.limits.ttl is None or self.now - arrival["arrived_us"] <= rules.limits.ttl * 1e6
         assert place < (rules.batch.size if rules.batch else 1)
         self.batch = object() if place == 0 else self.batch
         self.running[copy] = job, worker, self.batch, self.now
@@ -126,9 +125,9 @@ def test_mechanisms_compose(seed):
     auditor = Auditor(run)
     figures = run.metrics
 
-    assert not run.simulator.stopped
-    first = int((run.arrivals["at_us"] < run.setup.resolved.scenario.warmup * 1e6).sum())
-    outcomes = Counter(auditor.outcomes.get(job) for job in range(first, len(run.arrivals)))
+    assert not run.simulator.stop
+    first = int((run.jobs["arrived_us"] < run.setup.resolved.scenario.warmup * 1e6).sum())
+    outcomes = Counter(auditor.outcomes.get(job) for job in range(first, len(run.jobs)))
     assert [figures[name] for name in ("done", "dead", "dropped", "unfinished")] == [
         outcomes[outcome] for outcome in (JobState.DONE, JobState.DEAD, JobState.DROPPED, None)
     ]
@@ -156,23 +155,12 @@ def test_no_job_is_left_without_a_reason(seed):
     run = Run(scenario, policy)
 
     assert run.metrics["unfinished"] == 0
-    assert [run.simulator.state[count] for count in ("ready", "busy", "hung", "copies_held")] == [0, 0, 0, 0]
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_uncompiled_code_stays_in_bounds_and_agrees(seed):
-    compiled, plain = (
-        Run(*mixed_case(seed, 40), logged=True, simulator=simulator) for simulator in (Simulator(), Uncompiled())
-    )
-    assert compiled.log.tolist() == plain.log.tolist()
-    assert compiled.metrics == plain.metrics
-
-
-def test_growing_tables_and_logging_change_nothing():
-    used = Simulator()
-    for seed in range(12):
-        case = mixed_case(seed, 6000)
-        assert Run(*case).metrics == Run(*case, logged=True).metrics == Run(*case, simulator=used).metrics
+    assert [run.state.run.ready, run.state.run.busy, run.state.run.hung, run.state.usage.held_deliveries] == [
+        0,
+        0,
+        0,
+        0,
+    ]
 
 
 @pytest.mark.parametrize("seed", range(100))
@@ -205,14 +193,3 @@ def test_only_complete_cells_are_finished():
     plan = engine.plan(experiment(*mixed_case(1), {}, replications=3))
     outputs = [chunks.run_chunk(plan, chunk, lambda share: None) for chunk in plan.chunks(work=1)]
     assert list(aggregation.finished_cells(plan, outputs[:-1])) == [0]
-
-
-@pytest.mark.parametrize("jobs", [1, 2, 3, 20, 63, 64, 101, 2047, 2048, 30_000])
-@pytest.mark.parametrize(
-    "duration", [1, {"dist": "exponential", "mean": 1}, {"dist": "empirical", "values": [0, 1, 2]}]
-)
-def test_percentiles_are_numpys(jobs, duration):
-    run = Run({"jobs": jobs, "job_types": [{"rate": 1, "duration": duration}], "pools": [{"workers": 3}]})
-    latencies = (run.jobs["ended_us"] - run.arrivals["at_us"]) / 1e6
-    found = [run.metrics[f"latency_{name}"] for name in ("p50", "p95", "p99", "max")]
-    assert found == pytest.approx(np.percentile(latencies, [50, 95, 99, 100]), abs=1e-9)

@@ -84,19 +84,19 @@ def test_a_mistake_in_the_goals_or_in_vary_is_named(keys, expected):
 @pytest.mark.parametrize(
     ("scenario", "policy", "keys", "limit"),
     [
-        (SCENARIO | {"jobs": 10**7 + 1}, {}, {}, "10,000,000 jobs a run"),
-        ({"duration": "300d", "job_types": [{"rate": 1e9}]}, {}, {}, "10,000,000 jobs a run"),
-        (SCENARIO | {"incidents": [{"kind": "inject", "at": 0, "count": 10**7}]}, {}, {}, "10,000,000 jobs a run"),
+        (SCENARIO | {"jobs": 10**9 + 1}, {}, {}, "1,000,000,000 jobs a run"),
+        ({"duration": "300d", "job_types": [{"rate": 1e9}]}, {}, {}, "1,000,000,000 jobs a run"),
+        (SCENARIO | {"incidents": [{"kind": "inject", "at": 0, "count": 10**9}]}, {}, {}, "1,000,000,000 jobs a run"),
         (
             {"duration": 100, "job_types": [{"rate": 1}]}
-            | {"incidents": [{"kind": "surge", "at": 0, "duration": 50, "factor": 1e6}]},
+            | {"incidents": [{"kind": "surge", "at": 0, "duration": 50, "factor": 1e8}]},
             {},
             {},
-            "10,000,000 jobs a run",
+            "1,000,000,000 jobs a run",
         ),
         (SCENARIO, {}, {"vary": {"policy.timeout": {"from": 1, "to": 2, "steps": 10**9}}}, "10,000 cells"),
         (SCENARIO, {}, {"replications": 10**6 + 1}, "1,000,000 runs"),
-        (SCENARIO | {"jobs": 10**7}, {}, {"replications": 1001}, "10,000,000,000 jobs an experiment"),
+        (SCENARIO | {"jobs": 10**7}, {}, {"replications": 10_001}, "100,000,000,000 jobs an experiment"),
         (SCENARIO, {"autoscale": {"max": 100_001}}, {}, "100,000 slots"),
         (SCENARIO | {"job_types": [{"name": f"t{n}", "rate": 1} for n in range(1001)]}, {}, {}, "1,000 job types"),
     ],

@@ -130,7 +130,8 @@ def test_a_gap_in_lost_jobs_that_is_not_clear_is_called_so():
         {"name": name, "queue": name, "rate": 0.5, "duration": {"dist": "exponential", "mean": 1}} for name in "ab"
     ]
     policy = {"weights": {"a": 1}, "limits": {"max_queue": 3}}
-    mirrored = policy | {"pools": [{"queues": ["b", "a"]}]}
+    # A pool's name addresses its draws among the queues.
+    mirrored = policy | {"pools": [{"name": "other"}]}
     assert "may be luck" in verdict({"jobs": 500, "job_types": queues}, policy, mirrored).text
     assert "may be luck" not in verdict(FAULTY, HASTY, PATIENT).text
 

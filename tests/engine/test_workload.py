@@ -12,7 +12,7 @@ EXPONENTIAL = {"dist": "exponential", "mean": 1}
 
 
 def arrivals(job_type, **scenario):
-    return (Run({"job_types": [job_type]} | scenario).arrivals["at_us"] / 1e6).tolist()
+    return (Run({"job_types": [job_type]} | scenario).jobs["arrived_us"] / 1e6).tolist()
 
 
 def surge(at, duration, factor):
@@ -58,8 +58,7 @@ def test_poisson_gaps_are_exponential_and_independent():
 
 def test_bursts_beyond_the_expected_count_fit():
     counts = [
-        len(Run({"duration": 10, "job_types": [{"rate": 500, "burst": 5000}]}, replication=r).arrivals)
-        for r in range(50)
+        len(Run({"duration": 10, "job_types": [{"rate": 500, "burst": 5000}]}, replication=r).jobs) for r in range(50)
     ]
     assert max(counts) >= 15_000
     assert {count % 5000 for count in counts} == {0}
@@ -78,7 +77,7 @@ def test_bursts_beyond_the_expected_count_fit():
     ],
 )
 def test_distributions_and_their_estimates(duration, median, p99):
-    drawn = Run({"jobs": 300_000, "job_types": [{"rate": 1, "duration": duration}]}).arrivals["duration_us"] / 1e6
+    drawn = Run({"jobs": 300_000, "job_types": [{"rate": 1, "duration": duration}]}).jobs["duration_us"] / 1e6
     spec = engine.parse(JobType, {"duration": duration}).duration
     assert np.percentile(drawn, [50, 99]) == pytest.approx([median, p99], rel=0.03)
     assert [duration_quantile(spec, share) for share in (0.5, 0.99)] == pytest.approx([median, p99], rel=1e-3)
@@ -91,8 +90,8 @@ def test_adding_a_type_or_an_incident_changes_no_other_draws():
 
     def fates(job_types, incidents):
         run = Run({"duration": 200, "job_types": job_types, "incidents": incidents})
-        own = run.arrivals["type"] == job_types.index(mine)
-        return run.arrivals[["at_us", "duration_us"]][own].tolist(), run.jobs["attempts"][own].tolist()
+        own = run.jobs["type"] == job_types.index(mine)
+        return run.jobs[["arrived_us", "duration_us"]][own].tolist(), run.jobs["attempts"][own].tolist()
 
     other = [{"kind": "inject", "at": 5, "type": "other"}, {"kind": "stall", "at": 1, "duration": 9}]
     assert fates([mine], [inject]) == fates([{"name": "other", "rate": 3}, mine], [*other, inject])

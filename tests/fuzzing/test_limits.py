@@ -74,7 +74,7 @@ def planned(specs):
 
 
 def test_every_limit_allows_its_number_and_no_more():
-    assert {limit.name for limit in fields(SizeLimits)} == {*ASKING, "trace_mb"}
+    assert {limit.name for limit in fields(SizeLimits)} == {*ASKING, "trace_mb", "run_mb", "events"}
 
     answers = planned([*(ask(getattr(SizeLimits, name)) for name, ask in ASKING.items()), *PAST.values(), *FAR_PAST])
 

@@ -1,7 +1,5 @@
 """Each preset against the waits, limits and failures of the system that it stands for."""
 
-from types import SimpleNamespace
-
 import pytest
 from celery.utils.time import get_exponential_backoff_interval
 
@@ -9,7 +7,7 @@ import engine
 from engine import presets
 from engine.kernel.broker.backoff import wait_us
 from engine.planning.resolved_cell import check_policy
-from engine.planning.retry_waits import backoff_fields, retry_schedule
+from engine.planning.retry_waits import backoff_row, retry_schedule
 from engine.spec.policy import Policy
 from tests.engine.simulating import ends, metrics, trace
 
@@ -21,7 +19,7 @@ ALMOST_ONE = 1 - 2**-17
 def waits(preset, count=5, **retry):
     """The least and the most that each retry can wait. A draw never reaches 1."""
     rules = engine.parse(Policy, {"preset": preset, "retry": retry | {"max_attempts": "unlimited"}}).retry
-    rule, delays = SimpleNamespace(**backoff_fields(rules)), [delay * 10**6 for delay in rules.delays]
+    rule, delays = backoff_row(rules), [delay * 10**6 for delay in rules.delays]
     return [tuple(wait_us(rule, delays, n + 1, 0, u) / 1e6 for u in (0, ALMOST_ONE)) for n in range(count)]
 
 

@@ -27,5 +27,5 @@ def examples(name):
 def whole_log(run):
     parts = []
     run.seek(-1)
-    run.log(NEVER, parts.append)
+    run.log(NEVER, lambda rows: parts.append(rows.copy()))
     return np.concatenate(parts)

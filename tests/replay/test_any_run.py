@@ -9,6 +9,7 @@ import pytest
 from engine import replay
 from engine.metrics import COLUMN
 from engine.replay import JobQuery
+from engine.runner.arrays import view
 from tests.engine.random_specs import mixed_case
 from tests.replay.running import replay_of
 
@@ -55,4 +56,4 @@ def test_frames_agree_with_fresh_counts_and_with_the_timeline(seed):
                 if bar["from_us"] <= now and (bar["to_us"] is None or now < bar["to_us"])
             ]
             shown = {worker["row"] for worker in timeline["workers"]}
-            assert len(going) == run.simulator.table("workers")["busy"][list(shown)].sum(), now
+            assert len(going) == view(run.state.workers)["busy"][list(shown)].sum(), now

@@ -2,14 +2,13 @@
 
 import random
 
-import numpy as np
 import pytest
 
 import engine
-from engine.kernel.codes import NEVER
-from engine.replay import Replay, appended
-from engine.replay.appended import Appended, AppendedReplay
-from tests.engine.simulating import Uncompiled, experiment
+from engine.replay import Appended, Replay
+from engine.runner.simulator import Simulator
+from tests.engine.simulating import Tight, experiment
+from tests.replay.running import whole_log
 
 SCENARIO = {
     "duration": 30,
@@ -27,20 +26,17 @@ def anything(rng, at):
     return rng.choice([*kinds, {"kind": "delete", "job": rng.randrange(200)}]) | {"at": at}
 
 
-@pytest.mark.parametrize("compiled", [True, False], ids=["compiled", "with bounds checks"])
-def test_the_run_is_the_same(monkeypatch, compiled):
-    if not compiled:
-        monkeypatch.setattr(appended, "_Simulator", type("Checked", (appended._Simulator, Uncompiled), {}))
-    rng, rows, until_us = random.Random(1), Appended(), 3_000_000
+@pytest.mark.parametrize("simulator", [Simulator, Tight])
+def test_the_run_is_the_same(monkeypatch, simulator):
+    monkeypatch.setattr("engine.replay.run.Simulator", simulator)
+    rng, rows = random.Random(1), Appended()
     added = [{"kind": "receive", "at": 2, "count": 1400}, *(anything(rng, 2 + n / 5000) for n in range(1, 3000))]
     for part in (added[:1], added[1:2000], added[2000:]):
         rows = rows.followed_by(setup(part), len(part))
 
     logs = []
-    for run in (AppendedReplay(setup(OWN), rows), Replay(setup(OWN + added))):
-        parts = []
-        run.log(NEVER if compiled else until_us, parts.append)
-        logs.append(np.concatenate(parts)[["time_us", "what", "job", "worker", "detail"]].tolist())
+    for run in (Replay(setup(OWN), appended=rows), Replay(setup(OWN + added))):
+        logs.append(whole_log(run)[["time_us", "what", "job", "worker", "detail"]].tolist())
 
     assert logs[0] == logs[1]
     assert len(logs[0]) > 10_000

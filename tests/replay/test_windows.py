@@ -68,7 +68,7 @@ def test_windows_agree_with_the_whole_log_and_with_fresh_counts(name):
         for frame in window["frames"][::40]:
             fresh = replay.moment(run, frame["time_us"])
             assert (frame["queues"], frame["copies"]) == (fresh["queues"], fresh["copies"])
-            assert frame["totals"]["ready"] + frame["copies"]["prefetched"] == run.simulator.state["ready"]
+            assert frame["totals"]["ready"] + frame["copies"]["prefetched"] == run.state.run.ready
         times = log["time_us"]
         exact = times[(times >= window["exact_from_us"]) & (times <= window["exact_to_us"])]
         assert window["steps"] == sorted(set(exact.tolist()))

@@ -160,5 +160,5 @@ def test_endless_retries_close_the_sandbox_and_say_so(new_sandbox, wait):
     box.send()
     wait(60)
 
-    assert "budget of events" in conflict(box.request("POST", "/jobs"))
-    assert "budget of events" in box.get()["closed"]
+    assert "because it needs more than 10,000,200 events: 1 job" in conflict(box.request("POST", "/jobs"))
+    assert "because it needs more than 10,000,200 events: 1 job" in box.get()["closed"]

@@ -26,7 +26,7 @@ def events(run, until_us):
     """Workers by name, and no copies: only these are shown."""
     parts = []
     run.seek(-1)
-    run.log(until_us, parts.append)
+    run.log(until_us, lambda rows: parts.append(rows.copy()))
     rows = np.concatenate(parts)[["time_us", "what", "job", "worker", "detail"]].tolist() if parts else []
     return [(*row[:3], run.worker_name(row[3]) if row[3] >= 0 else "", row[4]) for row in rows]
 

@@ -131,7 +131,7 @@ def test_the_speed_is_jobs_over_processor_time(schedule):
         (lambda: SavedPolicy.objects.all().delete(), "“today” has been deleted"),
         (lambda: SavedPolicy.objects.update(spec={"ordr": "fifo"}), "“today” is no longer valid"),
         (lambda: SavedPolicy.objects.update(spec={"routes": {"gone": "default"}}), "Policy “today”: routes"),
-        (lambda: SavedScenario.objects.update(spec=steady(1) | {"jobs": 10**9}), "scenario.jobs"),
+        (lambda: SavedScenario.objects.update(spec=steady(1) | {"jobs": 2 * 10**9}), "scenario.jobs"),
     ],
 )
 def test_a_spoilt_input_fails_the_run_by_name_and_spares_other_schedules(schedule, user, signed_in, spoil, cause):

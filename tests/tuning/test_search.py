@@ -51,7 +51,7 @@ def test_a_space_far_past_the_limit_on_cells():
 def test_the_result_goes_by_the_seed_and_not_by_threads_or_pieces(monkeypatch):
     alone = tune(experiment(STAFFING), threads=1).model_dump_json()
     monkeypatch.setattr(chunks, "usable_threads", lambda plan, wanted: 3)
-    monkeypatch.setattr(chunks, "LEAST_WORK_PER_CHUNK", 1)
+    monkeypatch.setattr(chunks, "MIN_WORK_PER_CHUNK", 1)
     assert tune(experiment(STAFFING)).model_dump_json() == alone
     assert tune(experiment(STAFFING, scenario=poisson(10, 1500, seed=2))).model_dump_json() != alone
 

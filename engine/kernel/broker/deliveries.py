@@ -1,67 +1,71 @@
-"""A copy is one delivery of a job to a worker. It is `current` for as long as the broker counts on it."""
+"""A delivery's life, from the broker handing a job to a worker until neither knows of it any more."""
 
-from engine.kernel.broker.leases import grant, is_leased, stop_renewing
-from engine.kernel.broker.queues import queue_of
-from engine.kernel.codes import NONE, CopyState, Feature, Logged
-from engine.kernel.events import log_event
-from engine.kernel.jit import Row, State, compiled, inlined
+from engine.kernel.broker import leases
+from engine.kernel.broker.jobs import drop_reference
+from engine.kernel.codes import NONE, DeliveryState, Feature, Logged
+from engine.kernel.event_log import log_delivery
+from engine.kernel.jit import compiled, inlined, uses
+from engine.kernel.state import State
+from engine.kernel.state.broker import Queue
 from engine.kernel.structures import ring
 
 
 @inlined
-def deliver(s: State, queue: Row, job: int, worker: int) -> int:
-    run = s.run
-    index: int = run.free_copy
+def deliver(s: State, queue: Queue, job: int, worker: int) -> int:
+    rows = s.usage.deliveries
+    index = rows.first_free
     if index == NONE:
-        index = run.copies_made
-        run.copies_made += 1
+        index = rows.made
+        rows.made += 1
+        s.deliveries[index].timer_us = NONE
     else:
-        run.free_copy = s.copies[index].next_free
-    copy = s.copies[index]
-    copy.job = job
-    copy.worker = worker
-    copy.type = s.arrivals[job].type
-    copy.queue = queue_of(s, job)
-    run.copies_live += 1
-    if s.uses & Feature.CLAIMS:
-        copy.state = CopyState.SHELVED
-        copy.current = True
-        copy.acknowledged = copy.charged = copy.resumed = False
-        run.copies_held += 1
-        s.workers[worker].roster = ring.appended(s.roster_ring, s.workers[worker].roster, index)
-    if s.uses & Feature.LEASES:
-        grant(s, queue, copy)
-    log_event(s, Logged.DELIVERED, job, worker, index, 0)
+        rows.first_free = s.deliveries[index].next_free
+    delivery = s.deliveries[index]
+    delivery.job = job
+    delivery.number = s.jobs[job].number
+    delivery.type = s.jobs[job].type
+    delivery.queue = queue.index
+    delivery.worker = worker
+    s.jobs[job].references += 1
+    s.usage.live_deliveries += 1
+    if uses(s, Feature.REDELIVERY):
+        delivery.state = DeliveryState.PREFETCHED
+        delivery.current = True
+        delivery.acknowledged = delivery.charged = delivery.resumed = False
+        s.usage.held_deliveries += 1
+        s.workers[worker].deliveries = ring.appended(s.worker_ring, s.workers[worker].deliveries, index)
+    leases.grant(s, queue.lease, delivery)
+    log_delivery(s, Logged.DELIVERED, index, 0)
     return index
 
 
 @inlined
 def _leave_worker(s: State, index: int) -> None:
-    copy = s.copies[index]
-    if s.uses & Feature.CLAIMS:
-        s.run.copies_held -= 1
-        worker = s.workers[copy.worker]
-        worker.roster = ring.without(s.roster_ring, worker.roster, index)
-    log_event(s, Logged.RELEASED, copy.job, copy.worker, index, 0)
+    if uses(s, Feature.REDELIVERY):
+        s.usage.held_deliveries -= 1
+        worker = s.workers[s.deliveries[index].worker]
+        worker.deliveries = ring.without(s.worker_ring, worker.deliveries, index)
+    log_delivery(s, Logged.RELEASED, index, 0)
 
 
 @inlined
 def discard(s: State, index: int) -> None:
-    copy = s.copies[index]
-    if not s.uses & Feature.CLAIMS or copy.state != CopyState.ABANDONED:
+    delivery = s.deliveries[index]
+    if not uses(s, Feature.REDELIVERY) or delivery.state != DeliveryState.ABANDONED:
         _leave_worker(s, index)
-    s.run.copies_live -= 1
-    copy.state = CopyState.FREE
-    copy.next_free = s.run.free_copy
-    s.run.free_copy = index
+    s.usage.live_deliveries -= 1
+    delivery.state = DeliveryState.FREE
+    delivery.next_free = s.usage.deliveries.first_free
+    s.usage.deliveries.first_free = index
+    drop_reference(s, delivery.job)
 
 
 @compiled
 def abandon(s: State, index: int) -> None:
-    """The worker will say no more about this copy. Only its lease, if it has one, can bring the job back."""
-    if is_leased(s, s.copies[index]):
-        stop_renewing(s, index)
+    """The worker will say no more about this delivery. Only its lease, if it has one, can bring the job back."""
+    if leases.is_leased(s, s.deliveries[index]):
+        leases.stop_renewing(s, index)
         _leave_worker(s, index)
-        s.copies[index].state = CopyState.ABANDONED
+        s.deliveries[index].state = DeliveryState.ABANDONED
     else:
         discard(s, index)

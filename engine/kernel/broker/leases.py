@@ -1,78 +1,113 @@
-"""When a copy's lease ends.
+"""When a delivery's lease ends.
 
-Heartbeats are not events: while they keep coming the lease cannot end, and when they stop its end follows from the last
-one. Nor is the end scheduled while the attempt is sure to finish first.
+Heartbeats are not events. While they keep coming the lease cannot end, and when they stop, its end follows from the
+last one. Nor is the end scheduled while the attempt is sure to finish first.
+
+Most leases are acknowledged long before they end. So a row of `s.deliveries` keeps its timer when it is used again, and
+a timer that rings early is set anew. The heap then holds about one timer a row, however long the lease.
 """
 
-from engine.kernel.codes import NONE, Event, Feature
+from engine.kernel.codes import NONE, DeliveryState, Event, Feature
 from engine.kernel.events import later, schedule
-from engine.kernel.jit import Row, State, compiled, inlined
+from engine.kernel.jit import compiled, inlined, uses
 from engine.kernel.rng import whole_us
+from engine.kernel.state import State
+from engine.kernel.state.broker import Delivery, LeaseRules
 
 RECENT_ATTEMPTS = 32
 
 
 @inlined
-def grant(s: State, queue: Row, copy: Row) -> None:
-    copy.delivered_us = s.run.now_us
-    copy.lease_us = queue.lease_us
-    copy.expires_us = later(s.run.now_us, queue.lease_us)
-    copy.renewing = 0 < queue.heartbeat_us <= queue.lease_us
-    copy.armed_us = NONE
+def grant(s: State, lease: LeaseRules, delivery: Delivery) -> None:
+    if uses(s, Feature.LEASES):
+        delivery.delivered_us = s.run.now_us
+        delivery.lease_us = lease.length_us
+        delivery.expires_us = later(s.run.now_us, lease.length_us)
+        delivery.renewing = 0 < lease.heartbeat_us <= lease.length_us
+        delivery.armed = False
 
 
 @inlined
-def is_leased(s: State, copy: Row) -> bool:
-    return s.uses & Feature.LEASES != 0 and bool(copy.current and copy.lease_us > 0 and not copy.acknowledged)
+def is_leased(s: State, delivery: Delivery) -> bool:
+    return uses(s, Feature.LEASES) and delivery.current and delivery.lease_us > 0 and not delivery.acknowledged
 
 
 @inlined
 def arm(s: State, index: int) -> None:
-    """Make sure that the end of the lease is on the heap, if it can end."""
-    copy = s.copies[index]
-    if is_leased(s, copy) and not copy.renewing and copy.armed_us != copy.expires_us:
-        _schedule_end(s, index)
+    """Make sure that the end of the lease will be noticed, if it can end."""
+    delivery = s.deliveries[index]
+    if is_leased(s, delivery) and not delivery.renewing and not delivery.armed:
+        delivery.armed = True
+        if not 0 <= delivery.timer_us < delivery.expires_us:
+            _set_timer(s, index)
+
+
+@inlined
+def arm_if_outlasted(s: State, index: int, end_us: int) -> None:
+    if uses(s, Feature.LEASES) and end_us >= s.deliveries[index].expires_us:
+        arm(s, index)
 
 
 @compiled
-def _schedule_end(s: State, index: int) -> None:
-    copy = s.copies[index]
-    copy.armed_us = copy.expires_us
-    schedule(s, copy.expires_us, Event.LEASE_END, copy.job, index)
+def _set_timer(s: State, index: int) -> None:
+    delivery = s.deliveries[index]
+    delivery.timer_us = delivery.expires_us
+    schedule(s, delivery.expires_us, Event.LEASE_END, delivery.number, index)
 
 
 @compiled
-def _last_beat_us(s: State, copy: Row, time_us: int) -> int:
-    last_us: int = time_us - max(time_us - copy.delivered_us, 0) % s.queues[copy.queue].heartbeat_us
-    return last_us
+def has_run_out(s: State, number: int, index: int) -> bool:
+    """A timer has rung that was set for job `number`. Whether the lease that the row now has ends with it."""
+    delivery, now_us = s.deliveries[index], s.run.now_us
+    if delivery.timer_us == now_us:
+        delivery.timer_us = NONE
+    if delivery.state == DeliveryState.FREE or not is_leased(s, delivery) or delivery.renewing:
+        return False
+    if delivery.armed and delivery.timer_us == NONE and delivery.expires_us > now_us:
+        _set_timer(s, index)
+    return delivery.expires_us == now_us and delivery.number == number
+
+
+@compiled
+def _last_beat_us(s: State, delivery: Delivery, time_us: int) -> int:
+    return time_us - max(time_us - delivery.delivered_us, 0) % s.queues[delivery.queue].lease.heartbeat_us
 
 
 @compiled
 def stop_renewing(s: State, index: int) -> None:
-    copy = s.copies[index]
+    delivery = s.deliveries[index]
     # The first attempts to end in an instant do so before its heartbeats are sent.
     heard_until_us = s.run.now_us - (s.run.beats_sent_us != s.run.now_us)
-    if is_leased(s, copy) and copy.renewing:
-        copy.renewing = False
-        copy.expires_us = max(copy.expires_us, later(_last_beat_us(s, copy, heard_until_us), copy.lease_us))
+    if is_leased(s, delivery) and delivery.renewing:
+        delivery.renewing = delivery.armed = False
+        renewed_us = later(_last_beat_us(s, delivery, heard_until_us), delivery.lease_us)
+        delivery.expires_us = max(delivery.expires_us, renewed_us)
     arm(s, index)
 
 
 @compiled
-def resume_renewing(s: State, copy: Row, cut_since_us: int) -> None:
+def resume_renewing(s: State, delivery: Delivery, cut_since_us: int) -> None:
     """A partition has ended, and the heartbeats sent during it arrive."""
-    if is_leased(s, copy) and 0 < s.queues[copy.queue].heartbeat_us <= copy.lease_us:
-        copy.renewing = True
-        if _last_beat_us(s, copy, s.run.now_us) > cut_since_us:
-            copy.expires_us = later(s.run.now_us, copy.lease_us)
+    if is_leased(s, delivery) and 0 < s.queues[delivery.queue].lease.heartbeat_us <= delivery.lease_us:
+        delivery.renewing = True
+        if _last_beat_us(s, delivery, s.run.now_us) > cut_since_us:
+            delivery.expires_us = later(s.run.now_us, delivery.lease_us)
+
+
+@inlined
+def on_success(s: State, delivery: Delivery) -> None:
+    if uses(s, Feature.LEASES):
+        s.workers[delivery.worker].silences = 0
+        if s.queues[delivery.queue].lease.factor:
+            _adapt(s, s.queues[delivery.queue].lease, delivery.end_us - delivery.start_us)
 
 
 @compiled
-def adapt(s: State, queue: Row, duration_us: int) -> None:
+def _adapt(s: State, lease: LeaseRules, duration_us: int) -> None:
     """Fit the queue's next leases to its recent successes."""
-    s.recent_durations[queue.first_recent + queue.recent_count % RECENT_ATTEMPTS] = duration_us
-    queue.recent_count += 1
+    s.recent_durations[lease.first_recent + lease.recent_count % RECENT_ATTEMPTS] = duration_us
+    lease.recent_count += 1
     longest_us = 0
-    for place in range(queue.first_recent, queue.first_recent + RECENT_ATTEMPTS):
+    for place in range(lease.first_recent, lease.first_recent + RECENT_ATTEMPTS):
         longest_us = max(longest_us, s.recent_durations[place])
-    queue.lease_us = min(max(whole_us(longest_us * queue.lease_factor), queue.lease_min_us), queue.lease_max_us)
+    lease.length_us = min(max(whole_us(longest_us * lease.factor), lease.min_us), lease.max_us)

@@ -1,164 +1,106 @@
-"""The broker's queues of ready jobs.
+"""Jobs joining and leaving the broker's queues."""
 
-Every order is "the first lane that has a job": one lane for fifo and lifo, a lane for each priority, for each job type
-under fair order, or for each band of durations under sjf.
-"""
-
-from engine.kernel.codes import NONE, Feature, JobState, Logged, Order
-from engine.kernel.events import log_event
-from engine.kernel.jit import Row, State, compiled, float_bits, inlined, prefetch
-from engine.kernel.structures import bitset, ring
-from engine.kernel.structures.priority_buckets import add_to_lane, remove_first, runs_before, sort_lane
-
-
-@inlined
-def queue_of(s: State, job: int) -> int:
-    return s.types[s.arrivals[job].type].queue if s.uses & Feature.MANY else 0
+from engine.kernel.broker import batching, ordering, shedding
+from engine.kernel.broker.breakers import any_tripped, breaker_allows
+from engine.kernel.broker.offers import set_fetchable
+from engine.kernel.codes import NONE, Feature, JobState, Logged
+from engine.kernel.event_log import log_job
+from engine.kernel.jit import compiled, inlined, uses
+from engine.kernel.state import State
+from engine.kernel.state.broker import Queue
+from engine.kernel.structures import ring
 
 
 @inlined
-def group_of(s: State, job: int) -> int:
-    return s.types[s.arrivals[job].type].group if s.uses & (Feature.MANY | Feature.GATES) else 0
-
-
-@compiled
-def fit_duration_bands(s: State, queue: Row) -> None:
-    """Spread the workload's durations over the queue's lanes, evenly in their logarithm."""
-    longest = float(s.workload.longest_us)
-    queue.sjf_floor = float_bits(max(float(s.workload.shortest_us), longest * 2.0**-20))
-    queue.sjf_shift = 0
-    while (float_bits(longest) - queue.sjf_floor) >> queue.sjf_shift >= queue.lane_count:
-        queue.sjf_shift += 1
+def queue_of(s: State, job: int) -> Queue:
+    return s.queues[s.types[s.jobs[job].type].queue if uses(s, Feature.QUEUES) else 0]
 
 
 @inlined
-def _lane_of(s: State, queue: Row, job: int) -> int:
-    if not s.uses & Feature.LANES:
-        return 0
-    arrival = s.arrivals[job]
-    lane: int = s.types[arrival.type].lane
-    if queue.order == Order.SJF:
-        lane = max(float_bits(float(arrival.duration_us)) - queue.sjf_floor, 0) >> queue.sjf_shift
-    return lane
+def _main_subqueue(s: State, queue: Queue) -> int:
+    return queue.first_subqueue if uses(s, Feature.QUEUES) else 0
 
 
 @inlined
-def _set_wanting(s: State, queue: Row, wanting: bool) -> None:
-    link = queue.first_link
-    while link != NONE:
-        bitset.put(s, s.run.wanting_bits, s.run.link_count, link, wanting)
-        link = s.links[link].next_of_queue
-
-
-@compiled
-def park(s: State, queue: Row) -> None:
-    """Pools pass over a throttled queue without looking, until one of its attempts ends or it has a token."""
-    queue.parked = True
-    _set_wanting(s, queue, False)
-
-
-@inlined
-def unpark(s: State, queue: Row) -> None:
-    if queue.parked:
-        queue.parked = False
-        _set_wanting(s, queue, queue.ready > 0)
+def make_ready(s: State, index: int) -> None:
+    job, queue = s.jobs[index], queue_of(s, index)
+    job.ready_us = s.run.now_us
+    job.state = JobState.READY
+    ordering.insert(s, queue, s.subqueues[_main_subqueue(s, queue)], index)
+    s.run.ready += 1
+    queue.ready += 1
+    queue.load.entered += 1
+    set_fetchable(s, queue, True)
+    batching.on_ready(s, queue, index)
+    shedding.on_ready(s, queue, index)
+    log_job(s, Logged.READY, job, NONE, 0)
 
 
 @inlined
-def _count(s: State, queue: Row, group: Row, change: int) -> None:
-    s.run.ready += change
-    group.ready += change
-    queue.ready += change
-    if s.uses & Feature.MANY and queue.ready == max(change, 0):
-        _set_wanting(s, queue, change > 0)
+def _count_out(s: State, queue: Queue, job: int) -> None:
+    s.run.ready -= 1
+    queue.ready -= 1
+    queue.load.min_ready = min(queue.load.min_ready, queue.ready)
+    set_fetchable(s, queue, queue.ready > 0)
+    batching.on_unready(s, queue, job)
+    shedding.on_unready(s, queue, job)
 
 
 @inlined
-def make_ready(s: State, job: int, state: int) -> None:
-    queue_index = queue_of(s, job)
-    queue, group = s.queues[queue_index], s.groups[group_of(s, job)]
-    s.jobs[job].ready_us = s.run.now_us
-    s.jobs[job].state = state
-    lane = _lane_of(s, queue, job)
-    add_to_lane(s, queue.order, s.lanes[group.first_lane + lane], job)
-    if s.uses & Feature.LANES:
-        bitset.put(s, group.lane_bits, queue.lane_count, lane, True)
-    _count(s, queue, group, 1)
-    queue.entered += 1
-    if s.uses & Feature.BATCHES:
-        group.oldest = ring.appended(s.age_ring, group.oldest, job)
-    if s.uses & Feature.BOUNDS:
-        if state == JobState.FRESH:
-            s.older_fresh[job] = queue.newest_fresh
-            queue.newest_fresh = job
-        if queue.ready > queue.max_queue:
-            bitset.put(s, s.run.overfull_bits, s.run.queue_count, queue_index, True)
-    log_event(s, Logged.READY, job, NONE, NONE, 0)
-
-
-@inlined
-def withdraw(s: State, queue: Row, group: Row, job: int) -> None:
-    """Count a job as ready no longer. If it is still in its lane, it is passed over when it comes first."""
-    _count(s, queue, group, -1)
-    queue.least_ready = min(queue.least_ready, queue.ready)
-    if s.uses & Feature.BATCHES:
-        group.oldest = ring.without(s.age_ring, group.oldest, job)
-
-
-@inlined
-def _pop(s: State, queue: Row, group: Row, lane_index: int) -> int:
-    lane = s.lanes[group.first_lane + lane_index]
-    job: int = lane.root
-    remove_first(s, queue.order, lane)
-    if s.uses & Feature.LANES:
-        bitset.put(s, group.lane_bits, queue.lane_count, lane_index, lane.root != NONE)
-    return job
-
-
-@inlined
-def _prepare_band(s: State, queue: Row, group: Row, index: int) -> None:
-    """Sort the lane if its turn has just come. Meanwhile a scout walks the next lane's list, to load it in time."""
-    lane = s.lanes[group.first_lane + index]
-    if lane.root == NONE:
-        if s.jobs[lane.last].sibling != NONE and index + 1 < queue.lane_count:
-            queue.scout = s.lanes[group.first_lane + index + 1].last
-        sort_lane(s, Order.SJF, lane)
-    if queue.scout != NONE:
-        # A scout that is overtaken wanders among stale links, which does no harm.
-        queue.scout = s.jobs[queue.scout].sibling
-        prefetch(s.jobs[max(queue.scout, 0)])
-        prefetch(s.arrivals[max(queue.scout, 0)])
-
-
-@inlined
-def first_lane(s: State, queue: Row, group: Row) -> int:
-    """The lane of the next job of a group that has one."""
-    while True:
-        lane = bitset.next_around(s, group.lane_bits, queue.lane_count, queue.turn) if s.uses & Feature.LANES else 0
-        if s.uses & Feature.LANES and queue.order == Order.SJF:
-            _prepare_band(s, queue, group, lane)
-        withdrawals = s.uses & (Feature.CLAIMS | Feature.BOUNDS)
-        if not withdrawals or s.jobs[s.lanes[group.first_lane + lane].root].state <= JobState.READY:
-            return lane
-        _pop(s, queue, group, lane)
-
-
-@compiled
-def goes_before(s: State, queue: Row, group: Row, other: Row) -> bool:
-    """Whether the next job of one group of a queue goes before that of another."""
-    lane, other_lane = first_lane(s, queue, group), first_lane(s, queue, other)
-    if lane != other_lane:
-        sooner: bool = (lane - queue.turn) % queue.lane_count < (other_lane - queue.turn) % queue.lane_count
-        return sooner
-    return runs_before(s, queue.order, s.lanes[group.first_lane + lane].root, s.lanes[other.first_lane + lane].root)
-
-
-@inlined
-def take_next(s: State, queue: Row, group: Row) -> int:
-    lane = first_lane(s, queue, group)
-    job = _pop(s, queue, group, lane)
-    withdraw(s, queue, group, job)
+def take_next(s: State, queue: Queue, subqueue: int) -> int:
+    job = ordering.pop(s, queue, s.subqueues[subqueue])
+    _count_out(s, queue, job)
     s.jobs[job].state = JobState.DELIVERED
-    if s.uses & Feature.LANES and queue.order == Order.FAIR:
-        queue.turn = lane + 1
     return job
+
+
+@compiled
+def withdraw(s: State, index: int) -> None:
+    """Take a ready job out of its queue, out of turn."""
+    job, queue = s.jobs[index], queue_of(s, index)
+    subqueue = s.types[job.type].subqueue if job.state == JobState.HELD else queue.first_subqueue
+    ordering.remove(s, queue, s.subqueues[subqueue], index)
+    _count_out(s, queue, index)
+
+
+@inlined
+def next_subqueue(s: State, queue: Queue) -> int:
+    """The subqueue that has the queue's next job that no breaker holds back, or NONE."""
+    main = _main_subqueue(s, queue)
+    if not uses(s, Feature.BREAKERS):
+        return main if queue.ready else NONE
+    if any_tripped(s) or queue.released != NONE:
+        return _next_despite_breakers(s, queue)
+    return main if queue.ready else NONE
+
+
+@compiled
+def _next_despite_breakers(s: State, queue: Queue) -> int:
+    best, best_job = queue.first_subqueue, _first_allowed(s, queue)
+    index = queue.released
+    while index != NONE:
+        subqueue, following = s.subqueues[index], ring.following(s.subqueue_ring, queue.released, index)
+        if subqueue.stored and breaker_allows(s, subqueue.dependency):
+            job = ordering.peek(s, queue, subqueue)
+            if best_job == NONE or ordering.goes_before(s, queue, job, best_job):
+                best, best_job = index, job
+        else:
+            subqueue.is_released = False
+            queue.released = ring.without(s.subqueue_ring, queue.released, index)
+        index = following
+    return NONE if best_job == NONE else best
+
+
+@compiled
+def _first_allowed(s: State, queue: Queue) -> int:
+    """Of the main subqueue, or NONE. Those before it are set aside, so that no job is passed over twice."""
+    main = s.subqueues[queue.first_subqueue]
+    while main.stored:
+        job = ordering.peek(s, queue, main)
+        home = s.subqueues[s.types[s.jobs[job].type].subqueue]
+        if breaker_allows(s, home.dependency):
+            return job
+        ordering.remove(s, queue, main, job)
+        ordering.insert(s, queue, home, job)
+        s.jobs[job].state = JobState.HELD
+    return NONE

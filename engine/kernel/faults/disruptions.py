@@ -1,39 +1,44 @@
 """What takes work away from a worker: crashes, deploys, shrinking, partitions and cancellations."""
 
+from engine.kernel.broker.batching import leave_batch, next_in_batch
 from engine.kernel.broker.deliveries import abandon, discard
-from engine.kernel.broker.jobs import conclude_on, has_outcome, ready_at
+from engine.kernel.broker.jobs import has_outcome, lose, ready_at
 from engine.kernel.broker.leases import is_leased, resume_renewing, stop_renewing
 from engine.kernel.broker.retries import fail_delivery
-from engine.kernel.codes import NEVER, NONE, Cause, CopyState, Event, JobState, Logged, WorkerState
-from engine.kernel.events import later, log_event, schedule
-from engine.kernel.jit import Row, State, compiled
+from engine.kernel.codes import NEVER, NONE, Cause, DeliveryState, Event, JobState, Logged, WorkerState
+from engine.kernel.event_log import log_event
+from engine.kernel.events import later, schedule
+from engine.kernel.jit import compiled
+from engine.kernel.state import State
+from engine.kernel.state.broker import Delivery
+from engine.kernel.state.workers import Pool, Worker
 from engine.kernel.structures import ring
-from engine.kernel.workers.attempt_end import acknowledge, close_attempt, out_of_batch, report
-from engine.kernel.workers.attempt_start import count_hung, next_in_batch
+from engine.kernel.workers.attempt_end import acknowledge, close_attempt, end_attempt
+from engine.kernel.workers.attempt_start import count_hung
 from engine.kernel.workers.capacity import occupy, refresh_room
-from engine.kernel.workers.lifecycle import hire, stop_if_drained, stop_worker
-from engine.kernel.workers.prefetch_buffers import unshelve
+from engine.kernel.workers.lifecycle import add_worker, stop_if_drained, stop_worker
+from engine.kernel.workers.prefetch_buffers import take_from_buffer
 
 
 @compiled
 def _take_away(s: State, index: int, cause: int) -> None:
-    copy = s.copies[index]
-    is_unheard = cause == Cause.HANDED_BACK and s.workers[copy.worker].cut and is_leased(s, copy)
-    if copy.state == CopyState.RUNNING:
+    delivery = s.deliveries[index]
+    is_unheard = cause == Cause.HANDED_BACK and s.workers[delivery.worker].cut and is_leased(s, delivery)
+    if delivery.state == DeliveryState.RUNNING:
         close_attempt(s, index, Cause.UNACKNOWLEDGED if is_unheard else cause)
-    elif copy.state == CopyState.SHELVED:
-        unshelve(s, index)
-    if cause == Cause.CRASH and not copy.acknowledged:
+    elif delivery.state == DeliveryState.PREFETCHED:
+        take_from_buffer(s, index)
+    if cause == Cause.CRASH and not delivery.acknowledged:
         fail_delivery(s, index, cause, False)
         return
     if is_unheard:
         abandon(s, index)
         return
-    if copy.current and not has_outcome(s, copy.job):
+    if delivery.current and not has_outcome(s, delivery.job):
         if cause == Cause.CRASH:
-            conclude_on(s, copy.job, JobState.DROPPED, copy.worker)
+            lose(s, delivery.job, JobState.DROPPED, delivery.worker)
         else:
-            ready_at(s, copy.job, s.run.now_us, JobState.READY)
+            ready_at(s, delivery.job, s.run.now_us)
     discard(s, index)
 
 
@@ -41,9 +46,10 @@ def _take_away(s: State, index: int, cause: int) -> None:
 def halt(s: State, index: int, cause: int) -> None:
     """Stop a worker now, by a crash or at the end of a deploy's grace."""
     worker = s.workers[index]
-    s.run.crashes += cause == Cause.CRASH and s.run.warm
-    while worker.roster != NONE:
-        _take_away(s, worker.roster, Cause.CRASH if s.queues[s.copies[worker.roster].queue].dies_at_deploy else cause)
+    s.stats.crashes += cause == Cause.CRASH and s.stats.warm
+    while worker.deliveries != NONE:
+        dies = s.queues[s.deliveries[worker.deliveries].queue].dies_at_deploy
+        _take_away(s, worker.deliveries, Cause.CRASH if dies else cause)
     count_hung(s, index, -worker.hung)
     occupy(s, index, -worker.busy)
     stop_worker(s, index)
@@ -52,15 +58,15 @@ def halt(s: State, index: int, cause: int) -> None:
 @compiled
 def _wind_down(s: State, index: int) -> None:
     """Hand back what the worker has not started, and stop it if that was all."""
-    log_event(s, Logged.STOPPING, NONE, index, NONE, 1)
+    log_event(s, Logged.STOPPING, NONE, index, 1)
     worker = s.workers[index]
-    copy = worker.roster
-    last = NONE if copy == NONE else s.roster_ring[copy].before
-    while copy != NONE:
-        following = NONE if copy == last else s.roster_ring[copy].after
-        if s.copies[copy].state <= CopyState.SHELVED and not s.copies[copy].resumed:
-            _take_away(s, copy, Cause.HANDED_BACK)
-        copy = following
+    delivery = worker.deliveries
+    last = NONE if delivery == NONE else s.worker_ring[delivery].before
+    while delivery != NONE:
+        following = NONE if delivery == last else s.worker_ring[delivery].after
+        if s.deliveries[delivery].state <= DeliveryState.PREFETCHED and not s.deliveries[delivery].resumed:
+            _take_away(s, delivery, Cause.HANDED_BACK)
+        delivery = following
     refresh_room(s, index)
     stop_if_drained(s, index)
 
@@ -77,10 +83,10 @@ def drain(s: State, index: int, grace_us: int) -> None:
 
 
 @compiled
-def resize(s: State, pool: Row, workers: int, startup_us: int, grace_us: int) -> None:
+def resize(s: State, pool: Pool, workers: int, startup_us: int, grace_us: int) -> None:
     s.run.events += abs(workers - pool.members)
     while pool.members < workers:
-        hire(s, pool, startup_us)
+        add_worker(s, pool, startup_us)
     while pool.members > workers:
         pool.members -= 1
         index = s.members[pool.first_worker + pool.members]
@@ -104,12 +110,12 @@ def cut_off(s: State, index: int, until_us: int) -> None:
     worker = s.workers[index]
     if not worker.cut:
         worker.cut = True
-        log_event(s, Logged.CUT_OFF, NONE, index, NONE, 1)
+        log_event(s, Logged.CUT_OFF, NONE, index, 1)
         worker.cut_since_us = worker.heal_us = s.run.now_us
-        copy = worker.roster
-        while copy != NONE:
-            stop_renewing(s, copy)
-            copy = ring.following(s.roster_ring, worker.roster, copy)
+        delivery = worker.deliveries
+        while delivery != NONE:
+            stop_renewing(s, delivery)
+            delivery = ring.following(s.worker_ring, worker.deliveries, delivery)
         refresh_room(s, index)
     if until_us > worker.heal_us:
         worker.heal_us = until_us
@@ -117,10 +123,10 @@ def cut_off(s: State, index: int, until_us: int) -> None:
 
 
 @compiled
-def _hear_again(s: State, copy: Row, worker: Row) -> None:
-    has_started = copy.state >= CopyState.RUNNING or copy.resumed
-    copy.acknowledged = has_started and s.queues[copy.queue].acks_early and not worker.bad
-    resume_renewing(s, copy, worker.cut_since_us)
+def _hear_again(s: State, delivery: Delivery, worker: Worker) -> None:
+    has_started = delivery.state >= DeliveryState.RUNNING or delivery.resumed
+    delivery.acknowledged = has_started and s.queues[delivery.queue].acks_early and not worker.bad
+    resume_renewing(s, delivery, worker.cut_since_us)
 
 
 @compiled
@@ -129,40 +135,40 @@ def heal(s: State, index: int) -> None:
     if not worker.cut or worker.heal_us != s.run.now_us:
         return
     worker.cut = False
-    log_event(s, Logged.CUT_OFF, NONE, index, NONE, 0)
-    copy = worker.roster
-    last = NONE if copy == NONE else s.roster_ring[copy].before
-    while copy != NONE:
-        following = NONE if copy == last else s.roster_ring[copy].after
-        if s.copies[copy].state == CopyState.UNHEARD:
-            acknowledge(s, copy, False)
+    log_event(s, Logged.CUT_OFF, NONE, index, 0)
+    delivery = worker.deliveries
+    last = NONE if delivery == NONE else s.worker_ring[delivery].before
+    while delivery != NONE:
+        following = NONE if delivery == last else s.worker_ring[delivery].after
+        if s.deliveries[delivery].state == DeliveryState.UNHEARD:
+            acknowledge(s, delivery, False)
         else:
-            _hear_again(s, s.copies[copy], worker)
-        copy = following
+            _hear_again(s, s.deliveries[delivery], worker)
+        delivery = following
     refresh_room(s, index)
     if worker.state == WorkerState.UP:
         stop_if_drained(s, index)
 
 
 @compiled
-def cancel(s: State, job: int) -> None:
+def cancel(s: State, number: int) -> None:
     """End each running attempt of the job in an error. The rest of a batch goes on, unless it fails together."""
-    for index in range(s.run.copies_made):
-        copy = s.copies[index]
-        if copy.state != CopyState.RUNNING or copy.job != job:
+    for index in range(s.usage.deliveries.made):
+        delivery = s.deliveries[index]
+        if delivery.state != DeliveryState.RUNNING or delivery.number != number:
             continue
-        if next_in_batch(s, index, index) == NONE or s.queues[copy.queue].fails_together:
-            if copy.end_us == NEVER:
-                count_hung(s, copy.worker, -1)
+        if next_in_batch(s, index, index) == NONE or s.queues[delivery.queue].batch.fails_together:
+            if delivery.end_us == NEVER:
+                count_hung(s, delivery.worker, -1)
             member = index
             while member != NONE:
-                s.copies[member].cause = Cause.ERROR
-                s.copies[member].end_us = s.run.now_us
+                s.deliveries[member].cause = Cause.ERROR
+                s.deliveries[member].end_us = s.run.now_us
                 member = next_in_batch(s, index, member)
-            schedule(s, s.run.now_us, Event.END, job, index)
+            schedule(s, s.run.now_us, Event.ATTEMPT_END, number, index)
         else:
-            other = out_of_batch(s, index)
-            kind = Event.CRASH if copy.cause == Cause.CRASH else Event.END
-            schedule(s, copy.end_us, kind, s.copies[other].job, other)
-            copy.cause = Cause.ERROR
-            report(s, index, False)
+            other = leave_batch(s, index)
+            kind = Event.CRASH if delivery.cause == Cause.CRASH else Event.ATTEMPT_END
+            schedule(s, delivery.end_us, kind, s.deliveries[other].number, other)
+            delivery.cause = Cause.ERROR
+            end_attempt(s, index, False)

@@ -1,31 +1,33 @@
 """Incidents beginning and ending."""
 
 from engine.kernel.broker.external_consumers import delete, receive
-from engine.kernel.codes import NEVER, NONE, UNLIMITED, Cause, Event, Kind, WorkerState
+from engine.kernel.codes import NEVER, NONE, UNLIMITED, Cause, Event, IncidentKind, WorkerState
 from engine.kernel.events import later, schedule
 from engine.kernel.faults.disruptions import cancel, cut_off, drain, halt, resize
-from engine.kernel.jit import Row, State, compiled
+from engine.kernel.jit import compiled
+from engine.kernel.state import State
+from engine.kernel.state.faults import Incident
+from engine.kernel.state.workers import Pool
 from engine.kernel.structures import ring
 
 
 @compiled
 def schedule_incidents(s: State) -> None:
     """The event's job number orders those of one instant as they are listed; its subject tells an end from a start."""
-    run = s.run
-    run.first_incident_us = NEVER
-    for index in range(run.incident_count):
+    s.recovery.first_incident_us = NEVER
+    for index in range(s.run.incident_count):
         incident = s.incidents[index]
         schedule(s, incident.at_us, Event.INCIDENT, index, 0)
         schedule(s, incident.end_us, Event.INCIDENT, index, 1)
-        run.first_incident_us = min(run.first_incident_us, incident.at_us)
-        run.disturbed_until_us = max(run.disturbed_until_us, incident.end_us)
+        s.recovery.first_incident_us = min(s.recovery.first_incident_us, incident.at_us)
+        s.recovery.disturbed_until_us = max(s.recovery.disturbed_until_us, incident.end_us)
 
 
 @compiled
 def _slowdown(s: State, first: int) -> float:
     factor, index = 1.0, first
     while index != NONE:
-        if s.incidents[index].kind == Kind.SLOWDOWN:
+        if s.incidents[index].kind == IncidentKind.SLOWDOWN:
             factor *= s.incidents[index].amount
         index = ring.following(s.incident_ring, first, index)
     return min(factor, 1e30)
@@ -37,22 +39,22 @@ def _toggled(s: State, first: int, index: int, ending: bool) -> int:
 
 
 @compiled
-def _hit(s: State, incident: Row, pool: Row, index: int) -> bool:
+def _hit(s: State, incident: Incident, pool: Pool, index: int) -> bool:
     """False if the worker is down, and so beyond a crash or a deploy."""
-    if incident.kind == Kind.PARTITION:
+    if incident.kind == IncidentKind.PARTITION:
         cut_off(s, index, incident.end_us)
     elif s.workers[index].state != WorkerState.UP:
         return False
-    elif incident.kind == Kind.DEPLOY:
+    elif incident.kind == IncidentKind.DEPLOY:
         drain(s, index, incident.grace_us)
     else:
         halt(s, index, Cause.CRASH)
-        s.run.disturbed_until_us = max(s.run.disturbed_until_us, later(s.run.now_us, pool.restart_us))
+        s.recovery.disturbed_until_us = max(s.recovery.disturbed_until_us, later(s.run.now_us, pool.restart_us))
     return True
 
 
 @compiled
-def _hit_workers(s: State, incident: Row, pool: Row) -> None:
+def _hit_workers(s: State, incident: Incident, pool: Pool) -> None:
     """Those that are leaving come after the numbered ones."""
     remaining = incident.count
     for number in range(incident.first_worker, min(incident.end_worker, pool.members)):
@@ -67,25 +69,25 @@ def _hit_workers(s: State, incident: Row, pool: Row) -> None:
 def on_incident(s: State, index: int, ending: bool) -> None:
     incident = s.incidents[index]
     kind = incident.kind
-    if kind == Kind.STALL:
+    if kind == IncidentKind.STALL:
         s.run.stalls += -1 if ending else 1
     elif incident.dependency != NONE:
         dependency = s.dependencies[incident.dependency]
         dependency.incidents = _toggled(s, dependency.incidents, index, ending)
         dependency.stretch = _slowdown(s, dependency.incidents)
-    elif kind == Kind.SLOWDOWN:
+    elif kind == IncidentKind.SLOWDOWN:
         pool = s.pools[incident.pool]
         pool.incidents = _toggled(s, pool.incidents, index, ending)
         pool.stretch = _slowdown(s, pool.incidents) / pool.speed
     elif ending:
         return
-    elif kind == Kind.CANCEL:
-        cancel(s, incident.count)
-    elif kind == Kind.RECEIVE:
+    elif kind == IncidentKind.CANCEL:
+        cancel(s, incident.job)
+    elif kind == IncidentKind.RECEIVE:
         receive(s, s.queues[incident.queue], incident.count)
-    elif kind == Kind.DELETE:
-        delete(s, incident.count)
-    elif kind == Kind.RESIZE:
+    elif kind == IncidentKind.DELETE:
+        delete(s, s.named_jobs[incident.named_job])
+    elif kind == IncidentKind.RESIZE:
         resize(s, s.pools[incident.pool], incident.count, 0, NEVER)
-    elif incident.pool != NONE and (kind != Kind.PARTITION or incident.end_us > incident.at_us):
+    elif incident.pool != NONE and (kind != IncidentKind.PARTITION or incident.end_us > incident.at_us):
         _hit_workers(s, incident, s.pools[incident.pool])

@@ -4,7 +4,8 @@ A set of 64 or more has a summary after its words, with a bit for each word that
 """
 
 from engine.kernel.codes import NONE
-from engine.kernel.jit import State, compiled, either, inlined, lowest_bit, wrapped
+from engine.kernel.jit import compiled, either, inlined, lowest_bit, wrapped
+from engine.kernel.state import State
 
 
 def words_for(size: int) -> int:
@@ -53,3 +54,10 @@ def next_around(s: State, start: int, size: int, lowest: int) -> int:
         return lowest_bit(either(ahead != 0, ahead, bits)) if bits else NONE
     member = first_from(s, start, size, lowest)
     return member if member != NONE else _first_from_word(s, start, size, 0)
+
+
+@inlined
+def any_member(s: State, start: int, size: int) -> bool:
+    if size < 4096:
+        return s.bits[start + (size >> 6) + 1 if size >= 64 else start] != 0
+    return _first_from_word(s, start, size, 0) != NONE

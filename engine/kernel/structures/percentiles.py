@@ -1,13 +1,14 @@
 """Exact percentiles by selection, in place, without a sort."""
 
-from engine.kernel.jit import Table, compiled, inlined
+from engine.kernel.jit import compiled, inlined
 from engine.kernel.rng import mixed
+from engine.kernel.state.fields import Table
 
 _SAMPLED_FROM = 2048
 
 
 @inlined
-def _partition(values: Table, start: int, end: int, bound: int) -> int:
+def _partition(values: Table[int], start: int, end: int, bound: int) -> int:
     """Move the values below `bound` to the front, and give where they end. It has no branch to mispredict."""
     split = start
     for place in range(start, end):
@@ -19,7 +20,7 @@ def _partition(values: Table, start: int, end: int, bound: int) -> int:
 
 
 @compiled
-def _pivot(values: Table, start: int, end: int, rank: int) -> int:
+def _pivot(values: Table[int], start: int, end: int, rank: int) -> int:
     """A value likely to lie just beyond `rank`, on the side that leaves the least to do."""
     size = end - start
     taken = 3 if size < 64 else 9 if size < _SAMPLED_FROM else 63
@@ -34,12 +35,11 @@ def _pivot(values: Table, start: int, end: int, rank: int) -> int:
     wanted = (rank - start) * taken // size
     margin = (taken > 3) + (taken > 9)
     middle = taken // 2
-    pivot: int = values[start + (min(wanted + margin, middle) if wanted < middle else max(wanted - margin, middle))]
-    return pivot
+    return values[start + (min(wanted + margin, middle) if wanted < middle else max(wanted - margin, middle))]
 
 
 @compiled
-def select(values: Table, start: int, end: int, rank: int) -> int:
+def select(values: Table[int], start: int, end: int, rank: int) -> int:
     """Put the value of that rank in its sorted place, with none larger before it. Gives the value that follows it."""
     following = -1
     while end - start > 1:
@@ -57,5 +57,4 @@ def select(values: Table, start: int, end: int, rank: int) -> int:
                 for place in range(start, end):
                     following = values[place] if following < 0 else min(following, values[place])
                 break
-    found: int = values[rank] if following < 0 else following
-    return found
+    return values[rank] if following < 0 else following

@@ -1,30 +1,50 @@
-"""A lane holds ready jobs in order, as a pairing heap threaded through the jobs' own rows.
+"""A bucket holds ready jobs in order, as a pairing heap threaded through the jobs' own rows.
 
 A job that sorts after the one added last hangs straight from it. Under fifo and lifo the heap is therefore a chain, and
 adding and taking cost the same at any backlog.
 
-Under sjf a backlog lies all over memory, and each comparison would wait for it. So until its turn first comes, a lane
-has no root and is a mere list that starts at `last`.
+Under sjf a backlog lies all over memory, and each comparison would wait for it. So until its turn first comes, a bucket
+has no root and is a mere list of siblings that starts at `last`.
 """
 
 from engine.kernel.codes import NONE, Feature, Order
-from engine.kernel.jit import Row, State, compiled, either, inlined
+from engine.kernel.jit import compiled, either, inlined, uses
+from engine.kernel.state import State
+from engine.kernel.state.broker import PriorityBucket
 
 
 @inlined
-def runs_before(s: State, order: int, job: int, other: int) -> bool:
-    if s.uses & Feature.LANES and order == Order.SJF:
-        shorter: int = s.arrivals[other].duration_us - s.arrivals[job].duration_us
-        if shorter:
-            return shorter > 0
-    older: int = s.jobs[other].ready_us - s.jobs[job].ready_us
-    return (-older if order == Order.LIFO else older) + (job < other) > 0
+def is_sjf(s: State, order: int) -> bool:
+    return uses(s, Feature.BUCKETS) and order == Order.SJF
+
+
+@inlined
+def runs_before(s: State, order: int, index: int, other_index: int) -> bool:
+    job, other = s.jobs[index], s.jobs[other_index]
+    if is_sjf(s, order) and job.duration_us != other.duration_us:
+        return job.duration_us < other.duration_us
+    older = other.ready_us - job.ready_us
+    return (-older if order == Order.LIFO else older) + (job.number < other.number) > 0
+
+
+@inlined
+def _set_previous(s: State, job: int, previous: int) -> None:
+    """Only a job that may leave out of turn needs to know what points at it."""
+    if uses(s, Feature.WITHDRAWALS) and job != NONE:
+        s.previous_jobs[job] = previous
+
+
+@inlined
+def _set_sibling(s: State, job: int, sibling: int) -> None:
+    s.jobs[job].sibling = sibling
+    _set_previous(s, sibling, job)
 
 
 @inlined
 def _hang(s: State, parent: int, child: int) -> int:
-    s.jobs[child].sibling = s.jobs[parent].child
+    _set_sibling(s, child, s.jobs[parent].child)
     s.jobs[parent].child = child
+    _set_previous(s, child, parent)
     return parent
 
 
@@ -32,34 +52,6 @@ def _hang(s: State, parent: int, child: int) -> int:
 def _melded(s: State, order: int, job: int, other: int) -> int:
     first = runs_before(s, order, job, other)
     return _hang(s, either(first, job, other), either(first, other, job))
-
-
-@inlined
-def add_to_lane(s: State, order: int, lane: Row, job: int) -> None:
-    s.jobs[job].child = s.jobs[job].sibling = NONE
-    if s.uses & Feature.LANES and order == Order.SJF and lane.root == NONE:
-        s.jobs[job].sibling = lane.last
-    elif lane.root == NONE:
-        lane.root = job
-    elif lane.last != NONE and runs_before(s, order, lane.last, job):
-        _hang(s, lane.last, job)
-    else:
-        lane.root = _melded(s, order, lane.root, job)
-    lane.last = job
-
-
-@inlined
-def sort_lane(s: State, order: int, lane: Row) -> None:
-    lane.root = lane.last if s.jobs[lane.last].sibling == NONE else _paired(s, order, lane.last)
-    lane.last = NONE
-
-
-@inlined
-def remove_first(s: State, order: int, lane: Row) -> None:
-    job = lane.root
-    child = s.jobs[job].child
-    lane.last = NONE if lane.last == job else lane.last
-    lane.root = child if child == NONE or s.jobs[child].sibling == NONE else _paired(s, order, child)
 
 
 @compiled
@@ -78,3 +70,56 @@ def _paired(s: State, order: int, child: int) -> int:
         pair, pairs = pairs, s.jobs[pairs].sibling
         root = _melded(s, order, root, pair)
     return root
+
+
+@inlined
+def _as_one_heap(s: State, order: int, first: int) -> int:
+    return first if first == NONE or s.jobs[first].sibling == NONE else _paired(s, order, first)
+
+
+@inlined
+def add(s: State, order: int, bucket: PriorityBucket, job: int) -> None:
+    s.jobs[job].child = s.jobs[job].sibling = NONE
+    if is_sjf(s, order) and bucket.root == NONE:
+        _set_sibling(s, job, bucket.last)
+    elif bucket.root == NONE:
+        bucket.root = job
+    elif bucket.last != NONE and runs_before(s, order, bucket.last, job):
+        _hang(s, bucket.last, job)
+    else:
+        bucket.root = _melded(s, order, bucket.root, job)
+    bucket.last = job
+
+
+@inlined
+def sort(s: State, bucket: PriorityBucket) -> None:
+    bucket.root = _as_one_heap(s, Order.SJF, bucket.last)
+    bucket.last = NONE
+
+
+@inlined
+def remove_first(s: State, order: int, bucket: PriorityBucket) -> None:
+    bucket.last = NONE if bucket.last == bucket.root else bucket.last
+    bucket.root = _as_one_heap(s, order, s.jobs[bucket.root].child)
+
+
+@compiled
+def remove(s: State, order: int, bucket: PriorityBucket, job: int) -> None:
+    """Take out any job. Its children take its place."""
+    following = s.jobs[job].sibling
+    if job == bucket.root:
+        remove_first(s, order, bucket)
+        return
+    if job == bucket.last and bucket.root == NONE:
+        bucket.last = following
+        return
+    previous, heir = s.previous_jobs[job], _as_one_heap(s, order, s.jobs[job].child)
+    if heir != NONE:
+        _set_sibling(s, heir, following)
+        following = heir
+    if s.jobs[previous].child == job:
+        s.jobs[previous].child = following
+    else:
+        s.jobs[previous].sibling = following
+    _set_previous(s, following, previous)
+    bucket.last = previous if bucket.last == job else bucket.last

@@ -1,47 +1,55 @@
 """Workers starting the jobs that they already hold."""
 
-from engine.kernel.broker.admission import limits_allow
+from engine.kernel.broker import batching
+from engine.kernel.broker.breakers import breaker_allows
 from engine.kernel.broker.deliveries import discard
-from engine.kernel.broker.jobs import conclude, has_outcome, is_expired
-from engine.kernel.codes import NONE, Feature, JobState, Purpose
-from engine.kernel.jit import Row, State, compiled, inlined
-from engine.kernel.rng import draw, mixed
-from engine.kernel.structures import bitset
-from engine.kernel.workers.attempt_start import begin_attempt, joined, launch
-from engine.kernel.workers.buffer_choice import (
-    gates_open,
-    mark_startable,
-    next_of_batch,
-    refresh_oldest,
-    startable_shelf,
-)
-from engine.kernel.workers.capacity import is_fetching_now, pool_of, refresh_room
-from engine.kernel.workers.fetching import hand_over, luck_key, may_fetch
+from engine.kernel.broker.jobs import has_outcome, lose
+from engine.kernel.broker.limits import limits_allow
+from engine.kernel.broker.offers import set_fetchable
+from engine.kernel.broker.shedding import is_expired
+from engine.kernel.codes import NONE, Feature, JobState
+from engine.kernel.jit import compiled, inlined, uses
+from engine.kernel.state import State
+from engine.kernel.state.workers import Pool
+from engine.kernel.structures import bitset, flat_bitset, ring
+from engine.kernel.workers.attempt_start import begin_attempt, launch
+from engine.kernel.workers.buffer_choice import first_startable, fits_limits, may_start, next_of_batch, refresh_oldest
+from engine.kernel.workers.capacity import consumer_for, is_fetching, pool_of, refresh_room
+from engine.kernel.workers.fetching import hand_over, may_fetch
 from engine.kernel.workers.lifecycle import stop_if_drained
-from engine.kernel.workers.prefetch_buffers import set_stuck, take_off
+from engine.kernel.workers.polling import is_looking
+from engine.kernel.workers.prefetch_buffers import activate, take_from_buffer
+from engine.kernel.workers.queue_choice import add_candidates, choose_queue
+
+
+@compiled
+def _drop_expired(s: State, index: int) -> None:
+    delivery = s.deliveries[index]
+    if delivery.current and not has_outcome(s, delivery.job):
+        lose(s, delivery.job, JobState.DROPPED, NONE)
+    discard(s, index)
 
 
 @inlined
-def _start_from(s: State, pool: Row, shelf_index: int) -> None:
-    worker, queue = s.shelves[shelf_index].worker, s.queues[s.groups[s.shelves[shelf_index].group].queue]
-    first, count = NONE, 0
-    if s.uses & Feature.BATCHES and queue.batched:
-        shelf_index = next_of_batch(s, s.workers[worker], queue)
-    while shelf_index != NONE and limits_allow(s, queue, 1):
-        index = s.shelves[shelf_index].first
-        copy = s.copies[index]
-        take_off(s, shelf_index, index)
-        if is_expired(s, queue, copy.job):
-            if copy.current and not has_outcome(s, copy.job):
-                conclude(s, copy.job, JobState.DROPPED)
-            discard(s, index)
+def _start_from(s: State, pool: Pool, worker: int, buffer: int) -> None:
+    queue = s.queues[s.buffers[buffer].queue]
+    is_batched, first, count = batching.is_batched(s, queue), NONE, 0
+    if is_batched:
+        buffer = next_of_batch(s, worker, queue)
+    while True:
+        index = s.buffers[buffer].first
+        take_from_buffer(s, index)
+        if is_expired(s, queue, s.deliveries[index].job):
+            _drop_expired(s, index)
         else:
             begin_attempt(s, pool, queue, index)
-            first = joined(s, first, index)
+            first = batching.join_batch(s, first, index)
             count += 1
-        shelf_index = next_of_batch(s, s.workers[worker], queue) if count < queue.batch_size else NONE
-    if s.uses & Feature.BATCHES and queue.batched:
-        refresh_oldest(s, s.workers[worker], queue)
+        buffer = next_of_batch(s, worker, queue) if count < queue.batch.size else NONE
+        if buffer == NONE or not limits_allow(s, queue, 1):
+            break
+    if is_batched:
+        refresh_oldest(s, worker, queue)
     if first != NONE:
         launch(s, pool, queue, worker, first)
     else:
@@ -49,94 +57,98 @@ def _start_from(s: State, pool: Row, shelf_index: int) -> None:
         stop_if_drained(s, worker)
 
 
-@inlined
-def _has_work_for(s: State, pool: Row, link: Row, worker: int) -> bool:
-    """Whether the worker's free slot, if given to this link's tap, would bring a job of its queue nearer."""
-    tap, queue = s.taps[link.tap], s.queues[link.queue]
-    if queue.marked == s.run.markings:
-        return True
-    if not queue.ready or not is_fetching_now(s, pool, tap, worker):
-        return False
-    return bool(tap.marked == s.run.markings) if tap.hold_room else may_fetch(s, tap, queue)
+@compiled
+def _first_of_mode(s: State, worker: int, fetch_mode: int) -> int:
+    first = index = s.workers[worker].buffers
+    while index != NONE and s.queues[s.buffers[index].queue].fetch_mode != fetch_mode:
+        index = ring.following(s.buffer_ring, first, index)
+    return index
 
 
 @compiled
-def _link_to_serve(s: State, pool: Row, worker: int) -> int:
-    """By precedence or by weight, as a pool chooses among its queues."""
-    key = luck_key(s, pool) if s.uses & Feature.WEIGHTS else 0
-    chosen, total = NONE, 0.0
-    mark_startable(s, pool, s.workers[worker])
-    for index in range(pool.first_link, pool.end_link):
-        if _has_work_for(s, pool, s.links[index], worker):
-            if not s.uses & Feature.WEIGHTS:
-                return index
-            total += s.links[index].weight
-            if draw(mixed(key, index), Purpose.WEIGHTS, 0) * total < s.links[index].weight:
-                chosen = index
-    return chosen
+def _find_candidates(s: State, pool: Pool, worker: int) -> None:
+    """The queues of which a free slot would bring a job nearer: by starting one, or by making room to prefetch one."""
+    for word in range(s.dispatch.queue_words):
+        s.bits[s.dispatch.candidate_bits + word] = 0
+    index = s.workers[worker].buffers
+    while index != NONE:
+        following = ring.following(s.buffer_ring, s.workers[worker].buffers, index)
+        if may_start(s, index):
+            flat_bitset.put(s, s.dispatch.candidate_bits, s.buffers[index].queue, True)
+        index = following
+    if s.run.stalls or not is_fetching(s, s.workers[worker]):
+        return
+    for index in range(pool.first_consumer, pool.end_consumer):
+        consumer = s.consumers[index]
+        gains = not consumer.prefetch or _first_of_mode(s, worker, consumer.fetch_mode) != NONE
+        if gains and is_looking(s, consumer, worker - pool.first_worker):
+            add_candidates(s, consumer, True)
 
 
 @compiled
-def _shelf_among_taps(s: State, pool: Row, worker: int) -> int:
-    """Queues that are fetched differently wait in lines of their own. NONE if the slot went to the broker instead."""
-    link = s.links[_link_to_serve(s, pool, worker)]
-    tap = s.taps[link.tap]
-    shelf = startable_shelf(s, s.workers[worker], tap.manner)
-    if shelf == NONE:
-        hand_over(s, pool, tap, s.queues[link.queue], worker)
-    return shelf
+def _choose_consumer(s: State, pool: Pool, worker: int) -> int:
+    """Queues that are fetched differently wait in lines of their own, and a free slot chooses among the queues.
+
+    Gives the buffer to start from, or NONE if it must choose again, perhaps after taking from the broker.
+    """
+    _find_candidates(s, pool, worker)
+    queue = s.queues[choose_queue(s, pool)]
+    consumer = consumer_for(s, pool, queue)
+    buffer = _first_of_mode(s, worker, queue.fetch_mode)
+    if buffer != NONE:
+        return buffer
+    if may_fetch(s, consumer, queue):
+        hand_over(s, pool, consumer, queue, worker)
+    else:
+        set_fetchable(s, queue, False)
+    return NONE
 
 
 @compiled
 def _fill_slots(s: State, index: int) -> None:
     worker, pool = s.workers[index], pool_of(s, index)
     while worker.busy < pool.concurrency:
-        shelf = startable_shelf(s, worker, NONE)
-        if shelf == NONE:
+        buffer = first_startable(s, worker)
+        if buffer == NONE:
             return
-        if pool.end_tap - pool.first_tap > 1 and not s.copies[s.shelves[shelf].first].resumed:
-            shelf = _shelf_among_taps(s, pool, index)
-        if shelf != NONE:
-            _start_from(s, pool, shelf)
+        if pool.end_consumer - pool.first_consumer > 1 and s.buffers[buffer].rank > 0:
+            buffer = _choose_consumer(s, pool, index)
+        if buffer != NONE:
+            _start_from(s, pool, index, buffer)
 
 
 @compiled
-def _longest_stuck(s: State, queue: Row) -> int:
-    """Of the queue's shelves that may now go on, or NONE."""
-    best = NONE
-    for group in range(queue.first_group, queue.end_group):
-        shelf = s.groups[group].first_stuck
-        if shelf != NONE and (best == NONE or s.shelves[shelf].stuck_at < s.shelves[best].stuck_at):
-            best = shelf if gates_open(s, s.shelves[shelf]) else best
-    return best
-
-
-@compiled
-def _retry_stuck(s: State) -> None:
-    run = s.run
-    index = bitset.first_from(s, run.stuck_bits, run.group_count, 0)
-    while index != NONE:
-        queue = s.queues[s.groups[index].queue]
-        shelf = _longest_stuck(s, queue)
-        while shelf != NONE:
-            set_stuck(s, shelf, False)
-            _fill_slots(s, s.shelves[shelf].worker)
-            shelf = _longest_stuck(s, queue)
-        index = bitset.first_from(s, run.stuck_bits, run.group_count, queue.end_group)
+def _start_blocked(s: State) -> None:
+    """Of the buffers that wait for one limit or breaker, the one that has waited longest goes first."""
+    dispatch = s.dispatch
+    while True:
+        index = bitset.first_from(s, dispatch.woken_bits, s.run.subqueue_count, 0)
+        if index == NONE:
+            dispatch.any_woken = False
+            return
+        bitset.put(s, dispatch.woken_bits, s.run.subqueue_count, index, False)
+        subqueue = s.subqueues[index]
+        while subqueue.first_blocked != NONE:
+            first = subqueue.first_blocked
+            is_main = subqueue.dependency == NONE
+            if not (fits_limits(s, s.buffers[first]) if is_main else breaker_allows(s, subqueue.dependency)):
+                break
+            activate(s, first)
+            _fill_slots(s, s.buffers[first].worker)
 
 
 @inlined
-def start_held(s: State) -> bool:
-    """Those that were throttled go first. True if any worker had reason to look."""
-    run = s.run
-    if s.uses & Feature.GATES and bitset.first_from(s, run.stuck_bits, run.group_count, 0) != NONE:
-        _retry_stuck(s)
-    looked = run.restless > 0
-    worker = 0
-    while run.restless:
-        worker = bitset.first_from(s, run.restless_bits, run.worker_count, worker)
-        bitset.put(s, run.restless_bits, run.worker_count, worker, False)
-        s.workers[worker].restless = False
-        run.restless -= 1
+def start_prefetched(s: State) -> bool:
+    """Those that were held back go first. True if any worker had reason to look."""
+    dispatch = s.dispatch
+    if not uses(s, Feature.PREFETCH) or not (dispatch.any_woken | (dispatch.dirty_workers > 0)):
+        return False
+    if dispatch.any_woken:
+        _start_blocked(s)
+    while dispatch.dirty_workers:
+        worker = bitset.first_from(s, dispatch.dirty_bits, s.run.worker_count, 0)
+        bitset.put(s, dispatch.dirty_bits, s.run.worker_count, worker, False)
+        s.workers[worker].dirty = False
+        dispatch.dirty_workers -= 1
         _fill_slots(s, worker)
-    return bool(looked)
+    return True

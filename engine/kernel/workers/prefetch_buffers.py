@@ -1,105 +1,199 @@
-"""The jobs that a worker holds and has not started: a shelf for each group, on the worker's rack."""
+"""The jobs that a worker holds and has not started: a buffer for each subqueue of which it has any.
 
-from engine.kernel.broker.leases import arm
-from engine.kernel.broker.queues import group_of
-from engine.kernel.codes import NONE, CopyState
-from engine.kernel.jit import Row, State, compiled, inlined
+A worker lists its active buffers in the order of their first deliveries. A buffer that cannot start leaves that list
+until it is woken, so jobs that are held back cost nothing while they wait.
+"""
+
+from engine.kernel.broker import batching, leases
+from engine.kernel.broker.offers import wake_blocked
+from engine.kernel.codes import NONE, BufferState, DeliveryState, Feature
+from engine.kernel.jit import compiled, inlined, uses
+from engine.kernel.state import State
+from engine.kernel.state.broker import Queue
+from engine.kernel.state.workers import PrefetchBuffer
 from engine.kernel.structures import bitset, ring
-from engine.kernel.workers.capacity import nudge, pool_of, refresh_room
+from engine.kernel.workers.capacity import consumer_for, pool_of, refresh_room
 
 
 @inlined
-def _shelf_for(s: State, worker: Row, group: int) -> int:
-    index: int = worker.rack
-    while index != NONE and s.shelves[index].group != group:
-        index = ring.following(s.rack_ring, worker.rack, index)
+def mark_dirty(s: State, index: int) -> None:
+    """Have the worker try its active buffers when slots next pick."""
+    worker = s.workers[index]
+    if uses(s, Feature.PREFETCH) and worker.buffers != NONE and not worker.dirty:
+        worker.dirty = True
+        s.dispatch.dirty_workers += 1
+        bitset.put(s, s.dispatch.dirty_bits, s.run.worker_count, index, True)
+
+
+@inlined
+def _chain_of(s: State, worker: int, subqueue: int) -> int:
+    # The count is made odd, so that no two workers of one subqueue share a chain.
+    return worker * (s.run.subqueue_count | 1) + subqueue & s.dispatch.index_mask
+
+
+@inlined
+def find_buffer(s: State, worker: int, subqueue: int) -> int:
+    index = s.buffer_index[_chain_of(s, worker, subqueue)]
+    while index != NONE and (s.buffers[index].worker != worker or s.buffers[index].subqueue != subqueue):
+        index = s.buffers[index].next
     return index
 
 
 @inlined
-def _new_shelf(s: State, worker: int, group: int) -> int:
-    run = s.run
-    index: int = run.free_shelf
+def _link(s: State, index: int) -> None:
+    """Put a buffer among its worker's active ones."""
+    buffer = s.buffers[index]
+    worker = s.workers[buffer.worker]
+    buffer.state = BufferState.ACTIVE
+    if worker.buffers == NONE or buffer.rank < s.buffers[worker.buffers].rank:
+        ring.appended(s.buffer_ring, worker.buffers, index)
+        worker.buffers = index
+        return
+    before = s.buffer_ring[worker.buffers].before
+    while s.buffers[before].rank > buffer.rank:
+        before = s.buffer_ring[before].before
+    ring.insert_after(s.buffer_ring, before, index)
+
+
+@inlined
+def _unlink(s: State, index: int) -> None:
+    """Take a buffer out of whichever list it is in."""
+    buffer = s.buffers[index]
+    if buffer.state == BufferState.ACTIVE:
+        worker = s.workers[buffer.worker]
+        worker.buffers = ring.without(s.buffer_ring, worker.buffers, index)
+    elif buffer.state == BufferState.BLOCKED:
+        subqueue = s.subqueues[buffer.blocked_on]
+        subqueue.first_blocked = ring.without(s.buffer_ring, subqueue.first_blocked, index)
+
+
+@compiled
+def activate(s: State, index: int) -> None:
+    """Also puts a buffer that is active already in its right place."""
+    _unlink(s, index)
+    _link(s, index)
+
+
+@compiled
+def deactivate(s: State, index: int, blocked_on: int) -> None:
+    """The buffer waits in that subqueue's list or, if that is NONE, for its batch."""
+    buffer = s.buffers[index]
+    _unlink(s, index)
+    buffer.state = BufferState.GATHERING if blocked_on == NONE else BufferState.BLOCKED
+    buffer.blocked_on = blocked_on
+    if blocked_on != NONE:
+        subqueue = s.subqueues[blocked_on]
+        subqueue.first_blocked = ring.appended(s.buffer_ring, subqueue.first_blocked, index)
+
+
+@compiled
+def wake_gathering(s: State, index: int) -> None:
+    if s.buffers[index].count and s.buffers[index].state == BufferState.GATHERING:
+        activate(s, index)
+        mark_dirty(s, s.buffers[index].worker)
+
+
+@compiled
+def _wake_batch(s: State, worker: int, queue: Queue) -> None:
+    """A breaker splits a queue's jobs over several buffers, and a batch fills from all of them."""
+    for subqueue in range(queue.first_subqueue, queue.end_subqueue):
+        index = find_buffer(s, worker, subqueue)
+        if index != NONE:
+            wake_gathering(s, index)
+
+
+@inlined
+def _new_buffer(s: State, worker: int, queue: Queue, subqueue: int) -> int:
+    rows = s.usage.buffers
+    index = rows.first_free
     if index == NONE:
-        index = run.shelves_made
-        run.shelves_made += 1
+        index = rows.made
+        rows.made += 1
+        s.buffers[index].wake_us = NONE
     else:
-        run.free_shelf = s.shelves[index].next_free
-    shelf = s.shelves[index]
-    shelf.worker = worker
-    shelf.group = group
-    shelf.first = NONE
-    shelf.count = shelf.stuck = 0
-    shelf.oldest_us = run.now_us
-    s.workers[worker].rack = ring.appended(s.rack_ring, s.workers[worker].rack, index)
+        rows.first_free = s.buffers[index].next
+    buffer, pool, chain = s.buffers[index], pool_of(s, worker), _chain_of(s, worker, subqueue)
+    buffer.worker, buffer.subqueue, buffer.queue = worker, subqueue, queue.index
+    buffer.counter = consumer_for(s, pool, queue).first_count + worker - pool.first_worker
+    buffer.first, buffer.count = NONE, 0
+    buffer.oldest_us = s.run.now_us
+    buffer.rank = s.dispatch.last_rank
+    buffer.next = s.buffer_index[chain]
+    s.buffer_index[chain] = index
+    _link(s, index)
     return index
 
 
 @inlined
-def _count(s: State, shelf: Row, change: int) -> None:
-    shelf.count += change
-    s.workers[shelf.worker].shelved += change
-    pool_of(s, shelf.worker).shelved += change
+def _free_buffer(s: State, index: int) -> None:
+    buffer = s.buffers[index]
+    _unlink(s, index)
+    chain = _chain_of(s, buffer.worker, buffer.subqueue)
+    before = s.buffer_index[chain]
+    if before == index:
+        s.buffer_index[chain] = buffer.next
+    else:
+        while s.buffers[before].next != index:
+            before = s.buffers[before].next
+        s.buffers[before].next = buffer.next
+    buffer.next = s.usage.buffers.first_free
+    s.usage.buffers.first_free = index
+
+
+@inlined
+def _count(s: State, buffer: PrefetchBuffer, change: int) -> None:
+    buffer.count += change
+    s.prefetch_counts[buffer.counter] += change
+    pool_of(s, buffer.worker).prefetched += change
     s.run.ready += change
 
 
 @compiled
-def shelve(s: State, index: int) -> None:
-    """A copy that has slept in its slot goes to the front, to get the slot back."""
-    copy = s.copies[index]
-    group = group_of(s, copy.job)
-    shelf_index = _shelf_for(s, s.workers[copy.worker], group)
-    shelf = s.shelves[shelf_index if shelf_index != NONE else _new_shelf(s, copy.worker, group)]
-    first = ring.appended(s.batch_ring, shelf.first, index)
-    shelf.first = index if copy.resumed else first
-    copy.since_us = s.run.now_us if copy.state == CopyState.COUNTING_DOWN else s.jobs[copy.job].ready_us
-    shelf.oldest_us = min(shelf.oldest_us, copy.since_us)
-    s.run.deliveries += 1
-    copy.rank = -1 if copy.resumed else s.run.deliveries
-    copy.state = CopyState.SHELVED
-    _count(s, shelf, 1)
-    arm(s, index)
-    refresh_room(s, copy.worker)
-    if s.workers[copy.worker].busy < pool_of(s, copy.worker).concurrency:
-        nudge(s, copy.worker)
+def add_to_buffer(s: State, index: int) -> None:
+    """A delivery that has slept in its slot goes to the front, to get the slot back."""
+    delivery = s.deliveries[index]
+    worker, queue, subqueue = delivery.worker, s.queues[delivery.queue], s.types[delivery.type].subqueue
+    s.dispatch.last_rank += 1
+    delivery.rank = -s.dispatch.last_rank if delivery.resumed else s.dispatch.last_rank
+    delivery.buffer = find_buffer(s, worker, subqueue)
+    if delivery.buffer == NONE:
+        delivery.buffer = _new_buffer(s, worker, queue, subqueue)
+    buffer = s.buffers[delivery.buffer]
+    buffer.first = ring.appended(s.batch_ring, buffer.first, index)
+    _count(s, buffer, 1)
+    if delivery.resumed:
+        buffer.first = index
+        _follow_first(s, delivery.buffer)
+    if batching.is_batched(s, queue):
+        was_early = delivery.state == DeliveryState.COUNTING_DOWN
+        delivery.since_us = s.run.now_us if was_early else s.jobs[delivery.job].ready_us
+        buffer.oldest_us = min(buffer.oldest_us, delivery.since_us)
+        _wake_batch(s, worker, queue)
+    delivery.state = DeliveryState.PREFETCHED
+    leases.arm(s, index)
+    refresh_room(s, worker)
+    if s.workers[worker].busy < pool_of(s, worker).concurrency:
+        mark_dirty(s, worker)
 
 
 @inlined
-def take_off(s: State, shelf_index: int, index: int) -> None:
-    """Take a copy off its shelf. The shelf goes with its last copy."""
-    shelf = s.shelves[shelf_index]
-    shelf.first = ring.without(s.batch_ring, shelf.first, index)
-    _count(s, shelf, -1)
-    if shelf.count == 0:
-        set_stuck(s, shelf_index, False)
-        worker = s.workers[shelf.worker]
-        worker.rack = ring.without(s.rack_ring, worker.rack, shelf_index)
-        shelf.next_free = s.run.free_shelf
-        s.run.free_shelf = shelf_index
-
-
-@compiled
-def unshelve(s: State, index: int) -> None:
-    copy = s.copies[index]
-    take_off(s, _shelf_for(s, s.workers[copy.worker], group_of(s, copy.job)), index)
+def _follow_first(s: State, index: int) -> None:
+    buffer = s.buffers[index]
+    buffer.rank = s.deliveries[buffer.first].rank
+    if buffer.state == BufferState.ACTIVE and s.buffer_ring[index].after != index:
+        activate(s, index)
 
 
 @inlined
-def set_stuck(s: State, index: int, stuck: bool) -> None:
-    """A stuck shelf has a free slot but is throttled. Each group lists its own, to try in turn when it can go on."""
-    if s.shelves[index].stuck != stuck:
-        _toggle_stuck(s, index)
-
-
-@compiled
-def _toggle_stuck(s: State, index: int) -> None:
-    shelf = s.shelves[index]
-    group = s.groups[shelf.group]
-    shelf.stuck = not shelf.stuck
-    if shelf.stuck:
-        s.run.stickings += 1
-        shelf.stuck_at = s.run.stickings
-        group.first_stuck = ring.appended(s.stuck_ring, group.first_stuck, index)
+def take_from_buffer(s: State, index: int) -> None:
+    """The buffer goes with its last delivery."""
+    buffer_index = s.deliveries[index].buffer
+    buffer = s.buffers[buffer_index]
+    buffer.first = ring.without(s.batch_ring, buffer.first, index)
+    _count(s, buffer, -1)
+    if buffer.state == BufferState.BLOCKED:
+        wake_blocked(s, buffer.blocked_on)  # What now heads the list may need less of a limit.
+    if buffer.count:
+        _follow_first(s, buffer_index)
     else:
-        group.first_stuck = ring.without(s.stuck_ring, group.first_stuck, index)
-    bitset.put(s, s.run.stuck_bits, s.run.group_count, shelf.group, group.first_stuck != NONE)
+        _free_buffer(s, buffer_index)

@@ -4,15 +4,15 @@ from typing import Any
 import psutil
 from django.core.management import BaseCommand, CommandParser
 
+from engine.spec.limits import SizeLimits
 from experiments.management.processes import run_celery, whole_number
-
-BYTES_PER_THREAD = 10**9  # A run's memory follows its jobs in flight. This is room for a backlog of millions.
 
 
 def default_threads() -> int:
     """One a core, as far as memory allows."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores, int(psutil.virtual_memory().total * 0.75 // BYTES_PER_THREAD)))
+    run_bytes = SizeLimits.from_environment().run_mb * 10**6
+    return max(1, min(cores, int(psutil.virtual_memory().total * 0.75 // run_bytes)))
 
 
 class Command(BaseCommand):

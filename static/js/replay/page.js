@@ -160,7 +160,7 @@ function setUpLog(form, buffers) {
 async function bufferOf(panel) {
   const { cell } = panel.dataset;
   const outline = await (await ask("outline", { cell }, (text) => setText(byId("loading").lastChild, text))).json();
-  setText(panel.querySelector("h2 .hint"), counted(outline.jobs, "job") + (outline.stopped ? ", stopped early" : ""));
+  setText(panel.querySelector("h2 .hint"), counted(outline.jobs, "job") + (outline.stopped ? `, stopped because ${outline.stop_reason}` : ""));
   return new WindowBuffer(cell, outline, panel.querySelector("replay-viewer"), (text) => setText(byId("waiting"), text));
 }
 

@@ -1,0 +1,42 @@
+"""A job's own faults: errors, poison, crashes and hangs."""
+
+from engine.kernel.codes import NEVER, Cause, Feature, Purpose
+from engine.kernel.events import later
+from engine.kernel.jit import compiled, inlined, uses
+from engine.kernel.rng import draw, draw_us, happens
+from engine.kernel.state import State
+from engine.kernel.state.broker import Delivery, Job
+
+
+@inlined
+def own_fate(s: State, job: Job) -> int:
+    """The Cause with which the attempt that is starting ends, if nothing else interferes."""
+    if not uses(s, Feature.FAULTS):
+        return Cause.SUCCESS
+    job_type, key, attempt = s.types[job.type], job.key, job.attempts
+    if attempt <= job.failures:
+        return Cause.ERROR
+    if happens(job_type.poison_rate, key, Purpose.POISON, 0):
+        return job_type.poison_cause
+    if happens(job_type.crash_rate, key, Purpose.CRASH, attempt):
+        return Cause.CRASH
+    if happens(job_type.hang_rate, key, Purpose.HANG, attempt):
+        return Cause.HANG
+    if not happens(job_type.fail_rate, key, Purpose.FAILURE, 0 if job_type.lasting_faults else attempt):
+        return Cause.SUCCESS
+    return Cause.SUCCESS if job_type.lasting_faults and _has_cleared(s, job) else Cause.ERROR
+
+
+@compiled
+def _has_cleared(s: State, job: Job) -> bool:
+    lasts_us = draw_us(s, s.distributions[2 * job.type + 1], job.key, Purpose.FAULT_DURATION)
+    return s.run.now_us - job.started_us >= lasts_us
+
+
+@compiled
+def stop_us(s: State, delivery: Delivery, start_us: int) -> int:
+    """When an attempt that begins its work at `start_us` kills its worker. One that hangs never gets further."""
+    if delivery.cause == Cause.HANG:
+        return NEVER
+    job = s.jobs[delivery.job]
+    return later(start_us, int(draw(job.key, Purpose.CRASH_POINT, job.attempts) * delivery.work_us))

@@ -1,0 +1,121 @@
+"""The layout of all the kernel's state."""
+
+from engine.kernel.state.broker import Delivery, DeliveryCounts, Job, JobType, PriorityBucket, Queue, Subqueue
+from engine.kernel.state.faults import Breaker, Dependency, Incident, NamedJob
+from engine.kernel.state.fields import Float32, Int16, Int32, Table, row
+from engine.kernel.state.run import HeapEntry, JobRecord, LogEntry, RingLink, Run, TokenBucket, Usage
+from engine.kernel.state.stats import BacklogSampling, Output, Recovery, Stats, Summary, Totals
+from engine.kernel.state.workers import (
+    Autoscaler,
+    Consumer,
+    DesiredSize,
+    Dispatch,
+    Poller,
+    Pool,
+    PrefetchBuffer,
+    Worker,
+)
+from engine.kernel.state.workload import Arrival, Distribution, Source, Stretch, TracedJob, Workload
+
+
+@row
+class CellState:
+    """What a cell sets up. Each run starts from a fresh copy."""
+
+    features: int = 0
+    run: Run
+    usage: Usage
+    stats: Stats
+    dispatch: Dispatch
+    breaker: Breaker
+    scaler: Autoscaler
+    recovery: Recovery
+    sampling: BacklogSampling
+
+    types: Table[JobType]
+    queues: Table[Queue]
+    subqueues: Table[Subqueue]
+    subqueue_ring: Table[RingLink]
+    buckets: Table[PriorityBucket]
+    delays: Table[int]
+    recent_durations: Table[int]
+    token_buckets: Table[TokenBucket]
+
+    pools: Table[Pool]
+    served_queues: Table[Int16]
+    queue_ranks: Table[Int16]
+    consumers: Table[Consumer]
+    pollers: Table[Poller]
+    branches: Table[Int32]  # Of the trees of sleeping pollers.
+    workers: Table[Worker]
+    members: Table[Int32]
+    prefetch_counts: Table[int]
+    buffer_index: Table[Int32]  # A hash table, from a worker and a subqueue to a prefetch buffer.
+    desired_sizes: Table[DesiredSize]
+
+    dependencies: Table[Dependency]
+    call_results: Table[bool]
+    incidents: Table[Incident]
+    incident_ring: Table[RingLink]
+    named_jobs: Table[NamedJob]
+
+    bits: Table[int]  # Every set of small integers.
+    edges: Table[int]  # The times at which the series are read.
+    summaries: Table[Summary]
+    attempt_counts: Table[int]  # Each retry moves its job up by one. The jobs are added to row 1 at the end.
+
+
+@row
+class State(CellState):
+    # The workload, which cells share.
+    workload: Workload
+    sources: Table[Source]
+    source_heap: Table[HeapEntry]
+    gaps: Table[float]  # Each source's next few gaps between bursts.
+    stretches: Table[Stretch]
+    profile_sums: Table[float]
+    trace: Table[TracedJob]
+    trace_order: Table[Int32]
+    distributions: Table[Distribution]  # Two for each job type: its duration, then its fault's.
+    empirical: Table[int]
+    arrivals: Table[Arrival]  # After the last comes one at NEVER.
+    child_arrival: Arrival
+
+    # These grow with the jobs in flight. A row for each job:
+    jobs: Table[Job]
+    previous_jobs: Table[Int32]  # Its parent or elder sibling in its priority bucket.
+    delivery_counts: Table[DeliveryCounts]
+    last_waits: Table[int]
+    countdowns: Table[int]  # When it is due, if a worker is to hold it until then.
+    age_ring: Table[RingLink]
+    fresh_ring: Table[RingLink]
+    child_counts: Table[Int32]
+    # For each delivery:
+    deliveries: Table[Delivery]
+    batch_ring: Table[RingLink]  # Its place in its batch, or in its prefetch buffer.
+    worker_ring: Table[RingLink]
+    # For each prefetch buffer:
+    buffers: Table[PrefetchBuffer]
+    buffer_ring: Table[RingLink]  # Its place among its worker's active buffers, or among the blocked.
+    heap: Table[HeapEntry]
+
+    # Latencies and waits, each with its row of `s.summaries`.
+    samples: Table[int]
+    sample_summaries: Table[Int32]
+    values: Table[int]  # The samples, grouped by summary.
+    histograms: Table[Int32]
+
+    # What a run gives.
+    log: Table[LogEntry]
+    records: Table[JobRecord]
+    figures: Table[float]  # A row of metrics for all the jobs, then one for each job type.
+    # The arrays of a partial result.
+    output: Output
+    run_figures: Table[float]
+    run_backlogs: Table[Float32]
+    run_digests: Table[int]
+    run_horizons: Table[int]
+    type_sums: Table[float]
+    attempt_sums: Table[int]
+    latency_sums: Table[int]
+    series_sums: Table[Totals]

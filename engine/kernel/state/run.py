@@ -1,0 +1,118 @@
+"""The run as a whole, and the rows that several mechanisms share."""
+
+from engine.kernel.codes import NEVER, NONE
+from engine.kernel.state.fields import Int8, Int16, Int32, row
+
+
+@row
+class Run:
+    now_us: int = 0
+    next_arrival_us: int = 0
+    next_arrival: int = 0  # Its row in `s.arrivals`.
+    last_arrival_us: int = 0
+    last_activity_us: int = NONE  # The last outcome, or end of an attempt.
+    beats_sent_us: int = 0  # The last instant whose heartbeats have gone out.
+
+    arrived: int = 0
+    outcomes: int = 0
+    done: int = 0
+    retries: int = 0
+    ready: int = 0  # Jobs in the broker's queues, and deliveries in prefetch buffers.
+    busy: int = 0  # Slots.
+    hung: int = 0  # Busy slots that will never be free by themselves.
+    hung_at_us: int = 0
+    stalls: int = 0  # Stall incidents going on. The broker hands nothing out meanwhile.
+    draining: int = 0  # Workers that are finishing their jobs before a deploy restarts them.
+
+    queue_count: int = 0
+    subqueue_count: int = 0
+    pool_count: int = 0
+    consumer_count: int = 0
+    worker_count: int = 0  # The row after these stands for consumers outside the pools.
+    incident_count: int = 0
+    overfull_bits: int = 0  # The set of queues that are over `max_queue`.
+    next_named_job: int = 0  # The first of `s.named_jobs` that has yet to arrive.
+
+    events: int = 0  # The work done so far.
+    pause_at: int = 0  # The kernel returns to Python when `events` reaches this,
+    pause_us: int = NEVER  # or before it begins an instant later than this.
+    audit_at: int = 0  # When `events` reaches this, the checked build counts everything again.
+
+
+@row
+class FreeList:
+    """Hands out the rows of a table, using freed ones again first."""
+
+    made: int = 0  # Rows from here on have never been used.
+    first_free: int = NONE
+
+
+@row
+class Usage:
+    """How much of the growing tables is in use. Past a `room`, one more event might not fit, so the kernel pauses."""
+
+    jobs: FreeList
+    deliveries: FreeList
+    buffers: FreeList
+    live_deliveries: int = 0
+    held_deliveries: int = 0  # Those that a worker still has.
+    delivery_room: int = 0
+    max_taken: int = 0  # The most deliveries that one instant can make, however many jobs are ready.
+    heap_size: int = 0
+    heap_room: int = 0
+    log_total: int = 0  # The events so far that a log has, or would have.
+    log_size: int = 0
+    log_room: int = 0
+    record_count: int = 0
+
+
+@row
+class HeapEntry:
+    time_us: int = 0
+    tag: int = 0  # Breaks ties, and says what the entry is about.
+
+
+@row
+class RingLink:
+    """A row's neighbours in a circular list."""
+
+    before: Int32 = NONE
+    after: Int32 = NONE
+
+
+@row
+class TokenBucket:
+    per_us: float = 0
+    burst: float = 0
+    tokens: float = 0
+    filled_us: int = 0  # When `tokens` was last brought up to date.
+
+
+@row
+class LogEntry:
+    time_us: int = 0
+    detail: int = 0  # `Logged` says what it holds.
+    job: Int32 = 0  # Its number.
+    worker: Int32 = 0
+    delivery: Int32 = 0
+    type: Int16 = 0  # The job's.
+    what: Int8 = 0
+
+
+@row
+class JobRecord:
+    """What is left of a job once its row has been used again."""
+
+    arrived_us: int = 0
+    duration_us: int = 0
+    started_us: int = 0  # Its first start, if it has `attempts`.
+    ended_us: int = 0  # The time of its outcome, if it has one.
+    number: Int32 = 0
+    attempts: Int32 = 0
+    used: Int32 = 0  # Of its `max_attempts`.
+    redeliveries: Int32 = 0
+    duplicates: Int32 = 0
+    type: Int16 = 0
+    source: Int16 = 0
+    state: Int8 = 0
+    measured: bool = False

@@ -1,0 +1,83 @@
+"""What is measured."""
+
+from engine.kernel.codes import NONE
+from engine.kernel.state.fields import row
+
+
+@row
+class Totals:
+    """Since time 0. An area is a count multiplied by the microseconds for which it stood."""
+
+    backlog_area: float = 0
+    ready_area: float = 0
+    busy_area: float = 0
+    worker_area: float = 0
+    slot_area: float = 0
+    retries: float = 0
+    done: float = 0
+    lost: float = 0
+
+
+@row
+class Stats:
+    totals: Totals  # The areas are kept up to date; `observation.take_totals` does the rest.
+    at_last_edge: Totals
+    at_window_start: Totals
+    at_window_end: Totals
+    warm: bool = False  # The warm-up is over.
+    window_end_us: int = NONE  # The first moment after the last arrival when nothing is ready or running.
+    standstill_us: int = NONE  # When the work last stood still, with jobs left.
+    next_reading_us: int = 0
+    edge: int = 0  # The next of `s.edges`.
+
+    workers: int = 0  # Provisioned.
+    slots: int = 0
+    provisioned_us: int = 0  # When either last changed.
+    backlog_max: int = 0
+    warmup_backlog_max: int = 0
+    crashes: int = 0
+    batches: int = 0
+    batched: int = 0
+    empty_polls: float = 0
+
+    sample_count: int = 0
+    sample_room: int = 0  # With so many, `s.samples` are moved to the histograms.
+    has_histograms: bool = False
+
+
+@row
+class Recovery:
+    first_incident_us: int = 0
+    disturbed_until_us: int = 0  # When the last incident is over.
+    aftershock_us: int = NONE  # When a job that an incident brought, or made fail, last became ready.
+    calm_ready: int = 0  # The most ready jobs before the first incident.
+    took_us: int = NONE
+
+
+@row
+class BacklogSampling:
+    end_us: int = 0  # When the last sample is taken.
+    taken: int = 0
+    part_start_us: int = 0
+    min_ready: int = 0  # In this part.
+
+
+@row
+class Summary:
+    """Of the latencies or the waits of one job type, or of all."""
+
+    count: int = 0
+    low_sum: int = 0  # Summed in two halves of 32 bits, which is exact whatever the order.
+    high_sum: int = 0
+    largest: int = 0
+    next_value: int = 0  # While they are being copied to `s.values`.
+
+
+@row
+class Output:
+    """Where a run's results go in the tables of a partial result."""
+
+    cell: int = 0
+    run: int = 0
+    figure_count: int = 0  # For each run.
+    type_count: int = 0  # For each cell. 0 if no cell has more than one.

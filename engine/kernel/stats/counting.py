@@ -1,0 +1,51 @@
+"""What is counted of each job as it goes, since its row does not last."""
+
+from engine.kernel.broker.batching import slot_share
+from engine.kernel.codes import NONE, JobState
+from engine.kernel.jit import inlined
+from engine.kernel.state import State
+from engine.kernel.state.broker import Delivery, Job
+from engine.kernel.stats.distributions import LATENCY, WAIT, add_sample
+
+MAX_ATTEMPTS_COUNTED = 32
+
+
+@inlined
+def count_first_start(s: State, job: Job) -> None:
+    if job.measured:
+        add_sample(s, WAIT, job.type, s.run.now_us - job.arrived_us - s.types[job.type].delay_us)
+
+
+@inlined
+def count_retry(s: State, job: Job) -> None:
+    s.run.retries += 1
+    if job.measured:
+        s.types[job.type].retries += 1
+        s.attempt_counts[min(job.attempts - 1, MAX_ATTEMPTS_COUNTED)] -= 1
+        s.attempt_counts[min(job.attempts, MAX_ATTEMPTS_COUNTED)] += 1
+
+
+@inlined
+def count_waste(s: State, delivery: Delivery, end_us: int) -> None:
+    if s.jobs[delivery.job].measured:
+        s.types[delivery.type].wasted_us += max(end_us - delivery.start_us, 0) * slot_share(s, delivery)
+
+
+@inlined
+def count_outcome(s: State, job: Job, outcome: int) -> None:
+    job_type = s.types[job.type]
+    s.run.outcomes += 1
+    if outcome == JobState.DONE:
+        s.run.done += 1
+        job_type.all_done += 1
+        job_type.done_in_window += s.stats.warm & (s.stats.window_end_us == NONE)
+        if job.measured:
+            latency_us = s.run.now_us - job.arrived_us
+            job_type.on_time += latency_us <= job_type.deadline_us
+            add_sample(s, LATENCY, job.type, latency_us)
+    elif outcome == JobState.DEAD:
+        job_type.all_dead += 1
+        job_type.dead += job.measured
+    else:
+        job_type.all_dropped += 1
+        job_type.dropped += job.measured

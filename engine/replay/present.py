@@ -1,0 +1,85 @@
+"""What a sandbox asks of its run as that stands."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.kernel.codes import DeliveryState, JobState, Logged, WorkerState
+from engine.replay.moments import JOB_STATES
+from engine.replay.run import Replay
+from engine.runner.arrays import Rows, view
+
+
+@dataclass(frozen=True)
+class JobFacts:
+    type: str
+    outcome: str | None  # "done", "dead" or "dropped".
+    attempts: int
+    max_attempts: int | None  # Its own, in place of the policy's.
+    duration_us: int
+    ended_us: int | None
+
+
+def job_facts(run: Replay, job: int) -> JobFacts | None:
+    """None unless it has arrived."""
+    if not 0 <= job < run.arrived:
+        return None
+    record = run.jobs[job]
+    has_outcome = record["state"] >= JobState.DONE
+    return JobFacts(
+        type=run.setup.resolved.type_names[record["type"]],
+        outcome=JOB_STATES[record["state"]] if has_outcome else None,
+        attempts=int(record["attempts"]),
+        max_attempts=run.state.sources[int(record["source"])].max_attempts or None,
+        duration_us=int(record["duration_us"]),
+        ended_us=int(record["ended_us"]) if has_outcome else None,
+    )
+
+
+def arrived_by(run: Replay, time_us: int) -> int:
+    """How many jobs had arrived when that instant, which is not in the future, was over."""
+    if time_us >= run.state.run.last_arrival_us:
+        return run.arrived
+    return int(run.jobs["arrived_us"].searchsorted(time_us, side="right"))
+
+
+def dead_jobs(run: Replay) -> list[int]:
+    """By number."""
+    return (
+        np.flatnonzero(run.jobs["state"] == JobState.DEAD).tolist() if view(run.state.types)["all_dead"].any() else []
+    )
+
+
+def running_jobs(run: Replay) -> list[int]:
+    """Those with an attempt on a simulated worker, longest running first."""
+    deliveries = run.deliveries
+    running = deliveries[["start_us", "number"]][deliveries["state"] == DeliveryState.RUNNING].tolist()
+    return list(dict.fromkeys(number for _, number in sorted(running)))
+
+
+def has_jobs_to_give(run: Replay, queue: int) -> bool:
+    return run.state.queues[queue].ready > 0 and not run.state.run.stalls
+
+
+def pool_members(run: Replay, pool: int) -> list[int]:
+    """The numbers of its workers that are not leaving, oldest first."""
+    first, count = run.first_workers[pool], run.state.pools[pool].members
+    return [row - first for row in view(run.state.members)[first : first + count].tolist()]
+
+
+def is_up(run: Replay, pool: int, worker: int) -> bool:
+    return run.state.workers[run.first_workers[pool] + worker].state == WorkerState.UP
+
+
+def play_receive(run: Replay, time_us: int) -> tuple[list[int], bool]:
+    """Go on through that instant. Gives the jobs that outside consumers took, and whether any job was dropped."""
+    received: list[int] = []
+    drops: list[int] = []
+
+    def consume(rows: Rows) -> None:
+        is_received = (rows["what"] == Logged.STARTED) & (rows["worker"] == run.first_workers[-1])
+        received.extend(rows["job"][is_received].tolist())
+        drops.extend(rows["job"][(rows["what"] == Logged.OUTCOME) & (rows["detail"] == JobState.DROPPED)].tolist())
+
+    run.log(time_us, consume)
+    return received, bool(drops)

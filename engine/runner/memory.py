@@ -1,0 +1,128 @@
+"""The memory behind the tables that no cell sets up, and how it grows with the jobs in flight.
+
+The kernel never allocates, and has no bounds checks. Between its slices, each table here is given a margin for the most
+that can be added before the kernel next returns. Rows that are reserved but never touched take no memory.
+"""
+
+import mmap
+
+import numpy as np
+
+from engine.kernel.codes import Feature
+from engine.kernel.state import State
+from engine.kernel.stats.distributions import EXACT_JOBS
+from engine.kernel.structures.histogram import BINS
+from engine.runner.arrays import ITEMS, Rows, dtype_of
+
+# The tables that have a row for each job, delivery or prefetch buffer, and the features that need them.
+_ALWAYS = -1
+PER_JOB = {
+    "jobs": _ALWAYS,
+    "previous_jobs": Feature.WITHDRAWALS,
+    "delivery_counts": Feature.REDELIVERY,
+    "last_waits": Feature.DECORRELATED,
+    "countdowns": Feature.COUNTDOWNS,
+    "age_ring": Feature.BATCHES,
+    "fresh_ring": Feature.MAX_QUEUE,
+    "child_counts": Feature.CHILDREN,
+}
+PER_DELIVERY = {
+    "deliveries": _ALWAYS,
+    "batch_ring": Feature.BATCHES | Feature.PREFETCH,
+    "worker_ring": Feature.REDELIVERY,
+}
+PER_BUFFER = {"buffers": Feature.PREFETCH, "buffer_ring": Feature.PREFETCH}
+# In one event and the dispatch after it, for each delivery: its lease's timer, set and set again, its end, and a retry.
+EVENTS_PER_DELIVERY = 4
+LOG_ROWS_PER_DELIVERY = 8
+_SMALL_TABLE_BYTES = 1 << 24
+
+
+def _needed(tables: dict[str, int], features: int) -> list[str]:
+    return [name for name, needs in tables.items() if needs == _ALWAYS or features & needs]
+
+
+class Memory:
+    """A table grows by `spare_rows` more than it must. With none, and `max_bytes` 0, none has a row too many."""
+
+    def __init__(self, state: State, max_bytes: int, spare_rows: int = 1024) -> None:
+        self._state, self._usage = state, state.usage
+        self._max_bytes, self._spare_rows = max_bytes, spare_rows
+        self._tables: dict[str, Rows] = {}
+
+    def install(self, name: str, rows: Rows) -> None:
+        assert rows.flags.c_contiguous, f"the rows of {name} are not side by side"
+        self._tables[name] = rows
+        table = getattr(self._state, name)
+        table.address, table.length = rows.ctypes.data, rows.nbytes // dtype_of(ITEMS[name]).itemsize
+
+    def reserve(self, name: str, rows: int, kept: int = 0) -> None:
+        """Have at least so many rows, of which the first `kept` keep their contents."""
+        old = self._tables.get(name)
+        if old is not None and len(old) >= rows:
+            return
+        dtype = dtype_of(ITEMS[name])
+        # A large table leaps ahead, because moving it holds it twice over.
+        ahead = rows * (2 if rows * dtype.itemsize < _SMALL_TABLE_BYTES else 16) if kept else rows
+        table = self._allocate(max(rows, min(ahead, self._max_bytes // dtype.itemsize)), dtype)
+        if old is not None and kept:
+            table[: min(kept, len(old))].view(np.uint8)[:] = old[:kept].view(np.uint8)
+        self.install(name, table)
+
+    def _allocate(self, rows: int, dtype: np.dtype[np.generic]) -> Rows:
+        return np.empty(rows, dtype)
+
+    def rows_in_use(self) -> dict[str, int]:
+        """For each table that grows with the jobs in flight."""
+        usage, features = self._usage, self._state.features
+        counts = (PER_JOB, usage.jobs.made), (PER_DELIVERY, usage.deliveries.made), (PER_BUFFER, usage.buffers.made)
+        return {name: made for tables, made in counts for name in _needed(tables, features)} | {
+            "heap": usage.heap_size + 1
+        }
+
+    def bytes_in_use(self) -> int:
+        return sum(rows * self._tables[name].itemsize for name, rows in self.rows_in_use().items())
+
+    def make_room_for_jobs(self, arrivals: int) -> None:
+        """For a slice in which at most so many jobs arrive."""
+        state, made = self._state, self._usage.jobs.made
+        in_flight = state.run.arrived - state.run.outcomes + self._usage.live_deliveries
+        for name in _needed(PER_JOB, state.features):
+            self.reserve(name, max(made, in_flight + arrivals), kept=made)
+        stats, jobs = state.stats, state.run.arrived + arrivals
+        if not stats.has_histograms:
+            stats.sample_room = 2 * min(jobs, EXACT_JOBS)
+        for name in ("samples", "sample_summaries"):
+            self.reserve(name, stats.sample_room, kept=stats.sample_count)
+        if jobs > EXACT_JOBS and not state.histograms.length:
+            # Unlike NumPy's, these pages are small, and most are never touched.
+            pages = mmap.mmap(-1, 4 * BINS * state.summaries.length, access=mmap.ACCESS_COPY)
+            self.install("histograms", np.frombuffer(pages, np.int32))
+        if state.features & Feature.RECORDS:
+            self.reserve("records", self._usage.record_count + in_flight + arrivals, kept=self._usage.record_count)
+
+    def forget_histograms(self) -> None:
+        if self._state.histograms.length:
+            self.install("histograms", np.empty(0, np.int32))
+
+    def make_room_for_event(self, slots: int, other_events: int) -> None:
+        """Set the rooms at which the kernel pauses, so that one more event always fits.
+
+        `other_events` is the most that one event can schedule or log for things other than deliveries.
+        """
+        state, usage, spare = self._state, self._usage, self._spare_rows
+        deliveries = slots
+        if state.features & ~Feature.PLAIN:
+            wanted = usage.live_deliveries + min(state.run.ready, usage.max_taken)
+            usage.delivery_room = wanted + (spare and spare + wanted // 2)
+            deliveries = usage.delivery_room + 1  # The event may make one more job ready.
+        for tables, made in (PER_DELIVERY, usage.deliveries.made), (PER_BUFFER, usage.buffers.made):
+            for name in _needed(tables, state.features):
+                self.reserve(name, deliveries, kept=made)
+        usage.heap_room = usage.heap_size + (spare and spare + usage.heap_size // 2)
+        margin = EVENTS_PER_DELIVERY * deliveries + other_events
+        self.reserve("heap", usage.heap_room + margin + 2, kept=usage.heap_size + 1)
+        if state.features & Feature.LOG:
+            usage.log_room = usage.log_size + state.run.ready + 64 * spare
+            margin = LOG_ROWS_PER_DELIVERY * deliveries + 2 * other_events
+            self.reserve("log", usage.log_room + margin, kept=usage.log_size)

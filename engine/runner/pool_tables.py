@@ -1,0 +1,160 @@
+"""A cell's pools, workers and autoscaler at time 0."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.kernel.codes import NONE, UNLIMITED, Feature
+from engine.kernel.state import CellState
+from engine.kernel.state.broker import Queue
+from engine.kernel.state.workers import Autoscaler, Consumer, Dispatch, Pool
+from engine.kernel.structures.flat_bitset import words_for
+from engine.planning.resolved_cell import ResolvedCell
+from engine.runner.sources import or_never, salt
+from engine.runner.table_builder import TableBuilder
+from engine.spec.incidents import Resize
+from engine.spec.values import microseconds
+
+_MAX_BUFFER_CHAINS = 1 << 20
+
+
+@dataclass
+class _Mode:
+    """Those of a list of queues that are fetched in one way."""
+
+    queues: list[int]
+    prefetch: int
+    poll_us: int
+    queue_bits: int
+    consumers: int = 0  # A bit for each.
+
+
+class _QueueList:
+    """A pool's `queues`. Pools that list the same ones share it, so a thousand of them cost no more than one."""
+
+    def __init__(self, tables: TableBuilder, setup: ResolvedCell, rows: list[Queue], served: list[int]) -> None:
+        self.first_served, self.first_rank = tables.add_all("served_queues", served), NONE
+        if served != sorted(served):
+            ranks = np.zeros(max(served) + 1, int)
+            ranks[served] = range(len(served))
+            self.first_rank = tables.add_all("queue_ranks", ranks)
+        self.max_weight = max((rows[queue].weight for queue in served), default=1)
+        self.max_batch = max((rows[queue].batch.size for queue in served), default=0)
+        of_mode = defaultdict(list)
+        for queue in served:
+            of_mode[rows[queue].fetch_mode].append(queue)
+        self.modes: dict[int, _Mode] = {}
+        for mode, queues in of_mode.items():
+            delivery, bits = setup.rules[queues[0]].delivery, tables.flat_bitset(len(rows), sum(1 << n for n in queues))
+            self.modes[mode] = _Mode(queues, delivery.prefetch, microseconds(delivery.poll), bits)
+
+
+def add_pools(state: CellState, tables: TableBuilder, setup: ResolvedCell, queues: list[Queue]) -> int:
+    """Gives the most slots that there can be."""
+    incidents = setup.resolved.scenario.incidents
+    resized = {pool for index, pool in setup.pool_of_incident.items() if isinstance(incidents[index], Resize)}
+    lists: dict[tuple[int, ...], _QueueList] = {}
+    slots = max_taken = 0
+    for index, (spec, most, served) in enumerate(
+        zip(setup.pools, setup.most_workers(), setup.queues_of_pool, strict=True)
+    ):
+        if (listed := lists.get(key := tuple(served))) is None:
+            listed = lists[key] = _QueueList(tables, setup, queues, served)
+        # Workers that are still leaving need rows beside those of their successors.
+        rows = most * 2 if index in resized or index == setup.scaled_pool else most
+        pool = Pool(
+            salt=salt("pool", spec.name),
+            concurrency=spec.concurrency,
+            overhead_us=microseconds(spec.overhead),
+            restart_us=microseconds(spec.restart),
+            bad_workers=spec.bad_workers,
+            speed=spec.speed,
+            stretch=1 / spec.speed,
+            first_worker=tables.reserve("workers", rows),
+            worker_rows=rows,
+            vacant_bits=tables.bitset(rows),
+            initial_workers=spec.workers,
+            first_consumer=tables.lengths["consumers"],
+            end_consumer=tables.lengths["consumers"] + len(listed.modes),
+            first_served=listed.first_served,
+            served_count=len(served),
+            first_rank=listed.first_rank,
+            max_weight=listed.max_weight,
+        )
+        tables.add("pools", pool)
+        for number, mode in listed.modes.items():
+            mode.consumers |= 1 << _add_consumer(tables, index, pool, number, mode)
+        slots += rows * spec.concurrency
+        max_taken += rows * spec.concurrency * (listed.max_batch + sum(mode.prefetch for mode in listed.modes.values()))
+    state.usage.max_taken = UNLIMITED if state.features & Feature.COUNTDOWNS else min(max_taken, UNLIMITED)
+    _add_dispatch(state, tables, queues, [mode for listed in lists.values() for mode in listed.modes.values()])
+    _add_autoscaler(state, tables, setup)
+    return slots
+
+
+def _add_consumer(tables: TableBuilder, pool_index: int, pool: Pool, fetch_mode: int, mode: _Mode) -> int:
+    workers = pool.worker_rows
+    consumer = Consumer(
+        pool=pool_index,
+        fetch_mode=fetch_mode,
+        prefetch=mode.prefetch * pool.concurrency,
+        first_count=tables.reserve("prefetch_counts", workers),
+        queue_bits=mode.queue_bits,
+        room_bits=tables.bitset(workers),
+        poll_us=mode.poll_us,
+    )
+    if mode.poll_us:
+        consumer.arc_shift = (mode.poll_us // max(workers, 1)).bit_length()
+        consumer.arcs = (mode.poll_us >> consumer.arc_shift) + 1
+        consumer.arc_bits = tables.bitset(consumer.arcs)
+        # The pollers after the last are no worker's; their branches are the roots.
+        consumer.first_poller = tables.reserve("pollers", workers + consumer.arcs // 2 + 1)
+        consumer.first_root = 2 * (consumer.first_poller + workers)
+    consumer.index = tables.add("consumers", consumer)
+    return consumer.index
+
+
+def _add_dispatch(state: CellState, tables: TableBuilder, queues: list[Queue], modes: list[_Mode]) -> None:
+    run = state.run
+    run.pool_count, run.consumer_count = tables.lengths["pools"], tables.lengths["consumers"]
+    run.worker_count = tables.reserve("workers", 1)
+    tables.reserve("members", run.worker_count)
+    tables.reserve("branches", 2 * tables.lengths["pollers"])
+    served_by = [0] * len(queues)
+    for mode in modes:
+        for queue in mode.queues:
+            served_by[queue] |= mode.consumers
+    sets = {consumers: tables.flat_bitset(run.consumer_count, consumers) for consumers in set(served_by)}
+    for row, consumers in zip(queues, served_by, strict=True):
+        row.pool_bits = sets[consumers]
+    pairs = run.worker_count * (run.subqueue_count | 1) if state.features & Feature.PREFETCH else 0
+    chains = min(1 << pairs.bit_length(), _MAX_BUFFER_CHAINS)
+    tables.reserve("buffer_index", chains)
+    state.dispatch = Dispatch(
+        queue_words=words_for(len(queues)),
+        consumer_words=words_for(run.consumer_count),
+        fetchable_bits=tables.flat_bitset(len(queues)),
+        candidate_bits=tables.flat_bitset(len(queues)),
+        available_bits=tables.flat_bitset(run.consumer_count),
+        pending_bits=tables.flat_bitset(run.consumer_count),
+        dirty_bits=tables.bitset(run.worker_count),
+        woken_bits=tables.bitset(run.subqueue_count),
+        index_mask=chains - 1,
+    )
+
+
+def _add_autoscaler(state: CellState, tables: TableBuilder, setup: ResolvedCell) -> None:
+    if (scale := setup.policy.autoscale) and setup.scaled_pool is not None:
+        state.scaler = Autoscaler(
+            pool=setup.scaled_pool,
+            min_workers=scale.min,
+            max_workers=scale.max,
+            target=scale.target,
+            interval_us=or_never(scale.interval),
+            startup_us=or_never(scale.startup),
+            stabilize_us=or_never(scale.stabilize),
+            grace_us=or_never(scale.grace),
+            desired_rows=scale.max - scale.min + 2,
+        )
+        tables.reserve("desired_sizes", state.scaler.desired_rows)

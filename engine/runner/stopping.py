@@ -1,0 +1,97 @@
+"""Stops a run that cannot end, or not within the limits, and names the cause.
+
+Each decision follows from the run's own state and the limits, so a run stops at the same event on any machine.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.kernel.events import MAX_JOB_NUMBER
+from engine.kernel.state import State
+from engine.planning.resolved_cell import ResolvedCell
+from engine.runner.arrays import view
+from engine.runner.retry_loops import Reading, RetryLoop
+from engine.spec.limits import SizeLimits, variable_of
+from engine.units import counted, show_time
+
+EVENTS_PER_JOB = 200
+# With so many events in which no job arrives or ends, the jobs in flight are asked whether they ever will.
+IDLE_EVENTS, IDLE_EVENTS_PER_JOB = 10_000_000, 20
+# The machine is asked how much it has left once a run uses more than the first, and must have the second.
+_NOTABLE_BYTES, _MIN_FREE_BYTES = 100 * 10**6, 200 * 10**6
+
+
+@dataclass(frozen=True)
+class Stop:
+    reason: str  # A clause that can follow "because".
+    has_figures: bool = False  # Going on would have changed no job's outcome.
+
+
+@dataclass
+class Watchdog:
+    """For one run. Call `check` between slices."""
+
+    setup: ResolvedCell
+    limits: SizeLimits
+    _progress: int = 0
+    _idle_since: int = 0
+    _reading: Reading | None = None
+
+    def check(self, state: State, used_bytes: int, slice_events: int) -> Stop | None:
+        """Raises MemoryError if the machine is about to run out, since that is no result."""
+        run = state.run
+        if used_bytes > self.limits.run_mb * 10**6:
+            limit = f"it needed more than {self.limits.run_mb:,} MB{self._setting('run_mb')}"
+            return Stop(f"{limit}: {self._what_fills_memory(state)}")
+        if used_bytes > _NOTABLE_BYTES:
+            import psutil
+
+            if psutil.virtual_memory().available < _MIN_FREE_BYTES:
+                taken = f"this machine ran short of memory when a run had taken {used_bytes // 10**6:,} MB"
+                raise MemoryError(f"{taken}: {self._what_fills_memory(state)}")
+        if run.arrived + slice_events > MAX_JOB_NUMBER:
+            return Stop(f"it had more jobs than the {MAX_JOB_NUMBER:,} that the simulator can number")
+        allowed = self.limits.events + EVENTS_PER_JOB * run.arrived
+        too_long = f"it needs more than {allowed:,} events"
+        if run.events > allowed:
+            so_far = f"{counted(run.arrived, 'job')} had been retried {counted(run.retries, 'time')} in all by then"
+            return Stop(f"{too_long}{self._setting('events')}: {so_far}")
+        if loop := self._retry_loop(state):
+            if math.isinf(loop.events_to_go):
+                return Stop(f"it would never end: {loop.describe()}", has_figures=loop.holds_every_job)
+            if run.events + loop.events_to_go > allowed:
+                return Stop(f"{too_long}{self._setting('events')}: {loop.describe()}")
+        return None
+
+    def _setting(self, name: str) -> str:
+        """Unless the limit is a sandbox's own."""
+        is_ours = getattr(self.limits, name) == getattr(SizeLimits.from_environment(), name)
+        return f" ({variable_of(name)} sets that)" if is_ours else ""
+
+    def _retry_loop(self, state: State) -> RetryLoop | None:
+        run = state.run
+        if run.arrived + run.outcomes != self._progress:
+            self._progress, self._idle_since, self._reading = run.arrived + run.outcomes, run.events, None
+        if 2 * (run.events - self._idle_since) < IDLE_EVENTS + IDLE_EVENTS_PER_JOB * (run.arrived - run.outcomes):
+            return None
+        earlier, self._reading, self._idle_since = self._reading, Reading.of(state), run.events
+        return RetryLoop(state, self.setup, earlier, self._reading) if earlier else None
+
+    def _what_fills_memory(self, state: State) -> str:
+        run, deliveries = state.run, state.usage.live_deliveries
+        in_flight, when = run.arrived - run.outcomes, f"after {show_time(run.now_us / 1e6)}"
+        if deliveries > 1.2 * in_flight:
+            rows = view(state.deliveries)[: state.usage.deliveries.made]
+            queue = state.queues[int(np.bincount(rows["queue"]).argmax())]
+            return (
+                f"the lease of {show_time(queue.lease.length_us / 1e6)} keeps ending while workers hold the jobs, "
+                f"so each is delivered again and again ({deliveries:,} deliveries of {in_flight:,} jobs {when}). "
+                "Make delivery.lease longer than any delay, backoff or wait in a worker"
+            )
+        ready = view(state.queues)["ready"]
+        if 2 * ready.sum() > in_flight:
+            name = self.setup.queue_names[ready.argmax()]
+            return f'jobs arrive faster than they are served, and {ready.max():,} waited in the queue "{name}" {when}'
+        return f"{in_flight:,} jobs were in flight {when}, most of them waiting out a delay, a backoff or a lease"

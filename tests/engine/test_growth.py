@@ -1,0 +1,118 @@
+"""Tables grow, rows are used again, and jobs are drawn as the run goes, all without changing a result."""
+
+import pytest
+
+from engine.kernel.codes import Feature, JobState
+from engine.native.builds import KernelError
+from engine.runner import memory
+from engine.runner.simulator import Simulator
+from tests.engine.random_specs import mixed_case
+from tests.engine.simulating import Run, Streaming, Tight
+
+STEADY = {"rate": 50, "duration": {"dist": "exponential", "mean": 1}, "fail_rate": 0.1}
+
+
+def assert_same(run, other):
+    assert run.jobs.tolist() == other.jobs.tolist()
+    assert run.log.tolist() == other.log.tolist()
+    assert run.metrics == other.metrics
+    assert run.partial.digests == other.partial.digests
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_tables_with_no_row_to_spare_stay_in_bounds(seed):
+    case = mixed_case(seed, 600)
+    assert_same(Run(*case, logged=True, simulator=Tight()), Run(*case, logged=True, simulator=Simulator("release")))
+
+
+@pytest.mark.parametrize("margin", ["EVENTS_PER_DELIVERY", "LOG_ROWS_PER_DELIVERY"])
+def test_a_margin_that_is_too_small_is_caught(monkeypatch, margin):
+    scenario = {"incidents": [{"kind": "inject", "at": 0, "count": 500}], "pools": [{"workers": 1, "concurrency": 500}]}
+    Run(scenario, logged=True, simulator=Tight())
+    monkeypatch.setattr(memory, margin, 0)
+    with pytest.raises(KernelError, match="a row is outside its table"):
+        Run(scenario, logged=True, simulator=Tight())
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_uncompiled_kernel_agrees(seed):
+    case = mixed_case(seed, 40)
+    assert_same(Run(*case, logged=True, simulator=Tight("python")), Run(*case, logged=True))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_drawing_jobs_as_the_run_goes_changes_nothing(seed):
+    scenario, policy = mixed_case(seed, 4000)
+    scenario.pop("until", None)
+    streamed = Run(scenario, policy, logged=True, simulator=Streaming("checked"))
+    assert not streamed.state.workload.is_whole
+    assert_same(streamed, Run(scenario, policy, logged=True))
+
+
+def test_a_long_pause_in_a_streamed_workload_is_passed():
+    pause = {"kind": "surge", "at": 100, "duration": 20_000, "factor": 0}
+    scenario = {"duration": 20_200, "job_types": [STEADY], "pools": [{"workers": 80}], "incidents": [pause]}
+    assert_same(Run(scenario, simulator=Streaming("checked")), Run(scenario))
+
+
+@pytest.mark.parametrize("extra", [{}, {"profile": {"period": 4000, "factors": [1, 0]}}, {"burst": 2000}])
+@pytest.mark.parametrize("end", [{"duration": 4000}, {"jobs": 100_000}])
+def test_overload_is_judged_up_to_the_last_arrival_of_a_streamed_workload(end, extra):
+    scenario = end | {"job_types": [STEADY | extra], "pools": [{"workers": 30}]}
+    run = Run(scenario, simulator=Streaming())
+    assert run.state.sampling.end_us == pytest.approx(
+        run.jobs["arrived_us"].max(), rel=0.51 if "jobs" in end and "profile" in extra else 0.01
+    )
+
+
+def test_logging_and_earlier_runs_change_nothing():
+    used = Simulator()
+    for seed in range(12):
+        case = mixed_case(seed, 6000)
+        assert Run(*case).metrics == Run(*case, logged=True).metrics == Run(*case, simulator=used).metrics
+
+
+@pytest.mark.parametrize(
+    ("workers", "policy"),
+    [
+        (80, {}),
+        (80, {"preset": "celery"}),
+        (80, {"delivery": {"lease": "1w", "prefetch": 4}}),
+        (80, {"batch": {"size": 5, "wait": "1w"}, "delivery": {"prefetch": 5}}),
+        (80, {"order": "sjf", "delivery": {"poll": 1, "lease": 2}}),
+        (0, {"limits": {"max_queue": 100}}),
+        (10, {"order": "lifo", "limits": {"max_queue": 100}}),
+    ],
+)
+def test_memory_follows_the_jobs_in_flight(workers, policy):
+    run = Run({"jobs": 50_000, "job_types": [STEADY], "pools": [{"workers": workers}]}, policy)
+    assert len(run.jobs) == 50_000
+    assert max(run.simulator.memory.rows_in_use().values()) < 5000
+
+
+def with_children(policy, simulator=None):
+    """Each success of a parent enqueues three children, half of whose attempts fail."""
+    child = {"name": "child", "duration": {"dist": "exponential", "mean": 1}, "fail_rate": 0.5}
+    scenario = {"jobs": 400, "job_types": [STEADY | {"fail_rate": 0.5}, child], "pools": [{"workers": 20}]}
+
+    def prepare(state):
+        state.types[0].child_type, state.types[0].child_count = 1, 3
+
+    return Run(scenario, policy, simulator=simulator or Tight(), features=Feature.CHILDREN, prepare=prepare)
+
+
+def test_a_job_can_enqueue_others():
+    run = with_children({"retry": {"max_attempts": 2}})
+    parents, children = (run.jobs[run.jobs["type"] == each] for each in (0, 1))
+    successes = sorted(parents["ended_us"][parents["state"] == JobState.DONE].tolist())
+    assert 0 < len(successes) < len(parents) == 400
+    assert children["arrived_us"].tolist() == [time for time in successes for _ in range(3)]
+    assert (run.metrics["jobs"], run.metrics["unfinished"]) == (400 + 3 * len(successes), 0)
+
+
+def test_children_meet_the_same_draws_under_every_policy():
+    runs = [with_children({"order": order, "retry": {"base": base}}) for order, base in (("fifo", 1), ("sjf", 9))]
+    fifo, sjf = (run.jobs[run.jobs["type"] == 1][["duration_us", "attempts", "state"]].tolist() for run in runs)
+    assert fifo != sjf
+    assert sorted(fifo) == sorted(sjf)
+    assert len({duration for duration, *_ in fifo}) > 0.99 * len(fifo)

@@ -1,0 +1,156 @@
+"""A run that cannot end within the limits is stopped, with its true cause. One that is only long is not."""
+
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+import engine
+from engine.runner import stopping
+from engine.runner.simulator import Simulator
+from tests.engine.simulating import experiment, result, trace
+
+POISON = trace((0, 1), job_types=[{"poison_rate": 1}])
+FOR_EVER = {"curve": "fixed", "max_attempts": "unlimited"}
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """A run is examined after a hundredth of the usual number of idle events."""
+    monkeypatch.setattr(stopping, "IDLE_EVENTS", 100_000)
+    monkeypatch.setattr(Simulator, "slice_events", 5000)
+
+
+def cell_of(scenario, policy):
+    return result(scenario, policy).cells[0]
+
+
+def test_a_run_that_would_never_end_is_stopped_and_cannot_win():
+    found = result(POISON, {"retry": FOR_EVER}, objective="attempts")
+    cell = found.cells[0]
+    assert (cell.stopped, cell.metrics["unfinished"], found.verdicts[0].leader) == (1, 1, None)
+    assert cell.stop_reason.startswith('it would never end: 1 job, such as of the type "job", kept failing')
+    assert cell.stop_reason in found.verdicts[0].text
+    assert cell.metrics["attempts"] < stopping.IDLE_EVENTS
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        {"retry": FOR_EVER, "delivery": {"lease": "1h", "prefetch": 2, "poll": 1}, "limits": {"rate": 0.3}},
+        {"retry": FOR_EVER | {"waits_in": "slot"}, "autoscale": {"min": 1, "max": 3}},
+        {"retry": FOR_EVER, "delivery": {"lease": 5, "on": {"error": "lease"}}},
+    ],
+)
+def test_the_routine_events_of_a_loop_are_no_way_out_of_it(impatient, policy):
+    assert "would never end" in cell_of(POISON, policy).stop_reason
+
+
+def test_a_loop_that_takes_no_time_is_endless_whatever_lies_ahead(impatient):
+    scenario = trace((0, 0), (5, 0), job_types=[{"poison_rate": 1}], until=10)
+    cell = cell_of(scenario, {"retry": FOR_EVER | {"base": 0}, "limits": {"ttl": 1}})
+    assert "never end" in cell.stop_reason
+    assert "with no time passing" in cell.stop_reason
+    assert cell.metrics["lost"] is None  # The second job never came.
+
+
+CALLER = trace((0, 1), job_types=[{"dependency": "api"}], dependencies=[{"name": "api"}])
+LONG_BUT_FINITE = {
+    "attempts": (POISON, {"retry": FOR_EVER | {"max_attempts": 400_000}}, "dead"),
+    "ttl": (POISON, {"retry": FOR_EVER, "limits": {"ttl": "2w"}}, "dropped"),
+    "until": (POISON | {"until": "2w"}, {"retry": FOR_EVER}, "unfinished"),
+    "recorded failures": (trace((0, 1, 400_000)), {"retry": FOR_EVER}, "done"),
+    "a fault that lasts": (
+        trace((0, 1), job_types=[{"fail_rate": 1, "fault_duration": "2w"}]),
+        {"retry": FOR_EVER},
+        "done",
+    ),
+    "an outage": (CALLER | {"incidents": [{"kind": "outage", "at": 0, "duration": "1w"}]}, {"retry": FOR_EVER}, "done"),
+    "a token": (trace((0, 1), (0, 1)), {"retry": FOR_EVER, "limits": {"rate": 2e-6, "throttled": "fail"}}, "done"),
+    "a long attempt": (
+        trace((0, "1w"), (0, 1), pools=[{"workers": 2}]),
+        {"retry": FOR_EVER, "limits": {"concurrency": 1, "throttled": "fail"}},
+        "done",
+    ),
+    "redeliveries": (
+        trace((0, 1), job_types=[{"poison_rate": 1, "poison_effect": "crash"}]),
+        {"retry": FOR_EVER, "delivery": {"max_redeliveries": 300_000}},
+        "dead",
+    ),
+}
+
+
+@pytest.mark.parametrize("way_out", LONG_BUT_FINITE)
+def test_a_long_but_finite_run_comes_to_its_end(impatient, way_out):
+    scenario, policy, outcome = LONG_BUT_FINITE[way_out]
+    cell = cell_of(scenario, policy)
+    assert (cell.stop_reason, cell.metrics[outcome]) == (None, cell.metrics["jobs"])
+    assert cell.metrics["attempts"] > 2 * stopping.IDLE_EVENTS
+
+
+def test_poison_on_sqs_ends_when_its_messages_expire():
+    scenario = {
+        "jobs": 1000,
+        "job_types": [{"rate": 100, "duration": 0.2, "poison_rate": 1}],
+        "pools": [{"workers": 100}],
+    }
+    cell = cell_of(scenario, {"preset": "sqs"})
+    assert (cell.stopped, cell.metrics["dropped"], cell.metrics["unfinished"]) == (0, 1000, 0)
+
+
+def test_a_run_that_is_finite_but_far_too_long_is_stopped_at_once_and_not_called_endless(impatient):
+    cell = cell_of(POISON, {"retry": FOR_EVER | {"max_attempts": 2**31 - 1}})
+    assert cell.stop_reason.startswith("it needs more than 2,000,000,200 events (QUEUELAB_MAX_EVENTS sets that)")
+    assert set(cell.metrics.values()) == {None}
+
+
+def test_the_limit_on_events_also_stops_a_run_that_makes_progress(monkeypatch):
+    monkeypatch.setenv("QUEUELAB_MAX_EVENTS", "1000")
+    scenario = {"jobs": 1000, "job_types": [{"rate": 0.001, "poison_rate": 1}]}
+    assert "QUEUELAB_MAX_EVENTS" in cell_of(scenario, {"retry": FOR_EVER | {"max_attempts": 500}}).stop_reason
+
+
+FILLING = {
+    "backlog": ({"rate": 50, "queue": "mail"}, {}, 'waited in the queue "mail"'),
+    "lease": ({"rate": 1, "delay": "100d"}, {"preset": "celery"}, "the lease of 60 min keeps ending"),
+    "backoff": ({"rate": 0.5, "fail_rate": 1}, {"retry": {"base": "100w"}}, "waiting out a delay, a backoff"),
+}
+
+
+@pytest.mark.parametrize("cause", FILLING)
+def test_a_run_that_outgrows_its_memory_is_stopped_with_the_cause(monkeypatch, cause):
+    job_type, policy, words = FILLING[cause]
+    monkeypatch.setenv("QUEUELAB_MAX_RUN_MB", "30")
+    found = result({"jobs": 2_000_000 if cause != "lease" else 100_000, "job_types": [job_type]}, policy)
+    cell = found.cells[0]
+    assert cell.stop_reason.startswith("it needed more than 30 MB (QUEUELAB_MAX_RUN_MB sets that)")
+    assert words in cell.stop_reason
+    assert (cell.metrics["lost"], found.verdicts[0].leader) == (None, None)
+    assert max(cell.series.backlog) > 10_000
+
+
+def test_a_stopped_cell_has_the_same_workload_as_one_that_ends(monkeypatch):
+    monkeypatch.setenv("QUEUELAB_MAX_RUN_MB", "10")
+    found = result({"jobs": 1_200_000, "job_types": [{"rate": 50}]}, {}, {"pools": [{"workers": 99}]})
+    assert [cell.stopped for cell in found.cells] == [1, 0]
+    assert found.cells[0].workload == found.cells[1].workload
+
+
+def test_a_run_ends_before_the_machine_is_out_of_memory(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**8))
+    with pytest.raises(MemoryError, match=r"ran short of memory when a run had taken 1\d\d MB: jobs arrive faster"):
+        result({"jobs": 5_000_000, "job_types": [{"rate": 50}]})
+
+
+@pytest.mark.parametrize(
+    ("scenario", "key"),
+    [
+        ({"incidents": [{"kind": "inject", "at": 0, "count": 10**8}]}, "scenario.incidents.0.count"),
+        ({"duration": "1d", "job_types": [{"rate": 2000, "delay": "1d"}]}, "scenario.job_types.0.delay"),
+        ({"duration": "1d", "job_types": [{"rate": 2000, "burst": 10**8}]}, "scenario.job_types.0.burst"),
+    ],
+)
+def test_jobs_that_cannot_all_be_in_flight_are_refused_beforehand(scenario, key):
+    with pytest.raises(engine.SpecError, match="QUEUELAB_MAX_RUN_MB") as refused:
+        engine.plan(experiment(scenario))
+    assert refused.value.problems[0].field == key
