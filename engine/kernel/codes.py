@@ -178,9 +178,9 @@ class Circuit(metaclass=Codes):
 
 class Dist(metaclass=Codes):
     CONSTANT = 0
-    UNIFORM = 1
-    EXPONENTIAL = 2
-    LOGNORMAL = 3
+    EXPONENTIAL = 1
+    LOGNORMAL = 2
+    UNIFORM = 3
     PARETO = 4
     EMPIRICAL = 5
 

@@ -3,92 +3,57 @@
 A workload that fits `s.arrivals` is drawn once, for all cells. A larger one is drawn again as each run goes.
 """
 
-import math
-
-from engine.kernel.codes import NEVER, NONE, Purpose, SourceKind, Status
+from engine.kernel.codes import NEVER, NONE, Dist, Purpose, SourceKind, Status
 from engine.kernel.jit import compiled, inlined, wrapped
-from engine.kernel.rng import draw, draw_us, key_in, mixed, whole_us
+from engine.kernel.rng import draw, exponential, key_in, lognormal, mixed, time_us_from
 from engine.kernel.state import State
 from engine.kernel.state.workload import Source
-from engine.kernel.structures import heap
+from engine.kernel.streams import AHEAD, CUT_SHORT, draw_ahead
+from engine.kernel.structures import tournament
 
-GAPS_AHEAD = 16
 # Small enough to stay in the processor's first cache until its jobs have arrived.
-BLOCK = 512
-_BLOCKS_PER_SLICE = 1024
+BLOCK = 256
+_BLOCKS_PER_SLICE = 2048
 _DIGEST_FACTOR = 0x2545F4914F6CDD1D
 
 
-@compiled
-def _clock_time_us(s: State, source: Source, profile_us: float) -> float:
-    """Invert the profile: the time by which its integral reaches `profile_us`."""
-    sums = source.first_part
-    # The nudge puts an arrival that falls on the edge of a pause after the pause.
-    parts = (profile_us + 1e-3) / source.part_us
-    whole = s.profile_sums[sums + source.part_count]
-    periods = math.floor(min(parts / whole, 1e18))
-    rest = min(max(parts - periods * whole, 0.0), whole * (1 - 1e-15))
-    low, high = 0, source.part_count
-    while high - low > 1:
-        middle = low + high >> 1
-        below = s.profile_sums[sums + middle] <= rest
-        low = middle if below else low
-        high = high if below else middle
-    within = (rest - s.profile_sums[sums + low]) / (s.profile_sums[sums + low + 1] - s.profile_sums[sums + low])
-    return (float(periods) * source.part_count + low + within) * source.part_us
-
-
-@compiled
-def _draw_gaps(s: State, source: Source, first_gap: int) -> None:
-    """Several at a time, so that the processor overlaps their logarithms."""
-    for ahead in range(GAPS_AHEAD):
-        key = key_in(source, source.index + ahead * source.burst)
-        s.gaps[first_gap + ahead] = -math.log(1 - draw(key, Purpose.ARRIVAL, 0))
-
-
-@compiled
-def _is_thinned(source: Source, kept: float) -> bool:
-    if source.kind == SourceKind.POISSON:
-        return draw(key_in(source, source.index), Purpose.THINNING, 0) >= kept
-    return math.ceil((source.position + 1) * kept) <= math.ceil(source.position * kept)
+@inlined
+def _next_generated_us(s: State, index: int, cursor: int, quota: int) -> int:
+    time_us = s.upcoming[index * AHEAD + cursor]
+    if time_us >= NEVER or quota == 0:
+        s.workload.cut_short |= time_us == CUT_SHORT and quota > 0
+        return NEVER
+    return max(time_us, ~time_us)
 
 
 @inlined
-def _next_burst_us(s: State, source: Source, first_gap: int) -> int:
-    """When the burst that starts at `source.index` arrives, or would if no surge thinned it out."""
+def _add_generated(s: State, source: Source, index: int, draws: int) -> int:
+    """Add a generated source's next jobs, up to so many with those that are thinned out. Gives the time of its next."""
     workload = s.workload
-    if source.kind == SourceKind.POISSON:
-        if source.bursts & GAPS_AHEAD - 1 == 0:
-            _draw_gaps(s, source, first_gap)
-        source.position += s.gaps[first_gap + (source.bursts & GAPS_AHEAD - 1)]
-    else:
-        source.position = float(source.bursts)
-    source.bursts += 1
-    while True:
-        stretch = s.stretches[source.stretch]
-        exact_us = stretch.origin_us + source.position * stretch.gap_us
-        if source.part_count:
-            exact_us = _clock_time_us(s, source, exact_us)
-        time_us = max(whole_us(exact_us), stretch.start_us)
-        if time_us >= workload.duration_us or time_us > workload.until_us:
-            workload.cut_short |= time_us < workload.duration_us
-            return NEVER
-        if time_us < stretch.end_us:
-            source.is_thinned = stretch.kept != 1 and _is_thinned(source, stretch.kept)
-            return time_us
-        source.stretch += 1
+    count, quota, job, cursor, in_burst = workload.count, workload.quota, source.index, source.cursor, source.in_burst
+    while draws and quota:
+        time_us = s.upcoming[index * AHEAD + cursor]
+        if time_us >= NEVER:
+            break
+        if time_us >= 0:
+            arrival = s.arrivals[count]
+            arrival.at_us = workload.last_steady_us = time_us
+            arrival.key = key_in(source, job)
+            arrival.type, arrival.source, arrival.duration_us, arrival.failures = source.type, index, NONE, 0
+            count, quota, job, in_burst = count + 1, quota - 1, job + 1, in_burst + 1
+        else:
+            job, in_burst = job + source.burst, source.burst
+        if in_burst == source.burst:
+            cursor, in_burst = cursor + 1 & AHEAD - 1, 0
+            if cursor == 0:
+                draw_ahead(s, source, index * AHEAD)
+        draws -= 1
+    workload.count, workload.quota, source.index, source.cursor, source.in_burst = count, quota, job, cursor, in_burst
+    return _next_generated_us(s, index, cursor, quota)
 
 
 @inlined
-def _next_us(s: State, index: int, last_us: int) -> int:
-    """When the source's job number `source.index` arrives, or NEVER."""
-    source = s.sources[index]
-    if source.kind <= SourceKind.CONSTANT:
-        if s.workload.quota == 0:
-            return NEVER
-        if source.burst > 1 and source.index % source.burst:
-            return last_us
-        return _next_burst_us(s, source, index * GAPS_AHEAD)
+def _next_listed_us(s: State, source: Source) -> int:
     if source.index == source.count:
         return NEVER
     time_us = s.trace[s.trace_order[source.index]].at_us if source.kind == SourceKind.TRACE else source.at_us
@@ -97,61 +62,66 @@ def _next_us(s: State, index: int, last_us: int) -> int:
 
 
 @inlined
-def _emit(s: State, index: int, time_us: int) -> int:
-    """Add the source's job that is due, and give the time of its next."""
-    workload, source = s.workload, s.sources[index]
-    generated = source.kind <= SourceKind.CONSTANT
-    if source.is_thinned:
-        source.index += source.burst
-    elif time_us >= 0 and (workload.quota or not generated):
-        arrival = s.arrivals[workload.count]
-        arrival.at_us = time_us
-        arrival.source = index
-        if source.kind == SourceKind.TRACE:
-            traced = s.trace[s.trace_order[source.index]]
-            arrival.key = key_in(source, s.trace_order[source.index])
-            arrival.type, arrival.duration_us, arrival.failures = traced.type, traced.duration_us, traced.failures
-        else:
-            arrival.key = key_in(source, source.index)
-            arrival.type, arrival.duration_us, arrival.failures = source.type, source.duration_us, 0
-        if source.kind != SourceKind.INJECT:
-            workload.last_steady_us = time_us
-        workload.count += 1
-        workload.quota -= generated
-        source.index += 1
-    return _next_us(s, index, time_us)
+def _add_listed(s: State, source: Source, index: int, time_us: int) -> int:
+    """Add the next job of the trace or an inject. Gives the time of its next."""
+    arrival = s.arrivals[s.workload.count]
+    arrival.at_us, arrival.source = time_us, index
+    if source.kind == SourceKind.TRACE:
+        traced = s.trace[s.trace_order[source.index]]
+        arrival.key = key_in(source, s.trace_order[source.index])
+        arrival.type, arrival.duration_us, arrival.failures = traced.type, traced.duration_us, traced.failures
+        s.workload.last_steady_us = time_us
+    else:
+        arrival.key = key_in(source, source.index)
+        arrival.type, arrival.duration_us, arrival.failures = source.type, source.duration_us, 0
+    s.workload.count += 1
+    source.index += 1
+    return _next_listed_us(s, source)
 
 
 @compiled
-def _merge_sources(s: State, draws: int) -> None:
-    workload = s.workload
-    while workload.open_sources and draws:
-        index, time_us = s.source_heap[0].tag, s.source_heap[0].time_us
-        while True:
-            time_us = _emit(s, index, time_us)
-            draws -= 1
-            # A lone source need not wait for the heap between its jobs.
-            if workload.open_sources > 1 or time_us == NEVER or not draws:
-                break
-        if time_us < NEVER:
-            heap.replace_first(s.source_heap, workload.open_sources, time_us, index)
+def _merge_sources(s: State) -> None:
+    workload, draws = s.workload, 0
+    while workload.open_sources and draws < BLOCK:
+        index, time_us = s.source_tree[1].entry, s.source_tree[1].time_us
+        source, wanted = s.sources[index], 1
+        if source.kind > SourceKind.CONSTANT:
+            time_us = _add_listed(s, source, index, time_us)
         else:
-            heap.remove_first(s.source_heap, workload.open_sources)
+            wanted = 1 if workload.open_sources > 1 else BLOCK - draws
+            time_us = _add_generated(s, source, index, wanted)
+        draws += wanted
+        if time_us == NEVER:
             workload.open_sources -= 1
+            time_us = tournament.unused_us(index)
+        tournament.change(s.source_tree, s.source_tags, workload.source_count, index, time_us)
 
 
 @compiled
 def _draw_durations(s: State, first: int) -> None:
-    workload = s.workload
+    """As `rng.draw_us` does, but a step at a time for the whole block, which lets the compiler vectorise the steps."""
+    workload, count = s.workload, s.workload.count - first
+    uniforms, exponentials, lognormals, spreads = 0, BLOCK, 2 * BLOCK, 3 * BLOCK
+    for place in range(count):
+        s.draws[uniforms + place] = draw(s.arrivals[first + place].key, Purpose.DURATION, 0)
+    for place in range(count):
+        s.draws[exponentials + place] = exponential(s.draws[uniforms + place])
+    if workload.has_lognormals:
+        for place in range(count):
+            s.draws[lognormals + place] = draw(s.arrivals[first + place].key, Purpose.DURATION, 1)
+            s.draws[spreads + place] = s.distributions[2 * s.arrivals[first + place].type].spread
+        for place in range(count):
+            drawn = lognormal(s.draws[spreads + place], s.draws[exponentials + place], s.draws[lognormals + place])
+            s.draws[lognormals + place] = drawn
     digest, shortest_us, longest_us = workload.digest, workload.shortest_us, workload.longest_us
-    for index in range(first, workload.count):
-        arrival = s.arrivals[index]
-        duration_us = arrival.duration_us
-        if duration_us == NONE:
-            duration_us = draw_us(s, s.distributions[2 * arrival.type], arrival.key, Purpose.DURATION)
-        arrival.duration_us = duration_us
-        shortest_us, longest_us = min(shortest_us, duration_us), max(longest_us, duration_us)
-        digest = wrapped((digest + arrival.at_us) * _DIGEST_FACTOR + (duration_us ^ arrival.type << 44))
+    for place in range(count):
+        arrival = s.arrivals[first + place]
+        if arrival.duration_us == NONE:
+            dist = s.distributions[2 * arrival.type]
+            scaled = s.draws[(lognormals if dist.kind == Dist.LOGNORMAL else exponentials) + place]
+            arrival.duration_us = time_us_from(s, dist, s.draws[uniforms + place], scaled)
+        shortest_us, longest_us = min(shortest_us, arrival.duration_us), max(longest_us, arrival.duration_us)
+        digest = wrapped((digest + arrival.at_us) * _DIGEST_FACTOR + (arrival.duration_us ^ arrival.type << 44))
     workload.digest, workload.shortest_us, workload.longest_us = digest, shortest_us, longest_us
 
 
@@ -159,7 +129,7 @@ def _draw_durations(s: State, first: int) -> None:
 def _add_block(s: State) -> None:
     """It may add fewer jobs than a block's, or none, since draws that a surge thins out count too."""
     first = s.workload.count
-    _merge_sources(s, BLOCK)
+    _merge_sources(s)
     _draw_durations(s, first)
     s.arrivals[s.workload.count].at_us = NEVER
 
@@ -169,21 +139,28 @@ def rewind(s: State) -> None:
     """Go back to before the replication's first job."""
     workload = s.workload
     workload.key = mixed(mixed(0, workload.seed + 1), workload.replication)
-    for index in range(workload.source_count):
-        source = s.sources[index]
-        source.key = mixed(workload.key, source.salt)
-        source.index = source.bursts = 0
-        source.position = 0.0
-        source.stretch = source.first_stretch
-        source.is_thinned = False
-        # Due before time begins, so that the merge asks each for its first job.
-        heap.insert(s.source_heap, index, -1, index)
-    workload.open_sources = workload.source_count
     workload.quota = workload.max_generated
-    workload.count = workload.digest = workload.last_steady_us = workload.longest_us = 0
+    workload.open_sources = workload.count = workload.digest = workload.last_steady_us = workload.longest_us = 0
     workload.shortest_us = NEVER
     workload.cut_short = False
     workload.is_whole = True
+    for index in range(workload.source_count):
+        source = s.sources[index]
+        source.key = mixed(workload.key, source.salt)
+        source.index = source.bursts = source.cursor = source.in_burst = 0
+        source.position = 0.0
+        source.stretch = source.first_stretch
+        if source.kind > SourceKind.CONSTANT:
+            time_us = _next_listed_us(s, source)
+        else:
+            draw_ahead(s, source, index * AHEAD)
+            time_us = _next_generated_us(s, index, 0, workload.quota)
+        workload.open_sources += time_us < NEVER
+        s.source_tree[workload.source_count + index].time_us = (
+            time_us if time_us < NEVER else tournament.unused_us(index)
+        )
+        s.source_tags[index] = index
+    tournament.play_all(s.source_tree, s.source_tags, workload.source_count)
     s.arrivals[0].at_us = NEVER
 
 
@@ -218,7 +195,7 @@ def top_up(s: State) -> int:
     """Draw more jobs if few are left. Gives how many can arrive before this must be called again."""
     run, workload = s.run, s.workload
     for _ in range(_BLOCKS_PER_SLICE):
-        if not workload.open_sources or workload.count - run.next_arrival >= BLOCK // 8:
+        if not workload.open_sources or workload.count - run.next_arrival >= BLOCK // 4:
             break
         _keep_from(s, run.next_arrival)
         run.next_arrival = 0

@@ -5,7 +5,18 @@ from engine.kernel.broker.leases import is_leased
 from engine.kernel.codes import NEVER, NONE, BufferState, DeliveryState, Feature, JobState
 from engine.kernel.jit import compiled, uses
 from engine.kernel.state import State
-from engine.kernel.structures import bitset, flat_bitset, heap
+from engine.kernel.structures import flat_bitset
+
+
+@compiled
+def _audit_events(s: State) -> None:
+    count, first = 0, s.event_tree[1]
+    for entry in range(s.usage.event_entries):
+        time_us = s.event_tree[s.usage.event_entries + entry].time_us
+        count += time_us < NEVER
+        assert time_us > s.run.now_us, "an event was passed over"
+        assert time_us >= first.time_us + (s.event_tags[entry] < s.event_tags[first.entry]), "events are out of order"
+    assert count == s.usage.events, "the events are miscounted"
 
 
 @compiled
@@ -78,9 +89,8 @@ def _audit_dispatch(s: State) -> None:
     """Every job that is ready beside a worker with room has a reason to be, and something that will end it."""
     for number in range(0 if s.run.stalls else s.run.consumer_count):
         consumer = s.consumers[number]
-        pool = s.pools[consumer.pool]
         is_polling = consumer.sleepers > 0 and consumer.wake_us <= s.run.now_us
-        if not (is_polling or bitset.any_member(s, consumer.room_bits, pool.worker_rows)):
+        if not (is_polling or consumer.with_room.top):
             continue
         for index in range(s.run.queue_count):
             queue = s.queues[index]
@@ -106,12 +116,9 @@ def audit(s: State) -> None:
     run, usage = s.run, s.usage
     if run.events < run.audit_at:
         return
-    size = usage.jobs.made + usage.deliveries.made + usage.heap_size + run.consumer_count * run.queue_count
+    size = usage.jobs.made + usage.deliveries.made + usage.events + run.consumer_count * run.queue_count
     run.audit_at = run.events + size // 32
-    assert s.heap[usage.heap_size].time_us == NEVER, "the heap has no end mark"
-    for index in range(1, usage.heap_size):
-        entry, parent = s.heap[index], s.heap[index - 1 >> 1]
-        assert not heap.precedes(entry.time_us, entry.tag, parent.time_us, parent.tag), "the heap is out of order"
+    _audit_events(s)
     _audit_jobs(s)
     _audit_deliveries(s)
     _audit_buffers(s)

@@ -20,6 +20,7 @@ def inlined(function: Function) -> Function:
 
 
 def compiled(function: Function) -> Function:
+    """For the rest. It is never inlined, which keeps the loop small."""
     FUNCTIONS[function] = False
     return function
 
@@ -58,9 +59,19 @@ def float_bits(value: float) -> int:
     return bits
 
 
+def float_of_bits(bits: int) -> float:
+    value: float = struct.unpack("d", struct.pack("q", bits))[0]
+    return value
+
+
 def either(condition: bool, chosen: int, other: int) -> int:
     """A choice that is never compiled to a branch, for conditions that the processor cannot predict."""
     return chosen if condition else other
+
+
+def rarely(condition: bool) -> bool:
+    """Tells the compiler to keep what the condition guards out of the way, behind a branch."""
+    return condition
 
 
 def preload(table: Table[Any], index: int) -> None:

@@ -10,14 +10,23 @@ from engine.kernel.broker.offers import wake_queue
 from engine.kernel.broker.ordering import fit_duration_bands
 from engine.kernel.broker.retries import on_lease_timer
 from engine.kernel.codes import NEVER, Cause, Circuit, DeliveryState, Event, Feature, Order, Status
-from engine.kernel.events import KIND_SHIFT, MAX_JOB_NUMBER, MAX_SUBJECT, NUMBER_SHIFT, schedule
+from engine.kernel.events import (
+    KIND_SHIFT,
+    MAX_JOB_NUMBER,
+    MAX_SUBJECT,
+    NUMBER_SHIFT,
+    schedule,
+    shrink_tree,
+    take_first,
+)
 from engine.kernel.faults.disruptions import end_grace, halt, heal
 from engine.kernel.faults.incidents import on_incident, schedule_incidents
-from engine.kernel.jit import compiled, inlined, is_checked, preload, uses, using_only
+from engine.kernel.jit import compiled, inlined, is_checked, preload, rarely, uses, using_only
 from engine.kernel.state import State
+from engine.kernel.state.run import Match
 from engine.kernel.stats import backlog_samples, recovery
-from engine.kernel.stats.observation import close_window, move_clock, observe, take_readings
-from engine.kernel.structures import heap
+from engine.kernel.stats.observation import close_window, move_clock, note_lull, observe, take_readings
+from engine.kernel.stats.totals import accrue
 from engine.kernel.workers import autoscaling, ejection, lifecycle, polling
 from engine.kernel.workers.attempt_end import end_batch, resume_batch
 from engine.kernel.workers.capacity import set_available
@@ -98,12 +107,10 @@ def _handle_rare(s: State, kind: int, number: int, subject: int) -> None:
 
 @inlined
 def _handle_first(s: State) -> None:
-    tag = s.heap[0].tag
-    heap.remove_first(s.heap, s.usage.heap_size)
-    s.usage.heap_size -= 1
-    if s.usage.heap_size > _MANY_EVENTS:
+    tag = take_first(s)
+    if s.usage.event_entries > _MANY_EVENTS:
         # With thousands of slots, the next event's row has left the cache since it was last used.
-        preload(s.deliveries, s.heap[0].tag & MAX_SUBJECT)
+        preload(s.deliveries, s.event_tags[s.event_tree[1].entry] & MAX_SUBJECT)
     kind, number, subject = tag >> KIND_SHIFT, tag >> NUMBER_SHIFT & MAX_JOB_NUMBER, tag & MAX_SUBJECT
     if kind == Event.ATTEMPT_END:
         if not uses(s, Feature.REDELIVERY) or (
@@ -114,6 +121,13 @@ def _handle_first(s: State) -> None:
         jobs.on_due(s, number, subject)
     else:
         _handle_rare(s, kind, number, subject)
+
+
+@inlined
+def _precedes_arrival(s: State, first: Match) -> bool:
+    if rarely(first.time_us == s.run.next_arrival_us):
+        return s.event_tags[first.entry] < Event.SCALE << KIND_SHIFT
+    return first.time_us < s.run.next_arrival_us
 
 
 @inlined
@@ -129,7 +143,7 @@ def _arrive(s: State) -> None:
 def _needs_room(s: State) -> bool:
     """Whether the next event, with the dispatch after it, could outgrow a table. `runner.memory` sets the margins."""
     usage = s.usage
-    if usage.heap_size > usage.heap_room:
+    if usage.events > usage.event_room:
         return True
     if uses(s, ~Feature.PLAIN) and usage.live_deliveries + min(s.run.ready, usage.max_taken) > usage.delivery_room:
         return True
@@ -157,11 +171,34 @@ def _stop_the_clock(s: State, until_us: int, has_more: bool) -> None:
 
 
 @inlined
+def _set_attention(s: State) -> None:
+    s.run.attention_us = min(s.stats.next_reading_us, min(s.workload.until_us, s.run.pause_us) + 1)
+
+
+@compiled
+def _move_on(s: State, next_us: int) -> int:
+    """End the run, or move the clock to the next instant. Gives PAUSED if there is no reason to stop there."""
+    run, workload = s.run, s.workload
+    note_lull(s)
+    all_arrived = run.next_arrival_us == NEVER and not workload.cut_short
+    if all_arrived and run.outcomes == run.arrived and s.usage.held_deliveries == 0:
+        return Status.ENDED
+    if next_us > min(workload.until_us, NEVER - 1):
+        if workload.until_us < NEVER:
+            _stop_the_clock(s, workload.until_us, next_us < NEVER or workload.cut_short)
+        return Status.ENDED
+    move_clock(s, next_us)
+    autoscaling.on_instant_start(s)
+    _set_attention(s)
+    return Status.REACHED if next_us > run.pause_us else Status.PAUSED
+
+
+@inlined
 def _run_events(s: State, stop_at: int) -> int:
-    run, first = s.run, s.heap[0]
+    run, first = s.run, s.event_tree[1]
     while run.events < stop_at and not _needs_room(s):
         run.events += 1
-        if first.time_us < run.next_arrival_us + (first.tag < Event.SCALE << KIND_SHIFT):
+        if _precedes_arrival(s, first):
             _handle_first(s)
         else:
             _arrive(s)
@@ -174,18 +211,14 @@ def _run_events(s: State, stop_at: int) -> int:
         if first.time_us == run.now_us:
             continue
         _end_instant(s)
-        all_arrived = run.next_arrival_us == NEVER and not s.workload.cut_short
-        if all_arrived and run.outcomes == run.arrived and s.usage.held_deliveries == 0:
-            return Status.ENDED
         next_us = min(first.time_us, run.next_arrival_us)
-        if next_us > min(s.workload.until_us, NEVER - 1):
-            if s.workload.until_us < NEVER:
-                _stop_the_clock(s, s.workload.until_us, next_us < NEVER or s.workload.cut_short)
-            return Status.ENDED
-        move_clock(s, next_us)
-        autoscaling.on_instant_start(s)
-        if next_us > run.pause_us:
-            return Status.REACHED
+        if rarely((next_us >= run.attention_us) | (run.next_arrival_us == NEVER)):
+            status = _move_on(s, next_us)
+            if status != Status.PAUSED:
+                return status
+        else:
+            accrue(s, next_us)
+            autoscaling.on_instant_start(s)
     return Status.PAUSED
 
 
@@ -203,7 +236,9 @@ def _run_general(s: State, stop_at: int) -> int:
 def advance(s: State) -> int:
     """Simulate on, drawing jobs as they are needed, until a Status gives a reason not to."""
     run, status = s.run, Status.PAUSED
+    _set_attention(s)
     while status == Status.PAUSED and run.events < run.pause_at and not _needs_room(s):
+        shrink_tree(s)
         arrivals = generation.top_up(s)
         if arrivals == 0:
             return Status.PAUSED

@@ -3,6 +3,7 @@
 import math
 
 from engine.kernel.codes import NEVER, Dist, Purpose
+from engine.kernel.elementary import cos_of_turns, exp, log
 from engine.kernel.jit import compiled, inlined, wrapped
 from engine.kernel.state import State
 from engine.kernel.state.workload import Distribution, Source
@@ -40,7 +41,7 @@ def draw(key: int, purpose: int, attempt: int) -> float:
 
 @inlined
 def happens(chance: float, key: int, purpose: int, attempt: int) -> bool:
-    return chance > 0 and draw(key, purpose, attempt) < chance
+    return draw(key, purpose, attempt) < chance
 
 
 @inlined
@@ -55,24 +56,34 @@ def whole_us(time_us: float) -> int:
 
 
 @inlined
-def draw_us(s: State, dist: Distribution, key: int, purpose: int) -> int:
-    """A time from a distribution."""
-    if dist.kind == Dist.CONSTANT:
-        return whole_us(dist.scale_us)
-    uniform = draw(key, purpose, 0)
-    if dist.kind == Dist.EXPONENTIAL:
-        return whole_us(-dist.scale_us * math.log(1 - uniform))
+def exponential(uniform: float) -> float:
+    """Of mean 1."""
+    return -log(1 - uniform)
+
+
+@inlined
+def lognormal(sigma: float, exponential_draw: float, uniform: float) -> float:
+    """Of median 1, by the method of Box and Muller."""
+    return exp(min(max(sigma * math.sqrt(2 * exponential_draw) * cos_of_turns(uniform), -100.0), 100.0))
+
+
+@inlined
+def time_us_from(s: State, dist: Distribution, uniform: float, scaled: float) -> int:
+    """`scaled` is a draw of `lognormal` for a lognormal distribution, and of `exponential` for an exponential one."""
+    if dist.kind <= Dist.LOGNORMAL:
+        return whole_us(dist.scale_us * (1.0 if dist.kind == Dist.CONSTANT else scaled))
     if dist.kind == Dist.UNIFORM:
         return whole_us(dist.scale_us + uniform * dist.spread)
-    return whole_us(_shaped_us(s, dist, uniform, draw(key, purpose, 1)))
+    if dist.kind == Dist.EMPIRICAL:
+        return s.empirical[dist.first_value + int(uniform * dist.value_count)]
+    return whole_us(dist.scale_us * exp(min(exponential(uniform * dist.mass) / dist.spread, 100.0)))
 
 
 @compiled
-def _shaped_us(s: State, dist: Distribution, uniform: float, second_uniform: float) -> float:
-    if dist.kind == Dist.EMPIRICAL:
-        return float(s.empirical[dist.first_value + int(uniform * dist.value_count)])
+def draw_us(s: State, dist: Distribution, key: int, purpose: int) -> int:
+    """A time from a distribution."""
+    uniform = draw(key, purpose, 0)
+    scaled = exponential(uniform)
     if dist.kind == Dist.LOGNORMAL:
-        logarithm = dist.spread * math.sqrt(-2 * math.log(1 - uniform)) * math.cos(math.tau * second_uniform)
-    else:
-        logarithm = -math.log(1 - uniform * dist.mass) / dist.spread
-    return dist.scale_us * math.exp(min(logarithm, 100.0))
+        scaled = lognormal(dist.spread, scaled, draw(key, purpose, 1))
+    return time_us_from(s, dist, uniform, scaled)

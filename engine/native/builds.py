@@ -19,7 +19,7 @@ from llvmlite import binding
 
 from engine.kernel.codes import Status
 from engine.kernel.state import State
-from engine.native.cache import SYMBOL, cached_code, machine_code
+from engine.native.cache import SYMBOL, cached_code, machine_code, target_machine
 
 # Takes a Call, and gives a Status. Machine code releases the GIL.
 Kernel = Callable[[State, int], int]
@@ -69,10 +69,8 @@ class _CompiledKernel:
     """Loading object code needs only llvmlite, and not Numba."""
 
     def __init__(self, code: bytes) -> None:
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        target = binding.Target.from_triple(binding.get_process_triple()).create_target_machine()
-        self._owner = binding.create_mcjit_compiler(binding.parse_assembly(""), target)
+        # llvmlite's own memory manager keeps the code and its constants within reach of each other.
+        self._owner = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine(), use_lmm=True)
         self._owner.add_object_file(binding.ObjectFileRef.from_data(code))
         self._owner.finalize_object()
         self._error_pointer = ctypes.POINTER(_ExceptionRecord)

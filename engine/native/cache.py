@@ -27,6 +27,20 @@ def _version() -> str:
     return digest.hexdigest()[:16]
 
 
+def target_machine() -> binding.TargetMachine:
+    """This processor, with every feature that it has."""
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    triple, features = binding.get_process_triple(), binding.get_host_cpu_features()
+    if triple.startswith(("aarch64", "arm64")):
+        # These turn a choice between two values back into a branch, which random times make unpredictable.
+        features.update({"predictable-select-expensive": False, "enable-select-opt": False})
+    target = binding.Target.from_triple(triple)
+    return target.create_target_machine(
+        binding.get_host_cpu_name(), features.flatten(), opt=3, reloc="pic", codemodel="small", jit=True
+    )
+
+
 def cache_path(checked: bool = False) -> Path:
     folder = Path(os.environ.get("QUEUELAB_CACHE") or user_cache_path("queuelab"))
     return folder.absolute() / f"kernel-{_version()}{'-checked' * checked}.o"

@@ -17,7 +17,7 @@ from engine.kernel import jit
 from engine.kernel.codes import Status
 from engine.kernel.entry import enter
 from engine.kernel.state import State
-from engine.native.cache import SYMBOL
+from engine.native.cache import SYMBOL, target_machine
 from engine.native.primitives import declare
 from engine.native.state_access import POINTER, STATE, WORD, options
 
@@ -48,6 +48,8 @@ class _Pipeline(CompilerBase):  # type: ignore[misc]
 class _Library(JITCodeLibrary):  # type: ignore[misc]
     """Optimises once, when it has every function. Numba's own would do so three times."""
 
+    code = b""
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -55,17 +57,20 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
         for function in self.get_defined_functions():
             # So that what has been inlined everywhere is dropped, and calls need follow no convention.
             function.linkage = "external" if function.name == SYMBOL else "internal"
+            if "engine" in function.name and b"alwaysinline" not in b" ".join(function.attributes):
+                function.add_function_attribute("noinline")
         tuning = binding.create_pipeline_tuning_options(speed_level=1 if options.checked else 3)
         tuning.loop_unrolling = False
-        builder = binding.create_pass_builder(self._codegen._tm, tuning)
+        builder = binding.create_pass_builder(target_machine(), tuning)
         builder.getModulePassManager().run(self._final_module, builder)
+
+    def _finalize_final_module(self) -> None:
+        self.code = target_machine().emit_object(self._final_module)
 
 
 @cache
 def _library(checked: bool) -> _Library:
-    library = _Library(cpu_target.target_context.codegen(), "kernel")
-    library.enable_object_caching()
-    return library
+    return _Library(cpu_target.target_context.codegen(), "kernel")
 
 
 @cache
@@ -117,5 +122,4 @@ def object_code(checked: bool) -> bytes:
     builder.ret(builder.select(status.is_error, WORD(Status.FAILED), result))
     library.add_ir_module(module)
     library.finalize()
-    code: bytes = library.serialize_using_object_code()[2][0]
-    return code
+    return library.code

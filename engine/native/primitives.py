@@ -33,6 +33,13 @@ def _either(builder: Any, condition: Any, chosen: Any, other: Any) -> Any:
     return selected
 
 
+def _rarely(builder: Any, condition: Any) -> Any:
+    expect = builder.module.declare_intrinsic(
+        "llvm.expect", [condition.type], ir.FunctionType(condition.type, [condition.type] * 2)
+    )
+    return builder.call(expect, [condition, cgutils.false_bit])
+
+
 def _preload(context: Any, builder: Any, called: Any, arguments: Any) -> Any:
     word = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [POINTER, word, word, word])
@@ -54,6 +61,8 @@ _primitive(jit.wrapped, _INT(_INT), lambda builder, value: value)
 _primitive(jit.lowest_bit, _INT(_INT), lambda builder, word: builder.cttz(word, cgutils.true_bit))
 _primitive(jit.count_bits, _INT(_INT), lambda builder, word: builder.ctpop(word))
 _primitive(jit.float_bits, _INT(types.float64), lambda builder, value: builder.bitcast(value, WORD))
+_primitive(jit.float_of_bits, types.float64(_INT), lambda builder, bits: builder.bitcast(bits, ir.DoubleType()))
+_primitive(jit.rarely, _BOOL(_BOOL), _rarely)
 _primitive(jit.either, _INT(_BOOL, _INT, _INT), _either)
 declare(jit.preload, lambda arguments: signature(types.none, arguments[0], _INT))
 lower_builtin(jit.preload, TableType, _INT)(_preload)

@@ -129,6 +129,7 @@ def _length(builder: Any, table: Any) -> Any:
 
 def row_address(builder: Any, kind: TableType, table: Any, index: Any) -> Any:
     rows = _marked(builder, builder.load(builder.bitcast(table, POINTER.as_pointer())), "Table")
+    rows.set_metadata("invariant.load", builder.module.add_metadata([]))  # Only Python moves a table.
     return builder.gep(rows, [builder.mul(index, WORD(ctypes.sizeof(kind.item)))])
 
 

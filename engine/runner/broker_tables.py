@@ -43,7 +43,7 @@ def add_broker(state: CellState, tables: TableBuilder, setup: ResolvedCell, jobs
         queues.append(queue)
     tables.reserve("subqueue_ring", subqueue_count)
     state.run.queue_count, state.run.subqueue_count = len(queues), subqueue_count
-    state.run.overfull_bits = tables.bitset(len(queues))
+    state.run.overfull = tables.bitset(len(queues))
     return queues
 
 
@@ -51,7 +51,7 @@ def _add_subqueues(tables: TableBuilder, queue: Queue, types: list[JobType], hol
     called = [each.dependency if holding else NONE for each in types]
     subqueue_of = dict.fromkeys([NONE, *called], 0)
     for dependency in subqueue_of:
-        subqueue = Subqueue(queue=queue.index, dependency=dependency, bucket_bits=tables.bitset(queue.bucket_count))
+        subqueue = Subqueue(queue=queue.index, dependency=dependency, filled=tables.bitset(queue.bucket_count))
         subqueue.first_bucket = tables.reserve("buckets", queue.bucket_count)
         subqueue_of[dependency] = tables.add("subqueues", subqueue)
         if dependency != NONE:
@@ -70,6 +70,8 @@ def _add_types(tables: TableBuilder, setup: ResolvedCell) -> list[JobType]:
             dependency=NONE if dependency is None else dependency,
             fail_rate=each.fail_rate,
             lasting_faults=each.fault_duration is not None,
+            has_rare_faults=bool(each.poison_rate or each.crash_rate or each.hang_rate)
+            or each.fault_duration is not None,
             poison_rate=each.poison_rate,
             poison_cause=Cause.named(each.poison_effect),
             crash_rate=each.crash_rate,

@@ -9,6 +9,7 @@ import mmap
 import numpy as np
 
 from engine.kernel.codes import Feature
+from engine.kernel.events import entries_for
 from engine.kernel.state import State
 from engine.kernel.stats.distributions import EXACT_JOBS
 from engine.kernel.structures.histogram import BINS
@@ -77,14 +78,15 @@ class Memory:
         usage, features = self._usage, self._state.features
         counts = (PER_JOB, usage.jobs.made), (PER_DELIVERY, usage.deliveries.made), (PER_BUFFER, usage.buffers.made)
         return {name: made for tables, made in counts for name in _needed(tables, features)} | {
-            "heap": usage.heap_size + 1
+            "event_tree": 2 * usage.event_entries,
+            "event_tags": usage.event_entries,
         }
 
     def bytes_in_use(self) -> int:
         return sum(rows * self._tables[name].itemsize for name, rows in self.rows_in_use().items())
 
-    def make_room_for_jobs(self, arrivals: int) -> None:
-        """For a slice in which at most so many jobs arrive."""
+    def make_room_for_jobs(self, arrivals: int, expected: int) -> None:
+        """For a slice in which at most so many jobs arrive, of a run that is expected to have so many."""
         state, made = self._state, self._usage.jobs.made
         in_flight = state.run.arrived - state.run.outcomes + self._usage.live_deliveries
         for name in _needed(PER_JOB, state.features):
@@ -93,7 +95,7 @@ class Memory:
         if not stats.has_histograms:
             stats.sample_room = 2 * min(jobs, EXACT_JOBS)
         for name in ("samples", "sample_summaries"):
-            self.reserve(name, stats.sample_room, kept=stats.sample_count)
+            self.reserve(name, max(stats.sample_room, 2 * min(expected, EXACT_JOBS)), kept=stats.sample_count)
         if jobs > EXACT_JOBS and not state.histograms.length:
             # Unlike NumPy's, these pages are small, and most are never touched.
             pages = mmap.mmap(-1, 4 * BINS * state.summaries.length, access=mmap.ACCESS_COPY)
@@ -119,9 +121,10 @@ class Memory:
         for tables, made in (PER_DELIVERY, usage.deliveries.made), (PER_BUFFER, usage.buffers.made):
             for name in _needed(tables, state.features):
                 self.reserve(name, deliveries, kept=made)
-        usage.heap_room = usage.heap_size + (spare and spare + usage.heap_size // 2)
-        margin = EVENTS_PER_DELIVERY * deliveries + other_events
-        self.reserve("heap", usage.heap_room + margin + 2, kept=usage.heap_size + 1)
+        usage.event_room = usage.events + (spare and spare + usage.events // 2)
+        entries = entries_for(usage.event_room + EVENTS_PER_DELIVERY * deliveries + other_events)
+        self.reserve("event_tree", 2 * entries, kept=2 * usage.event_entries)
+        self.reserve("event_tags", entries, kept=usage.event_entries)
         if state.features & Feature.LOG:
             usage.log_room = usage.log_size + state.run.ready + 64 * spare
             margin = LOG_ROWS_PER_DELIVERY * deliveries + 2 * other_events

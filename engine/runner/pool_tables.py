@@ -73,7 +73,7 @@ def add_pools(state: CellState, tables: TableBuilder, setup: ResolvedCell, queue
             stretch=1 / spec.speed,
             first_worker=tables.reserve("workers", rows),
             worker_rows=rows,
-            vacant_bits=tables.bitset(rows),
+            vacant=tables.bitset(rows),
             initial_workers=spec.workers,
             first_consumer=tables.lengths["consumers"],
             end_consumer=tables.lengths["consumers"] + len(listed.modes),
@@ -101,15 +101,15 @@ def _add_consumer(tables: TableBuilder, pool_index: int, pool: Pool, fetch_mode:
         prefetch=mode.prefetch * pool.concurrency,
         first_count=tables.reserve("prefetch_counts", workers),
         queue_bits=mode.queue_bits,
-        room_bits=tables.bitset(workers),
+        with_room=tables.bitset(workers),
         poll_us=mode.poll_us,
     )
     if mode.poll_us:
         consumer.arc_shift = (mode.poll_us // max(workers, 1)).bit_length()
-        consumer.arcs = (mode.poll_us >> consumer.arc_shift) + 1
-        consumer.arc_bits = tables.bitset(consumer.arcs)
+        arcs = (mode.poll_us >> consumer.arc_shift) + 1
+        consumer.filled_arcs = tables.bitset(arcs)
         # The pollers after the last are no worker's; their branches are the roots.
-        consumer.first_poller = tables.reserve("pollers", workers + consumer.arcs // 2 + 1)
+        consumer.first_poller = tables.reserve("pollers", workers + arcs // 2 + 1)
         consumer.first_root = 2 * (consumer.first_poller + workers)
     consumer.index = tables.add("consumers", consumer)
     return consumer.index
@@ -138,8 +138,8 @@ def _add_dispatch(state: CellState, tables: TableBuilder, queues: list[Queue], m
         candidate_bits=tables.flat_bitset(len(queues)),
         available_bits=tables.flat_bitset(run.consumer_count),
         pending_bits=tables.flat_bitset(run.consumer_count),
-        dirty_bits=tables.bitset(run.worker_count),
-        woken_bits=tables.bitset(run.subqueue_count),
+        dirty=tables.bitset(run.worker_count),
+        woken=tables.bitset(run.subqueue_count),
         index_mask=chains - 1,
     )
 

@@ -12,7 +12,7 @@ from engine.kernel.events import KIND_SHIFT
 from engine.kernel.rng import draw_us
 from engine.kernel.state import State
 from engine.planning.resolved_cell import ResolvedCell
-from engine.runner.arrays import Rows, copied, view
+from engine.runner.arrays import Rows, view
 from engine.spec.values import MAX_COUNT
 from engine.units import counted
 
@@ -39,17 +39,19 @@ class Reading:
     used: Rows
     redeliveries: Rows
     tokens: Rows
-    pending: Rows  # The events that are not routine.
+    pending: frozenset[tuple[int, int]]  # The times and tags of the events that are not routine.
 
     @classmethod
     def of(cls, state: State) -> Self:
-        made, heap = state.usage.jobs.made, view(state.heap)[: state.usage.heap_size]
+        made, entries = state.usage.jobs.made, state.usage.event_entries
         used = attempts = view(state.jobs)["attempts"][:made].copy()
         redeliveries = np.zeros_like(attempts)
         if state.features & Feature.REDELIVERY:
             used, redeliveries = (view(state.delivery_counts)[name][:made].copy() for name in ("used", "redeliveries"))
         tokens = view(state.token_buckets)["tokens"].copy() if state.token_buckets.length else np.empty(0)
-        pending = copied(heap[~np.isin(heap["tag"] >> KIND_SHIFT, _ROUTINE)])
+        times_us, tags = view(state.event_tree)["time_us"][entries : 2 * entries], view(state.event_tags)[:entries]
+        matters = (times_us < NEVER) & ~np.isin(tags >> KIND_SHIFT, _ROUTINE)
+        pending = frozenset(zip(times_us[matters].tolist(), tags[matters].tolist(), strict=True))
         return cls(state.run.events, state.run.now_us, attempts, used, redeliveries, tokens, pending)
 
 
@@ -105,7 +107,7 @@ class RetryLoop:
         ttl_us = view(state.queues)["limits"]["ttl_us"][self._queues]
         yield int((self._jobs["arrived_us"] + ttl_us).min(initial=NEVER))
         # What was scheduled since the first reading is part of the loop.
-        yield min((time_us for time_us, _ in {*now.pending.tolist()} & {*then.pending.tolist()}), default=NEVER)
+        yield min((time_us for time_us, _ in now.pending & then.pending), default=NEVER)
         for index in np.flatnonzero((then.tokens < now.tokens) & (now.tokens < 1)).tolist():
             yield now.now_us + (1 - now.tokens[index]) / state.token_buckets[index].per_us
         lasting = self._jobs[view(state.types)["lasting_faults"][self._jobs["type"]]][:_MAX_FAULTS_EXAMINED]

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 from engine.kernel.codes import NEVER, Call, Feature, Status
-from engine.kernel.generation import BLOCK, GAPS_AHEAD
+from engine.kernel.generation import BLOCK
 from engine.kernel.state import State
 from engine.kernel.state.fields import blank
 from engine.kernel.stats.distributions import EXACT_JOBS
 from engine.kernel.stats.measuring import COLUMNS
+from engine.kernel.streams import AHEAD
 from engine.native import builds
 from engine.runner.arrays import Rows, copied, view
 from engine.runner.initial_state import InitialState
@@ -53,11 +54,13 @@ class Simulator:
         for name, rows in tables.tables.items():
             memory.install(name, rows)
         sources = tables.workload.source_count
-        memory.reserve("source_heap", sources + 2)
-        memory.reserve("gaps", sources * GAPS_AHEAD)
+        memory.reserve("source_tree", 2 * sources)
+        memory.reserve("source_tags", sources)
+        memory.reserve("upcoming", sources * AHEAD)
+        memory.reserve("draws", 4 * BLOCK)
         memory.reserve("figures", (1 + tables.workload.type_count) * COLUMNS)
         # The size decides whether a workload is kept, so it must not depend on what was loaded before.
-        kept = int(min(2 * tables.expected_jobs, self.max_kept_jobs)) + 2 * BLOCK
+        kept = int(min(2 * tables.expected_jobs, self.max_kept_jobs)) + 4 * BLOCK
         memory.reserve("arrivals", kept)
         self.state.arrivals.length = kept
 
@@ -157,7 +160,7 @@ class Simulator:
         arrivals = self._run.pause_at - self._run.events
         if self._workload.is_whole and not self.initial.features & Feature.CHILDREN:
             arrivals = min(arrivals, self._workload.count - self._run.arrived)
-        self.memory.make_room_for_jobs(arrivals)
+        self.memory.make_room_for_jobs(arrivals, int(self.jobs))
         self.memory.make_room_for_event(self.initial.slots, self.initial.other_events)
         self._has_room = True
 

@@ -7,9 +7,9 @@ from copy import copy
 
 import numpy as np
 
-from engine.kernel.generation import GAPS_AHEAD
 from engine.kernel.state import CellState
 from engine.kernel.state.fields import clone, fields_of, is_row
+from engine.kernel.streams import AHEAD
 from engine.runner.arrays import copied, view
 from engine.runner.simulator import Simulator
 
@@ -27,7 +27,7 @@ class Snapshot:
         if not workload.is_whole:
             sources = workload.source_count
             rows |= {"arrivals": workload.count + 1, "sources": sources}
-            rows |= {"source_heap": sources + 2, "gaps": sources * GAPS_AHEAD}
+            rows |= {"source_tree": 2 * sources, "upcoming": sources * AHEAD}
         self._tables = {name: copied(view(getattr(state, name))[:count]) for name, count in rows.items()}
         self.size = self._block.nbytes + sum(table.nbytes for table in self._tables.values())
 

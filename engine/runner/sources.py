@@ -88,6 +88,7 @@ class WorkloadTables:
             duration_us=or_never(scenario.duration),
             until_us=or_never(scenario.until),
             warmup_us=microseconds(scenario.warmup),
+            has_lognormals=any(isinstance(each.duration, Lognormal) for each in resolved.job_types),
             min_delay_us=microseconds(min(delays, default=0)),
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from engine.kernel.codes import NONE
-from engine.kernel.state.run import TokenBucket
+from engine.kernel.state.run import BitSet, TokenBucket
 from engine.kernel.structures import bitset, flat_bitset
 from engine.runner.arrays import ITEMS, dtype_of
 
@@ -41,8 +41,10 @@ class TableBuilder:
     def reserve(self, table: str, count: int) -> int:
         return self._add(table, _blank_row(table) * count, count)
 
-    def bitset(self, size: int) -> int:
-        return self.reserve("bits", bitset.words_for(size))
+    def bitset(self, size: int) -> BitSet:
+        first_bit = bitset.first_bit_for(size)
+        words = (first_bit + size >> 6) + 1 if first_bit else 0
+        return BitSet(first_bit=first_bit, start=self.reserve("bits", words))
 
     def flat_bitset(self, size: int, members: int = 0) -> int:
         """`members` has a bit for each."""

@@ -16,7 +16,7 @@ class SizeLimits:
     """Each is set by QUEUELAB_MAX_<NAME>. A ceiling is what the kernel's integers can hold."""
 
     jobs: int = _limit(10**9, "jobs a run", ceiling=2 * 10**9)
-    run_mb: int = _limit(1_200, "MB for the jobs that a run has in flight", ceiling=10_000)
+    run_mb: int = _limit(1_500, "MB for the jobs that a run has in flight", ceiling=10_000)
     events: int = _limit(2 * 10**9, "events a run, beyond 200 for each job")
     cells: int = _limit(10_000, "cells")
     runs: int = _limit(10**6, "runs (cells × replications)")

@@ -87,7 +87,7 @@ def test_logging_and_earlier_runs_change_nothing():
 def test_memory_follows_the_jobs_in_flight(workers, policy):
     run = Run({"jobs": 50_000, "job_types": [STEADY], "pools": [{"workers": workers}]}, policy)
     assert len(run.jobs) == 50_000
-    assert max(run.simulator.memory.rows_in_use().values()) < 5000
+    assert max(run.simulator.memory.rows_in_use().values()) < 10_000
 
 
 def with_children(policy, simulator=None):

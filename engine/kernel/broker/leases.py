@@ -4,7 +4,7 @@ Heartbeats are not events. While they keep coming the lease cannot end, and when
 last one. Nor is the end scheduled while the attempt is sure to finish first.
 
 Most leases are acknowledged long before they end. So a row of `s.deliveries` keeps its timer when it is used again, and
-a timer that rings early is set anew. The heap then holds about one timer a row, however long the lease.
+a timer that rings early is set anew. There is then about one timer a row, however long the lease.
 """
 
 from engine.kernel.codes import NONE, DeliveryState, Event, Feature

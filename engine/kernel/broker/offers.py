@@ -29,8 +29,7 @@ def set_fetchable(s: State, queue: Queue, fetchable: bool) -> None:
 def wake_blocked(s: State, subqueue: int) -> None:
     """Have the prefetch buffers that wait in the subqueue's list tried again."""
     if s.subqueues[subqueue].first_blocked != NONE:
-        s.dispatch.any_woken = True
-        bitset.put(s, s.dispatch.woken_bits, s.run.subqueue_count, subqueue, True)
+        bitset.put(s, s.dispatch.woken, subqueue, True)
 
 
 @inlined

@@ -36,7 +36,7 @@ def _count(s: State, queue: Queue, subqueue: Subqueue, bucket: int, change: int,
     if uses(s, Feature.BREAKERS):
         subqueue.stored += change
     if uses(s, Feature.BUCKETS):
-        bitset.put(s, subqueue.bucket_bits, queue.bucket_count, bucket, has_jobs)
+        bitset.put(s, subqueue.filled, bucket, has_jobs)
 
 
 @inlined
@@ -72,7 +72,7 @@ def _prepare_band(s: State, queue: Queue, subqueue: Subqueue, index: int) -> Non
 def _first_bucket(s: State, queue: Queue, subqueue: Subqueue) -> int:
     if not uses(s, Feature.BUCKETS):
         return 0
-    index = bitset.next_around(s, subqueue.bucket_bits, queue.bucket_count, queue.turn)
+    index = bitset.next_around(s, subqueue.filled, queue.turn)
     if queue.order == Order.SJF:
         _prepare_band(s, queue, subqueue, index)
     return index

@@ -18,7 +18,7 @@ def on_ready(s: State, queue: Queue, job: int) -> None:
         if s.jobs[job].fresh:
             queue.limits.oldest_fresh = ring.appended(s.fresh_ring, queue.limits.oldest_fresh, job)
         if queue.ready > queue.limits.max_queue:
-            bitset.put(s, s.run.overfull_bits, s.run.queue_count, queue.index, True)
+            bitset.put(s, s.run.overfull, queue.index, True)
 
 
 @inlined
@@ -32,11 +32,11 @@ def on_unready(s: State, queue: Queue, job: int) -> None:
 def next_surplus(s: State) -> int:
     """The next job to drop from a queue that is over its bound, or NONE."""
     while uses(s, Feature.MAX_QUEUE):
-        index = bitset.first_from(s, s.run.overfull_bits, s.run.queue_count, 0)
+        index = bitset.first(s, s.run.overfull)
         if index == NONE:
             break
         queue = s.queues[index]
         if queue.ready > queue.limits.max_queue and queue.limits.oldest_fresh != NONE:
             return s.fresh_ring[queue.limits.oldest_fresh].before
-        bitset.put(s, s.run.overfull_bits, s.run.queue_count, index, False)
+        bitset.put(s, s.run.overfull, index, False)
     return NONE

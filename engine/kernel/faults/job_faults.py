@@ -2,7 +2,7 @@
 
 from engine.kernel.codes import NEVER, Cause, Feature, Purpose
 from engine.kernel.events import later
-from engine.kernel.jit import compiled, inlined, uses
+from engine.kernel.jit import compiled, either, inlined, uses
 from engine.kernel.rng import draw, draw_us, happens
 from engine.kernel.state import State
 from engine.kernel.state.broker import Delivery, Job
@@ -16,6 +16,14 @@ def own_fate(s: State, job: Job) -> int:
     job_type, key, attempt = s.types[job.type], job.key, job.attempts
     if attempt <= job.failures:
         return Cause.ERROR
+    if job_type.has_rare_faults:
+        return _fate_among_all(s, job)
+    return either(happens(job_type.fail_rate, key, Purpose.FAILURE, attempt), Cause.ERROR, Cause.SUCCESS)
+
+
+@compiled
+def _fate_among_all(s: State, job: Job) -> int:
+    job_type, key, attempt = s.types[job.type], job.key, job.attempts
     if happens(job_type.poison_rate, key, Purpose.POISON, 0):
         return job_type.poison_cause
     if happens(job_type.crash_rate, key, Purpose.CRASH, attempt):

@@ -3,7 +3,7 @@
 from engine.kernel.state.broker import Delivery, DeliveryCounts, Job, JobType, PriorityBucket, Queue, Subqueue
 from engine.kernel.state.faults import Breaker, Dependency, Incident, NamedJob
 from engine.kernel.state.fields import Float32, Int16, Int32, Table, row
-from engine.kernel.state.run import HeapEntry, JobRecord, LogEntry, RingLink, Run, TokenBucket, Usage
+from engine.kernel.state.run import JobRecord, LogEntry, Match, RingLink, Run, TokenBucket, Usage
 from engine.kernel.state.stats import BacklogSampling, Output, Recovery, Stats, Summary, Totals
 from engine.kernel.state.workers import (
     Autoscaler,
@@ -70,8 +70,10 @@ class State(CellState):
     # The workload, which cells share.
     workload: Workload
     sources: Table[Source]
-    source_heap: Table[HeapEntry]
-    gaps: Table[float]  # Each source's next few gaps between bursts.
+    source_tree: Table[Match]
+    source_tags: Table[int]  # Each source's own index, since ties go by that.
+    upcoming: Table[int]  # The times of each source's next few bursts.
+    draws: Table[float]  # Scratch space for drawing many at once.
     stretches: Table[Stretch]
     profile_sums: Table[float]
     trace: Table[TracedJob]
@@ -97,7 +99,9 @@ class State(CellState):
     # For each prefetch buffer:
     buffers: Table[PrefetchBuffer]
     buffer_ring: Table[RingLink]  # Its place among its worker's active buffers, or among the blocked.
-    heap: Table[HeapEntry]
+    # For each event:
+    event_tree: Table[Match]
+    event_tags: Table[int]  # In a free entry, the next free one.
 
     # Latencies and waits, each with its row of `s.summaries`.
     samples: Table[int]

@@ -1,7 +1,8 @@
 """Jobs, queues and deliveries."""
 
 from engine.kernel.codes import NEVER, NONE, UNLIMITED
-from engine.kernel.state.fields import Int8, Int16, Int32, row
+from engine.kernel.state.fields import Int8, Int16, Int32, row, unset
+from engine.kernel.state.run import BitSet
 
 
 @row
@@ -53,6 +54,7 @@ class JobType:
     hang_rate: float = 0
     poison_cause: int = 0
     lasting_faults: bool = False
+    has_rare_faults: bool = False  # Any but errors that are a fresh toss at each attempt.
     child_type: int = NONE  # What each success enqueues,
     child_count: int = 0  # and how many.
 
@@ -198,7 +200,7 @@ class Subqueue:
     dependency: int = NONE
     next_of_dependency: int = NONE
     first_bucket: int = 0
-    bucket_bits: int = 0  # The set of its buckets that have jobs.
+    filled: BitSet = unset()  # Its buckets that have jobs.
     stored: int = 0  # Jobs in its buckets.
     is_released: bool = False
     # For batches: the ready jobs that call its dependency, wherever they are, and the first of them in `s.age_ring`.

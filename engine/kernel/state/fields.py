@@ -43,6 +43,10 @@ def row(declared: type[Item]) -> type[Item]:
     return type(declared.__name__, (base,), members | {"__doc__": declared.__doc__})  # type: ignore[arg-type]
 
 
+def unset() -> Any:
+    """The default of a nested row that need not be given. It is then blank."""
+
+
 def blank(kind: type[Item]) -> Item:
     """A row with every field at its default, and every table empty."""
     return kind()

@@ -1,7 +1,16 @@
 """The run as a whole, and the rows that several mechanisms share."""
 
 from engine.kernel.codes import NEVER, NONE
-from engine.kernel.state.fields import Int8, Int16, Int32, row
+from engine.kernel.state.fields import Int8, Int16, Int32, row, unset
+
+
+@row
+class BitSet:
+    """`structures.bitset` explains it."""
+
+    top: int = 0
+    first_bit: int = 0
+    start: int = 0  # Of its other words, in `s.bits`.
 
 
 @row
@@ -30,12 +39,13 @@ class Run:
     consumer_count: int = 0
     worker_count: int = 0  # The row after these stands for consumers outside the pools.
     incident_count: int = 0
-    overfull_bits: int = 0  # The set of queues that are over `max_queue`.
+    overfull: BitSet = unset()  # Queues that are over `max_queue`.
     next_named_job: int = 0  # The first of `s.named_jobs` that has yet to arrive.
 
     events: int = 0  # The work done so far.
     pause_at: int = 0  # The kernel returns to Python when `events` reaches this,
     pause_us: int = NEVER  # or before it begins an instant later than this.
+    attention_us: int = 0  # The clock cannot simply move to this time or beyond: a reading, a pause or the end is due.
     audit_at: int = 0  # When `events` reaches this, the checked build counts everything again.
 
 
@@ -58,8 +68,10 @@ class Usage:
     held_deliveries: int = 0  # Those that a worker still has.
     delivery_room: int = 0
     max_taken: int = 0  # The most deliveries that one instant can make, however many jobs are ready.
-    heap_size: int = 0
-    heap_room: int = 0
+    events: int = 0  # Those that are scheduled.
+    event_room: int = 0
+    event_entries: int = 0  # In `s.event_tree`.
+    first_free_entry: int = NONE
     log_total: int = 0  # The events so far that a log has, or would have.
     log_size: int = 0
     log_room: int = 0
@@ -67,9 +79,11 @@ class Usage:
 
 
 @row
-class HeapEntry:
+class Match:
+    """A row of a tournament tree: the earliest entry beneath it."""
+
     time_us: int = 0
-    tag: int = 0  # Breaks ties, and says what the entry is about.
+    entry: int = 0
 
 
 @row

@@ -1,7 +1,8 @@
 """Pools, workers, and the ways in which they fetch."""
 
 from engine.kernel.codes import NEVER, NONE
-from engine.kernel.state.fields import Int8, Int16, Int32, row
+from engine.kernel.state.fields import Int8, Int16, Int32, row, unset
+from engine.kernel.state.run import BitSet
 
 
 @row
@@ -17,7 +18,7 @@ class Pool:
 
     first_worker: int = 0
     worker_rows: int = 0
-    vacant_bits: int = 0
+    vacant: BitSet = unset()
     initial_workers: int = 0
     members: int = 0  # Workers that are not leaving. `s.members` lists them, oldest first.
     turn: int = 0  # The place after the worker last served.
@@ -43,17 +44,16 @@ class Consumer:
     fetch_mode: int = 0
     prefetch: int = 0  # The most deliveries that a worker holds unstarted.
     first_count: int = 0  # How many each does hold, in `s.prefetch_counts`.
-    queue_bits: int = 0  # The set of its queues.
-    room_bits: int = 0  # The set of the pool's workers that would take a job now.
+    queue_bits: int = 0  # Its queues.
+    with_room: BitSet = unset()  # The pool's workers that would take a job now.
     suspended: bool = True  # Dispatch found no worker that would take a job, and none has come since.
 
     poll_us: int = 0
     first_poller: int = 0
     sleepers: int = 0
     first_root: int = 0
-    arcs: int = 0
     arc_shift: int = 0
-    arc_bits: int = 0  # The set of arcs that have sleepers.
+    filled_arcs: BitSet = unset()  # Those that have sleepers.
     has_awake: bool = False
     next_awake: int = NONE
     wake_us: int = NONE
@@ -81,7 +81,6 @@ class Worker:
     leaving: bool = False  # For good.
     cut: bool = False  # Off from the broker.
     ejected: bool = False
-    dirty: bool = False  # It is to try its prefetch buffers.
     up_us: int = NONE
     grace_us: int = NONE  # When a deploy stops it.
     kill_us: int = NONE  # When a scale-down kills it.
@@ -110,7 +109,7 @@ class PrefetchBuffer:
 
 @row
 class Dispatch:
-    """What has changed since jobs were last handed out. Fields that end in `_bits` name sets in `s.bits`."""
+    """What has changed since jobs were last handed out. Fields that end in `_bits` name flat sets in `s.bits`."""
 
     queue_words: int = 0  # How many words a set of queues takes,
     consumer_words: int = 0  # and one of consumers.
@@ -121,10 +120,8 @@ class Dispatch:
     pending_bits: int = 0  # Consumers whose pool is to look for jobs.
     first_offer: int = NONE  # Queues that have become fetchable.
     first_awake: int = NONE  # Polling consumers with workers that have room and are not asleep.
-    dirty_workers: int = 0
-    dirty_bits: int = 0
-    any_woken: bool = False
-    woken_bits: int = 0  # Subqueues whose blocked prefetch buffers may be able to go on.
+    dirty: BitSet = unset()  # Workers that are to try their prefetch buffers.
+    woken: BitSet = unset()  # Subqueues whose blocked prefetch buffers may be able to go on.
     last_rank: int = 0
     index_mask: int = 0  # One less than the size of `s.buffer_index`.
 

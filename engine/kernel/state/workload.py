@@ -15,11 +15,12 @@ class Workload:
     until_us: int = 0
     warmup_us: int = 0
     min_delay_us: int = 0  # Among the job types that can arrive.
+    has_lognormals: bool = False
     stream_end_us: int = 0  # About when the jobs stop coming, a late inject aside.
 
     # How far the drawing has come.
     key: int = 0  # Of the replication. Every random draw derives from it.
-    open_sources: int = 0  # Those in `s.source_heap`, which have more jobs to give.
+    open_sources: int = 0  # Those that have more jobs to give.
     quota: int = 0  # How many more may be generated.
     count: int = 0  # Rows of `s.arrivals` in use.
     is_whole: bool = False  # They are all of the replication's jobs, so every cell can read them again.
@@ -61,10 +62,11 @@ class Source:
     # How far the drawing has come.
     key: int = 0
     index: int = 0  # Of its next job.
-    bursts: int = 0
-    position: float = 0  # Of its next burst, in mean gaps.
+    cursor: int = 0  # That job's burst, among the source's in `s.upcoming`.
+    in_burst: int = 0  # How many of that burst's jobs have come.
+    bursts: int = 0  # How many have been drawn.
+    position: float = 0  # Of the last of those, in mean gaps.
     stretch: int = 0
-    is_thinned: bool = False  # A surge leaves its next burst out.
 
 
 @row

@@ -63,10 +63,10 @@ def close_window(s: State) -> None:
 
 
 @compiled
-def _note_lull(s: State) -> None:
-    """The last job has arrived, and nothing runs but what hangs."""
+def note_lull(s: State) -> None:
+    """Call when an instant is over. A lull is when the last job has arrived, and nothing runs but what hangs."""
     run, stats = s.run, s.stats
-    if stats.window_end_us != NONE or not stats.warm:
+    if run.next_arrival_us < NEVER or run.busy > run.hung or stats.window_end_us != NONE or not stats.warm:
         return
     # A lull is not the end of the work if none has begun, or while most jobs wait out a delay or a backoff.
     stragglers = run.last_activity_us != NONE and run.arrived - run.outcomes <= max(run.outcomes, _FEW_JOBS)
@@ -84,6 +84,4 @@ def observe(s: State) -> None:
     run = s.run
     s.stats.backlog_max = max(s.stats.backlog_max, run.arrived - run.outcomes)
     s.sampling.min_ready = min(s.sampling.min_ready, run.ready)
-    if run.next_arrival_us == NEVER and run.busy == run.hung:
-        _note_lull(s)
     recovery.on_instant_end(s)

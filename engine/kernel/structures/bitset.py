@@ -1,63 +1,62 @@
-"""Sets of small integers in `s.bits`, with a quick "next member". A set is named by its first word and its size.
+"""Sets of small integers, with a quick "next member".
 
-A set of 64 or more has a summary after its words, with a bit for each word that is not empty.
+A set is a tree of 64-bit words, in which a bit says that the word beneath it is not empty. The root is the set's own
+`top`, which is all that a small set has. Bits are numbered from the root down: bit b is in word b // 64, and the word
+beneath it is word b + 1. Member m is bit `first_bit + m`.
 """
 
 from engine.kernel.codes import NONE
-from engine.kernel.jit import compiled, either, inlined, lowest_bit, wrapped
+from engine.kernel.jit import either, inlined, lowest_bit, wrapped
 from engine.kernel.state import State
+from engine.kernel.state.run import BitSet
 
 
-def words_for(size: int) -> int:
-    return (size >> 6) + 1 + ((size >> 12) + 2 if size >= 64 else 0)
-
-
-@inlined
-def put(s: State, start: int, size: int, member: int, present: bool) -> None:
-    word = member >> 6
-    bit = wrapped(1 << (member & 63))
-    bits = (s.bits[start + word] & ~bit) | (bit if present else 0)
-    s.bits[start + word] = bits
-    if size >= 64:
-        summary = start + (size >> 6) + 1 + (word >> 6)
-        bit = wrapped(1 << (word & 63))
-        s.bits[summary] = (s.bits[summary] & ~bit) | (bit if bits else 0)
+def first_bit_for(size: int) -> int:
+    """The root's last bit stays free, so that a search can step past the last member."""
+    first_bit, capacity = 0, 63
+    while size >= capacity + (first_bit == 0):
+        first_bit, capacity = first_bit + 1 << 6, capacity << 6
+    return first_bit
 
 
 @inlined
-def first_from(s: State, start: int, size: int, lowest: int) -> int:
-    """The first member at or above `lowest`, which is at most `size`, or NONE."""
-    ahead = s.bits[start + (lowest >> 6)] >> (lowest & 63)
-    if ahead:
-        return lowest + lowest_bit(ahead)
-    return _first_from_word(s, start, size, (lowest >> 6) + 1) if size >= 64 else NONE
+def _with_bit(word: int, place: int, present: bool) -> int:
+    return word & ~wrapped(1 << place) | wrapped(int(present) << place)
 
 
-@compiled
-def _first_from_word(s: State, start: int, size: int, word: int) -> int:
-    summary = start + (size >> 6) + 1
-    while word <= size >> 6:
-        ahead = s.bits[summary + (word >> 6)] >> (word & 63)
+@inlined
+def put(s: State, members: BitSet, member: int, present: bool) -> None:
+    bit = members.first_bit + member
+    while bit >= 64:
+        word = _with_bit(s.bits[members.start + (bit >> 6)], bit & 63, present)
+        s.bits[members.start + (bit >> 6)] = word
+        bit, present = (bit >> 6) - 1, word != 0
+    members.top = _with_bit(members.top, bit, present)
+
+
+@inlined
+def _first_beneath(s: State, members: BitSet, bit: int) -> int:
+    while bit < members.first_bit:
+        bit = (bit + 1 << 6) + lowest_bit(s.bits[members.start + bit + 1])
+    return bit - members.first_bit
+
+
+@inlined
+def first(s: State, members: BitSet) -> int:
+    """The lowest member, or NONE."""
+    return _first_beneath(s, members, lowest_bit(members.top)) if members.top else NONE
+
+
+@inlined
+def next_around(s: State, members: BitSet, lowest: int) -> int:
+    """The first member at or above `lowest`, which is at most the size, going round to the start. Or NONE."""
+    if not members.top:
+        return NONE
+    bit = members.first_bit + lowest
+    while bit >= 64:
+        ahead = s.bits[members.start + (bit >> 6)] >> (bit & 63)
         if ahead:
-            word += lowest_bit(ahead)
-            return (word << 6) + lowest_bit(s.bits[start + word])
-        word = (word | 63) + 1
-    return NONE
-
-
-@inlined
-def next_around(s: State, start: int, size: int, lowest: int) -> int:
-    """The first member at or above `lowest`, going round to the start."""
-    if size < 64:
-        bits = s.bits[start]
-        ahead = bits >> lowest << lowest
-        return lowest_bit(either(ahead != 0, ahead, bits)) if bits else NONE
-    member = first_from(s, start, size, lowest)
-    return member if member != NONE else _first_from_word(s, start, size, 0)
-
-
-@inlined
-def any_member(s: State, start: int, size: int) -> bool:
-    if size < 4096:
-        return s.bits[start + (size >> 6) + 1 if size >= 64 else start] != 0
-    return _first_from_word(s, start, size, 0) != NONE
+            return _first_beneath(s, members, bit + lowest_bit(ahead))
+        bit >>= 6
+    ahead = members.top >> bit << bit
+    return _first_beneath(s, members, lowest_bit(either(ahead != 0, ahead, members.top)))

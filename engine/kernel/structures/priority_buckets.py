@@ -8,7 +8,7 @@ has no root and is a mere list of siblings that starts at `last`.
 """
 
 from engine.kernel.codes import NONE, Feature, Order
-from engine.kernel.jit import compiled, either, inlined, uses
+from engine.kernel.jit import compiled, either, inlined, preload, uses
 from engine.kernel.state import State
 from engine.kernel.state.broker import PriorityBucket
 
@@ -82,12 +82,15 @@ def add(s: State, order: int, bucket: PriorityBucket, job: int) -> None:
     s.jobs[job].child = s.jobs[job].sibling = NONE
     if is_sjf(s, order) and bucket.root == NONE:
         _set_sibling(s, job, bucket.last)
-    elif bucket.root == NONE:
-        bucket.root = job
-    elif bucket.last != NONE and runs_before(s, order, bucket.last, job):
-        _hang(s, bucket.last, job)
     else:
-        bucket.root = _melded(s, order, bucket.root, job)
+        # An empty bucket takes no branch of its own, since the processor could not predict it.
+        is_empty, tail = bucket.root == NONE, either(bucket.last == NONE, job, bucket.last)
+        if either(is_empty, 1, int(runs_before(s, order, tail, job))):
+            _hang(s, tail, job)
+            s.jobs[job].child = NONE
+            bucket.root = either(is_empty, job, bucket.root)
+        else:
+            bucket.root = _melded(s, order, bucket.root, job)
     bucket.last = job
 
 
@@ -99,8 +102,13 @@ def sort(s: State, bucket: PriorityBucket) -> None:
 
 @inlined
 def remove_first(s: State, order: int, bucket: PriorityBucket) -> None:
-    bucket.last = NONE if bucket.last == bucket.root else bucket.last
-    bucket.root = _as_one_heap(s, order, s.jobs[bucket.root].child)
+    root = bucket.root
+    child = s.jobs[root].child
+    bucket.last = either(bucket.last == root, NONE, bucket.last)
+    s.jobs[root].sibling = NONE
+    heir = s.jobs[either(child == NONE, root, child)]
+    bucket.root = child if heir.sibling == NONE else _paired(s, order, child)
+    preload(s.jobs, max(heir.child, 0))  # A long backlog has left the cache.
 
 
 @compiled

@@ -68,7 +68,7 @@ def refresh_room(s: State, index: int) -> None:
         if prefetches(s, consumer):
             has_room = s.prefetch_counts[consumer.first_count + place] < consumer.prefetch
         polling.on_worker_change(s, consumer, place)
-        bitset.put(s, consumer.room_bits, pool.worker_rows, place, fetching & has_room)
+        bitset.put(s, consumer.with_room, place, fetching & has_room)
         if uses(s, Feature.ROUTING) and consumer.suspended and fetching & has_room:
             set_available(s, consumer, True)
         number += 1
@@ -83,14 +83,14 @@ def occupy(s: State, worker: int, change: int) -> None:
 
 
 @inlined
-def any_room(s: State, pool: Pool, consumer: Consumer) -> bool:
-    return polling.has_sleepers(s, consumer) or bitset.any_member(s, consumer.room_bits, pool.worker_rows)
+def any_room(s: State, consumer: Consumer) -> bool:
+    return polling.has_sleepers(s, consumer) | (consumer.with_room.top != 0)
 
 
 @inlined
 def next_worker(s: State, pool: Pool, consumer: Consumer) -> int:
     """The first worker with room after the one last served, or NONE."""
-    place = bitset.next_around(s, consumer.room_bits, pool.worker_rows, pool.turn)
+    place = bitset.next_around(s, consumer.with_room, pool.turn)
     if polling.has_sleepers(s, consumer):
         place = polling.whose_turn(s, pool, consumer, place)
     return place if place == NONE else pool.first_worker + place

@@ -6,7 +6,7 @@ instant need look only at pools that have gained room, and offer each newly fetc
 
 from engine.kernel.broker.offers import set_fetchable
 from engine.kernel.codes import NONE, Feature
-from engine.kernel.jit import compiled, inlined, uses
+from engine.kernel.jit import compiled, either, inlined, uses
 from engine.kernel.state import State
 from engine.kernel.state.workers import Pool
 from engine.kernel.structures import flat_bitset
@@ -56,12 +56,12 @@ def _next_pool(s: State, done: int) -> int:
 def _next_queue(s: State, pool: Pool) -> int:
     """The queue from which the pool would take a job, if nothing turns out to hold that back. Or NONE."""
     if not uses(s, Feature.ROUTING):
-        return 0 if s.queues[0].ready and any_room(s, pool, s.consumers[0]) else NONE
+        return 0 if either(any_room(s, s.consumers[0]), s.queues[0].ready, 0) else NONE
     found, index = False, first_consumer(s, pool)
     while s.dispatch.fetchable and index < pool.end_consumer:
         consumer = s.consumers[index]
         if not consumer.suspended:
-            if any_room(s, pool, consumer):
+            if any_room(s, consumer):
                 found |= add_candidates(s, consumer, found)
             else:
                 set_available(s, consumer, False)

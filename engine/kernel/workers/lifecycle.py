@@ -16,7 +16,7 @@ def _provision(s: State, pool: Pool, worker: int, change: int) -> None:
     accrue_workers(s)
     s.stats.workers += change
     s.stats.slots += change * pool.concurrency
-    bitset.put(s, pool.vacant_bits, pool.worker_rows, worker - pool.first_worker, change < 0)
+    bitset.put(s, pool.vacant, worker - pool.first_worker, change < 0)
 
 
 @compiled
@@ -45,7 +45,7 @@ def start_pool(s: State, index: int) -> None:
     pool = s.pools[index]
     for place in range(pool.worker_rows):
         s.workers[pool.first_worker + place].pool = index
-        bitset.put(s, pool.vacant_bits, pool.worker_rows, place, True)
+        bitset.put(s, pool.vacant, place, True)
     while pool.members < pool.initial_workers:
         add_worker(s, pool, 0)
 
@@ -53,7 +53,7 @@ def start_pool(s: State, index: int) -> None:
 @compiled
 def add_worker(s: State, pool: Pool, startup_us: int) -> None:
     """Add a worker. If so many are still leaving that no row is vacant, one of those stays instead."""
-    place = bitset.first_from(s, pool.vacant_bits, pool.worker_rows, 0)
+    place = bitset.first(s, pool.vacant)
     index = pool.first_worker + max(place, 0)
     while place == NONE and not s.workers[index].leaving:
         index += 1

@@ -24,7 +24,7 @@ def _is_before(s: State, poller: int, phase_us: int, other: int) -> bool:
 def _insert(s: State, consumer: Consumer, poller: int) -> None:
     phase_us, height = s.pollers[poller].phase_us, mixed(0, poller)
     branch = consumer.first_root + (phase_us >> consumer.arc_shift)
-    bitset.put(s, consumer.arc_bits, consumer.arcs, phase_us >> consumer.arc_shift, True)
+    bitset.put(s, consumer.filled_arcs, phase_us >> consumer.arc_shift, True)
     consumer.sleepers += 1
     while s.branches[branch] != NONE and mixed(0, s.branches[branch]) > height:
         branch = 2 * s.branches[branch] + _is_before(s, s.branches[branch], phase_us, poller)
@@ -59,7 +59,7 @@ def _remove(s: State, consumer: Consumer, poller: int) -> None:
             branch = 2 * right
             right = s.branches[branch]
     s.branches[branch] = max(left, right)
-    bitset.put(s, consumer.arc_bits, consumer.arcs, arc, s.branches[consumer.first_root + arc] != NONE)
+    bitset.put(s, consumer.filled_arcs, arc, s.branches[consumer.first_root + arc] != NONE)
     consumer.sleepers -= 1
 
 
@@ -79,7 +79,7 @@ def _next_sleeper(s: State, consumer: Consumer, phase_us: int) -> int:
     arc = phase_us >> consumer.arc_shift
     poller = _first_in_arc(s, consumer, arc, phase_us, 0)
     if poller == NONE:
-        poller = _first_in_arc(s, consumer, bitset.next_around(s, consumer.arc_bits, consumer.arcs, arc + 1), 0, 0)
+        poller = _first_in_arc(s, consumer, bitset.next_around(s, consumer.filled_arcs, arc + 1), 0, 0)
     return poller
 
 
@@ -121,15 +121,13 @@ def put_idle_to_sleep(s: State) -> None:
 
 @compiled
 def _put_to_sleep(s: State, consumer: Consumer) -> None:
-    rows = s.pools[consumer.pool].worker_rows
-    place = bitset.first_from(s, consumer.room_bits, rows, 0)
-    while place != NONE:
-        bitset.put(s, consumer.room_bits, rows, place, False)
+    while consumer.with_room.top:
+        place = bitset.first(s, consumer.with_room)
+        bitset.put(s, consumer.with_room, place, False)
         poller = s.pollers[consumer.first_poller + place]
         poller.asleep_us = s.run.now_us
         poller.phase_us = s.run.now_us % consumer.poll_us
         _insert(s, consumer, consumer.first_poller + place)
-        place = bitset.first_from(s, consumer.room_bits, rows, place)
 
 
 @inlined

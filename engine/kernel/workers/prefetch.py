@@ -121,12 +121,9 @@ def _fill_slots(s: State, index: int) -> None:
 def _start_blocked(s: State) -> None:
     """Of the buffers that wait for one limit or breaker, the one that has waited longest goes first."""
     dispatch = s.dispatch
-    while True:
-        index = bitset.first_from(s, dispatch.woken_bits, s.run.subqueue_count, 0)
-        if index == NONE:
-            dispatch.any_woken = False
-            return
-        bitset.put(s, dispatch.woken_bits, s.run.subqueue_count, index, False)
+    while dispatch.woken.top:
+        index = bitset.first(s, dispatch.woken)
+        bitset.put(s, dispatch.woken, index, False)
         subqueue = s.subqueues[index]
         while subqueue.first_blocked != NONE:
             first = subqueue.first_blocked
@@ -141,14 +138,12 @@ def _start_blocked(s: State) -> None:
 def start_prefetched(s: State) -> bool:
     """Those that were held back go first. True if any worker had reason to look."""
     dispatch = s.dispatch
-    if not uses(s, Feature.PREFETCH) or not (dispatch.any_woken | (dispatch.dirty_workers > 0)):
+    if not uses(s, Feature.PREFETCH) or not dispatch.woken.top | dispatch.dirty.top:
         return False
-    if dispatch.any_woken:
+    if dispatch.woken.top:
         _start_blocked(s)
-    while dispatch.dirty_workers:
-        worker = bitset.first_from(s, dispatch.dirty_bits, s.run.worker_count, 0)
-        bitset.put(s, dispatch.dirty_bits, s.run.worker_count, worker, False)
-        s.workers[worker].dirty = False
-        dispatch.dirty_workers -= 1
+    while dispatch.dirty.top:
+        worker = bitset.first(s, dispatch.dirty)
+        bitset.put(s, dispatch.dirty, worker, False)
         _fill_slots(s, worker)
     return True

@@ -18,11 +18,8 @@ from engine.kernel.workers.capacity import consumer_for, pool_of, refresh_room
 @inlined
 def mark_dirty(s: State, index: int) -> None:
     """Have the worker try its active buffers when slots next pick."""
-    worker = s.workers[index]
-    if uses(s, Feature.PREFETCH) and worker.buffers != NONE and not worker.dirty:
-        worker.dirty = True
-        s.dispatch.dirty_workers += 1
-        bitset.put(s, s.dispatch.dirty_bits, s.run.worker_count, index, True)
+    if uses(s, Feature.PREFETCH) and s.workers[index].buffers != NONE:
+        bitset.put(s, s.dispatch.dirty, index, True)
 
 
 @inlined

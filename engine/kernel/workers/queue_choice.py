@@ -33,25 +33,27 @@ def _next_candidate(s: State, lowest: int) -> int:
 def choose_queue(s: State, pool: Pool) -> int:
     """There must be a candidate."""
     first = _next_candidate(s, 0)
-    if pool.first_rank == NONE and not uses(s, Feature.WEIGHTS):
+    if (pool.first_rank == NONE and not uses(s, Feature.WEIGHTS)) or _next_candidate(s, first + 1) == NONE:
         return first
-    count, word = 0, first >> 6
-    while word < s.dispatch.queue_words:
+    return _by_weight(s, pool) if uses(s, Feature.WEIGHTS) else _by_precedence(s, pool)
+
+
+@inlined
+def _count_candidates(s: State) -> int:
+    count = 0
+    for word in range(s.dispatch.queue_words):
         count += count_bits(s.bits[s.dispatch.candidate_bits + word])
-        word += 1
-    if count == 1:
-        return first
-    return _by_weight(s, pool, count) if uses(s, Feature.WEIGHTS) else _by_precedence(s, pool, first, count)
+    return count
 
 
 @compiled
-def _by_precedence(s: State, pool: Pool, first: int, count: int) -> int:
+def _by_precedence(s: State, pool: Pool) -> int:
     """Go down the pool's list, for no longer than it would take to go through the candidates instead."""
-    for rank in range(count):
+    for rank in range(_count_candidates(s)):
         if flat_bitset.has(s, s.dispatch.candidate_bits, s.served_queues[pool.first_served + rank]):
             return s.served_queues[pool.first_served + rank]
     rank = pool.served_count
-    for word in range(first >> 6, s.dispatch.queue_words):
+    for word in range(s.dispatch.queue_words):
         bits = s.bits[s.dispatch.candidate_bits + word]
         while bits:
             rank = min(rank, s.queue_ranks[pool.first_rank + (word << 6) + lowest_bit(bits)])
@@ -60,9 +62,9 @@ def _by_precedence(s: State, pool: Pool, first: int, count: int) -> int:
 
 
 @compiled
-def _by_weight(s: State, pool: Pool, count: int) -> int:
+def _by_weight(s: State, pool: Pool) -> int:
     pool.draws += 1
-    key = mixed(mixed(s.workload.key, pool.salt), pool.draws)
+    key, count = mixed(mixed(s.workload.key, pool.salt), pool.draws), _count_candidates(s)
     # Where many queues have jobs, rejection sampling soon hits one, and spares the walk over all of them.
     for attempt in range(1, count // 2 if count > _FEW_CANDIDATES else 0):
         place = draw(key, Purpose.WEIGHTS, attempt) * pool.served_count
