@@ -256,6 +256,7 @@ class Call(metaclass=Codes):
     MEASURE = 4
     ABANDON = 5  # In place of MEASURE, for a run that was stopped with its outcome unknown.
     RECORD_LIVE_JOBS = 6
+    REPEAT = 7  # DRAW, BEGIN, ADVANCE and MEASURE, for one replication after another.
 
 
 class Status(metaclass=Codes):

@@ -1,5 +1,6 @@
 """How kernel functions are marked for compiling, and the few primitives that compile to one instruction."""
 
+import ctypes
 import struct
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -11,6 +12,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Every kernel function, and whether it is always inlined.
 FUNCTIONS: dict[Callable[..., Any], bool] = {}
+
+CACHE_LINE_BYTES = 64
 
 
 def inlined(function: Function) -> Function:
@@ -72,6 +75,11 @@ def either(condition: bool, chosen: int, other: int) -> int:
 def rarely(condition: bool) -> bool:
     """Tells the compiler to keep what the condition guards out of the way, behind a branch."""
     return condition
+
+
+def copy_memory(target: int, source: int, size: int) -> None:
+    """From one address to another."""
+    ctypes.memmove(target, source, size)
 
 
 def preload(table: Table[Any], index: int) -> None:

@@ -3,7 +3,7 @@
 Each instant handles its events and arrivals in order, hands ready jobs to free slots, and is then observed.
 """
 
-from engine.kernel import generation, invariants
+from engine.kernel import generation, invariants, lookahead
 from engine.kernel.broker import jobs
 from engine.kernel.broker.breakers import switch_circuit
 from engine.kernel.broker.offers import wake_queue
@@ -21,7 +21,7 @@ from engine.kernel.events import (
 )
 from engine.kernel.faults.disruptions import end_grace, halt, heal
 from engine.kernel.faults.incidents import on_incident, schedule_incidents
-from engine.kernel.jit import compiled, inlined, is_checked, preload, rarely, uses, using_only
+from engine.kernel.jit import compiled, inlined, is_checked, rarely, uses, using_only
 from engine.kernel.state import State
 from engine.kernel.state.run import Match
 from engine.kernel.stats import backlog_samples, recovery
@@ -32,8 +32,6 @@ from engine.kernel.workers.attempt_end import end_batch, resume_batch
 from engine.kernel.workers.capacity import set_available
 from engine.kernel.workers.dispatch import dispatch_jobs
 from engine.kernel.workers.prefetch_buffers import add_to_buffer, wake_gathering
-
-_MANY_EVENTS = 64
 
 
 @compiled
@@ -108,10 +106,10 @@ def _handle_rare(s: State, kind: int, number: int, subject: int) -> None:
 @inlined
 def _handle_first(s: State) -> None:
     tag = take_first(s)
-    if s.usage.event_entries > _MANY_EVENTS:
-        # With thousands of slots, the next event's row has left the cache since it was last used.
-        preload(s.deliveries, s.event_tags[s.event_tree[1].entry] & MAX_SUBJECT)
     kind, number, subject = tag >> KIND_SHIFT, tag >> NUMBER_SHIFT & MAX_JOB_NUMBER, tag & MAX_SUBJECT
+    looks_ahead = lookahead.is_worthwhile(s)
+    if looks_ahead:
+        lookahead.before_event(s, kind, subject)
     if kind == Event.ATTEMPT_END:
         if not uses(s, Feature.REDELIVERY) or (
             _still_stands(s, subject, number, DeliveryState.RUNNING) and s.deliveries[subject].cause != Cause.CRASH
@@ -121,6 +119,8 @@ def _handle_first(s: State) -> None:
         jobs.on_due(s, number, subject)
     else:
         _handle_rare(s, kind, number, subject)
+    if looks_ahead:
+        lookahead.after_event(s)
 
 
 @inlined

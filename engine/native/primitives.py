@@ -1,5 +1,6 @@
 """The instructions that the primitives of `engine.kernel.jit` compile to."""
 
+import ctypes
 from typing import Any
 
 from llvmlite import ir
@@ -10,6 +11,7 @@ from numba.extending import typeof_impl
 
 from engine.kernel import jit
 from engine.kernel.codes import Codes
+from engine.kernel.jit import CACHE_LINE_BYTES
 from engine.native.state_access import POINTER, STATE, WORD, TableType, options, row_address
 
 
@@ -45,7 +47,16 @@ def _preload(context: Any, builder: Any, called: Any, arguments: Any) -> Any:
     kind = ir.FunctionType(ir.VoidType(), [POINTER, word, word, word])
     hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     address = row_address(builder, called.args[0], *arguments)
-    builder.call(hint, [address, word(1), word(3), word(1)])  # For writing, into every cache, as data.
+    size = ctypes.sizeof(called.args[0].item)
+    for offset in range(0, size, CACHE_LINE_BYTES):
+        line = builder.gep(address, [WORD(offset)])
+        builder.call(hint, [line, word(1), word(3), word(1)])  # For writing, into every cache, as data.
+    return context.get_dummy_value()
+
+
+def _copy_memory(context: Any, builder: Any, called: Any, arguments: Any) -> Any:
+    target, source = (builder.inttoptr(address, POINTER) for address in arguments[:2])
+    cgutils.raw_memcpy(builder, target, source, arguments[2], 1)
     return context.get_dummy_value()
 
 
@@ -66,4 +77,6 @@ _primitive(jit.rarely, _BOOL(_BOOL), _rarely)
 _primitive(jit.either, _INT(_BOOL, _INT, _INT), _either)
 declare(jit.preload, lambda arguments: signature(types.none, arguments[0], _INT))
 lower_builtin(jit.preload, TableType, _INT)(_preload)
+declare(jit.copy_memory, lambda arguments: signature(types.none, _INT, _INT, _INT))
+lower_builtin(jit.copy_memory, _INT, _INT, _INT)(_copy_memory)
 typeof_impl.register(Codes)(lambda codes, context: types.Module(codes))

@@ -63,14 +63,25 @@ def _nullable(values: Floats) -> Any:
     return np.where(nulls, None, values).tolist() if nulls.any() else values.tolist()  # type: ignore[call-overload]
 
 
+def _samples(column: Floats) -> Any:
+    """Many figures are the same in every run, and one object for them all takes a quarter of the memory."""
+    cells, replications = column.shape
+    if (column == column[0, 0]).all():
+        return [_tidy(column[0, :1]).tolist() * replications for _ in range(cells)]
+    return _nullable(_tidy(column))
+
+
 def _mean_and_error(samples: Floats) -> tuple[Floats, Floats, NDArray[np.int64]]:
     """Over axis 1 and leaving out nulls: the mean, its standard error, and how many there were."""
     known = ~np.isnan(samples)
     count = known.sum(axis=1)
     with np.errstate(invalid="ignore", divide="ignore"):
         # A running sum has one order of additions whatever the array's shape.
-        mean = np.where(known, samples, 0).cumsum(axis=1)[:, -1] / count
-        squares = (np.where(known, samples - mean[:, None], 0) ** 2).cumsum(axis=1)[:, -1]
+        terms = np.where(known, samples, 0)
+        mean = terms.cumsum(axis=1, out=terms)[:, -1] / count
+        terms[:] = 0
+        np.square(np.subtract(samples, mean[:, None], out=terms, where=known), out=terms)
+        squares = terms.cumsum(axis=1, out=terms)[:, -1]
         return mean, np.sqrt(squares / (count - 1) / count), count
 
 
@@ -106,7 +117,7 @@ def _cell_results(plan: Plan, partial: PartialResult) -> Iterator[tuple[int, Cel
     units = [metric.unit for metric in (*METRICS.values(), *(figure.metric for figure in plan.typed_figures))]
     highs = _nullable(_tidy(np.minimum(mean + margin, [1 if unit == "share" else np.inf for unit in units])))
     nulls = (replications - count).tolist()
-    samples = _nullable(_tidy(partial.figures).transpose(0, 2, 1))
+    samples = [_samples(column) for column in partial.figures.transpose(2, 0, 1)]
     sample_names = [*METRICS, *(figure.name for figure in plan.typed_figures)]
     piling = overloaded(partial.backlogs, mean[:, COLUMN["jobs"]], np.array([cell.setup.has_chance for cell in cells]))
     checks = [_checks(plan, requirement, partial) for requirement in plan.requirements]
@@ -135,7 +146,7 @@ def _cell_results(plan: Plan, partial: PartialResult) -> Iterator[tuple[int, Cel
                 attempts_per_job={key: jobs for key, jobs in zip(_ATTEMPT_LABELS, attempts[row], strict=True) if jobs},
                 latency_distribution=_distribution(partial.latency_counts[row]) if plan.has_series else None,
                 series=_series(resolved, partial, row) if plan.has_series else None,
-                samples=dict(zip(sample_names, samples[row], strict=True)),
+                samples={name: of_cells[row] for name, of_cells in zip(sample_names, samples, strict=True)},
             ),
         )
 

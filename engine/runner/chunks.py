@@ -24,6 +24,8 @@ MIN_WORK_PER_CHUNK = 100_000
 # If every job is in flight at once, with every mechanism on.
 BYTES_PER_JOB = 200
 KEPT_STATE_BYTES = 1 << 24
+# So small a run costs less to draw again for each cell than to call from Python.
+TINY_RUN_JOBS, MANY_REPLICATIONS = 300, 4
 
 
 def run_chunk(plan: Plan, chunk: Chunk, report: Report) -> bytes:
@@ -53,13 +55,34 @@ class _ChunkRun:
             sharing.setdefault(number_of[resolved], []).append(index)
         self._simulator.write_to(self._partial)
         for cells in sharing.values():
-            self._simulator.load(WorkloadTables(self._scenarios[cells[0]]))
-            for column, replication in enumerate(self._chunk.replications):
-                self._simulator.draw(replication, self._progress)
+            tables = WorkloadTables(self._scenarios[cells[0]])
+            self._simulator.load(tables)
+            is_tiny = tables.expected_jobs <= TINY_RUN_JOBS and len(self._chunk.replications) >= MANY_REPLICATIONS
+            if is_tiny and not self._plan.typed_figures:
                 for index in cells:
-                    self._run(index, column)
+                    self._repeat(index)
+            else:
+                self._run_on_shared_draws(cells)
             self._initial_states.clear()
         return self._partial
+
+    def _run_on_shared_draws(self, cells: list[int]) -> None:
+        for column, replication in enumerate(self._chunk.replications):
+            self._simulator.draw(replication, self._progress)
+            for index in cells:
+                self._run(index, column)
+
+    def _repeat(self, index: int) -> None:
+        simulator, replications, row = self._simulator, self._chunk.replications, index - self._chunk.cells.start
+        initial, column = self._initial_state(index), 0
+        while column < len(replications):
+            runs = simulator.repeat(
+                initial, replications[column:], self._progress, row, row * len(replications) + column
+            )
+            column, self._runs_done = column + runs, self._runs_done + runs
+            if simulator.stop:
+                self._partial.add_stop(row, column - 1, simulator.stop.reason)
+            self._progress(0)
 
     def _progress(self, share: float) -> None:
         self._report((self._runs_done + share) / self._runs)
@@ -115,7 +138,7 @@ def run_chunks(plan: Plan, threads: int | None = None, progress: Report | None =
             if stopping.is_set():
                 raise CancelledError
 
-        own.simulator = getattr(own, "machine", None) or Simulator()
+        own.simulator = getattr(own, "simulator", None) or Simulator()
         return _ChunkRun(plan, chunks[number], own.simulator, report).partial()
 
     with ThreadPoolExecutor(threads) as pool:

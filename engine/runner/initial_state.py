@@ -53,9 +53,9 @@ class InitialState:
     def _pack(self, state: Any, tables: TableBuilder) -> None:
         contents = {name: packed(parts) for name, parts in tables.parts.items()}
         padded = [content + bytes(-len(content) % 8) for content in contents.values()]
-        self._pristine = b"".join(padded)
-        self.block = np.empty(len(self._pristine), np.uint8)
-        self._address = address = self.block.ctypes.data
+        self.pristine_block = np.frombuffer(b"".join(padded), np.uint8)
+        self.block = np.empty_like(self.pristine_block)
+        address = self.block.ctypes.data
         for name, content in zip(contents, padded, strict=True):
             table = getattr(state, name)
             table.address, table.length = address, tables.lengths[name]
@@ -63,7 +63,7 @@ class InitialState:
         self._head = bytes(state)
 
     def load_into(self, state: State) -> None:
-        ctypes.memmove(self._address, self._pristine, len(self._pristine))
+        self.block[:] = self.pristine_block
         ctypes.memmove(ctypes.addressof(state), self._head, len(self._head))  # type: ignore[arg-type]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from engine.kernel.codes import Feature
 from engine.kernel.events import entries_for
+from engine.kernel.jit import CACHE_LINE_BYTES
 from engine.kernel.state import State
 from engine.kernel.stats.distributions import EXACT_JOBS
 from engine.kernel.structures.histogram import BINS
@@ -71,7 +72,9 @@ class Memory:
         self.install(name, table)
 
     def _allocate(self, rows: int, dtype: np.dtype[np.generic]) -> Rows:
-        return np.empty(rows, dtype)
+        """Starts on a cache line, so that a row lies in as few as it can."""
+        memory = np.empty(rows * dtype.itemsize + CACHE_LINE_BYTES, np.uint8)
+        return np.frombuffer(memory.data, dtype, rows, -memory.ctypes.data % CACHE_LINE_BYTES)
 
     def rows_in_use(self) -> dict[str, int]:
         """For each table that grows with the jobs in flight."""

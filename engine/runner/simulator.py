@@ -1,11 +1,15 @@
 """One thread's state, and the calls that take the kernel through a run."""
 
+import ctypes
 from collections.abc import Callable
+
+import numpy as np
 
 from engine.kernel.codes import NEVER, Call, Feature, Status
 from engine.kernel.generation import BLOCK
-from engine.kernel.state import State
+from engine.kernel.state import CellState, State
 from engine.kernel.state.fields import blank
+from engine.kernel.state.run import Repetition
 from engine.kernel.stats.distributions import EXACT_JOBS
 from engine.kernel.stats.measuring import COLUMNS
 from engine.kernel.streams import AHEAD
@@ -86,17 +90,51 @@ class Simulator:
         self.advance(report)
         self.measure(report)
 
+    def repeat(self, initial: InitialState, replications: range, report: Report, cell: int, run: int) -> int:
+        """Draw and run the first few replications, without coming back to Python between them. Gives how many.
+
+        Only the last of them can have been stopped.
+        """
+        workload, self.jobs = self._workload, self._tables.expected_jobs
+        self._output.cell, self._output.run = cell, run
+        workload.replication, workload.is_whole = replications.start, False
+        self._prepare(initial, 0)
+        self.memory.reserve("values", self.state.stats.sample_room)
+        address = ctypes.addressof(self.state)  # type: ignore[arg-type]
+        copy = np.frombuffer(ctypes.string_at(address, ctypes.sizeof(CellState)), np.uint8)  # type: ignore[arg-type]
+        self.state.repetition = Repetition(
+            end_replication=replications.stop,
+            state_address=address,
+            state_copy=copy.ctypes.data,
+            state_bytes=len(copy),
+            block_address=initial.block.ctypes.data,
+            block_copy=initial.pristine_block.ctypes.data,
+            block_bytes=len(initial.block),
+        )
+        status = self._kernel(self.state, Call.REPEAT)
+        if status == Status.PAUSED:
+            self.jobs, self._has_room = workload.count, False
+            self.advance(report)
+            self.measure(report)
+        elif status == Status.REACHED:
+            self.draw(workload.replication, report)
+            self.run(initial, report, cell, self._output.run)
+        return workload.replication - replications.start + (status != Status.ENDED)
+
     def start(self, initial: InitialState, outputs: int = 0) -> None:
         """Set up time 0, before its events. If `outputs` has LOG, the log begins with the first workers."""
+        self._prepare(initial, outputs)
+        self._kernel(self.state, Call.BEGIN)
+        self._usage.log_total = self._usage.log_size
+
+    def _prepare(self, initial: InitialState, outputs: int) -> None:
         self.initial, self.watchdog = initial, Watchdog(initial.setup, self.limits)
         self.is_over, self.stop = False, None
         initial.load_into(self.state)
         self.state.features |= outputs
-        self._run.pause_at = self.slice_events
+        self._run.pause_at, self._run.pause_us = self.slice_events, NEVER
         self.memory.forget_histograms()
         self.make_room()
-        self._kernel(self.state, Call.BEGIN)
-        self._usage.log_total = self._usage.log_size
 
     def advance(self, report: Report = ignore, until_us: int = NEVER, outputs: int = 0) -> bool:
         """Simulate every instant up to `until_us`, telling `report` the share done. True once the run is over.

@@ -2,9 +2,10 @@
 
 import pytest
 
+import engine
 from engine.kernel.codes import Feature, JobState
 from engine.native.builds import KernelError
-from engine.runner import memory
+from engine.runner import chunks, memory
 from engine.runner.simulator import Simulator
 from tests.engine.random_specs import mixed_case
 from tests.engine.simulating import Run, Streaming, Tight
@@ -47,6 +48,30 @@ def test_drawing_jobs_as_the_run_goes_changes_nothing(seed):
     streamed = Run(scenario, policy, logged=True, simulator=Streaming("checked"))
     assert not streamed.state.workload.is_whole
     assert_same(streamed, Run(scenario, policy, logged=True))
+
+
+@pytest.mark.parametrize("simulator", [Tight, lambda: Simulator("checked")])
+@pytest.mark.parametrize("seed", range(30))
+def test_repeating_tiny_runs_inside_the_kernel_changes_nothing(monkeypatch, simulator, seed):
+    scenario, policy = mixed_case(seed)
+    assert_repetition_agrees(monkeypatch, simulator, scenario, policy)
+
+
+def test_a_repeated_run_may_have_far_more_jobs_than_expected(monkeypatch):
+    rare_bursts = {"rate": 2, "burst": 20_000, "duration": 0.001}
+    scenario = {"duration": 100, "job_types": [rare_bursts]}
+    result = assert_repetition_agrees(monkeypatch, Simulator, scenario, {}, replications=400)
+    assert max(result.cells[0].samples["jobs"]) > 10_000
+
+
+def assert_repetition_agrees(monkeypatch, simulator, scenario, policy, replications=6):
+    data = {"replications": replications, "scenario": scenario, "policies": [policy | {"name": "a"}, {"name": "b"}]}
+    experiment = engine.parse(engine.Experiment, data)
+    monkeypatch.setattr(chunks, "Simulator", simulator)
+    repeated = engine.run(experiment, threads=1)
+    monkeypatch.setattr(chunks, "TINY_RUN_JOBS", -1)
+    assert repeated == engine.run(experiment, threads=1)
+    return repeated
 
 
 def test_a_long_pause_in_a_streamed_workload_is_passed():

@@ -3,7 +3,7 @@
 from engine.kernel.state.broker import Delivery, DeliveryCounts, Job, JobType, PriorityBucket, Queue, Subqueue
 from engine.kernel.state.faults import Breaker, Dependency, Incident, NamedJob
 from engine.kernel.state.fields import Float32, Int16, Int32, Table, row
-from engine.kernel.state.run import JobRecord, LogEntry, Match, RingLink, Run, TokenBucket, Usage
+from engine.kernel.state.run import JobRecord, LogEntry, Match, Repetition, RingLink, Run, TokenBucket, Usage
 from engine.kernel.state.stats import BacklogSampling, Output, Recovery, Stats, Summary, Totals
 from engine.kernel.state.workers import (
     Autoscaler,
@@ -82,6 +82,7 @@ class State(CellState):
     empirical: Table[int]
     arrivals: Table[Arrival]  # After the last comes one at NEVER.
     child_arrival: Arrival
+    repetition: Repetition
 
     # These grow with the jobs in flight. A row for each job:
     jobs: Table[Job]

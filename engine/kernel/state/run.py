@@ -130,3 +130,16 @@ class JobRecord:
     source: Int16 = 0
     state: Int8 = 0
     measured: bool = False
+
+
+@row
+class Repetition:
+    """For Call.REPEAT. Before each run, the cell's state and the block of its tables are put back from copies."""
+
+    end_replication: int = 0
+    state_address: int = 0
+    state_copy: int = 0
+    state_bytes: int = 0
+    block_address: int = 0
+    block_copy: int = 0
+    block_bytes: int = 0

@@ -8,7 +8,8 @@ has no root and is a mere list of siblings that starts at `last`.
 """
 
 from engine.kernel.codes import NONE, Feature, Order
-from engine.kernel.jit import compiled, either, inlined, preload, uses
+from engine.kernel.jit import compiled, either, inlined, uses
+from engine.kernel.lookahead import load_job
 from engine.kernel.state import State
 from engine.kernel.state.broker import PriorityBucket
 
@@ -108,7 +109,7 @@ def remove_first(s: State, order: int, bucket: PriorityBucket) -> None:
     s.jobs[root].sibling = NONE
     heir = s.jobs[either(child == NONE, root, child)]
     bucket.root = child if heir.sibling == NONE else _paired(s, order, child)
-    preload(s.jobs, max(heir.child, 0))  # A long backlog has left the cache.
+    load_job(s, max(heir.child, 0))  # A long backlog has left the cache.
 
 
 @compiled

@@ -9,7 +9,7 @@ from engine.kernel.codes import NONE, Action, Cause, DeliveryState, Event, Featu
 from engine.kernel.event_log import log_delivery
 from engine.kernel.events import schedule
 from engine.kernel.faults import dependencies
-from engine.kernel.jit import compiled, inlined, preload, uses
+from engine.kernel.jit import compiled, inlined, uses
 from engine.kernel.state import State
 from engine.kernel.stats.counting import count_waste
 from engine.kernel.workers.capacity import occupy, pool_of
@@ -22,9 +22,6 @@ from engine.kernel.workers.prefetch_buffers import add_to_buffer, mark_dirty
 def close_attempt(s: State, index: int, cause: int) -> None:
     """Give back what the attempt held, other than its slot, and count it."""
     delivery = s.deliveries[index]
-    if uses(s, Feature.REDELIVERY):
-        preload(s.jobs, delivery.job)
-        preload(s.delivery_counts, delivery.job)
     s.run.last_activity_us = s.run.now_us
     if uses(s, Feature.SCALING):
         pool_of(s, delivery.worker).running -= 1

@@ -1,5 +1,6 @@
 """Workers starting the jobs that they already hold."""
 
+from engine.kernel import lookahead
 from engine.kernel.broker import batching
 from engine.kernel.broker.breakers import breaker_allows
 from engine.kernel.broker.deliveries import discard
@@ -129,6 +130,7 @@ def _start_blocked(s: State) -> None:
             first = subqueue.first_blocked
             is_main = subqueue.dependency == NONE
             if not (fits_limits(s, s.buffers[first]) if is_main else breaker_allows(s, subqueue.dependency)):
+                lookahead.on_still_blocked(s, first)
                 break
             activate(s, first)
             _fill_slots(s, s.buffers[first].worker)

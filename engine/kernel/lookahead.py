@@ -1,0 +1,85 @@
+"""Asks the processor early for the rows that the next event will need. It changes no result.
+
+With thousands of jobs in flight, a row has left the cache by the time it is used again. An event names a
+delivery, which names a job and a worker, and so on. That chain is followed one link at a time, with other work between.
+"""
+
+from engine.kernel.codes import NONE, Event, Feature
+from engine.kernel.events import KIND_SHIFT, MAX_SUBJECT
+from engine.kernel.jit import inlined, preload, uses
+from engine.kernel.state import State
+
+_MANY_EVENTS = 256
+
+
+@inlined
+def is_worthwhile(s: State) -> bool:
+    return s.usage.events > _MANY_EVENTS
+
+
+@inlined
+def load_job(s: State, job: int) -> None:
+    preload(s.jobs, job)
+    if uses(s, Feature.REDELIVERY):
+        preload(s.delivery_counts, job)
+    if uses(s, Feature.COUNTDOWNS):
+        preload(s.countdowns, job)
+
+
+@inlined
+def _is_about_delivery(kind: int) -> bool:
+    return (kind == Event.ATTEMPT_END) | (kind == Event.LEASE_END) | (kind == Event.COUNTDOWN_END)
+
+
+@inlined
+def _next_tag(s: State) -> int:
+    return s.event_tags[s.event_tree[1].entry]
+
+
+@inlined
+def _first_prefetched(s: State, worker: int) -> int:
+    if not uses(s, Feature.PREFETCH) or s.workers[worker].buffers == NONE:
+        return NONE
+    return s.buffers[s.workers[worker].buffers].first
+
+
+@inlined
+def before_event(s: State, kind: int, subject: int) -> None:
+    """Call when an event has been taken off the tree, and is about to be handled."""
+    following = _next_tag(s)
+    if following >> KIND_SHIFT == Event.DUE:
+        load_job(s, following & MAX_SUBJECT)
+    elif following >> KIND_SHIFT == Event.WAKE_QUEUE:
+        blocked = s.subqueues[s.queues[following & MAX_SUBJECT].first_subqueue].first_blocked
+        if blocked != NONE:
+            load_job(s, s.deliveries[s.buffers[blocked].first].job)
+    else:
+        preload(s.deliveries, following & MAX_SUBJECT)
+        preload(s.worker_ring, following & MAX_SUBJECT)
+        preload(s.batch_ring, following & MAX_SUBJECT)
+    if kind == Event.ATTEMPT_END:
+        first = _first_prefetched(s, s.deliveries[subject].worker)
+        if first != NONE:
+            load_job(s, s.deliveries[first].job)
+            preload(s.deliveries, s.batch_ring[first].after)
+
+
+@inlined
+def on_still_blocked(s: State, buffer: int) -> None:
+    """The buffer heads a list that waits for a limit."""
+    preload(s.deliveries, s.buffers[buffer].first)
+    preload(s.batch_ring, s.buffers[buffer].first)
+    preload(s.buffers, s.buffer_ring[buffer].after)
+    preload(s.buffer_ring, s.buffer_ring[buffer].after)
+
+
+@inlined
+def after_event(s: State) -> None:
+    following = _next_tag(s)
+    if _is_about_delivery(following >> KIND_SHIFT):
+        delivery = s.deliveries[following & MAX_SUBJECT]
+        load_job(s, delivery.job)
+        first = _first_prefetched(s, delivery.worker)
+        if first != NONE:
+            preload(s.deliveries, first)
+            preload(s.batch_ring, first)
