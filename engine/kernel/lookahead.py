@@ -9,7 +9,7 @@ from engine.kernel.events import KIND_SHIFT, MAX_SUBJECT
 from engine.kernel.jit import inlined, preload, uses
 from engine.kernel.state import State
 
-_MANY_EVENTS = 256
+_MANY_EVENTS = 1024
 
 
 @inlined

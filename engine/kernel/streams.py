@@ -43,9 +43,11 @@ def _draw_positions(s: State, source: Source) -> None:
         s.draws[ahead] = draw(key_in(source, (source.bursts + ahead) * source.burst), Purpose.ARRIVAL, 0)
     for ahead in range(AHEAD):
         s.draws[ahead] = exponential(s.draws[ahead])
+    position = source.position
     for ahead in range(AHEAD):
-        source.position += s.draws[ahead]
-        s.draws[ahead] = source.position
+        position += s.draws[ahead]
+        s.draws[ahead] = position
+    source.position = position
 
 
 @compiled

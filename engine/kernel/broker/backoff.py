@@ -3,12 +3,12 @@
 import math
 
 from engine.kernel.codes import NEVER, Curve
-from engine.kernel.jit import compiled
+from engine.kernel.jit import inlined
 from engine.kernel.state.broker import Backoff
 from engine.kernel.state.fields import Table
 
 
-@compiled
+@inlined
 def _power(base: float, exponent: float) -> float:
     # Far past the end of time already, and small enough to multiply on without overflow.
     if exponent * (base - 1) > 100 and exponent * math.log(base) > 100:
@@ -16,7 +16,7 @@ def _power(base: float, exponent: float) -> float:
     return math.pow(base, exponent)
 
 
-@compiled
+@inlined
 def _curve_us(rule: Backoff, delays: Table[int] | list[int], retry: int) -> float:
     grown = float(rule.base_us)
     if rule.curve == Curve.LINEAR:
@@ -30,7 +30,7 @@ def _curve_us(rule: Backoff, delays: Table[int] | list[int], retry: int) -> floa
     return min(rule.offset_us + grown, float(rule.cap_us))
 
 
-@compiled
+@inlined
 def wait_us(rule: Backoff, delays: Table[int] | list[int], retry: int, previous_us: int, uniform: float) -> int:
     """The wait before retry number `retry`, from 1, for a random draw `uniform` from 0 to 1."""
     if rule.decorrelated:

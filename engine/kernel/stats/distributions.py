@@ -37,25 +37,22 @@ def add_sample(s: State, metric: int, job_type: int, time_us: int) -> None:
     stats.sample_count += 1
 
 
-@compiled
-def _add_samples_up(s: State) -> None:
-    for index in range(s.stats.sample_count):
-        summary, time_us = s.summaries[s.sample_summaries[index]], s.samples[index]
-        summary.count += 1
-        summary.low_sum += time_us & 0xFFFFFFFF
-        summary.high_sum += time_us >> 32
-        summary.largest = max(summary.largest, time_us)
+@inlined
+def _add_up(s: State, row: int, time_us: int) -> None:
+    summary = s.summaries[row]
+    summary.count += 1
+    summary.low_sum += time_us & 0xFFFFFFFF
+    summary.high_sum += time_us >> 32
+    summary.largest = max(summary.largest, time_us)
 
 
 @compiled
 def _move_to_histograms(s: State) -> None:
     stats = s.stats
-    _add_samples_up(s)
-    # In two passes, so that the first has no store to a scattered address and can be vectorised.
     for index in range(stats.sample_count):
-        s.samples[index] = s.sample_summaries[index] * BINS + bin_of(s.samples[index])
-    for index in range(stats.sample_count):
-        s.histograms[s.samples[index]] += 1
+        row, time_us = s.sample_summaries[index], s.samples[index]
+        _add_up(s, row, time_us)
+        s.histograms[row * BINS + bin_of(time_us)] += 1
     stats.sample_count = 0
     stats.sample_room = min(stats.sample_room, _SAMPLES_AT_ONCE)
     stats.has_histograms = True
@@ -64,7 +61,8 @@ def _move_to_histograms(s: State) -> None:
 @compiled
 def _sort_by_summary(s: State) -> None:
     """Copy the samples to `s.values`, where each summary's then end at its `next_value`."""
-    _add_samples_up(s)
+    for index in range(s.stats.sample_count):
+        _add_up(s, s.sample_summaries[index], s.samples[index])
     start = 0
     for row in range(s.summaries.length):
         s.summaries[row].next_value = start
