@@ -11,7 +11,7 @@ from engine.spec.incidents import Inject, Surge, end_of
 from engine.spec.scenario import JobType, Profile
 from engine.spec.values import MAX_SECONDS
 
-_HALVINGS = 16
+_PRECISION = 2e-5
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def _time_to_generate(resolved: ResolvedScenario, jobs: float, rate: float) -> f
         return jobs / rate
     while high < MAX_SECONDS and _generated_by(streams, high)[0] < jobs:
         low, high = high, 2 * high
-    for _ in range(_HALVINGS):
+    while high - low > max(high * _PRECISION, 1e-6):
         middle = (low + high) / 2
         low, high = (middle, high) if _generated_by(streams, middle)[0] < jobs else (low, middle)
     return high
@@ -135,28 +135,34 @@ def arrival_span(resolved: ResolvedScenario) -> float:
     return max(ends) if scenario.until is None else min(max(ends), scenario.until)
 
 
+def _generation_end(resolved: ResolvedScenario) -> float:
+    """A little before the last generated job is due, so that it has not come yet whatever the draws."""
+    rate, jobs = sum(mean_rate(job_type) for job_type in resolved.job_types), generated_jobs(resolved)[0]
+    return _time_to_generate(resolved, max(jobs - 4 * math.sqrt(jobs), 0), rate) if rate else 0.0
+
+
 def stream_end(resolved: ResolvedScenario) -> float:
     """About when the last job arrives that is no inject. A profile or a surge can make that well before the end."""
     if not resolved.generates and not resolved.trace:
         return arrival_span(resolved)
-    end = resolved.trace.last_arrival if resolved.trace else 0.0
-    if rate := sum(mean_rate(job_type) for job_type in resolved.job_types):
-        end = max(end, _time_to_generate(resolved, max(generated_jobs(resolved)[0] - 1, 0), rate))
+    end = max(resolved.trace.last_arrival if resolved.trace else 0.0, _generation_end(resolved))
     return min(end, resolved.scenario.until or math.inf, MAX_SECONDS)
 
 
 def sure_to_be_in_flight(resolved: ResolvedScenario) -> tuple[float, KeyPath]:
     """The most jobs that one key alone puts in flight at once, however quick the workers, and that key."""
-    scenario, generated = resolved.scenario, generated_jobs(resolved)[0]
+    scenario = resolved.scenario
     counts: dict[KeyPath, float] = {("scenario",): 0}
     for index, incident in enumerate(scenario.incidents):
         if isinstance(incident, Inject) and incident.at <= (scenario.until or math.inf):
             counts["scenario", "incidents", index, "count"] = incident.count
-    rates = [mean_rate(each) for each in resolved.job_types]
-    for index, (job_type, rate) in enumerate(zip(resolved.job_types, rates, strict=True)):
-        if rate and (job_type.burst > 1 or job_type.delay):
-            own = generated * rate / sum(rates)
-            counts["scenario", "job_types", index, "burst"] = min(job_type.burst, own)
-            counts["scenario", "job_types", index, "delay"] = min(rate * job_type.delay, own)
+    piling = [index for index, each in enumerate(resolved.job_types) if each.rate and (each.burst > 1 or each.delay)]
+    end = _generation_end(resolved) if piling else 0
+    for index in piling:
+        job_type = resolved.job_types[index]
+        own = _generated_by([(job_type, stretches(resolved, index))], end)[0]
+        counts["scenario", "job_types", index, "burst"] = min(job_type.burst, own)
+        # However they are spread, one stretch of time as long as the delay has this many.
+        counts["scenario", "job_types", index, "delay"] = own * job_type.delay / (end + job_type.delay or 1)
     path = max(counts, key=counts.__getitem__)
     return counts[path], path

@@ -54,19 +54,34 @@ class _Sorter:
     def __init__(self, waiting: IO[bytes], consume: Callable[[Rows], None]) -> None:
         self._waiting, self._consume = waiting, consume
         self._parts: dict[int, list[tuple[int, int]]] = defaultdict(list)  # By block: each one's offset and rows.
-        self._next = self._end = 0
+        self._next = self._end = self._rows = 0
 
     def add(self, records: Rows, is_last: bool = False) -> None:
         records = taken(records, records["number"].argsort(kind="stable"))
+        self._rows += len(records)
         blocks, starts = np.unique(records["number"] // _ROWS_AT_ONCE, return_index=True)
-        self._waiting.seek(self._end)
         for block, part in zip(blocks.tolist(), np.split(records, starts[1:]), strict=False):
-            self._parts[block].append((self._end, len(part)))
-            self._end += self._waiting.write(part.view(np.uint8).data)
+            self._append(block, part)
         while self._parts and (is_last or sum(rows for _, rows in self._parts.get(self._next, ())) == _ROWS_AT_ONCE):
             whole = joined(*(self._read(*place, records.dtype) for place in self._parts.pop(self._next)))
             self._consume(taken(whole, whole["number"].argsort(kind="stable")))
-            self._next += 1
+            self._next, self._rows = self._next + 1, self._rows - len(whole)
+        self._compact(records.dtype)
+
+    def _compact(self, dtype: np.dtype[Any]) -> None:
+        """Once most of the file has been written out, move the rest to its start."""
+        if 4 * self._rows * dtype.itemsize >= self._end:
+            return
+        places = sorted((offset, rows, block) for block, parts in self._parts.items() for offset, rows in parts)
+        self._parts.clear()
+        self._end = 0
+        for offset, rows, block in places:
+            self._append(block, self._read(offset, rows, dtype))
+
+    def _append(self, block: int, records: Rows) -> None:
+        self._waiting.seek(self._end)
+        self._parts[block].append((self._end, len(records)))
+        self._end += self._waiting.write(records.view(np.uint8).data)
 
     def _read(self, offset: int, rows: int, dtype: np.dtype[Any]) -> Rows:
         self._waiting.seek(offset)

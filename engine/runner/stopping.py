@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.kernel.codes import Feature
 from engine.kernel.events import MAX_JOB_NUMBER
 from engine.kernel.state import State
 from engine.planning.resolved_cell import ResolvedCell
@@ -19,6 +20,10 @@ from engine.units import counted, show_time
 EVENTS_PER_JOB = 200
 # With so many events in which no job arrives or ends, the jobs in flight are asked whether they ever will.
 IDLE_EVENTS, IDLE_EVENTS_PER_JOB = 10_000_000, 20
+# By so much, an estimate of the events to go may be too high.
+_DOUBT = 1.5
+# Together they stay below 2^31, which is what a job's counters hold.
+MAX_ATTEMPTS, _EVENTS_BETWEEN_COUNTS = 2_000_000_000, 1 << 26
 # The machine is asked how much it has left once a run uses more than the first, and must have the second.
 _NOTABLE_BYTES, _MIN_FREE_BYTES = 100 * 10**6, 200 * 10**6
 
@@ -38,6 +43,8 @@ class Watchdog:
     _progress: int = 0
     _idle_since: int = 0
     _reading: Reading | None = None
+    _loop: RetryLoop | None = None  # Since the last progress.
+    _counted_at: int = 0
 
     def check(self, state: State, used_bytes: int, slice_events: int) -> Stop | None:
         """Raises MemoryError if the machine is about to run out, since that is no result."""
@@ -57,11 +64,14 @@ class Watchdog:
         too_long = f"it needs more than {allowed:,} events"
         if run.events > allowed:
             so_far = f"{counted(run.arrived, 'job')} had been retried {counted(run.retries, 'time')} in all by then"
-            return Stop(f"{too_long}{self._setting('events')}: {so_far}")
+            return Stop(f"{too_long}{self._setting('events')}: {self._loop.describe() if self._loop else so_far}")
+        if self._has_too_many_attempts(state):
+            return Stop(f"a job was tried more than {MAX_ATTEMPTS:,} times, the most that the simulator can count")
         if loop := self._retry_loop(state):
+            self._loop = loop
             if math.isinf(loop.events_to_go):
                 return Stop(f"it would never end: {loop.describe()}", has_figures=loop.holds_every_job)
-            if run.events + loop.events_to_go > allowed:
+            if run.events + loop.events_to_go / _DOUBT > allowed:
                 return Stop(f"{too_long}{self._setting('events')}: {loop.describe()}")
         return None
 
@@ -70,10 +80,19 @@ class Watchdog:
         is_ours = getattr(self.limits, name) == getattr(SizeLimits.from_environment(), name)
         return f" ({variable_of(name)} sets that)" if is_ours else ""
 
+    def _has_too_many_attempts(self, state: State) -> bool:
+        if state.run.events < max(MAX_ATTEMPTS, self._counted_at + _EVENTS_BETWEEN_COUNTS):
+            return False
+        self._counted_at, reading = state.run.events, Reading.of(state)
+        return any(
+            each.max(initial=0) > MAX_ATTEMPTS for each in (reading.attempts, reading.used, reading.redeliveries)
+        )
+
     def _retry_loop(self, state: State) -> RetryLoop | None:
         run = state.run
         if run.arrived + run.outcomes != self._progress:
             self._progress, self._idle_since, self._reading = run.arrived + run.outcomes, run.events, None
+            self._loop = None
         if 2 * (run.events - self._idle_since) < IDLE_EVENTS + IDLE_EVENTS_PER_JOB * (run.arrived - run.outcomes):
             return None
         earlier, self._reading, self._idle_since = self._reading, Reading.of(state), run.events
@@ -90,8 +109,11 @@ class Watchdog:
                 f"so each is delivered again and again ({deliveries:,} deliveries of {in_flight:,} jobs {when}). "
                 "Make delivery.lease longer than any delay, backoff or wait in a worker"
             )
-        ready = view(state.queues)["ready"]
-        if 2 * ready.sum() > in_flight:
+        if 2 * run.ready > in_flight:
+            ready = view(state.queues)["ready"].copy()
+            if state.features & Feature.PREFETCH:
+                buffers = view(state.buffers)[: state.usage.buffers.made]
+                np.add.at(ready, buffers["queue"], buffers["count"])
             name = self.setup.queue_names[ready.argmax()]
             return f'jobs arrive faster than they are served, and {ready.max():,} waited in the queue "{name}" {when}'
         return f"{in_flight:,} jobs were in flight {when}, most of them waiting out a delay, a backoff or a lease"

@@ -8,7 +8,7 @@ from engine.native.builds import KernelError
 from engine.runner import chunks, memory
 from engine.runner.simulator import Simulator
 from tests.engine.random_specs import mixed_case
-from tests.engine.simulating import Run, Streaming, Tight
+from tests.engine.simulating import Run, Streaming, Tight, result
 
 STEADY = {"rate": 50, "duration": {"dist": "exponential", "mean": 1}, "fail_rate": 0.1}
 
@@ -86,8 +86,14 @@ def test_overload_is_judged_up_to_the_last_arrival_of_a_streamed_workload(end, e
     scenario = end | {"job_types": [STEADY | extra], "pools": [{"workers": 30}]}
     run = Run(scenario, simulator=Streaming())
     assert run.state.sampling.end_us == pytest.approx(
-        run.jobs["arrived_us"].max(), rel=0.51 if "jobs" in end and "profile" in extra else 0.01
+        run.jobs["arrived_us"].max(), rel=0.51 if "jobs" in end and "profile" in extra else 0.02
     )
+
+
+def test_overload_is_seen_in_a_streamed_workload_that_a_surge_brings_early():
+    surge = {"kind": "surge", "at": 0, "duration": "1h", "factor": 10_000}
+    scenario = {"jobs": 1_100_000, "job_types": [{"rate": 1}], "pools": [{"workers": 8000}], "incidents": [surge]}
+    assert result(scenario).cells[0].overloaded
 
 
 def test_logging_and_earlier_runs_change_nothing():

@@ -72,6 +72,24 @@ LONG_BUT_FINITE = {
         {"retry": FOR_EVER, "limits": {"concurrency": 1, "throttled": "fail"}},
         "done",
     ),
+    "a breaker that outlasts the outage": (
+        CALLER | {"incidents": [{"kind": "outage", "at": 0, "duration": "3d"}]},
+        {"retry": FOR_EVER, "breaker": {"window": 2, "cooldown": "70h", "when_open": "fail"}},
+        "done",
+    ),
+    "calls that take turns": (
+        trace(
+            *[(0, "10h")] * 4,
+            job_types=[{"fail_rate": 0.5, "dependency": "api"}],
+            dependencies=[{"name": "api", "capacity": 1, "fail_after": 0.001}],
+            pools=[{"workers": 4}],
+        ),
+        {"retry": FOR_EVER},
+        "done",
+    ),
+    "chance": (trace(*[(0, 1)] * 3, job_types=[{"fail_rate": 0.999998}]), {"retry": FOR_EVER}, "done"),
+    "a budget": (POISON, {"retry": FOR_EVER | {"budget": {"ratio": 0.1, "burst": 300_000}}}, "dead"),
+    "a countdown": (trace(*[(0, 0.001)] * 5, job_types=[{"delay": "2000d"}]), {"preset": "celery"}, "done"),
     "redeliveries": (
         trace((0, 1), job_types=[{"poison_rate": 1, "poison_effect": "crash"}]),
         {"retry": FOR_EVER, "delivery": {"max_redeliveries": 300_000}},
@@ -86,6 +104,35 @@ def test_a_long_but_finite_run_comes_to_its_end(impatient, way_out):
     cell = cell_of(scenario, policy)
     assert (cell.stop_reason, cell.metrics[outcome]) == (None, cell.metrics["jobs"])
     assert cell.metrics["attempts"] > 2 * stopping.IDLE_EVENTS
+
+
+def test_waits_that_grow_bring_the_end_nearer_than_the_pace_so_far_says(impatient, monkeypatch):
+    monkeypatch.setenv("QUEUELAB_MAX_EVENTS", "5000000")
+    scenario = trace((0, 0), job_types=[{"poison_rate": 1}], until="20d")
+    cell = cell_of(scenario, {"retry": {"curve": "linear", "base": 1e-6, "max_attempts": "unlimited"}})
+    assert (cell.stop_reason, cell.metrics["unfinished"]) == (None, 1)
+
+
+@pytest.mark.parametrize(
+    ("job_type", "timeout"), [({"poison_rate": 0.5}, 9), ({"fail_rate": 1}, 9), ({"fail_rate": 0.1}, 0.5)]
+)
+def test_jobs_that_cannot_succeed_loop_for_ever(impatient, job_type, timeout):
+    cell = cell_of(trace(*[(0, 1)] * 20, job_types=[job_type]), {"retry": FOR_EVER, "timeout": timeout})
+    assert "would never end" in cell.stop_reason
+    assert cell.metrics["unfinished"] + cell.metrics["done"] == 20
+
+
+def test_a_loop_that_cannot_be_judged_is_named_at_the_limit(impatient, monkeypatch):
+    monkeypatch.setenv("QUEUELAB_MAX_EVENTS", "500000")
+    cell = cell_of(CALLER | {"incidents": [{"kind": "outage", "at": 0, "duration": "99w"}]}, {"retry": FOR_EVER})
+    assert cell.stop_reason.startswith("it needs more than 500,200 events")
+    assert "kept failing" in cell.stop_reason
+
+
+def test_a_run_is_stopped_before_a_jobs_counters_overflow(monkeypatch):
+    monkeypatch.setattr(stopping, "MAX_ATTEMPTS", 1000)
+    monkeypatch.setattr(stopping, "_EVENTS_BETWEEN_COUNTS", 1000)
+    assert cell_of(POISON, {"retry": FOR_EVER}).stop_reason.startswith("a job was tried more than 1,000 times")
 
 
 def test_poison_on_sqs_ends_when_its_messages_expire():
@@ -112,6 +159,7 @@ def test_the_limit_on_events_also_stops_a_run_that_makes_progress(monkeypatch):
 
 FILLING = {
     "backlog": ({"rate": 50, "queue": "mail"}, {}, 'waited in the queue "mail"'),
+    "prefetched": ({"rate": 50, "queue": "mail"}, {"delivery": {"prefetch": 10**6}}, 'waited in the queue "mail"'),
     "lease": ({"rate": 1, "delay": "100d"}, {"preset": "celery"}, "the lease of 60 min keeps ending"),
     "backoff": ({"rate": 0.5, "fail_rate": 1}, {"retry": {"base": "100w"}}, "waiting out a delay, a backoff"),
 }
@@ -154,3 +202,9 @@ def test_jobs_that_cannot_all_be_in_flight_are_refused_beforehand(scenario, key)
     with pytest.raises(engine.SpecError, match="QUEUELAB_MAX_RUN_MB") as refused:
         engine.plan(experiment(scenario))
     assert refused.value.problems[0].field == key
+
+
+def test_a_delay_is_not_held_against_a_type_that_has_no_jobs_in_the_run():
+    nightly = {"name": "nightly", "rate": 3000, "delay": "4h", "profile": {"period": "24h", "factors": [0, 1, 1, 1]}}
+    plan = engine.plan(experiment({"duration": "6h", "job_types": [{"name": "web", "rate": 2000}, nightly]}))
+    assert plan.jobs_per_run == [pytest.approx(2000 * 6 * 3600)]
