@@ -25,6 +25,9 @@ class Change:
     detail: str = ""
 
 
+_NOT_COMPARED = Change("not compared", "unclear", "One of the two cells was stopped early.")
+
+
 @dataclass(frozen=True)
 class TableEntry:
     value: str
@@ -40,18 +43,20 @@ def entry(cell: CellResult, figure: Figure, baseline: CellResult | None = None) 
     if point.value is None:
         return TableEntry(show_metric(metric, None), detail=why_null(cell, metric), caveat="not measured")
     nulls = cell.nulls.get(figure.name, 0)
-    interval = point.interval
+    is_cut_short = cell.stopped > cell.nulls.get("jobs", 0)
+    interval = None if is_cut_short else point.interval
     margin = max(abs(end - point.value) for end in interval) if interval else 0
     details = [
         f"95% interval: {show_interval(metric, interval)}." if interval else "",
         f"The mean leaves out {nulls:,} of the replications. {why_null(cell, metric)}" if nulls else "",
+        "A stopped run is counted only up to the moment at which it was stopped." if is_cut_short else "",
     ]
     return TableEntry(
         shown := show_metric(metric, point.value),
         _margin(shown, margin) if margin > abs(point.value) * 1e-9 else "",
         " ".join(filter(None, details)),
         _change(cell, baseline, figure) if baseline and baseline is not cell else None,
-        f"null in {nulls:,}" if nulls else "",
+        "up to the stop" if is_cut_short else f"null in {nulls:,}" if nulls else "",
         "bad" if metric.name in ("lost", "duplicates") and point.value else "",
     )
 
@@ -117,7 +122,7 @@ def _base(baseline: CellResult, figure: Figure, gap: float) -> float | None:
 
 def _change(cell: CellResult, baseline: CellResult, figure: Figure) -> Change | None:
     metric = figure.metric
-    if figure.name not in cell.samples or figure.name not in baseline.samples:
+    if cell.stopped or baseline.stopped or figure.name not in cell.samples or figure.name not in baseline.samples:
         return unpaired_change(cell, baseline, figure)
     difference = paired_difference(cell.samples[figure.name], baseline.samples[figure.name])
     if difference is None:
@@ -147,5 +152,7 @@ def unpaired_change(cell: CellResult, baseline: CellResult, figure: Figure) -> C
     value, base = (point_of(vars(each), figure).value for each in (cell, baseline))
     if value is None or base is None:
         return None
+    if cell.stopped or baseline.stopped:
+        return _NOT_COMPARED
     text = "same" if value == base else _signed(figure.metric, value - base, _base(baseline, figure, value - base))
     return Change(text, "unclear", "The difference of the means. It has no interval, so it may be chance.")

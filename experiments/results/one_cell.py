@@ -46,7 +46,7 @@ class OneCell:
                 metric,
                 found := entry(self.cell, Figure(metric), self.baseline),
                 show_interval(metric, self.cell.intervals.get(name)) if found.margin else "",
-                why_null(self.cell, metric) if found.caveat else metric.meaning,
+                why_null(self.cell, metric) if name in self.cell.nulls or self.cell.predates(name) else metric.meaning,
             )
             for name, metric in METRICS.items()
         ]

@@ -1,6 +1,7 @@
 """A run that was stopped before its end may have no figures at all. Every reader says why, and invents none."""
 
 import csv
+import re
 
 import pytest
 
@@ -35,9 +36,14 @@ def without_figures(cell, reason):
     )
 
 
-def stop(experiment, indexes, reason=REASON):
+def with_figures(cell, reason):
+    """As an endless run is stored, and as engine 1 stored every stopped run."""
+    return cell.model_copy(update={"stopped": len(cell.samples["jobs"]), "stop_reason": reason})
+
+
+def stop(experiment, indexes, reason=REASON, stopped=without_figures):
     """Store it as if every run of those cells had been stopped."""
-    cells = [without_figures(c, reason) if i in indexes else c for i, c in enumerate(experiment.cell_results())]
+    cells = [stopped(c, reason) if i in indexes else c for i, c in enumerate(experiment.cell_results())]
     experiment.cells.all().delete()
     Cell.objects.bulk_create(Cell.rows(experiment.pk, enumerate(cells)))
     judged = verdicts(engine.plan(experiment.definition), cells)
@@ -76,6 +82,23 @@ def test_every_page_and_table_gives_the_reason_and_no_figure(finished, signed_in
     assert (row["jobs"], row["lost"], row["lost_high"], row["stop_reason"]) == ("", "", "", REASON)
     assert f"stopped early because {REASON}" in table_of(experiment)
     assert "about 0 jobs" not in table_of(experiment)
+
+
+@pytest.mark.parametrize("index", [0, 1], ids=["baseline", "other"])
+def test_figures_up_to_a_stop_are_marked_and_not_compared(finished, signed_in, index):
+    spec = ONE_RETRY | {"policies": ONE_RETRY["policies"][:2]}
+    whole, experiment = finished(spec), stop(finished(spec), {index}, stopped=with_figures)
+    url = experiment.get_absolute_url()
+    beside = f"/history/side-by-side/?a={whole.pk}&b={experiment.pk}&cell_a={1 - index}&cell_b={index}"
+    claim = re.compile(r'title="(Clearly|No clear difference|Equal to)')
+    assert claim.search(signed_in.get(whole.get_absolute_url()).text)
+
+    for address in (url, f"{url}report.html"):
+        assert not claim.search(signed_in.get(address).text)
+    for address in (url, f"{url}report.html", beside):
+        assert all(text in words(signed_in.get(address).text) for text in ("up to the stop", "not compared"))
+    own = words(signed_in.get(f"{url}cells/{index}/").text)
+    assert re.search(r"retries \S+ up to the stop (not compared )?Attempts beyond each job", own)
 
 
 def test_a_chart_does_not_say_that_a_stopped_run_lost_no_job(finished, signed_in):
