@@ -11,7 +11,7 @@ from engine.planning.grid import Grid
 from engine.planning.resolved_cell import ResolvedCell
 from engine.spec.goals import Figure
 from experiments.results.charts import Chart
-from experiments.results.charts.cells import SERIES, attempts_per_job, latency_distribution, over_time
+from experiments.results.charts.cells import SERIES, distributions, over_time
 from experiments.results.entries import TableEntry, check_entry, entry, why_null
 from experiments.results.points import show_interval
 
@@ -65,8 +65,8 @@ class OneCell:
     def charts(self) -> list[Chart]:
         cells, series = {self.index: self.cell}, self.cell.series
         if series is None:
-            return [attempts_per_job(cells)]
+            return distributions(cells)
         incidents = [self._setup.resolved.scenario.incidents]
         moving = [name for name in SERIES if len(set(getattr(series, name))) > 1]
         curves = [over_time(name, cells, incidents) for name in moving]
-        return [latency_distribution(cells), attempts_per_job(cells), *curves]
+        return [*distributions(cells), *curves]

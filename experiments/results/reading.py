@@ -1,6 +1,6 @@
 """All that an experiment's results show, for one set of a reader's choices."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -18,7 +18,7 @@ from engine.spec.incidents import Momentary
 from engine.units import NOTHING
 from experiments.results import matrix
 from experiments.results.charts import Chart, colour
-from experiments.results.charts.cells import SERIES, attempts_per_job, latency_distribution, over_time
+from experiments.results.charts.cells import SERIES, distributions, over_time
 from experiments.results.charts.sweep import MAX_LINES
 from experiments.results.choices import Choices, Select
 from experiments.results.differences import Differences, differences
@@ -201,13 +201,12 @@ class Reading:
     def key(self) -> list[Tag]:
         """What the warnings and the nulls on this page mean. A tooltip alone cannot be read on a phone."""
         tags = dict.fromkeys(tag for row in self.rows for tag in row.tags if tag.tone == "warn")
-        nulls = {
-            f"{figure.label.capitalize()}: {why_null(cell, figure.metric)}": None
-            for figure in self._figures(self.column_set)
-            for cell in map(self._loaded.__getitem__, self.page)
-            if cell.nulls.get(figure.name) or point_of(vars(cell), figure).value is None
-        }
-        return [*tags, *(Tag(NOTHING, "", text) for text in nulls)]
+        labels: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        for figure in self._figures(self.column_set):
+            for cell in map(self._loaded.__getitem__, self.page):
+                if cell.nulls.get(figure.name) or point_of(vars(cell), figure).value is None:
+                    labels[why_null(cell, figure.metric)][figure.label] = None
+        return [*tags, *(Tag(NOTHING, "", f"{', '.join(of).capitalize()}: {why}") for why, of in labels.items())]
 
     @cached_property
     def policy_differences(self) -> tuple[list[str], Differences]:
@@ -263,7 +262,7 @@ class Reading:
 
     @property
     def distributions(self) -> list[Chart]:
-        return [latency_distribution(self._drawn), attempts_per_job(self._drawn)] if self._drawn else []
+        return distributions(self._drawn)
 
     @cached_property
     def series(self) -> str:

@@ -101,6 +101,24 @@ def test_figures_up_to_a_stop_are_marked_and_not_compared(finished, signed_in, i
     assert re.search(r"retries \S+ up to the stop (not compared )?Attempts beyond each job", own)
 
 
+def test_charts_name_the_stopped_cells_and_none_is_empty(finished, signed_in):
+    url = stop(finished(ONE_RETRY), range(3)).get_absolute_url()
+    for part in ("", "cells/1/"):
+        page = words(signed_in.get(url + part).text)
+        assert "Means over the replications. Stopped early, so incomplete:" in page
+        assert "Latency distribution" not in page
+        assert "Attempts per job" not in page
+
+    page = words(signed_in.get(stop(finished(ONE_RETRY), {1}, stopped=with_figures).get_absolute_url()).text)
+    assert page.count("Stopped early, so incomplete: eager.") == 3
+
+
+def test_the_reason_for_its_nulls_is_given_once(finished, signed_in):
+    page = words(signed_in.get(stop(finished(), {0}).get_absolute_url()).text)
+
+    assert page.count("A run was stopped before its end") == 1
+
+
 def test_a_chart_does_not_say_that_a_stopped_run_lost_no_job(finished, signed_in):
     page = words(signed_in.get(stop(finished(), {0}).get_absolute_url()).text)
 

@@ -2,14 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from engine import CellResult
 from engine.explain.describe import describe_incident
 from engine.results.result import LatencyDistribution, Series
 from engine.spec.incidents import Momentary, end_of
-from engine.units import NOTHING, show_number, show_share, show_time
+from engine.units import NOTHING, listed, show_number, show_share, show_time
 from experiments.results.charts.figure import Chart, TimeScale, Trace, colour, line, plain, shortened, time_scale
 from experiments.results.charts.plotted import log_ticks
 
@@ -62,6 +62,7 @@ def over_time(name: str, cells: Mapping[int, CellResult], incidents: Sequence[Se
     rows = [[show_time(time), *(_value_at(each, name, time) for each in series.values())] for time in times]
     notes = [
         "Means over the replications.",
+        _stopped_note(cells),
         f"Shaded: {'; '.join(map(describe_incident, shared))}." if 0 < len(shared) <= 3 else "",
         "Incidents are shaded." if len(shared) > 3 else "",
         "Some incidents are not shaded: they differ between the cells, or are too many."
@@ -71,6 +72,11 @@ def over_time(name: str, cells: Mapping[int, CellResult], incidents: Sequence[Se
     ]
     columns = ["up to", *(cells[index].name for index in series)]
     return Chart(kind.title, data, layout, columns, rows, " ".join(filter(None, notes)), 340)
+
+
+def _stopped_note(cells: Mapping[int, CellResult]) -> str:
+    names = [cell.name for cell in cells.values() if cell.stopped]
+    return f"Stopped early, so incomplete: {listed(names)}." if names else ""
 
 
 def _solid_if_alone(lines: list[Trace]) -> None:
@@ -123,6 +129,16 @@ def _shaded(incident: Momentary, scale: TimeScale, text: str) -> dict[str, Any]:
     }
 
 
+def distributions(cells: Mapping[int, CellResult]) -> list[Chart]:
+    """Of the cells that have any: a run that was stopped may have left no figures."""
+    cells = {index: cell for index, cell in cells.items() if cell.attempts_per_job or not cell.stopped}
+    if not cells:
+        return []
+    has_curves = any(cell.latency_distribution for cell in cells.values())
+    charts = [latency_distribution(cells), attempts_per_job(cells)] if has_curves else [attempts_per_job(cells)]
+    return [replace(chart, note=f"{chart.note} {_stopped_note(cells)}".strip()) for chart in charts]
+
+
 def latency_distribution(cells: Mapping[int, CellResult]) -> Chart:
     """The share of jobs that took longer than each time. On log scales this shows the tail, where policies differ."""
     curves = {index: each for index, cell in cells.items() if (each := cell.latency_distribution) and each.seconds}
@@ -164,7 +180,6 @@ def _quantile(curve: LatencyDistribution, share: float) -> str:
 
 
 def attempts_per_job(cells: Mapping[int, CellResult]) -> Chart:
-    cells = {index: cell for index, cell in cells.items() if cell.attempts_per_job or not cell.stopped}
     used = {attempts for cell in cells.values() for attempts, jobs in cell.attempts_per_job.items() if jobs}
     counts = sorted(used, key=lambda attempts: int(attempts.removesuffix("+")))
     jobs = {index: [cell.attempts_per_job.get(attempts, 0) for attempts in counts] for index, cell in cells.items()}
