@@ -10,6 +10,7 @@ from django.core.management import call_command
 from django.db import close_old_connections
 from django.utils import timezone
 
+from experiments.common.allocator import return_large_blocks
 from experiments.execution.notify import TASK
 from experiments.execution.worker import WorkerProcess
 from experiments.models import Worker
@@ -56,6 +57,7 @@ def _start(sender: Any, **_: Any) -> None:
     global process, replays
     if get_implementation(sender.pool_cls) is not thread.TaskPool:
         raise SystemExit("QueueLab's workers need --pool=threads: leases are renewed from within the process.")
+    return_large_blocks()
     process = WorkerProcess(sender.concurrency)
     replays = threading.Semaphore(sender.concurrency + 1)
     sender.concurrency += 2
