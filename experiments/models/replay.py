@@ -14,6 +14,7 @@ class ReplayQuestion(models.Model):
     wanted_at = models.DateTimeField(default=timezone.now, help_text="When a page last asked for the answer.")
     due_at = models.DateTimeField(default=timezone.now, help_text="When a worker may take it, or take it over.")
     tries = models.PositiveSmallIntegerField(default=0)
+    progress = models.TextField(blank=True, default="", help_text="How far its worker has got, in a sentence.")
     answer = models.BinaryField(null=True, help_text="Compressed JSON.")
 
     class Meta:

@@ -12,6 +12,9 @@ from engine.spec.limits import ANY_SIZE
 from experiments.models import Cell, Experiment
 from experiments.views.stored import grid_of
 
+# It is told the progress in a sentence, and whatever it raises stops the work.
+Report = Callable[[str], None]
+
 _ANSWERS: dict[str, Callable[..., Any]] = {
     "outline": replay.outline,
     "window": replay.window,
@@ -46,17 +49,24 @@ def _checkpoints(experiment: Experiment, cell: int, replication: int) -> replay.
     return replay.Checkpoints()
 
 
-def answer(experiment: Experiment, question: Question, report: Callable[[], None]) -> Data:
+def answer(experiment: Experiment, question: Question, report: Report) -> Data:
     """One of `data`, `differences` from the stored figures, or a `problem` in words."""
     try:
-        setup = plan_of(experiment, question.cell).cells[0].setup
+        plan = plan_of(experiment, question.cell)
     except engine.SpecError as error:
         return {"problem": f"This engine no longer accepts the experiment: {error}"}
     # A tuning's finalists were measured on replications that the search had not used.
     first = experiment.tuning["search"]["first_replication"] if experiment.is_tuning else 0
     checkpoints = _checkpoints(experiment, question.cell, question.replication)
-    run = Replay(setup, first + question.replication, report, checkpoints)
     known = _known_differences(experiment, question.cell, question.replication)
+    run: Replay | None = None  # It reports while it is being set up, too.
+
+    def report_progress() -> None:
+        percent = min(int(100 * run.arrived / max(plan.jobs_per_run[0], 1)), 99) if run else 0
+        doing = "simulating this run again" if known else "first checking this run against its stored figures"
+        report(f"A worker is {doing}: {percent}%.")
+
+    run = Replay(plan.cells[0].setup, first + question.replication, report_progress, checkpoints)
     if not known:
         samples = Cell.objects.only("samples").get(experiment=experiment, index=question.cell).samples
         known.append(replay.differences(run, {name: each[question.replication] for name, each in samples.items()}))

@@ -19,7 +19,7 @@ from engine.replay import Data
 from experiments.execution import worker_state
 from experiments.execution.notify import notify_workers
 from experiments.models import Cell, Experiment, ReplayQuestion
-from experiments.replay.answers import Question, answer, plan_of
+from experiments.replay.answers import Question, Report, answer, plan_of
 
 logger = logging.getLogger(__name__)
 
@@ -37,8 +37,8 @@ class _StoppedError(Exception):
     """Unwinds work that must not go on."""
 
 
-def ask(experiment: Experiment, cell: Cell, question: Question) -> Data | None:
-    """What `answer` gives, or None while a worker is still to give it."""
+def ask(experiment: Experiment, cell: Cell, question: Question) -> Data:
+    """What `answer` gives or, while a worker is still to give it, its `progress`, which may be empty."""
     asked = asdict(question)
     digest = hashlib.sha256(to_json([engine.ENGINE_VERSION, asked])).hexdigest()
     row = ReplayQuestion.objects.filter(experiment=experiment, digest=digest).first()
@@ -60,7 +60,7 @@ def ask(experiment: Experiment, cell: Cell, question: Question) -> Data | None:
     same.update(wanted_at=now)
     if row.due_at <= now and worker_state() == "ready":
         notify_workers(_open_questions().count(), TASK)
-    return None
+    return {"progress": row.progress if row.due_at > now else ""}
 
 
 def _is_small(experiment: Experiment, cell: Cell, question: Question) -> bool:
@@ -81,10 +81,10 @@ def _is_small(experiment: Experiment, cell: Cell, question: Question) -> bool:
     return plan.jobs_per_run[0] <= allowed and slots <= SMALL_SLOTS
 
 
-def _stopping_after(seconds: float) -> Callable[[], None]:
+def _stopping_after(seconds: float) -> Report:
     deadline = time.thread_time() + seconds
 
-    def report() -> None:
+    def report(progress: str) -> None:
         if time.thread_time() > deadline:
             raise _StoppedError
 
@@ -101,7 +101,7 @@ def _open_questions() -> QuerySet[ReplayQuestion]:
 def answer_newest(is_stopping: Callable[[], bool] = lambda: False) -> None:
     """The newest, because someone who drags the playhead has no more use for the earlier ones."""
     for pk in _open_questions().order_by("-pk").values_list("pk", flat=True):
-        if _open_questions().filter(pk=pk).update(due_at=timezone.now() + LEASE, tries=F("tries") + 1):
+        if _open_questions().filter(pk=pk).update(due_at=timezone.now() + LEASE, tries=F("tries") + 1, progress=""):
             _answer_claimed(ReplayQuestion.objects.filter(pk=pk), is_stopping)
             return
 
@@ -109,11 +109,12 @@ def answer_newest(is_stopping: Callable[[], bool] = lambda: False) -> None:
 def _answer_claimed(claimed: QuerySet[ReplayQuestion], is_stopping: Callable[[], bool]) -> None:
     renew_at = time.monotonic() + RENEW_SECONDS
 
-    def report() -> None:
+    def report(progress: str) -> None:
         nonlocal renew_at
         if time.monotonic() >= renew_at:
             renew_at, now = time.monotonic() + RENEW_SECONDS, timezone.now()
-            if is_stopping() or not claimed.filter(wanted_at__gt=now - WANTED_FOR).update(due_at=now + LEASE):
+            wanted = claimed.filter(wanted_at__gt=now - WANTED_FOR)
+            if is_stopping() or not wanted.update(due_at=now + LEASE, progress=progress):
                 raise _StoppedError
 
     try:

@@ -77,14 +77,12 @@ def _ask_all(visit: Visit, cells: list[Cell], kind: str, **arguments: Any) -> li
     questions = [Question(cell.index, _replication(visit, cell), kind, arguments) for cell in cells]
     answers = [ask(visit.experiment, cell, question) for cell, question in zip(cells, questions, strict=True)]
     for cell, answered in zip(cells, answers, strict=True):
-        if answered is None:
-            waiting = JsonResponse(
-                {"waiting": _WAITING[execution.worker_state()]}, status=202, headers={"Retry-After": "1"}
-            )
-            raise _UnansweredError(waiting)
+        if "progress" in answered:
+            waiting = answered["progress"] or _WAITING[execution.worker_state()]
+            raise _UnansweredError(JsonResponse({"waiting": waiting}, status=202, headers={"Retry-After": "1"}))
         if "data" not in answered:
             raise _UnansweredError(_refusal(visit, cell, answered))
-    return [answered["data"] for answered in answers if answered]
+    return [answered["data"] for answered in answers]
 
 
 def _ask(visit: Visit, kind: str, **arguments: Any) -> Any:

@@ -4,6 +4,7 @@ import pytest
 from django.urls import reverse
 from django.utils import timezone
 
+from engine.runner.simulator import Simulator
 from experiments.models import ReplayQuestion
 from experiments.replay import questions
 
@@ -70,6 +71,20 @@ def test_a_worker_that_is_stopping_hands_its_question_back(window, large, monkey
         questions.answer_newest(is_stopping=lambda: True)
     questions.answer_newest()
     assert window().status_code == 200
+
+
+def test_a_waiting_page_is_told_how_far_the_worker_has_got(window, large, monkeypatch):
+    monkeypatch.setattr(questions, "RENEW_SECONDS", 0)
+    monkeypatch.setattr(Simulator, "slice_events", 100)
+    told = []
+    window(10**9)
+
+    questions.answer_newest(is_stopping=lambda: told.append(window(10**9).json()["waiting"]))
+
+    checking = [text for text in told if text.startswith("A worker is first checking")]
+    assert len(set(checking)) > 3
+    assert checking[-1].endswith(": 99%.")
+    assert told[-1].startswith("A worker is simulating this run again: ")
 
 
 def test_repeated_failure_is_told_and_can_be_tried_again(window, large, monkeypatch):

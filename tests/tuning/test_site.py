@@ -82,7 +82,7 @@ def test_every_page_of_a_tuning_shows_its_finalists(finished, signed_in, client,
 
 def test_a_finalist_is_replayed_on_its_fresh_replications(finished):
     stored = finished(STAFFING, tune=True)
-    assert "data" in answer(stored, Question(0, 1, "story", {"job": 0}), lambda: None)
+    assert "data" in answer(stored, Question(0, 1, "story", {"job": 0}), lambda progress: None)
 
 
 def test_running_a_tuning_again_tunes_again(finished, signed_in):
