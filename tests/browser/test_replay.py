@@ -124,6 +124,17 @@ def test_a_dead_job_opens_its_story_beside_the_other_policy(page, by_hand):
     expect(count(page, "taken")).to_have_text(["1", "0"])
 
 
+def test_the_jobs_can_be_listed_newest_first(page, by_hand):
+    page.goto(f"{by_hand}replay/?cell=0&t=0")
+    jobs = page.locator("#jobs .job-link")
+    expect(jobs.first).to_have_text("Job 0")
+    oldest_first = jobs.all_inner_texts()
+
+    page.get_by_label("The order of the jobs").select_option("Newest first")
+
+    expect(jobs).to_have_text(oldest_first[::-1])
+
+
 def test_a_bar_of_the_timeline_opens_its_job(page, by_hand):
     page.goto(f"{by_hand}replay/?cell=0&t=10")
     canvas = page.locator(".timeline canvas")
