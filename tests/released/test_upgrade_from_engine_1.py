@@ -49,6 +49,12 @@ def test_every_csv_has_the_stored_figures(ada):
             assert {name: float(row[name]) if row[name] else None for name in stored} == stored
 
 
+def test_a_report_does_not_promise_its_figures_from_todays_engine(ada):
+    report = ada.get(f"{Experiment.objects.filter(status='done').first().get_absolute_url()}report.html")
+
+    assert "gives these figures again under engine 1." in report.text
+
+
 def test_no_replay_is_shown_and_one_click_makes_one(ada):
     stored = list(Experiment.objects.filter(status="done"))
     assert any(each.is_tuning for each in stored)
