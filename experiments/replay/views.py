@@ -99,6 +99,10 @@ def _refusal(visit: Visit, cell: Cell, answered: Data) -> HttpResponse:
     differences.sort(key=lambda row: row[1] == row[2])
     context: dict[str, Any] = {"experiment": visit.experiment, "cell": cell}
     context |= {"problem": answered.get("problem"), "differences": differences[:MAX_DIFFERENCES]}
+    # Only a run that was stopped at a limit has no count of its jobs.
+    jobs: Data = next((each for each in answered.get("differences", []) if each["metric"] == "jobs"), {})
+    if None in jobs.values():
+        context["limit"] = "raised" if jobs["stored"] is None else "lowered"
     html = render_to_string("replay/parts/refusal.html", context, visit.request)
     return JsonResponse(answered | {"html": html}, status=409)
 

@@ -9,6 +9,7 @@ import engine
 from engine.results.verdict import verdicts
 from experiments.execution.headline import headline
 from experiments.models import Cell, Experiment
+from experiments.replay import questions
 from experiments.schedules import running
 from queuelab_site.commands.table import result_table
 from tests.helpers import SMALL, run_waiting_pieces
@@ -152,6 +153,19 @@ def test_a_result_that_has_no_reason_gets_a_neutral_one(finished, signed_in):
 
 def test_a_run_of_unknown_size_is_not_replayed_in_the_web_process(finished, signed_in):
     assert signed_in.get(f"{stop(finished(), {0}).get_absolute_url()}replay/outline").status_code == 202
+
+
+@pytest.mark.parametrize(("then", "now", "told"), [("1", "1500", "raised"), ("1500", "1", "lowered")])
+def test_a_replay_under_another_limit_does_not_blame_the_engine(finished, signed_in, monkeypatch, then, now, told):
+    monkeypatch.setenv("QUEUELAB_MAX_RUN_MB", then)
+    overloaded = {"replications": 1, "scenario": {"jobs": 400_000, "job_types": [{"rate": 100}]}}
+    outline = f"{finished(overloaded).get_absolute_url()}replay/outline"
+    monkeypatch.setenv("QUEUELAB_MAX_RUN_MB", now)
+
+    assert signed_in.get(outline).status_code == 202
+    questions.answer_newest()
+
+    assert f"A limit has been {told}, so this run cannot be replayed" in signed_in.get(outline).json()["html"]
 
 
 def test_a_schedule_flags_it_once_with_the_reason(user, signed_in):
