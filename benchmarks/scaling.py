@@ -45,6 +45,8 @@ def sizes() -> None:
     compare("10 million jobs against 1 million", workloads.simple(W2, 10**7), workloads.simple(W2, 10**6), most=12)
     compare("10,000 cells against 1,000", grid(100), grid(10), most=12)
     compare("10,000 cells of 1,000 jobs against one run of 10 million", grid(100), workloads.simple(W2, 10**7), most=3)
+    tiny = workloads.simple(W2, 10, replications=100_000)
+    compare("100,000 replications of 10 jobs against one run of a million", tiny, workloads.simple(W2, 10**6))
     experiment = workloads.simple(W2, 200_000, replications=60)
     seconds = best_seconds({threads: partial(engine.run, experiment, threads) for threads in (1, 2)}, time.perf_counter)
     show_ratio("speed of two threads against one", seconds[1] / seconds[2], least=1.7)

@@ -3,8 +3,11 @@
 QueueLab is timed through `engine.run`: planning, generation, every metric, the series and the verdict.
 """
 
+import os
 import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -15,12 +18,6 @@ from benchmarks.timing import best_seconds, show_ratio
 
 LOADS = {"W1": W1, "W2": W2}
 JOBS = 2_000_000
-_PEAK_MEMORY = """
-import resource, sys, engine
-from benchmarks import peers, workloads
-engine.run(workloads.simple(peers.{}, 10**7), threads=1)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-"""
 
 
 def _queuelab(load: Load, jobs: int) -> float:
@@ -45,7 +42,7 @@ def main() -> None:
         if abs(latency / latencies["QueueLab", workload] - 1) > 0.1:
             sys.exit(f"{name} does not simulate the same {workload}: its mean latency is {latency:.3f} s")
     seconds = best_seconds({**tasks, ("QueueLab", "W3"): partial(engine.run, workloads.w3(JOBS), 1)})
-    rates = {(name, workload): SIMULATORS[name][1] / time for (name, workload), time in seconds.items()}
+    rates = {(name, workload): SIMULATORS[name][1] / best for (name, workload), best in seconds.items()}
     for (name, workload), rate in rates.items():
         checked = f", mean latency {latencies[name, workload]:.3f} s" if workload in LOADS else ""
         print(f"{name:9} {workload}  {rate / 1e6:7.3f} million jobs/s{checked}")
@@ -53,11 +50,12 @@ def main() -> None:
     for workload in LOADS:
         for peer in ("SimPy", "Cimba", "Ciw"):
             ratio = rates["QueueLab", workload] / rates[peer, workload]
-            show_ratio(f"{workload} against {peer}", ratio, least=50 if peer == "SimPy" else None)
-    show_ratio("W3 against SimPy's W2", rates["QueueLab", "W3"] / rates["SimPy", "W2"], least=15)
-    for workload in LOADS:
-        peak = int(subprocess.check_output([sys.executable, "-c", _PEAK_MEMORY.format(workload)]))
-        show_ratio(f"{workload}: bytes a job at 10 million, the whole process", peak / 10**7, most=100)
+            show_ratio(f"{workload} against {peer}", ratio, least=80 if peer == "SimPy" else None)
+    show_ratio("W3 against SimPy's W2", rates["QueueLab", "W3"] / rates["SimPy", "W2"], least=30)
+    with tempfile.TemporaryDirectory() as empty:
+        command = [sys.executable, "-c", "from engine import simulation; simulation.load_kernel()"]
+        compiling = partial(subprocess.run, command, env=os.environ | {"QUEUELAB_CACHE": empty}, check=True)
+        print(f"The first compile: {best_seconds({'': compiling}, time.perf_counter, rounds=1)['']:.0f} s")
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ class Contest:
         objective = self.plan.objective
         for cell in self.cells:
             if cell.stopped:
-                self.ruled_out[cell.name] = f"was stopped in {counted(cell.stopped, 'run')} because {cell.why_stopped}"
+                self.ruled_out[cell.name] = f"was stopped in {counted(cell.stopped, 'run')}"
             elif missed := [check.requirement for check in cell.checks if not check.met]:
                 self.ruled_out[cell.name] = f"misses {' and '.join(missed)}"
             elif nulls := cell.samples[objective.name].count(None):

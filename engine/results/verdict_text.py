@@ -58,8 +58,16 @@ def explain(finding: Finding) -> tuple[str, list[str]]:
     return text, list(_notes(finding))
 
 
+def _is_one_stopped_cell(finding: Finding) -> bool:
+    """Why it was stopped is then the whole verdict. Among several cells, that is for the notes."""
+    return len(finding.cells) == 1 and finding.cells[0].stopped > 0
+
+
 def _outcome(finding: Finding) -> str:
     label = finding.plan.objective.label
+    if _is_one_stopped_cell(finding):
+        (cell,) = finding.cells
+        return f"{cell.name} {finding.ruled_out[cell.name]} because {cell.why_stopped}."
     if not finding.ranked:
         reasons = [f"{name} {reason}" for name, reason in finding.ruled_out.items()]
         more = f"; and {len(reasons) - 3:,} more" if len(reasons) > 3 else ""
@@ -175,7 +183,7 @@ def _notes(finding: Finding) -> Iterator[str]:
         yield f"Overloaded, so that latency depends on the length of the run: {listed(names)}."
     stopped: dict[str, list[str]] = {}
     for cell in finding.cells:
-        if cell.stopped:
+        if cell.stopped and not _is_one_stopped_cell(finding):
             stopped.setdefault(cell.why_stopped, []).append(cell.name)
     for reason, names in list(stopped.items())[:MAX_STOP_REASONS]:
         yield f"{listed(names)} {'was' if len(names) == 1 else 'were each'} stopped early because {reason}."

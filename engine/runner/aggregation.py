@@ -121,7 +121,8 @@ def _cell_results(plan: Plan, partial: PartialResult) -> Iterator[tuple[int, Cel
     sample_names = [*METRICS, *(figure.name for figure in plan.typed_figures)]
     piling = overloaded(partial.backlogs, mean[:, COLUMN["jobs"]], np.array([cell.setup.has_chance for cell in cells]))
     checks = [_checks(plan, requirement, partial) for requirement in plan.requirements]
-    attempts = _tidy(partial.attempt_counts / replications).tolist()
+    # A run that was stopped without figures has added no counts.
+    attempts = _tidy(partial.attempt_counts / np.maximum(count[:, COLUMN["jobs"], None], 1)).tolist()
     stopped = partial.stopped.sum(axis=1).tolist()
     for row, (index, cell) in enumerate(zip(partial.cells.tolist(), cells, strict=True)):
         resolved = cell.setup.resolved

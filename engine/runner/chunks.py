@@ -23,6 +23,8 @@ CHUNKS_PER_THREAD = 6
 MIN_WORK_PER_CHUNK = 100_000
 # If every job is in flight at once, with every mechanism on.
 BYTES_PER_JOB = 200
+# A table that outgrows its place is held twice while it moves, so a run can briefly pass its limit.
+PEAK_BYTES_PER_MB = 1_300_000
 KEPT_STATE_BYTES = 1 << 24
 # So small a run costs less to draw again for each cell than to call from Python.
 TINY_RUN_JOBS, MANY_REPLICATIONS = 300, 4
@@ -115,7 +117,7 @@ def usable_threads(plan: Plan, wanted: int | None) -> int:
         return 1
     import psutil
 
-    run_bytes = min(BYTES_PER_JOB * max(plan.jobs_per_run), SizeLimits.from_environment().run_mb * 10**6)
+    run_bytes = min(BYTES_PER_JOB * max(plan.jobs_per_run), SizeLimits.from_environment().run_mb * PEAK_BYTES_PER_MB)
     return max(1, min(threads, int(psutil.virtual_memory().available / (run_bytes + 1))))
 
 

@@ -28,7 +28,7 @@ from experiments.views.access import View, Visit
 MAX_DIFFERENCES = 6
 _WAITING = {
     "ready": "A worker is simulating this run again.",
-    "compiling": "A worker is compiling the simulator, which takes about a minute.",
+    "compiling": "A worker is compiling the simulator, which takes about half a minute.",
     "absent": "This run needs a worker to replay it, and none is alive. It carries on when one starts.",
 }
 

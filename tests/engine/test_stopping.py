@@ -184,6 +184,17 @@ def test_a_stopped_cell_has_the_same_workload_as_one_that_ends(monkeypatch):
     assert found.cells[0].workload == found.cells[1].workload
 
 
+def test_a_partly_stopped_cell_counts_attempts_over_the_runs_that_ended(monkeypatch):
+    monkeypatch.setenv("QUEUELAB_MAX_EVENTS", "1000")
+    scenario = {"jobs": 10, "job_types": [{"rate": 1, "poison_rate": 0.05}]}
+    found = result(scenario, {"retry": FOR_EVER}, {"retry": {"max_attempts": 2}}, replications=20)
+    cell, verdict = found.cells[0], found.verdicts[0]
+    assert 0 < cell.stopped < 20
+    assert cell.attempts_per_job == {"1": 10}
+    assert cell.stop_reason not in verdict.text
+    assert sum(cell.stop_reason in note for note in verdict.notes) == 1
+
+
 def test_a_run_ends_before_the_machine_is_out_of_memory(monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**8))
     with pytest.raises(MemoryError, match=r"ran short of memory when a run had taken 1\d\d MB: jobs arrive faster"):
