@@ -7,8 +7,8 @@ from engine.kernel.jit import compiled, copy_memory
 from engine.kernel.state import State
 from engine.kernel.stats import measuring
 
-# About what it costs to begin and measure a run.
-_EVENTS_PER_RUN = 200
+# About what it costs to begin and measure a run: so much, and more for the size of its tables.
+_EVENTS_PER_RUN, _BYTES_PER_EVENT = 200, 32
 
 
 @compiled
@@ -28,7 +28,7 @@ def _repeat(s: State) -> int:
         if loop.advance(s) != Status.ENDED:
             return Status.PAUSED
         measuring.measure(s)
-        events += s.run.events + _EVENTS_PER_RUN
+        events += s.run.events + _EVENTS_PER_RUN + repetition.block_bytes // _BYTES_PER_EVENT
         s.workload.replication += 1
         s.output.run += 1
     return Status.ENDED

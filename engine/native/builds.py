@@ -69,8 +69,7 @@ class _CompiledKernel:
     """Loading object code needs only llvmlite, and not Numba."""
 
     def __init__(self, code: bytes) -> None:
-        # llvmlite's own memory manager keeps the code and its constants within reach of each other.
-        self._owner = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine(), use_lmm=True)
+        self._owner = binding.create_mcjit_compiler(binding.parse_assembly(""), target_machine())
         self._owner.add_object_file(binding.ObjectFileRef.from_data(code))
         self._owner.finalize_object()
         self._error_pointer = ctypes.POINTER(_ExceptionRecord)

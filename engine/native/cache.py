@@ -36,9 +36,7 @@ def target_machine() -> binding.TargetMachine:
         # These turn a choice between two values back into a branch, which random times make unpredictable.
         features.update({"predictable-select-expensive": False, "enable-select-opt": False})
     target = binding.Target.from_triple(triple)
-    return target.create_target_machine(
-        binding.get_host_cpu_name(), features.flatten(), opt=3, reloc="pic", codemodel="small", jit=True
-    )
+    return target.create_target_machine(binding.get_host_cpu_name(), features.flatten(), opt=3, jit=True)
 
 
 def cache_path(checked: bool = False) -> Path:

@@ -138,7 +138,8 @@ def arrival_span(resolved: ResolvedScenario) -> float:
 def _generation_end(resolved: ResolvedScenario) -> float:
     """A little before the last generated job is due, so that it has not come yet whatever the draws."""
     rate, jobs = sum(mean_rate(job_type) for job_type in resolved.job_types), generated_jobs(resolved)[0]
-    return _time_to_generate(resolved, max(jobs - 4 * math.sqrt(jobs), 0), rate) if rate else 0.0
+    end = _time_to_generate(resolved, max(jobs - 4 * math.sqrt(jobs), 0), rate) if rate else 0.0
+    return min(time for time in (end, resolved.scenario.duration, resolved.scenario.until) if time is not None)
 
 
 def stream_end(resolved: ResolvedScenario) -> float:

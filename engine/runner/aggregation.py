@@ -13,6 +13,7 @@ from engine.kernel.stats.distributions import CHART_BINS_PER_DOUBLING
 from engine.kernel.stats.measuring import COLUMNS, FRACTION_UNITS
 from engine.kernel.stats.totals import SERIES_UNITS
 from engine.metrics import COLUMN, JOB_METRICS, METRICS
+from engine.planning.cells import Checkpoint, carry_on
 from engine.planning.plan import Plan
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.results.result import ENGINE_VERSION, CellResult, Check, Figures, LatencyDistribution, Result, Series
@@ -28,14 +29,18 @@ _JOB_METRIC_NAMES = [metric.name for metric in JOB_METRICS]
 _ATTEMPT_LABELS = [*map(str, range(MAX_ATTEMPTS_COUNTED)), f"{MAX_ATTEMPTS_COUNTED}+"]
 
 
-def finished_cells(plan: Plan, outputs: Iterable[bytes]) -> dict[int, CellResult]:
-    """By index, the cells whose every replication is among these outputs of `run_chunk`."""
-    return cells_of(plan, map(PartialResult.from_bytes, outputs))
+def finished_cells(plan: Plan, outputs: Iterable[bytes], checkpoint: Checkpoint = carry_on) -> dict[int, CellResult]:
+    """By index, the cells whose every replication is among these outputs of `run_chunk`.
+
+    `checkpoint` is called now and then, and whatever it raises stops the work.
+    """
+    return cells_of(plan, map(PartialResult.from_bytes, outputs), checkpoint)
 
 
-def cells_of(plan: Plan, partials: Iterable[PartialResult]) -> dict[int, CellResult]:
+def cells_of(plan: Plan, partials: Iterable[PartialResult], checkpoint: Checkpoint = carry_on) -> dict[int, CellResult]:
     blocks: dict[int, list[PartialResult]] = {}
     for partial in partials:
+        checkpoint()
         blocks.setdefault(int(partial.cells[0]), []).append(partial)
     joined = (PartialResult.joined(parts) for _, parts in sorted(blocks.items()))
     complete = (partial for partial in joined if partial.replications.shape[1] == plan.replications)
@@ -43,7 +48,7 @@ def cells_of(plan: Plan, partials: Iterable[PartialResult]) -> dict[int, CellRes
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return {index: cell for partial in complete for index, cell in _cell_results(plan, partial)}
+        return {index: cell for partial in complete for index, cell in _cell_results(plan, partial, checkpoint)}
     finally:
         if collecting:
             gc.enable()
@@ -107,7 +112,7 @@ def _checks(plan: Plan, requirement: Requirement, partial: PartialResult) -> lis
     ]
 
 
-def _cell_results(plan: Plan, partial: PartialResult) -> Iterator[tuple[int, CellResult]]:
+def _cell_results(plan: Plan, partial: PartialResult, checkpoint: Checkpoint) -> Iterator[tuple[int, CellResult]]:
     replications = plan.replications
     cells = [plan.cells[index] for index in partial.cells]
     mean, error, count = _mean_and_error(partial.figures)
@@ -117,7 +122,10 @@ def _cell_results(plan: Plan, partial: PartialResult) -> Iterator[tuple[int, Cel
     units = [metric.unit for metric in (*METRICS.values(), *(figure.metric for figure in plan.typed_figures))]
     highs = _nullable(_tidy(np.minimum(mean + margin, [1 if unit == "share" else np.inf for unit in units])))
     nulls = (replications - count).tolist()
-    samples = [_samples(column) for column in partial.figures.transpose(2, 0, 1)]
+    samples = []
+    for column in partial.figures.transpose(2, 0, 1):
+        checkpoint()
+        samples.append(_samples(column))
     sample_names = [*METRICS, *(figure.name for figure in plan.typed_figures)]
     piling = overloaded(partial.backlogs, mean[:, COLUMN["jobs"]], np.array([cell.setup.has_chance for cell in cells]))
     checks = [_checks(plan, requirement, partial) for requirement in plan.requirements]

@@ -8,6 +8,7 @@ from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecut
 from engine.kernel.stats.measuring import COLUMNS
 from engine.metrics import COLUMN
 from engine.native import builds
+from engine.planning.arrivals import generated_jobs
 from engine.planning.plan import CHUNK_WORK, Chunk, Plan
 from engine.results.result import Result
 from engine.runner import aggregation
@@ -59,14 +60,19 @@ class _ChunkRun:
         for cells in sharing.values():
             tables = WorkloadTables(self._scenarios[cells[0]])
             self._simulator.load(tables)
-            is_tiny = tables.expected_jobs <= TINY_RUN_JOBS and len(self._chunk.replications) >= MANY_REPLICATIONS
-            if is_tiny and not self._plan.typed_figures:
+            if self._suits_repeating(tables, cells[0]):
                 for index in cells:
                     self._repeat(index)
             else:
                 self._run_on_shared_draws(cells)
             self._initial_states.clear()
         return self._partial
+
+    def _suits_repeating(self, tables: WorkloadTables, index: int) -> bool:
+        if len(self._chunk.replications) < MANY_REPLICATIONS or self._plan.typed_figures:
+            return False
+        thinned = generated_jobs(self._scenarios[index])[1]
+        return tables.expected_jobs + thinned <= TINY_RUN_JOBS
 
     def _run_on_shared_draws(self, cells: list[int]) -> None:
         for column, replication in enumerate(self._chunk.replications):

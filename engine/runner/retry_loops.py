@@ -20,8 +20,6 @@ from engine.runner.arrays import Rows, view
 from engine.spec.values import MAX_COUNT
 from engine.units import counted
 
-# These only bring a job or a worker back to the loop. Any other event may change what becomes of a job.
-_ROUTINE = (Event.LEASE_END, Event.WAKE_QUEUE, Event.WAKE_CONSUMER, Event.WAKE_BUFFER)
 _OF_WORKERS = (Event.SCALE, Event.WORKER_UP, Event.GRACE_END)
 _MAX_JOBS_EXAMINED = 100_000
 
@@ -36,7 +34,9 @@ class Reading:
     used: Rows
     redeliveries: Rows
     budgets: Rows
-    pending: frozenset[tuple[int, int]]  # The times and tags of the events that are not routine.
+    tokens: Rows
+    event_times_us: Rows
+    event_kinds: Rows
 
     @classmethod
     def of(cls, state: State) -> Self:
@@ -47,9 +47,9 @@ class Reading:
             used, redeliveries = (view(state.delivery_counts)[name][:made].copy() for name in ("used", "redeliveries"))
         budgets = view(state.queues)["retry"]["budget"].copy()
         times_us, tags = view(state.event_tree)["time_us"][entries : 2 * entries], view(state.event_tags)[:entries]
-        matters = (times_us < NEVER) & ~np.isin(tags >> KIND_SHIFT, _ROUTINE)
-        pending = frozenset(zip(times_us[matters].tolist(), tags[matters].tolist(), strict=True))
-        return cls(state.run.events, state.run.now_us, attempts, used, redeliveries, budgets, pending)
+        pending = times_us[times_us < NEVER], np.unique(tags[times_us < NEVER] >> KIND_SHIFT)
+        tokens = view(state.token_buckets)["tokens"].copy() if state.token_buckets.length else np.empty(0)
+        return cls(state.run.events, state.run.now_us, attempts, used, redeliveries, budgets, tokens, *pending)
 
 
 class RetryLoop:
@@ -78,7 +78,7 @@ class RetryLoop:
 
     def _none_can_succeed(self) -> bool:
         if not len(self._rows):
-            return all(tag >> KIND_SHIFT in _OF_WORKERS for _, tag in self._now.pending)
+            return all(kind in _OF_WORKERS for kind in self._now.event_kinds.tolist())
         jobs, pools = self._jobs, view(self._state.pools)
         types, kinds = view(self._state.types), jobs["type"]
         least_stretch = np.minimum(pools["stretch"], 1 / pools["speed"]).min()
@@ -97,8 +97,12 @@ class RetryLoop:
     def _spans_to_go(self) -> Iterator[float]:
         """For each thing that could end the loop, how many times the span between the readings it is away."""
         yield from self._counts_to_go()
-        if self._elapsed_us and (time_us := min(self._times_us())) < NEVER:
-            yield 0 if self._waits_grow() else (time_us - self._now.now_us) / self._elapsed_us
+        if (time_us := min(self._times_us())) >= NEVER:
+            return
+        if self._may_slow_down():
+            yield 0
+        elif self._elapsed_us:
+            yield (time_us - self._now.now_us) / self._elapsed_us
 
     def _counts_to_go(self) -> Iterator[float]:
         rules, own_limits = view(self._state.queues)["retry"], view(self._state.sources)["max_attempts"]
@@ -121,14 +125,17 @@ class RetryLoop:
         ttl_us = view(state.queues)["limits"]["ttl_us"][self._queues]
         yield int((self._jobs["arrived_us"] + ttl_us).min(initial=NEVER))
         # What was scheduled since the first reading is part of the loop.
-        pending = self._now.pending & self._then.pending
-        yield min((time_us for time_us, _ in pending), default=NEVER)
+        earlier_us = self._then.event_times_us
+        yield int(earlier_us[earlier_us > self._now.now_us].min(initial=NEVER))
 
-    def _waits_grow(self) -> bool:
-        """Then the clock will run ever faster for each event, and the pace so far says little."""
+    def _may_slow_down(self) -> bool:
+        """Whether more time may come to pass for each event: tokens run out, or waits grow, or are not all 0."""
+        if (self._then.tokens - self._now.tokens > 1).any():
+            return True
         state, retries = self._state, max(int(self._then.used[self._rows].min(initial=MAX_COUNT)), 1)
-        rules = (state.queues[queue].retry.backoff for queue in np.unique(self._queues).tolist())
-        return any(
-            wait_us(rule, state.delays, retries, 0, 0.5) < wait_us(rule, state.delays, MAX_COUNT, 0, 0.5)
-            for rule in rules
-        )
+        for queue in np.unique(self._queues).tolist():
+            rule = state.queues[queue].retry.backoff
+            longest_us = wait_us(rule, state.delays, MAX_COUNT, 0, 1.0)
+            if longest_us > (wait_us(rule, state.delays, retries, 0, 1.0) if self._elapsed_us else 0):
+                return True
+        return False

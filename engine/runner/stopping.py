@@ -21,7 +21,7 @@ EVENTS_PER_JOB = 200
 # With so many events in which no job arrives or ends, the jobs in flight are asked whether they ever will.
 IDLE_EVENTS, IDLE_EVENTS_PER_JOB = 10_000_000, 20
 # By so much, an estimate of the events to go may be too high.
-_DOUBT = 1.5
+_DOUBT = 2
 # Together they stay below 2^31, which is what a job's counters hold.
 MAX_ATTEMPTS, _EVENTS_BETWEEN_COUNTS = 2_000_000_000, 1 << 26
 # The machine is asked how much it has left once a run uses more than the first, and must have the second.
@@ -68,11 +68,12 @@ class Watchdog:
         if self._has_too_many_attempts(state):
             return Stop(f"a job was tried more than {MAX_ATTEMPTS:,} times, the most that the simulator can count")
         if loop := self._retry_loop(state):
-            self._loop = loop
-            if math.isinf(loop.events_to_go):
+            # It takes two in a row, since an event that was scheduled during the first may yet end the loop.
+            to_go, self._loop = min(loop.events_to_go, self._loop.events_to_go if self._loop else 0), loop
+            if math.isinf(to_go):
                 return Stop(f"it would never end: {loop.describe()}", has_figures=loop.holds_every_job)
-            if run.events + loop.events_to_go / _DOUBT > allowed:
-                return Stop(f"{too_long}{self._setting('events')}: {loop.describe()}")
+            if run.events + to_go / _DOUBT > allowed:
+                return Stop(f"at its pace {too_long}{self._setting('events')}: {loop.describe()}")
         return None
 
     def _setting(self, name: str) -> str:

@@ -78,7 +78,8 @@ def page() -> str:
     for metric in METRICS.values():
         by_type = "yes" if metric in JOB_METRICS else ""
         lines.append(f"| `{metric.name}` | {metric.unit} | {metric.better} | {by_type} | {metric.meaning} |")
-    lines.append("\n## Limits\n\nThey are checked before any work starts.\n\n| Limit | Set by |\n|---|---|")
+    lines.append("\n## Limits\n\nThey are checked before any work starts.")
+    lines.append("Those on memory and events also [stop a run](model.md#long-runs).\n\n| Limit | Set by |\n|---|---|")
     lines += [f"| {most:,} {what} | `{variable}` |" for most, what, variable in SizeLimits().described()]
     return "\n".join(lines) + "\n"
 

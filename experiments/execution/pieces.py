@@ -60,7 +60,7 @@ def _piece_output(plan: engine.Plan, piece: Piece, output: bytes, report: Report
     if cells_go_on:
         return leases.PieceOutput(output)
     stored = leases.same_cells(piece).exclude(pk=piece.pk).values_list("output", flat=True)
-    cells = simulation.finished_cells(plan, stoppable(chain([output], map(bytes, stored))))
+    cells = simulation.finished_cells(plan, chain([output], map(bytes, stored)), lambda: report(1))
     # Made before the transaction, for which a cancel would have to wait.
     rows = Cell.rows(piece.experiment_id, stoppable(cells.items()))
     if experiment_goes_on:

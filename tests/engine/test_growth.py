@@ -8,7 +8,7 @@ from engine.native.builds import KernelError
 from engine.runner import chunks, memory
 from engine.runner.simulator import Simulator
 from tests.engine.random_specs import mixed_case
-from tests.engine.simulating import Run, Streaming, Tight, result
+from tests.engine.simulating import Run, Streaming, Tight, experiment, result
 
 STEADY = {"rate": 50, "duration": {"dist": "exponential", "mean": 1}, "fail_rate": 0.1}
 
@@ -64,13 +64,24 @@ def test_a_repeated_run_may_have_far_more_jobs_than_expected(monkeypatch):
     assert max(result.cells[0].samples["jobs"]) > 10_000
 
 
+@pytest.mark.parametrize(
+    "costly",
+    [{"pools": [{"workers": 50_000}]}, {"incidents": [{"kind": "surge", "at": 0, "duration": 5000, "factor": 1e-6}]}],
+)
+def test_few_jobs_that_cost_much_are_not_repeated_for_long_without_a_report(costly):
+    plan = engine.plan(experiment({"jobs": 5, "job_types": [{"rate": 100}]} | costly, replications=40))
+    reports = []
+    chunks.run_chunk(plan, plan.chunks(1e12)[0], reports.append)
+    assert len(reports) >= 5
+
+
 def assert_repetition_agrees(monkeypatch, simulator, scenario, policy, replications=6):
     data = {"replications": replications, "scenario": scenario, "policies": [policy | {"name": "a"}, {"name": "b"}]}
-    experiment = engine.parse(engine.Experiment, data)
+    parsed = engine.parse(engine.Experiment, data)
     monkeypatch.setattr(chunks, "Simulator", simulator)
-    repeated = engine.run(experiment, threads=1)
+    repeated = engine.run(parsed, threads=1)
     monkeypatch.setattr(chunks, "TINY_RUN_JOBS", -1)
-    assert repeated == engine.run(experiment, threads=1)
+    assert repeated == engine.run(parsed, threads=1)
     return repeated
 
 

@@ -90,6 +90,21 @@ LONG_BUT_FINITE = {
     "chance": (trace(*[(0, 1)] * 3, job_types=[{"fail_rate": 0.999998}]), {"retry": FOR_EVER}, "done"),
     "a budget": (POISON, {"retry": FOR_EVER | {"budget": {"ratio": 0.1, "burst": 300_000}}}, "dead"),
     "a countdown": (trace(*[(0, 0.001)] * 5, job_types=[{"delay": "2000d"}]), {"preset": "celery"}, "done"),
+    "a lease": (
+        POISON,
+        {"retry": FOR_EVER | {"waits_in": "slot"}, "delivery": {"lease": "2w", "max_redeliveries": 0}},
+        "dead",
+    ),
+    "a wait that is seldom above 0": (
+        trace((0, 0), job_types=[{"poison_rate": 1}]),
+        {"retry": FOR_EVER | {"jitter": "full", "round": 1}, "limits": {"ttl": 1.5}},
+        "dropped",
+    ),
+    "tokens that run out": (
+        trace((0, 0), job_types=[{"poison_rate": 1}], until=10),
+        {"retry": FOR_EVER | {"base": 0}, "limits": {"rate": 1, "burst": 400_000}},
+        "unfinished",
+    ),
     "redeliveries": (
         trace((0, 1), job_types=[{"poison_rate": 1, "poison_effect": "crash"}]),
         {"retry": FOR_EVER, "delivery": {"max_redeliveries": 300_000}},
@@ -147,7 +162,7 @@ def test_poison_on_sqs_ends_when_its_messages_expire():
 
 def test_a_run_that_is_finite_but_far_too_long_is_stopped_at_once_and_not_called_endless(impatient):
     cell = cell_of(POISON, {"retry": FOR_EVER | {"max_attempts": 2**31 - 1}})
-    assert cell.stop_reason.startswith("it needs more than 2,000,000,200 events (QUEUELAB_MAX_EVENTS sets that)")
+    assert cell.stop_reason.startswith("at its pace it needs more than 2,000,000,200 events (QUEUELAB_MAX_EVENTS")
     assert set(cell.metrics.values()) == {None}
 
 
@@ -219,3 +234,8 @@ def test_a_delay_is_not_held_against_a_type_that_has_no_jobs_in_the_run():
     nightly = {"name": "nightly", "rate": 3000, "delay": "4h", "profile": {"period": "24h", "factors": [0, 1, 1, 1]}}
     plan = engine.plan(experiment({"duration": "6h", "job_types": [{"name": "web", "rate": 2000}, nightly]}))
     assert plan.jobs_per_run == [pytest.approx(2000 * 6 * 3600)]
+
+
+def test_a_delay_is_not_held_to_the_time_that_other_types_bursts_would_take():
+    bursty = [{"name": name, "rate": 0.001, "burst": 10**7} for name in "abc"]
+    assert engine.plan(experiment({"duration": 10, "job_types": [*bursty, {"rate": 2000, "delay": "10d"}]})).cells

@@ -1,7 +1,7 @@
 import pytest
 
-from engine import simulation
 from engine.planning.cells import CellMaker
+from engine.runner import aggregation
 from experiments.execution import leases
 from experiments.execution.pieces import execute
 from experiments.models import Cell
@@ -16,7 +16,7 @@ class CancelError(Exception):
 
 @pytest.mark.parametrize(
     ("owner", "step"),
-    [(CellMaker, "cell"), (simulation, "finished_cells"), (Cell, "load")],
+    [(CellMaker, "cell"), (aggregation, "_samples"), (Cell, "load")],
     ids=["planning", "aggregating", "loading earlier cells"],
 )
 def test_a_piece_stops_after_the_step_in_which_it_is_cancelled(submitted, settings, monkeypatch, owner, step):

@@ -60,7 +60,8 @@ def test_a_stopped_cell_cannot_win_and_the_verdict_says_why(finished):
     (verdict,) = stop(finished(ONE_RETRY), {1}).result().verdicts
 
     assert verdict.winner == "patient"
-    assert verdict.ruled_out["eager"] == f"was stopped in 2 runs because {REASON}"
+    assert verdict.ruled_out["eager"] == "was stopped in 2 runs"
+    assert f"eager was stopped early because {REASON}." in verdict.notes
     assert f"eager was stopped early because {REASON}." in verdict.notes
 
 
