@@ -1,4 +1,4 @@
-"""Memory and time of long runs, from the command line with default settings: `python -m benchmarks.long_runs`."""
+"""Memory and time of long runs, from the command line: `python -m benchmarks.long_runs`."""
 
 import json
 import os
@@ -21,7 +21,7 @@ def cost(duration: str, policy: dict[str, Any], *flags: str) -> tuple[float, flo
     scenario = {"duration": duration, "job_types": [BUSY], "pools": [{"workers": 50, "concurrency": 10}]}
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "experiment.json"
-        file.write_text(json.dumps({"scenario": scenario, "policies": [policy]}), encoding="utf-8")
+        file.write_text(json.dumps({"replications": 1, "scenario": scenario, "policies": [policy]}), encoding="utf-8")
         began = time.perf_counter()
         process = subprocess.Popen([sys.executable, MANAGE, "run", file, *flags], stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
@@ -39,7 +39,7 @@ def main() -> None:
         "plain, with --jobs-csv": ({}, ["--jobs-csv", os.devnull]),
     }
     for name, (policy, flags) in cases.items():
-        short_mb = cost("8640s", policy, "--replications=1", *flags)[1]
+        short_mb = cost("8640s", policy, *flags)[1]
         seconds, megabytes = cost("1d", policy, *flags)
         print(f"A day at 2,000 jobs a second, {name}: {seconds:.0f} s, {megabytes:.0f} MB")
         show_ratio("  its memory against a tenth of a day's", megabytes / short_mb, most=1.2)

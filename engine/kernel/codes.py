@@ -49,8 +49,9 @@ class Feature(metaclass=Codes):
     CHILDREN = 1 << 20  # A job's success enqueues other jobs.
     LOG = 1 << 21  # Every event is written to `s.log`.
     RECORDS = 1 << 22  # Every finished job is written to `s.records`.
+    LOG_COUNT = 1 << 23  # Events are counted, so that replay can reach a page of the log without writing all before it.
 
-    PLAIN = BUCKETS | FAULTS | DECORRELATED  # With no others on, a leaner copy of the loop runs.
+    PLAIN = BUCKETS | FAULTS | DECORRELATED | LOG_COUNT  # With no others on, a leaner copy of the loop runs.
     ROUTING = QUEUES | POOLS
     ADMISSION = LIMITS | BREAKERS
     WITHDRAWALS = REDELIVERY | MAX_QUEUE  # A job can leave its queue out of turn.

@@ -21,7 +21,8 @@ def _append(s: State, what: int, number: int, job_type: int, worker: int, delive
 
 @inlined
 def _is_logged(s: State) -> bool:
-    """Events are counted in any case, so that replay can reach a page of the log without writing what precedes it."""
+    if not uses(s, Feature.LOG | Feature.LOG_COUNT):
+        return False
     s.usage.log_total += 1
     return uses(s, Feature.LOG)
 

@@ -223,6 +223,11 @@ def _run_events(s: State, stop_at: int) -> int:
 
 
 @compiled
+def _run_leanest(s: State, stop_at: int) -> int:
+    return _run_events(using_only(s, Feature.FAULTS), stop_at)
+
+
+@compiled
 def _run_plain(s: State, stop_at: int) -> int:
     return _run_events(using_only(s, Feature.PLAIN), stop_at)
 
@@ -243,5 +248,8 @@ def advance(s: State) -> int:
         if arrivals == 0:
             return Status.PAUSED
         stop_at = min(run.pause_at, run.events + arrivals)
-        status = _run_general(s, stop_at) if uses(s, ~Feature.PLAIN) else _run_plain(s, stop_at)
+        if uses(s, ~Feature.PLAIN):
+            status = _run_general(s, stop_at)
+        else:
+            status = _run_plain(s, stop_at) if uses(s, ~Feature.FAULTS) else _run_leanest(s, stop_at)
     return status

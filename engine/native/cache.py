@@ -32,11 +32,15 @@ def target_machine() -> binding.TargetMachine:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     triple, features = binding.get_process_triple(), binding.get_host_cpu_features()
+    options = {}
+    if triple.startswith("aarch64") and "linux" in triple:
+        # A call is then one instruction, and not five. llvmlite keeps code and constants within reach of each other.
+        options = {"reloc": "pic", "codemodel": "small"}
     if triple.startswith(("aarch64", "arm64")):
         # These turn a choice between two values back into a branch, which random times make unpredictable.
         features.update({"predictable-select-expensive": False, "enable-select-opt": False})
     target = binding.Target.from_triple(triple)
-    return target.create_target_machine(binding.get_host_cpu_name(), features.flatten(), opt=3, jit=True)
+    return target.create_target_machine(binding.get_host_cpu_name(), features.flatten(), opt=3, jit=True, **options)
 
 
 def cache_path(checked: bool = False) -> Path:

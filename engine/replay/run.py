@@ -196,7 +196,9 @@ class Replay:
                 self._take_records()
             self._report()
 
-        self.simulator.advance(between_slices, until_us, outputs | Feature.RECORDS * (self._kept is not None))
+        self.simulator.advance(
+            between_slices, until_us, outputs | Feature.LOG_COUNT | Feature.RECORDS * (self._kept is not None)
+        )
 
     def _take_records(self) -> Rows:
         records = self.simulator.take_records()

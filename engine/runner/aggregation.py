@@ -72,7 +72,8 @@ def _samples(column: Floats) -> Any:
     """Many figures are the same in every run, and one object for them all takes a quarter of the memory."""
     cells, replications = column.shape
     if (column == column[0, 0]).all():
-        return [_tidy(column[0, :1]).tolist() * replications for _ in range(cells)]
+        shared = _tidy(column[0, :1]).tolist()
+        return [shared * replications for _ in range(cells)]
     return _nullable(_tidy(column))
 
 

@@ -105,7 +105,7 @@ def _choose_consumer(s: State, pool: Pool, worker: int) -> int:
     return NONE
 
 
-@compiled
+@inlined
 def _fill_slots(s: State, index: int) -> None:
     worker, pool = s.workers[index], pool_of(s, index)
     while worker.busy < pool.concurrency:
