@@ -52,6 +52,7 @@ class Feature(metaclass=Codes):
     LOG_COUNT = 1 << 23  # Events are counted, so that replay can reach a page of the log without writing all before it.
 
     PLAIN = BUCKETS | FAULTS | DECORRELATED | LOG_COUNT  # With no others on, a leaner copy of the loop runs.
+    SELDOM = BATCHES | MAX_QUEUE | TTL | BUDGETS | CHILDREN | LOG | RECORDS | LOG_COUNT  # And one with none of these.
     ROUTING = QUEUES | POOLS
     ADMISSION = LIMITS | BREAKERS
     WITHDRAWALS = REDELIVERY | MAX_QUEUE  # A job can leave its queue out of turn.

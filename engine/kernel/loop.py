@@ -233,8 +233,21 @@ def _run_plain(s: State, stop_at: int) -> int:
 
 
 @compiled
+def _run_usual(s: State, stop_at: int) -> int:
+    return _run_events(using_only(s, ~Feature.SELDOM), stop_at)
+
+
+@compiled
 def _run_general(s: State, stop_at: int) -> int:
     return _run_events(s, stop_at)
+
+
+@inlined
+def _run_best_copy(s: State, stop_at: int) -> int:
+    """Each copy of the loop is compiled without the mechanisms that it is promised are off."""
+    if not uses(s, ~Feature.PLAIN):
+        return _run_plain(s, stop_at) if uses(s, ~Feature.FAULTS) else _run_leanest(s, stop_at)
+    return _run_general(s, stop_at) if uses(s, Feature.SELDOM) else _run_usual(s, stop_at)
 
 
 @compiled
@@ -247,9 +260,5 @@ def advance(s: State) -> int:
         arrivals = generation.top_up(s)
         if arrivals == 0:
             return Status.PAUSED
-        stop_at = min(run.pause_at, run.events + arrivals)
-        if uses(s, ~Feature.PLAIN):
-            status = _run_general(s, stop_at)
-        else:
-            status = _run_plain(s, stop_at) if uses(s, ~Feature.FAULTS) else _run_leanest(s, stop_at)
+        status = _run_best_copy(s, min(run.pause_at, run.events + arrivals))
     return status

@@ -10,6 +10,7 @@ from engine.results.spreadsheet import csv_field
 from engine.runner.arrays import Rows, as_array, copied, joined
 
 LOG_PAGE, LOG_PART = 50, 500_000
+_CSV_ROWS_AT_ONCE = 50_000
 HEADER = "event,time,what,job,type,pool,worker,dependency,detail\n"
 
 
@@ -69,13 +70,18 @@ def count_events(run: Replay) -> int:
 def log_csv(run: Replay, part: int = 0) -> str:
     """Times are seconds. `detail` is an attempt's place in its batch, when a retry is due, or a new state."""
     first, rows, _ = _excerpt(run, part * LOG_PART, 0, LOG_PART)
+    starts = range(0, len(rows), _CSV_ROWS_AT_ONCE)
+    return "".join([HEADER, *(_csv_lines(run, rows[at : at + _CSV_ROWS_AT_ONCE], first + at) for at in starts)])
+
+
+def _csv_lines(run: Replay, rows: Rows, first: int) -> str:
     resolved = run.setup.resolved
     types, dependencies = (
         [csv_field(name) for name in names] for names in (resolved.type_names, resolved.dependency_names)
     )
     workers = {row: _worker_fields(run, row) for row in np.unique(rows["worker"]).tolist()}
     columns = (rows[name] for name in ("time_us", "what", "job", "worker", "detail", "type"))
-    lines = [HEADER]
+    lines = []
     for number, (time_us, what, job, worker, detail, kind) in enumerate(
         zip(*(column.tolist() for column in columns), strict=True), first
     ):
