@@ -128,11 +128,12 @@ class _Timing:
 
 
 def _seconds_an_attempt(experiment: engine.Experiment) -> float:
-    """A job that is dropped unstarted counts as one attempt."""
+    """A job that is dropped unstarted counts as one attempt. NaN if the run is stopped without figures."""
     began = time.process_time()
     cell = engine.run(experiment, threads=1).cells[0]
     seconds = time.process_time() - began
-    return seconds / ((cell.metrics["attempts"] or JOBS) + cell.attempts_per_job.get("0", 0))
+    attempts = cell.metrics["attempts"]
+    return math.nan if attempts is None else seconds / (attempts + cell.attempts_per_job.get("0", 0))
 
 
 def _timed(seed: int, plain: engine.Experiment) -> _Timing:
@@ -159,12 +160,15 @@ def main() -> None:
         print("\n".join(json.dumps(_Mix(seed).experiment()) for seed in seeds))
         return
     plain = workloads.simple(W1, JOBS)
-    timings = sorted((_timed(seed, plain) for seed in seeds), key=lambda timing: -timing.ratio)
+    every = [_timed(seed, plain) for seed in seeds]
+    timings = sorted((each for each in every if not math.isnan(each.ratio)), key=lambda timing: -timing.ratio)
+    print(f"{len(every) - len(timings)} were stopped at a limit, and are left out")
     for timing in timings[:SHOWN]:
         print(f"seed {timing.seed:4}  {timing.ratio:5.1f}  {timing.description}")
     ratios = [timing.ratio for timing in timings]
     print(f"{sum(ratio > MAX_RATIO for ratio in ratios)} of {len(ratios)} cost over {MAX_RATIO} times a plain attempt")
     show_ratio("the median mix against the plain case", statistics.median(ratios))
+    show_ratio("the 90th percentile", statistics.quantiles(ratios, n=10)[-1] if len(ratios) > 1 else ratios[0])
     show_ratio("the slowest mix against the plain case", ratios[0], most=MAX_RATIO)
 
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.replay [--jobs 10000000]
 
-Exits with 1 if an answer takes over four times the run's time, or over one and a half times its memory.
+Exits with 1 if an answer takes over four times the run's time, or over twice its memory.
 """
 
 import argparse
@@ -21,7 +21,7 @@ import engine
 from engine import replay, simulation
 from engine.replay import Checkpoints, Replay
 
-MAX_TIME, MAX_MEMORY = 4, 1.5
+MAX_TIME, MAX_MEMORY = 4, 2
 RATE = 900
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import engine
 from benchmarks import workloads
-from benchmarks.peers import W2
+from benchmarks.peers import W1, W2
 from benchmarks.timing import best_seconds, show_ratio
 
 JOBS = 2_000_000
@@ -29,6 +29,13 @@ def grid(side: int) -> engine.Experiment:
     return workloads.simple(W2, 1000, vary=vary)
 
 
+def limited_queues(count: int) -> engine.Experiment:
+    """Celery's preset, with ten slots for each queue, whose rate limit is a sixth below its arrivals."""
+    job_types = [{"name": f"t{each}", "queue": f"q{each}", "rate": 16, "duration": 0.5} for each in range(count)]
+    scenario = {"jobs": 200_000, "job_types": job_types, "pools": [{"workers": count, "concurrency": 10}]}
+    return workloads.experiment(scenario, {"preset": "celery", "limits": {"rate": 16 / 1.2}})
+
+
 def cost_per_job() -> None:
     narrow, polling = workloads.wide(JOBS), {"delivery": {"poll": 1}}
     compare("10,000 slots against 4", workloads.wide(JOBS, slots=10_000), narrow)
@@ -37,6 +44,8 @@ def cost_per_job() -> None:
     for order in ("fifo", "lifo", "sjf", "priority", "fair"):
         piled, plain = (workloads.ordered(order, JOBS, backlog) for backlog in (10**6, 0))
         compare(f"a backlog of a million against none, {order}", piled, plain)
+    compare("300 rate-limited Celery queues against one", limited_queues(300), limited_queues(1))
+    compare("the same against the plain case", limited_queues(300), workloads.simple(W1, 200_000), most=5)
     far, near = (workloads.last_retry(10**5, wait) for wait in ("3w", "3m"))
     compare("a last retry 3 weeks away against 3 minutes", far, near)
 
