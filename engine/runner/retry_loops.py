@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from engine.kernel.broker.backoff import wait_us
-from engine.kernel.codes import NEVER, UNLIMITED, Event, Feature, JobState, Purpose
+from engine.kernel.codes import NEVER, NONE, UNLIMITED, Action, Event, Feature, JobState, Purpose
 from engine.kernel.events import KIND_SHIFT
 from engine.kernel.rng import happens
 from engine.kernel.state import State
@@ -65,7 +65,8 @@ class RetryLoop:
         self._queues = view(state.types)["queue"][self._jobs["type"]]
         self._elapsed_us = now.now_us - then.now_us
         self.holds_every_job = len(self._rows) == in_flight.sum() and state.run.next_arrival_us == NEVER
-        spans = min(self._spans_to_go(), default=math.inf) if self._none_can_succeed() else 0
+        can_be_judged = self._none_can_succeed() and not self._another_failure_may_end_it()
+        spans = min(self._spans_to_go(), default=math.inf) if can_be_judged else 0
         self.events_to_go = spans * (now.events - then.events)
 
     def describe(self) -> str:
@@ -93,6 +94,16 @@ class RetryLoop:
             happens(rate, key, Purpose.POISON, 0)
             for rate, key in zip(types["poison_rate"][others["type"]].tolist(), others["key"].tolist(), strict=True)
         )
+
+    def _another_failure_may_end_it(self) -> bool:
+        """Jobs may come to fail in another way, as when a wait outlasts a lease or a trace's failures are used up."""
+        queues, jobs = view(self._state.queues)[np.unique(self._queues)], self._jobs
+        rules = queues["retry"]
+        counts_expiries = (rules["max_redeliveries"] != NONE) & (rules["max_redeliveries"] < UNLIMITED)
+        expiry_ends = (queues["lease"]["length_us"] > 0) & (counts_expiries | (rules["on_expiry"] == Action.DEAD))
+        failure_ends = (rules["on_error"] == Action.DEAD) | (rules["on_timeout"] == Action.DEAD)
+        replays_failures = (jobs["attempts"] <= jobs["failures"]) & (jobs["failures"] < MAX_COUNT)
+        return bool((expiry_ends | failure_ends | queues["limits"]["fails"]).any() or replays_failures.any())
 
     def _spans_to_go(self) -> Iterator[float]:
         """For each thing that could end the loop, how many times the span between the readings it is away."""

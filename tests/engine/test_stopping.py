@@ -105,6 +105,29 @@ LONG_BUT_FINITE = {
         {"retry": FOR_EVER | {"base": 0}, "limits": {"rate": 1, "burst": 400_000}},
         "unfinished",
     ),
+    "a wait that comes to outlast the lease": (
+        trace((0, 0.001), job_types=[{"poison_rate": 1}]),
+        {
+            "retry": FOR_EVER | {"curve": "linear", "base": 0.0001, "waits_in": "worker"},
+            "delivery": {"lease": 30, "max_redeliveries": 0},
+        },
+        "dead",
+    ),
+    "a throttle after timeouts": (
+        trace((0, 1)),
+        {
+            "timeout": 0.001,
+            "retry": FOR_EVER | {"base": 0},
+            "limits": {"rate": 1, "burst": 300_000, "throttled": "fail"},
+            "delivery": {"on": {"error": "dead"}},
+        },
+        "dead",
+    ),
+    "a crash after recorded failures": (
+        trace((0, 1, 300_000), job_types=[{"poison_rate": 1, "poison_effect": "crash"}]),
+        {"retry": FOR_EVER, "delivery": {"on": {"crash": "dead"}}},
+        "dead",
+    ),
     "redeliveries": (
         trace((0, 1), job_types=[{"poison_rate": 1, "poison_effect": "crash"}]),
         {"retry": FOR_EVER, "delivery": {"max_redeliveries": 300_000}},
