@@ -21,7 +21,7 @@ EVENTS_PER_JOB = 200
 # With so many events in which no job arrives or ends, the jobs in flight are asked whether they ever will.
 IDLE_EVENTS, IDLE_EVENTS_PER_JOB = 10_000_000, 20
 # By so much, an estimate of the events to go may be too high.
-_DOUBT = 2
+_ESTIMATE_MARGIN = 2
 # Together they stay below 2^31, which is what a job's counters hold.
 MAX_ATTEMPTS, _EVENTS_BETWEEN_COUNTS = 2_000_000_000, 1 << 26
 # The machine is asked how much it has left once a run uses more than the first, and must have the second.
@@ -72,7 +72,7 @@ class Watchdog:
             to_go, self._loop = min(loop.events_to_go, self._loop.events_to_go if self._loop else 0), loop
             if math.isinf(to_go):
                 return Stop(f"it would never end: {loop.describe()}", has_figures=loop.holds_every_job)
-            if run.events + to_go / _DOUBT > allowed:
+            if run.events + to_go / _ESTIMATE_MARGIN > allowed:
                 return Stop(f"at its pace {too_long}{self._setting('events')}: {loop.describe()}")
         return None
 

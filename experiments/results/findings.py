@@ -14,7 +14,6 @@ from engine.units import listed
 from experiments.results.points import Point
 
 MAX_REASONS = 8
-MAX_SWEEP_ANSWERS = 6
 
 
 class Tag(NamedTuple):
