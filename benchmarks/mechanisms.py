@@ -77,7 +77,8 @@ CASES = {
     "late acknowledgements": _case(policy={"delivery": {"lease": 6, "late_ack": "refuse"}}),
     "polling under a backlog": _case(policy={"delivery": {"poll": 0.2, "poll_when_busy": True}}),
     "queues in turn": _two_types({"platform": {"queue_choice": "round_robin"}}, "other"),
-    "a random worker": _case(policy={"platform": {"random_worker": 0.6}}),
+    "polls that back off": _case(policy={"delivery": {"poll": 0.2}, "platform": {"poll_backoff": True}}),
+    "slots in line": _case(policy={"platform": {"worker_choice": "longest_waiting_slot", "wait_timeout": 2}}),
     "lifo above a depth": _case(policy={"lifo_above": 3}),
 }
 

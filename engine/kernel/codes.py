@@ -61,10 +61,11 @@ class Feature(metaclass=Codes):
     AGES = 1 << 32  # An autoscaler looks at the oldest ready job.
     ADAPTIVE_LIFO = 1 << 33
     ROUND_ROBIN = 1 << 34  # Pools take their queues in turn.
-    RANDOM_WORKER = 1 << 35
+    REQUESTS = 1 << 35  # Workers wait in line for jobs.
     RECYCLING = 1 << 36
     RESTING = 1 << 37  # A slot can be idle and yet not free.
     BLOCKING = 1 << 38  # Attempts can miss their heartbeats.
+    SWEEPERS = 1 << 39  # Only workers sweep for ended leases, and they can all stop.
 
     PLAIN = BUCKETS | FAULTS | DECORRELATED | LOG_COUNT  # With no others on, a leaner copy of the loop runs.
     # And another with none of these.

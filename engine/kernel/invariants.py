@@ -1,7 +1,7 @@
 """What must hold whenever an instant is over. Only the checked build, and the uncompiled kernel, test it."""
 
 from engine.kernel.broker.breakers import breaker_allows
-from engine.kernel.broker.leases import is_leased
+from engine.kernel.broker.leases import ends_at_us, is_leased
 from engine.kernel.codes import NEVER, NONE, BufferState, DeliveryState, Feature, JobState, LimitKind
 from engine.kernel.jit import compiled, uses
 from engine.kernel.state import State
@@ -55,7 +55,7 @@ def _audit_deliveries(s: State) -> None:
         assert job.number == delivery.number, "a delivery's job has lost its row"
         if is_leased(s, delivery) and not delivery.endless:
             ends_first = delivery.state == DeliveryState.RUNNING and delivery.end_us < delivery.expires_us
-            has_timer = s.run.now_us < delivery.timer_us <= delivery.expires_us
+            has_timer = s.run.now_us < delivery.timer_us <= ends_at_us(s, delivery)
             assert ends_first or has_timer, "nothing will notice the end of a lease"
     assert live == s.usage.live_deliveries, "the deliveries are miscounted"
     for index in range(s.run.queue_count):

@@ -57,7 +57,7 @@ def begin(s: State) -> None:
         generation.rewind(s)
         s.workload.is_whole = False
     _top_up(s)
-    s.run.sweep_phase = draw(s.workload.key, Purpose.SWEEP, 0)
+    s.sweeping.phase = draw(s.workload.key, Purpose.SWEEP, 0)
     if uses(s, Feature.METERS):
         meters.begin(s)
     schedule(s, 0, Event.WAKE_QUEUE, 0, 0)  # So that time 0 is an instant, even if nothing else happens in it.

@@ -157,13 +157,14 @@ class ResolvedCell:
             return True
         if any(scaler.rules.phase == "random" for scaler in self.scalers.values()):
             return True
-        if self.policy.platform.random_worker and max(self.most_workers) > 1:
+        platform = self.policy.platform
+        if platform.worker_choice != "round_robin" and platform.wait_timeout and max(self.most_workers) > 1:
             return True
         return any(
             rules.retry.jitter != "none"
             or rules.partitions
-            or (rules.delivery.sweep and rules.delivery.lease)
-            or (rules.delivery.poll and rules.delivery.poll_when_busy)
+            or rules.delivery.is_swept
+            or (rules.delivery.poll and (rules.delivery.poll_when_busy or platform.poll_backoff))
             for rules in self.distinct_rules
         )
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.kernel.broker.leases import ends_at_us
 from engine.kernel.codes import NONE, DeliveryState, JobState, Logged, WorkerState
 from engine.replay.moments import JOB_STATES
 from engine.replay.run import Replay
@@ -51,9 +52,10 @@ def is_ack_refused(run: Replay, job: int, attempt: int, time_us: int) -> bool:
     record, deliveries = run.jobs[job], run.deliveries
     if not run.state.rules[run.state.routes[int(record["route"])].rules].lease.refuses_late:
         return False
-    is_leased = (deliveries["state"] == DeliveryState.ABANDONED) & (deliveries["expires_us"] > time_us)
-    is_outside = deliveries["worker"] == run.first_workers[-1]
-    return attempt != record["attempts"] or job not in deliveries["number"][is_leased & is_outside]
+    is_outside = (deliveries["worker"] == run.first_workers[-1]) & (deliveries["state"] == DeliveryState.ABANDONED)
+    rows = np.flatnonzero(is_outside & (deliveries["number"] == job)).tolist()
+    is_leased = any(ends_at_us(run.state, run.state.deliveries[row]) > time_us for row in rows)
+    return attempt != record["attempts"] or not is_leased
 
 
 def dead_jobs(run: Replay) -> list[int]:

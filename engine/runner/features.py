@@ -17,6 +17,9 @@ def features(setup: ResolvedCell) -> int:
         isinstance(incident, Crash | Deploy | Resize | Partition | Cancel | Delete) for incident in incidents
     )
     platform, recycles = policy.platform, any(pool.recycle_after for pool in setup.pools)
+    ejects = any(rules.delivery.eject_after for rules in setup.distinct_rules)
+    is_empty = not any(pool.workers for pool in setup.pools)
+    may_stop = bool(crashes or disrupted or setup.scalers or recycles or ejects or is_empty)
     uses = (
         Feature.FAULTS * bool(crashes or fails or (resolved.trace and resolved.trace.trace.has_failures))
         | Feature.QUEUES * (len(setup.rules) > 1)
@@ -36,12 +39,13 @@ def features(setup: ResolvedCell) -> int:
         | Feature.CONNECTIONS * (calls and any(each.overload == "wait" for each in resolved.scenario.dependencies))
         | Feature.BLOCKING * any(each.blocking_rate for each in resolved.job_types)
         | Feature.ROUND_ROBIN * (platform.queue_choice == "round_robin" and len(setup.rules) > 1 and not policy.weights)
-        | Feature.RANDOM_WORKER * (platform.random_worker > 0)
         | (Feature.RECYCLING | Feature.REDELIVERY) * recycles
         | Feature.RESTING * (recycles and platform.recycles == "slot")
     )
     for rules in setup.distinct_rules:
         uses |= _features_of_rules(rules)
+        uses |= Feature.RESTING * bool(platform.timeout_restart and rules.has_hard_timeout)
+        uses |= Feature.SWEEPERS * (may_stop and platform.swept_by != "broker" and rules.delivery.is_swept)
     return uses
 
 

@@ -1,5 +1,6 @@
 """A cell's pools and workers at time 0."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -10,10 +11,12 @@ from engine.kernel.state import CellState
 from engine.kernel.state.broker import Queue
 from engine.kernel.state.workers import Consumer, Dispatch, Pool
 from engine.kernel.structures.flat_bitset import words_for
+from engine.kernel.workers import polling, requests
 from engine.planning.resolved_cell import ResolvedCell, slot_restart
 from engine.runner.limit_tables import LimitTables
 from engine.runner.sources import salt
 from engine.runner.table_builder import TableBuilder
+from engine.spec.autoscale import Platform
 from engine.spec.delivery import AdaptiveLease
 from engine.spec.policy import QueueRules
 from engine.spec.values import microseconds
@@ -62,7 +65,7 @@ def add_pools(
     state: CellState, tables: TableBuilder, setup: ResolvedCell, queues: list[Queue], limits: LimitTables
 ) -> int:
     """Gives the most slots that there can be."""
-    resized, fetch_modes = setup.resized_pools, dict[object, int]()
+    resized, fetch_modes, platform = setup.resized_pools, dict[object, int](), setup.policy.platform
     for row, rules in zip(queues, setup.rules, strict=True):
         row.batch.is_due_on_worker = row.index in limits.on_worker
         own = row.index in limits.on_worker, limits.on_fetch.get(row.index), row.index in limits.owners
@@ -84,8 +87,9 @@ def add_pools(
             restart_us=microseconds(spec.restart),
             bad_workers=spec.bad_workers,
             recycle_after=spec.recycle_after or 0,
-            recycles_slots=spec.recycle_after is not None and setup.policy.platform.recycles == "slot",
+            recycles_slots=spec.recycle_after is not None and platform.recycles == "slot",
             slot_restart_us=microseconds(slot_restart(spec)),
+            timeout_restart_us=microseconds(platform.timeout_restart),
             pace_us=listed.pace_us,
             price=(spec.price or 0) * (index not in setup.billed_by_use),
             use_price=(spec.price or 0) / spec.concurrency * (index in setup.billed_by_use),
@@ -106,7 +110,7 @@ def add_pools(
         )
         tables.add("pools", pool)
         for number, mode in listed.modes.items():
-            consumer = _add_consumer(tables, index, pool, number, mode, limits)
+            consumer = _add_consumer(tables, index, pool, number, mode, limits, platform)
             mode.consumers |= 1 << consumer
             for queue in mode.queues if mode.queues[0] in limits.owners else ():
                 owner = limits.owners[queue]
@@ -121,12 +125,25 @@ def add_pools(
         )
     state.usage.max_taken = UNLIMITED if state.features & Feature.COUNTDOWNS else min(max_taken, UNLIMITED)
     _add_dispatch(state, tables, queues, [mode for listed in lists.values() for mode in listed.modes.values()])
-    state.run.random_worker = setup.policy.platform.random_worker
-    state.run.next_stage_goes_first = setup.policy.platform.next_stage_at == "front"
+    _add_platform(state, tables, setup)
     tables.reserve("group_members", state.run.worker_count if limits.owners else 0)
     state.stats.bills_use = bool(setup.billed_by_use)
     state.stats.has_prices = any(pool.price is not None for pool in setup.pools)
     return slots
+
+
+def _add_platform(state: CellState, tables: TableBuilder, setup: ResolvedCell) -> None:
+    platform = setup.policy.platform
+    state.run.next_stage_goes_first = platform.next_stage_at == "front"
+    if tables.lengths["requests"]:
+        state.features |= Feature.REQUESTS
+        state.dispatch.request_tick_us = math.ceil(microseconds(platform.wait_timeout or 0) / requests.LINES)
+        tables.reserve("request_ring", tables.lengths["requests"])
+        tables.reserve("request_counts", tables.lengths["prefetch_counts"])
+    tables.reserve("poller_ring", tables.lengths["pollers"] * platform.poll_backoff)
+    if platform.swept_by == "workers_in_two_passes":
+        intervals = (rules.delivery.sweep or 0 for rules in setup.distinct_rules if rules.delivery.is_swept)
+        state.sweeping.pass_us = microseconds(min(intervals, default=0))
 
 
 def _lease_us(rules: QueueRules) -> int:
@@ -135,7 +152,13 @@ def _lease_us(rules: QueueRules) -> int:
 
 
 def _add_consumer(
-    tables: TableBuilder, pool_index: int, pool: Pool, fetch_mode: int, mode: _Mode, limits: LimitTables
+    tables: TableBuilder,
+    pool_index: int,
+    pool: Pool,
+    fetch_mode: int,
+    mode: _Mode,
+    limits: LimitTables,
+    platform: Platform,
 ) -> int:
     workers = pool.worker_rows
     consumer = Consumer(
@@ -157,6 +180,14 @@ def _add_consumer(
         # The pollers after the last are no worker's; their branches are the roots.
         consumer.first_poller = tables.reserve("pollers", workers + arcs // 2 + 1)
         consumer.first_root = 2 * (consumer.first_poller + workers)
+        if platform.poll_backoff:
+            consumer.first_level = tables.reserve("poll_levels", polling.HALVINGS + 1)
+    elif platform.worker_choice != "round_robin" and workers > 1 and not consumer.has_partitions:
+        is_only = pool.end_consumer - pool.first_consumer == 1
+        by_slot = platform.worker_choice == "longest_waiting_slot" and not mode.prefetch and is_only
+        consumer.requests_each = pool.concurrency if by_slot else 1
+        consumer.first_request = tables.reserve("requests", workers * consumer.requests_each)
+        consumer.first_line = tables.reserve("request_lines", requests.LINES)
     consumer.index = tables.add("consumers", consumer)
     return consumer.index
 

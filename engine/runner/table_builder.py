@@ -12,7 +12,7 @@ from engine.kernel.structures import bitset, flat_bitset
 from engine.runner.arrays import ITEMS, dtype_of
 
 # Plain columns start as 0, but for these, which refer to rows.
-_OF_REFERENCES = ("branches", "members", "buffer_index", "round_tails")
+_OF_REFERENCES = ("branches", "members", "buffer_index", "round_tails", "request_lines", "poll_levels")
 
 
 @cache

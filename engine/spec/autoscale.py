@@ -108,10 +108,32 @@ class Platform(Layer, frozen=True):
         title="Choice of queue",
         description="A pool takes from the first of its queues that has a job, or from each in turn. Weights win.",
     )
-    random_worker: Share = Field(
+    worker_choice: Literal["round_robin", "longest_waiting", "longest_waiting_slot"] = Field(
+        default="round_robin",
+        title="Choice of worker",
+        description="A job goes to the next worker in turn that has room, or to the worker or the slot that has waited "
+        "longest for one.",
+    )
+    wait_timeout: PositiveSeconds | None = Field(
+        default=None,
+        title="Waiting times out after",
+        description="A worker or slot that has waited this long asks again, and so goes to the back of the line.",
+    )
+    poll_backoff: bool = Field(
+        default=False,
+        title="Polls back off",
+        description="After a job, a worker waits 1/128 of delivery.poll, and doubles that whenever it finds nothing.",
+    )
+    swept_by: Literal["broker", "workers", "workers_in_two_passes"] = Field(
+        default="broker",
+        title="Leases are swept by the",
+        description="Workers make no delivery.sweep while none is up, and begin anew when one starts. In two passes, "
+        "a sweep ends only the leases that an earlier one has seen.",
+    )
+    timeout_restart: Seconds = Field(
         default=0,
-        title="Random choice of worker",
-        description="Chance that a worker is drawn at random, when the next in turn has had no job for a second.",
+        title="Restart after a hard timeout",
+        description='How long a slot is out of use after a timeout that leaves its job "dead".',
     )
     next_stage_at: Literal["back", "front"] = Field(
         default="back",

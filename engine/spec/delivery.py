@@ -119,3 +119,7 @@ class Delivery(Layer, frozen=True):
     eject_for: PositiveSeconds | None = Field(
         default=None, title="Eject for", description="How long an ejected worker gets nothing. For good if left out."
     )
+
+    @property
+    def is_swept(self) -> bool:
+        return bool(self.lease and self.sweep)

@@ -52,6 +52,10 @@ class JobRules(Layer, frozen=True):
     )
 
     @property
+    def has_hard_timeout(self) -> bool:
+        return self.timeout is not None and self.delivery.on.timeout == "dead"
+
+    @property
     def backs_off(self) -> bool:
         """Whether any failure that can happen is followed by a wait on the retry curve."""
         on = self.delivery.on

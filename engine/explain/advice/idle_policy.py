@@ -46,7 +46,7 @@ def _of_platform(setup: ResolvedCell) -> Iterator[tuple[KeyPath, str]]:
     needs = [
         ("queue_choice", any(len(group.queues) > 1 for group in setup.pool_groups), _NO_CHOICE),
         ("queue_choice", not policy.weights, "the weights choose the queue. Leave one of them out"),
-        ("random_worker", max(setup.most_workers) > 1, "no pool has a second worker. Add one"),
+        ("worker_choice", max(setup.most_workers) > 1, "no pool has a second worker. Add one"),
         ("recycles", any(pool.recycle_after for pool in setup.pools), "no pool is recycled. Set its recycle_after"),
         ("scaler", setup.scalers, "each pool is resized, or has no more slots than Lambda starts with. Add slots"),
         ("queue_length", goes_by_length, 'no autoscaler takes its signal from it. Add one like "hpa" or "keda"'),

@@ -35,6 +35,7 @@ def deliver(s: State, queue: Queue, job: int, worker: int) -> int:
         delivery.state = DeliveryState.PREFETCHED
         delivery.current = True
         delivery.acknowledged = delivery.charged = delivery.resumed = False
+        s.delivery_counts[job].acknowledged = False
         s.usage.held_deliveries += 1
         s.workers[worker].deliveries = ring.appended(s.worker_ring, s.workers[worker].deliveries, index)
     leases.grant(s, rules_of(s, delivery).lease, delivery)

@@ -8,21 +8,23 @@ a timer that rings early is set anew. There is then about one timer a row, howev
 """
 
 from engine.kernel.broker.routes import rules_of
+from engine.kernel.broker.sweeps import count_sweeper, next_sweep_us
 from engine.kernel.codes import NEVER, NONE, DeliveryState, Event, Feature
-from engine.kernel.events import later, next_in_phase, schedule
+from engine.kernel.events import later, schedule
 from engine.kernel.jit import compiled, inlined, uses
 from engine.kernel.rng import whole_us
 from engine.kernel.state import State
 from engine.kernel.state.broker import Delivery, LeaseRules
+from engine.kernel.state.workers import Worker
 
 RECENT_ATTEMPTS = 32
 
 
 @inlined
-def _end_us(s: State, lease: LeaseRules, delivery: Delivery, renewed_us: int) -> int:
-    """When the broker notices the end of a lease that was last renewed then."""
-    end_us = later(renewed_us, delivery.lease_us)
-    return next_in_phase(end_us, lease.sweep_us, s.run.sweep_phase) if lease.sweep_us else end_us
+def ends_at_us(s: State, delivery: Delivery) -> int:
+    """When the broker will notice that the lease has run out, if it is not renewed."""
+    end_us, sweep_us = max(delivery.expires_us, s.run.now_us), rules_of(s, delivery).lease.sweep_us
+    return next_sweep_us(s, end_us, sweep_us, delivery.delivered_us) if sweep_us else end_us
 
 
 @inlined
@@ -31,7 +33,7 @@ def _renew(s: State, lease: LeaseRules, delivery: Delivery) -> None:
     delivery.renewing, delivery.endless = True, lease.renew_us == NEVER
     if not delivery.endless:
         last_us = later(delivery.delivered_us, lease.renew_us - lease.renew_us % lease.heartbeat_us)
-        delivery.expires_us = _end_us(s, lease, delivery, last_us)
+        delivery.expires_us = later(last_us, delivery.lease_us)
 
 
 @inlined
@@ -39,7 +41,7 @@ def grant(s: State, lease: LeaseRules, delivery: Delivery) -> None:
     if uses(s, Feature.LEASES):
         delivery.delivered_us = s.run.now_us
         delivery.lease_us = lease.length_us
-        delivery.expires_us = _end_us(s, lease, delivery, s.run.now_us)
+        delivery.expires_us = later(s.run.now_us, delivery.lease_us)
         delivery.renewing = delivery.endless = delivery.armed = False
         if 0 < lease.heartbeat_us <= lease.length_us:
             _renew(s, lease, delivery)
@@ -70,8 +72,7 @@ def arm_if_outlasted(s: State, index: int, end_us: int) -> None:
 def _set_timer(s: State, index: int) -> None:
     delivery = s.deliveries[index]
     # A sweep ends many leases at once, and timers with equal times are slow, so it rings first as if there were none.
-    unswept_us = delivery.delivered_us + delivery.lease_us
-    delivery.timer_us = unswept_us if s.run.now_us < unswept_us < delivery.expires_us else delivery.expires_us
+    delivery.timer_us = delivery.expires_us if s.run.now_us < delivery.expires_us else ends_at_us(s, delivery)
     schedule(s, delivery.timer_us, Event.LEASE_END, delivery.number, index)
 
 
@@ -83,9 +84,32 @@ def has_run_out(s: State, number: int, index: int) -> bool:
         delivery.timer_us = NONE
     if delivery.state == DeliveryState.FREE or not is_leased(s, delivery) or delivery.endless:
         return False
-    if delivery.armed and delivery.timer_us == NONE and delivery.expires_us > now_us:
-        _set_timer(s, index)
-    return delivery.expires_us == now_us and delivery.number == number
+    if delivery.expires_us > now_us or ends_at_us(s, delivery) > now_us:
+        if delivery.armed and delivery.timer_us == NONE:
+            _set_timer(s, index)
+        return False
+    if _is_acknowledged_by_another(s, delivery):
+        delivery.lease_us = 0
+        return False
+    return delivery.number == number
+
+
+@inlined
+def _is_acknowledged_by_another(s: State, delivery: Delivery) -> bool:
+    """An earlier copy that starts late is taken for this one, unless this one is all that could bring the job back."""
+    is_held = delivery.state != DeliveryState.ABANDONED
+    return is_held and s.delivery_counts[delivery.job].acknowledged and not rules_of(s, delivery).lease.refuses_late
+
+
+@compiled
+def toggle_sweeper(s: State, worker: Worker) -> None:
+    worker.sweeps = not worker.sweeps
+    if count_sweeper(s, 1 if worker.sweeps else -1):
+        for index in range(s.usage.deliveries.made if s.usage.live_deliveries else 0):
+            delivery = s.deliveries[index]
+            is_live = delivery.state != DeliveryState.FREE and is_leased(s, delivery) and not delivery.endless
+            if is_live and delivery.expires_us <= s.run.now_us:
+                _set_timer(s, index)
 
 
 @compiled
@@ -100,7 +124,7 @@ def stop_renewing(s: State, index: int) -> None:
     heard_until_us = s.run.now_us - (s.run.beats_sent_us != s.run.now_us)
     if is_leased(s, delivery) and delivery.renewing:
         renewed_us = max(_last_beat_us(s, delivery, heard_until_us), delivery.delivered_us)
-        end_us = _end_us(s, rules_of(s, delivery).lease, delivery, renewed_us)
+        end_us = later(renewed_us, delivery.lease_us)
         delivery.expires_us = max(delivery.expires_us, end_us) if delivery.endless else min(delivery.expires_us, end_us)
         delivery.renewing = delivery.endless = delivery.armed = False
     arm(s, index)
@@ -112,7 +136,7 @@ def resume_renewing(s: State, delivery: Delivery, cut_since_us: int) -> None:
     lease = rules_of(s, delivery).lease
     if is_leased(s, delivery) and 0 < lease.heartbeat_us <= delivery.lease_us:
         if _last_beat_us(s, delivery, s.run.now_us) > max(cut_since_us, delivery.delivered_us):
-            delivery.expires_us = _end_us(s, lease, delivery, s.run.now_us)
+            delivery.expires_us = later(s.run.now_us, delivery.lease_us)
         _renew(s, lease, delivery)
 
 

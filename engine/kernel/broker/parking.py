@@ -17,6 +17,7 @@ from engine.kernel.state import State
 from engine.kernel.state.admission import Limit
 from engine.kernel.state.broker import Delivery, Queue
 from engine.kernel.structures import bitset, priority_buckets
+from engine.kernel.workers.polling import next_look_us
 
 
 @inlined
@@ -46,8 +47,9 @@ def _owner_meter(s: State, queue: Queue, job: int) -> int:
 def _owner_fetches_at_us(s: State, limit: Limit, worker: int) -> int:
     pool, consumer = s.pools[limit.pool], s.consumers[limit.consumer]
     place, time_us = worker - pool.first_worker, max(s.run.now_us, pool.changed_us + limit.period_us)
-    if consumer.poll_us and s.pollers[consumer.first_poller + place].asleep_us != NONE:
-        return time_us + (s.pollers[consumer.first_poller + place].phase_us - time_us) % consumer.poll_us
+    look_us = next_look_us(s, consumer, place, time_us) if consumer.poll_us else NONE
+    if look_us != NONE:
+        return look_us
     return time_us if bitset.has(s, consumer.with_room, place) else NEVER
 
 

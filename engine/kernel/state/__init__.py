@@ -16,7 +16,7 @@ from engine.kernel.state.broker import (
 )
 from engine.kernel.state.faults import Breaker, Dependency, Incident, NamedJob
 from engine.kernel.state.fields import Float32, Int16, Int32, Table, row
-from engine.kernel.state.run import JobRecord, LogEntry, Match, Repetition, RingLink, Run, Usage
+from engine.kernel.state.run import JobRecord, LogEntry, Match, Repetition, RingLink, Run, Sweeping, Usage
 from engine.kernel.state.stats import BacklogSampling, Output, Recovery, Stats, Summary, Totals
 from engine.kernel.state.workers import (
     Autoscaler,
@@ -26,6 +26,7 @@ from engine.kernel.state.workers import (
     Poller,
     Pool,
     PrefetchBuffer,
+    Request,
     Worker,
 )
 from engine.kernel.state.workflows import Join, Lineage, Stage
@@ -41,6 +42,7 @@ class CellState:
     usage: Usage
     stats: Stats
     dispatch: Dispatch
+    sweeping: Sweeping
     breaker: Breaker
     recovery: Recovery
     sampling: BacklogSampling
@@ -66,7 +68,13 @@ class CellState:
     queue_ranks: Table[Int16]
     consumers: Table[Consumer]
     consumer_offsets: Table[Int16]  # For each fetch mode, which of a pool's consumers has it.
+    requests: Table[Request]
+    request_ring: Table[RingLink]
+    request_lines: Table[Int32]  # The first request of each.
+    request_counts: Table[Int32]  # In the same places as `prefetch_counts`.
     pollers: Table[Poller]
+    poller_ring: Table[RingLink]
+    poll_levels: Table[Int32]  # For each shortened interval, the poller that has slept longest.
     branches: Table[Int32]  # Of the trees of sleeping pollers.
     workers: Table[Worker]
     members: Table[Int32]

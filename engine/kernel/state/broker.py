@@ -38,6 +38,7 @@ class DeliveryCounts:
     running: Int32 = 0
     duplicates: Int32 = 0
     succeeded: bool = False
+    acknowledged: bool = False  # By any copy, since the last delivery.
 
 
 @row
@@ -331,7 +332,7 @@ class Delivery:
     call_end_us: int = 0  # Or the end of its wait for a connection.
     delivered_us: int = 0
     lease_us: int = 0
-    expires_us: int = 0
+    expires_us: int = 0  # When its lease runs out. It ends at the first sweep from then on.
     timer_us: int = NONE  # When a LEASE_END event comes for this row. It outlives the delivery.
     rank: int = 0  # The lowest of a worker's prefetched deliveries starts first.
     since_us: int = 0  # From when it has waited for its batch.

@@ -51,10 +51,8 @@ class Run:
     incident_count: int = 0
     history: int = NONE  # The row of `s.limits` whose meters list each key's jobs.
     has_drawn_all: bool = False
-    sweep_phase: float = 0  # Where in its interval the broker looks for ended leases.
-    tick_phase: float = 0  # The same for autoscalers, and for their polls.
+    tick_phase: float = 0  # Where in their intervals autoscalers tick, and poll.
     poll_phase: float = 0
-    random_worker: float = 0
     next_stage_goes_first: bool = False
     idle_scalers: int = 0  # Those that tick again only when something happens.
     scaler_events: int = 0
@@ -66,6 +64,15 @@ class Run:
     pause_us: int = NEVER  # or before it begins an instant later than this.
     attention_us: int = 0  # The clock cannot simply move to this time or beyond: a reading, a pause or the end is due.
     audit_at: int = 0  # When `events` reaches this, the checked build counts everything again.
+
+
+@row
+class Sweeping:
+    phase: float = 0  # Where in its interval a sweep comes,
+    first_us: int = NONE  # until the workers sweep anew from this time, after there has been none.
+    workers: int = 0
+    pass_us: int = 0  # Unless 0, the least time between sweeps, each of which ends only what the one before has seen.
+    earlier_us: int = -NEVER  # The last sweep before the workers all stopped.
 
 
 @row

@@ -15,6 +15,7 @@ class Pool:
     recycle_after: int = 0  # If 0, never.
     recycles_slots: bool = False
     slot_restart_us: int = 0
+    timeout_restart_us: int = 0
     pace_us: int = 0  # The longest of its queues'.
     price: float = 0  # Of a worker, or
     use_price: float = 0  # of a busy slot.
@@ -50,7 +51,6 @@ class Pool:
     first_rank: int = NONE  # Each queue's precedence in `s.queue_ranks`, or NONE if it follows the queues' indexes.
     max_weight: float = 1
     draws: int = 0  # How often it has drawn among its queues.
-    deliveries: int = 0  # Counted only if workers are chosen at random.
     queue_turn: int = 0  # The index after that of the queue last served.
     first_offer: int = NONE  # Queues that it is the next to be offered.
 
@@ -71,8 +71,14 @@ class Consumer:
     with_room: BitSet = unset()  # The pool's workers that would take a job now.
     suspended: bool = True  # Dispatch found no worker that would take a job, and none has come since.
 
+    requests_each: int = 0  # The most that a worker has in line. If 0, workers take turns.
+    first_request: int = 0
+    first_line: int = 0  # In `s.request_lines`.
+    filled_lines: int = 0  # A bit for each.
     poll_us: int = 0
     first_poller: int = 0
+    first_level: int = NONE  # In `s.poll_levels`, if its polls back off.
+    next_look_us: int = NEVER  # No poller that is backing off looks before this.
     sleepers: int = 0
     first_root: int = 0
     arc_shift: int = 0
@@ -86,8 +92,17 @@ class Consumer:
 class Poller:
     """One worker at one polling consumer."""
 
-    asleep_us: int = NONE  # Since when it has found nothing.
+    asleep_us: int = NONE  # Since when it has found nothing, at its present interval.
     phase_us: int = 0  # Where in the poll interval it looks.
+    halvings: int = 0  # Of that interval, since it had a job lately.
+
+
+@row
+class Request:
+    """A worker's, or one of its slots', for a job."""
+
+    place: Int32 = 0  # The worker's, in its pool.
+    line: Int32 = 0
 
 
 @row
@@ -108,8 +123,8 @@ class Worker:
     leaving: bool = False  # For good.
     cut: bool = False  # Off from the broker.
     ejected: bool = False
+    sweeps: bool = False
     attempts: int = 0  # Towards its recycling.
-    served_us: int = -NEVER  # When it was last given a job, if workers are chosen at random.
     up_us: int = NONE
     grace_us: int = NONE  # When a deploy stops it,
     kill_us: int = NONE  # and when a scale-down does.
@@ -157,6 +172,9 @@ class Dispatch:
     woken: BitSet = unset()  # Subqueues whose blocked prefetch buffers may be able to go on,
     first_woken: int = NONE  # and the first such meter.
     last_rank: int = 0
+    request_tick_us: int = 0  # If 0, requests never time out.
+    last_line: int = 0  # That which a new request joins,
+    last_line_until_us: int = 0  # until the next tick.
     index_mask: int = 0  # One less than the size of `s.buffer_index`.
 
 

@@ -36,6 +36,7 @@ def count_start(s: State, delivery: Delivery) -> None:
             s.types[job.type].duplicates += job.measured
         counts.running += 1
         delivery.acknowledged |= rules_of(s, delivery).acks_early & (not worker.bad | worker.cut)
+        counts.acknowledged |= delivery.acknowledged
 
 
 @inlined

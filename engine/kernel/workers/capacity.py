@@ -1,18 +1,15 @@
 """Which workers can take a job, and whose turn it is."""
 
+from engine.kernel.broker import leases
 from engine.kernel.broker.meters import meter_for
-from engine.kernel.codes import NONE, Feature, Purpose, WorkerState
-from engine.kernel.jit import compiled, inlined, uses, wrapped
-from engine.kernel.rng import draw
+from engine.kernel.codes import NONE, Feature, WorkerState
+from engine.kernel.jit import compiled, inlined, uses
 from engine.kernel.state import State
 from engine.kernel.state.broker import Queue
 from engine.kernel.state.workers import Consumer, Pool, Worker
 from engine.kernel.stats.totals import busy_area_at
 from engine.kernel.structures import bitset, flat_bitset
-from engine.kernel.workers import consumer_groups, polling
-
-# A worker's blocking read from Redis times out after this long, and it then loses its place in line.
-_TURN_LAPSES_US = 1_000_000
+from engine.kernel.workers import consumer_groups, polling, requests
 
 
 @inlined
@@ -86,6 +83,9 @@ def _refresh_consumer(s: State, pool: Pool, consumer: Consumer, index: int) -> N
     has_room &= is_fetching(s, worker)
     polling.on_worker_change(s, consumer, place)
     bitset.put(s, consumer.with_room, place, has_room)
+    if requests.waits_in_line(s, consumer):
+        wanted = free_slots(s, pool, worker) if consumer.requests_each > 1 else 1
+        requests.set_count(s, pool, consumer, place, wanted * has_room)
     if uses(s, Feature.ROUTING) and consumer.suspended and has_room:
         set_available(s, consumer, True)
 
@@ -98,6 +98,8 @@ def refresh_room(s: State, index: int) -> None:
     while number < end_consumer(s, pool):
         _refresh_consumer(s, pool, s.consumers[number], index)
         number += 1
+    if uses(s, Feature.SWEEPERS) and s.workers[index].sweeps != is_fetching(s, s.workers[index]):
+        leases.toggle_sweeper(s, s.workers[index])
     if uses(s, Feature.PARKING) and pool.first_owner != NONE:
         consumer_groups.on_worker_change(s, pool, index, is_fetching(s, s.workers[index]))
 
@@ -132,28 +134,21 @@ def any_room(s: State, consumer: Consumer) -> bool:
 
 
 @inlined
-def pass_turn(s: State, pool: Pool, worker: int) -> None:
-    """The worker has been given a job."""
-    pool.turn = worker - pool.first_worker + 1
-    if uses(s, Feature.RANDOM_WORKER):
-        s.workers[worker].served_us = s.run.now_us
-        pool.deliveries += 1
-
-
-@inlined
-def _perhaps_another(s: State, pool: Pool, consumer: Consumer, place: int) -> int:
-    if s.run.now_us - s.workers[pool.first_worker + place].served_us < _TURN_LAPSES_US:
-        return place
-    drawn = draw(wrapped(s.workload.key + pool.salt), Purpose.WORKER, pool.deliveries) / s.run.random_worker
-    return bitset.next_around(s, consumer.with_room, int(drawn * pool.members)) if drawn < 1 else place
+def pass_turn(s: State, pool: Pool, consumer: Consumer, worker: int) -> None:
+    """The worker has been given a job, or a batch."""
+    place = worker - pool.first_worker
+    pool.turn = place + 1
+    requests.on_served(s, consumer, place)
+    polling.on_served(s, consumer, place)
 
 
 @inlined
 def next_worker(s: State, pool: Pool, consumer: Consumer) -> int:
-    """The first worker with room after the one last served, or NONE."""
-    place = bitset.next_around(s, consumer.with_room, pool.turn)
-    if uses(s, Feature.RANDOM_WORKER) and place != NONE:
-        place = _perhaps_another(s, pool, consumer, place)
-    if polling.has_sleepers(s, consumer):
-        place = polling.whose_turn(s, pool, consumer, place)
+    """Of those with room: the first in line, or else the first after the one last served. Or NONE."""
+    if requests.waits_in_line(s, consumer):
+        place = requests.first_in_line(s, consumer)
+    elif polling.has_sleepers(s, consumer):
+        place = polling.whose_turn(s, pool, consumer)
+    else:
+        place = bitset.next_around(s, consumer.with_room, pool.turn)
     return place if place == NONE else pool.first_worker + place

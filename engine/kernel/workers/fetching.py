@@ -116,7 +116,8 @@ def hand_over(s: State, pool: Pool, consumer: Consumer, queue: Queue, subqueue: 
         if is_expired(s, job):
             lose(s, job, JobState.DROPPED, NONE, Drop.TTL)
         else:
-            pass_turn(s, pool, worker)
+            if first == NONE:
+                pass_turn(s, pool, consumer, worker)
             index = deliver(s, queue, job, worker)
             heartbeats.on_delivery(s, index)
             if uses(s, Feature.PARKING) and not limits.is_counted_already(s, queue, first):

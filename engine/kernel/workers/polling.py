@@ -1,86 +1,83 @@
 """Workers that found nothing and will look again.
 
-Their idle polls are not events. Each consumer keeps its sleepers ordered by where in the poll interval they look, so
-that the next to look is found only when there is a job for it. The interval is cut into about as many arcs as there are
-workers, and each arc is a treap, which stays quick when they all look at once. `s.branches` holds each poller's two
-children, and the arcs' roots from `consumer.first_root` on.
+Their idle polls are not events: the next to look is found only when there is a job for it. Those that look once in each
+poll interval are in `poll_phases`. Where polls back off, one that has had a job lately looks sooner. It waits in the
+list of its present interval, and is moved on for the looks that it has made whenever the lists are next used.
 """
 
-from engine.kernel.codes import NONE, Event, Feature
+from engine.kernel.codes import NEVER, NONE, Event, Feature, Purpose
 from engine.kernel.events import wake_by
-from engine.kernel.jit import compiled, inlined, uses
-from engine.kernel.rng import mixed
+from engine.kernel.jit import compiled, inlined, uses, wrapped
+from engine.kernel.rng import draw
 from engine.kernel.state import State
 from engine.kernel.state.workers import Consumer, Poller, Pool
-from engine.kernel.structures import bitset
+from engine.kernel.structures import bitset, ring
+from engine.kernel.workers import poll_phases
+
+HALVINGS = 7
 
 
 @inlined
-def _is_before(s: State, poller: int, phase_us: int, other: int) -> bool:
-    return s.pollers[poller].phase_us < phase_us + (poller < other)
-
-
-@compiled
-def _insert(s: State, consumer: Consumer, poller: int) -> None:
-    phase_us, height = s.pollers[poller].phase_us, mixed(0, poller)
-    branch = consumer.first_root + (phase_us >> consumer.arc_shift)
-    bitset.put(s, consumer.filled_arcs, phase_us >> consumer.arc_shift, True)
-    consumer.sleepers += 1
-    while s.branches[branch] != NONE and mixed(0, s.branches[branch]) > height:
-        branch = 2 * s.branches[branch] + _is_before(s, s.branches[branch], phase_us, poller)
-    node, s.branches[branch] = s.branches[branch], poller
-    left, right = 2 * poller, 2 * poller + 1
-    while node != NONE:
-        if _is_before(s, node, phase_us, poller):
-            s.branches[left] = node
-            left = 2 * node + 1
-            node = s.branches[left]
-        else:
-            s.branches[right] = node
-            right = 2 * node
-            node = s.branches[right]
-    s.branches[left] = s.branches[right] = NONE
-
-
-@compiled
-def _remove(s: State, consumer: Consumer, poller: int) -> None:
-    arc = s.pollers[poller].phase_us >> consumer.arc_shift
-    branch = consumer.first_root + arc
-    while s.branches[branch] != poller:
-        branch = 2 * s.branches[branch] + _is_before(s, s.branches[branch], s.pollers[poller].phase_us, poller)
-    left, right = s.branches[2 * poller], s.branches[2 * poller + 1]
-    while left != NONE and right != NONE:
-        if mixed(0, left) > mixed(0, right):
-            s.branches[branch] = left
-            branch = 2 * left + 1
-            left = s.branches[branch]
-        else:
-            s.branches[branch] = right
-            branch = 2 * right
-            right = s.branches[branch]
-    s.branches[branch] = max(left, right)
-    bitset.put(s, consumer.filled_arcs, arc, s.branches[consumer.first_root + arc] != NONE)
-    consumer.sleepers -= 1
+def _interval_us(consumer: Consumer, halvings: int) -> int:
+    return max(consumer.poll_us >> halvings, 1)
 
 
 @inlined
-def _first_in_arc(s: State, consumer: Consumer, arc: int, phase_us: int, poller: int) -> int:
-    found, node = NONE, s.branches[consumer.first_root + arc]
-    while node != NONE:
-        before = _is_before(s, node, phase_us, poller)
-        found = found if before else node
-        node = s.branches[2 * node + before]
-    return found
+def _sleep(s: State, consumer: Consumer, index: int, since_us: int) -> None:
+    poller = s.pollers[index]
+    poller.asleep_us = since_us
+    if poller.halvings:
+        level = consumer.first_level + poller.halvings
+        s.poll_levels[level] = ring.appended(s.poller_ring, s.poll_levels[level], index)
+        consumer.next_look_us = min(consumer.next_look_us, since_us + _interval_us(consumer, poller.halvings))
+        s.stats.empty_polls += since_us >= s.workload.warmup_us
+    else:
+        poller.phase_us = since_us % consumer.poll_us
+        poll_phases.insert(s, consumer, index)
+
+
+@inlined
+def _leave_level(s: State, consumer: Consumer, index: int) -> None:
+    level = consumer.first_level + s.pollers[index].halvings
+    s.poll_levels[level] = ring.without(s.poller_ring, s.poll_levels[level], index)
+
+
+@inlined
+def _list_as_awake(s: State, consumer: Consumer) -> None:
+    if not consumer.has_awake:
+        consumer.has_awake = True
+        consumer.next_awake = s.dispatch.first_awake
+        s.dispatch.first_awake = consumer.index
 
 
 @compiled
-def _next_sleeper(s: State, consumer: Consumer, phase_us: int) -> int:
-    """The first that looks at or after the phase, going round. There must be one."""
-    arc = phase_us >> consumer.arc_shift
-    poller = _first_in_arc(s, consumer, arc, phase_us, 0)
-    if poller == NONE:
-        poller = _first_in_arc(s, consumer, bitset.next_around(s, consumer.filled_arcs, arc + 1), 0, 0)
-    return poller
+def _catch_up(s: State, consumer: Consumer) -> None:
+    """Move on the pollers that have looked since, and wake those that look now."""
+    next_look_us = NEVER
+    for halvings in range(HALVINGS, 0, -1):
+        while s.poll_levels[consumer.first_level + halvings] != NONE:
+            index = s.poll_levels[consumer.first_level + halvings]
+            poller = s.pollers[index]
+            look_us = poller.asleep_us + _interval_us(consumer, halvings)
+            if look_us > s.run.now_us:
+                next_look_us = min(next_look_us, look_us)
+                break
+            _leave_level(s, consumer, index)
+            poller.halvings -= 1
+            if look_us < s.run.now_us:
+                _sleep(s, consumer, index, look_us)
+            else:
+                poller.asleep_us = NONE
+                consumer.sleepers -= 1
+                bitset.put(s, consumer.with_room, index - consumer.first_poller, True)
+                _list_as_awake(s, consumer)
+    consumer.next_look_us = next_look_us
+
+
+@inlined
+def _stay_up_to_date(s: State, consumer: Consumer) -> None:
+    if consumer.next_look_us <= s.run.now_us:
+        _catch_up(s, consumer)
 
 
 @compiled
@@ -89,13 +86,19 @@ def _polls_before(poller: Poller, poll_us: int, time_us: int) -> int:
 
 
 @compiled
-def _wake_up(s: State, consumer: Consumer, poller_index: int) -> None:
-    poller = s.pollers[poller_index]
-    if poller.asleep_us != NONE:
-        _remove(s, consumer, poller_index)
+def _wake_up(s: State, consumer: Consumer, index: int) -> None:
+    _stay_up_to_date(s, consumer)
+    poller = s.pollers[index]
+    if poller.asleep_us == NONE:
+        return
+    if poller.halvings:
+        _leave_level(s, consumer, index)
+    else:
+        poll_phases.remove(s, consumer, index)
         unmeasured = _polls_before(poller, consumer.poll_us, min(s.workload.warmup_us, s.run.now_us))
         s.stats.empty_polls += float(_polls_before(poller, consumer.poll_us, s.run.now_us) - unmeasured)
-        poller.asleep_us = NONE
+    poller.asleep_us = NONE
+    consumer.sleepers -= 1
 
 
 @inlined
@@ -103,10 +106,14 @@ def on_worker_change(s: State, consumer: Consumer, place: int) -> None:
     """A worker that polls looks at once whenever its state changes."""
     if uses(s, Feature.POLLING) and consumer.poll_us:
         _wake_up(s, consumer, consumer.first_poller + place)
-        if not consumer.has_awake:
-            consumer.has_awake = True
-            consumer.next_awake = s.dispatch.first_awake
-            s.dispatch.first_awake = consumer.index
+        _list_as_awake(s, consumer)
+
+
+@inlined
+def on_served(s: State, consumer: Consumer, place: int) -> None:
+    if uses(s, Feature.POLLING) and consumer.first_level != NONE:
+        _wake_up(s, consumer, consumer.first_poller + place)
+        s.pollers[consumer.first_poller + place].halvings = HALVINGS
 
 
 @inlined
@@ -115,19 +122,22 @@ def put_idle_to_sleep(s: State) -> None:
     while uses(s, Feature.POLLING) and s.dispatch.first_awake != NONE:
         consumer = s.consumers[s.dispatch.first_awake]
         s.dispatch.first_awake = consumer.next_awake
-        consumer.has_awake = False
         _put_to_sleep(s, consumer)
+        consumer.has_awake = False
 
 
 @compiled
 def _put_to_sleep(s: State, consumer: Consumer) -> None:
+    _stay_up_to_date(s, consumer)
     while consumer.with_room.top:
-        place = bitset.first(s, consumer.with_room)
+        place, since_us = bitset.first(s, consumer.with_room), s.run.now_us
         bitset.put(s, consumer.with_room, place, False)
-        poller = s.pollers[consumer.first_poller + place]
-        poller.asleep_us = s.run.now_us
-        poller.phase_us = s.run.now_us % consumer.poll_us
-        _insert(s, consumer, consumer.first_poller + place)
+        if since_us == 0 and consumer.first_level != NONE and not s.pollers[consumer.first_poller + place].halvings:
+            # Pollers that have backed off before are not in step with each other. The 2 keeps it apart from NONE.
+            drawn = draw(wrapped(s.workload.key + s.pools[consumer.pool].salt), Purpose.PHASE, place)
+            since_us = -2 - int(drawn * consumer.poll_us)
+        _sleep(s, consumer, consumer.first_poller + place, since_us)
+        consumer.sleepers += 1
 
 
 @inlined
@@ -135,33 +145,49 @@ def has_sleepers(s: State, consumer: Consumer) -> bool:
     return uses(s, Feature.POLLING) and consumer.sleepers > 0
 
 
+@compiled
+def next_look_us(s: State, consumer: Consumer, place: int, time_us: int) -> int:
+    """When the worker at that place in its pool asks the broker, at or after the time. NONE if it is not asleep."""
+    poller = s.pollers[consumer.first_poller + place]
+    look_us = poller.asleep_us
+    if look_us == NONE:
+        return NONE
+    for halvings in range(poller.halvings, 0, -1):
+        look_us += _interval_us(consumer, halvings)
+        if look_us >= time_us:
+            return look_us
+    return time_us + (look_us - time_us) % consumer.poll_us
+
+
 @inlined
 def is_looking(s: State, consumer: Consumer, place: int) -> bool:
     """Whether the worker at that place in its pool would ask the broker in this instant."""
-    if not consumer.poll_us:
-        return True
-    poller = s.pollers[consumer.first_poller + place]
-    return poller.asleep_us == NONE or poller.phase_us == s.run.now_us % consumer.poll_us
+    return not consumer.poll_us or next_look_us(s, consumer, place, s.run.now_us) <= s.run.now_us
 
 
 @compiled
-def whose_turn(s: State, pool: Pool, consumer: Consumer, awake: int) -> int:
-    """Of the awake worker and the sleepers that look at this instant, the place of the one whose turn it is.
+def whose_turn(s: State, pool: Pool, consumer: Consumer) -> int:
+    """Of the workers that are awake or look at this instant, the place of the one whose turn it is.
 
     If there is none, the consumer is woken when its next sleeper looks.
     """
-    phase_us = s.run.now_us % consumer.poll_us
-    poller = _first_in_arc(s, consumer, phase_us >> consumer.arc_shift, phase_us, consumer.first_poller + pool.turn)
-    if poller == NONE or s.pollers[poller].phase_us != phase_us:
-        poller = _next_sleeper(s, consumer, phase_us)
-    wait_us = (s.pollers[poller].phase_us - phase_us) % consumer.poll_us
-    if wait_us:
-        if awake == NONE:
-            consumer.wake_us = wake_by(s, consumer.wake_us, s.run.now_us + wait_us, Event.WAKE_CONSUMER, consumer.index)
-        return awake
-    sleeper = poller - consumer.first_poller
-    if awake == NONE or (sleeper - pool.turn) % pool.worker_rows < (awake - pool.turn) % pool.worker_rows:
-        return sleeper
+    _stay_up_to_date(s, consumer)
+    awake, look_us = bitset.next_around(s, consumer.with_room, pool.turn), consumer.next_look_us
+    if consumer.filled_arcs.top:
+        phase_us = s.run.now_us % consumer.poll_us
+        arc, turn = phase_us >> consumer.arc_shift, consumer.first_poller + pool.turn
+        poller = poll_phases.first_in_arc(s, consumer, arc, phase_us, turn)
+        if poller == NONE or s.pollers[poller].phase_us != phase_us:
+            poller = poll_phases.next_sleeper(s, consumer, phase_us)
+        wait_us, sleeper = (s.pollers[poller].phase_us - phase_us) % consumer.poll_us, poller - consumer.first_poller
+        if not wait_us:
+            is_first = (
+                awake == NONE or (sleeper - pool.turn) % pool.worker_rows < (awake - pool.turn) % pool.worker_rows
+            )
+            return sleeper if is_first else awake
+        look_us = min(look_us, s.run.now_us + wait_us)
+    if awake == NONE:
+        consumer.wake_us = wake_by(s, consumer.wake_us, look_us, Event.WAKE_CONSUMER, consumer.index)
     return awake
 
 
@@ -169,5 +195,6 @@ def whose_turn(s: State, pool: Pool, consumer: Consumer, awake: int) -> int:
 def count_last_polls(s: State) -> None:
     for index in range(s.run.consumer_count):
         consumer = s.consumers[index]
-        while consumer.sleepers:
-            _wake_up(s, consumer, _next_sleeper(s, consumer, 0))
+        _stay_up_to_date(s, consumer)
+        while consumer.filled_arcs.top:
+            _wake_up(s, consumer, poll_phases.next_sleeper(s, consumer, 0))

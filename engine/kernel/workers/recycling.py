@@ -1,6 +1,7 @@
 """Workers that restart after so many attempts, and slots that rest: to restart, or until their next poll."""
 
-from engine.kernel.codes import NONE, Feature, Logged
+from engine.kernel.broker.routes import rules_of
+from engine.kernel.codes import NONE, Action, Cause, Feature, Logged
 from engine.kernel.event_log import log_event
 from engine.kernel.jit import inlined, uses
 from engine.kernel.state import State
@@ -30,4 +31,6 @@ def on_slot_free(s: State, delivery: Delivery) -> None:
         if pool.recycles_slots and worker.attempts >= pool.recycle_after:
             worker.attempts -= pool.recycle_after
             until_us = max(until_us, s.run.now_us + pool.slot_restart_us)
+        if delivery.cause == Cause.TIMEOUT and rules_of(s, delivery).retry.on_timeout == Action.DEAD:
+            until_us = max(until_us, s.run.now_us + pool.timeout_restart_us)
         rest_slot(s, delivery.worker, until_us)
