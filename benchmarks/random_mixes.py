@@ -20,6 +20,7 @@ from engine import presets
 JOBS = 1_000_000
 MAX_RATIO = 5
 SHOWN = 12
+DAY = 86_400
 Data = dict[str, Any]
 
 
@@ -113,6 +114,7 @@ class _Mix(random.Random):
         weights = [(number + 1) ** -skew for number in range(self.types)]
         scenario = {
             "jobs": JOBS,
+            "until": 2 * self.span + DAY,  # A few mixes collapse, and would try each job hundreds of times.
             "job_types": [self.job_type(number, weight / sum(weights)) for number, weight in enumerate(weights)],
             "pools": self.pools,
             "dependencies": [{"name": name} | self.some(0.3, capacity=[self.slots]) for name in self.dependencies],

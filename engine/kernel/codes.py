@@ -66,15 +66,22 @@ class Feature(metaclass=Codes):
     RESTING = 1 << 37  # A slot can be idle and yet not free.
     BLOCKING = 1 << 38  # Attempts can miss their heartbeats.
     SWEEPERS = 1 << 39  # Only workers sweep for ended leases, and they can all stop.
+    LASTING_FAULTS = 1 << 40
 
-    PLAIN = BUCKETS | FAULTS | DECORRELATED | LOG_COUNT  # With no others on, a leaner copy of the loop runs.
-    # And another with none of these.
+    PLAIN = (
+        BUCKETS | FAULTS | DECORRELATED | LASTING_FAULTS | LOG_COUNT
+    )  # With no others on, a leaner copy of the loop runs.
+    # Another runs with none of these.
     SELDOM = BATCHES | MAX_QUEUE | TTL | BUDGETS | WORKFLOWS | LOG | RECORDS | LOG_COUNT | REROUTES | KEYS | PARKING
     SELDOM |= WORKER_LIMITS | SLOW_REFUSALS | CONNECTIONS | AGES | ADAPTIVE_LIFO | RECYCLING | RESTING | BLOCKING
+    # And another with only these, for limits and keys on a plain broker.
+    LIMITED = BUCKETS | FAULTS | QUEUES | RULES | LIMITS | METERS | KEYS | PARKING | DEPENDENCIES | INCIDENTS
+    LIMITED |= REDELIVERY | PREFETCH | WORKER_LIMITS
     ROUTING = QUEUES | POOLS
     ADMISSION = LIMITS | BREAKERS
     WITHDRAWALS = REDELIVERY | MAX_QUEUE | ADAPTIVE_LIFO  # A job can leave its queue out of turn.
     JOB_METERS = KEYS | PARKING
+    JOB_TIMES = LASTING_FAULTS | LOG | LOG_COUNT | RECORDS
 
 
 class Event(metaclass=Codes):

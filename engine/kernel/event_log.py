@@ -83,8 +83,8 @@ def _append_record(s: State, index: int) -> None:
     record.measured = job.measured
     record.arrived_us = job.arrived_us
     record.duration_us = job.duration_us
-    record.started_us = job.started_us if job.attempts else NONE
-    record.ended_us = job.ended_us if job.state >= JobState.DONE else NONE
+    record.started_us = s.job_times[index].started_us if job.attempts else NONE
+    record.ended_us = s.job_times[index].ended_us if job.state >= JobState.DONE else NONE
     record.attempts = record.used = job.attempts
     record.redeliveries = record.duplicates = 0
     if uses(s, Feature.REDELIVERY):

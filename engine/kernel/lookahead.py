@@ -9,12 +9,17 @@ from engine.kernel.events import KIND_SHIFT, MAX_SUBJECT
 from engine.kernel.jit import inlined, preload, uses
 from engine.kernel.state import State
 
-_MANY_EVENTS = 1024
+_MANY_EVENTS, _MANY_JOBS = 1024, 8192
 
 
 @inlined
 def is_worthwhile(s: State) -> bool:
     return s.usage.events > _MANY_EVENTS
+
+
+@inlined
+def has_many_jobs(s: State) -> bool:
+    return s.usage.jobs.made > _MANY_JOBS
 
 
 @inlined
@@ -26,6 +31,8 @@ def load_job(s: State, job: int) -> None:
         preload(s.countdowns, job)
     if uses(s, Feature.JOB_METERS):
         preload(s.job_meters, job)
+    if uses(s, Feature.WORKFLOWS):
+        preload(s.lineages, job)
 
 
 @inlined

@@ -19,7 +19,7 @@ from engine.kernel.events import (
     shrink_tree,
     take_first,
 )
-from engine.kernel.faults.disruptions import end_grace, halt, heal, on_lease_timer
+from engine.kernel.faults.disruptions import crash, end_grace, heal, on_lease_timer
 from engine.kernel.faults.incidents import on_incident, schedule_incidents
 from engine.kernel.jit import compiled, inlined, is_checked, rarely, uses, using_only
 from engine.kernel.rng import draw
@@ -97,7 +97,7 @@ def _handle_rare(s: State, kind: int, number: int, subject: int) -> None:
         s.dependencies[subject].calls -= 1
     elif kind == Event.CRASH:
         if _still_stands(s, subject, number, DeliveryState.RUNNING) and s.deliveries[subject].cause == Cause.CRASH:
-            halt(s, s.deliveries[subject].worker, True)
+            crash(s, s.deliveries[subject].worker)
     elif kind == Event.RESUME:
         if _still_stands(s, subject, number, DeliveryState.SLEEPING):
             resume_batch(s, subject)
@@ -105,7 +105,7 @@ def _handle_rare(s: State, kind: int, number: int, subject: int) -> None:
         if _still_stands(s, subject, number, DeliveryState.COUNTING_DOWN):
             end_countdown(s, subject)
     elif kind == Event.DUE_IN_PLACE:
-        jobs.on_due(s, number, subject, True)
+        jobs.on_due(s, kind, number, subject)
     elif kind == Event.CONNECTION_FREE:
         connect_next(s, subject)
     elif kind == Event.CONNECTION_WAIT_END:
@@ -149,7 +149,7 @@ def _handle_first(s: State) -> None:
         if stands and not (uses(s, Feature.SLOW_REFUSALS) and asks_again(s, subject)):
             end_batch(s, subject)
     elif kind == Event.DUE:
-        jobs.on_due(s, number, subject, False)
+        jobs.on_due(s, Event.DUE, number, subject)
     else:
         _handle_rare(s, kind, number, subject)
     if looks_ahead:
@@ -276,6 +276,11 @@ def _run_usual(s: State, stop_at: int) -> int:
 
 
 @compiled
+def _run_limited(s: State, stop_at: int) -> int:
+    return _run_events(using_only(s, Feature.LIMITED), stop_at)
+
+
+@compiled
 def _run_general(s: State, stop_at: int) -> int:
     return _run_events(s, stop_at)
 
@@ -285,6 +290,8 @@ def _run_best_copy(s: State, stop_at: int) -> int:
     """Each copy of the loop is compiled without the mechanisms that it is promised are off."""
     if not uses(s, ~Feature.PLAIN):
         return _run_plain(s, stop_at) if uses(s, ~Feature.FAULTS) else _run_leanest(s, stop_at)
+    if not uses(s, ~Feature.LIMITED):
+        return _run_limited(s, stop_at)
     return _run_general(s, stop_at) if uses(s, Feature.SELDOM) else _run_usual(s, stop_at)
 
 

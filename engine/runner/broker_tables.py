@@ -151,9 +151,7 @@ def _add_dependencies(state: CellState, tables: TableBuilder, setup: ResolvedCel
             fail_after_us=microseconds(each.fail_after),
             is_pooled=each.overload == "wait",
             wait_us=or_never(each.wait),
-            rate=tables.add("limits", rate_limit(each.rate, each.burst or max(each.rate, 1), each.window))
-            if each.rate
-            else NONE,
+            rate=tables.add("limits", rate_limit(each.rate, each.bucket_size, each.window)) if each.rate else NONE,
             first_result=tables.reserve("call_results", state.breaker.window),
         )
         for each in setup.resolved.scenario.dependencies

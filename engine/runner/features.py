@@ -22,6 +22,7 @@ def features(setup: ResolvedCell) -> int:
     may_stop = bool(crashes or disrupted or setup.scalers or recycles or ejects or is_empty)
     uses = (
         Feature.FAULTS * bool(crashes or fails or (resolved.trace and resolved.trace.trace.has_failures))
+        | Feature.LASTING_FAULTS * any(each.fault_duration is not None for each in resolved.job_types)
         | Feature.QUEUES * (len(setup.rules) > 1)
         | Feature.POOLS * (len(setup.pools) > 1)
         | Feature.WEIGHTS * bool(policy.weights and len(setup.rules) > 1)

@@ -11,7 +11,7 @@ from engine.kernel.state import CellState, State
 from engine.kernel.state.fields import blank
 from engine.kernel.stats.counting import MAX_ATTEMPTS_COUNTED
 from engine.kernel.stats.distributions import SUMMARIES
-from engine.kernel.stats.recovery import CALM_PARTS
+from engine.kernel.stats.recovery import CALM_SAMPLES
 from engine.planning.resolved_cell import ResolvedCell
 from engine.runner.arrays import Rows, joined, packed
 from engine.runner.broker_tables import add_broker
@@ -78,7 +78,7 @@ class InitialState:
 def _add_incidents(state: CellState, tables: TableBuilder, incidents: Rows) -> None:
     tables.add_all("named_jobs", name_jobs(incidents))
     tables.add_all("incidents", incidents)
-    tables.reserve("calm_samples", CALM_PARTS)
+    tables.reserve("calm_samples", CALM_SAMPLES)
     tables.reserve("incident_ring", len(incidents))
     state.run.incident_count = len(incidents)
     received = int(incidents["count"][incidents["kind"] == IncidentKind.RECEIVE].max(initial=0))

@@ -16,6 +16,8 @@ from engine.spec.values import MAX_COUNT
 _MAX_JOBS_EXAMINED = 100_000
 # A job has been tried in vain after so many attempts, if chance faults alone would seldom have failed them all.
 _MIN_ATTEMPTS, _SELDOM = 3, 1e-12
+# A token bucket has settled once each job has been tried so many times as often as it holds tokens.
+_BUCKETFULS = 100
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Reading:
     events: int
     now_us: int
     attempts: Rows
+    first_attempts: Rows  # At the first reading since a job last arrived or ended.
     used: Rows
     redeliveries: Rows
     budgets: Rows
@@ -33,7 +36,7 @@ class Reading:
     event_kinds: Rows
 
     @classmethod
-    def of(cls, state: State) -> Self:
+    def of(cls, state: State, earlier: "Reading | None" = None) -> Self:
         made, entries = state.usage.jobs.made, state.usage.event_entries
         used = attempts = view(state.jobs)["attempts"][:made].copy()
         redeliveries = np.zeros_like(attempts)
@@ -48,7 +51,8 @@ class Reading:
         pending = times_us[is_pending], np.unique(kinds[is_pending])
         totals = {name: getattr(run, name) for name in ("backoffs", "late_acks", "interrupted")}
         totals["timeouts"] = int(view(state.types)["timeouts"].sum())
-        return cls(run.events, run.now_us, attempts, used, redeliveries, budgets, totals, *pending)
+        first_attempts = earlier.first_attempts if earlier else attempts
+        return cls(run.events, run.now_us, attempts, first_attempts, used, redeliveries, budgets, totals, *pending)
 
 
 class LoopingJobs:
@@ -79,12 +83,14 @@ class LoopingJobs:
         if self.may_slow_down():
             return self._are_poison(~self._always_fail()) and not self._another_failure_may_end_one()
         # Nothing drifts, so whatever can happen to them has had its chance.
-        return self._are_poison(~self._always_fail() & ~self._were_tried_in_vain())
+        return self._are_poison(~self._always_fail() & ~self._were_tried_in_vain() & (self._leaders() == self.rows))
 
     def may_slow_down(self) -> bool:
         """Whether more time may come to pass for each event: tokens run out, or waits grow, or are not all 0."""
         state, has_time_passed = self._state, self._now.now_us > self._then.now_us
-        if view(state.limits)["per_us"].any():
+        limits = view(state.limits)
+        attempts = (self._now.attempts - self._now.first_attempts)[self._leaders()].min(initial=MAX_COUNT)
+        if (_BUCKETFULS * limits["capacity"][limits["per_us"] > 0] > attempts).any():
             return True
         retries = max(int(self._then.used[self.rows].min(initial=MAX_COUNT)), 1)
         for index in np.unique(self.rules_of_job).tolist() if self.counted["backoffs"] else ():
@@ -114,13 +120,33 @@ class LoopingJobs:
         types, kinds = view(self._state.types), self.jobs["type"]
         attempts = (self._now.attempts - self._then.attempts)[self.rows]
         chance = (1 - (1 - types["fail_rate"]) * (1 - types["blocking_rate"] % 1))[kinds]
-        is_batched = view(self._state.queues)["batch"]["size"][self._routes["queue"]] > 1
-        is_unclear = (_may_vary(types) | types["lasting_faults"])[kinds] | is_batched & (chance > 0)
+        batches = view(self._state.queues)["batch"][self._routes["queue"]]
+        # A large batch that fails together may get through very seldom.
+        is_unclear = (batches["size"] > 1) & batches["fails_together"] & (chance > 0)
+        is_unclear |= (_may_vary(types) | types["lasting_faults"])[kinds] | self._may_get_shorter_batch(chance)
         # Once the workers are recycled, a job may go to a faster pool.
         pools = view(self._state.pools)
         is_unclear |= (attempts < (pools["recycle_after"] * pools["members"]).sum()) & (len(pools) > 1)
         is_cut_short = any(self.counted[name] for name in ("late_acks", "interrupted", "timeouts"))
         found: Rows = is_cut_short & ~is_unclear & (attempts >= _MIN_ATTEMPTS) & (chance**attempts < _SELDOM)
+        return found
+
+    def _leaders(self) -> Rows:
+        """For each job, the row of the first in its sequence, which must succeed before it can. Or its own."""
+        state, leaders = self._state, self.rows.copy()
+        if state.features & Feature.PARKING:
+            sequences = view(state.job_meters)["sequence"][self.rows]
+            firsts = view(state.meters)["job"][sequences]
+            np.copyto(leaders, firsts, where=(sequences != NONE) & np.isin(firsts, self.rows))
+        return leaders
+
+    def _may_get_shorter_batch(self, chance: Rows) -> Rows:
+        """A batch in order ends at a job that fails, so that chance can make it short enough."""
+        leaders, rarest = self._leaders(), np.ones(len(self._now.attempts))
+        can_cut = (leaders != self.rows) & (chance > 0)
+        np.minimum.at(rarest, leaders[can_cut], chance[can_cut])
+        attempts = (self._now.attempts - self._now.first_attempts)[self.rows]
+        found: Rows = (1 - rarest[self.rows] * (1 - chance)) ** attempts >= _SELDOM
         return found
 
     def _are_poison(self, which: Rows) -> bool:

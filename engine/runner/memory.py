@@ -22,6 +22,8 @@ from engine.runner.arrays import ITEMS, Rows, dtype_of
 _ALWAYS = -1
 PER_JOB = {
     "jobs": _ALWAYS,
+    "free_jobs": _ALWAYS,
+    "job_times": Feature.JOB_TIMES,
     "previous_jobs": Feature.WITHDRAWALS,
     "delivery_counts": Feature.REDELIVERY,
     "last_waits": Feature.DECORRELATED,
@@ -37,11 +39,13 @@ PER_JOB = {
 }
 PER_DELIVERY = {
     "deliveries": _ALWAYS,
+    "free_deliveries": _ALWAYS,
     "batch_ring": Feature.BATCHES | Feature.PREFETCH,
     "worker_ring": Feature.REDELIVERY,
     "waiter_ring": Feature.CONNECTIONS,
 }
-PER_BUFFER = {"buffers": Feature.PREFETCH, "buffer_ring": Feature.PREFETCH}
+PER_BUFFER = dict.fromkeys(("buffers", "free_buffers", "buffer_ring"), Feature.PREFETCH)
+PER_JOIN, PER_METER = ("joins", "free_joins"), ("meters", "free_meters")
 # In one event and the dispatch after it, for each delivery: its lease's timer, set and set again, its end, a retry
 # or a workflow's stage, its slot's rest, its connection, and the wake-ups of its meters.
 EVENTS_PER_DELIVERY = 10
@@ -91,9 +95,9 @@ class Memory:
         counts = (PER_JOB, usage.jobs.made), (PER_DELIVERY, usage.deliveries.made), (PER_BUFFER, usage.buffers.made)
         rows = {name: made for tables, made in counts for name in _needed(tables, features)}
         if features & Feature.WORKFLOWS:
-            rows["joins"] = usage.joins.made
+            rows |= dict.fromkeys(PER_JOIN, usage.joins.made)
         if features & Feature.METERS:
-            rows |= {"meters": usage.meters.made, "meter_index": usage.meter_mask + 1}
+            rows |= dict.fromkeys(PER_METER, usage.meters.made) | {"meter_index": usage.meter_mask + 1}
         return rows | {"event_tree": 2 * usage.event_entries, "event_tags": usage.event_entries}
 
     def bytes_in_use(self) -> int:
@@ -107,7 +111,8 @@ class Memory:
             self.reserve(name, max(made, in_flight + arrivals), kept=made)
         samples_per_job = 2
         if state.features & Feature.WORKFLOWS:
-            self.reserve("joins", self._usage.joins.made + in_flight + arrivals, kept=self._usage.joins.made)
+            for name in PER_JOIN:
+                self.reserve(name, self._usage.joins.made + in_flight + arrivals, kept=self._usage.joins.made)
             samples_per_job += 1
         stats, jobs = state.stats, state.run.arrived + arrivals
         if not stats.has_histograms:
@@ -157,5 +162,6 @@ class Memory:
         usage.meter_room = wanted + (spare and spare + wanted // 2)
         rows = usage.meter_room + METERS_PER_JOB * deliveries
         rows += state.prefetch_counts.length  # A worker's own limit is looked at as it starts.
-        self.reserve("meters", rows, kept=usage.meters.made)
+        for name in PER_METER:
+            self.reserve(name, rows, kept=usage.meters.made)
         self.reserve("meter_index", chains_for(2 * rows), kept=usage.meter_mask + 1)

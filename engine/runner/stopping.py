@@ -97,7 +97,7 @@ class Watchdog:
             self._loop = None
         if 2 * (run.events - self._idle_since) < IDLE_EVENTS + IDLE_EVENTS_PER_JOB * (run.arrived - run.outcomes):
             return None
-        earlier, self._reading, self._idle_since = self._reading, Reading.of(state), run.events
+        earlier, self._reading, self._idle_since = self._reading, Reading.of(state, self._reading), run.events
         return RetryLoop(state, self.setup, earlier, self._reading) if earlier else None
 
     def _what_fills_memory(self, state: State) -> str:

@@ -197,7 +197,10 @@ class Dependency(Spec, frozen=True):
         default=None, title="Rate limit", description="Calls, or their units, a second. Beyond it they are refused."
     )
     burst: PositiveCount | None = Field(
-        default=None, title="Burst", description="What the rate limit allows at once. One second's worth if left out."
+        default=None,
+        title="Burst",
+        description="What the rate limit allows at once. If left out, one second's worth, or a minute's for a rate "
+        "under one a second.",
     )
     window: PositiveSeconds | None = Field(
         default=None,
@@ -216,6 +219,12 @@ class Dependency(Spec, frozen=True):
         title="Longest wait",
         description="A call that waits this long is refused. Never if left out.",
     )
+
+    @property
+    def bucket_size(self) -> float:
+        """Services set a limit of less than one a second by the minute or the hour, and allow a burst within it."""
+        rate = self.rate or 0
+        return self.burst or (rate if rate >= 1 else max(60 * rate, 1))
 
 
 Pools = Annotated[tuple[Pool, ...], Field(min_length=1, max_length=1000), AfterValidator(distinct_names)]

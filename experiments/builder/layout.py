@@ -175,7 +175,7 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     (Pool, "concurrency"): Hint(unit="slots each"),
     (Dependency, "capacity"): Hint(unit="calls", placeholder="unlimited"),
     (Dependency, "rate"): Hint(placeholder="unlimited"),
-    (Dependency, "burst"): Hint(placeholder="one second's worth"),
+    (Dependency, "burst"): Hint(placeholder="a second's or a minute's worth"),
     (Dependency, "wait"): Hint(only_with=Condition("overload", ("wait",)), placeholder="no limit"),
     (Policy, "preset"): Hint(redraws=True),
     (Policy, "lifo_above"): Hint(unit="jobs"),

@@ -35,7 +35,8 @@ def result_table(plan: Plan, result: Result) -> str:
     for name, joint in (("jobs", "of about"), ("workflows", "and")):
         counts = [count for cell in result.cells if (count := cell.metrics[name]) is not None]
         if counts and name not in unused:
-            summary += f" {joint} {show_number(sum(counts) / len(counts))} {name}"
+            shown = show_number(sum(counts) / len(counts))
+            summary += f" {joint} {shown} {name.removesuffix('s') if shown == '1' else name}"
     if plan.replications > 1:
         summary += "; figures are means, and ± is a 95% interval"
     return "\n".join([plan.experiment.name, f"{summary}.", "", *aligned(rows), "", *_conclusions(plan, result)])

@@ -218,3 +218,10 @@ def test_hourly_bursts_do_not_hide_the_backlog_of_an_incident(at):
     )
     assert alone > 200
     assert beside == pytest.approx(alone, rel=0.05)
+
+
+@pytest.mark.parametrize(("rate", "served"), [(5, 5), (1, 1), ("20/min", 20), ("30/h", 1)])
+def test_a_dependency_allows_a_seconds_worth_at_once_or_a_minutes_if_it_is_slower(rate, served):
+    api = {"job_types": [{"dependency": "api"}], "dependencies": [{"name": "api", "rate": rate}]}
+    scenario = trace(*[(0, 1)] * 30, pools=[{"workers": 30}], **api)
+    assert metrics(scenario, {"retry": {"max_attempts": 1}}).done == served

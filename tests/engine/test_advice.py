@@ -140,8 +140,8 @@ def test_a_rate_for_each_worker_is_compared_with_the_dependencys():
         return advice(scenario, {"preset": "celery", "limits": {"rate": limit}})
 
     assert "4 times as many" in said("20/min", rate="20/min")
-    assert "in step" in said("5/min", rate="20/min")
-    assert said("5/min", rate="20/min", window="1m") == said("5/min", rate="20/min", burst=4) == ""
+    assert "in step" in said("5/min", rate="20/min", burst=1)
+    assert said("5/min", rate="20/min", window="1m") == said("5/min", rate="20/min") == ""
 
 
 def test_a_policy_with_a_breaker_is_not_told_to_add_one():
@@ -309,3 +309,10 @@ def test_switching_off_what_a_preset_sets_needs_no_advice():
 
 def test_keys_that_do_nothing_for_one_reason_get_one_remark():
     assert len(fields(SCENARIO, {"preset": "sqs", "retry": {"base": 5, "cap": 9, "jitter": "full"}})) == 1
+
+
+def test_the_same_advice_for_many_job_types_is_given_five_times():
+    job_types = [{"name": f"t{number}", "rate": 0.01, "duration": 1, "priority": 1 + number} for number in range(30)]
+    found = advise(engine.plan(experiment({"jobs": 100, "job_types": job_types})))
+    assert [each.path[2] for each in found] == [0, 1, 2, 3, 4]
+    assert found[-1].message.endswith('Set order = "priority". The same goes for 25 more keys.')

@@ -54,6 +54,16 @@ def test_a_poll_that_always_outlasts_its_lease_is_endless_with_all_that_wait_beh
     assert cell.metrics["unfinished"] == 900
 
 
+@pytest.mark.parametrize(("fail_rate", "limits"), [(0.05, {}), (0.002, {}), (0.05, {"rate": 1, "burst": 10})])
+def test_polls_that_failures_cut_short_go_on_until_each_has_a_job_that_is_too_long(impatient, fail_rate, limits):
+    rows = [(0, 400 if number == 40 else 100) for number in range(60)]
+    scenario = trace(*rows, job_types=[{"fail_rate": fail_rate}], pools=[{"workers": 1}])
+    cell = cell_of(scenario, {"preset": "kafka", "limits": limits})
+    assert "would never end" in cell.stop_reason
+    # The job before the long one is always in a poll with it.
+    assert (cell.metrics["done"], cell.metrics["unfinished"]) == (39, 21)
+
+
 def test_a_job_that_every_scale_down_hands_back_is_endless(impatient):
     """KEDA sees no ready job, so it stops the worker after 300 s, and the job's return starts another."""
     cell = cell_of(

@@ -1,6 +1,7 @@
 """Settings that clash or do nothing, pointed out before a run in plain words with the remedy."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import count
 from math import gcd
 
@@ -13,9 +14,11 @@ from engine.planning.cells import Cell
 from engine.planning.plan import Plan
 from engine.planning.replications import fewer_than_usual
 from engine.spec.errors import KeyPath, Problem
+from engine.units import counted
 
 MAX_CELLS_EXAMINED = 200
 MAX_ROUTES_EXAMINED = 10_000
+MAX_REPEATS = 5
 
 
 def advise(plan: Plan) -> list[Problem]:
@@ -34,7 +37,7 @@ def advise(plan: Plan) -> list[Problem]:
             idle[owner] = {path: problem for path, problem in idle.get(owner, found).items() if path in found}
     fewer = fewer_than_usual(plan.experiment.replications, plan.replications)
     unused = _one_for_each_cause(problem for found in idle.values() for problem in found.values())
-    return [*filter(None, [fewer]), *of_traces, *(clashing | {each.path: each for each in unused}).values()]
+    return [*filter(None, [fewer]), *of_traces, *_with_few_repeats(clashing | {each.path: each for each in unused})]
 
 
 def _sample(cells: list[Cell]) -> list[Cell]:
@@ -54,3 +57,15 @@ def _one_for_each_cause(problems: Iterable[Problem]) -> Iterable[Problem]:
     for problem in problems:
         first.setdefault((problem.path[:-1], problem.message), problem)
     return first.values()
+
+
+def _with_few_repeats(problems: dict[KeyPath, Problem]) -> Iterator[Problem]:
+    """The same words for hundreds of job types would bury all other advice."""
+    totals, seen = Counter(each.message for each in problems.values()), Counter[str]()
+    for path, problem in problems.items():
+        seen[problem.message] += 1
+        more = totals[problem.message] - MAX_REPEATS
+        if seen[problem.message] == MAX_REPEATS and more:
+            yield Problem(path, f"{problem.message} The same goes for {counted(more, 'more key')}.")
+        elif seen[problem.message] <= MAX_REPEATS:
+            yield problem

@@ -30,10 +30,10 @@ def _dependency_clashes(setup: ResolvedCell) -> Iterator[tuple[KeyPath, str]]:
     for job_type, called in zip(resolved.job_types, resolved.dependency_of_type, strict=True):
         units[called] = max(units.get(called, 0), mean_duration(job_type.units))
     for index, each in enumerate(resolved.scenario.dependencies):
-        if each.rate and not (each.burst or each.window) and each.rate < 2 * units.get(index, 0):
+        if each.rate and not (each.burst or each.window) and each.bucket_size < 2 * units.get(index, 0):
             yield (
                 ("scenario", "dependencies", index, "rate"),
-                f"{each.name} allows only one second's worth at once, so it refuses a call that comes soon after "
+                f"{each.name} allows only one call at once, so it refuses a call that comes soon after "
                 "another, even well below this rate. If it is a quota, set its window, or a burst.",
             )
 
@@ -79,7 +79,7 @@ def _fleet_rate_clashes(jobs: JobGroup) -> Iterator[tuple[Key, str]]:
                 f"this counts each worker, so {workers:,} of them can start {workers:,} times as many, which is more "
                 f"than {each.name} allows. Divide it by the number of workers.",
             )
-        elif not each.window and workers > (each.burst or max(each.rate, 1)):
+        elif not each.window and workers > each.bucket_size:
             yield (
                 ("limits", "rate"),
                 f"under a backlog {workers:,} workers that each have this rate start their jobs in step, which is "

@@ -9,18 +9,15 @@ from engine.kernel.jit import compiled, inlined, uses
 from engine.kernel.state import State
 from engine.kernel.state.broker import Delivery, Queue
 from engine.kernel.structures import ring
+from engine.kernel.structures.free_list import free_row, take_row
 
 
 @inlined
 def deliver(s: State, queue: Queue, job: int, worker: int) -> int:
-    rows = s.usage.deliveries
-    index = rows.first_free
-    if index == NONE:
-        index = rows.made
-        rows.made += 1
+    made = s.usage.deliveries.made
+    index = take_row(s.usage.deliveries, s.free_deliveries)
+    if index == made:
         s.deliveries[index].timer_us = NONE
-    else:
-        rows.first_free = s.deliveries[index].buffer
     delivery = s.deliveries[index]
     delivery.job = job
     delivery.number = s.jobs[job].number
@@ -60,8 +57,7 @@ def discard(s: State, index: int) -> None:
     parking.on_delivery_end(s, delivery)
     s.usage.live_deliveries -= 1
     delivery.state = DeliveryState.FREE
-    delivery.buffer = s.usage.deliveries.first_free
-    s.usage.deliveries.first_free = index
+    free_row(s.usage.deliveries, s.free_deliveries, index)
     drop_reference(s, delivery.job)
 
 

@@ -1,5 +1,6 @@
 """How jobs come into the run and leave it. Only jobs in flight have rows."""
 
+from engine.kernel import lookahead
 from engine.kernel.broker import countdowns, keys, shedding, uniqueness, workflows
 from engine.kernel.broker.queues import make_ready, rejoin, withdraw
 from engine.kernel.broker.routes import delay_us
@@ -11,17 +12,14 @@ from engine.kernel.state import State
 from engine.kernel.state.workload import Arrival
 from engine.kernel.stats import recovery
 from engine.kernel.stats.counting import count_outcome, count_waiting
+from engine.kernel.structures.free_list import free_row, row_after_next, take_row
 
 
 @inlined
 def _new_row(s: State) -> int:
-    rows = s.usage.jobs
-    index = rows.first_free
-    if index == NONE:
-        index = rows.made
-        rows.made += 1
-    else:
-        rows.first_free = s.jobs[index].sibling
+    index = take_row(s.usage.jobs, s.free_jobs)
+    if lookahead.has_many_jobs(s):
+        lookahead.load_job(s, row_after_next(s.usage.jobs, s.free_jobs))
     if uses(s, Feature.REDELIVERY):
         counts = s.delivery_counts[index]
         counts.used = counts.redeliveries = counts.running = counts.duplicates = 0
@@ -91,12 +89,12 @@ def ready_at(s: State, index: int, time_us: int, keeps_place: bool) -> None:
 
 
 @inlined
-def on_due(s: State, number: int, index: int, keeps_place: bool) -> None:
+def on_due(s: State, event: int, number: int, index: int) -> None:
     job = s.jobs[index]
     if job.state == JobState.WAITING and job.number == number:
         count_waiting(s, index, -1)
         recovery.on_due(s, job)
-        if keeps_place:
+        if event == Event.DUE_IN_PLACE:
             rejoin(s, index)
         else:
             make_ready(s, index, s.run.now_us)
@@ -120,7 +118,9 @@ def conclude(s: State, index: int, outcome: int, worker: int, why: int) -> None:
         else:
             withdraw(s, index)
     job.state = outcome
-    job.ended_us = s.run.last_activity_us = s.run.now_us
+    s.run.last_activity_us = s.run.now_us
+    if uses(s, Feature.JOB_TIMES):
+        s.job_times[index].ended_us = s.run.now_us
     count_outcome(s, index, outcome)
     log_outcome(s, index, worker, why)
     if uses(s, Feature.JOB_METERS):
@@ -159,8 +159,7 @@ def _free_if_unused(s: State, index: int) -> None:
     if job.references == 0 and job.state >= JobState.DONE:
         record_job(s, index)
         job.state = JobState.FREE
-        job.sibling = s.usage.jobs.first_free
-        s.usage.jobs.first_free = index
+        free_row(s.usage.jobs, s.free_jobs, index)
 
 
 @inlined

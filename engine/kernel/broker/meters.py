@@ -10,6 +10,7 @@ from engine.kernel.jit import compiled, either, inlined, preload, wrapped
 from engine.kernel.rng import whole_us
 from engine.kernel.state import State
 from engine.kernel.state.admission import Limit, Meter
+from engine.kernel.structures.free_list import free_row, row_after_next, take_row
 
 MIN_METERS = 64
 NOT_WOKEN = -2
@@ -34,14 +35,8 @@ def _link(s: State, index: int) -> None:
 
 @inlined
 def _new_row(s: State, limit: int, member: int) -> int:
-    rows = s.usage.meters
-    index = rows.first_free
-    if index == NONE:
-        index = rows.made
-        rows.made += 1
-    else:
-        rows.first_free = s.meters[index].next
-        preload(s.meters, rows.first_free)
+    index = take_row(s.usage.meters, s.free_meters)
+    preload(s.meters, row_after_next(s.usage.meters, s.free_meters))
     meter = s.meters[index]
     meter.limit, meter.member, meter.level = limit, member, s.limits[limit].capacity
     meter.mark = meter.wake_us = NONE
@@ -93,7 +88,7 @@ def _sweep(s: State) -> None:
         meter = s.meters[index]
         limit = s.limits[meter.limit]
         if _is_idle(s, limit, meter):
-            meter.next, usage.meters.first_free = usage.meters.first_free, index
+            free_row(usage.meters, s.free_meters, index)
         else:
             kept += 1
             _link(s, index)
@@ -106,7 +101,7 @@ def _find(s: State, limit: int, member: int) -> int:
     while index != NONE and (s.meters[index].member != member or s.meters[index].limit != limit):
         index = s.meters[index].next
     if index == NONE:
-        if s.usage.meters.first_free == NONE and s.usage.meters.made >= s.usage.sweep_at:
+        if not s.usage.meters.free and s.usage.meters.made >= s.usage.sweep_at:
             _sweep(s)
         index = _new_row(s, limit, member)
         _link(s, index)

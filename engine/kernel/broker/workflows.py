@@ -7,6 +7,7 @@ from engine.kernel.rng import draw_us, key_for, mixed
 from engine.kernel.state import State
 from engine.kernel.state.workflows import Join
 from engine.kernel.stats.distributions import WORKFLOW, add_sample
+from engine.kernel.structures.free_list import free_row, take_row
 
 
 @inlined
@@ -35,13 +36,7 @@ def _begin_stage(s: State, join: Join, index: int) -> None:
 
 @inlined
 def _leave_join(s: State, job_index: int) -> None:
-    rows, job, lineage = s.usage.joins, s.jobs[job_index], s.lineages[job_index]
-    index = rows.first_free
-    if index == NONE:
-        index = rows.made
-        rows.made += 1
-    else:
-        rows.first_free = s.joins[index].parent
+    job, lineage, index = s.jobs[job_index], s.lineages[job_index], take_row(s.usage.joins, s.free_joins)
     join = s.joins[index]
     join.draws_key, join.arrived_us, join.number, join.type = job.key, job.arrived_us, job.number, job.type
     join.key = s.job_meters[job_index].key if uses(s, Feature.KEYS) else NONE
@@ -66,7 +61,8 @@ def _report(s: State, index: int, failed: bool) -> None:
         parent = join.parent
         if parent == NONE and join.measured and not failed:
             add_sample(s, WORKFLOW, join.type, s.run.now_us - join.arrived_us)
-        join.parent, s.usage.joins.first_free, index = s.usage.joins.first_free, index, parent
+        free_row(s.usage.joins, s.free_joins, index)
+        index = parent
 
 
 @compiled

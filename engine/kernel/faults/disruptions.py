@@ -21,7 +21,7 @@ from engine.kernel.codes import (
 )
 from engine.kernel.event_log import log_event
 from engine.kernel.events import later, schedule
-from engine.kernel.jit import compiled
+from engine.kernel.jit import compiled, inlined
 from engine.kernel.state import State
 from engine.kernel.state.broker import Delivery
 from engine.kernel.state.workers import Pool, Worker
@@ -54,9 +54,10 @@ def _take_away(s: State, index: int, cause: int) -> None:
 
 
 @compiled
-def halt(s: State, index: int, crashes: bool) -> None:
-    """Stop a worker now, by a crash or at the end of a grace. A scale-down that kills a job counts as a crash."""
-    worker, kills = s.workers[index], crashes
+def _halt(s: State, index: int, reason: int) -> None:
+    """Stop a worker now, by a CRASH or else at the end of a grace. A scale-down that kills a job counts as a crash."""
+    worker = s.workers[index]
+    kills = crashes = reason == Cause.CRASH
     while worker.deliveries != NONE:
         cause = Cause.CRASH if crashes else rules_of(s, s.deliveries[worker.deliveries]).on_shutdown
         kills |= cause == Cause.CRASH and s.run.now_us == worker.kill_us
@@ -65,6 +66,11 @@ def halt(s: State, index: int, crashes: bool) -> None:
     count_hung(s, index, -worker.hung)
     occupy(s, index, -worker.busy, NONE)
     stop_worker(s, index)
+
+
+@inlined
+def crash(s: State, index: int) -> None:
+    _halt(s, index, Cause.CRASH)
 
 
 @compiled
@@ -127,7 +133,7 @@ def resize(s: State, pool: Pool, workers: int, startup_us: int, grace_us: int) -
 def end_grace(s: State, index: int) -> None:
     worker = s.workers[index]
     if s.run.now_us == worker.kill_us or s.run.now_us == worker.grace_us:
-        halt(s, index, False)
+        _halt(s, index, Cause.HANDED_BACK)
 
 
 @compiled

@@ -3,7 +3,7 @@
 from engine.kernel.broker.external_consumers import delete, receive
 from engine.kernel.codes import NEVER, NONE, UNLIMITED, Event, IncidentKind, WorkerState
 from engine.kernel.events import later, schedule
-from engine.kernel.faults.disruptions import cancel, cut_off, drain, halt, resize
+from engine.kernel.faults.disruptions import cancel, crash, cut_off, drain, resize
 from engine.kernel.jit import compiled
 from engine.kernel.state import State
 from engine.kernel.state.faults import Incident
@@ -21,7 +21,7 @@ def schedule_incidents(s: State) -> None:
         schedule(s, incident.end_us, Event.INCIDENT, index, 1)
         s.recovery.first_incident_us = min(s.recovery.first_incident_us, incident.at_us)
         s.recovery.disturbed_until_us = max(s.recovery.disturbed_until_us, incident.end_us)
-    s.recovery.part_end_us = s.workload.warmup_us if s.workload.warmup_us < s.recovery.first_incident_us else 0
+    s.recovery.next_sample_us = s.workload.warmup_us if s.workload.warmup_us < s.recovery.first_incident_us else 0
 
 
 @compiled
@@ -49,7 +49,7 @@ def _hit(s: State, incident: Incident, pool: Pool, index: int) -> bool:
     elif incident.kind == IncidentKind.DEPLOY:
         drain(s, index, incident.grace_us)
     else:
-        halt(s, index, True)
+        crash(s, index)
         s.recovery.disturbed_until_us = max(s.recovery.disturbed_until_us, later(s.run.now_us, pool.restart_us))
     return True
 

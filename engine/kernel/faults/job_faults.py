@@ -5,24 +5,26 @@ from engine.kernel.events import later
 from engine.kernel.jit import compiled, either, inlined, uses
 from engine.kernel.rng import draw, draw_us, happens
 from engine.kernel.state import State
-from engine.kernel.state.broker import Delivery, Job
+from engine.kernel.state.broker import Delivery
 
 
 @inlined
-def own_fate(s: State, job: Job) -> int:
+def own_fate(s: State, index: int) -> int:
     """The Cause with which the attempt that is starting ends, if nothing else interferes."""
     if not uses(s, Feature.FAULTS):
         return Cause.SUCCESS
+    job = s.jobs[index]
     job_type, key, attempt = s.types[job.type], job.key, job.attempts
     if attempt <= job.failures:
         return Cause.ERROR
     if job_type.has_rare_faults:
-        return _fate_among_all(s, job)
+        return _fate_among_all(s, index)
     return either(happens(job_type.fail_rate, key, Purpose.FAILURE, attempt), Cause.ERROR, Cause.SUCCESS)
 
 
 @compiled
-def _fate_among_all(s: State, job: Job) -> int:
+def _fate_among_all(s: State, index: int) -> int:
+    job = s.jobs[index]
     job_type, key, attempt = s.types[job.type], job.key, job.attempts
     if happens(job_type.poison_rate, key, Purpose.POISON, 0):
         return job_type.poison_cause
@@ -32,13 +34,14 @@ def _fate_among_all(s: State, job: Job) -> int:
         return Cause.HANG
     if not happens(job_type.fail_rate, key, Purpose.FAILURE, 0 if job_type.lasting_faults else attempt):
         return Cause.SUCCESS
-    return Cause.SUCCESS if job_type.lasting_faults and _has_cleared(s, job) else Cause.ERROR
+    return Cause.SUCCESS if job_type.lasting_faults and _has_cleared(s, index) else Cause.ERROR
 
 
 @compiled
-def _has_cleared(s: State, job: Job) -> bool:
+def _has_cleared(s: State, index: int) -> bool:
+    job = s.jobs[index]
     lasts_us = draw_us(s, job.type, Drawn.FAULT_DURATION, job.key, Purpose.FAULT_DURATION)
-    return s.run.now_us - job.started_us >= lasts_us
+    return s.run.now_us - s.job_times[index].started_us >= lasts_us
 
 
 @compiled

@@ -6,6 +6,7 @@ from engine.kernel.state.broker import (
     Delivery,
     DeliveryCounts,
     Job,
+    JobTimes,
     JobType,
     PriorityBucket,
     Queue,
@@ -119,6 +120,8 @@ class State(CellState):
 
     # These grow with the jobs in flight. A row for each job:
     jobs: Table[Job]
+    free_jobs: Table[Int32]
+    job_times: Table[JobTimes]
     previous_jobs: Table[Int32]  # Its parent or elder sibling in its priority bucket.
     delivery_counts: Table[DeliveryCounts]
     last_waits: Table[int]
@@ -133,16 +136,20 @@ class State(CellState):
     sequence_ring: Table[RingLink]
     # For each delivery:
     deliveries: Table[Delivery]
+    free_deliveries: Table[Int32]
     batch_ring: Table[RingLink]  # Its place in its batch, or in its prefetch buffer.
     worker_ring: Table[RingLink]
     waiter_ring: Table[RingLink]  # Its place among those that wait for a connection.
     # For each prefetch buffer:
     buffers: Table[PrefetchBuffer]
+    free_buffers: Table[Int32]
     buffer_ring: Table[RingLink]  # Its place among its worker's active buffers, or among the blocked.
     # For each workflow's stage that is under way:
     joins: Table[Join]
+    free_joins: Table[Int32]
     # For each limit and whatever it is counting now:
     meters: Table[Meter]
+    free_meters: Table[Int32]
     meter_index: Table[Int32]  # A hash table, from a limit and a member of its scope to a meter.
     # For each event:
     event_tree: Table[Match]

@@ -42,7 +42,7 @@ class Meter:
     wake_us: int = NONE
     parked: PriorityBucket
     limit: Int32 = NONE
-    next: Int32 = NONE  # In its chain of `s.meter_index`. In a free row, the next free one.
+    next: Int32 = NONE  # In its chain of `s.meter_index`.
     job: Int32 = NONE  # The first of its sequence or line, or the holder of a unique key.
     first_blocked: Int32 = NONE  # The prefetch buffers that wait for it.
     next_woken: Int32 = NONE

@@ -13,7 +13,7 @@ class Job:
     ready_us: int = 0  # When it last joined its queue.
     number: Int32 = 0  # From 0, by arrival. Users know it by this, and ties go by it.
     child: Int32 = NONE  # In its priority bucket.
-    sibling: Int32 = NONE  # The same. In a free row, the next free one.
+    sibling: Int32 = NONE  # The same.
     attempts: Int32 = 0
     type: Int16 = 0
     source: Int16 = 0
@@ -23,10 +23,16 @@ class Job:
     fresh: bool = False  # It has never left its queue.
     key: int = 0  # Of its random draws, which are therefore the same under every policy.
     arrived_us: int = 0
-    started_us: int = 0
-    ended_us: int = 0
     failures: Int32 = 0  # How many attempts a trace says must fail.
     references: Int32 = 0  # Its deliveries.
+
+
+@row
+class JobTimes:
+    """Apart from the job's row, which then fills one cache line."""
+
+    started_us: int = 0  # Its first start.
+    ended_us: int = 0
 
 
 @row
@@ -308,7 +314,7 @@ class Delivery:
     job: Int32 = 0
     number: Int32 = 0  # The job's.
     worker: Int32 = 0
-    buffer: Int32 = NONE  # In a free row, the next free one.
+    buffer: Int32 = NONE
     breaker_round: Int32 = NONE
     type: Int16 = 0
     queue: Int16 = 0

@@ -77,10 +77,10 @@ class Sweeping:
 
 @row
 class FreeList:
-    """Hands out the rows of a table, using freed ones again first."""
+    """`structures.free_list` explains it."""
 
     made: int = 0  # Rows from here on have never been used.
-    first_free: int = NONE
+    free: int = 0
 
 
 @row

@@ -57,9 +57,9 @@ class Recovery:
     disturbed_until_us: int = 0  # When the last incident is over.
     aftershock_us: int = NONE  # When a job that an incident brought, or made fail, last became ready.
     calm_waiting: int = 0  # The top of the usual range of waiting jobs.
-    # The time from the warm-up to the first incident is cut into parts. `s.calm_samples` has what waited as each ended.
-    part: int = NONE
-    part_end_us: int = 0
+    # `s.calm_samples` has what waited at a few times between the warm-up and the first incident.
+    sample: int = NONE
+    next_sample_us: int = 0
     calm_peak: int = 0
     last_waiting: int = 0
     took_us: int = NONE

@@ -149,7 +149,7 @@ class PrefetchBuffer:
     first: Int32 = NONE  # In `s.batch_ring`.
     count: Int32 = 0
     counter: Int32 = 0  # Its row in `s.prefetch_counts`.
-    next: Int32 = NONE  # In its chain of `s.buffer_index`. In a free row, the next free one.
+    next: Int32 = NONE  # In its chain of `s.buffer_index`.
     blocked_on: Int32 = NONE  # The subqueue or the meter whose list it waits in.
     queue: Int16 = 0
     state: Int8 = 0

@@ -19,7 +19,7 @@ class Join:
     arrived_us: int = 0
     number: Int32 = 0
     workflow: Int32 = 0
-    parent: Int32 = NONE  # The join that waits for this one. In a free row, the next free one.
+    parent: Int32 = NONE  # The join that waits for this one.
     stage: Int32 = 0
     enqueued: Int32 = 0  # Of the stage's jobs.
     pending: Int32 = 0

@@ -7,7 +7,7 @@ from engine.kernel.jit import compiled, inlined, uses
 from engine.kernel.state import State
 from engine.kernel.state.broker import Delivery, Job
 
-CALM_PARTS, _FEW_JOBS = 8, 20
+CALM_SAMPLES, _FEW_JOBS = 8, 20
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -34,25 +34,25 @@ def on_due(s: State, job: Job) -> None:
 
 
 @compiled
-def _next_calm_part(s: State) -> None:
-    """Move on to the part of the calm that it now is. After the last, settle what counts as the usual range."""
+def _take_calm_samples(s: State) -> None:
+    """Take those that have fallen due. After the last, settle what counts as the usual range."""
     recovery = s.recovery
     start_us = s.workload.warmup_us if s.workload.warmup_us < recovery.first_incident_us else 0
-    part_us = (recovery.first_incident_us - start_us) // CALM_PARTS
-    while recovery.part_end_us <= s.run.now_us and recovery.part < CALM_PARTS:
-        if recovery.part == NONE:
+    step_us = (recovery.first_incident_us - start_us) // CALM_SAMPLES
+    while recovery.next_sample_us <= s.run.now_us and recovery.sample < CALM_SAMPLES:
+        if recovery.sample == NONE:
             recovery.calm_peak = recovery.last_waiting
         else:
-            _insert_sample(s, recovery.part, recovery.last_waiting)
-        recovery.part += 1
-        parts_left = CALM_PARTS - 1 - recovery.part
+            _insert_sample(s, recovery.sample, recovery.last_waiting)
+        recovery.sample += 1
+        samples_left = CALM_SAMPLES - 1 - recovery.sample
         # Even steps could all fall in the bursts of a periodic job.
-        early_us = int(parts_left * _GOLDEN_RATIO % 1 * part_us)
-        recovery.part_end_us = recovery.first_incident_us - parts_left * part_us - early_us
-    if recovery.part == CALM_PARTS:
-        recovery.part_end_us = NEVER
+        early_us = int(samples_left * _GOLDEN_RATIO % 1 * step_us)
+        recovery.next_sample_us = recovery.first_incident_us - samples_left * step_us - early_us
+    if recovery.sample == CALM_SAMPLES:
+        recovery.next_sample_us = NEVER
         # Bursts and a cold start have high peaks, but are no measure of the usual.
-        usual = max(2 * s.calm_samples[CALM_PARTS // 2], recovery.last_waiting) + _FEW_JOBS
+        usual = max(2 * s.calm_samples[CALM_SAMPLES // 2], recovery.last_waiting) + _FEW_JOBS
         recovery.calm_waiting = min(recovery.calm_peak, usual)
 
 
@@ -70,8 +70,8 @@ def on_instant_end(s: State) -> None:
     if not uses(s, Feature.INCIDENTS):
         return
     waiting = run.ready + run.connecting
-    if run.now_us >= recovery.part_end_us:
-        _next_calm_part(s)
+    if run.now_us >= recovery.next_sample_us:
+        _take_calm_samples(s)
     if run.now_us < recovery.first_incident_us:
         recovery.last_waiting, recovery.calm_peak = waiting, max(recovery.calm_peak, waiting)
     elif waiting > recovery.calm_waiting:

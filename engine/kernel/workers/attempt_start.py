@@ -23,7 +23,8 @@ def count_start(s: State, delivery: Delivery) -> None:
     job = s.jobs[delivery.job]
     job.attempts += 1
     if job.attempts == 1:
-        job.started_us = s.run.now_us
+        if uses(s, Feature.JOB_TIMES):
+            s.job_times[delivery.job].started_us = s.run.now_us
         count_first_start(s, job)
         earn_budget(s, rules_of(s, delivery).retry)
         uniqueness.on_reaching(s, delivery.job, HeldUntil.START)
@@ -52,7 +53,7 @@ def _judge(s: State, pool: Pool, queue: Queue, delivery: Delivery, first: int) -
     elif not dependencies.place_call(s, delivery):
         delivery.cause = Cause.ERROR
     else:
-        delivery.cause = job_faults.own_fate(s, s.jobs[delivery.job])
+        delivery.cause = job_faults.own_fate(s, delivery.job)
 
 
 @inlined

@@ -124,7 +124,7 @@ def occupy(s: State, index: int, change: int, queue: int) -> None:
 
 @inlined
 def _has_slot_to_spare(s: State, pool: Pool, worker: Worker) -> bool:
-    is_simple = not uses(s, Feature.POLLING | Feature.RESTING | Feature.REROUTES) and pool.first_owner == NONE
+    is_simple = not uses(s, Feature.RESTING | Feature.REROUTES) and pool.first_owner == NONE
     return is_simple and pool.prefetched == 0 and free_slots(s, pool, worker) > 1
 
 

@@ -44,21 +44,27 @@ def _set_member(s: State, pool: Pool, index: int, is_member: bool) -> None:
 
 
 @compiled
-def on_worker_change(s: State, pool: Pool, index: int, is_fetching: bool) -> None:
+def _update_membership(s: State, pool: Pool, index: int, is_active: bool) -> None:
     """A member that has crashed or is cut off keeps its partitions until its session ends."""
     worker = s.workers[index]
-    is_active = is_fetching and not worker.is_overdue
+    is_silent = (worker.state == WorkerState.DOWN or worker.cut) and not worker.leaving
     if is_active and worker.session_end_us != NONE:
         worker.session_end_us = NONE
         _rebalance(s, pool)
-    elif (
-        worker.is_member and pool.session_us and (worker.state == WorkerState.DOWN or worker.cut) and not worker.leaving
-    ):
+    elif worker.is_member and pool.session_us and is_silent:
         if worker.session_end_us == NONE:
             worker.session_end_us = later(s.run.now_us, pool.session_us)
             schedule(s, worker.session_end_us, Event.SESSION_END, 0, index)
     elif is_active != worker.is_member:
         _set_member(s, pool, index, is_active)
+
+
+@inlined
+def on_worker_change(s: State, pool: Pool, index: int, is_fetching: bool) -> None:
+    worker = s.workers[index]
+    is_active = is_fetching and not worker.is_overdue
+    if not (is_active and worker.is_member and worker.session_end_us == NONE):
+        _update_membership(s, pool, index, is_active)
     limit = pool.first_owner if is_active else NONE
     while limit != NONE:
         if s.limits[limit].parked:

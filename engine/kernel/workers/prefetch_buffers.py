@@ -12,6 +12,7 @@ from engine.kernel.state import State
 from engine.kernel.state.broker import Queue
 from engine.kernel.state.workers import PrefetchBuffer
 from engine.kernel.structures import bitset, ring
+from engine.kernel.structures.free_list import free_row, take_row
 from engine.kernel.workers.capacity import consumer_for, pool_of, refresh_room
 
 
@@ -105,14 +106,10 @@ def _wake_batch(s: State, worker: int, queue: Queue) -> None:
 
 @inlined
 def _new_buffer(s: State, worker: int, queue: Queue, subqueue: int) -> int:
-    rows = s.usage.buffers
-    index = rows.first_free
-    if index == NONE:
-        index = rows.made
-        rows.made += 1
+    made = s.usage.buffers.made
+    index = take_row(s.usage.buffers, s.free_buffers)
+    if index == made:
         s.buffers[index].wake_us = NONE
-    else:
-        rows.first_free = s.buffers[index].next
     buffer, pool, chain = s.buffers[index], pool_of(s, worker), _chain_of(s, worker, subqueue)
     buffer.worker, buffer.subqueue, buffer.queue = worker, subqueue, queue.index
     buffer.counter = consumer_for(s, pool, queue).first_count + worker - pool.first_worker
@@ -137,8 +134,7 @@ def _free_buffer(s: State, index: int) -> None:
         while s.buffers[before].next != index:
             before = s.buffers[before].next
         s.buffers[before].next = buffer.next
-    buffer.next = s.usage.buffers.first_free
-    s.usage.buffers.first_free = index
+    free_row(s.usage.buffers, s.free_buffers, index)
 
 
 @inlined

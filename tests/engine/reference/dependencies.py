@@ -13,7 +13,7 @@ def spec_of(world, job):
 
 def _meter(world, spec):
     if (spec.name, None) not in world.meters:
-        burst = spec.burst or max(spec.rate, 1)
+        burst = spec.burst or (spec.rate if spec.rate >= 1 else max(spec.rate * 60, 1))
         world.meters[spec.name, None] = Window(spec.rate, spec.window) if spec.window else TokenBucket(spec.rate, burst)
     return world.meters[spec.name, None]
 
