@@ -26,7 +26,15 @@ from engine.kernel.rng import draw
 from engine.kernel.state import State
 from engine.kernel.state.run import Match
 from engine.kernel.stats import backlog_samples
-from engine.kernel.stats.observation import close_window, min_end_us, move_clock, note_lull, observe, take_readings
+from engine.kernel.stats.observation import (
+    close_window,
+    may_arrive,
+    min_end_us,
+    move_clock,
+    note_lull,
+    observe,
+    take_readings,
+)
 from engine.kernel.stats.totals import accrue
 from engine.kernel.workers import autoscaling, consumer_groups, ejection, heartbeats, lifecycle, polling
 from engine.kernel.workers.attempt_end import end_batch, end_rest, resume_batch
@@ -216,8 +224,7 @@ def _move_on(s: State, next_us: int) -> int:
     run, workload = s.run, s.workload
     note_lull(s)
     is_cut_short = workload.cuts_listed or (workload.cuts_generated and workload.quota > 0)
-    all_arrived = run.next_arrival_us == NEVER and not is_cut_short and run.now_us >= min_end_us(s)
-    if all_arrived and run.outcomes == run.arrived and s.usage.held_deliveries == 0:
+    if not (may_arrive(s) or is_cut_short) and run.outcomes == run.arrived and s.usage.held_deliveries == 0:
         return Status.ENDED
     if next_us > min(workload.until_us, NEVER - 1):
         if workload.until_us < NEVER:

@@ -53,6 +53,11 @@ def min_end_us(s: State) -> int:
 
 
 @inlined
+def may_arrive(s: State) -> bool:
+    return s.run.next_arrival_us < NEVER or s.run.now_us < min_end_us(s)
+
+
+@inlined
 def last_change_us(s: State) -> int:
     """Later events, such as an incident's end, may have moved the clock, but did nothing to any job."""
     arrivals_end_us = max(s.run.last_arrival_us, min(min_end_us(s), s.run.now_us))
@@ -74,8 +79,7 @@ def close_window(s: State) -> None:
 def note_lull(s: State) -> None:
     """Call when an instant is over. A lull is when the last job has arrived, and nothing runs but what hangs."""
     run, stats = s.run, s.stats
-    may_arrive = run.next_arrival_us < NEVER or run.now_us < min_end_us(s)
-    if may_arrive or run.busy > run.hung or stats.window_end_us != NONE or not stats.warm:
+    if may_arrive(s) or run.busy > run.hung or stats.window_end_us != NONE or not stats.warm:
         return
     # A lull is not the end of the work if none has begun, or while most jobs wait out a delay or a backoff.
     stragglers = run.last_activity_us != NONE and run.arrived - run.outcomes <= max(run.outcomes, _FEW_JOBS)
