@@ -70,8 +70,7 @@ class Export:
     @cached_property
     def worker_options(self) -> dict[str, list[str]]:
         """For each pool, what follows the command that starts one of its workers."""
-        pools = self._fleet.pools if self.target.command else ()
-        return {pool.name: list(self.target.worker_options(self._configuration, pool)) for pool in pools}
+        return self.target.worker_options(self._configuration)
 
     @cached_property
     def text(self) -> str:

@@ -64,8 +64,10 @@ def _windows(fleet: Fleet, policy: Policy) -> dict[str, Window]:
     together = {queue: [queue] if fleet.pools else fleet.queues for queue in fleet.queues}
     for served in {tuple(fleet.queues_of(pool)) for pool in fleet.pools}:
         groups = {id(together[queue]): together[queue] for queue in served}
-        joined = [queue for group in groups.values() for queue in group]
-        together |= dict.fromkeys(joined, joined)
+        largest, *others = sorted(groups.values(), key=len, reverse=True)  # So that a queue moves only a few times.
+        for group in others:
+            largest += group
+            together |= dict.fromkeys(group, largest)
     windows: dict[str, Window] = {}
     usual = Window.of(policy.delivery)
     for group in {id(group): group for group in together.values()}.values():
@@ -190,11 +192,16 @@ def _task_options(section: Section, rules: QueueRules) -> Iterator[str]:
         yield f"expires = {number(rules.limits.ttl)}"
 
 
-def _worker_options(configuration: Configuration, pool: Pool) -> Iterator[str]:
+def _worker_options(configuration: Configuration) -> dict[str, list[str]]:
+    windows_differ = _common_window(configuration) is None
+    return {pool.name: list(_pool_options(configuration, pool, windows_differ)) for pool in configuration.fleet.pools}
+
+
+def _pool_options(configuration: Configuration, pool: Pool, has_own_window: bool) -> Iterator[str]:
     queues = configuration.fleet.queues_of(pool)
     yield f"--queues={','.join(map(_broker_name, queues))}"
     yield f"--concurrency={pool.concurrency}"
-    if _common_window(configuration) is None:
+    if has_own_window:
         window = _window_of(configuration, queues[0])
         yield f"--prefetch-multiplier={window.multiplier}"
         yield from ["--disable-prefetch"] * window.is_disabled

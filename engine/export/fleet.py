@@ -116,15 +116,28 @@ class Fleet:
     def queues_of(self, pool: Pool) -> list[str]:
         return list(dict.fromkeys(pool.queues)) if pool.queues else self.queues
 
+    @cached_property
+    def _pools_naming(self) -> dict[str | None, list[Pool]]:
+        """By queue. Those under None name no queue, and so serve them all."""
+        found: dict[str | None, list[Pool]] = {None: []}
+        for pool in self.pools:
+            for queue in set(pool.queues or [None]):
+                found.setdefault(queue, []).append(pool)
+        return found
+
+    @cached_property
+    def _workers_naming(self) -> Counter[str | None]:
+        return Counter({queue: sum(map(self.most_workers, pools)) for queue, pools in self._pools_naming.items()})
+
     def pools_of(self, queue: str) -> list[Pool]:
-        return [pool for pool in self.pools if not pool.queues or queue in pool.queues]
+        return self._pools_naming[None] + self._pools_naming.get(queue, [])
 
     def most_workers(self, pool: Pool) -> int:
         return self.scalers[pool.name].max if pool.name in self.scalers else pool.workers
 
     def workers_of(self, queue: str) -> int:
         """The most that serve it at once, and at least one."""
-        return max(1, sum(map(self.most_workers, self.pools_of(queue))))
+        return max(1, self._workers_naming[None] + self._workers_naming[queue])
 
     def concurrency_of(self, queue: str) -> int | None:
         """The slots of each worker that serves it, if they all agree."""
@@ -133,12 +146,16 @@ class Fleet:
 
     def grace(self, pool: Pool) -> float | None:
         """The longest that a deploy or a scale-down lets a worker of the pool run on, if any sets a limit."""
-        graces = [self.scalers[pool.name].rules.grace] if pool.name in self.scalers else []
+        return self._longest_graces.get(pool.name)
+
+    @cached_property
+    def _longest_graces(self) -> dict[str, float]:
+        graces = [(name, scaler.rules.grace) for name, scaler in self.scalers.items()]
         if self.setup:
             incidents = self.setup.resolved.scenario.incidents
-            own = [incidents[index] for index, hit in self.setup.pool_of_incident.items() if self.pools[hit] is pool]
-            graces += [each.grace for each in own if isinstance(each, Deploy)]
-        return max((each for each in graces if each is not None), default=None)
+            hits = ((self.pools[hit].name, incidents[index]) for index, hit in self.setup.pool_of_incident.items())
+            graces += [(name, incident.grace) for name, incident in hits if isinstance(incident, Deploy)]
+        return dict(sorted((name, grace) for name, grace in graces if grace is not None))  # Each pool's last stays.
 
     def instructions(self) -> Iterator[str]:
         """What no configuration file can do."""

@@ -41,7 +41,11 @@ def _string(text: str) -> str:
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
-def _worker_options(configuration: Configuration, pool: Pool) -> Iterator[str]:
+def _worker_options(configuration: Configuration) -> dict[str, list[str]]:
+    return {pool.name: list(_pool_options(configuration, pool)) for pool in configuration.fleet.pools}
+
+
+def _pool_options(configuration: Configuration, pool: Pool) -> Iterator[str]:
     fleet, weights = configuration.fleet, configuration.policy.weights
     yield from ("-c", str(pool.concurrency))
     for queue in fleet.queues_of(pool):

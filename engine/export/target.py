@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from engine.export.fleet import Fleet, Section
 from engine.presets import PresetName
 from engine.spec.policy import Policy, QueueRules
-from engine.spec.scenario import Pool
 
 Data = dict[str, Any]
 RETRY_QUEUE_NOTE = "In its retry queue a job keeps its own settings. In the simulation it takes that queue's."
@@ -38,8 +37,16 @@ class Configuration:
     def of_queues(self) -> dict[Section, QueueRules]:
         return {section: rules for section, rules in self.rules.items() if section.job_type is None}
 
+    @cached_property
+    def _of_types(self) -> dict[str, dict[Section, QueueRules]]:
+        found: dict[str, dict[Section, QueueRules]] = {}
+        for section, rules in self.rules.items():
+            if section.job_type is not None:
+                found.setdefault(section.queue, {})[section] = rules
+        return found
+
     def of_types_in(self, queue: str) -> dict[Section, QueueRules]:
-        return {each: rules for each, rules in self.rules.items() if each.job_type is not None and each.queue == queue}
+        return self._of_types.get(queue, {})
 
 
 Fit = Callable[[Sequence[Wish], Fleet], list[Data]]
@@ -60,9 +67,9 @@ class Target:
     type_keys: tuple[str, ...] = ()  # The keys and tables in which a job type can differ from its queue.
     fit_weights: Callable[[dict[str, float]], dict[str, float]] = field(default=lambda weights: {})
     fit_platform: Callable[[Policy], Data] = field(default=lambda policy: {})
-    # Where a worker is a command: that command, and the options that make it one of a pool.
+    # Where a worker is a command: that command, and for each pool the options that make a worker one of it.
     command: str = ""
-    worker_options: Callable[[Configuration, Pool], Iterable[str]] = field(default=lambda configuration, pool: ())
+    worker_options: Callable[[Configuration], dict[str, list[str]]] = field(default=lambda configuration: {})
 
 
 def each_alone(fit_one: Callable[[QueueRules, int], Data]) -> Fit:

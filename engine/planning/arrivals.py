@@ -34,11 +34,8 @@ Streams = list[tuple[JobType, list[Stretch]]]
 
 def stretches(resolved: ResolvedScenario, job_type: int) -> list[Stretch]:
     """Cover all time, cut wherever a surge of the type begins or ends."""
-    surges = {
-        index: incident
-        for index, hit in resolved.type_of_incident.items()
-        if hit == job_type and isinstance(incident := resolved.scenario.incidents[index], Surge)
-    }
+    if not (surges := resolved.surges_of_type[job_type]):
+        return [Stretch(0.0, math.inf, {}, 1)]
     beginning = defaultdict(list)
     for index, surge in surges.items():
         beginning[surge.at].append(index)

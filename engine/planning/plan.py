@@ -180,7 +180,7 @@ def _check_measurable(goals: dict[KeyPath, Figure], cells: list[Cell]) -> None:
 def _checked_jobs(resolved: ResolvedScenario, goals: dict[KeyPath, Figure], limits: SizeLimits) -> float:
     limits.check("job_types", len(resolved.job_types), ("scenario", "job_types"))
     for path, figure in goals.items():
-        if figure.job_type and figure.job_type not in resolved.type_names:
+        if figure.job_type and figure.job_type not in resolved.type_index:
             raise spec_error(path, unknown("job type", figure.job_type, resolved.type_names))
     (generated, thinned), listed = generated_jobs(resolved), listed_jobs(resolved)
     most_listed = "trace" if 2 * len(resolved.trace or ()) > listed else "incidents"

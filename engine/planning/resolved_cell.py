@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from engine.planning.contradictions import contradictions
-from engine.planning.resolved_scenario import ResolvedScenario, find
+from engine.planning.resolved_scenario import ResolvedScenario, find, numbered
 from engine.planning.routes import Route, Routing, SharedLimit
 from engine.planning.scalers import LAMBDA_START, fitted, lambda_ramp, opening_work, resolve_scalers
 from engine.spec.errors import KeyPath, Problem, SpecError, unknown
@@ -53,15 +53,15 @@ class ResolvedCell:
         }
         self.pool_groups = [PoolGroup(pools, queues_named[names]) for names, pools in pools_naming.items()]
         self.queues_of_pool = [queues_named[pool.queues] for pool in self.pools]  # A group's pools share one list.
-        pool_names = [pool.name for pool in self.pools]
+        pool_index = numbered(pool.name for pool in self.pools)
         self.pool_of_incident = {
-            index: find(("scenario", "incidents", index, "pool"), "pool", incident.pool, pool_names)
+            index: find(("scenario", "incidents", index, "pool"), "pool", incident.pool, pool_index)
             for index, incident in enumerate(resolved.scenario.incidents)
             if isinstance(incident, Crash | Deploy | Resize | Partition | Slowdown)
             and index not in resolved.dependency_of_incident
         }
         self.queue_of_incident = {
-            index: find(("scenario", "incidents", index, "queue"), "queue", incident.queue, self.queue_names)
+            index: find(("scenario", "incidents", index, "queue"), "queue", incident.queue, queue_index)
             for index, incident in enumerate(resolved.scenario.incidents)
             if isinstance(incident, Receive)
         }
@@ -83,8 +83,9 @@ class ResolvedCell:
         }
         sized = self.scalers.keys() | self.resized_pools | hit | {n for n, pool in enumerate(pools) if pool.bad_workers}
         for group in self.pool_groups:
-            queues = set(group.queues)
-            busy = sum(each for each, queue in zip(work, self.queue_of_type, strict=True) if queue in queues)
+            queues = group.queues
+            routes = sorted(route for queue in queues for route in self.routes_of_queue[queue])
+            busy = sum(work[route] for route in routes if route < len(work))  # A type's first route has its index.
             for index in group.pools:
                 if index not in sized and pools[index].workers * pools[index].concurrency > LAMBDA_START:
                     slots = busy / pools[index].speed
@@ -184,7 +185,7 @@ class ResolvedCell:
     def _name_problems(self) -> Iterator[Problem]:
         for table in ("routes", "types"):
             for name in getattr(self.policy, table):
-                if name not in self.resolved.type_names:
+                if name not in self.resolved.type_index:
                     yield Problem((*self.path, table, name), unknown("job type", name, self.resolved.type_names))
         if len(self.routes) > MAX_ROUTES:
             yield Problem((*self.path, "queues"), f"job types × their retry queues may be at most {MAX_ROUTES:,}")

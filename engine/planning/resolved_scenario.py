@@ -1,6 +1,6 @@
 """A scenario with its names resolved, and the checks that need more than one key."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from engine.planning.contradictions import dependency_contradictions
@@ -14,15 +14,20 @@ from engine.traces.loader import TraceLoader
 MAX_SURGES = 500
 
 
-def find(path: KeyPath, what: str, name: str | None, names: Sequence[str]) -> int:
+def numbered(names: Iterable[str]) -> dict[str, int]:
+    return {name: index for index, name in enumerate(names)}
+
+
+def find(path: KeyPath, what: str, name: str | None, names: Mapping[str, int]) -> int:
     """The index of the thing that a key names. The key may be left out where there is only one."""
     if name is None:
         if len(names) == 1:
             return 0
-        raise spec_error(path, f"name the {what}: one of {', '.join(names[:12])}" if names else f"there is no {what}")
+        first = ", ".join([*names][:12])
+        raise spec_error(path, f"name the {what}: one of {first}" if names else f"there is no {what}")
     if name not in names:
         raise spec_error(path, unknown(what, name, names))
-    return names.index(name)
+    return names[name]
 
 
 class ResolvedScenario:
@@ -33,10 +38,12 @@ class ResolvedScenario:
         self.trace = (loader or TraceLoader()).replay(scenario)
         self.job_types = self._all_job_types()
         self.type_names = [job_type.name for job_type in self.job_types]
+        self.type_index = numbered(self.type_names)
         self.workflows = Workflows(self.job_types)
         self.dependency_names = [dependency.name for dependency in scenario.dependencies]
+        self._dependency_index = numbered(self.dependency_names)
         self.dependency_of_type = [
-            find(("scenario", "job_types", index, "dependency"), "dependency", each.dependency, self.dependency_names)
+            find(("scenario", "job_types", index, "dependency"), "dependency", each.dependency, self._dependency_index)
             if each.dependency
             else None
             for index, each in enumerate(self.job_types)
@@ -61,14 +68,14 @@ class ResolvedScenario:
         for index, incident in enumerate(self.scenario.incidents):
             path = ("scenario", "incidents", index)
             if isinstance(incident, Surge | Inject):
-                self.type_of_incident[index] = find((*path, "type"), "job type", incident.type, self.type_names)
+                self.type_of_incident[index] = find((*path, "type"), "job type", incident.type, self.type_index)
             elif isinstance(incident, Slowdown) and incident.dependency and incident.pool:
                 raise spec_error((*path, "pool"), "a slowdown hits a dependency or a pool, not both")
             elif isinstance(incident, Outage) or (
                 isinstance(incident, Slowdown) and not incident.pool and (incident.dependency or self.dependency_names)
             ):
                 self.dependency_of_incident[index] = find(
-                    (*path, "dependency"), "dependency", incident.dependency, self.dependency_names
+                    (*path, "dependency"), "dependency", incident.dependency, self._dependency_index
                 )
 
     def _problems(self) -> Iterator[Problem]:
@@ -104,6 +111,15 @@ class ResolvedScenario:
     @cached_property
     def _injected(self) -> set[int]:
         return set(self.type_of_incident.values())
+
+    @cached_property
+    def surges_of_type(self) -> list[dict[int, Surge]]:
+        """Each by its index among the incidents."""
+        found: list[dict[int, Surge]] = [{} for _ in self.job_types]
+        for index, hit in self.type_of_incident.items():
+            if isinstance(incident := self.scenario.incidents[index], Surge):
+                found[hit][index] = incident
+        return found
 
     @cached_property
     def keyed_types(self) -> set[int]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from engine.planning.distributions import mean_duration
-from engine.planning.resolved_scenario import ResolvedScenario, find
+from engine.planning.resolved_scenario import ResolvedScenario, find, numbered
 from engine.spec.autoscale import Autoscale, Platform
 from engine.spec.errors import KeyPath, spec_error
 from engine.spec.policy import Policy
@@ -71,12 +71,12 @@ def _resolved(scale: Autoscale, platform: Platform, index: int, pool: Pool, path
 def resolve_scalers(policy: Policy, pools: Sequence[Pool], path: KeyPath) -> dict[int, ResolvedScaler]:
     """By pool. Raises SpecError."""
     found: dict[int, ResolvedScaler] = {}
-    names = [pool.name for pool in pools]
+    names = numbered(pool.name for pool in pools)
     for place, scale in enumerate(policy.autoscalers):
         at = (*path, "autoscale", place) if isinstance(policy.autoscale, tuple) else (*path, "autoscale")
         index = find((*at, "pool"), "pool", scale.pool, names)
         if index in found:
-            raise spec_error((*at, "pool"), f'the pool "{names[index]}" has an autoscaler already')
+            raise spec_error((*at, "pool"), f'the pool "{pools[index].name}" has an autoscaler already')
         found[index] = _resolved(scale, policy.platform, index, pools[index], at)
     return found
 

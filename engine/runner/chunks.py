@@ -110,7 +110,7 @@ class _ChunkRun:
         if simulator.stop:
             self._partial.add_stop(row, column, simulator.stop.reason)
         for place, figure in enumerate(self._plan.typed_figures, COLUMNS):
-            of_type = 1 + self._scenarios[index].type_names.index(figure.job_type or "")
+            of_type = 1 + self._scenarios[index].type_index[figure.job_type or ""]
             value = simulator.state.figures[of_type * COLUMNS + COLUMN[figure.metric.name]]
             self._partial.figures[row, column, place] = value
 

@@ -13,7 +13,7 @@ from django.http import Http404
 from pydantic import Field
 
 from engine import replay
-from engine.planning.resolved_scenario import find
+from engine.planning.resolved_scenario import find, numbered
 from engine.spec.errors import spec_error
 from engine.spec.values import Name, PositiveCount, Seconds, Spec
 from experiments.models import Sandbox, SandboxAction
@@ -50,7 +50,7 @@ def _signer(sandbox: Sandbox) -> signing.Signer:
 def _queues_with_jobs(txn: SandboxTransaction, options: ReceiveOptions) -> list[str]:
     setup = txn.action_log.base
     names = setup.queue_names
-    queues = range(len(names)) if options.queue is None else [find(("queue",), "queue", options.queue, names)]
+    queues = range(len(names)) if options.queue is None else [find(("queue",), "queue", options.queue, numbered(names))]
     leased = [
         queue
         for queue in queues
