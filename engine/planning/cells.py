@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Any
 
+from engine.planning.many_cells import collector_paused
 from engine.planning.resolved_cell import ResolvedCell
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.spec.errors import KeyPath, Problem, SpecError, spec_error, unknown
@@ -46,9 +47,10 @@ def expand(experiment: Experiment, checkpoint: Checkpoint = carry_on) -> list[Ce
     """The cells, ordered by policy and then by the `vary` keys, the last changing fastest."""
     maker, axes = CellMaker(experiment), vary_axes(experiment)
     cells = []
-    for policy, *choice in product(range(len(experiment.policies)), *axes.values()):
-        checkpoint()
-        cells.append(maker.cell(policy, dict(zip(axes, choice, strict=True))))
+    with collector_paused():
+        for policy, *choice in product(range(len(experiment.policies)), *axes.values()):
+            checkpoint()
+            cells.append(maker.cell(policy, dict(zip(axes, choice, strict=True))))
     if len({cell.name for cell in cells}) < len(cells):
         raise spec_error(("vary",), "two cells have the same name; remove the repeated value")
     return cells

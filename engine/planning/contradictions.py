@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from engine.planning.many_cells import once_for_each
 from engine.spec.delivery import AdaptiveLease
 from engine.spec.errors import Problem, SpecError
 from engine.spec.policy import Policy, QueueRules
@@ -34,7 +35,12 @@ def dependency_contradictions(dependency: Dependency) -> Iterator[tuple[str, str
         yield "overload", '"wait" needs a capacity: the number of connections'
 
 
-def contradictions(rules: QueueRules) -> Iterator[tuple[tuple[str, ...], str]]:
+@once_for_each
+def contradictions(rules: QueueRules) -> tuple[tuple[tuple[str, ...], str], ...]:
+    return tuple(_contradictions(rules))
+
+
+def _contradictions(rules: QueueRules) -> Iterator[tuple[tuple[str, ...], str]]:
     retry, delivery = rules.retry, rules.delivery
     if retry.curve == "list" and not retry.delays:
         yield ("retry", "delays"), 'curve "list" needs at least one delay'

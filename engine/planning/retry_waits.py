@@ -23,7 +23,7 @@ class Wait:
     high: float
 
 
-def backoff_row(retry: Retry, first_delay: int = 0) -> Backoff:
+def backoff_row(retry: Retry) -> Backoff:
     jitter = retry.jitter
     spread = jitter if isinstance(jitter, JitterRange) else _RANGE_OF_JITTER[jitter]
     return Backoff(
@@ -34,7 +34,6 @@ def backoff_row(retry: Retry, first_delay: int = 0) -> Backoff:
         factor=retry.factor,
         power=retry.power,
         shift=retry.shift,
-        first_delay=first_delay,
         delay_count=len(retry.delays),
         decorrelated=jitter == "decorrelated",
         low=spread.low,

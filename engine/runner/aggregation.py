@@ -1,6 +1,5 @@
 """From the partial results of chunks to cells' results, and from those to the whole result."""
 
-import gc
 import hashlib
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -14,6 +13,7 @@ from engine.kernel.stats.measuring import COLUMNS, FRACTION_UNITS
 from engine.kernel.stats.totals import SERIES_UNITS
 from engine.metrics import COLUMN, JOB_METRICS, METRICS
 from engine.planning.cells import Checkpoint, carry_on
+from engine.planning.many_cells import collector_paused
 from engine.planning.plan import Plan
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.results.result import ENGINE_VERSION, CellResult, Check, Figures, LatencyDistribution, Result, Series
@@ -44,14 +44,8 @@ def cells_of(plan: Plan, partials: Iterable[PartialResult], checkpoint: Checkpoi
         blocks.setdefault(int(partial.cells[0]), []).append(partial)
     joined = (PartialResult.joined(parts) for _, parts in sorted(blocks.items()))
     complete = (partial for partial in joined if partial.replications.shape[1] == plan.replications)
-    # Results have no cycles, and the collector's walks over thousands of them would take twice as long as making them.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with collector_paused():
         return {index: cell for partial in complete for index, cell in _cell_results(plan, partial, checkpoint)}
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def result(plan: Plan, cells: list[CellResult]) -> Result:
@@ -137,7 +131,7 @@ def _cell_results(plan: Plan, partial: PartialResult, checkpoint: Checkpoint) ->
         resolved = cell.setup.resolved
         yield (
             index,
-            CellResult(
+            CellResult.model_construct(  # Validation would copy every figure.
                 name=cell.name,
                 policy=cell.setup.policy.name,
                 values=cell.values,

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 
 from engine.kernel.stats.measuring import COLUMNS
@@ -27,6 +27,7 @@ BYTES_PER_JOB = 400
 # A table that outgrows its place is held twice while it moves, so a run can briefly pass its limit.
 PEAK_BYTES_PER_MB = 1_300_000
 KEPT_STATE_BYTES = 1 << 24
+STATE_BYTES_AHEAD = 1 << 18
 # So small a run costs less to draw again for each cell than to call from Python.
 TINY_RUN_JOBS, MANY_REPLICATIONS = 300, 4
 
@@ -77,8 +78,19 @@ class _ChunkRun:
     def _run_on_shared_draws(self, cells: list[int]) -> None:
         for column, replication in enumerate(self._chunk.replications):
             self._simulator.draw(replication, self._progress)
-            for index in cells:
-                self._run(index, column)
+            for index, initial in self._with_initial_states(cells):
+                self._run(index, initial, column)
+
+    def _with_initial_states(self, cells: list[int]) -> Iterator[tuple[int, InitialState]]:
+        """Small ones are made many at a time, as making and running by turns drive each other's code from the cache."""
+        made, size = [], 0
+        for index in cells:
+            initial = self._initial_states.get(index) or self._initial_state(index)
+            made.append((index, initial))
+            if (size := size + len(initial.block)) >= STATE_BYTES_AHEAD:
+                yield from made
+                made, size = [], 0
+        yield from made
 
     def _repeat(self, index: int) -> None:
         simulator, replications, row = self._simulator, self._chunk.replications, index - self._chunk.cells.start
@@ -102,9 +114,8 @@ class _ChunkRun:
             self._initial_states[index] = initial
         return initial
 
-    def _run(self, index: int, column: int) -> None:
+    def _run(self, index: int, initial: InitialState, column: int) -> None:
         simulator, row = self._simulator, index - self._chunk.cells.start
-        initial = self._initial_states.get(index) or self._initial_state(index)
         simulator.run(initial, self._progress, row, row * len(self._chunk.replications) + column)
         self._runs_done += 1
         if simulator.stop:

@@ -1,6 +1,7 @@
 """Which of the kernel's mechanisms a cell needs. Those that depend on how its tables come out are set with them."""
 
 from engine.kernel.codes import Feature
+from engine.planning.many_cells import once_for_each
 from engine.planning.resolved_cell import ResolvedCell
 from engine.spec.incidents import Cancel, Crash, Delete, Deploy, Partition, Resize
 from engine.spec.policy import QueueRules
@@ -45,6 +46,7 @@ def features(setup: ResolvedCell) -> int:
     return uses
 
 
+@once_for_each
 def _features_of_rules(rules: QueueRules) -> int:
     retry, delivery, limits = rules.retry, rules.delivery, rules.limits
     return (

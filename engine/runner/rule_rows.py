@@ -4,7 +4,9 @@ from engine.kernel.broker.leases import RECENT_ATTEMPTS
 from engine.kernel.broker.retries import BUDGET_UNITS
 from engine.kernel.codes import NONE, UNLIMITED, Action, Cause, Flush, Order, Throttled, WaitsIn
 from engine.kernel.state.broker import BatchRules, Budget, LeaseRules, Queue, QueueLoad, RetryRules, Rules
+from engine.kernel.state.fields import clone
 from engine.planning.contradictions import quota
+from engine.planning.many_cells import once_for_each
 from engine.planning.resolved_cell import ResolvedCell
 from engine.planning.retry_waits import backoff_row
 from engine.planning.routes import Route
@@ -44,7 +46,8 @@ class RuleRows:
         adapts = isinstance(rules.delivery.lease, AdaptiveLease)
         identity = id(rules), budget, adapts and route.queue + 1, waits_in_broker
         if identity not in self._rows:
-            row = _rules_row(rules, self._tables.add_all("delays", [*map(microseconds, rules.retry.delays)]))
+            row = clone(_rules_row(rules))
+            row.retry.backoff.first_delay = self._tables.add_all("delays", [*map(microseconds, rules.retry.delays)])
             row.retry.budget = budget
             row.lease.first_recent = self._tables.reserve("recent_durations", RECENT_ATTEMPTS * adapts)
             if waits_in_broker and row.retry.waits_in == WaitsIn.WORKER:
@@ -61,10 +64,12 @@ class RuleRows:
         return self._budgets[identity]
 
 
-def _rules_row(rules: QueueRules, first_delay: int) -> Rules:
+@once_for_each
+def _rules_row(rules: QueueRules) -> Rules:
+    """Without its places in other tables."""
     delivery, limits = rules.delivery, rules.limits
     return Rules(
-        retry=_retry_rules(rules, first_delay),
+        retry=_retry_rules(rules),
         lease=_lease_rules(delivery),
         timeout_us=or_never(rules.timeout),
         ttl_us=or_never(limits.ttl),
@@ -87,10 +92,10 @@ def _after_crash(delivery: Delivery) -> int:
     return Action.LEASE if delivery.lease is not None else Action.DROP if delivery.on.crash else Action.REQUEUE
 
 
-def _retry_rules(rules: QueueRules, first_delay: int) -> RetryRules:
+def _retry_rules(rules: QueueRules) -> RetryRules:
     retry, delivery, on = rules.retry, rules.delivery, rules.delivery.on
     return RetryRules(
-        backoff=backoff_row(retry, first_delay),
+        backoff=backoff_row(retry),
         max_attempts=_count(retry.max_attempts),
         max_redeliveries=NONE if delivery.max_redeliveries is None else _count(delivery.max_redeliveries),
         tick_us=microseconds(retry.tick or 0),
