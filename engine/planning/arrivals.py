@@ -8,7 +8,7 @@ from itertools import pairwise
 from engine.planning.distributions import mean_duration
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.spec.errors import KeyPath
-from engine.spec.incidents import Inject, Surge, end_of
+from engine.spec.incidents import Inject, end_of
 from engine.spec.scenario import JobType, Profile
 from engine.spec.values import MAX_SECONDS
 

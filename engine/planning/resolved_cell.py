@@ -8,7 +8,7 @@ from engine.planning.contradictions import contradictions
 from engine.planning.resolved_scenario import ResolvedScenario, find, numbered
 from engine.planning.routes import Route, Routing, SharedLimit
 from engine.planning.scalers import LAMBDA_START, fitted, lambda_ramp, opening_work, resolve_scalers
-from engine.spec.errors import KeyPath, Problem, SpecError, unknown
+from engine.spec.errors import KeyPath, Problem, SpecError, unknown_keys
 from engine.spec.incidents import Crash, Deploy, Partition, Receive, Resize, Slowdown
 from engine.spec.policy import Policy, QueueRules
 from engine.spec.scenario import Pool
@@ -184,17 +184,15 @@ class ResolvedCell:
 
     def _name_problems(self) -> Iterator[Problem]:
         for table in ("routes", "types"):
-            for name in getattr(self.policy, table):
-                if name not in self.resolved.type_index:
-                    yield Problem((*self.path, table, name), unknown("job type", name, self.resolved.type_names))
+            if names := getattr(self.policy, table):
+                yield from unknown_keys((*self.path, table), "job type", names, self.resolved.type_index)
         if len(self.routes) > MAX_ROUTES:
             yield Problem((*self.path, "queues"), f"job types × their retry queues may be at most {MAX_ROUTES:,}")
         known = {*self.queue_names, *(job_type.queue for job_type in self.resolved.job_types)}
         known.update(name for pool in self.pools for name in pool.queues or ())
         for table in ("queues", "weights"):
-            for name in getattr(self.policy, table):
-                if name not in known:
-                    yield Problem((*self.path, table, name), unknown("queue", name, sorted(known)))
+            if names := getattr(self.policy, table):
+                yield from unknown_keys((*self.path, table), "queue", names, known)
         served = {queue for group in self.pool_groups for queue in group.queues}
         for queue, name in enumerate(self.queue_names):
             if queue not in served:

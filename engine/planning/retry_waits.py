@@ -1,6 +1,7 @@
 """A retry setting in the kernel's terms, and the waits that it gives."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from engine.kernel.broker.backoff import wait_us
 from engine.kernel.codes import NEVER, Curve
@@ -46,6 +47,11 @@ def backoff_row(retry: Retry) -> Backoff:
 
 def retry_schedule(retry: Retry, most: int = 30) -> list[Wait]:
     """The waits of a job that keeps failing, up to `most` of them. `tick` can add up to its own length to each."""
+    return list(_schedule(retry, most))
+
+
+@lru_cache(maxsize=64)  # An export asks again for each queue and job type.
+def _schedule(retry: Retry, most: int) -> list[Wait]:
     rule, unrounded = backoff_row(retry), backoff_row(retry)
     unrounded.round_us = 0
     delays = [microseconds(delay) for delay in retry.delays]

@@ -1,6 +1,6 @@
 """Mistakes in a spec, each with the key that it is about."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Protocol, TypeVar
@@ -59,6 +59,13 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
         return f'unknown {what} "{name[:120]}"; did you mean "{nearest[0]}"?'
     nearest = get_close_matches(name[:120].lower(), known, n=len(known), cutoff=0)
     return f'unknown {what} "{name[:120]}"; the nearest are {", ".join(nearest[:12])}'
+
+
+def unknown_keys(path: KeyPath, what: str, names: Iterable[str], known: Collection[str]) -> Iterator[Problem]:
+    """Of the table at `path`. Only the first few are told their nearest name, since each search reads them all."""
+    for number, name in enumerate(name for name in names if name not in known):
+        message = unknown(what, name, known) if number < MAX_PROBLEMS_SHOWN else f'unknown {what} "{name[:120]}"'
+        yield Problem((*path, name), message)
 
 
 class _Named(Protocol):

@@ -55,6 +55,14 @@ def test_a_refusal_names_its_key(scenario, policy, key, words):
     assert words in problem.message
 
 
+def test_every_unknown_name_is_refused_and_the_first_few_are_told_the_nearest():
+    with pytest.raises(engine.SpecError) as raised:
+        engine.plan(experiment(types({"name": "mail", "rate": 1}), {"types": {f"mail{n}": {} for n in range(30)}}))
+    messages = [problem.message for problem in raised.value.problems]
+    assert messages[0] == 'unknown job type "mail0"; did you mean "mail"?'
+    assert messages[29:] == ['unknown job type "mail29"']
+
+
 @pytest.mark.parametrize(("text", "rate"), [("2/s", 2), ("30 / min", 0.5), ("36/H", 0.01), ("100/10s", 10), ("4", 4)])
 def test_a_rate_can_have_a_unit(text, rate):
     assert experiment(types({"rate": text})).scenario.job_types[0].rate == rate
