@@ -1,9 +1,17 @@
+import gc
+
 import pytest
 
 import engine
 from experiments import execution
 from experiments.models import Experiment
 from tests.helpers import SMALL, client_of, run_waiting_pieces
+
+
+def pytest_collection_finish():
+    """By default the collector takes a fifth of a page test's time, mostly on walks over modules and the tests."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
 
 
 @pytest.fixture
