@@ -7,7 +7,7 @@ DATABASE_FIXTURES = {"db", "transactional_db", "live_server", "site_database"}
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="run only the slow process tests")
+    parser.addoption("--slow", action="store_true", help="run only the slow tests")
 
 
 def _names_tests(config):
@@ -27,7 +27,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if DATABASE_FIXTURES.intersection(item.fixturenames) or item.get_closest_marker("django_db"):
             item.add_marker("database")
-        if "site_database" in item.fixturenames:
+        if "site_database" in item.fixturenames or item.get_closest_marker("sweep"):
             item.add_marker("slow")
 
     wants_slow = config.getoption("slow")

@@ -18,6 +18,7 @@ from tests.builder.forms import Form, errors_in, inputs_of
 from tests.builder.random_specs import TABLES, Maker
 from tests.fuzzing.odd import places
 from tests.released.test_released import NEWEST_FILE
+from tests.sweeps import sweep
 
 SEEDS = range(40)
 pytestmark = pytest.mark.django_db
@@ -54,7 +55,7 @@ def test_the_random_specs_set_every_key_of_every_model():
     assert used == {(name, key) for name, table in TABLES.items() for key in table.get("properties", ())}
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sweep(SEEDS, usual=10))
 def test_any_experiment_survives_the_compare_builder(seed):
     experiment = engine.parse(Experiment, Maker(seed).table("Experiment"))
     editor = through_the_page(CompareEditor.of(experiment))

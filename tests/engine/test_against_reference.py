@@ -8,6 +8,7 @@ from tests.engine.reference import draws, loop
 from tests.engine.reference.figures import figures
 from tests.engine.reference.world import World, us
 from tests.engine.simulating import Run
+from tests.sweeps import sweep
 
 
 def fates(run):
@@ -61,17 +62,17 @@ def assert_agrees(case, replication):
     assert {name: run.metrics[name] for name in expected} == pytest.approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", sweep(range(100), usual=40))
 def test_every_job_fares_as_in_the_reference(seed):
     assert_agrees(core_case(seed), seed % 4)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", sweep(range(5), usual=2))
 @pytest.mark.parametrize("mechanism", MECHANISMS)
 def test_with_each_mechanism(mechanism, seed):
     assert_agrees(core_case(seed, [mechanism]), seed % 4)
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", sweep(range(100), usual=30))
 def test_with_several_mechanisms(seed):
     assert_agrees(core_case(seed, some_mechanisms(seed)), seed % 4)

@@ -11,6 +11,7 @@ from engine.runner import chunks, memory
 from engine.runner.simulator import Simulator
 from tests.engine.random_specs import mixed_case
 from tests.engine.simulating import Run, Streaming, Tight, experiment, result
+from tests.sweeps import sweep
 
 STEADY = {"rate": 50, "duration": {"dist": "exponential", "mean": 1}, "fail_rate": 0.1}
 DRAWS = ["number", "parent", "type", "duration_us", "delay_us", "key"]
@@ -23,7 +24,7 @@ def assert_same(run, other):
     assert run.partial.digests == other.partial.digests
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", sweep(range(150), usual=50))
 def test_tables_with_no_row_to_spare_stay_in_bounds(seed):
     case = mixed_case(seed, 600)
     assert_same(Run(*case, logged=True, simulator=Tight()), Run(*case, logged=True, simulator=Simulator("release")))

@@ -10,6 +10,7 @@ from engine.runner import aggregation, chunks
 from tests.engine.auditing import Auditor
 from tests.engine.random_specs import layers, mixed_case
 from tests.engine.simulating import Run, experiment
+from tests.sweeps import sweep
 
 
 def assert_workflows_add_up(run):
@@ -27,7 +28,7 @@ def assert_workflows_add_up(run):
     assert not never_enqueued or figures["workflows_lost"] or figures["merged"]
 
 
-@pytest.mark.parametrize("seed", range(400))
+@pytest.mark.parametrize("seed", sweep(range(400), usual=200))
 def test_mechanisms_compose(seed):
     run = Run(*mixed_case(seed), logged=True)
     auditor = Auditor(run)
@@ -86,7 +87,7 @@ def test_skipped_autoscaler_ticks_would_have_done_nothing(seed):
     assert Run(scenario, policy, logged=True).log.tolist() == Run(prodded, policy, logged=True).log.tolist()
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", sweep(range(15), usual=5))
 def test_threads_and_chunks_change_nothing_and_cells_meet_the_same_jobs(seed):
     scenario, policy = mixed_case(seed, 4000)
     spec = experiment(scenario, policy, {}, replications=7, vary={"policy.order": ["fifo", "sjf", "fair"]})

@@ -17,6 +17,7 @@ from tests.sample_data import populate
 TRIES = 3
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(EFFORT))
 def test_odd_text_in_the_admin(seed, user, staff_client):
     chance = random.Random(seed)

@@ -1,5 +1,7 @@
 """Odd text in the inputs of a form that has every key filled in."""
 
+import pytest
+
 from tests.builder.forms import Form
 from tests.fuzzing.faults import no_faults
 from tests.fuzzing.odd import TEXTS, generators
@@ -8,6 +10,7 @@ from tests.fuzzing.test_parsers import every_key
 PLAUSIBLE = ["", "0", "1", "none", "1e9", "1us", "1/w", "yes", "table", "plain", "keda", "lambda", "horizon", "age"]
 
 
+@pytest.mark.sweep
 def test_odd_text_in_any_input_is_previewed_or_refused_beside_an_input(signed_in):
     signed_in.raise_request_exception = False
     form = Form.at(signed_in, "/compare/").importing(every_key() | {"vary": {}})

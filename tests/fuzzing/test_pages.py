@@ -13,6 +13,7 @@ from tests.fuzzing.pages import forms_in
 from tests.sample_data import crawl, front_doors, populate
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("seed", range(EFFORT))
 def test_odd_text_in_names_query_strings_and_forms(seed, user, signed_in):
     chance = random.Random(seed)

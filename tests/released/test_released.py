@@ -25,6 +25,7 @@ def without_new_keys(now, then):
     return now
 
 
+@pytest.mark.slow
 @each_release
 def test_its_database_is_migrated_and_read_whole(release):
     found, expected = json.loads(printed("read", release)), expected_of(release)

@@ -8,6 +8,7 @@ from engine.replay import Checkpoints, Replay
 from engine.runner.simulator import Simulator
 from tests.engine.random_specs import mixed_case
 from tests.engine.simulating import experiment
+from tests.sweeps import sweep
 
 
 def answers(new_run, end_us):
@@ -21,7 +22,7 @@ def answers(new_run, end_us):
     yield replay.job_table(run, replay.JobQuery("slowest", page=3)), run.figures().tobytes()
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", sweep(range(24), usual=8))
 def test_checkpoints_change_no_answer(monkeypatch, seed):
     scenario, policy = mixed_case(seed, 3000)
     scenario.pop("until", None)

@@ -12,6 +12,7 @@ from experiments.models import Sandbox, SandboxAction
 from experiments.sandbox import actions, transactions
 from experiments.sandbox.lifecycle import DEFAULT
 from experiments.sandbox.transactions import cache_of, transact
+from tests.sweeps import sweep
 
 POLICIES = [
     {},
@@ -67,7 +68,7 @@ def improvise(new_sandbox, seed):
     return new_sandbox({"scenario": DEFAULT["scenario"] | {"seed": seed, "pools": pools}, "policies": [policy]})
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", sweep(range(10), usual=3))
 def test_no_action_changes_what_was_shown_and_the_saved_scenario_repeats_it(new_sandbox, wait, seed):
     box, rng, held, shown = improvise(new_sandbox, seed), random.Random(seed), [], []
     for _ in range(50):

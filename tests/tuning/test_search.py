@@ -5,6 +5,7 @@ from benchmarks.tuning import Truth, space
 from engine.runner import chunks
 from engine.tuning import Space, tune
 from engine.tuning.tuner import Tuner, on_front
+from tests.sweeps import sweep
 from tests.tuning.specs import STAFFING, TWELVE, WORKERS, experiment, poisson, steps
 
 
@@ -169,7 +170,7 @@ def test_the_front_holds_what_nothing_beats_on_all_three():
     assert on_front(rows) == [True, True, False, False, True, True, False]
 
 
-@pytest.mark.parametrize("seed", range(20, 32))
+@pytest.mark.parametrize("seed", sweep(range(20, 32), usual=3))
 def test_a_limit_of_zero_that_many_cells_meet_has_a_best_cell(seed):
     vary = {WORKERS: steps(1, 100), "policy.order": ["fifo", "lifo", "sjf"]}
     spec = {"objective": "worker_seconds", "require": ["wait_max <= 0"], "vary": vary}
