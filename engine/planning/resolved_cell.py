@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from engine.planning.contradictions import contradictions
-from engine.planning.resolved_scenario import ResolvedScenario, find
+from engine.planning.resolved_scenario import ResolvedScenario, find, numbered
 from engine.planning.routes import Route, Routing, SharedLimit
 from engine.planning.scalers import LAMBDA_START, fitted, lambda_ramp, opening_work, resolve_scalers
-from engine.spec.errors import KeyPath, Problem, SpecError, unknown
+from engine.spec.errors import KeyPath, Problem, SpecError, unknown_keys
 from engine.spec.incidents import Crash, Deploy, Partition, Receive, Resize, Slowdown
 from engine.spec.policy import Policy, QueueRules
 from engine.spec.scenario import Pool
@@ -53,15 +53,15 @@ class ResolvedCell:
         }
         self.pool_groups = [PoolGroup(pools, queues_named[names]) for names, pools in pools_naming.items()]
         self.queues_of_pool = [queues_named[pool.queues] for pool in self.pools]  # A group's pools share one list.
-        pool_names = [pool.name for pool in self.pools]
+        pool_index = numbered(pool.name for pool in self.pools)
         self.pool_of_incident = {
-            index: find(("scenario", "incidents", index, "pool"), "pool", incident.pool, pool_names)
+            index: find(("scenario", "incidents", index, "pool"), "pool", incident.pool, pool_index)
             for index, incident in enumerate(resolved.scenario.incidents)
             if isinstance(incident, Crash | Deploy | Resize | Partition | Slowdown)
             and index not in resolved.dependency_of_incident
         }
         self.queue_of_incident = {
-            index: find(("scenario", "incidents", index, "queue"), "queue", incident.queue, self.queue_names)
+            index: find(("scenario", "incidents", index, "queue"), "queue", incident.queue, queue_index)
             for index, incident in enumerate(resolved.scenario.incidents)
             if isinstance(incident, Receive)
         }
@@ -83,8 +83,9 @@ class ResolvedCell:
         }
         sized = self.scalers.keys() | self.resized_pools | hit | {n for n, pool in enumerate(pools) if pool.bad_workers}
         for group in self.pool_groups:
-            queues = set(group.queues)
-            busy = sum(each for each, queue in zip(work, self.queue_of_type, strict=True) if queue in queues)
+            queues = group.queues
+            routes = sorted(route for queue in queues for route in self.routes_of_queue[queue])
+            busy = sum(work[route] for route in routes if route < len(work))  # A type's first route has its index.
             for index in group.pools:
                 if index not in sized and pools[index].workers * pools[index].concurrency > LAMBDA_START:
                     slots = busy / pools[index].speed
@@ -184,17 +185,15 @@ class ResolvedCell:
 
     def _name_problems(self) -> Iterator[Problem]:
         for table in ("routes", "types"):
-            for name in getattr(self.policy, table):
-                if name not in self.resolved.type_names:
-                    yield Problem((*self.path, table, name), unknown("job type", name, self.resolved.type_names))
+            if names := getattr(self.policy, table):
+                yield from unknown_keys((*self.path, table), "job type", names, self.resolved.type_index)
         if len(self.routes) > MAX_ROUTES:
             yield Problem((*self.path, "queues"), f"job types × their retry queues may be at most {MAX_ROUTES:,}")
         known = {*self.queue_names, *(job_type.queue for job_type in self.resolved.job_types)}
         known.update(name for pool in self.pools for name in pool.queues or ())
         for table in ("queues", "weights"):
-            for name in getattr(self.policy, table):
-                if name not in known:
-                    yield Problem((*self.path, table, name), unknown("queue", name, sorted(known)))
+            if names := getattr(self.policy, table):
+                yield from unknown_keys((*self.path, table), "queue", names, known)
         served = {queue for group in self.pool_groups for queue in group.queues}
         for queue, name in enumerate(self.queue_names):
             if queue not in served:

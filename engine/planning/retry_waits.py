@@ -1,6 +1,7 @@
 """A retry setting in the kernel's terms, and the waits that it gives."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from engine.kernel.broker.backoff import wait_us
 from engine.kernel.codes import NEVER, Curve
@@ -23,7 +24,7 @@ class Wait:
     high: float
 
 
-def backoff_row(retry: Retry, first_delay: int = 0) -> Backoff:
+def backoff_row(retry: Retry) -> Backoff:
     jitter = retry.jitter
     spread = jitter if isinstance(jitter, JitterRange) else _RANGE_OF_JITTER[jitter]
     return Backoff(
@@ -34,7 +35,6 @@ def backoff_row(retry: Retry, first_delay: int = 0) -> Backoff:
         factor=retry.factor,
         power=retry.power,
         shift=retry.shift,
-        first_delay=first_delay,
         delay_count=len(retry.delays),
         decorrelated=jitter == "decorrelated",
         low=spread.low,
@@ -47,6 +47,11 @@ def backoff_row(retry: Retry, first_delay: int = 0) -> Backoff:
 
 def retry_schedule(retry: Retry, most: int = 30) -> list[Wait]:
     """The waits of a job that keeps failing, up to `most` of them. `tick` can add up to its own length to each."""
+    return list(_schedule(retry, most))
+
+
+@lru_cache(maxsize=64)  # An export asks again for each queue and job type.
+def _schedule(retry: Retry, most: int) -> list[Wait]:
     rule, unrounded = backoff_row(retry), backoff_row(retry)
     unrounded.round_us = 0
     delays = [microseconds(delay) for delay in retry.delays]
