@@ -24,7 +24,7 @@ def _options() -> argparse.Namespace:
     add("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS), help="run just these systems")
     add("--cases", nargs="+", choices=[case.name for case in cases(0, 0)], help="run just these cases")
     add("--seconds", type=float, default=120, help="how long jobs arrive (default: %(default)s)")
-    add("--seed", type=int, default=20, help="draws the jobs (default: %(default)s)")
+    add("--seed", type=int, default=40, help="draws the jobs (default: %(default)s)")
     add("--repeats", type=int, default=5, help="real runs of each case (default: %(default)s)")
     add("--at-once", type=int, default=70, help="real runs side by side (default: %(default)s)")
     add("--keep", type=Path, metavar="FOLDER", help="save each real run there, and reuse those that it holds")
