@@ -42,7 +42,8 @@ class InitialState:
         state, tables = blank(CellState), TableBuilder()
         state.features = features(setup) | more_features
         queues, limits = add_broker(state, tables, setup, jobs)
-        self.features, self.slots = state.features, add_pools(state, tables, setup, queues, limits)
+        self.slots = add_pools(state, tables, setup, queues, limits)
+        self.features = state.features
         self.fixed_meters = limits.fix_meters(state.run.worker_count)
         add_scalers(tables, setup, queues)
         if setup.resolved.scenario.incidents or more_incidents is not None:
