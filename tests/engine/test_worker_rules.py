@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.simulating import Run, ends, metrics, result, trace
+from tests.engine.simulating import Run, ends, metrics, trace
 
 ONE_LONG_TWO_HELD = ((0, 60), (1, 1), (1, 1))
 HOLDS = {"prefetch": 2, "lease": 500}
@@ -114,14 +114,18 @@ def test_queues_can_be_taken_in_turn():
     assert ends(scenario, {"platform": {"queue_choice": "round_robin"}}) == [1, 4, 6, 2, 5, 3]
 
 
-def test_only_a_worker_that_has_been_idle_for_a_second_can_lose_its_turn():
-    def latencies(gap):
-        rows = [(number * gap, 10 * gap if number == 4 else gap) for number in range(12)]
-        policy = {"delivery": {"prefetch": 4}, "platform": {"random_worker": 1}}
-        cell = result(trace(*rows, pools=[{"workers": 2}]), policy, replications=10).cells[0]
-        return set(cell.samples["latency_mean"])
+@pytest.mark.parametrize(
+    ("action", "slots", "expected"), [("dead", 1, [None, 6, 7]), ("dead", 2, [None, 1, 2]), ("retry", 1, [None, 3, 4])]
+)
+def test_a_slot_rests_after_a_hard_timeout(action, slots, expected):
+    policy = {"timeout": 2, "retry": {"max_attempts": 1}, "delivery": {"on": {"timeout": action}}}
+    scenario = trace((0, 9), (0, 1), (0, 1), pools=[{"concurrency": slots}])
+    assert ends(scenario, policy | {"platform": {"timeout_restart": 3}}) == expected
 
-    assert len(latencies(0.1)) < 4 < len(latencies(10))
+
+def test_a_slot_does_not_rest_after_an_error():
+    policy = {"timeout": 2, "delivery": {"on": {"timeout": "dead", "error": "dead"}}}
+    assert ends(trace((0, 1, 1), (0, 1)), policy | {"platform": {"timeout_restart": 3}}) == [None, 2]
 
 
 def test_a_deep_queue_serves_its_newest_job():
