@@ -75,3 +75,8 @@ def test_a_poller_that_backs_off_begins_anywhere_in_a_full_wait():
     found = [run.metrics["makespan"] for run in runs]
     assert min(found) < 20 < 108 < max(found) < 128
     assert runs[0].setup.has_chance
+
+
+def test_each_hasty_poll_that_finds_nothing_is_counted():
+    """At 1, 2, 4 and 8 s. As with any poll, one in the run's last instant is not."""
+    assert metrics(trace((0, 1), (9, 1)), BACKING_OFF).empty_polls == 4

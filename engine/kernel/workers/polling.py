@@ -30,7 +30,6 @@ def _sleep(s: State, consumer: Consumer, index: int, since_us: int) -> None:
         level = consumer.first_level + poller.halvings
         s.poll_levels[level] = ring.appended(s.poller_ring, s.poll_levels[level], index)
         consumer.next_look_us = min(consumer.next_look_us, since_us + _interval_us(consumer, poller.halvings))
-        s.stats.empty_polls += since_us >= s.workload.warmup_us
     else:
         poller.phase_us = since_us % consumer.poll_us
         poll_phases.insert(s, consumer, index)
@@ -40,6 +39,7 @@ def _sleep(s: State, consumer: Consumer, index: int, since_us: int) -> None:
 def _leave_level(s: State, consumer: Consumer, index: int) -> None:
     level = consumer.first_level + s.pollers[index].halvings
     s.poll_levels[level] = ring.without(s.poller_ring, s.poll_levels[level], index)
+    s.stats.empty_polls += s.workload.warmup_us <= s.pollers[index].asleep_us < s.run.now_us
 
 
 @inlined
@@ -198,3 +198,6 @@ def count_last_polls(s: State) -> None:
         _stay_up_to_date(s, consumer)
         while consumer.filled_arcs.top:
             _wake_up(s, consumer, poll_phases.next_sleeper(s, consumer, 0))
+        for level in range(consumer.first_level, consumer.first_level + HALVINGS + 1):
+            while consumer.sleepers and s.poll_levels[level] != NONE:
+                _wake_up(s, consumer, s.poll_levels[level])
