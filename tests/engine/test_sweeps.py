@@ -61,3 +61,7 @@ def test_a_worker_that_is_cut_off_does_not_sweep():
     scenario = trace((0, 100), incidents=[{"kind": "partition", "at": 2, "duration": 50}])
     run = Run(scenario, swept("workers", heartbeat=None, sweep=1, on={"expiry": "dead"}))
     assert run.jobs[["state", "ended_us"]].tolist() == [(JobState.DEAD, 52e6)]
+
+
+def test_a_worker_sweeps_before_it_takes_its_first_job():
+    assert ends(crashing((0, 4), 12, restart=40), swept(TWO_PASSES)) == [86]

@@ -20,7 +20,7 @@ def next_sweep_us(s: State, time_us: int, interval_us: int, delivered_us: int) -
     sweeping = s.sweeping
     if uses(s, Feature.SWEEPERS) and not sweeping.workers:
         return NEVER
-    if sweeping.pass_us and sweeping.first_us != NONE and delivered_us > sweeping.earlier_us:
+    if sweeping.pass_us and sweeping.first_us != NONE and delivered_us >= sweeping.earlier_us:
         time_us = max(time_us, sweeping.first_us + 1)
     return _on_the_beat_us(sweeping, time_us, interval_us)
 
