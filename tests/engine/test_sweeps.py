@@ -65,3 +65,10 @@ def test_a_worker_that_is_cut_off_does_not_sweep():
 
 def test_a_worker_sweeps_before_it_takes_its_first_job():
     assert ends(crashing((0, 4), 12, restart=40), swept(TWO_PASSES)) == [86]
+
+
+def test_a_lease_that_is_renewed_while_nobody_sweeps_still_ends():
+    """Heartbeats arrive again at 10 s, and the last is sent at 20 s."""
+    scenario = trace((0, 100), incidents=[{"kind": "partition", "at": 2, "duration": 8}])
+    run = Run(scenario, swept("workers", renew_for=20, sweep=1, on={"expiry": "dead"}))
+    assert run.jobs[["state", "ended_us"]].tolist() == [(JobState.DEAD, 25e6)]

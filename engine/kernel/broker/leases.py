@@ -108,7 +108,7 @@ def toggle_sweeper(s: State, worker: Worker) -> None:
         for index in range(s.usage.deliveries.made if s.usage.live_deliveries else 0):
             delivery = s.deliveries[index]
             is_live = delivery.state != DeliveryState.FREE and is_leased(s, delivery) and not delivery.endless
-            if is_live and delivery.expires_us <= s.run.now_us:
+            if is_live and delivery.timer_us > ends_at_us(s, delivery):
                 _set_timer(s, index)
 
 
