@@ -26,3 +26,11 @@ def test_it_ends_the_newest_copys_lease():
 
 def test_a_broker_that_refuses_late_acknowledgements_ignores_it():
     assert lease_ends(delivered_twice(late_ack="refuse"))[:2] == [5, 10]
+
+
+def test_it_counts_when_a_partition_heals():
+    def cut_off(duration):
+        return delivered_twice(incidents=[{"kind": "partition", "pool": "first", "at": 1, "duration": duration}])
+
+    assert lease_ends(cut_off(9)) == [5]
+    assert lease_ends(cut_off(9.5))[:2] == [5, 10]

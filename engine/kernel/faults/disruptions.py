@@ -147,7 +147,8 @@ def cut_off(s: State, index: int, until_us: int) -> None:
 @compiled
 def _hear_again(s: State, delivery: Delivery, worker: Worker) -> None:
     has_started = delivery.state >= DeliveryState.RUNNING or delivery.resumed
-    delivery.acknowledged = has_started and rules_of(s, delivery).acks_early and not worker.bad
+    if has_started and rules_of(s, delivery).acks_early and not worker.bad and not delivery.acknowledged:
+        delivery.acknowledged = s.delivery_counts[delivery.job].acknowledged = True
     if worker.blocked_until_us <= s.run.now_us:
         resume_renewing(s, delivery, worker.cut_since_us)
 
