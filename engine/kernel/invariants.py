@@ -1,7 +1,7 @@
 """What must hold whenever an instant is over. Only the checked build, and the uncompiled kernel, test it."""
 
 from engine.kernel.broker.breakers import breaker_allows
-from engine.kernel.broker.leases import ends_at_us, is_leased
+from engine.kernel.broker.leases import ends_at_us, is_acknowledged_by_another, is_leased
 from engine.kernel.codes import NEVER, NONE, BufferState, DeliveryState, Feature, JobState, LimitKind
 from engine.kernel.jit import compiled, uses
 from engine.kernel.state import State
@@ -53,7 +53,7 @@ def _audit_deliveries(s: State) -> None:
         job = s.jobs[delivery.job]
         assert job.state != JobState.FREE, "a delivery's job has been freed"
         assert job.number == delivery.number, "a delivery's job has lost its row"
-        if is_leased(s, delivery) and not delivery.endless:
+        if is_leased(s, delivery) and not delivery.endless and not is_acknowledged_by_another(s, delivery):
             ends_first = delivery.state == DeliveryState.RUNNING and delivery.end_us < delivery.expires_us
             has_timer = s.run.now_us < delivery.timer_us <= ends_at_us(s, delivery)
             assert ends_first or has_timer, "nothing will notice the end of a lease"

@@ -34,3 +34,8 @@ def test_it_counts_when_a_partition_heals():
 
     assert lease_ends(cut_off(9)) == [5]
     assert lease_ends(cut_off(9.5))[:2] == [5, 10]
+
+
+def test_the_lease_counts_again_once_no_worker_holds_the_copy():
+    """The old copy fails, and the newest runs on a bad worker from 20 to 30 s."""
+    assert ends(*delivered_twice({"bad_workers": 1}, failures=1))[1] == 40

@@ -88,14 +88,14 @@ def has_run_out(s: State, number: int, index: int) -> bool:
         if delivery.armed and delivery.timer_us == NONE:
             _set_timer(s, index)
         return False
-    if _is_acknowledged_by_another(s, delivery):
-        delivery.lease_us = 0
+    if is_acknowledged_by_another(s, delivery):
+        delivery.armed = False  # It is armed again if its worker abandons it.
         return False
     return delivery.number == number
 
 
 @inlined
-def _is_acknowledged_by_another(s: State, delivery: Delivery) -> bool:
+def is_acknowledged_by_another(s: State, delivery: Delivery) -> bool:
     """An earlier copy that starts late is taken for this one, unless this one is all that could bring the job back."""
     is_held = delivery.state != DeliveryState.ABANDONED
     return is_held and s.delivery_counts[delivery.job].acknowledged and not rules_of(s, delivery).lease.refuses_late
