@@ -97,6 +97,20 @@ def test_a_late_delete_can_be_refused(new_sandbox, wait):
     assert [box.delete(first), box.delete(second)] == [409, 204]
 
 
+@pytest.mark.parametrize("swept_by", ["workers", "workers_in_two_passes"])
+def test_a_program_stands_in_for_the_workers_that_sweep(new_sandbox, wait, swept_by):
+    delivery = LEASE | {"sweep": 5, "late_ack": "refuse"}
+    box = new_sandbox(spec(NO_WORKERS, delivery=delivery, platform={"swept_by": swept_by}))
+    box.send()
+    box.send()
+    [first], [second] = box.receive(), box.receive()
+    wait(9.9)
+    assert box.delete(first) == 204
+    wait(5.2)
+    assert box.delete(second) == 409
+    assert [job["attempt"] for job in box.receive()] == [2]
+
+
 def test_a_type_with_no_lease_cannot_be_received(new_sandbox):
     box = new_sandbox(spec(NO_WORKERS, delivery=LEASE, types={"job": {"delivery": {"lease": None}}}))
     assert "is needed to receive" in problems(box.request("POST", "/receive", {}))["policies.0.delivery.lease"]

@@ -24,7 +24,7 @@ RECENT_ATTEMPTS = 32
 def ends_at_us(s: State, delivery: Delivery) -> int:
     """When the broker will notice that the lease has run out, if it is not renewed."""
     end_us, sweep_us = max(delivery.expires_us, s.run.now_us), rules_of(s, delivery).lease.sweep_us
-    return next_sweep_us(s, end_us, sweep_us, delivery.delivered_us) if sweep_us else end_us
+    return next_sweep_us(s, end_us, sweep_us, delivery) if sweep_us else end_us
 
 
 @inlined

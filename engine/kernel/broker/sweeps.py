@@ -4,6 +4,7 @@ from engine.kernel.codes import NEVER, NONE, Feature
 from engine.kernel.events import later, next_in_phase, next_multiple
 from engine.kernel.jit import inlined, uses
 from engine.kernel.state import State
+from engine.kernel.state.broker import Delivery
 from engine.kernel.state.run import Sweeping
 
 
@@ -15,12 +16,14 @@ def _on_the_beat_us(sweeping: Sweeping, time_us: int, interval_us: int) -> int:
 
 
 @inlined
-def next_sweep_us(s: State, time_us: int, interval_us: int, delivered_us: int) -> int:
+def next_sweep_us(s: State, time_us: int, interval_us: int, delivery: Delivery) -> int:
     """The first at or after the time that can end that delivery, unless the workers all stop or start before then."""
     sweeping = s.sweeping
+    if delivery.worker == s.run.worker_count:  # A consumer outside the pools is a worker that never stops.
+        return next_in_phase(time_us, interval_us, sweeping.phase)
     if uses(s, Feature.SWEEPERS) and not sweeping.workers:
         return NEVER
-    if sweeping.pass_us and sweeping.first_us != NONE and delivered_us >= sweeping.earlier_us:
+    if sweeping.pass_us and sweeping.first_us != NONE and delivery.delivered_us >= sweeping.earlier_us:
         time_us = max(time_us, sweeping.first_us + 1)
     return _on_the_beat_us(sweeping, time_us, interval_us)
 
