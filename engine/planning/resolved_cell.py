@@ -151,6 +151,10 @@ class ResolvedCell:
     def breaker_holds(self) -> bool:
         return self.policy.breaker is not None and self.policy.breaker.when_open == "hold"
 
+    @cached_property
+    def rests_after_timeouts(self) -> bool:
+        return bool(self.policy.platform.timeout_restart) and any(each.has_hard_timeout for each in self.distinct_rules)
+
     @property
     def has_chance(self) -> bool:
         if self.resolved.has_chance or (self.policy.weights and len(self.queue_names) > 1):

@@ -40,11 +40,10 @@ def features(setup: ResolvedCell) -> int:
         | Feature.BLOCKING * any(each.blocking_rate for each in resolved.job_types)
         | Feature.ROUND_ROBIN * (platform.queue_choice == "round_robin" and len(setup.rules) > 1 and not policy.weights)
         | (Feature.RECYCLING | Feature.REDELIVERY) * recycles
-        | Feature.RESTING * (recycles and platform.recycles == "slot")
+        | Feature.RESTING * ((recycles and platform.recycles == "slot") or setup.rests_after_timeouts)
     )
     for rules in setup.distinct_rules:
         uses |= _features_of_rules(rules)
-        uses |= Feature.RESTING * bool(platform.timeout_restart and rules.has_hard_timeout)
         uses |= Feature.SWEEPERS * (may_stop and platform.swept_by != "broker" and rules.delivery.is_swept)
     return uses
 

@@ -266,7 +266,7 @@ class Auditor:
         for pool, worker in idle.items():
             if self.setup.pools[pool].recycle_after and self.setup.policy.platform.recycles == "slot":
                 continue
-            if any(rules.delivery.poll_when_busy for rules in self.setup.rules):
+            if self.setup.rests_after_timeouts or any(rules.delivery.poll_when_busy for rules in self.setup.rules):
                 continue
             for job in self.ready:
                 if self.queue(job) in self.setup.queues_of_pool[pool]:

@@ -242,8 +242,41 @@ def queues_in_turn(dice, scenario, policy):
     _set(policy, "platform", {"queue_choice": "round_robin"})
 
 
-def random_worker(dice, scenario, policy):
-    _set(policy, "platform", {"random_worker": dice.choice([0.3, 1])})
+def workers_in_line(dice, scenario, policy):
+    choice = dice.choice(["longest_waiting", "longest_waiting_slot"])
+    _set(policy, "platform", {"worker_choice": choice} | dice.some(0.6, wait_timeout=[1, 4]))
+    _set(policy, "delivery", {"poll": 0} | dice.some(0.3, prefetch=[1, 2]))
+    scenario["pools"][0] |= dice.some(0.5, concurrency=[2, 3])
+
+
+def poll_backoff(dice, scenario, policy):
+    _set(policy, "delivery", {"poll": dice.choice([2.5, 4, 16])})
+    _set(policy, "platform", {"poll_backoff": True})
+
+
+def sweeping_workers(dice, scenario, policy):
+    """All of a pool's workers stop now and then, since only that tells these sweeps from the broker's."""
+    _leased(dice, scenario, policy, sweep=dice.choice([1, 3, 7]), **dice.some(0.3, renew_for=[4, 9]))
+    _set(policy, "platform", {"swept_by": dice.choice(["workers", "workers_in_two_passes"])})
+    for kind in dice.choices(["crash", "crash", "partition", "deploy"], k=3):
+        incident = dice.incident(scenario, kind)
+        incident.pop("count", None)
+        scenario.setdefault("incidents", []).extend(incident | {"pool": pool["name"]} for pool in scenario["pools"])
+
+
+def timeout_restart(dice, scenario, policy):
+    rules = _layer(dice, scenario, policy)
+    rules["timeout"] = dice.choice([1, 2])
+    _set(rules, "delivery", {"on": rules.get("delivery", {}).get("on", {}) | {"timeout": "dead"}})
+    _set(policy, "platform", {"timeout_restart": dice.choice([0.25, 3])})
+
+
+def stale_early_acks(dice, scenario, policy):
+    """Leases end while jobs are prefetched, so an old copy can start after the newest was delivered."""
+    _set(policy, "delivery", {"ack": "early", "lease": dice.choice([1, 2]), "heartbeat": None, "prefetch": 2})
+    _set(policy, "retry", {"max_attempts": 6})
+    scenario["job_types"][0]["fail_rate"] = 0.4
+    _incidents(dice, scenario, *dice.choices(["crash", "partition", "inject"], k=3))
 
 
 def deploys(dice, scenario, policy):
@@ -289,7 +322,8 @@ MECHANISMS = {
         *(workflows, periodic, random_delays, type_settings, retry_queue, requeue_at_front, countdowns),
         *(fleet_limits, worker_limits, key_limits, refusals, troubled_dependency, quotas, connections),
         *(keys, unique, in_order, fair_keys, partitions, lifo_above),
-        *(sweep, missed_heartbeats, late_ack, poll_when_busy, queues_in_turn, random_worker),
+        *(sweep, missed_heartbeats, late_ack, poll_when_busy, queues_in_turn),
+        *(workers_in_line, poll_backoff, sweeping_workers, timeout_restart, stale_early_acks),
         *(deploys, recycling, scalers, kubernetes, horizon, lambda_ramp),
     )
 }

@@ -126,7 +126,7 @@ def test_connections_that_never_run_out(seed):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_sweep_at_every_tick_and_heartbeats_that_outlast_the_run(seed):
-    scenario, policy = mixed_case(seed, using=["late_ack"], without=["sweep", "missed_heartbeats"])
+    scenario, policy = mixed_case(seed, using=["late_ack"], without=["sweep", "sweeping_workers", "missed_heartbeats"])
     drop(policy, "delivery", "heartbeat")
     policy = added(policy, "delivery", heartbeat=1) | {"timeout": 20}
     drop(policy, None, "batch")

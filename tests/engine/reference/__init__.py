@@ -3,9 +3,9 @@
 It has no heap and no tricks: at each instant it looks through everything, and every heartbeat, poll and autoscaler tick
 really happens. Start at `loop.py`.
 
-It does not knowbatches, breakers, weights, retry budgets, retries that wait in a slot, adaptive leases, bad workers,
+It does not know batches, breakers, weights, retry budgets, retries that wait in a slot, adaptive leases, bad workers,
 ejection, surges, cancellations, outside consumers, `expiry_hits`, or queues that differ in `prefetch` or `poll`.
 `coverage.py` has the combinations that it does not follow. It may break two rare ties otherwise than the kernel: two
-copies of one job that end in the same instant, and two limits on the jobs that workers hold that gain room in the same
-instant.
+copies of one job that end or fall due in the same instant, and two limits on the jobs that workers hold that gain room
+in the same instant.
 """

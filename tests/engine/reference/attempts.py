@@ -2,7 +2,7 @@
 
 import math
 
-from tests.engine.reference import broker, dependencies, draws, limits, workers
+from tests.engine.reference import broker, dependencies, draws, leases, limits, workers
 from tests.engine.reference.world import NEVER, us
 
 AT_START = ("fleet", "worker")
@@ -94,7 +94,7 @@ def start(world, copy):
     if job.succeeded or any(other.job is job for other in world.running):
         world.count("duplicates", job)
     copy.start = world.now
-    copy.acknowledged = copy.rules.delivery.ack == "early" and not worker.cut
+    leases.acknowledge_early(world, copy)
     worker.running.append(copy)
     _ask_limits(world, copy)
     workers.count_attempt(world, copy)

@@ -14,7 +14,7 @@ def is_known(setup):
     is_limited = not policy.delivery.prefetch and any(each.limits.per == "worker" for each in limits)
     if (len(setup.rules) > 1 and is_limited) or len({not each.partitions for each in setup.rules}) > 1:
         return False
-    if policy.platform.random_worker and policy.delivery.poll:
+    if setup.billed_by_use:  # It prices every pool by the time for which its workers are provisioned.
         return False
     # Jobs that the broker has set aside for one limit come back in an order of their own under these.
     sets_aside = any(_is_parked_on(each, setup) for each in limits) or any(each.partitions for each in setup.rules)

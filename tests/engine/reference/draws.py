@@ -120,11 +120,21 @@ def partition_of(world, job, count):
     return int(luck(job.seed if job.key is None else split_mix(world.seed, job.key), PARTITION) * count)
 
 
-def random_place(world, pool):
-    """Where the search for a worker starts again, or None."""
-    drawn = luck(world.seed + salt("pool", pool.spec.name), WORKER, pool.deliveries)
-    share = world.policy.platform.random_worker
-    return int(drawn / share * len(pool.members)) if drawn < share else None
+def _of_worker(world, worker, purpose):
+    return luck(world.seed + salt("pool", worker.pool.spec.name), purpose, worker.pool.places.index(worker))
+
+
+def first_ticks(world, worker, most):
+    return int(_of_worker(world, worker, WORKER) * most) or most
+
+
+def tick(world, number, per_timeout):
+    interval = math.ceil(us(world.policy.platform.wait_timeout) / per_timeout)
+    return number * interval + int(luck(world.seed, WORKER, number) * interval)
+
+
+def last_look_before_the_run(world, worker, poll):
+    return -2 - int(_of_worker(world, worker, PHASE) * poll)
 
 
 def first_rest(world, worker, slot, poll):

@@ -1,6 +1,6 @@
 """Leases, and the heartbeats and acknowledgements that reach the broker."""
 
-from tests.engine.reference import broker, draws
+from tests.engine.reference import broker
 from tests.engine.reference.world import NEVER, us
 
 
@@ -8,8 +8,6 @@ def _renew(world, copy):
     """A heartbeat that is heard late counts from then, but never for more than the last one that is sent would."""
     delivery = copy.rules.delivery
     copy.expires = min(world.now, _last_beat(copy)) + us(delivery.lease)
-    if delivery.lease and delivery.sweep:
-        copy.expires = draws.next_sweep(world, copy.expires, us(delivery.sweep))
 
 
 def _last_beat(copy):
@@ -32,6 +30,13 @@ def grant(world, copy):
     _plan_beat(world, copy)
 
 
+def acknowledge_early(world, copy):
+    if copy.rules.delivery.ack == "early" and not (copy.worker.cut or copy.acknowledged):
+        copy.acknowledged = True
+        for newest in world.current:
+            newest.is_spared |= newest.job is copy.job and newest.rules.delivery.late_ack == "accept"
+
+
 def hear_workers(world):
     for worker in world.workers:
         for copy in worker.copies:
@@ -44,7 +49,7 @@ def hear_workers(world):
                 broker.hear(world, copy)
             worker.unheard.clear()
             for copy in worker.running:
-                copy.acknowledged = copy.rules.delivery.ack == "early"
+                acknowledge_early(world, copy)
             return True
         is_silent = worker.cut or any(copy.blocks for copy in worker.running)
         for copy in [] if is_silent else worker.copies:
@@ -55,7 +60,10 @@ def hear_workers(world):
 
 
 def end_lease(world):
-    ending = [copy for copy in world.current if copy.expires == world.now and broker.is_leased(copy)]
+    ending = [copy for copy in world.current if copy.expires <= world.now and broker.is_leased(copy)]
+    ending = [
+        copy for copy in ending if world.sweeps.notice(copy) and not (copy.is_spared and copy in copy.worker.copies)
+    ]
     if ending:
         copy = min(ending, key=lambda copy: copy.job.number)
         copy.worker.is_overdue |= bool(copy.rules.partitions) and copy in copy.worker.running

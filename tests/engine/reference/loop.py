@@ -1,11 +1,24 @@
 """The clock, and the order within an instant."""
 
-from tests.engine.reference import attempts, broker, incidents, leases, partitions, picking, scalers, workers, workflows
+from tests.engine.reference import (
+    attempts,
+    broker,
+    incidents,
+    leases,
+    lines,
+    partitions,
+    picking,
+    scalers,
+    workers,
+    workflows,
+)
+from tests.engine.reference.sweeps import Sweeps
 from tests.engine.reference.world import NEVER, us
 
 # Each does one thing that is due and says so, and then the list starts again from the top.
 STEPS = (
     partitions.update_groups,
+    lambda world: world.sweeps.follow_workers(),
     workers.exit_idle,
     attempts.end_one,
     attempts.hand_out_connection,
@@ -26,6 +39,7 @@ def _do_what_is_due(world):
     was_any = False
     while any(step(world) for step in STEPS):
         was_any = True
+        picking.line_up(world, world.workers)
     return was_any
 
 
@@ -44,6 +58,7 @@ def _times(world):
     yield from (job.arrival for job in world.coming[:1])
     yield from (job.due for job in world.jobs)
     yield from (copy.expires for copy in world.current)
+    yield from world.sweeps.next.values()
     yield from (meter.admits_at(world.now) for meter in world.meters.values())
     yield from (limit for line in world.callers.values() for _, limit in line)
     for incident in world.scenario.incidents:
@@ -60,10 +75,13 @@ def _times(world):
 
 
 def _move_clock(world, time):
+    lines.tick_until(world, time)
     for pool in world.pools:
         for worker in pool.workers:
-            if worker.next_poll == world.now + us(world.policy.delivery.poll):
+            if worker.next_poll and worker.looked_at == world.now:
                 world.count("empty_polls")
+            if worker.next_poll == time:
+                worker.haste = max(worker.haste // 2, 1)
             pool.busy_time += len(worker.running) * (time - world.now)
     world.now = time
 
@@ -83,8 +101,12 @@ def run(world, scaler_rules, mean_work, horizon, more_would_arrive):
             world.scalers.append(scalers.Scaler(world, pool, scaler_rules[index], mean_work))
             sizes.append(scaler_rules[index].max)
         workers.open_pool(world, pool, max(sizes))
+    world.sweeps = Sweeps(world)
+    picking.line_up(world, world.workers)
+    lines.stagger(world)
     while True:
         _live_instant(world)
+        world.sweeps.move_on()
         following = min((time for time in _times(world) if time > world.now), default=NEVER)
         if following > min(us(world.scenario.until), horizon) or (is_at_rest(world) and not more_would_arrive):
             return

@@ -21,7 +21,7 @@ def takers_of(world, pool, job, workers):
 
 
 def _follow(world, worker, session):
-    is_active = worker.state == "up" and not (worker.cut or worker.is_stopping or worker.is_overdue)
+    is_active = worker.is_fetching and not worker.is_overdue
     is_missing = (worker.state == "down" or worker.cut) and not worker.leaving
     if worker.is_member and is_missing and min(worker.session_end, world.now + session) > world.now:
         worker.session_end = min(worker.session_end, world.now + session)

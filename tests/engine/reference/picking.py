@@ -1,6 +1,6 @@
 """Free slots picking jobs: those that their worker holds first, and then the broker's."""
 
-from tests.engine.reference import attempts, broker, draws, keys, leases, limits, partitions, workers
+from tests.engine.reference import attempts, broker, draws, keys, leases, limits, lines, partitions, workers
 from tests.engine.reference.world import Copy, us
 
 
@@ -20,6 +20,7 @@ def _fill_slots(world, worker):
             broker.drop(world, copy)
         else:
             attempts.start(world, copy)
+        line_up(world, [worker])
 
 
 def _start_held(world):
@@ -61,12 +62,21 @@ def _at_oban_limit(world, worker, queue):
 
 
 def _has_room(world, worker, queue):
-    if worker.state != "up" or worker.cut or worker.is_stopping:
+    if not worker.is_fetching:
         return False
     if prefetch := world.policy.delivery.prefetch:
         return len(worker.held) < prefetch * worker.pool.spec.concurrency
     in_slots = sum(bool(limits.waited_for(world, copy.queue, copy.job, ["worker"])) for copy in worker.held)
     return in_slots < worker.free_slots and not _at_oban_limit(world, worker, queue)
+
+
+def _has_any_room(world, worker):
+    return any(_has_room(world, worker, queue) for queue in worker.pool.queues)
+
+
+def line_up(world, changed):
+    for worker in changed if lines.are_used(world) else ():
+        lines.follow(world, worker, _has_any_room(world, worker))
 
 
 def _passes_limits(world, job):
@@ -80,7 +90,7 @@ def _deliver(world, worker, job):
     limits.take_tokens(world, limits.waited_for(world, job.queue, job, ["key"]), job, worker)
     leases.grant(world, copy)
     worker.pool.turn, worker.next_poll = worker.pool.places.index(worker) + 1, None
-    worker.pool.deliveries, worker.served_at = worker.pool.deliveries + 1, world.now
+    worker.haste = 128 if world.policy.platform.poll_backoff else 1
     is_passing = not (world.policy.delivery.prefetch and (worker.held or worker.free_slots <= 0))
     if job.not_before > world.now:
         worker.counting_down.append(copy)
@@ -90,6 +100,7 @@ def _deliver(world, worker, job):
         attempts.start(world, copy)
     else:
         worker.held.append(copy)
+    line_up(world, [worker])
 
 
 def _from(items, first):
@@ -97,11 +108,9 @@ def _from(items, first):
 
 
 def _worker_for(world, pool, takers):
-    def first_from(place):
-        return next(worker for worker in _from(pool.places, place) if worker in takers)
-
-    worker, place = first_from(pool.turn), draws.random_place(world, pool)
-    return worker if place is None or world.now < worker.served_at + us(1) else first_from(place)
+    if lines.are_used(world):
+        return lines.serve_first(pool)
+    return next(worker for worker in _from(pool.places, pool.turn) if worker in takers)
 
 
 def _queues_in_order(world, pool):
@@ -146,5 +155,7 @@ def go_to_sleep(world):
     if poll := us(world.policy.delivery.poll):
         for worker in world.workers:
             if worker.next_poll in (None, world.now):
-                has_room = any(_has_room(world, worker, queue) for queue in worker.pool.queues)
-                worker.next_poll = world.now + poll if has_room else None
+                worker.looked_at = world.now
+                if world.policy.platform.poll_backoff and world.now == 0 and worker.haste == 1:
+                    worker.looked_at = draws.last_look_before_the_run(world, worker, poll)
+                worker.next_poll = worker.looked_at + poll // worker.haste if _has_any_room(world, worker) else None

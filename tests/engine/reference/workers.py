@@ -164,4 +164,6 @@ def rest_slot(world, copy):
     if spec.recycle_after and worker.attempts >= spec.recycle_after and world.policy.platform.recycles == "slot":
         worker.attempts -= spec.recycle_after
         until = max(until, world.now + us(spec.restart if "restart" in spec.model_fields_set else 1))
+    if copy.cause == "timeout" and delivery.on.timeout == "dead":
+        until = max(until, world.now + us(world.policy.platform.timeout_restart))
     _rest(world, worker, until)

@@ -64,6 +64,7 @@ class Copy:
     next_beat: float = NEVER
     current: bool = True  # The broker still counts on it.
     acknowledged: bool = False
+    is_spared: bool = False  # An older copy's acknowledgement was taken for its own.
     beat_unheard: bool = False
     blocks: bool = False
     charged: bool = False
@@ -96,10 +97,12 @@ class Worker:
     leave_by: float = NEVER
     replaced: "Job | None" = None
     attempts: int = 0
-    served_at: float = -NEVER
+    requests: list = field(default_factory=list)  # Its places in its pool's line.
     cut: bool = False
     cut_until: int = 0
     next_poll: int | None = None
+    looked_at: int | None = None
+    haste: int = 1  # So many of its waits make a whole poll interval.
     is_member: bool = False  # Of the group that shares the partitions.
     is_overdue: bool = False  # It runs a partition's job whose lease has ended.
     session_end: float = NEVER
@@ -116,6 +119,10 @@ class Worker:
     def is_stopping(self):
         return self.restarting or self.recycling or self.leaving
 
+    @property
+    def is_fetching(self):
+        return self.state == "up" and not (self.cut or self.is_stopping)
+
 
 @dataclass(eq=False)
 class Pool:
@@ -125,7 +132,7 @@ class Pool:
     members: list = field(default_factory=list)  # Oldest first, without those that are leaving.
     turn: int = 0
     queue_turn: int = 0
-    deliveries: int = 0
+    line: list = field(default_factory=list)
     busy_time: int = 0
     changed_at: float = -NEVER  # When its group last changed.
 
@@ -154,6 +161,8 @@ class World:
         ]
         self.workers = []  # Of all pools, by place.
         self.scalers = []
+        self.sweeps = None
+        self.ticks = 0  # Of the timer that ends waits in line.
         self.current = []  # The copies that the broker counts on.
         self.limits = {}
         self.meters = {}
