@@ -122,6 +122,12 @@ class Fleet:
     def most_workers(self, pool: Pool) -> int:
         return self.scalers[pool.name].max if pool.name in self.scalers else pool.workers
 
+    @property
+    def may_have_second_worker(self) -> bool:
+        """In any one pool."""
+        sizes = self.setup.most_workers if self.setup else map(self.most_workers, self.pools)
+        return max(sizes, default=2) > 1
+
     def workers_of(self, queue: str) -> int:
         """The most that serve it at once, and at least one."""
         return max(1, sum(map(self.most_workers, self.pools_of(queue))))

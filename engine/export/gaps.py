@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from engine.explain.advice.idle_policy import needs_of_workers
 from engine.explain.describe import describe_backoff
 from engine.export.backoffs import LONGEST_WAIT, jitter_range
 from engine.export.fleet import Fleet
@@ -18,6 +19,7 @@ from engine.spec.retry import BACKOFF_KEYS, Retry
 RETRIES_COMPARED = 1000
 _TIMES = (
     "timeout",
+    "timeout_restart",
     "tick",
     "lease",
     "heartbeat",
@@ -88,10 +90,12 @@ def _of_whole_policy(policy: Policy, fleet: Fleet) -> dict[str, Any]:
     platform = dict(dotted({"platform": dict(policy.platform)}))
     idle = {
         "platform.queue_choice": bool(wanted.weights) or len(fleet.queues) == 1,
-        "platform.random_worker": bool(fleet.pools) and sum(map(fleet.most_workers, fleet.pools)) == 1,
         "platform.recycles": not any(pool.recycle_after for pool in fleet.pools),
         "platform.queue_length": not wanted.autoscalers,
     }
+    rules = [wanted.rules_for(queue, job_type) for queue, job_type, _ in fleet.sections]
+    needs = needs_of_workers(wanted.platform, rules, fleet.may_have_second_worker)
+    idle |= {f"platform.{key}": True for key, is_met, _ in needs if not is_met}
     scalers = [each.model_dump(exclude_defaults=True) for each in policy.autoscalers]
     keys = {"weights": policy.weights, "breaker": policy.breaker, "autoscale": scalers or None}
     return keys | {key: value for key, value in platform.items() if not idle.get(key)}

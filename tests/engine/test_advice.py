@@ -155,6 +155,7 @@ def keys(text):
 
 LIMITED = "limits.rate = 1"
 # The key that does nothing, what else is written, and what more would give it an effect.
+IN_LINE, TWO_WORKERS = 'platform.worker_choice = "longest_waiting"', "pools = [{ workers = 2 }]"
 IDLE_IN_A_POLICY = [
     ("delivery.lease = 60", 'preset = "sidekiq"', 'delivery.ack = "late"'),
     ("delivery.lease = 60", 'delivery.ack = "early"', "delivery.prefetch = 1"),
@@ -201,7 +202,15 @@ IDLE_IN_A_POLICY = [
     ("queues.default.delivery.sweep = 5", "", "delivery.lease = 60"),
     ("weights.default = 2", "", 'retry.queue = "later"'),
     ('platform.queue_choice = "round_robin"', "", 'retry.queue = "later"'),
-    ("platform.random_worker = 0.5", "", "pools = [{ workers = 2 }]"),
+    (IN_LINE, "", TWO_WORKERS),
+    (IN_LINE, f"{TWO_WORKERS}; delivery.poll = 1", "delivery.poll = 0"),
+    (IN_LINE, f"{TWO_WORKERS}; partitions.count = 2", 'partitions = "none"'),
+    ("platform.wait_timeout = 1", TWO_WORKERS, IN_LINE),
+    ("platform.wait_timeout = 1", 'preset = "sidekiq"', TWO_WORKERS),
+    ("platform.poll_backoff = true", "", "delivery.poll = 1"),
+    ('platform.swept_by = "workers"', "delivery.lease = 60", "delivery.sweep = 5"),
+    ("platform.timeout_restart = 1", "timeout = 2", 'delivery.on.timeout = "dead"'),
+    ("platform.timeout_restart = 1", 'preset = "celery"', "timeout = 2"),
     ('platform.recycles = "slot"', "", "pools = [{ recycle_after = 2 }]"),
     ('platform.scaler = "lambda"', "", "pools = [{ workers = 9 }]"),
     ('platform.queue_length = "ready"', "", 'autoscale.like = "keda"'),

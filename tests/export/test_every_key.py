@@ -129,7 +129,11 @@ CHANGES = {
         ]
     },
     "platform.queue_choice": ("precedence", "round_robin", {"routes": {"a": "other"}}),
-    "platform.random_worker": (0.2, 0.3, {}),
+    "platform.worker_choice": ("longest_waiting", "longest_waiting_slot", {}),
+    "platform.wait_timeout": (2, 3, {"platform.worker_choice": "longest_waiting"}),
+    "platform.poll_backoff": (False, True, {"delivery.poll": 1}),
+    "platform.swept_by": ("broker", "workers", LEASED | {"delivery.sweep": 2}),
+    "platform.timeout_restart": (2, 3, {"timeout": 9, "delivery.on.timeout": "dead"}),
     "platform.next_stage_at": ("back", "front", {}),
     "platform.recycles": ("worker", "slot", {"pools": [{"recycle_after": 5}]}),
     "platform.scaler": (None, "lambda", {}),
@@ -223,6 +227,21 @@ def test_a_preset_goes_back_to_its_own_system_exactly_and_runs_the_same(name):
     scenario = {"jobs": 500, "job_types": [job_type], "pools": [{"workers": 3, "concurrency": 2}]}
     original, nearest = result(scenario, {"preset": name}, exported.nearest.model_dump()).cells
     assert original.metrics == nearest.metrics
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "beside"),
+    [
+        ("worker_choice", "longest_waiting_slot", {"pools": [{"workers": 1}, {"name": "other", "workers": 1}]}),
+        ("worker_choice", "longest_waiting_slot", {"delivery": {"poll": 1}}),
+        ("wait_timeout", 9, {}),
+        ("poll_backoff", True, {}),
+        ("swept_by", "workers_in_two_passes", {"delivery": {"lease": 50}}),
+        ("timeout_restart", 9, {"timeout": 9}),
+    ],
+)
+def test_a_key_of_the_platform_that_cannot_matter_is_no_gap(key, value, beside):
+    assert f"platform.{key}" not in [gap.key for gap in export(beside | {"platform": {key: value}}, "celery").gaps]
 
 
 def test_the_same_waits_written_another_way_are_no_difference():

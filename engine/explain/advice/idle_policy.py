@@ -1,10 +1,11 @@
 """What was written for a policy as a whole, and does nothing in a cell."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from engine.planning.resolved_cell import ResolvedCell
 from engine.spec.autoscale import Platform
 from engine.spec.errors import KeyPath, Problem
+from engine.spec.policy import QueueRules
 
 _NO_CHOICE = "no pool has several queues with jobs to choose from. Send a job type to another queue"
 
@@ -38,15 +39,35 @@ def _of_queues(setup: ResolvedCell) -> Iterator[tuple[KeyPath, str]]:
             yield ("weights", name), "no pool chooses between that queue and another. Let one pool serve both"
 
 
+def needs_of_workers(
+    platform: Platform, rules: Sequence[QueueRules], has_second_worker: bool
+) -> Iterator[tuple[str, bool, str]]:
+    """For the platform's keys on how workers fetch, sweep and rest: whether a need is met, and what to say if not."""
+    forms_lines = any(not (each.delivery.poll or each.partitions) for each in rules)
+    for key in ("worker_choice", "wait_timeout"):
+        yield key, has_second_worker, "no pool has a second worker. Add one"
+        yield key, forms_lines, "workers that poll or own partitions are not in line. Leave it out"
+    yield (
+        "wait_timeout",
+        platform.worker_choice != "round_robin",
+        'nobody is in line. Set worker_choice = "longest_waiting"',
+    )
+    yield "poll_backoff", any(each.delivery.poll for each in rules), "no worker polls. Set delivery.poll"
+    is_swept = any(each.delivery.is_swept for each in rules)
+    yield "swept_by", is_swept, "no lease waits for a sweep. Set delivery.lease and delivery.sweep"
+    is_hard = any(each.has_hard_timeout for each in rules)
+    yield "timeout_restart", is_hard, 'no timeout leaves its job dead. Set a timeout, and delivery.on.timeout = "dead"'
+
+
 def _of_platform(setup: ResolvedCell) -> Iterator[tuple[KeyPath, str]]:
     policy = setup.policy
     goes_by_length = any(
         each.like in ("hpa", "keda") and "signal" not in each.model_fields_set for each in policy.autoscalers
     )
-    needs = [
+    needs: list[tuple[str, object, str]] = [
         ("queue_choice", any(len(group.queues) > 1 for group in setup.pool_groups), _NO_CHOICE),
         ("queue_choice", not policy.weights, "the weights choose the queue. Leave one of them out"),
-        ("worker_choice", max(setup.most_workers) > 1, "no pool has a second worker. Add one"),
+        *needs_of_workers(policy.platform, setup.distinct_rules, max(setup.most_workers) > 1),
         ("recycles", any(pool.recycle_after for pool in setup.pools), "no pool is recycled. Set its recycle_after"),
         ("scaler", setup.scalers, "each pool is resized, or has no more slots than Lambda starts with. Add slots"),
         ("queue_length", goes_by_length, 'no autoscaler takes its signal from it. Add one like "hpa" or "keda"'),
