@@ -109,6 +109,7 @@ def _extras(policy: Policy) -> Iterator[str]:
         "circuit breaker": policy.breaker,
         "weighted queues": policy.weights,
         "queues in turn": policy.platform.queue_choice == "round_robin" and not policy.weights,
+        **_of_workers(policy),
         f"reroutes {listed(list(policy.routes))}": policy.routes,
         f"own settings for {listed(list(policy.queues))}": policy.queues,
         f"own settings for {listed(list(policy.types))} jobs": policy.types,
@@ -118,6 +119,20 @@ def _extras(policy: Policy) -> Iterator[str]:
     yield from (_of_scaler(scale, policy.platform) for scale in policy.autoscalers[:MAX_SCALERS])
     if more := len(policy.autoscalers[MAX_SCALERS:]):
         yield counted(more, "more autoscaler")
+
+
+def _of_workers(policy: Policy) -> dict[str, object]:
+    platform, delivery = policy.platform, policy.delivery
+    is_in_line = platform.worker_choice != "round_robin" and not (delivery.poll or policy.partitions)
+    waiter = "slot" if platform.worker_choice == "longest_waiting_slot" and not delivery.prefetch else "worker"
+    return {
+        f"the longest-waiting {waiter} first": is_in_line,
+        "polls sooner after a job": platform.poll_backoff and delivery.poll,
+        "only workers check leases": platform.swept_by != "broker" and delivery.is_swept,
+        f"a timeout rests its slot for {show_time(platform.timeout_restart)}": (
+            platform.timeout_restart and policy.has_hard_timeout
+        ),
+    }
 
 
 def _that_apply(phrases: dict[str, object]) -> list[str]:

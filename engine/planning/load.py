@@ -236,6 +236,11 @@ class _Estimate:
         held = [
             max(seconds, count * pace) + count * restarting for seconds, (count, _) in zip(running, works, strict=True)
         ]
+        if rules.has_hard_timeout and setup.rests_after_timeouts:
+            timing_out = fmean(
+                seconds / speed + fixed > (rules.timeout or 0) for seconds in even_points(job_type.duration)
+            )
+            restarting += timing_out * setup.policy.platform.timeout_restart / size
         return _Work(
             demand(max(each, pace) + restarting, held), demand(each, running), demand(1, [count for count, _ in works])
         )

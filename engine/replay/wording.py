@@ -91,6 +91,7 @@ def refusal_of(run: Replay, entry: LoggedEvent) -> str:
 def why_slots_rest(run: Replay, worker: int) -> str:
     pool = run.state.pools[run.state.workers[worker].pool]
     reasons = {"to restart": pool.recycles_slots and pool.recycle_after, "until its next poll": pool.pace_us}
+    reasons["after a timeout"] = run.setup.rests_after_timeouts
     return " or ".join(words for words, applies in reasons.items() if applies)
 
 

@@ -188,6 +188,9 @@ def test_retries_load_the_pool_of_their_own_queue():
         ({"delivery": {"poll": 5}}, {}, 2),
         ({}, {"recycle_after": 10, "restart": 5}, 4),
         ({"platform": {"recycles": "slot"}}, {"recycle_after": 10, "restart": 5}, 2.5),
+        ({"timeout": 1, "delivery": {"on": {"timeout": "dead"}}, "platform": {"timeout_restart": 3}}, {}, 4),
+        ({"timeout": 2, "delivery": {"on": {"timeout": "dead"}}, "platform": {"timeout_restart": 3}}, {}, 2),
+        ({"timeout": 1, "platform": {"timeout_restart": 3}}, {}, 1),
     ],
 )
 def test_resting_and_restarting_take_slot_time(policy, pool, busy):

@@ -25,6 +25,14 @@ from engine.spec.policy import Policy
             {"autoscale": [{"pool": "a", "max": 9, "signal": "age", "target": 30}]},
             "a from 1 to 9 workers aiming at a wait of 30 s.",
         ),
+        ({"platform": {"worker_choice": "longest_waiting_slot"}}, "no timeout; the longest-waiting slot first."),
+        (
+            {"platform": {"worker_choice": "longest_waiting", "poll_backoff": True}},
+            "; the longest-waiting worker first.",
+        ),
+        ({"preset": "dramatiq"}, "; polls sooner after a job"),
+        ({"preset": "bullmq"}, "; only workers check leases"),
+        ({"preset": "celery", "timeout": 5}, "; a timeout rests its slot for 250 ms"),
         ({"preset": "sidekiq", "platform": {"scaler": "lambda"}}, "Sidekiq, changed: "),
     ],
 )

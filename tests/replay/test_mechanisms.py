@@ -191,6 +191,14 @@ def test_recycling_shows_for_a_worker_and_for_a_slot():
     assert [bars(slot)[1][name] for name in ("rests", "from_us", "to_us")] == ["to restart", 2 * S, 7 * S]
 
 
+def test_a_slot_says_that_it_rests_after_a_timeout():
+    run = replay_of(listed((0, 9), (0, 1)), preset="celery", timeout=2, platform={"timeout_restart": 5})
+
+    assert replay.moment(run, 3 * S)["pools"][0]["resting"] == 1
+    assert feed(run, 3)[-1] == "Worker 0 rests a slot after a timeout"
+    assert [bars(run)[1][name] for name in ("rests", "from_us", "to_us")] == ["after a timeout", 2 * S, 7 * S]
+
+
 def test_a_stopping_worker_retains_what_it_prefetched():
     scenario = listed((0, 9), (0, 1), incidents=[{"kind": "deploy", "at": 2}])
     run = replay_of(scenario, delivery={"prefetch": 1, "release": "at_exit"})
