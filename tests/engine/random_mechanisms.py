@@ -291,7 +291,9 @@ def recycling(dice, scenario, policy):
 
 
 def scalers(dice, scenario, policy):
-    _scalers(dice, scenario, policy, lambda: _scaler_rules(dice) | {"min": dice.randint(0, 2)})
+    # A pool at zero can start and stop workers for ever, each before the batch that it has prefetched is due.
+    least = int("batch" in policy and "prefetch" in policy["delivery"])
+    _scalers(dice, scenario, policy, lambda: _scaler_rules(dice) | {"min": max(dice.randint(0, 2), least)})
     dice.choice(scenario["pools"])["price"] = 0.4
     _shutdown(dice, scenario, policy)
 

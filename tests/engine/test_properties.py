@@ -83,7 +83,9 @@ def test_skipped_autoscaler_ticks_would_have_done_nothing(seed):
     # A stall of no length does nothing, but the tick after it cannot be skipped.
     prods = [{"kind": "stall", "at": at + 0.5, "duration": 0} for at in range(200)]
     prodded = scenario | {"incidents": scenario["incidents"] + prods}
-    assert Run(scenario, policy, logged=True).log.tolist() == Run(prodded, policy, logged=True).log.tolist()
+    # It does make the broker look at its queues, and so find sooner that a job is held back.
+    plain, other = (Run(each, policy, logged=True).log for each in (scenario, prodded))
+    assert plain[plain["what"] != Logged.HELD_BACK].tolist() == other[other["what"] != Logged.HELD_BACK].tolist()
 
 
 @pytest.mark.parametrize("seed", range(15))

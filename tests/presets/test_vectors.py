@@ -112,9 +112,9 @@ def test_on_lambda_one_failure_brings_back_the_whole_batch_of_ten():
 TWICE = {"retry": {"max_attempts": 2}}
 
 
-def restarts(preset, changes, incident):
+def restarts(preset, changes, incident, workers=1):
     """When a job of 5 s, which that incident hits, starts again: the earliest and latest of some replications."""
-    scenario = trace((0, 5), pools=[{"restart": 0}], incidents=[incident])
+    scenario = trace((0, 5), pools=[{"workers": workers, "restart": 0}], incidents=[incident])
     runs = (Run(scenario, {"preset": preset} | changes, replication).metrics for replication in range(12))
     times = [run["latency_max"] - 5 for run in runs if run["done"]]
     return (min(times), max(times)) if times else None
@@ -132,11 +132,11 @@ def assert_spans(found, expected):
     ("preset", "changes", "between"),
     [
         ("celery", {}, None),
-        ("celery", {"delivery": {"ack": "late"}}, (3600, 3700)),
+        ("celery", {"delivery": {"ack": "late"}}, (3603, 3603)),  # The worker sweeps anew from its restart.
         ("sidekiq", {}, None),
-        ("bullmq", {}, (30, 60)),
+        ("bullmq", {}, (63, 63)),  # It would be 33 s if a sweep had seen the job in its first 3 s.
         ("rq", {}, None),
-        ("rq", TWICE, (90, 690)),
+        ("rq", TWICE, (603, 603)),
         ("dramatiq", {"retry": {"max_attempts": 1}}, (62, 364)),
         ("temporal", {"delivery": {"lease": 20}}, (21, 21)),
         ("river", {"retry": {"jitter": "none"}}, (3601, 3632)),
@@ -159,6 +159,16 @@ def test_what_a_crash_does(preset, changes, between):
 
 
 @pytest.mark.parametrize(
+    ("preset", "changes", "between"),
+    [("celery", {"delivery": {"ack": "late"}}, (3600, 3700)), ("bullmq", {}, (30, 60)), ("rq", TWICE, (90, 690))],
+)
+def test_a_worker_that_survives_a_crash_sweeps_on_its_old_beat(preset, changes, between):
+    crash = {"kind": "crash", "at": 3, "count": 1}
+    # With no timeouts in line, the job goes to the worker that is to crash.
+    assert_spans(restarts(preset, changes | {"platform": {"wait_timeout": None}}, crash, workers=2), between)
+
+
+@pytest.mark.parametrize(
     ("preset", "attempts", "between"),
     [
         ("sidekiq", 1, (4, 4)),
@@ -172,7 +182,7 @@ def test_what_a_crash_does(preset, changes, between):
         ("pg-boss", 2, (4, 6)),
         ("celery", 2, None),
         ("oban", 2, None),
-        ("bullmq", 1, (30, 60)),
+        ("bullmq", 1, (64, 64)),
     ],
 )
 def test_what_the_end_of_a_shutdowns_grace_does(preset, attempts, between):
