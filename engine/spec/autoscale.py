@@ -116,7 +116,7 @@ class Platform(Layer, frozen=True):
     )
     wait_timeout: PositiveSeconds | None = Field(
         default=None,
-        title="Waiting times out after",
+        title="Wait timeout",
         description="A worker or slot that has waited this long asks again, and so goes to the back of the line.",
     )
     poll_backoff: bool = Field(
@@ -128,11 +128,11 @@ class Platform(Layer, frozen=True):
         default="broker",
         title="Leases are swept by the",
         description="Workers make no delivery.sweep while none is up, and begin anew when one starts. In two passes, "
-        "a sweep ends only the leases that an earlier one has seen.",
+        "their first sweep then ends only the leases that an earlier one has seen.",
     )
     timeout_restart: Seconds = Field(
         default=0,
-        title="Restart after a hard timeout",
+        title="Slot restart",
         description='How long a slot is out of use after a timeout that leaves its job "dead".',
     )
     next_stage_at: Literal["back", "front"] = Field(

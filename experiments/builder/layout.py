@@ -227,6 +227,7 @@ _OPTIONS = {
     "ready_and_running": "Ready and running",
     "signal.age": "Oldest job's age",
     "round_robin": "Each in turn",
+    "workers_in_two_passes": "Workers, 2 passes",
     "window_start.clock": "By the clock",
     "window_start.first_use": "At first use",
     "until.none": "Outcome, if no time",
