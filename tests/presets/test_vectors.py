@@ -134,7 +134,7 @@ def assert_spans(found, expected):
         ("celery", {}, None),
         ("celery", {"delivery": {"ack": "late"}}, (3603, 3603)),  # The worker sweeps anew from its restart.
         ("sidekiq", {}, None),
-        ("bullmq", {}, (63, 63)),  # It would be 33 s if a sweep had seen the job in its first 3 s.
+        ("bullmq", {}, (33, 63)),  # The later, unless a sweep saw the job in its first 3 s.
         ("rq", {}, None),
         ("rq", TWICE, (603, 603)),
         ("dramatiq", {"retry": {"max_attempts": 1}}, (62, 364)),
@@ -182,7 +182,7 @@ def test_a_worker_that_survives_a_crash_sweeps_on_its_old_beat(preset, changes, 
         ("pg-boss", 2, (4, 6)),
         ("celery", 2, None),
         ("oban", 2, None),
-        ("bullmq", 1, (64, 64)),
+        ("bullmq", 1, (34, 64)),
     ],
 )
 def test_what_the_end_of_a_shutdowns_grace_does(preset, attempts, between):
