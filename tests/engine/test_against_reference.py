@@ -34,14 +34,14 @@ def reference_run(run, case, replication):
     more = len(draws.arrivals(scenario, uncut.jobs, seed)) > len(world.coming)
     scalers = {pool: scaler.rules for pool, scaler in setup.scalers.items()}
     mean_work = dict(zip(setup.queue_names, view(run.state.queues)["mean_work"].tolist(), strict=True))
-    last_us = max(us(run.metrics["makespan"]), run.jobs["arrived_us"].max(initial=0))
+    last_us = max(us(run.metrics["makespan"] or 0), run.jobs["arrived_us"].max(initial=0))
     loop.run(world, scalers, mean_work, last_us + us(400 if scalers else 60), more)
     return world, more
 
 
 def short_run(case, replication, **keys):
     """The reference would take minutes over every poll of a backoff that lasts for days."""
-    if (run := Run(*case, replication=replication, **keys)).metrics["makespan"] > 200:
+    if ((run := Run(*case, replication=replication, **keys)).metrics["makespan"] or 0) > 200:
         case[0]["until"] = 200
         return Run(*case, replication=replication, **keys)
     return run

@@ -5,7 +5,7 @@ really happens. Start at `loop.py`.
 
 It does not know batches, breakers, weights, retry budgets, retries that wait in a slot, adaptive leases, bad workers,
 ejection, surges, cancellations, outside consumers, `expiry_hits`, or queues that differ in `prefetch` or `poll`.
-`coverage.py` has the combinations that it does not follow. It may break two rare ties otherwise than the kernel: two
-copies of one job that end or fall due in the same instant, and two limits on the jobs that workers hold that gain room
-in the same instant.
+`coverage.py` has the combinations that it does not follow. It may break three rare ties otherwise than the kernel: two
+copies of one job that fall due, start or end in the same instant; two limits on the jobs that workers hold that gain
+room in the same instant; and a call that gets its connection just as an outage ends.
 """
