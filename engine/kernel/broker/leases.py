@@ -24,7 +24,7 @@ RECENT_ATTEMPTS = 32
 def ends_at_us(s: State, delivery: Delivery) -> int:
     """When the broker will notice that the lease has run out, if it is not renewed."""
     end_us, sweep_us = max(delivery.expires_us, s.run.now_us), rules_of(s, delivery).lease.sweep_us
-    return next_sweep_us(s, end_us, sweep_us, delivery.delivered_us) if sweep_us else end_us
+    return next_sweep_us(s, end_us, sweep_us, delivery) if sweep_us else end_us
 
 
 @inlined
@@ -88,14 +88,14 @@ def has_run_out(s: State, number: int, index: int) -> bool:
         if delivery.armed and delivery.timer_us == NONE:
             _set_timer(s, index)
         return False
-    if _is_acknowledged_by_another(s, delivery):
-        delivery.lease_us = 0
+    if is_acknowledged_by_another(s, delivery):
+        delivery.armed = False  # It is armed again if its worker abandons it.
         return False
     return delivery.number == number
 
 
 @inlined
-def _is_acknowledged_by_another(s: State, delivery: Delivery) -> bool:
+def is_acknowledged_by_another(s: State, delivery: Delivery) -> bool:
     """An earlier copy that starts late is taken for this one, unless this one is all that could bring the job back."""
     is_held = delivery.state != DeliveryState.ABANDONED
     return is_held and s.delivery_counts[delivery.job].acknowledged and not rules_of(s, delivery).lease.refuses_late
@@ -108,7 +108,7 @@ def toggle_sweeper(s: State, worker: Worker) -> None:
         for index in range(s.usage.deliveries.made if s.usage.live_deliveries else 0):
             delivery = s.deliveries[index]
             is_live = delivery.state != DeliveryState.FREE and is_leased(s, delivery) and not delivery.endless
-            if is_live and delivery.expires_us <= s.run.now_us:
+            if is_live and delivery.timer_us > ends_at_us(s, delivery):
                 _set_timer(s, index)
 
 
