@@ -41,6 +41,7 @@ PER_DELIVERY = {
     "deliveries": _ALWAYS,
     "free_deliveries": _ALWAYS,
     "batch_ring": Feature.BATCHES | Feature.PREFETCH,
+    "late_beats": Feature.LEASES,
     "worker_ring": Feature.REDELIVERY,
     "waiter_ring": Feature.CONNECTIONS,
 }

@@ -96,6 +96,16 @@ def test_a_blocking_attempt_costs_its_neighbour_the_lease_too():
         assert ends(scenario, policy) == expected
 
 
+@pytest.mark.parametrize("renewals", [{}, {"renew_for": 100}])
+@pytest.mark.parametrize(("spins", "end"), [(8, 60), (9.5, None)])
+def test_a_heartbeat_that_was_heard_late_counts_from_then(renewals, spins, end):
+    """That of second 5 goes out at 8, so the lease lasts until 18."""
+    job_types = [{"name": "calm"}, {"name": "spin", "blocking_rate": 1}]
+    rows = (0, 60, 0, "calm"), (4, 4, 0, "spin"), (9, spins, 0, "spin")
+    policy = {"delivery": {"lease": 10, "heartbeat": 5, "on": {"expiry": "dead"}} | renewals}
+    assert ends(trace(*rows, job_types=job_types, pools=[{"concurrency": 2}]), policy)[0] == end
+
+
 def test_a_sweep_returns_all_of_a_crashs_jobs_together_at_a_random_time():
     scenario = trace((0, 10), (0.001, 10), pools=[{"concurrency": 2}], incidents=[{"kind": "crash", "at": 2}])
     runs = [Run(scenario, {"delivery": {"lease": 30, "sweep": 60}}, replication) for replication in range(40)]

@@ -18,6 +18,8 @@ def deliver(s: State, queue: Queue, job: int, worker: int) -> int:
     index = take_row(s.usage.deliveries, s.free_deliveries)
     if index == made:
         s.deliveries[index].timer_us = NONE
+        if uses(s, Feature.LEASES):
+            s.late_beats[index] = 0
     delivery = s.deliveries[index]
     delivery.job = job
     delivery.number = s.jobs[job].number

@@ -123,20 +123,21 @@ def stop_renewing(s: State, index: int) -> None:
     # The first attempts to end in an instant do so before its heartbeats are sent.
     heard_until_us = s.run.now_us - (s.run.beats_sent_us != s.run.now_us)
     if is_leased(s, delivery) and delivery.renewing:
-        renewed_us = max(_last_beat_us(s, delivery, heard_until_us), delivery.delivered_us)
-        end_us = later(renewed_us, delivery.lease_us)
-        delivery.expires_us = max(delivery.expires_us, end_us) if delivery.endless else min(delivery.expires_us, end_us)
+        heard_us = max(max(_last_beat_us(s, delivery, heard_until_us), delivery.delivered_us), s.late_beats[index])
+        end_us = later(heard_us, delivery.lease_us)
+        delivery.expires_us = end_us if delivery.endless else min(delivery.expires_us, end_us)
         delivery.renewing = delivery.endless = delivery.armed = False
     arm(s, index)
 
 
 @compiled
-def resume_renewing(s: State, delivery: Delivery, cut_since_us: int) -> None:
+def resume_renewing(s: State, index: int, cut_since_us: int) -> None:
     """A partition has ended, and the heartbeats sent during it arrive."""
+    delivery = s.deliveries[index]
     lease = rules_of(s, delivery).lease
     if is_leased(s, delivery) and 0 < lease.heartbeat_us <= delivery.lease_us:
         if _last_beat_us(s, delivery, s.run.now_us) > max(cut_since_us, delivery.delivered_us):
-            delivery.expires_us = later(s.run.now_us, delivery.lease_us)
+            s.late_beats[index] = s.run.now_us
         _renew(s, lease, delivery)
 
 

@@ -151,12 +151,13 @@ def cut_off(s: State, index: int, until_us: int) -> None:
 
 
 @compiled
-def _hear_again(s: State, delivery: Delivery, worker: Worker) -> None:
+def _hear_again(s: State, index: int, worker: Worker) -> None:
+    delivery = s.deliveries[index]
     has_started = delivery.state >= DeliveryState.RUNNING or delivery.resumed
     if has_started and rules_of(s, delivery).acks_early and not worker.bad and not delivery.acknowledged:
         delivery.acknowledged = s.delivery_counts[delivery.job].acknowledged = True
     if worker.blocked_until_us <= s.run.now_us:
-        resume_renewing(s, delivery, worker.cut_since_us)
+        resume_renewing(s, index, worker.cut_since_us)
 
 
 @compiled
@@ -173,7 +174,7 @@ def heal(s: State, index: int) -> None:
         if s.deliveries[delivery].state == DeliveryState.UNHEARD:
             acknowledge(s, delivery, False)
         else:
-            _hear_again(s, s.deliveries[delivery], worker)
+            _hear_again(s, delivery, worker)
         delivery = following
     refresh_room(s, index)
     if worker.state == WorkerState.UP:

@@ -138,6 +138,7 @@ class State(CellState):
     deliveries: Table[Delivery]
     free_deliveries: Table[Int32]
     batch_ring: Table[RingLink]  # Its place in its batch, or in its prefetch buffer.
+    late_beats: Table[int]  # When a heartbeat for its row was last heard late.
     worker_ring: Table[RingLink]
     waiter_ring: Table[RingLink]  # Its place among those that wait for a connection.
     # For each prefetch buffer:

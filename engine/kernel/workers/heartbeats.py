@@ -49,5 +49,5 @@ def unblock(s: State, worker: Worker) -> None:
     """The heartbeats that fell due meanwhile go out."""
     index = worker.deliveries if worker.blocked_until_us == s.run.now_us and not worker.cut else NONE
     while index != NONE:
-        resume_renewing(s, s.deliveries[index], worker.blocked_since_us)
+        resume_renewing(s, index, worker.blocked_since_us)
         index = ring.following(s.worker_ring, worker.deliveries, index)
