@@ -23,7 +23,6 @@ from engine.kernel.event_log import log_event
 from engine.kernel.events import later, schedule
 from engine.kernel.jit import compiled, inlined
 from engine.kernel.state import State
-from engine.kernel.state.broker import Delivery
 from engine.kernel.state.workers import Pool, Worker
 from engine.kernel.workers.attempt_end import acknowledge, close_attempt, end_attempt
 from engine.kernel.workers.attempt_start import count_hung
