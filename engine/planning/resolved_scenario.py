@@ -112,6 +112,10 @@ class ResolvedScenario:
     def _injected(self) -> set[int]:
         return set(self.type_of_incident.values())
 
+    @property
+    def has_steady_arrivals(self) -> bool:
+        return bool(self.trace) or any(each.rate or each.every or each.cron for each in self.job_types)
+
     @cached_property
     def surges_of_type(self) -> list[dict[int, Surge]]:
         """Each by its index among the incidents."""

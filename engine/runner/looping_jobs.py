@@ -8,6 +8,7 @@ import numpy as np
 from engine.kernel.broker.backoff import wait_us
 from engine.kernel.codes import NEVER, NONE, UNLIMITED, Action, Event, Feature, JobState, Purpose, Throttled
 from engine.kernel.events import KIND_SHIFT
+from engine.kernel.faults.job_faults import has_lasting_fault
 from engine.kernel.rng import happens
 from engine.kernel.state import State
 from engine.runner.arrays import Rows, view
@@ -16,8 +17,8 @@ from engine.spec.values import MAX_COUNT
 _MAX_JOBS_EXAMINED = 100_000
 # A job has been tried in vain after so many attempts, if chance faults alone would seldom have failed them all.
 _MIN_ATTEMPTS, _SELDOM = 3, 1e-12
-# A token bucket has settled once each job has been tried so many times as often as it holds tokens.
-_BUCKETFULS = 100
+# Another job's crash comes at a random point, so a job that it kills is given more attempts to slip through.
+_MIN_CRASHES = 10_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Reading:
     used: Rows
     redeliveries: Rows
     budgets: Rows
+    tokens_used: Rows  # For each limit, the most that its buckets have lacked at any of those readings.
     totals: dict[str, int]
     event_times_us: Rows
     event_kinds: Rows
@@ -51,8 +53,12 @@ class Reading:
         pending = times_us[is_pending], np.unique(kinds[is_pending])
         totals = {name: getattr(run, name) for name in ("backoffs", "late_acks", "interrupted")}
         totals["timeouts"] = int(view(state.types)["timeouts"].sum())
+        totals["crashes"] = state.stats.crashes
+        tokens = np.maximum(_tokens_lacking(state), earlier.tokens_used if earlier else 0)
         first_attempts = earlier.first_attempts if earlier else attempts
-        return cls(run.events, run.now_us, attempts, first_attempts, used, redeliveries, budgets, totals, *pending)
+        return cls(
+            run.events, run.now_us, attempts, first_attempts, used, redeliveries, budgets, tokens, totals, *pending
+        )
 
 
 class LoopingJobs:
@@ -63,6 +69,7 @@ class LoopingJobs:
         moved = (now.attempts != then.attempts) | (now.used != then.used) | (now.redeliveries != then.redeliveries)
         self.rows, self.other_rows = np.flatnonzero(in_flight & moved), np.flatnonzero(in_flight & ~moved)
         self.jobs = jobs[self.rows]
+        self._idle_attempts = (now.attempts - now.first_attempts)[self.rows]
         self._route_numbers = self._route_numbers_of(self.rows)
         self._routes = view(state.routes)[self._route_numbers]
         self.rules_of_job = self._routes["rules"]
@@ -83,14 +90,13 @@ class LoopingJobs:
         if self.may_slow_down():
             return self._are_poison(~self._always_fail()) and not self._another_failure_may_end_one()
         # Nothing drifts, so whatever can happen to them has had its chance.
-        return self._are_poison(~self._always_fail() & ~self._were_tried_in_vain() & (self._leaders() == self.rows))
+        is_held_up = (self._leaders() != self.rows) & ~self._may_vary() & ~self._await_end_of_fault()
+        return self._are_poison(~self._always_fail() & ~self._were_tried_in_vain() & ~is_held_up)
 
     def may_slow_down(self) -> bool:
         """Whether more time may come to pass for each event: tokens run out, or waits grow, or are not all 0."""
         state, has_time_passed = self._state, self._now.now_us > self._then.now_us
-        limits = view(state.limits)
-        attempts = (self._now.attempts - self._now.first_attempts)[self._leaders()].min(initial=MAX_COUNT)
-        if (_BUCKETFULS * limits["capacity"][limits["per_us"] > 0] > attempts).any():
+        if (self._now.tokens_used > self._then.tokens_used + 1e-6).any():
             return True
         retries = max(int(self._then.used[self.rows].min(initial=MAX_COUNT)), 1)
         for index in np.unique(self.rules_of_job).tolist() if self.counted["backoffs"] else ():
@@ -112,23 +118,29 @@ class LoopingJobs:
         times_out = jobs["duration_us"] * least_stretch - 1 > view(state.rules)["timeout_us"][self.rules_of_job]
         fails = ((types["fail_rate"] == 1) & ~types["lasting_faults"] | (types["hang_rate"] == 1))[kinds] | times_out
         stops = ((types["poison_rate"] == 1) | (types["crash_rate"] == 1))[kinds]
-        found: Rows = (jobs["failures"] == MAX_COUNT) | stops | fails & ~_may_vary(types)[kinds]
+        found: Rows = (jobs["failures"] == MAX_COUNT) | stops | fails & ~self._may_vary()
         return found
 
     def _were_tried_in_vain(self) -> Rows:
-        """Something cuts short each attempt that would succeed: a lease, a timeout or a scale-down."""
+        """Something cuts short each attempt that would succeed: a lease, a timeout, a scale-down or a crash."""
         types, kinds = view(self._state.types), self.jobs["type"]
         attempts = (self._now.attempts - self._then.attempts)[self.rows]
-        chance = (1 - (1 - types["fail_rate"]) * (1 - types["blocking_rate"] % 1))[kinds]
+        chance = (1 - (1 - types["fail_rate"]) * (1 - types["blocking_rate"] % 1) * (1 - types["crash_rate"] % 1))[
+            kinds
+        ]
         batches = view(self._state.queues)["batch"][self._routes["queue"]]
-        # A large batch that fails together may get through very seldom.
-        is_unclear = (batches["size"] > 1) & batches["fails_together"] & (chance > 0)
-        is_unclear |= (_may_vary(types) | types["lasting_faults"])[kinds] | self._may_get_shorter_batch(chance)
+        # A large batch may get through very seldom, if one job can fail it all or stop its heartbeats.
+        may_block = (types["blocking_rate"][kinds] % 1).any()
+        is_unclear = (batches["size"] > 1) & (batches["fails_together"] & chance.any() | may_block)
+        is_unclear |= self._may_vary() | self._await_end_of_fault() | self._may_get_shorter_batch(chance)
         # Once the workers are recycled, a job may go to a faster pool.
         pools = view(self._state.pools)
         is_unclear |= (attempts < (pools["recycle_after"] * pools["members"]).sum()) & (len(pools) > 1)
         is_cut_short = any(self.counted[name] for name in ("late_acks", "interrupted", "timeouts"))
-        found: Rows = is_cut_short & ~is_unclear & (attempts >= _MIN_ATTEMPTS) & (chance**attempts < _SELDOM)
+        is_killed = (self.counted["crashes"] > 0) & (self._idle_attempts >= _MIN_CRASHES)
+        found: Rows = (
+            (is_cut_short | is_killed) & ~is_unclear & (attempts >= _MIN_ATTEMPTS) & (chance**attempts < _SELDOM)
+        )
         return found
 
     def _leaders(self) -> Rows:
@@ -143,10 +155,27 @@ class LoopingJobs:
     def _may_get_shorter_batch(self, chance: Rows) -> Rows:
         """A batch in order ends at a job that fails, so that chance can make it short enough."""
         leaders, rarest = self._leaders(), np.ones(len(self._now.attempts))
-        can_cut = (leaders != self.rows) & (chance > 0)
-        np.minimum.at(rarest, leaders[can_cut], chance[can_cut])
-        attempts = (self._now.attempts - self._now.first_attempts)[self.rows]
-        found: Rows = (1 - rarest[self.rows] * (1 - chance)) ** attempts >= _SELDOM
+        fail_rates = view(self._state.types)["fail_rate"][self.jobs["type"]]
+        can_cut = (leaders != self.rows) & (fail_rates > 0)
+        np.minimum.at(rarest, leaders[can_cut], fail_rates[can_cut])
+        found: Rows = (1 - rarest[self.rows] * (1 - chance)) ** self._idle_attempts >= _SELDOM
+        return found
+
+    def _await_end_of_fault(self) -> Rows:
+        found: Rows = view(self._state.types)["lasting_faults"][self.jobs["type"]]
+        if found.sum() <= _MAX_JOBS_EXAMINED:
+            found[found.copy()] = [has_lasting_fault(self._state, row) for row in self.rows[found].tolist()]
+        return found
+
+    def _may_vary(self) -> Rows:
+        """A crash or a hang that comes by chance may be handled differently from the usual failure."""
+        types, rules = view(self._state.types)[self.jobs["type"]], view(self._state.rules)[np.unique(self.rules_of_job)]
+        retry = rules["retry"]
+        allowed = np.where(retry["max_redeliveries"] == NONE, retry["max_attempts"], retry["max_redeliveries"])
+        comes_back = np.isin(retry["on_crash"], (Action.REQUEUE, Action.LEASE)) & (retry["on_expiry"] == Action.REQUEUE)
+        is_harmless = (comes_back & (allowed == UNLIMITED) & ~rules["acks_early"]).all()
+        is_harmless &= not view(self._state.sources)["max_attempts"].any()
+        found: Rows = (types["crash_rate"] % 1 > 0) & ~is_harmless | (types["hang_rate"] % 1 > 0)
         return found
 
     def _are_poison(self, which: Rows) -> bool:
@@ -168,7 +197,9 @@ class LoopingJobs:
         return bool((expiry_ends | timeout_ends | error_ends).any() or may_be_killed.any())
 
 
-def _may_vary(types: Rows) -> Rows:
-    """A crash or a hang that comes by chance may be handled differently from the usual failure."""
-    found: Rows = (types["crash_rate"] % 1 > 0) | (types["hang_rate"] % 1 > 0)
-    return found
+def _tokens_lacking(state: State) -> Rows:
+    """A meter that has been freed was full."""
+    limits, meters = view(state.limits), view(state.meters)[: state.usage.meters.made]
+    per_us, capacity = (limits[name][meters["limit"]] for name in ("per_us", "capacity"))
+    lacking = np.maximum(capacity - meters["level"] - (state.run.now_us - meters["mark"]) * per_us, 0)
+    return np.bincount(meters["limit"], lacking * (per_us > 0), len(limits))

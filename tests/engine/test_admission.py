@@ -225,3 +225,11 @@ def test_a_dependency_allows_a_seconds_worth_at_once_or_a_minutes_if_it_is_slowe
     api = {"job_types": [{"dependency": "api"}], "dependencies": [{"name": "api", "rate": rate}]}
     scenario = trace(*[(0, 1)] * 30, pools=[{"workers": 30}], **api)
     assert metrics(scenario, {"retry": {"max_attempts": 1}}).done == served
+
+
+def test_a_stall_that_meets_the_same_state_takes_as_long_to_recover_from():
+    job_types = [{"name": "w", "every": 1, "duration": 1}, {"name": "c", "every": "5m", "burst": 360, "duration": 1}]
+    for at in range(450, 15_000, 300):
+        stall = {"kind": "stall", "at": at, "duration": 60}
+        scenario = {"duration": at + 900, "job_types": job_types, "pools": [{"workers": 5}], "incidents": [stall]}
+        assert metrics(scenario, {}).recovery == 9, at

@@ -64,6 +64,44 @@ def test_polls_that_failures_cut_short_go_on_until_each_has_a_job_that_is_too_lo
     assert (cell.metrics["done"], cell.metrics["unfinished"]) == (39, 21)
 
 
+def test_faults_that_have_cleared_do_not_keep_a_loop_going(impatient):
+    scenario = trace(*[(0, 400)] * 4, job_types=[{"fail_rate": 0.5, "fault_duration": 30}], pools=[{"workers": 1}])
+    assert "would never end" in cell_of(scenario, {"preset": "kafka"}).stop_reason
+
+
+def test_a_batch_that_seldom_keeps_its_heartbeats_is_not_endless(impatient):
+    scenario = trace(*[(0, 60)] * 13, job_types=[{"blocking_rate": 0.5}])
+    policy = {"preset": "bullmq", "batch": {"size": 13}, "delivery": {"max_redeliveries": "unlimited"}}
+    cell = result(scenario | {"pools": [{"workers": 1}]}, policy, replications=20).cells[0]
+    assert (cell.stopped, cell.metrics["done"]) == (0, 13)
+
+
+def test_a_rare_crash_behind_the_first_job_of_a_poll_matters_only_if_it_ends_jobs(impatient):
+    job_types = [{"name": "a"}, {"name": "b", "crash_rate": 1e-6}]
+    scenario = trace((0, 1, 0, "a"), *[(0, 1, 0, "b")] * 400, job_types=job_types, pools=[{"workers": 1}])
+    assert cell_of(scenario, {"preset": "kafka", "delivery": {"on": {"crash": "dead"}}}).metrics["unfinished"] == 0
+    assert "would never end" in cell_of(scenario, {"preset": "kafka"}).stop_reason
+
+
+def test_a_token_bucket_keeps_a_loop_going_only_while_it_runs_down(impatient):
+    def under(rate):
+        return cell_of(
+            POISON, {"retry": FOR_EVER | {"base": 0}, "limits": {"rate": rate, "burst": 500, "throttled": "drop"}}
+        )
+
+    assert under(0.999).metrics["dropped"] == 1
+    assert "would never end" in under(1.001).stop_reason
+
+
+def test_a_job_that_a_poison_jobs_crash_always_takes_with_it_is_endless(impatient):
+    job_types = [{"name": "poison", "poison_rate": 1, "poison_effect": "crash"}, {"name": "sound"}]
+    scenario = trace(
+        (0, 1, 0, "poison"), (0, 2, 0, "sound"), job_types=job_types, pools=[{"workers": 1, "concurrency": 2}]
+    )
+    cell = cell_of(scenario, {"preset": "celery", "delivery": {"ack": "late"}})
+    assert ("would never end" in cell.stop_reason, cell.metrics["unfinished"]) == (True, 2)
+
+
 def test_a_job_that_every_scale_down_hands_back_is_endless(impatient):
     """KEDA sees no ready job, so it stops the worker after 300 s, and the job's return starts another."""
     cell = cell_of(

@@ -2,8 +2,10 @@
 
 import pytest
 
+import engine
+from engine.explain.advice import advise
 from engine.kernel.codes import JobState
-from tests.engine.simulating import Run, ends, trace
+from tests.engine.simulating import Run, ends, experiment, trace
 
 TWO_PASSES = "workers_in_two_passes"
 
@@ -49,9 +51,19 @@ def test_a_fleet_at_zero_gets_its_killed_job_back_when_another_job_starts_a_work
     assert ends(*scaled_to_zero((500, 1))) == [515, 516]
 
 
+def test_the_end_of_a_trace_strands_no_job_in_a_fleet_at_zero():
+    """The lease runs out at 15 s, the sweep at 40 s returns the job, and the scaler starts a worker for it."""
+    scenario, policy = scaled_to_zero()
+    first = Run(scenario | {"until": 45}, policy).metrics
+    assert (first["attempts"], Run(scenario, policy).metrics["unfinished"]) == (2, 0)
+
+
 @pytest.mark.parametrize("until", [None, "300d"])
 def test_a_run_ends_by_itself_when_no_sweep_can_come(until):
-    run = Run(*scaled_to_zero(until=until))
+    injected = {"job_types": [{"duration": 15}], "incidents": [{"kind": "inject", "at": 0}], "until": until}
+    policy = scaled_to_zero()[1]
+    run = Run(injected, policy)
+    assert any("Set min = 1" in each.message for each in advise(engine.plan(experiment(injected, policy))))
     assert (run.metrics["unfinished"], run.metrics["attempts"], run.metrics["worker_seconds"]) == (1, 1, 10)
     assert not run.simulator.stop
     assert run.events < 50

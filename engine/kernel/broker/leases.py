@@ -15,7 +15,6 @@ from engine.kernel.jit import compiled, inlined, uses
 from engine.kernel.rng import whole_us
 from engine.kernel.state import State
 from engine.kernel.state.broker import Delivery, LeaseRules
-from engine.kernel.state.workers import Worker
 
 RECENT_ATTEMPTS = 32
 
@@ -102,9 +101,8 @@ def is_acknowledged_by_another(s: State, delivery: Delivery) -> bool:
 
 
 @compiled
-def toggle_sweeper(s: State, worker: Worker) -> None:
-    worker.sweeps = not worker.sweeps
-    if count_sweeper(s, 1 if worker.sweeps else -1):
+def change_sweepers(s: State, change: int) -> None:
+    if count_sweeper(s, change):
         for index in range(s.usage.deliveries.made if s.usage.live_deliveries else 0):
             delivery = s.deliveries[index]
             is_live = delivery.state != DeliveryState.FREE and is_leased(s, delivery) and not delivery.endless

@@ -32,16 +32,19 @@ def _fate_among_all(s: State, index: int) -> int:
         return Cause.CRASH
     if happens(job_type.hang_rate, key, Purpose.HANG, attempt):
         return Cause.HANG
-    if not happens(job_type.fail_rate, key, Purpose.FAILURE, 0 if job_type.lasting_faults else attempt):
-        return Cause.SUCCESS
-    return Cause.SUCCESS if job_type.lasting_faults and _has_cleared(s, index) else Cause.ERROR
+    if job_type.lasting_faults:
+        return Cause.ERROR if has_lasting_fault(s, index) else Cause.SUCCESS
+    return Cause.ERROR if happens(job_type.fail_rate, key, Purpose.FAILURE, attempt) else Cause.SUCCESS
 
 
 @compiled
-def _has_cleared(s: State, index: int) -> bool:
+def has_lasting_fault(s: State, index: int) -> bool:
+    """For a job that has started, of a type whose faults last."""
     job = s.jobs[index]
+    if not happens(s.types[job.type].fail_rate, job.key, Purpose.FAILURE, 0):
+        return False
     lasts_us = draw_us(s, job.type, Drawn.FAULT_DURATION, job.key, Purpose.FAULT_DURATION)
-    return s.run.now_us - s.job_times[index].started_us >= lasts_us
+    return s.run.now_us - s.job_times[index].started_us < lasts_us
 
 
 @compiled

@@ -71,6 +71,7 @@ class Sweeping:
     phase: float = 0  # Where in its interval a sweep comes,
     first_us: int = NONE  # until the workers sweep anew from this time, after there has been none.
     workers: int = 0
+    awaits_traffic: bool = False  # The arrivals are a sample of more, which would start workers after the last.
     pass_us: int = 0  # Unless 0, the least time between sweeps, each of which ends only what the one before has seen.
     earlier_us: int = -NEVER  # The last sweep before the workers all stopped.
 

@@ -7,7 +7,7 @@ from engine.kernel.jit import compiled, inlined, uses
 from engine.kernel.state import State
 from engine.kernel.state.broker import Delivery, Job
 
-CALM_SAMPLES, _FEW_JOBS = 8, 20
+CALM_SAMPLES, _FEW_JOBS = 64, 20
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 

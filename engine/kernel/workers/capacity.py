@@ -99,7 +99,8 @@ def refresh_room(s: State, index: int) -> None:
         _refresh_consumer(s, pool, s.consumers[number], index)
         number += 1
     if uses(s, Feature.SWEEPERS) and s.workers[index].sweeps != is_fetching(s, s.workers[index]):
-        leases.toggle_sweeper(s, s.workers[index])
+        s.workers[index].sweeps = not s.workers[index].sweeps
+        leases.change_sweepers(s, 1 if s.workers[index].sweeps else -1)
     if uses(s, Feature.PARKING) and pool.first_owner != NONE:
         consumer_groups.on_worker_change(s, pool, index, is_fetching(s, s.workers[index]))
 

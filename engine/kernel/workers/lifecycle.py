@@ -1,8 +1,9 @@
 """Workers coming and going in good order: starting, winding down, restarting and leaving."""
 
+from engine.kernel.broker import leases
 from engine.kernel.broker.deliveries import hand_back
 from engine.kernel.broker.routes import rules_of
-from engine.kernel.codes import NONE, DeliveryState, Event, Feature, Logged, Purpose, WorkerState
+from engine.kernel.codes import NEVER, NONE, DeliveryState, Event, Feature, Logged, Purpose, WorkerState
 from engine.kernel.event_log import log_delivery, log_event
 from engine.kernel.events import later, schedule
 from engine.kernel.jit import compiled, inlined, uses
@@ -117,6 +118,9 @@ def stop_worker(s: State, index: int) -> None:
         worker.silences = 0
         _provision(s, pool, index, -1)
         _set_state(s, index, WorkerState.VACANT)
+        if s.sweeping.awaits_traffic and not s.stats.workers and run.next_arrival_us == NEVER:
+            s.sweeping.awaits_traffic = False
+            leases.change_sweepers(s, 1)
     else:
         _go_down(s, index, pool.restart_us)
 

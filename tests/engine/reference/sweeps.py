@@ -11,12 +11,17 @@ class Sweeps:
         intervals = {us(each.delivery.sweep) for each in routes if each.delivery.lease and each.delivery.sweep}
         self.next = {interval: draws.next_sweep(world, 0, interval) for interval in intervals}
         self.shortest = min(intervals, default=NEVER)
+        self.had_workers = self.later_traffic_sweeps = False
         self.are_on = self._has_sweeper()
         self.last = self.next[self.shortest] - self.shortest if self.next and self.are_on else -NEVER
         self.first_pass, self.seen_before = None, NEVER
 
     def _has_sweeper(self):
-        return self.by == "broker" or any(worker.is_fetching for worker in self.world.workers)
+        world, scenario = self.world, self.world.scenario
+        had_workers, self.had_workers = self.had_workers, any(pool.workers for pool in world.pools)
+        is_sample = scenario.trace or any(each.rate or each.every or each.cron for each in scenario.job_types)
+        self.later_traffic_sweeps |= bool(is_sample and had_workers and not self.had_workers and not world.coming)
+        return self.by == "broker" or self.later_traffic_sweeps or any(each.is_fetching for each in world.workers)
 
     def follow_workers(self):
         now, were_on, self.are_on = self.world.now, self.are_on, self._has_sweeper()
