@@ -236,8 +236,8 @@ def _notes(configuration: Configuration) -> Iterator[str]:
         notes = {
             "autoretry_for = (Exception,) repeats a task after any error, as the simulation does. Narrow it for a task "
             "that is not safe to repeat, such as a payment.": retries,
-            "With acks_late, a task that kills its process is delivered again at once, without limit, and one that "
-            "outlasts the visibility timeout runs twice.": is_late,
+            "With acks_late, a task that kills only its own pool process, and not the whole worker, is delivered "
+            "again at once, without limit. One that outlasts the visibility timeout runs twice.": is_late,
             "A soft time limit is an exception inside the task, which code that is stuck in C does not see.": (
                 rules.timeout and rules.delivery.on.timeout != "dead"
             ),

@@ -15,6 +15,7 @@ from engine.planning.retry_waits import retry_schedule
 from engine.spec.layering import dotted
 from engine.spec.policy import Policy, QueueRules
 from engine.spec.retry import BACKOFF_KEYS, Retry
+from engine.units import show_rate
 
 RETRIES_COMPARED = 1000
 _TIMES = (
@@ -170,4 +171,8 @@ def _gap(key: str, wanted: Any, exported: Any, target: Target) -> Gap:
 def _shown(key: str, value: Any) -> str:
     if isinstance(value, Retry):
         return describe_backoff(value) + (f", rounded down to {value.round:g} s" if value.round else "")
+    if key == "limits.rate" and value:
+        return show_rate(value)
+    if key == "delivery.max_redeliveries" and value is None:
+        return "counted as attempts"
     return shown(value) + " s" * (isinstance(value, int | float) and key.endswith(_TIMES))

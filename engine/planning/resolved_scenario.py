@@ -113,8 +113,10 @@ class ResolvedScenario:
         return set(self.type_of_incident.values())
 
     @property
-    def has_steady_arrivals(self) -> bool:
-        return bool(self.trace) or any(each.rate or each.every or each.cron for each in self.job_types)
+    def samples_endless_traffic(self) -> bool:
+        """With `until`, the quiet after the last job is part of the scenario."""
+        is_steady = bool(self.trace) or any(each.rate or each.every or each.cron for each in self.job_types)
+        return is_steady and self.scenario.until is None
 
     @cached_property
     def surges_of_type(self) -> list[dict[int, Surge]]:

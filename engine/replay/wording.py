@@ -150,5 +150,5 @@ def _of_job(run: Replay, entry: LoggedEvent) -> tuple[str, str]:
 def _arrival(run: Replay, entry: LoggedEvent) -> str:
     names, key = run.setup.resolved.type_names, run.key_text(entry.key)
     facts = [names[entry.type]] * (len(names) > 1) + [f"key {key}"] * (key is not None)
-    words = "arrived" if entry.detail == NONE else f"was enqueued by job {entry.detail}"
-    return f"{words} ({', '.join(facts)})" if facts else words
+    words = f"arrived ({', '.join(facts)})" if facts else "arrived"
+    return words if entry.detail == NONE else f"{words}, as a step after job {entry.detail}"

@@ -19,6 +19,7 @@ _MAX_JOBS_EXAMINED = 100_000
 _MIN_ATTEMPTS, _SELDOM = 3, 1e-12
 # Another job's crash comes at a random point, so a job that it kills is given more attempts to slip through.
 _MIN_CRASHES = 10_000
+_MIN_DELIVERIES = 1000
 
 
 @dataclass(frozen=True)
@@ -84,13 +85,15 @@ class LoopingJobs:
 
     def are_doomed(self) -> bool:
         """Whether only a count or a time that runs out can give any of them an outcome."""
-        replays_failures = (self.jobs["attempts"] <= self.jobs["failures"]) & (self.jobs["failures"] < MAX_COUNT)
+        failures = self.jobs["failures"]
+        replays_failures = (np.maximum(self.jobs["attempts"], 1) <= failures) & (failures < MAX_COUNT)
         if replays_failures.any() or (self._routes["retry_route"] != self._route_numbers).any():
             return False
         if self.may_slow_down():
             return self._are_poison(~self._always_fail()) and not self._another_failure_may_end_one()
         # Nothing drifts, so whatever can happen to them has had its chance.
         is_held_up = (self._leaders() != self.rows) & ~self._may_vary() & ~self._await_end_of_fault()
+        is_held_up |= self._never_start()
         return self._are_poison(~self._always_fail() & ~self._were_tried_in_vain() & ~is_held_up)
 
     def may_slow_down(self) -> bool:
@@ -121,14 +124,22 @@ class LoopingJobs:
         found: Rows = (jobs["failures"] == MAX_COUNT) | stops | fails & ~self._may_vary()
         return found
 
+    def _never_start(self) -> Rows:
+        """They are delivered again and again, and each time wait on a worker until they are taken back."""
+        then, now = self._then, self._now
+        deliveries = (now.used - then.used + now.redeliveries - then.redeliveries)[self.rows]
+        found: Rows = (self._idle_attempts == 0) & (deliveries >= _MIN_DELIVERIES)
+        return found
+
     def _were_tried_in_vain(self) -> Rows:
-        """Something cuts short each attempt that would succeed: a lease, a timeout, a scale-down or a crash."""
+        """Something cuts short each attempt that would succeed: a lease, a timeout, a scale-down or a poison job."""
         types, kinds = view(self._state.types), self.jobs["type"]
         attempts = (self._now.attempts - self._then.attempts)[self.rows]
-        chance = (1 - (1 - types["fail_rate"]) * (1 - types["blocking_rate"] % 1) * (1 - types["crash_rate"] % 1))[
-            kinds
-        ]
         batches = view(self._state.queues)["batch"][self._routes["queue"]]
+        # A crash takes all of a worker's jobs with it.
+        crash_rate = (types["crash_rate"][kinds] % 1).max()
+        survives = (1 - crash_rate) ** float(view(self._state.pools)["concurrency"].max() * batches["size"].max())
+        chance = 1 - ((1 - types["fail_rate"]) * (1 - types["blocking_rate"] % 1))[kinds] * survives
         # A large batch may get through very seldom, if one job can fail it all or stop its heartbeats.
         may_block = (types["blocking_rate"][kinds] % 1).any()
         is_unclear = (batches["size"] > 1) & (batches["fails_together"] & chance.any() | may_block)
@@ -137,7 +148,7 @@ class LoopingJobs:
         pools = view(self._state.pools)
         is_unclear |= (attempts < (pools["recycle_after"] * pools["members"]).sum()) & (len(pools) > 1)
         is_cut_short = any(self.counted[name] for name in ("late_acks", "interrupted", "timeouts"))
-        is_killed = (self.counted["crashes"] > 0) & (self._idle_attempts >= _MIN_CRASHES)
+        is_killed = (self.counted["crashes"] > 0 and not crash_rate) & (self._idle_attempts >= _MIN_CRASHES)
         found: Rows = (
             (is_cut_short | is_killed) & ~is_unclear & (attempts >= _MIN_ATTEMPTS) & (chance**attempts < _SELDOM)
         )

@@ -141,7 +141,7 @@ def _add_platform(state: CellState, tables: TableBuilder, setup: ResolvedCell) -
         tables.reserve("request_ring", tables.lengths["requests"])
         tables.reserve("request_counts", tables.lengths["prefetch_counts"])
     tables.reserve("poller_ring", tables.lengths["pollers"] * platform.poll_backoff)
-    state.sweeping.awaits_traffic = bool(state.features & Feature.SWEEPERS) and setup.resolved.has_steady_arrivals
+    state.sweeping.awaits_traffic = bool(state.features & Feature.SWEEPERS) and setup.resolved.samples_endless_traffic
     if platform.swept_by == "workers_in_two_passes":
         intervals = (rules.delivery.sweep or 0 for rules in setup.distinct_rules if rules.delivery.is_swept)
         state.sweeping.pass_us = microseconds(min(intervals, default=0))

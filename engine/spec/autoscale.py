@@ -127,8 +127,8 @@ class Platform(Layer, frozen=True):
     swept_by: Literal["broker", "workers", "workers_in_two_passes"] = Field(
         default="broker",
         title="Leases are swept by the",
-        description="Workers make no delivery.sweep while none is up, and begin anew when one starts. In two passes, "
-        "their first sweep then ends only the leases that an earlier one has seen.",
+        description="Who looks for ended leases. If workers do, none is found while no worker is up. In two passes, as "
+        "in BullMQ, the first look after a restart may not count.",
     )
     timeout_restart: Seconds = Field(
         default=0,
@@ -148,7 +148,7 @@ class Platform(Layer, frozen=True):
     scaler: Literal["lambda"] | None = Field(
         default=None,
         title="Built-in scaler",
-        description="Ramps each pool up to its own size, unless it has an autoscaler. It is also the default for like.",
+        description="Ramps each pool up to its own size. A pool's own autoscaler takes its defaults from this one.",
     )
     queue_length: Literal["ready_and_running", "ready"] = Field(
         default="ready_and_running",

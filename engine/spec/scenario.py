@@ -199,8 +199,8 @@ class Dependency(Spec, frozen=True):
     burst: PositiveCount | None = Field(
         default=None,
         title="Burst",
-        description="What the rate limit allows at once. If left out, one second's worth, or a minute's for a rate "
-        "under one a second.",
+        description="What the rate limit allows at once, if it has no window. If left out, one second's worth, or a "
+        "minute's for a rate under one a second.",
     )
     window: PositiveSeconds | None = Field(
         default=None,

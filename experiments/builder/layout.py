@@ -11,6 +11,7 @@ from engine.spec.amounts import EmpiricalAmount
 from engine.spec.autoscale import Autoscale, Platform
 from engine.spec.delivery import Delivery
 from engine.spec.experiment import Experiment
+from engine.spec.incidents import Inject
 from engine.spec.policy import Policy, QueueOverride, TypeOverride
 from engine.spec.retry import Retry
 from engine.spec.scenario import Dependency, JobType, Pool, Scenario, Stage
@@ -170,12 +171,14 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     (JobType, "queue"): Hint(suggest="queues"),
     (JobType, "dependency"): Hint(suggest="dependencies", placeholder="none"),
     (Pool, "recycle_after"): Hint(unit="attempts", placeholder="never"),
+    (Inject, "duration"): Hint(placeholder="as its type"),
+    (Inject, "max_attempts"): Hint(placeholder="as the policy"),
     (Pool, "price"): Hint(unit="a worker-hour"),
     (Pool, "queues"): Hint(placeholder="all"),
     (Pool, "concurrency"): Hint(unit="slots each"),
     (Dependency, "capacity"): Hint(unit="calls", placeholder="unlimited"),
     (Dependency, "rate"): Hint(placeholder="unlimited"),
-    (Dependency, "burst"): Hint(placeholder="a second's or a minute's worth"),
+    (Dependency, "burst"): Hint(placeholder="automatic"),
     (Dependency, "wait"): Hint(only_with=Condition("overload", ("wait",)), placeholder="no limit"),
     (Policy, "preset"): Hint(redraws=True),
     (Policy, "lifo_above"): Hint(unit="jobs"),
@@ -211,7 +214,7 @@ _OPTIONS = {
     "priority": "By priority",
     "fair": "Fair: types in turn",
     "fair_keys": "Fair: keys in turn",
-    "poisson": "At random (Poisson)",
+    "poisson": "At random",
     "constant": "Evenly spaced",
     "plain": "Fixed",
     "table": "On",

@@ -69,6 +69,19 @@ def test_faults_that_have_cleared_do_not_keep_a_loop_going(impatient):
     assert "would never end" in cell_of(scenario, {"preset": "kafka"}).stop_reason
 
 
+def test_jobs_that_seldom_all_get_through_without_a_crash_are_not_endless(impatient):
+    scenario = trace(*[(0, 60)] * 16, job_types=[{"crash_rate": 0.5}], pools=[{"workers": 1, "concurrency": 16}])
+    cell = result(scenario, {"retry": FOR_EVER}, replications=3).cells[0]
+    assert (cell.stopped, cell.metrics["done"]) == (0, 16)
+
+
+def test_a_prefetched_job_that_never_starts_does_not_keep_a_loop_going(impatient):
+    scenario = {"duration": 600, "job_types": [{"every": 300, "duration": 900}], "pools": [{"workers": 1}]}
+    scaler = {"like": "keda", "signal": "ready", "grace": 30}
+    policy = {"preset": "celery", "delivery": {"ack": "late"}, "autoscale": scaler}
+    assert "would never end" in cell_of(scenario, policy).stop_reason
+
+
 def test_a_batch_that_seldom_keeps_its_heartbeats_is_not_endless(impatient):
     scenario = trace(*[(0, 60)] * 13, job_types=[{"blocking_rate": 0.5}])
     policy = {"preset": "bullmq", "batch": {"size": 13}, "delivery": {"max_redeliveries": "unlimited"}}

@@ -52,10 +52,9 @@ def test_a_fleet_at_zero_gets_its_killed_job_back_when_another_job_starts_a_work
 
 
 def test_the_end_of_a_trace_strands_no_job_in_a_fleet_at_zero():
-    """The lease runs out at 15 s, the sweep at 40 s returns the job, and the scaler starts a worker for it."""
+    """The job comes back, and every scale-down kills it again."""
     scenario, policy = scaled_to_zero()
-    first = Run(scenario | {"until": 45}, policy).metrics
-    assert (first["attempts"], Run(scenario, policy).metrics["unfinished"]) == (2, 0)
+    assert [Run(scenario | more, policy).metrics["unfinished"] for more in ({}, {"until": "1d"})] == [0, 1]
 
 
 @pytest.mark.parametrize("until", [None, "300d"])

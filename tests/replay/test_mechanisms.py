@@ -144,7 +144,8 @@ def test_a_whole_batch_waits_for_one_connection():
 
 
 def test_a_failure_names_the_dependency_that_refused_it():
-    scenario = listed((0, 1), (0, 1), job_types=[{"dependency": "api"}], dependencies=[{"name": "api", "rate": 0.1}])
+    api = {"name": "api", "rate": 0.1, "burst": 1}
+    scenario = listed((0, 1), (0, 1), job_types=[{"dependency": "api"}], dependencies=[api])
     assert told(replay_of(scenario), 1)[2][2] == "Attempt 1 on worker 0 failed: over the rate limit of api"
 
 

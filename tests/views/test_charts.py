@@ -138,7 +138,7 @@ def test_the_time_axis_runs_on_while_many_jobs_wait_for_a_retry(signed_in, finis
 
 def test_bars_name_the_jobs_lost_beside_each_figure(signed_in, finished):
     labels = overview(signed_in.get(finished(ONE_RETRY).get_absolute_url()))["layout"]["yaxis"]["ticktext"]
-    assert labels == ["<b>patient</b><br>10 s", "<b>eager</b><br>4 s", "<b>quitter</b><br>–, 1 lost"]
+    assert labels == ["<b>patient</b><br>10 s", "<b>eager</b><br>4 s", "<b>quitter</b><br>–, 1 job lost"]
 
 
 def test_a_retry_that_is_days_away_does_not_squash_the_time_axis(signed_in, finished):

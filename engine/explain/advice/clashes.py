@@ -13,8 +13,6 @@ from engine.planning.resolved_cell import ResolvedCell
 from engine.spec.errors import KeyPath, Problem
 from engine.units import counted, show_time
 
-_FEW_CALLS = 5
-
 
 def clashes(setup: ResolvedCell, groups: list[JobGroup]) -> Iterator[Problem]:
     for jobs in groups:
@@ -32,11 +30,11 @@ def _dependency_clashes(setup: ResolvedCell) -> Iterator[tuple[KeyPath, str]]:
     for job_type, called in zip(resolved.job_types, resolved.dependency_of_type, strict=True):
         units[called] = max(units.get(called, 0), mean_duration(job_type.units))
     for index, each in enumerate(resolved.scenario.dependencies):
-        if each.rate and not (each.burst or each.window) and each.bucket_size < _FEW_CALLS * units.get(index, 0):
+        if each.rate and not (each.burst or each.window) and each.bucket_size < 2 * units.get(index, 0):
             yield (
                 ("scenario", "dependencies", index, "rate"),
-                f"{each.name} allows fewer than {_FEW_CALLS} calls at once, so it refuses those that come close "
-                "together, even well below this rate. If it is a quota, set its window, or a burst.",
+                f"{each.name} allows only one call at once, so it refuses a call that comes soon after "
+                "another, even well below this rate. If it is a quota, set its window, or a burst.",
             )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from engine.metrics import Metric
 from engine.planning.grid import Dimension, offsets
 from engine.spec.goals import Requirement
-from engine.units import RATE_UNITS, show_metric, show_number
+from engine.units import RATE_UNITS, counted, show_metric
 from experiments.results.charts.figure import Chart, TimeScale, band, colour, line, plain, time_scale
 from experiments.results.charts.plotted import MET, Plotted, is_wide, log_ticks, names_axis
 
@@ -106,7 +106,7 @@ def _caption(plotted: Plotted, index: int) -> str:
     if index not in plotted.points:
         return "not finished"
     point, metric = plotted.points[index], plotted.figure.metric
-    lost = f", {show_number(point.lost)} lost" if point.lost and metric.name != "lost" else ""
+    lost = f", {counted(point.lost, 'job')} lost" if point.lost and metric.name != "lost" else ""
     return show_metric(metric, point.value) + lost + ", stopped early" * point.stopped
 
 

@@ -20,6 +20,7 @@ class Sweeps:
         world, scenario = self.world, self.world.scenario
         had_workers, self.had_workers = self.had_workers, any(pool.workers for pool in world.pools)
         is_sample = scenario.trace or any(each.rate or each.every or each.cron for each in scenario.job_types)
+        is_sample = is_sample and scenario.until is None
         self.later_traffic_sweeps |= bool(is_sample and had_workers and not self.had_workers and not world.coming)
         return self.by == "broker" or self.later_traffic_sweeps or any(each.is_fetching for each in world.workers)
 
