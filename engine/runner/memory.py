@@ -14,7 +14,7 @@ from engine.kernel.events import entries_for
 from engine.kernel.jit import CACHE_LINE_BYTES
 from engine.kernel.loop import METERS_PER_JOB
 from engine.kernel.state import State
-from engine.kernel.stats.distributions import EXACT_JOBS
+from engine.kernel.stats.distributions import EXACT_JOBS, SAMPLES_AT_ONCE
 from engine.kernel.structures.histogram import BINS
 from engine.runner.arrays import ITEMS, Rows, dtype_of
 
@@ -104,7 +104,7 @@ class Memory:
     def bytes_in_use(self) -> int:
         return sum(rows * self._tables[name].itemsize for name, rows in self.rows_in_use().items())
 
-    def make_room_for_jobs(self, arrivals: int, expected: int) -> None:
+    def make_room_for_jobs(self, arrivals: int, expected: int, may_be_exact: bool) -> None:
         """For a slice in which at most so many jobs arrive, of a run that is expected to have so many."""
         state, made = self._state, self._usage.jobs.made
         in_flight = state.run.arrived - state.run.outcomes + self._usage.live_deliveries
@@ -117,10 +117,12 @@ class Memory:
             samples_per_job += 1
         stats, jobs = state.stats, state.run.arrived + arrivals
         if not stats.has_histograms:
-            stats.sample_room = samples_per_job * min(jobs, EXACT_JOBS)
+            stats.sample_room = samples_per_job * min(jobs, EXACT_JOBS) if may_be_exact else SAMPLES_AT_ONCE
         for name in ("samples", "sample_summaries"):
-            self.reserve(name, max(stats.sample_room, 2 * min(expected, EXACT_JOBS)), kept=stats.sample_count)
-        if jobs > EXACT_JOBS and not state.histograms.length:
+            self.reserve(
+                name, max(stats.sample_room, 2 * min(expected, EXACT_JOBS) * may_be_exact), kept=stats.sample_count
+            )
+        if (jobs > EXACT_JOBS or not may_be_exact) and not state.histograms.length:
             # Unlike NumPy's, these pages are small, and most are never touched.
             pages = mmap.mmap(-1, 4 * BINS * state.summaries.length, access=mmap.ACCESS_COPY)
             self.install("histograms", np.frombuffer(pages, np.int32))

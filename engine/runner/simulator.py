@@ -198,7 +198,9 @@ class Simulator:
         arrivals = self._run.pause_at - self._run.events
         if self._workload.is_whole and not self.initial.features & Feature.WORKFLOWS:
             arrivals = min(arrivals, self._workload.count - self._run.arrived)
-        self.memory.make_room_for_jobs(arrivals, int(self.jobs))
+        # Samples that are sure to end in the histograms go there while they are still in the processor's cache.
+        may_be_exact = self._tables.has_bursts or self._tables.expected_jobs < 1.5 * EXACT_JOBS
+        self.memory.make_room_for_jobs(arrivals, int(self.jobs), may_be_exact)
         self.memory.make_room_for_event(self.initial.slots, self.initial.other_events, self.initial.fixed_meters)
         self._has_room = True
 

@@ -13,7 +13,7 @@ def _power(base: float, exponent: float) -> float:
     # Far past the end of time already, and small enough to multiply on without overflow.
     if exponent * (base - 1) > 100 and exponent * math.log(base) > 100:
         return 1e43
-    return math.pow(base, exponent)
+    return math.pow(base, exponent) if exponent else 1.0  # Most retries are first ones, and the call is slow.
 
 
 @inlined

@@ -19,7 +19,7 @@ CHART_BINS_PER_DOUBLING = 16
 CHART_SHIFT = histogram.BITS - 4
 CHART_BINS = (BINS - 2 >> CHART_SHIFT) + 1
 # Once percentiles cannot be exact, samples are moved on while they are still in the processor's cache.
-_SAMPLES_AT_ONCE = 1024
+SAMPLES_AT_ONCE = 1024
 # The histograms of more types do not fit the cache, so their bins are asked for so many samples ahead.
 _FEW_TYPES, _AHEAD = 8, 16
 
@@ -59,7 +59,7 @@ def _move_to_histograms(s: State) -> None:
         _add_up(s, row, time_us)
         s.histograms[row * BINS + bin_of(time_us)] += 1
     stats.sample_count = 0
-    stats.sample_room = min(stats.sample_room, _SAMPLES_AT_ONCE)
+    stats.sample_room = min(stats.sample_room, SAMPLES_AT_ONCE)
     stats.has_histograms = True
 
 
