@@ -19,7 +19,7 @@ def is_worthwhile(s: State) -> bool:
 
 @inlined
 def has_many_jobs(s: State) -> bool:
-    return s.usage.jobs.made > _MANY_JOBS
+    return uses(s, ~Feature.PLAIN) and s.usage.jobs.made > _MANY_JOBS
 
 
 @inlined
