@@ -68,9 +68,8 @@ class Feature(metaclass=Codes):
     SWEEPERS = 1 << 39  # Only workers sweep for ended leases, and they can all stop.
     LASTING_FAULTS = 1 << 40
 
-    PLAIN = (
-        BUCKETS | FAULTS | DECORRELATED | LASTING_FAULTS | LOG_COUNT
-    )  # With no others on, a leaner copy of the loop runs.
+    # With no others on, a leaner copy of the loop runs.
+    PLAIN = BUCKETS | FAULTS | DECORRELATED | LASTING_FAULTS | LOG_COUNT
     # Another runs with none of these.
     SELDOM = BATCHES | MAX_QUEUE | TTL | BUDGETS | WORKFLOWS | LOG | RECORDS | LOG_COUNT | REROUTES | KEYS | PARKING
     SELDOM |= WORKER_LIMITS | SLOW_REFUSALS | CONNECTIONS | AGES | ADAPTIVE_LIFO | RECYCLING | RESTING | BLOCKING

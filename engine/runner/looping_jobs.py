@@ -1,6 +1,7 @@
 """The jobs that were tried again and again between two readings of a run, and whether their next attempt may differ."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -92,7 +93,7 @@ class LoopingJobs:
         if self.may_slow_down():
             return self._are_poison(~self._always_fail()) and not self._another_failure_may_end_one()
         # Nothing drifts, so whatever can happen to them has had its chance.
-        is_held_up = (self._leaders() != self.rows) & ~self._may_vary() & ~self._await_end_of_fault()
+        is_held_up = (self._leaders != self.rows) & ~self._may_vary & ~self._await_end_of_fault
         is_held_up |= self._never_start()
         return self._are_poison(~self._always_fail() & ~self._were_tried_in_vain() & ~is_held_up)
 
@@ -121,7 +122,7 @@ class LoopingJobs:
         times_out = jobs["duration_us"] * least_stretch - 1 > view(state.rules)["timeout_us"][self.rules_of_job]
         fails = ((types["fail_rate"] == 1) & ~types["lasting_faults"] | (types["hang_rate"] == 1))[kinds] | times_out
         stops = ((types["poison_rate"] == 1) | (types["crash_rate"] == 1))[kinds]
-        found: Rows = (jobs["failures"] == MAX_COUNT) | stops | fails & ~self._may_vary()
+        found: Rows = (jobs["failures"] == MAX_COUNT) | stops | fails & ~self._may_vary
         return found
 
     def _never_start(self) -> Rows:
@@ -143,7 +144,7 @@ class LoopingJobs:
         # A large batch may get through very seldom, if one job can fail it all or stop its heartbeats.
         may_block = (types["blocking_rate"][kinds] % 1).any()
         is_unclear = (batches["size"] > 1) & (batches["fails_together"] & chance.any() | may_block)
-        is_unclear |= self._may_vary() | self._await_end_of_fault() | self._may_get_shorter_batch(chance)
+        is_unclear |= self._may_vary | self._await_end_of_fault | self._may_get_shorter_batch(chance)
         # Once the workers are recycled, a job may go to a faster pool.
         pools = view(self._state.pools)
         is_unclear |= (attempts < (pools["recycle_after"] * pools["members"]).sum()) & (len(pools) > 1)
@@ -154,6 +155,7 @@ class LoopingJobs:
         )
         return found
 
+    @cached_property
     def _leaders(self) -> Rows:
         """For each job, the row of the first in its sequence, which must succeed before it can. Or its own."""
         state, leaders = self._state, self.rows.copy()
@@ -165,19 +167,21 @@ class LoopingJobs:
 
     def _may_get_shorter_batch(self, chance: Rows) -> Rows:
         """A batch in order ends at a job that fails, so that chance can make it short enough."""
-        leaders, rarest = self._leaders(), np.ones(len(self._now.attempts))
+        leaders, rarest = self._leaders, np.ones(len(self._now.attempts))
         fail_rates = view(self._state.types)["fail_rate"][self.jobs["type"]]
         can_cut = (leaders != self.rows) & (fail_rates > 0)
         np.minimum.at(rarest, leaders[can_cut], fail_rates[can_cut])
         found: Rows = (1 - rarest[self.rows] * (1 - chance)) ** self._idle_attempts >= _SELDOM
         return found
 
+    @cached_property
     def _await_end_of_fault(self) -> Rows:
         found: Rows = view(self._state.types)["lasting_faults"][self.jobs["type"]]
         if found.sum() <= _MAX_JOBS_EXAMINED:
             found[found.copy()] = [has_lasting_fault(self._state, row) for row in self.rows[found].tolist()]
         return found
 
+    @cached_property
     def _may_vary(self) -> Rows:
         """A crash or a hang that comes by chance may be handled differently from the usual failure."""
         types, rules = view(self._state.types)[self.jobs["type"]], view(self._state.rules)[np.unique(self.rules_of_job)]

@@ -13,7 +13,7 @@ from engine.results.relevance import HEADLINES, unused_metrics
 from engine.results.sweeps import MAX_ANSWERS, SweepPoint, answers
 from engine.spec.goals import Figure
 from engine.tuning import TuningResult
-from engine.units import counted, show_metric, show_number
+from engine.units import counted, show_metric
 
 USUAL = ("latency_p50", "latency_p95", "latency_p99", "lost", "retries", "throughput", "utilization")
 MAX_VERDICTS_SHOWN = 20
@@ -35,8 +35,7 @@ def result_table(plan: Plan, result: Result) -> str:
     for name, joint in (("jobs", "of about"), ("workflows", "and")):
         counts = [count for cell in result.cells if (count := cell.metrics[name]) is not None]
         if counts and name not in unused:
-            shown = show_number(sum(counts) / len(counts))
-            summary += f" {joint} {shown} {name.removesuffix('s') if shown == '1' else name}"
+            summary += f" {joint} {counted(sum(counts) / len(counts), name.removesuffix('s'))}"
     if plan.replications > 1:
         summary += "; figures are means, and ± is a 95% interval"
     return "\n".join([plan.experiment.name, f"{summary}.", "", *aligned(rows), "", *_conclusions(plan, result)])

@@ -75,11 +75,10 @@ def _of_scenario(setup: ResolvedCell) -> list[_Need]:
 
 def _of_job_types(setup: ResolvedCell) -> Iterator[Problem]:
     resolved, trace = setup.resolved, setup.resolved.trace
-    index_of = {name: index for index, name in enumerate(resolved.type_names)}
     ranked = {route.job_type for route in setup.routes if route.rules.order == "priority"}
     renewed = {r.job_type for r in setup.routes if r.rules.delivery.lease and r.rules.delivery.heartbeat}
     for place, each in enumerate(resolved.scenario.job_types):
-        if (index := index_of.get(each.name)) is None:
+        if (index := resolved.type_index.get(each.name)) is None:
             continue
         path, is_drawn = ("scenario", "job_types", place), resolved.draws_durations(index)
         if not is_drawn and (trace is None or trace.longest(each.name) is None):

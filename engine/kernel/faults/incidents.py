@@ -8,6 +8,7 @@ from engine.kernel.jit import compiled
 from engine.kernel.state import State
 from engine.kernel.state.faults import Incident
 from engine.kernel.state.workers import Pool
+from engine.kernel.stats.recovery import calm_start_us
 from engine.kernel.structures import ring
 
 
@@ -21,7 +22,7 @@ def schedule_incidents(s: State) -> None:
         schedule(s, incident.end_us, Event.INCIDENT, index, 1)
         s.recovery.first_incident_us = min(s.recovery.first_incident_us, incident.at_us)
         s.recovery.disturbed_until_us = max(s.recovery.disturbed_until_us, incident.end_us)
-    s.recovery.next_sample_us = s.workload.warmup_us if s.workload.warmup_us < s.recovery.first_incident_us else 0
+    s.recovery.next_sample_us = calm_start_us(s)
 
 
 @compiled

@@ -33,12 +33,16 @@ def on_due(s: State, job: Job) -> None:
         s.recovery.aftershock_us = s.run.now_us
 
 
+@inlined
+def calm_start_us(s: State) -> int:
+    return s.workload.warmup_us if s.workload.warmup_us < s.recovery.first_incident_us else 0
+
+
 @compiled
 def _take_calm_samples(s: State) -> None:
     """Take those that have fallen due. After the last, settle what counts as the usual range."""
     recovery = s.recovery
-    start_us = s.workload.warmup_us if s.workload.warmup_us < recovery.first_incident_us else 0
-    step_us = (recovery.first_incident_us - start_us) // CALM_SAMPLES
+    step_us = (recovery.first_incident_us - calm_start_us(s)) // CALM_SAMPLES
     while recovery.next_sample_us <= s.run.now_us and recovery.sample < CALM_SAMPLES:
         if recovery.sample == NONE:
             recovery.calm_peak = recovery.last_waiting

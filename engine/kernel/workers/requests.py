@@ -66,10 +66,14 @@ def _add(s: State, consumer: Consumer, index: int, place: int, line: int) -> Non
 @inlined
 def _remove(s: State, consumer: Consumer, index: int) -> None:
     line = s.requests[index].line
-    first = s.request_lines[consumer.first_line + line] = ring.without(
-        s.request_ring, s.request_lines[consumer.first_line + line], index
-    )
-    consumer.filled_lines &= ~(int(first == NONE) << line)
+    head = consumer.first_line + line
+    s.request_lines[head] = ring.without(s.request_ring, s.request_lines[head], index)
+    consumer.filled_lines &= ~(int(s.request_lines[head] == NONE) << line)
+
+
+@inlined
+def _first_row(consumer: Consumer, place: int) -> int:
+    return consumer.first_request + place * consumer.requests_each
 
 
 @compiled
@@ -82,10 +86,7 @@ def _first_line_of(s: State, pool: Pool, place: int) -> int:
 @inlined
 def set_count(s: State, pool: Pool, consumer: Consumer, place: int, wanted: int) -> None:
     """Make or withdraw requests, until the worker has so many. Those that it has are its first rows."""
-    rows, count = (
-        consumer.first_request + place * consumer.requests_each,
-        s.request_counts[consumer.first_count + place],
-    )
+    rows, count = _first_row(consumer, place), s.request_counts[consumer.first_count + place]
     s.request_counts[consumer.first_count + place] = wanted
     while count < wanted:
         _add(s, consumer, rows + count, place, _last_line(s) if s.run.events else _first_line_of(s, pool, place))
@@ -102,11 +103,9 @@ def on_served(s: State, consumer: Consumer, place: int) -> None:
         return
     index = _first(s, consumer)
     s.request_counts[consumer.first_count + place] -= 1
-    last = consumer.first_request + place * consumer.requests_each + s.request_counts[consumer.first_count + place]
+    last = _first_row(consumer, place) + s.request_counts[consumer.first_count + place]
     _remove(s, consumer, index)
-    if index != last:
-        line = s.requests[index].line = s.requests[last].line
+    if index != last:  # The freed row takes the last one's place in line.
+        s.requests[index].line = s.requests[last].line
         ring.insert_after(s.request_ring, last, index)
-        s.request_lines[consumer.first_line + line] = ring.without(
-            s.request_ring, s.request_lines[consumer.first_line + line], last
-        )
+        _remove(s, consumer, last)

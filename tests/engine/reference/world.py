@@ -95,7 +95,6 @@ class Worker:
     leaving: bool = False
     restart_by: float = NEVER
     leave_by: float = NEVER
-    replaced: "Job | None" = None
     attempts: int = 0
     requests: list = field(default_factory=list)  # Its places in its pool's line.
     cut: bool = False
