@@ -14,6 +14,11 @@ class Metric:
     meaning: str
     better: Literal["lower", "higher"] = "lower"
 
+    @property
+    def is_whole(self) -> bool:
+        """In any one run it is a whole number."""
+        return self.unit == "count" and not self.name.endswith("_mean")
+
 
 def _summary(name: str, meaning: str) -> list[Metric]:
     return [
@@ -62,6 +67,7 @@ SYSTEM_METRICS = (
     Metric("cost", "cost", "money", "`worker_seconds` at each pool's `price`. Null if no pool has one."),
     Metric("workers_max", "most workers", "count", "Most workers provisioned at once."),
     Metric("scalings", "scalings", "count", "Times that an autoscaler or a resize changed a pool's size."),
+    Metric("workers_mean", "mean workers", "count", "Workers provisioned, on average over the measurement window."),
 )
 METRICS = {metric.name: metric for metric in (*JOB_METRICS, *SYSTEM_METRICS)}
 COLUMN = {name: column for column, name in enumerate(METRICS)}

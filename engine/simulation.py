@@ -9,8 +9,18 @@ from engine.native.builds import is_compiled, kernel
 from engine.planning.plan import Plan
 from engine.runner.aggregation import finished_cells, result
 from engine.runner.chunks import run_chunk, run_plan
+from engine.runner.rounds import next_round
 
-__all__ = ["finished_cells", "is_compiled", "load_kernel", "result", "run_chunk", "run_plan", "write_jobs_csv"]
+__all__ = [
+    "finished_cells",
+    "is_compiled",
+    "load_kernel",
+    "next_round",
+    "result",
+    "run_chunk",
+    "run_plan",
+    "write_jobs_csv",
+]
 
 
 def load_kernel() -> None:

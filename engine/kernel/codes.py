@@ -67,15 +67,16 @@ class Feature(metaclass=Codes):
     BLOCKING = 1 << 38  # Attempts can miss their heartbeats.
     SWEEPERS = 1 << 39  # Only workers sweep for ended leases, and they can all stop.
     LASTING_FAULTS = 1 << 40
+    WINDOWS = 1 << 41  # Some figure is taken for each window of time.
 
     # With no others on, a leaner copy of the loop runs.
-    PLAIN = BUCKETS | FAULTS | DECORRELATED | LASTING_FAULTS | LOG_COUNT
+    PLAIN = BUCKETS | FAULTS | DECORRELATED | LASTING_FAULTS | LOG_COUNT | WINDOWS
     # Another runs with none of these.
     SELDOM = BATCHES | MAX_QUEUE | TTL | BUDGETS | WORKFLOWS | LOG | RECORDS | LOG_COUNT | REROUTES | KEYS | PARKING
     SELDOM |= WORKER_LIMITS | SLOW_REFUSALS | CONNECTIONS | AGES | ADAPTIVE_LIFO | RECYCLING | RESTING | BLOCKING
     # And another with only these, for limits and keys on a plain broker.
     LIMITED = BUCKETS | FAULTS | QUEUES | RULES | LIMITS | METERS | KEYS | PARKING | DEPENDENCIES | INCIDENTS
-    LIMITED |= REDELIVERY | PREFETCH | WORKER_LIMITS
+    LIMITED |= REDELIVERY | PREFETCH | WORKER_LIMITS | WINDOWS
     ROUTING = QUEUES | POOLS
     ADMISSION = LIMITS | BREAKERS
     WITHDRAWALS = REDELIVERY | MAX_QUEUE | ADAPTIVE_LIFO  # A job can leave its queue out of turn.
@@ -249,6 +250,50 @@ class Drop(metaclass=Codes):
     THROTTLED = 2
     ACKNOWLEDGED_EARLY = 3  # And then lost with its worker, like the next.
     ABANDONED = 4
+
+
+class Loss(metaclass=Codes):
+    """Why a job is lost. The first are in the order of Cause from ERROR on, and from QUEUE_FULL in that of Drop."""
+
+    ERRORS = 0
+    TIMEOUTS = 1
+    CRASHES = 2
+    LEASES = 3
+    RETRY_BUDGET = 4
+    QUEUE_FULL = 5
+    EXPIRED = 6
+    THROTTLED = 7
+    EARLY_ACK = 8
+    DISCARDED = 9
+    UNFINISHED = 10
+
+
+class Spent(metaclass=Codes):
+    """Where a job in flight spends its time."""
+
+    WORKER = 0
+    PREFETCH = 1  # On a busy worker, while another is idle.
+    LIMIT = 2
+    KEY = 3
+    BREAKER = 4
+    BATCH = 5
+    BROKER = 6
+    DELAY = 7
+    BACKOFF = 8
+    LEASE = 9
+    CONNECTION = 10
+    RUNNING = 11
+
+
+class Watched(metaclass=Codes):
+    """What a figure of a window of time is taken from. After LOST, lower is worse."""
+
+    LATENCY = 0
+    WAIT = 1
+    WORKFLOW_LATENCY = 2
+    LOST = 3
+    DONE = 4
+    ON_TIME = 5
 
 
 class Blame(metaclass=Codes):

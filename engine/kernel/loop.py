@@ -25,7 +25,7 @@ from engine.kernel.jit import compiled, inlined, is_checked, rarely, uses, using
 from engine.kernel.rng import draw
 from engine.kernel.state import State
 from engine.kernel.state.run import Match
-from engine.kernel.stats import backlog_samples
+from engine.kernel.stats import backlog_samples, time_spent
 from engine.kernel.stats.observation import (
     close_window,
     may_arrive,
@@ -77,6 +77,7 @@ def begin(s: State) -> None:
     schedule_incidents(s)
     autoscaling.begin(s)
     backlog_samples.plan_samples(s)
+    time_spent.plan_next(s)
     take_readings(s, 0)
 
 

@@ -1,6 +1,7 @@
 """An experiment's cells: every policy with every combination of `vary` values."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -21,6 +22,11 @@ from engine.traces.loader import TraceLoader
 Values = dict[str, Any]
 Checkpoint = Callable[[], None]
 MIN_DIGITS = 4
+# What a user can choose, though it is written in the scenario.
+_REMEDY = re.compile(
+    r"scenario\.(pools(\.[^.]+(\.(workers|concurrency|queues|recycle_after))?)?"
+    r"|dependencies\.[^.]+\.(capacity|rate|burst|overload|wait))"
+)
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,13 @@ class Cell:
     setup: ResolvedCell
 
     @property
-    def scenario_values(self) -> Values:
-        return {key: value for key, value in self.values.items() if key.startswith("scenario.")}
+    def case_values(self) -> Values:
+        return {key: value for key, value in self.values.items() if is_circumstance(key)}
+
+
+def is_circumstance(key: str) -> bool:
+    """Whether a `vary` key is of what happens to the system. Cells compete only where the rest, the choices, differ."""
+    return key.startswith("scenario.") and not _REMEDY.fullmatch(key)
 
 
 def vary_axes(experiment: Experiment) -> dict[str, list[Any]]:

@@ -1,17 +1,15 @@
 """Where each cell stands among the others, worked out from its index: expanding 10,000 cells takes a second."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from math import prod
 from typing import Any
 
-from engine.planning.cells import short_keys, vary_axes
+from engine.planning.cells import is_circumstance, short_keys, vary_axes
 from engine.planning.key_values import as_number, show_setting, unit_of
-from engine.planning.plan import plan
 from engine.spec.experiment import Experiment
-from engine.spec.limits import ANY_SIZE
 from engine.spec.policy import Policy
 
 
@@ -25,13 +23,10 @@ class Dimension:
     numbers: list[float] | None = None
     unit: str | None = None
     key: str = ""
+    makes_cases: bool = False
 
     def __len__(self) -> int:
         return len(self.names)
-
-    @property
-    def of_scenario(self) -> bool:
-        return self.key.startswith("scenario.")
 
     def place(self, index: int) -> int:
         return index // self.stride % len(self)
@@ -49,9 +44,12 @@ class Dimension:
 
 
 class Grid:
-    """A *case* is one combination of the `scenario.*` values. Each has a verdict, among the same *contenders*."""
+    """A *case* is one combination of the circumstances that vary. Each has a verdict, among the same *contenders*.
 
-    def __init__(self, experiment: Experiment) -> None:
+    `case_keys` are those of a stored verdict's `values`, where there is one.
+    """
+
+    def __init__(self, experiment: Experiment, case_keys: Collection[str] | None = None) -> None:
         self.experiment = experiment
         self.axes = vary_axes(experiment)
         self._per_policy = prod(map(len, self.axes.values()))
@@ -60,14 +58,11 @@ class Grid:
         self._by_key = {}
         for key, values in self.axes.items():
             stride //= len(values)
-            self._by_key[key] = _varied(key, labels[key], values, stride)
+            makes_cases = is_circumstance(key) if case_keys is None else key in case_keys
+            self._by_key[key] = _varied(key, labels[key], values, stride, makes_cases)
         every = [*_of_policies(experiment.policies, self._per_policy), *self._by_key.values()]
         self.dimensions = [dimension for dimension in every if len(dimension) > 1]
-        self._of_scenario = [dimension for dimension in self.dimensions if dimension.of_scenario]
-
-    @cached_property
-    def replications(self) -> int:
-        return self.experiment.replications or plan(self.experiment, ANY_SIZE).replications
+        self._of_cases = [dimension for dimension in self.dimensions if dimension.makes_cases]
 
     @property
     def is_sweep(self) -> bool:
@@ -76,16 +71,16 @@ class Grid:
     @cached_property
     def cases(self) -> list[int]:
         """The first cell of each case, in the order of the verdicts."""
-        return offsets(self._of_scenario)
+        return offsets(self._of_cases)
 
     @cached_property
     def contenders(self) -> list[int]:
         """How far each cell of a case is from the case's first."""
-        return offsets([dimension for dimension in self.dimensions if not dimension.of_scenario])
+        return offsets([dimension for dimension in self.dimensions if not dimension.makes_cases])
 
     def case_of(self, index: int) -> int:
         case = 0
-        for dimension in self._of_scenario:
+        for dimension in self._of_cases:
             case = case * len(dimension) + dimension.place(index)
         return case
 
@@ -93,7 +88,7 @@ class Grid:
         return [self.cases[case] + contender for contender in self.contenders]
 
     def describe_case(self, case: int) -> str:
-        return ", ".join(dimension.describe(self.cases[case]) for dimension in self._of_scenario)
+        return ", ".join(dimension.describe(self.cases[case]) for dimension in self._of_cases)
 
     def baseline_for(self, index: int, baseline: int) -> int:
         """The baseline's contender in the cell's own case. Where only the scenario varies, the baseline itself."""
@@ -110,12 +105,12 @@ class Grid:
     def values_of(self, index: int) -> dict[str, Any]:
         return {key: values[self._by_key[key].place(index)] for key, values in self.axes.items()}
 
-    def alone(self, index: int) -> Experiment:
-        """The experiment of that one cell, which gives it the same figures."""
+    def alone(self, index: int, replications: int | None = None) -> Experiment:
+        """The experiment of that one cell. With the replications that it had, that gives it the same figures."""
         vary = {key: [value] for key, value in self.values_of(index).items()}
         changes = {"policies": (self.policy_of(index),), "vary": vary}
         return self.experiment.model_copy(
-            update=changes | {"replications": self.experiment.replications or self.replications}
+            update=changes | {"replications": replications or self.experiment.replications}
         )
 
 
@@ -134,11 +129,11 @@ def _of_policies(policies: Sequence[Policy], stride: int) -> list[Dimension]:
     return [Dimension("policy", [policy.name for policy in policies], stride)]
 
 
-def _varied(key: str, label: str, values: list[Any], stride: int) -> Dimension:
+def _varied(key: str, label: str, values: list[Any], stride: int, makes_cases: bool) -> Dimension:
     numbers = [number for value in values if (number := as_number(key, value)) is not None]
     names = ["none" if value is None else show_setting(key, value, rounded=True) for value in values]
     if len(set(names)) < len(names):
         names = ["none" if value is None else show_setting(key, value) for value in values]
     # Nothing lies between two seeds.
     is_numeric = len(numbers) == len(values) and key != "scenario.seed"
-    return Dimension(label, names, stride, numbers if is_numeric else None, unit_of(key), key)
+    return Dimension(label, names, stride, numbers if is_numeric else None, unit_of(key), key, makes_cases)

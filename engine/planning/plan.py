@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from engine.metrics import COLUMN
+from engine.metrics import METRICS
 from engine.planning.arrivals import enqueued_jobs, generated_jobs, listed_jobs, sure_to_be_in_flight
 from engine.planning.cells import Cell, Checkpoint, carry_on, count_cells, expand
 from engine.planning.harms import Harms
-from engine.planning.replications import replications_for
+from engine.planning.replications import BUDGET, STEPS, first_replications, possible_looks
 from engine.planning.resolved_scenario import ResolvedScenario
+from engine.planning.windows import usual_length, windowed_figures
 from engine.spec.errors import KeyPath, spec_error, unknown
 from engine.spec.experiment import Experiment, Range
 from engine.spec.goals import Figure, Requirement, parse_figure, parse_requirement
@@ -20,8 +21,12 @@ WORK_PER_RUN = 1_000
 CELLS_SHARING_A_WORKLOAD = 16
 JOB_BYTES = 80  # The least that a job in flight takes.
 MAX_CELLS_WITH_SERIES = 100
+MAX_TYPES_COMPARED = 200  # Each adds two figures to every run.
 # So many take about as long to check as one incident.
 QUEUES_PER_ROW, LISTED_JOBS_PER_ROW = 50, 50
+
+# The replications to run next, by cell.
+Round = dict[int, range]
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,10 @@ class Chunk:
     replications: range
     work: float
 
+    @property
+    def runs(self) -> int:
+        return len(self.cells) * len(self.replications)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -40,20 +49,31 @@ class Plan:
     jobs_per_run: list[float]
     objective: Figure
     requirements: list[Requirement]
-    replications: int  # The experiment's or, if it leaves them out, as chosen for the size of its runs.
+    usual_window: float | None  # The length of the windows for which figures are taken unasked.
+    windowed_figures: dict[Figure, int]  # Each with the fewest jobs for which a window counts.
+    replications: int  # Of each cell in the first round. If the experiment leaves them out, more rounds may follow.
+    first: int = 0  # The number of the first replication.
 
     @property
-    def settled(self) -> Experiment:
-        """The experiment with its replications stated."""
-        return self.experiment.model_copy(update={"replications": self.replications})
+    def is_adaptive(self) -> bool:
+        return self.experiment.replications is None
+
+    @cached_property
+    def looks(self) -> int:
+        """How often its results may be looked at to decide whether to go on."""
+        return possible_looks(self.replications, min(self.jobs_per_run) + WORK_PER_RUN) if self.is_adaptive else 1
+
+    @property
+    def first_round(self) -> Round:
+        return dict.fromkeys(range(len(self.cells)), range(self.first, self.first + self.replications))
 
     @property
     def runs(self) -> int:
+        """Of the first round, like `jobs` and `work`."""
         return len(self.cells) * self.replications
 
     @property
     def jobs(self) -> float:
-        """About how many jobs all the runs hold."""
         return sum(self.jobs_per_run) * self.replications
 
     @property
@@ -61,43 +81,73 @@ class Plan:
         return self.jobs + self.runs * WORK_PER_RUN
 
     @property
+    def most_work(self) -> float:
+        """If every later round is needed."""
+        return self.work + min(BUDGET, self.work / self.replications * (STEPS[-1] - self.replications)) * (
+            self.looks > 1
+        )
+
+    @property
     def has_series(self) -> bool:
         return len(self.cells) <= MAX_CELLS_WITH_SERIES
+
+    @cached_property
+    def scenarios(self) -> list[ResolvedScenario]:
+        return list(dict.fromkeys(cell.setup.resolved for cell in self.cells))
+
+    @cached_property
+    def most_types(self) -> int:
+        return max(len(resolved.job_types) for resolved in self.scenarios)
 
     @cached_property
     def harms(self) -> Harms:
         return Harms([cell.setup for cell in self.cells])
 
     @cached_property
+    def compared_types(self) -> list[str]:
+        """The job types for which the verdict compares the cells too."""
+        if len(self.cells) < 2 or not 1 < self.most_types <= MAX_TYPES_COMPARED:
+            return []
+        return [name for name in self.scenarios[0].type_names if all(name in s.type_index for s in self.scenarios)]
+
+    @cached_property
     def typed_figures(self) -> list[Figure]:
         """The figures of single job types that the verdict needs from every run."""
-        figures = [self.objective, *(each.figure for each in self.requirements)]
-        figures += [part for each in self.requirements if each.of_jobs for part in each.figure.parts_of_total]
+        figures = [self.objective, *(each.figure.whole_run for each in self.requirements)]
+        figures += [
+            part
+            for each in self.requirements
+            if each.of_jobs or each.is_absolute
+            for part in each.figure.parts_of_total
+        ]
         figures += self.harms.typed_figures
+        figures += [Figure.named(metric, name) for name in self.compared_types for metric in ("latency_p95", "lost")]
         return [figure for figure in dict.fromkeys(figures) if figure.job_type]
 
-    def column_of(self, figure: Figure) -> int:
-        """Where a run's figures hold this one."""
-        return len(COLUMN) + self.typed_figures.index(figure) if figure.job_type else COLUMN[figure.metric.name]
+    @cached_property
+    def columns(self) -> dict[Figure, int]:
+        """Where a run's figures hold each. After them comes the start of each worst window."""
+        figures = (*map(Figure, METRICS.values()), *self.typed_figures, *self.windowed_figures)
+        return {figure: column for column, figure in enumerate(figures)}
 
-    def chunks(self, work: float = CHUNK_WORK) -> list[Chunk]:
-        """Every run exactly once, early cells first, in pieces of about `work`. A run is never cut."""
-        replications = self.replications
-        chunks = []
-        first = 0
-        while first < len(self.cells):
-            last, block_work = first, 0.0
-            while last < len(self.cells):
+    def chunks(self, work: float = CHUNK_WORK, runs: Round | None = None) -> list[Chunk]:
+        """Every run of a round exactly once, early cells first, in pieces of about `work`. A run is never cut."""
+        runs = runs or self.first_round
+        chunks, last = [], 0
+        for first, replications in sorted(runs.items()):
+            if first < last:
+                continue
+            last, block_work, count = first, 0.0, len(replications)
+            while runs.get(last) == replications:
                 grown = block_work + self.jobs_per_run[last] + WORK_PER_RUN
                 # A few cells go together even if their replications must part, to share each workload.
-                if last > first and grown * (1 if last - first < CELLS_SHARING_A_WORKLOAD else replications) > work:
+                if last > first and grown * (1 if last - first < CELLS_SHARING_A_WORKLOAD else count) > work:
                     break
                 last, block_work = last + 1, grown
             step = max(1, int(work / block_work))
-            for start in range(0, replications, step):
-                chosen = range(start, min(start + step, replications))
+            for start in range(0, count, step):
+                chosen = replications[start : start + step]
                 chunks.append(Chunk(range(first, last), chosen, block_work * len(chosen)))
-            first = last
         return chunks
 
 
@@ -156,8 +206,10 @@ def plan_cells(
     limits.check("cell_types", sum(len(cell.setup.resolved.job_types) for cell in cells), ("scenario", "job_types"))
     _check_measurable(goals, cells)
     jobs_per_run = [jobs[cell.setup.resolved] for cell in cells]
-    replications = replications_for(experiment, max(jobs_per_run))
-    planned = Plan(experiment, cells, jobs_per_run, objective, requirements, replications)
+    replications = first_replications(experiment, max(jobs_per_run))
+    usual = usual_length(jobs)
+    windowed = windowed_figures(jobs, usual, objective, requirements)
+    planned = Plan(experiment, cells, jobs_per_run, objective, requirements, usual, windowed, replications)
     limits.check("total_jobs", planned.jobs, ("replications",))
     return planned
 

@@ -1,10 +1,12 @@
 """What an experiment gives. It holds no timings, so equal inputs give equal bytes."""
 
+from dataclasses import replace
 from typing import Self
 
 from pydantic import BaseModel, Field, JsonValue, model_validator
 
 from engine.metrics import JOB_METRICS, METRICS
+from engine.spec.goals import Figure, parse_figure, parse_requirement
 
 # Raise it with any change that moves a result. Stored experiments and pinned results go by it.
 ENGINE_VERSION = "2"
@@ -38,11 +40,50 @@ class LatencyDistribution(_Frozen, frozen=True):
 
 
 class Check(_Frozen, frozen=True):
-    """One requirement, tried on one cell."""
+    """One requirement, tried on one cell. It is met, undecided, or else missed."""
 
     requirement: str
-    bound: float | None = Field(description="The one-sided 95% bound; a share where the limit is one.")
+    bound: float | None = Field(
+        description="The one-sided 95% bound that decided it: the worst case, or the best case if it is missed. "
+        "A share where the limit is one."
+    )
     met: bool
+    undecided: bool = Field(default=False, description="The limit lies between the best and the worst case.")
+    mean: float | None = None
+    interval: tuple[float, float] | None = Field(default=None, description="Both bounds. Null with one replication.")
+    jobs_seen: int | None = Field(
+        default=None, description="For a limit of zero: the jobs in all the replications, on which it rests."
+    )
+    worst_window: "Check | None" = Field(default=None, description="The same requirement, in the worst window.")
+
+    @property
+    def missed(self) -> bool:
+        return not (self.met or self.undecided)
+
+    @property
+    def looks_missed(self) -> bool:
+        """Going by the mean."""
+        return self.mean is not None and not parse_requirement(self.requirement).allows(self.mean)
+
+    @property
+    def hides_bad_stretch(self) -> bool:
+        """It is not missed over the whole run, but by the look of it the worst window misses it."""
+        return not self.missed and self.worst_window is not None and self.worst_window.looks_missed
+
+
+class WorstWindow(_Frozen, frozen=True):
+    """A figure for the jobs that arrived in the worst stretch of each run."""
+
+    figure: str = Field(description='Such as "latency_p95" or "mail.lost".')
+    seconds: float = Field(description="The length of a window.")
+    of_jobs: bool = Field(description="A count is given as a share of the window's jobs.")
+    mean: float | None = Field(description="Over the replications, each of which has its own worst window.")
+    interval: tuple[float, float] | None
+    start: float | None = Field(description="When it began, in the median replication.")
+
+    @property
+    def of(self) -> Figure:
+        return replace(parse_figure(self.figure), window=self.seconds, of_jobs=self.of_jobs)
 
 
 class CellResult(_Frozen, frozen=True):
@@ -51,17 +92,25 @@ class CellResult(_Frozen, frozen=True):
     name: str
     policy: str
     values: dict[str, JsonValue] = Field(description="Its `vary` values, by key.")
-    workload: str = Field(description="A digest of the jobs that it met.")
+    workload: str = Field(description="A digest of the jobs that it met in the first round of replications.")
+    replications: int = Field(default=0, description="How many it had. The n-th of every cell meets the same draws.")
+    looks: int = Field(default=1, description="How many looks at the results its intervals and bounds allow for.")
     overloaded: bool = Field(description="Jobs were still piling up when arrivals stopped.")
     stopped: int = Field(description="Replications that were stopped before their end. Their figures may be null.")
     stop_reason: str | None = Field(default=None, description="Why they were stopped.")
     metrics: Figures = Field(description="Means over the replications that had something to measure.")
     intervals: dict[str, tuple[float, float] | None] = Field(
-        description="95% intervals of those means, and of the job types' figures that a goal names."
+        description="95% intervals of those means, and of the job types' figures that the verdict uses."
     )
     nulls: dict[str, int] = Field(description="For each metric that was ever null, in how many replications.")
     by_type: dict[str, Figures]
     checks: list[Check] = Field(description="One for each requirement.")
+    worst_windows: list[WorstWindow] = Field(default_factory=list, description="The first is the one to show.")
+    lost_by_cause: dict[str, float] = Field(default_factory=dict, description="Mean jobs lost, by cause.")
+    time_spent: dict[str, dict[str, float]] = Field(
+        default_factory=dict,
+        description="By job type, about how many seconds a job spends in each place. Empty with over 100 cells.",
+    )
     attempts_per_job: dict[str, float] = Field(
         description='Mean jobs by attempts started: "0", "1" and so on to "32+".'
     )
@@ -87,7 +136,26 @@ class CellResult(_Frozen, frozen=True):
         """Add the samples that were stored beside its JSON."""
         replications = count_replications(samples)
         newer = {name: [None] * replications for name in METRICS if name not in samples}
-        return self.model_copy(update={"samples": samples | newer})
+        return self.model_copy(update={"samples": samples | newer, "replications": replications})
+
+    def mean(self, figure: Figure) -> float | None:
+        if figure.window:
+            return next((each.mean for each in self.worst_windows if each.of == figure), None)
+        return (self.by_type.get(figure.job_type, {}) if figure.job_type else self.metrics).get(figure.metric.name)
+
+    def interval(self, figure: Figure) -> tuple[float, float] | None:
+        if figure.window:
+            return next((each.interval for each in self.worst_windows if each.of == figure), None)
+        return self.intervals.get(figure.name)
+
+    @property
+    def meets_requirements(self) -> bool:
+        return all(check.met for check in self.checks)
+
+    @property
+    def is_undecided(self) -> bool:
+        """It misses no requirement, but is not shown to meet them all."""
+        return not self.meets_requirements and not any(check.missed for check in self.checks)
 
     def predates(self, metric: str) -> bool:
         """True if it was stored before the metric existed. Any other null is counted in `nulls`."""
@@ -103,22 +171,40 @@ def count_replications(samples: Samples) -> int:
     return max(map(len, samples.values()), default=0)
 
 
+class TradeOff(_Frozen, frozen=True):
+    rival: str = Field(description="The cell that is much better than the leader in another way.")
+    settled_by: dict[str, str] = Field(description="For each of the two, a requirement that would choose it.")
+
+
 class Verdict(_Frozen, frozen=True):
     values: dict[str, JsonValue] = Field(description="The `scenario.*` values that its cells share.")
     leader: str | None = Field(description="The best cell that can win; null if none can.")
-    winner: str | None = Field(description="The leader, if it beats every other such cell clearly and by over 1%.")
+    winner: str | None = Field(description="The leader, unless there is a tie, a trade-off or a better cell in doubt.")
     tied: list[str] = Field(description="With no winner: the leader and the cells that it does not beat.")
     ruled_out: dict[str, str] = Field(description="Why each cell that cannot win cannot.")
+    undecided: dict[str, str] = Field(default_factory=dict, description="Why it is not known whether these can win.")
+    trade_off: TradeOff | None = None
+    objective: str | None = Field(default=None, description="The figure by which the cells were ranked.")
+    compared_with: str | None = Field(default=None, description="The cell against which the text sets the leader.")
+    job_type: str | None = Field(default=None, description="The job type that the text is mostly about, if any.")
     text: str
     notes: list[str] = Field(description="What else to know before acting on it.")
+
+
+class Answer(_Frozen, frozen=True):
+    """How far along one line of a sweep the requirements hold."""
+
+    text: str
+    cell: str | None = Field(default=None, description="The cell that it names as the answer, if it names one.")
 
 
 class Result(_Frozen, frozen=True):
     engine: str
     cells: list[CellResult]
     verdicts: list[Verdict]
+    answers: list[Answer] = Field(default_factory=list, description="For a sweep that has requirements.")
 
     @property
     def meets_requirements(self) -> bool:
         """Whether any cell met all of `require`."""
-        return any(all(check.met for check in cell.checks) for cell in self.cells)
+        return any(cell.meets_requirements for cell in self.cells)

@@ -1,17 +1,18 @@
 """A sweep's answer in words: how far along a setting the requirements hold."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from engine.planning.cells import CellMaker
 from engine.planning.estimates import late_incident
 from engine.planning.grid import Dimension, Grid, offsets
-from engine.results.result import CellResult
+from engine.results.result import Answer, CellResult, Verdict
+from engine.results.showing import done_share, show_part
 from engine.spec.errors import SpecError
 from engine.spec.goals import Requirement, parse_requirement
-from engine.units import counted, listed, show_number
+from engine.units import counted, listed, show_time
 
 MAX_ANSWERS = 6
 LOAD = "scenario.load"
@@ -19,17 +20,38 @@ _RELATIONS = {"<": "under", "<=": "at or under", ">": "over", ">=": "at or over"
 
 
 class SweepPoint(NamedTuple):
+    name: str
     met: bool
-    overloaded: bool
-    lost: float | None
+    overloaded: bool = False
+    lost: float | None = None  # As a share.
     stopped: bool = False
+    undecided: bool = False
+    looks_missed: bool = False  # Going by the means.
+    bad_stretch: float = 0  # The length of the worst window, if it seems to miss what the whole run does not.
+    misses_there: bool = False  # It clearly does.
 
     @classmethod
     def of(cls, cell: CellResult) -> "SweepPoint":
-        return cls(all(check.met for check in cell.checks), cell.overloaded, cell.metrics["lost"], bool(cell.stopped))
+        hidden = [check.worst_window for check in cell.checks if check.hides_bad_stretch and check.worst_window]
+        return cls(
+            cell.name,
+            cell.meets_requirements,
+            cell.overloaded,
+            1 - done_share(cell),
+            bool(cell.stopped),
+            cell.is_undecided,
+            any(check.looks_missed for check in cell.checks),
+            parse_requirement(hidden[0].requirement).figure.window if hidden else 0,
+            any(each.missed for each in hidden),
+        )
+
+    @property
+    def in_every_window(self) -> "SweepPoint":
+        is_open = (self.met or self.undecided) and not self.misses_there
+        return self._replace(met=False, undecided=is_open, looks_missed=True) if self.bad_stretch else self
 
 
-def answers(grid: Grid, outcomes: Mapping[int, SweepPoint]) -> list[str]:
+def answers(grid: Grid, outcomes: Mapping[int, SweepPoint], verdicts: Sequence[Verdict]) -> list[Answer]:
     """One sentence or two for each line of the sweep. None unless a number varies and something is required."""
     numeric = [dimension for dimension in grid.dimensions if dimension.numbers]
     if not (numeric and grid.experiment.require):
@@ -39,21 +61,32 @@ def answers(grid: Grid, outcomes: Mapping[int, SweepPoint]) -> list[str]:
     starts = sorted(offsets(others), key=lambda start: [_rank(other, start) for other in others])
     found = []
     if len(starts) > MAX_ANSWERS:
-        met = sum(outcome.met for outcome in outcomes.values())
-        found.append(f"{met:,} of the {grid.size:,} cells meet{'s' * (met == 1)} the requirements.")
-        if stopped := sum(outcome.stopped for outcome in outcomes.values()):
-            found[0] += f" {counted(stopped, 'cell')} stopped early, and could not be judged."
-        if len(others) > 1 or not others[0].numbers or not met:
+        found.append(Answer(text=_tally(grid, list(outcomes.values()))))
+        if len(others) > 1 or not others[0].numbers or not any(outcome.met for outcome in outcomes.values()):
             return found
         starts = [starts[step * (len(starts) - 1) // (MAX_ANSWERS - 1)] for step in range(MAX_ANSWERS)]
     requirements = [parse_requirement(text) for text in grid.experiment.require]
     for start in starts:
         points = [(swept.names[place], outcomes[swept.moved(start, place)]) for place in swept.ascending()]
-        answer = _of_own_pools(grid, swept, start) or _Line(swept, points, requirements).answer()
-        answer += _of_autoscaler(grid, swept, start) + _of_missed_incidents(grid, swept, start)
+        verdict = None if swept.makes_cases else verdicts[grid.case_of(start)]
+        idle = _of_own_pools(grid, swept, start)
+        text, cell = (idle, None) if idle else _Line(swept, points, requirements, verdict).answer()
+        text += _of_autoscaler(grid, swept, start) + _of_missed_incidents(grid, swept, start)
         series = ", ".join(other.describe(start) for other in others)
-        found.append(f"With {series}, {answer}" if series else answer[0].upper() + answer[1:])
+        found.append(Answer(text=f"With {series}, {text}" if series else text[0].upper() + text[1:], cell=cell))
     return found
+
+
+def _tally(grid: Grid, outcomes: list[SweepPoint]) -> str:
+    met = sum(outcome.met for outcome in outcomes)
+    text = f"{met:,} of the {grid.size:,} cells meet{'s' * (met == 1)} the requirements."
+    if hidden := sum(outcome.met and outcome.bad_stretch > 0 for outcome in outcomes):
+        text += f" In {hidden:,} of those, the worst window misses them."
+    if undecided := sum(outcome.undecided for outcome in outcomes):
+        text += f" {counted(undecided, 'cell')} had too few runs to tell."
+    if stopped := sum(outcome.stopped for outcome in outcomes):
+        text += f" {counted(stopped, 'cell')} stopped early, and could not be judged."
+    return text
 
 
 def _of_own_pools(grid: Grid, swept: Dimension, start: int) -> str:
@@ -77,7 +110,7 @@ def _of_autoscaler(grid: Grid, swept: Dimension, start: int) -> str:
 
 def _of_missed_incidents(grid: Grid, swept: Dimension, start: int) -> str:
     """More load can use up the jobs before an incident begins, and so look safer."""
-    if not (swept.of_scenario and grid.experiment.scenario.incidents):
+    if not (swept.key.startswith("scenario.") and grid.experiment.scenario.incidents):
         return ""
     maker, places = CellMaker(grid.experiment), swept.ascending()
     # A stored experiment is shown even if today's engine would refuse it.
@@ -101,14 +134,24 @@ def _is_workers(dimension: Dimension) -> bool:
 def _kept(requirement: Requirement) -> str:
     figure, limit = requirement.figure, requirement.limit
     relation = "at" if requirement.operator == "<=" and limit == 0 else _RELATIONS[requirement.operator]
-    return f"{figure.label} {relation} {requirement.show(limit)}"
+    every = f" in every {show_time(figure.window)}" if figure.window else ""
+    return f"{figure.whole_run.label} {relation} {requirement.show(limit)}{every}"
 
 
 class _Line:
-    """The points along the swept setting, lowest first, with all else held."""
+    """The points along the swept setting, lowest first, with all else held.
 
-    def __init__(self, swept: Dimension, points: list[tuple[str, SweepPoint]], requirements: list[Requirement]) -> None:
-        self._swept, self._requirements = swept, requirements
+    `verdict` is the one that chooses among them, if they are a choice. The answer never names a rival to its leader.
+    """
+
+    def __init__(
+        self,
+        swept: Dimension,
+        points: list[tuple[str, SweepPoint]],
+        requirements: list[Requirement],
+        verdict: Verdict | None,
+    ) -> None:
+        self._swept, self._points, self._requirements, self._verdict = swept, points, requirements, verdict
         self._names, self._outcomes = [name for name, _ in points], [outcome for _, outcome in points]
         self._spans = self._spans_where(lambda each: each.met)
         self._kept = listed([*map(_kept, requirements)]) if len(requirements) <= 3 else "within the requirements"
@@ -117,31 +160,67 @@ class _Line:
         stretches = groupby(range(len(self._outcomes)), key=lambda place: holds(self._outcomes[place]))
         return [list(places) for held, places in stretches if held]
 
-    def answer(self) -> str:
+    def answer(self) -> tuple[str, str | None]:
+        """The text, and the cell that it names."""
         stopped = self._spans_where(lambda each: each.stopped)
         if not stopped:
-            return self._judged()
+            return self._with_bad_stretches()
         # A stopped run says nothing of the requirements, so the answer is of the other values alone.
         unknown = f"with {self._swept.label} at {self._ranges(stopped)} runs were stopped early and cannot be judged."
-        ended = [(name, each) for name, each in zip(self._names, self._outcomes, strict=True) if not each.stopped]
-        if not ended:
-            return unknown
-        return f"{unknown} Of the other values, {_Line(self._swept, ended, self._requirements).answer()}"
+        if not (ended := [point for point in self._points if not point[1].stopped]):
+            return unknown, None
+        text, cell = _Line(self._swept, ended, self._requirements, self._verdict).answer()
+        return f"{unknown} Of the other values, {text}", cell
 
-    def _judged(self) -> str:
+    def _with_bad_stretches(self) -> tuple[str, str | None]:
+        window = max(each.bad_stretch * (each.met or each.undecided) for each in self._outcomes)
+        if not window:
+            return self._judged()
+        length, holding = show_time(window), self._spans_where(lambda each: each.met and not each.bad_stretch)
+        if holding and self._verdict is None:
+            # How much it survives must not depend on how long a calm follows.
+            points = [(name, each.in_every_window) for name, each in self._points]
+            strict = _Line(self._swept, points, self._requirements, None)
+            strict._kept += f" in every {length}"
+            text, cell = strict._judged()
+            hidden = self._ranges(self._spans_where(lambda each: each.met and each.bad_stretch > 0))
+            more = f" Over the whole run, whose calm hides the bad stretch, the requirements also hold at {hidden}."
+            return text + more * bool(hidden), cell
+        text, cell = self._judged()
+        if holding == self._spans:
+            return text, cell
+        where = f"only {self._swept.label} {self._ranges(holding)} meets" if holding else "no value tried meets"
+        return f"{text} That is over the whole run: in the worst {length}, {where} the requirements.", cell
+
+    def _judged(self) -> tuple[str, str | None]:
         spans, last = self._spans, len(self._names) - 1
         everything = f"from {self._names[0]} to {self._named(last)}"
         if not spans:
-            return f"nothing {everything} keeps {self._kept}."
+            is_open = any(each.undecided for each in self._outcomes)
+            return (
+                f"nothing {everything} {'is shown to keep' if is_open else 'keeps'} {self._kept}.{self._open()}",
+                None,
+            )
         if len(spans[0]) == last + 1:
             lossiest = max(spans[0], key=lambda place: self._outcomes[place].lost or 0)
-            return f"every value tried, {everything}, keeps {self._kept}.{self._caveats(lossiest)}"
-        if spans[-1][-1] == last and spans[0][0] > 0:
-            return self._lowest(spans[-1][0]) + self._strays(spans[:-1]) + self._caveats(spans[-1][0])
-        if spans[0][0] == 0 and spans[-1][-1] < last:
-            return self._highest(spans[0][-1]) + self._strays(spans[1:]) + self._caveats(spans[0][-1])
-        answer = f"it keeps {self._kept} only with {self._swept.label} at {self._ranges(spans)}."
-        return answer + self._caveats(spans[0][0])
+            return f"every value tried, {everything}, keeps {self._kept}.{self._caveats(lossiest)}", None
+        if spans[-1][-1] == last and spans[0][0] > 0 and self._may_name(edge := spans[-1][0]):
+            return self._lowest(edge) + self._strays(spans[:-1]) + self._caveats(edge), self._outcomes[edge].name
+        if spans[0][0] == 0 and spans[-1][-1] < last and self._may_name(edge := spans[0][-1]):
+            return self._highest(edge) + self._strays(spans[1:]) + self._caveats(edge), self._outcomes[edge].name
+        text = f"it keeps {self._kept} only with {self._swept.label} at {self._ranges(spans)}.{self._open()}"
+        return text + self._caveats(spans[0][0]), None
+
+    def _may_name(self, place: int) -> bool:
+        verdict, name = self._verdict, self._outcomes[place].name
+        if verdict is None or name == verdict.leader or name in verdict.tied:
+            return True
+        is_elsewhere = all(each.name != verdict.leader for each in self._outcomes)
+        return is_elsewhere and name not in verdict.ruled_out and name not in verdict.undecided
+
+    def _open(self) -> str:
+        undecided = self._spans_where(lambda each: each.undecided)
+        return f" At {self._ranges(undecided)} it is undecided." if undecided else ""
 
     def _named(self, place: int) -> str:
         name, label = self._names[place], self._swept.label
@@ -151,38 +230,51 @@ class _Line:
             return f"{name} worker{'s' * (name != '1')}" + ("" if label == "workers" else f" ({label})")
         return f"{name} for {label}"
 
+    def _keeps(self, neighbour: int) -> str:
+        if self._outcomes[neighbour].undecided:
+            return f"is shown to keep {self._kept}"
+        return f"{'reliably ' * (len(self._spans) > 1)}keeps {self._kept}"
+
+    def _beyond(self, edge: int, step: int, fails: str) -> str:
+        """What is known of the values past the edge: which are undecided, and the first that fails."""
+        places = range(edge + step, len(self._names) if step > 0 else -1, step)
+        undecided = list(takewhile(lambda place: self._outcomes[place].undecided, places))
+        doubt = "is undecided" + " but seems to fail" * all(self._outcomes[place].looks_missed for place in undecided)
+        parts = [f"{self._ranges([sorted(undecided)])} {doubt}"] if undecided else []
+        parts += [
+            f"{self._names[place]} {fails}" for place in places[len(undecided) :][:1] if not self._outcomes[place].met
+        ]
+        return ", and ".join(parts)
+
     def _lowest(self, place: int) -> str:
-        below, steadily = self._names[place - 1], "reliably " * (len(self._spans) > 1)
+        named, keeps = self._named(place), self._keeps(place - 1)
         if not _is_workers(self._swept):
-            return (
-                f"{self._named(place)} is the lowest value tried that {steadily}keeps {self._kept}; {below} does not."
-            )
-        if float(self._names[place]) - float(below) == 1:
-            return f"{self._named(place)} is the fewest that {steadily}keeps {self._kept}."
-        return f"{self._named(place)} is the fewest tried that {steadily}keeps {self._kept}; {below} is too few."
+            return f"{named} is the lowest value tried that {keeps}; {self._beyond(place, -1, 'does not')}."
+        is_next = float(self._names[place]) - float(self._names[place - 1]) == 1
+        if is_next and not self._outcomes[place - 1].undecided:
+            return f"{named} is the fewest that {keeps}."
+        return f"{named} is the fewest {'tried ' * (not is_next)}that {keeps}; {self._beyond(place, -1, 'is too few')}."
 
     def _highest(self, place: int) -> str:
-        above, steadily = self._names[place + 1], "reliably " * (len(self._spans) > 1)
-        if self._swept.key == LOAD:
-            return f"this set-up holds up to {self._named(place)}: it keeps {self._kept} there, but not at {above}."
-        return f"{self._named(place)} is the highest value tried that {steadily}keeps {self._kept}; {above} does not."
+        named, beyond = self._named(place), self._beyond(place, 1, "does not")
+        if self._swept.key != LOAD:
+            return f"{named} is the highest value tried that {self._keeps(place + 1)}; {beyond}."
+        rest = f"; {beyond}" if self._outcomes[place + 1].undecided else f", but not at {self._names[place + 1]}"
+        return f"this set-up holds up to {named}: it keeps {self._kept} there{rest}."
 
     def _ranges(self, spans: list[list[int]]) -> str:
         names = self._names
         return listed([names[span[0]] + f" to {names[span[-1]]}" * (len(span) > 1) for span in spans])
 
     def _strays(self, spans: list[list[int]]) -> str:
-        if not spans:
-            return ""
-        return f" The requirements are also met at {self._ranges(spans)}, which may be luck: add replications."
+        return f" The requirements are also met at {self._ranges(spans)}." if spans else ""
 
     def _caveats(self, place: int) -> str:
         outcome, text = self._outcomes[place], ""
         if overloaded := self._spans_where(lambda each: each.met and each.overloaded):
             text += f" At {self._ranges(overloaded)} it is overloaded, so a longer run would do worse."
-        if outcome.lost and not any(
-            each.figure.name in ("lost", "done", "workflows_lost") for each in self._requirements
-        ):
-            lost = counted(outcome.lost, "job") if outcome.lost >= 1 else f"{show_number(outcome.lost)} jobs"
-            text += f" At {self._names[place]} it loses {lost} a run, which no requirement bounds."
+        bounded = {each.figure.whole_run.name for each in self._requirements}
+        if outcome.lost and not bounded & {"lost", "done", "workflows_lost"}:
+            lost = show_part(outcome.lost, 1)
+            text += f" At {self._names[place]} it loses {lost} of its jobs, which no requirement bounds."
         return text

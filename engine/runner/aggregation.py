@@ -1,60 +1,87 @@
 """From the partial results of chunks to cells' results, and from those to the whole result."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.kernel.codes import Loss, Spent
 from engine.kernel.stats.counting import MAX_ATTEMPTS_COUNTED
 from engine.kernel.stats.distributions import CHART_BINS_PER_DOUBLING
-from engine.kernel.stats.measuring import COLUMNS, FRACTION_UNITS
+from engine.kernel.stats.measuring import FRACTION_UNITS
 from engine.kernel.stats.totals import SERIES_UNITS
 from engine.metrics import COLUMN, JOB_METRICS, METRICS
 from engine.planning.cells import Checkpoint, carry_on
+from engine.planning.grid import Grid
 from engine.planning.many_cells import collector_paused
 from engine.planning.plan import Plan
 from engine.planning.resolved_scenario import ResolvedScenario
-from engine.results.result import ENGINE_VERSION, CellResult, Check, Figures, LatencyDistribution, Result, Series
-from engine.results.statistics import t_quantile
+from engine.results.result import (
+    ENGINE_VERSION,
+    CellResult,
+    Figures,
+    LatencyDistribution,
+    Result,
+    Series,
+    WorstWindow,
+)
+from engine.results.sweeps import SweepPoint, answers
 from engine.results.verdict import verdicts
+from engine.runner.checks import checks_of
+from engine.runner.estimates import Estimates
 from engine.runner.overload import overloaded
 from engine.runner.partial_result import TOTALS, PartialResult
 from engine.runner.series import edges_us
-from engine.spec.goals import Requirement
+from engine.spec.goals import Figure, Floats
 
-Floats = NDArray[np.float64]
+MIN_SIGHTINGS = 16
+_LOSS_CAUSES, _PLACES = list(Loss.names().values()), list(Spent.names().values())
 _JOB_METRIC_NAMES = [metric.name for metric in JOB_METRICS]
 _ATTEMPT_LABELS = [*map(str, range(MAX_ATTEMPTS_COUNTED)), f"{MAX_ATTEMPTS_COUNTED}+"]
 
 
-def finished_cells(plan: Plan, outputs: Iterable[bytes], checkpoint: Checkpoint = carry_on) -> dict[int, CellResult]:
-    """By index, the cells whose every replication is among these outputs of `run_chunk`.
+def finished_cells(
+    plan: Plan, outputs: Iterable[bytes], indexes: Collection[int], checkpoint: Checkpoint = carry_on
+) -> dict[int, CellResult]:
+    """Those cells by index, from the outputs of `run_chunk` for all their replications so far.
 
     `checkpoint` is called now and then, and whatever it raises stops the work.
     """
-    return cells_of(plan, map(PartialResult.from_bytes, outputs), checkpoint)
+    return cells_of(plan, map(PartialResult.from_bytes, outputs), indexes, checkpoint)
 
 
-def cells_of(plan: Plan, partials: Iterable[PartialResult], checkpoint: Checkpoint = carry_on) -> dict[int, CellResult]:
-    blocks: dict[int, list[PartialResult]] = {}
+def cells_of(
+    plan: Plan, partials: Iterable[PartialResult], indexes: Collection[int], checkpoint: Checkpoint = carry_on
+) -> dict[int, CellResult]:
+    parts_of: dict[int, list[PartialResult]] = {index: [] for index in sorted(indexes)}
     for partial in partials:
         checkpoint()
-        blocks.setdefault(int(partial.cells[0]), []).append(partial)
-    joined = (PartialResult.joined(parts) for _, parts in sorted(blocks.items()))
-    complete = (partial for partial in joined if partial.replications.shape[1] == plan.replications)
+        for index in parts_of.keys() & partial.cells.tolist():
+            parts_of[index].append(partial)
+    found: dict[int, CellResult] = {}
+    # Neighbours that went through the same chunks are worked out together.
+    blocks = groupby(enumerate(parts_of), key=lambda pair: (pair[1] - pair[0], [*map(id, parts_of[pair[1]])]))
     with collector_paused():
-        return {index: cell for partial in complete for index, cell in _cell_results(plan, partial, checkpoint)}
+        for _, pairs in blocks:
+            block = [index for _, index in pairs]
+            parts = [part.of_cells(range(block[0], block[-1] + 1)) for part in parts_of[block[0]]]
+            found.update(_cell_results(plan, PartialResult.joined(parts), checkpoint))
+    return found
 
 
 def result(plan: Plan, cells: list[CellResult]) -> Result:
-    return Result(engine=ENGINE_VERSION, cells=cells, verdicts=verdicts(plan, cells))
+    found = verdicts(plan, cells)
+    swept = answers(Grid(plan.experiment), dict(enumerate(map(SweepPoint.of, cells))), found)
+    return Result(engine=ENGINE_VERSION, cells=cells, verdicts=found, answers=swept)
 
 
 def _tidy(values: Floats) -> Floats:
-    """Drop the float noise below a nanosecond."""
-    return np.where(np.abs(values) < 1e6, np.round(values, 9), values)
+    """Drop the float noise below a nanosecond, but keep a figure that is tiny in itself."""
+    size = np.abs(values)
+    return np.where(size < 1e-6, np.round(values, 15), np.where(size < 1e6, np.round(values, 9), values))
 
 
 def _nullable(values: Floats) -> Any:
@@ -71,88 +98,81 @@ def _samples(column: Floats) -> Any:
     return _nullable(_tidy(column))
 
 
-def _mean_and_error(samples: Floats) -> tuple[Floats, Floats, NDArray[np.int64]]:
-    """Over axis 1 and leaving out nulls: the mean, its standard error, and how many there were."""
-    known = ~np.isnan(samples)
-    count = known.sum(axis=1)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        # A running sum has one order of additions whatever the array's shape.
-        terms = np.where(known, samples, 0)
-        mean = terms.cumsum(axis=1, out=terms)[:, -1] / count
-        terms[:] = 0
-        np.square(np.subtract(samples, mean[:, None], out=terms, where=known), out=terms)
-        squares = terms.cumsum(axis=1, out=terms)[:, -1]
-        return mean, np.sqrt(squares / (count - 1) / count), count
-
-
-def _margins(errors: Floats, counts: NDArray[np.int64], tail: float) -> Floats:
-    distinct, places = np.unique(counts, return_inverse=True)
-    factors = np.array([t_quantile(tail, count - 1) if count > 1 else np.nan for count in distinct.tolist()])
-    margins: Floats = errors * factors[places].reshape(counts.shape)
-    return margins
-
-
-def _checks(plan: Plan, requirement: Requirement, partial: PartialResult) -> list[Check]:
-    samples = partial.figures[:, :, plan.column_of(requirement.figure)]
-    if requirement.of_jobs:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            samples = samples / requirement.figure.total(lambda part: partial.figures[:, :, plan.column_of(part)])
-    mean, error, count = _mean_and_error(np.where(np.isfinite(samples), samples, np.nan))
-    margin = np.nan_to_num(_margins(error, count, 0.05))
-    bounds = mean + margin if requirement.is_ceiling else mean - margin
-    bounds = np.where(count == samples.shape[1], np.round(bounds, 12), np.nan)
-    return [
-        Check(requirement=requirement.text, bound=bound, met=bound is not None and ended and requirement.allows(bound))
-        for bound, ended in zip(_nullable(bounds), (partial.stopped.sum(axis=1) == 0).tolist(), strict=True)
-    ]
-
-
 def _cell_results(plan: Plan, partial: PartialResult, checkpoint: Checkpoint) -> Iterator[tuple[int, CellResult]]:
-    replications = plan.replications
+    replications, figures = partial.replications.shape[1], list(plan.columns)
     cells = [plan.cells[index] for index in partial.cells]
-    mean, error, count = _mean_and_error(partial.figures)
-    margin = _margins(error, count, 0.025)
-    means = _nullable(_tidy(mean[:, :COLUMNS]))
-    lows = _nullable(_tidy(np.maximum(mean - margin, 0)))
-    units = [metric.unit for metric in (*METRICS.values(), *(figure.metric for figure in plan.typed_figures))]
-    highs = _nullable(_tidy(np.minimum(mean + margin, [1 if unit == "share" else np.inf for unit in units])))
+    estimates = Estimates(plan, [cell.setup for cell in cells], partial.figures[:, :, : len(figures)])
+    mean, count = estimates.sample.mean, estimates.sample.count
+    means, lows, highs = (_nullable(_tidy(each)) for each in (mean, *estimates.intervals()))
     nulls = (replications - count).tolist()
     samples = []
-    for column in partial.figures.transpose(2, 0, 1):
+    for column in estimates.sample.values.transpose(2, 0, 1):
         checkpoint()
         samples.append(_samples(column))
-    sample_names = [*METRICS, *(figure.name for figure in plan.typed_figures)]
-    piling = overloaded(partial.backlogs, mean[:, COLUMN["jobs"]], np.array([cell.setup.has_chance for cell in cells]))
-    checks = [_checks(plan, requirement, partial) for requirement in plan.requirements]
-    # A run that was stopped without figures has added no counts.
-    attempts = _tidy(partial.attempt_counts / np.maximum(count[:, COLUMN["jobs"], None], 1)).tolist()
+    names, first_window = [figure.name for figure in figures], len(figures) - len(plan.windowed_figures)
+    piling = overloaded(partial.backlogs, mean[:, COLUMN["jobs"]], estimates.has_chance)
     stopped = partial.stopped.sum(axis=1).tolist()
+    checks = [checks_of(plan, requirement, estimates, stopped) for requirement in plan.requirements]
+    # A run that was stopped without figures has added no counts.
+    measured = np.maximum(count[:, COLUMN["jobs"], None], 1)
+    attempts, losses = (_tidy(sums / measured).tolist() for sums in (partial.attempt_counts, partial.losses))
+    starts = _nullable(_lower_median(partial.figures[:, :, len(figures) :]))
     for row, (index, cell) in enumerate(zip(partial.cells.tolist(), cells, strict=True)):
-        resolved = cell.setup.resolved
+        resolved, digests = cell.setup.resolved, partial.digests[row, : plan.replications]
+        intervals = [None if low is None else (low, high) for low, high in zip(lows[row], highs[row], strict=True)]
+        windows = zip(
+            figures[first_window:], means[row][first_window:], intervals[first_window:], starts[row], strict=True
+        )
+        by_type = _by_type(resolved, partial.by_type[row], means[row])
         yield (
             index,
             CellResult.model_construct(  # Validation would copy every figure.
                 name=cell.name,
                 policy=cell.setup.policy.name,
                 values=cell.values,
-                workload=hashlib.blake2b(partial.digests[row].astype("<i8").tobytes(), digest_size=8).hexdigest(),
+                workload=hashlib.blake2b(digests.astype("<i8").tobytes(), digest_size=8).hexdigest(),
+                replications=replications,
+                looks=plan.looks,
                 overloaded=bool(piling[row]),
                 stopped=stopped[row],
                 stop_reason=str(partial.stop_reasons[row]) or None,
-                metrics=dict(zip(METRICS, means[row], strict=True)),
-                intervals={
-                    name: None if low is None else (low, high)
-                    for name, low, high in zip(sample_names, lows[row], highs[row], strict=True)
-                },
-                nulls={name: times for name, times in zip(sample_names, nulls[row], strict=True) if times},
-                by_type=_by_type(resolved, partial.by_type[row], means[row]),
+                metrics=dict(zip(METRICS, means[row], strict=False)),
+                intervals=dict(zip(names[:first_window], intervals, strict=False)),
+                nulls={name: times for name, times in zip(names, nulls[row], strict=True) if times},
+                by_type=by_type,
                 checks=[of_requirement[row] for of_requirement in checks],
+                worst_windows=[_worst_window(*each) for each in windows],
+                lost_by_cause={cause: jobs for cause, jobs in zip(_LOSS_CAUSES, losses[row], strict=True) if jobs},
+                time_spent=_time_spent(by_type, partial.time_spent[row], measured[row, 0]) if plan.has_series else {},
                 attempts_per_job={key: jobs for key, jobs in zip(_ATTEMPT_LABELS, attempts[row], strict=True) if jobs},
                 latency_distribution=_distribution(partial.latency_counts[row]) if plan.has_series else None,
                 series=_series(resolved, partial, row) if plan.has_series else None,
-                samples={name: of_cells[row] for name, of_cells in zip(sample_names, samples, strict=True)},
+                samples={name: of_cells[row] for name, of_cells in zip(names, samples, strict=True)},
             ),
         )
+
+
+def _lower_median(values: Floats) -> Floats:
+    """Over axis 1 and leaving out nulls, which sort last. It is one of the values."""
+    middle = ((~np.isnan(values)).sum(axis=1, keepdims=True) - 1).clip(min=0) // 2
+    return np.take_along_axis(np.sort(values, axis=1), middle, axis=1)[:, 0]
+
+
+def _worst_window(
+    figure: Figure, mean: float | None, interval: tuple[float, float] | None, start: float | None
+) -> WorstWindow:
+    name, seconds = figure.whole_run.name, figure.window
+    return WorstWindow(figure=name, seconds=seconds, of_jobs=figure.of_jobs, mean=mean, interval=interval, start=start)
+
+
+def _time_spent(by_type: dict[str, Figures], sums: Floats, runs: int) -> dict[str, dict[str, float]]:
+    """A job type is left out if its jobs were seen too seldom."""
+    found = {}
+    for (name, figures), places in zip(by_type.items(), sums, strict=False):
+        if figures["jobs"] and places[:, 2].sum() >= MIN_SIGHTINGS:
+            seconds = (places[:, 0] + places[:, 1] / FRACTION_UNITS) / (runs * figures["jobs"])
+            found[name] = {place: float(f"{each:.3g}") for place, each in zip(_PLACES, seconds, strict=True) if each}
+    return found
 
 
 def _by_type(resolved: ResolvedScenario, sums: Floats, whole_cell: list[float | None]) -> dict[str, Figures]:

@@ -6,12 +6,11 @@ from collections.abc import Hashable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 
 from engine.kernel.stats.measuring import COLUMNS
-from engine.metrics import COLUMN
 from engine.native import builds
 from engine.planning.arrivals import generated_jobs
-from engine.planning.plan import CHUNK_WORK, Chunk, Plan
-from engine.results.result import Result
-from engine.runner import aggregation
+from engine.planning.plan import CHUNK_WORK, Chunk, Plan, Round
+from engine.results.result import CellResult, Result
+from engine.runner import aggregation, rounds
 from engine.runner.initial_state import NO_EDGES, InitialState
 from engine.runner.partial_result import PartialResult
 from engine.runner.series import edges_us
@@ -43,9 +42,9 @@ class _ChunkRun:
         self._scenarios = {index: plan.cells[index].setup.resolved for index in chunk.cells}
         distinct = set(self._scenarios.values())
         self._edges = {resolved: edges_us(resolved) if plan.has_series else NO_EDGES for resolved in distinct}
-        types = max(len(resolved.job_types) for resolved in distinct)
+        extra_columns = len(plan.columns) + len(plan.windowed_figures) - COLUMNS
         self._partial = PartialResult.blank(
-            chunk.cells, chunk.replications, types, len(plan.typed_figures), plan.has_series
+            chunk.cells, chunk.replications, plan.most_types, extra_columns, plan.has_series
         )
         self._initial_states: dict[int, InitialState] = {}
         self._runs_done, self._runs = 0, len(chunk.cells) * len(chunk.replications)
@@ -70,7 +69,7 @@ class _ChunkRun:
         return self._partial
 
     def _suits_repeating(self, tables: WorkloadTables, index: int) -> bool:
-        if len(self._chunk.replications) < MANY_REPLICATIONS or self._plan.typed_figures:
+        if len(self._chunk.replications) < MANY_REPLICATIONS:
             return False
         thinned = generated_jobs(self._scenarios[index])[1]
         return tables.expected_jobs + tables.enqueued_jobs + thinned <= TINY_RUN_JOBS
@@ -108,8 +107,8 @@ class _ChunkRun:
         self._report((self._runs_done + share) / self._runs)
 
     def _initial_state(self, index: int) -> InitialState:
-        plan = self._plan
-        initial = InitialState(plan.cells[index].setup, plan.jobs_per_run[index], self._edges[self._scenarios[index]])
+        plan, edges = self._plan, self._edges[self._scenarios[index]]
+        initial = InitialState(plan.cells[index].setup, plan.jobs_per_run[index], edges, plan=plan)
         if len(self._chunk.replications) > 1 and len(initial.block) * (len(self._chunk.cells) - 1) <= KEPT_STATE_BYTES:
             self._initial_states[index] = initial
         return initial
@@ -120,16 +119,13 @@ class _ChunkRun:
         self._runs_done += 1
         if simulator.stop:
             self._partial.add_stop(row, column, simulator.stop.reason)
-        for place, figure in enumerate(self._plan.typed_figures, COLUMNS):
-            of_type = 1 + self._scenarios[index].type_index[figure.job_type or ""]
-            value = simulator.state.figures[of_type * COLUMNS + COLUMN[figure.metric.name]]
-            self._partial.figures[row, column, place] = value
 
 
-def usable_threads(plan: Plan, wanted: int | None) -> int:
+def usable_threads(plan: Plan, chunks: list[Chunk], wanted: int | None) -> int:
     """Every core that this process may use, unless fewer are wanted or the memory might not hold as many runs."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = min(wanted or cores, plan.runs, int(plan.work / MIN_WORK_PER_CHUNK))
+    runs, work = sum(chunk.runs for chunk in chunks), sum(chunk.work for chunk in chunks)
+    threads = min(wanted or cores, runs, int(work / MIN_WORK_PER_CHUNK))
     if threads <= 1:
         return 1
     import psutil
@@ -139,15 +135,34 @@ def usable_threads(plan: Plan, wanted: int | None) -> int:
 
 
 def run_plan(plan: Plan, threads: int | None = None, progress: Report | None = None) -> Result:
-    cells = aggregation.cells_of(plan, run_chunks(plan, threads, progress))
-    return aggregation.result(plan, [cells[index] for index in range(len(plan.cells))])
+    """Round after round, until none is called for."""
+    partials: list[PartialResult] = []
+    cells: dict[int, CellResult] = {}
+    runs, work_done = plan.first_round, 0.0
+
+    def report(share: float) -> None:
+        if progress:
+            progress(min((work_done + share * work) / plan.most_work, 1.0))
+
+    while runs:
+        work = sum(chunk.work for chunk in plan.chunks(runs=runs))
+        partials += run_chunks(plan, threads, report, runs)
+        cells |= aggregation.cells_of(plan, partials, runs)
+        runs, work_done = rounds.next_round(plan, list(cells.values())), work_done + work
+    if progress:
+        progress(1.0)
+    return aggregation.result(plan, list(cells.values()))
 
 
-def run_chunks(plan: Plan, threads: int | None = None, progress: Report | None = None) -> list[PartialResult]:
+def run_chunks(
+    plan: Plan, threads: int | None = None, progress: Report | None = None, runs: Round | None = None
+) -> list[PartialResult]:
+    """Of one round: by default, the first."""
     builds.kernel()
-    threads = usable_threads(plan, threads)
-    even_work = max(plan.work / (threads * CHUNKS_PER_THREAD), MIN_WORK_PER_CHUNK)
-    chunks = plan.chunks(CHUNK_WORK if threads == 1 else min(CHUNK_WORK, even_work))
+    chunks = plan.chunks(CHUNK_WORK, runs)
+    work, threads = sum(chunk.work for chunk in chunks), usable_threads(plan, chunks, threads)
+    if threads > 1:
+        chunks = plan.chunks(min(CHUNK_WORK, max(work / (threads * CHUNKS_PER_THREAD), MIN_WORK_PER_CHUNK)), runs)
     work_done = [0.0] * len(chunks)
     stopping, own = threading.Event(), threading.local()
 
@@ -169,7 +184,7 @@ def run_chunks(plan: Plan, threads: int | None = None, progress: Report | None =
                 for future in done:
                     future.result()
                 if progress:
-                    progress(min(sum(work_done) / plan.work, 1.0))
+                    progress(min(sum(work_done) / work, 1.0))
         finally:
             stopping.set()
             pool.shutdown(cancel_futures=True)

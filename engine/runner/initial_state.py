@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from engine.kernel.codes import UNLIMITED, Feature, IncidentKind
 from engine.kernel.state import CellState, State
 from engine.kernel.state.fields import blank
-from engine.kernel.stats.counting import MAX_ATTEMPTS_COUNTED
-from engine.kernel.stats.distributions import SUMMARIES
 from engine.kernel.stats.recovery import CALM_SAMPLES
+from engine.planning.plan import Plan
 from engine.planning.resolved_cell import ResolvedCell
 from engine.runner.arrays import Rows, joined, packed
 from engine.runner.broker_tables import add_broker
@@ -19,6 +18,7 @@ from engine.runner.features import features
 from engine.runner.incident_rows import incident_rows, name_jobs
 from engine.runner.pool_tables import add_pools
 from engine.runner.scaler_tables import add_scalers
+from engine.runner.stats_tables import add_figures, add_stats
 from engine.runner.table_builder import TableBuilder
 
 NO_EDGES = np.empty(0, np.int64)
@@ -28,6 +28,7 @@ class InitialState:
     """For one simulator at a time, whose cell tables are in `block`.
 
     `jobs` is about how many a run has. `more_incidents` follow the scenario's own, and need `more_features`.
+    A run gives every metric and, with a `plan`, the further figures that it names.
     """
 
     def __init__(
@@ -37,21 +38,22 @@ class InitialState:
         edges: NDArray[np.int64] = NO_EDGES,
         more_incidents: Rows | None = None,
         more_features: int = 0,
+        plan: Plan | None = None,
     ) -> None:
         self.setup = setup
         state, tables = blank(CellState), TableBuilder()
         state.features = features(setup) | more_features
         queues, limits = add_broker(state, tables, setup, jobs)
         self.slots = add_pools(state, tables, setup, queues, limits)
-        self.features = state.features
         self.fixed_meters = limits.fix_meters(state.run.worker_count)
         add_scalers(tables, setup, queues)
         if setup.resolved.scenario.incidents or more_incidents is not None:
             own = incident_rows(setup)
             _add_incidents(state, tables, own if more_incidents is None else joined(own, more_incidents))
-        tables.add_all("edges", edges)
-        tables.reserve("summaries", SUMMARIES * (len(setup.resolved.job_types) + 1))
-        tables.reserve("attempt_counts", MAX_ATTEMPTS_COUNTED + 1)
+        add_stats(state, tables, setup.resolved, jobs, edges)
+        if plan:
+            add_figures(state, tables, setup.resolved, plan)
+        self.features, self.time_windows = state.features, tables.lengths["time_windows"]
         run = state.run
         # The most events that one event can schedule, other than for deliveries. Time 0 schedules the incidents.
         self.other_events = 4 * run.worker_count + 2 * (run.queue_count + run.consumer_count + run.incident_count) + 16

@@ -12,7 +12,8 @@ from engine.kernel.state.stats import Totals
 from engine.kernel.stats.backlog_samples import PARTS
 from engine.kernel.stats.counting import MAX_ATTEMPTS_COUNTED
 from engine.kernel.stats.distributions import CHART_BINS
-from engine.kernel.stats.measuring import COLUMNS, JOB_COLUMNS
+from engine.kernel.stats.measuring import COLUMNS, JOB_COLUMNS, LOSSES
+from engine.kernel.stats.time_spent import PLACES
 from engine.kernel.stats.totals import MAX_EDGES
 
 TOTALS = list(fields_of(Totals))
@@ -26,7 +27,7 @@ class PartialResult:
     stop_reasons: NDArray[np.str_]  # Of the cell's first run that was stopped, or empty.
     # These have a second axis, of replications.
     replications: NDArray[np.int64]
-    figures: NDArray[np.float64]  # Every metric, then the plan's `typed_figures`.
+    figures: NDArray[np.float64]  # Every metric, the plan's `extra_figures`, and when each worst window began.
     backlogs: NDArray[np.float32]
     digests: NDArray[np.int64]
     stopped: NDArray[np.bool_]
@@ -34,6 +35,8 @@ class PartialResult:
     # These are sums over the replications.
     by_type: NDArray[np.float64]  # By type and metric: whole parts, fractions and counts. Empty if there is one type.
     attempt_counts: NDArray[np.int64]
+    losses: NDArray[np.int64]
+    time_spent: NDArray[np.float64]  # By type and place: whole seconds, fractions and sightings.
     latency_counts: NDArray[np.int64]
     series: NDArray[np.float64]
 
@@ -43,7 +46,7 @@ class PartialResult:
         cells: range = range(1),
         replications: range = range(1),
         types: int = 1,
-        typed_figures: int = 0,
+        extra_columns: int = 0,
         has_series: bool = False,
     ) -> Self:
         count, runs = len(cells), (len(cells), len(replications))
@@ -51,13 +54,15 @@ class PartialResult:
             cells=np.array(cells),
             stop_reasons=np.full(count, ""),
             replications=np.tile(replications, (count, 1)),
-            figures=np.empty((*runs, COLUMNS + typed_figures)),
+            figures=np.empty((*runs, COLUMNS + extra_columns)),
             backlogs=np.empty((*runs, PARTS + 1), np.float32),
             digests=np.empty(runs, np.int64),
             stopped=np.zeros(runs, np.bool_),
             horizons_us=np.zeros(runs, np.int64),
             by_type=np.zeros((count, types if types > 1 else 0, JOB_COLUMNS, 3)),
             attempt_counts=np.zeros((count, MAX_ATTEMPTS_COUNTED + 1), np.int64),
+            losses=np.zeros((count, LOSSES), np.int64),
+            time_spent=np.zeros((count, types, PLACES * has_series, 3)),
             latency_counts=np.zeros((count, CHART_BINS * has_series), np.int64),
             series=np.zeros((count, MAX_EDGES * has_series, len(TOTALS))),
         )
@@ -71,6 +76,8 @@ class PartialResult:
             "run_horizons": self.horizons_us,
             "type_sums": self.by_type,
             "attempt_sums": self.attempt_counts,
+            "loss_sums": self.losses,
+            "time_sums": self.time_spent,
             "latency_sums": self.latency_counts,
             "series_sums": self.series,
         }
@@ -79,6 +86,11 @@ class PartialResult:
         self.stopped[cell, replication] = True
         if not self.stop_reasons[cell]:
             self.stop_reasons = np.where(np.arange(len(self.cells)) == cell, reason, self.stop_reasons)
+
+    def of_cells(self, cells: range) -> Self:
+        first = int(self.cells[0])
+        rows = slice(cells.start - first, cells.stop - first)
+        return type(self)(**{field.name: getattr(self, field.name)[rows] for field in fields(self)})
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -89,7 +101,7 @@ class PartialResult:
         arrays["stop_reasons"] = np.array([next(filter(None, of_cell), "") for of_cell in reasons])
         for name in ("replications", "figures", "backlogs", "digests", "stopped", "horizons_us"):
             arrays[name] = np.concatenate([getattr(part, name) for part in parts], axis=1)
-        for name in ("by_type", "attempt_counts", "latency_counts", "series"):
+        for name in ("by_type", "attempt_counts", "losses", "time_spent", "latency_counts", "series"):
             arrays[name] = sum(getattr(part, name) for part in parts)
         return cls(**arrays)
 

@@ -10,6 +10,7 @@ from engine.kernel.generation import BLOCK
 from engine.kernel.state import CellState, State
 from engine.kernel.state.fields import blank
 from engine.kernel.state.run import Repetition
+from engine.kernel.stats import time_windows
 from engine.kernel.stats.distributions import EXACT_JOBS
 from engine.kernel.stats.measuring import COLUMNS
 from engine.kernel.streams import AHEAD
@@ -71,7 +72,7 @@ class Simulator:
     def write_to(self, partial: PartialResult) -> None:
         for name, array in partial.kernel_tables().items():
             self.memory.install(name, array)
-        self._output.figure_count, self._output.type_count = partial.figures.shape[2], partial.by_type.shape[1]
+        self._output.figure_count, self._output.type_count = partial.figures.shape[2], partial.time_spent.shape[1]
 
     def draw(self, replication: int, report: Report = ignore) -> None:
         """The backlog is sampled up to the last arrival. With bursts, only drawing them all tells when that is."""
@@ -134,6 +135,8 @@ class Simulator:
         self.state.features |= outputs
         self._run.pause_at, self._run.pause_us = self.slice_events, NEVER
         self.memory.forget_histograms()
+        if initial.time_windows:
+            self.memory.reserve("window_bins", initial.time_windows * time_windows.BINS)
         self.make_room()
 
     def advance(self, report: Report = ignore, until_us: int = NEVER, outputs: int = 0) -> bool:

@@ -1,79 +1,71 @@
 """The verdict among the finalists, in the words of a search."""
 
+import math
 from collections.abc import Iterator
 
-from engine.planning.plan import Plan
-from engine.results.result import CellResult, Check, Verdict
-from engine.results.verdict import verdict_among
-from engine.results.verdict_text import CAVEATS
+from engine.results.contest import Contest
+from engine.results.headline import Headline
+from engine.results.result import CellResult, Verdict
+from engine.results.showing import show_figure
+from engine.results.verdict import verdict_of
 from engine.spec.errors import SpecError
-from engine.spec.goals import Requirement
 from engine.tuning.search import SearchState
 from engine.tuning.space import Space
 from engine.tuning.standings import strain_of
-from engine.units import counted, listed, show_metric
+from engine.units import counted, listed
 
 
-def conclude(space: Space, state: SearchState, plan: Plan, cells: list[CellResult], any_looked_met: bool) -> Verdict:
+def conclude(space: Space, state: SearchState, contest: Contest, any_looked_met: bool) -> Verdict:
     """The usual rules, except that all the finalists compete, whatever their `scenario.*` values."""
-    verdict = verdict_among(plan, list(range(len(cells))), cells)
-    best = next((cell for cell in cells if cell.name == verdict.leader), None)
-    text = _found(plan, best, verdict) if best else _not_found(plan, cells, verdict, any_looked_met)
-    text += "".join(verdict.text.partition(CAVEATS)[1:])
+    best = contest.ranked[0] if contest.ranked else None
+    verdict = verdict_of(contest, _found(contest, best) if best else _not_found(contest, any_looked_met))
     unexplained = [
         f"{cell.name} {verdict.ruled_out[cell.name]}."
-        for cell in cells
-        if best and cell.name in verdict.ruled_out and all(check.met for check in cell.checks)
+        for cell in contest.cells
+        if best and cell.name in verdict.ruled_out and cell.meets_requirements
         if not any(verdict.ruled_out[cell.name] in note for note in verdict.notes)
     ]
     notes = [*verdict.notes, *unexplained, *_notes(space, state, best)]
-    return verdict.model_copy(update={"values": {}, "text": text, "notes": notes})
+    return verdict.model_copy(update={"values": {}, "notes": notes})
 
 
-def _found(plan: Plan, best: CellResult, verdict: Verdict) -> str:
-    objective = plan.objective
-    figures = best.by_type[objective.job_type] if objective.job_type else best.metrics
-    text = f"The best cell found is {best.name}, with {objective.label} "
-    text += f"{show_metric(objective.metric, figures[objective.metric.name])}."
-    if plan.requirements:
-        text += f" It met the requirements on {counted(plan.replications, 'fresh replication')}."
-    if others := verdict.tied[1:]:
-        text += f" It is not clearly over 1% ahead of {listed(others)}."
+def _found(contest: Contest, best: CellResult) -> str:
+    objective = contest.objective
+    text = f"The best cell found is {best.name}, with {objective.label} {show_figure(best, objective)}."
+    if best.checks:
+        whole = " over the whole run" * any(check.hides_bad_stretch for check in best.checks)
+        text += f" It met the requirements{whole} on {counted(best.replications, 'fresh replication')}."
+    if contest.unbeaten:
+        text += f" It is not clearly over 1% ahead of {listed([cell.name for cell in contest.unbeaten])}."
+    for cell in contest.may_be_better[:1]:
+        text += f" {cell.name} looks better, with {show_figure(cell, objective)}, but {Headline(contest).reason(cell)}."
     return text
 
 
-def _not_found(plan: Plan, cells: list[CellResult], verdict: Verdict, any_looked_met: bool) -> str:
-    def missed(cell: CellResult) -> list[tuple[Requirement, Check]]:
-        return [pair for pair in zip(plan.requirements, cell.checks, strict=True) if not pair[1].met]
-
+def _not_found(contest: Contest, any_looked_met: bool) -> str:
     def distance(cell: CellResult) -> float:
-        strains = (
-            float("inf") if check.bound is None else strain_of(each, check.bound) for each, check in missed(cell)
-        )
-        return float("inf") if cell.stopped else max(strains, default=0)
+        pairs = zip(contest.plan.requirements, cell.checks, strict=True)
+        strains = (math.inf if c.mean is None else strain_of(each, c.mean) for each, c in pairs if not c.met)
+        return math.inf if cell.stopped else max(strains, default=0)
 
-    closest = min(cells, key=distance)
-    if closest.stopped or not missed(closest):
-        return f"No cell tried can be chosen: {closest.name} {verdict.ruled_out[closest.name]}."
-    misses = listed([f"{each.text} ({_reached(each, check)})" for each, check in missed(closest)])
-    none = (
-        "No finalist met the requirements on fresh replications"
-        if any_looked_met
-        else "No cell tried meets the requirements"
-    )
-    return f"{none}. The closest is {closest.name}, which misses {misses}."
-
-
-def _reached(requirement: Requirement, check: Check) -> str:
-    if check.bound is None:
-        return "a run had nothing to measure"
-    return f"its 95% bound is {requirement.show(check.bound)}"
+    closest = min(contest.cells, key=distance)
+    reason = Headline(contest).reason(closest)
+    if closest.stopped or closest.meets_requirements:
+        return f"No cell tried can be chosen: {closest.name} {reason}."
+    if closest.is_undecided:
+        none = "No cell tried is shown to meet the requirements"
+    elif any_looked_met:
+        none = "No finalist met the requirements on fresh replications"
+    else:
+        none = "No cell tried meets the requirements"
+    return f"{none}. The closest is {closest.name}, which {reason}."
 
 
 def _notes(space: Space, state: SearchState, best: CellResult | None) -> Iterator[str]:
-    if best and state.failed:
-        names = listed([space.cell(index).name for index in state.failed])
-        yield f"Dropped for missing the requirements on fresh replications: {names}."
+    if best and (missed := [space.cell(index).name for index in state.failed if index not in state.undecided]):
+        yield f"Dropped for missing the requirements on fresh replications: {listed(missed)}."
+    if undecided := [space.cell(index).name for index in state.undecided]:
+        yield f"Too close to the limits to tell, so they may do as well: {listed(undecided)}."
     if state.is_cut_short:
         yield "The budget of runs ended while the search was still gaining. A larger one may find a better cell."
     if state.refused:

@@ -14,11 +14,9 @@ class Finalists(Grid):
         super().__init__(experiment)
         indexes = search.finalists if search else []
         self._whole, self._indexes, self.size = Grid(experiment), indexes, len(indexes)
-        if search:
-            self.replications = search.replications
         names = [", ".join(each.describe(index) for each in self._whole.dimensions) for index in indexes]
         self.dimensions = [Dimension("finalist", names, 1)] if len(names) > 1 else []
-        self._of_scenario = []
+        self._of_cases = []
 
     def policy_number(self, index: int) -> int:
         return self._whole.policy_number(self._indexes[index])

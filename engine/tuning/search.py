@@ -10,10 +10,10 @@ from random import Random
 
 from pydantic import BaseModel
 
-from engine.results.verdict import MIN_LEAD
+from engine.results.comparing import MIN_LEAD
 from engine.spec.limits import SizeLimits
 from engine.tuning.space import FINALISTS, Space
-from engine.tuning.standings import Judge, Standing, Trial, contenders
+from engine.tuning.standings import Judge, Standing, Trial
 
 WORTH_A_LOOK = MIN_LEAD / 2
 SAFER = 0.85  # A safer finalist has at most this share of the leader's strain.
@@ -42,7 +42,10 @@ class SearchState(BaseModel):
     runs: int = 0
     trials: list[Trial] = []
     refused: list[int] = []  # Cells whose values do not go together.
-    failed: list[int] = []  # Finalists that missed the requirements on fresh replications.
+    failed: list[int] = []  # Finalists that were not shown to meet the requirements on fresh replications.
+    undecided: list[int] = []  # Those of them that may meet the requirements after all.
+    is_capped: bool = False  # The user set the budget, so that confirming stays within it.
+    confirming_work: float = 0  # Spent on further looks at finalists.
     confirmations: int = 0
     fresh_used: int = 0  # Replications, by all of those.
     held: int | None = None  # The best finalist of the last one, if any met the requirements.
@@ -96,7 +99,7 @@ class Search:
     def _exploring(self) -> SearchStep | None:
         state, rng = self._state, self._rng()
         standings = self.standings()
-        ranked = _best_first(contenders(standings))
+        ranked = _best_first(self.judge.contenders(standings))
         leader = ranked[0] if ranked else None
         if leader and leader.is_complete and leader.trial.index != state.leader:
             state.leader, state.last_gain = leader.trial.index, len(state.trials)
@@ -150,7 +153,7 @@ class Search:
     def finalists(self) -> list[int]:
         """The two best, and the best with room to spare in case they were lucky. Failing those, the closest."""
         standings = self.standings()
-        ranked = _best_first(contenders(standings))
+        ranked = _best_first(self.judge.contenders(standings))
         likely = [each for each in ranked if each.strain <= 1]
         safer = [each for each in likely if self._is_safer(each, likely[0])]
         closest = sorted(standings, key=lambda each: (each.strain, each.score))
@@ -171,7 +174,7 @@ class Search:
 
     def is_worth_resuming(self) -> bool:
         """After a confirmation in which some finalist missed the requirements."""
-        ranked = _best_first(contenders(self.standings()))
+        ranked = _best_first(self.judge.contenders(self.standings()))
         if not ranked or self._state.held is None:
             return bool(ranked)
         return self._runs_left >= 0 and ranked[0].trial.index != self._state.held

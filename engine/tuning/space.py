@@ -1,12 +1,13 @@
 """The cells that tuning may choose from. Each is known by its index in the grid, and built only when wanted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from random import Random
 
 from engine.planning.cells import Cell, CellMaker, show_value
 from engine.planning.grid import Dimension, Grid
-from engine.planning.plan import CHUNK_WORK, Chunk, Plan, plan_cells
+from engine.planning.plan import Plan, plan_cells
+from engine.planning.replications import STEPS
 from engine.spec.errors import SpecError, spec_error
 from engine.spec.experiment import Experiment, Range
 from engine.spec.limits import SizeLimits
@@ -24,19 +25,16 @@ MAX_NAMES_POLLED = 6
 class TrialBatch(Plan):
     """Some cells, on the replications that begin at `first`."""
 
-    first: int = 0
     is_final: bool = False
 
     @property
     def has_series(self) -> bool:
         return self.is_final
 
-    def chunks(self, work: float = CHUNK_WORK) -> list[Chunk]:
-        return [
-            replace(chunk, replications=range(self.first + own.start, self.first + own.stop))
-            for chunk in super().chunks(work)
-            for own in [chunk.replications]
-        ]
+    @cached_property
+    def looks(self) -> int:
+        """The same at every look, though each is a batch of its own."""
+        return len(STEPS) if self.is_adaptive else 1
 
 
 class Space:
@@ -63,6 +61,7 @@ class Space:
         self.sample = plan_cells(experiment, self._examples(), self._batch_limits)
         self.replications = self.sample.replications
         self.budget = self._checked_budget(budget)
+        self.is_capped = budget is not None
 
     def _checked_budget(self, wanted: int | None) -> int:
         replications, dimensions = self.replications, len(self.grid.dimensions)
@@ -112,18 +111,9 @@ class Space:
         return True
 
     def batch(self, indexes: list[int], replications: range, is_final: bool = False) -> TrialBatch:
-        experiment = self.experiment.model_copy(update={"replications": len(replications)})
-        plan = plan_cells(experiment, [*map(self.cell, indexes)], self._batch_limits)
-        return TrialBatch(
-            experiment,
-            plan.cells,
-            plan.jobs_per_run,
-            plan.objective,
-            plan.requirements,
-            plan.replications,
-            replications.start,
-            is_final,
-        )
+        plan = plan_cells(self.experiment, [*map(self.cell, indexes)], self._batch_limits)
+        same = {field.name: getattr(plan, field.name) for field in fields(plan)}
+        return TrialBatch(**same | {"replications": len(replications), "first": replications.start}, is_final=is_final)
 
     @cached_property
     def middle(self) -> int:

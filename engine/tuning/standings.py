@@ -11,12 +11,13 @@ from pydantic import BaseModel
 
 from engine.planning.harms import HARMS
 from engine.planning.plan import Plan
-from engine.results.statistics import t_quantile
-from engine.results.verdict import TOLERATED_SHARE_OF_JOBS, guarded
+from engine.results.comparing import MIN_LEAD
+from engine.results.contest import guarded
+from engine.results.statistics import paired_difference, t_quantile
 from engine.spec.goals import Requirement
 
 # A row of figures: these, a share for each harm, and then one for each requirement.
-OBJECTIVE, COST, LATENCY, LOST, FIRST_HARM = range(5)
+OBJECTIVE, COST, LATENCY, LOST, JOBS, FIRST_HARM = range(6)
 FIRST_REQUIRED = FIRST_HARM + len(HARMS)
 Row = list[float | None]
 
@@ -57,6 +58,7 @@ class Judge:
         self._sign = 1 if plan.objective.metric.better == "lower" else -1
         self._harms = [FIRST_HARM + HARMS.index(name) for name in guarded(plan)]
         self._margin = t_quantile(0.05, replications - 1) / math.sqrt(replications) if replications > 1 else 0
+        self._more_harm: dict[tuple[int, int, int, int], bool] = {}
         self._moments: dict[tuple[int, int], list[tuple[float, float]]] = {}
 
     def moments(self, trial: Trial, count: int | None = None) -> list[tuple[float, float]]:
@@ -75,6 +77,32 @@ class Judge:
         ]
         biases = {count: self._bias(reference, count) for count in {len(trial.rows) for trial in trials}}
         return [self._standing(trial, biases[len(trial.rows)], spreads) for trial in trials]
+
+    def contenders(self, standings: list[Standing]) -> list[Standing]:
+        """Those that may meet the requirements and, as in a verdict, do not clearly do more harm than another."""
+        left = [each for each in standings if each.is_hopeful]
+        for harm in range(len(self._harms) if left else 0):
+            least = min(left, key=lambda each: (each.harms[harm], -len(each.trial.rows)))
+            left = [
+                each
+                for each in left
+                if each.harms[harm] <= least.harms[harm] * (1 + MIN_LEAD)
+                or not self._does_more_harm(each.trial, least.trial, self._harms[harm])
+            ]
+        return left
+
+    def _does_more_harm(self, trial: Trial, other: Trial, column: int) -> bool:
+        count = min(len(trial.rows), len(other.rows))
+        key = trial.index, other.index, column, count
+        if key not in self._more_harm:
+            own, theirs = ([row[column] or 0 for row in each.rows[:count]] for each in (trial, other))
+            one_job = 1 / max(self.moments(trial, count)[JOBS][0], 1)
+            gap = paired_difference(own, theirs, event=one_job) if count > 2 else None
+            # Too few runs cannot show their own noise, so it is taken to be that of independent jobs.
+            noise = 0 if trial.is_exact else 2 * math.sqrt((sum(own) + sum(theirs)) * one_job)
+            is_clear = gap.is_clear if gap and not trial.is_exact else sum(own) - sum(theirs) > noise
+            self._more_harm[key] = is_clear and sum(own) > sum(theirs) * (1 + MIN_LEAD)
+        return self._more_harm[key]
 
     def _bias(self, reference: Trial, count: int) -> list[float]:
         """By what factor the first replications flatter each figure, going by the cell that has had the most."""
@@ -99,7 +127,8 @@ class Judge:
             side = 1 if requirement.is_ceiling else -1
             bound = mean + side * self._margin * deviation
             strain = max(strain, strain_of(requirement, bound))
-            is_hopeful &= requirement.allows(round(bound - side * doubt, 12))
+            # Finalists get the runs to show what a few cannot, so a mean within the limit is hope enough.
+            is_hopeful &= requirement.allows(round(mean - side * doubt, 12))
         harms = [0 if math.isnan(means[column]) else means[column] for column in self._harms]
         if math.isnan(means[OBJECTIVE]):
             return Standing(trial, HOPELESS, strain, False, True, harms)
@@ -118,12 +147,3 @@ def strain_of(requirement: Requirement, bound: float) -> float:
     if (requirement.of_jobs or requirement.figure.metric.unit == "share") and requirement.limit < 1:
         return (1 - bound) / (1 - requirement.limit)  # 98% on time is twice as bad as 99%.
     return requirement.limit / bound if bound > 0 else HOPELESS / 2
-
-
-def contenders(standings: list[Standing]) -> list[Standing]:
-    """Those that may meet the requirements and, as in a verdict, do not lose or repeat more jobs than another."""
-    left = [each for each in standings if each.is_hopeful]
-    for harm in range(len(left[0].harms) if left else 0):
-        least = min(each.harms[harm] for each in left)
-        left = [each for each in left if each.harms[harm] <= least + TOLERATED_SHARE_OF_JOBS]
-    return left

@@ -8,8 +8,10 @@ import numpy as np
 
 from engine.planning.cells import Cell
 from engine.planning.harms import HARMS
+from engine.planning.replications import BUDGET, next_counts
+from engine.results.contest import Contest
 from engine.results.result import ENGINE_VERSION, CellResult
-from engine.runner import aggregation
+from engine.runner import aggregation, rounds
 from engine.runner.partial_result import PartialResult
 from engine.spec.goals import Figure, Floats
 from engine.tuning.conclusion import conclude
@@ -29,7 +31,7 @@ class Tuner:
 
     def __init__(self, space: Space, state: SearchState | None = None) -> None:
         self.space = space
-        self.state = state or SearchState(budget=space.budget, limits=space.limits)
+        self.state = state or SearchState(budget=space.budget, limits=space.limits, is_capped=space.is_capped)
         self._search = Search(space, self.state)
         goals = [space.sample.objective, *(each.figure for each in space.sample.requirements)]
         delays = (each for each in goals if each.metric.name.startswith(("latency", "wait", "workflow_latency")))
@@ -53,7 +55,7 @@ class Tuner:
         state = self.state
         state.runs, state.steps = state.runs + self.batch.runs, state.steps + 1
         if state.step.is_final:
-            return self._judge_finalists(aggregation.cells_of(self.batch, partials))
+            return self._judge_finalists(aggregation.cells_of(self.batch, partials, range(len(self.batch.cells))))
         for partial in sorted(partials, key=lambda each: (int(each.cells[0]), int(each.replications[0, 0]))):
             self._record(partial)
         self._go_on()
@@ -67,7 +69,7 @@ class Tuner:
         self._take(self._search.next_step() or self._confirming(self._search.finalists()))
 
     def _confirming(self, finalists: list[int]) -> SearchStep:
-        """On replications that no cell has met yet. How many is settled before any is seen."""
+        """On replications that no cell has met yet."""
         state, usual = self.state, self.space.replications
         spare = (state.budget - state.runs) // len(finalists)
         count = max(usual, min(spare, max(MAX_FRESH * usual, MIN_FRESH)))
@@ -81,14 +83,18 @@ class Tuner:
         batch, lost = self.batch, Figure.named("lost")
 
         def read(figure: Figure) -> Floats:
-            return figures[:, batch.column_of(figure)]
+            return figures[:, batch.columns[figure]]
 
         with np.errstate(invalid="ignore", divide="ignore"):
             columns = [
                 *map(read, (batch.objective, self._cost, self._latency)),
                 read(lost) / lost.total(read),
+                read(Figure.named("jobs")),
                 *(np.divide(*batch.harms.counted(name, cell.setup.resolved, read)) for name in HARMS),
-                *(read(each.figure) / (each.figure.total(read) if each.of_jobs else 1) for each in batch.requirements),
+                *(
+                    read(each.figure) / (each.figure.total(read) if each.needs_total else 1)
+                    for each in batch.requirements
+                ),
             ]
         return [[value if math.isfinite(value) else None for value in run] for run in np.stack(columns, 1).tolist()]
 
@@ -104,13 +110,33 @@ class Tuner:
             trial.rows += self._rows(cell, figures)
             trial.stopped |= bool(stopped.any())
 
+    def _looking_again(self, contest: Contest) -> SearchStep | None:
+        """The finalists on more replications, while the answer is open. Their first ones are run again, not kept."""
+        state, batch = self.state, self.batch
+        if not (batch.is_adaptive and contest.has_chance and rounds.unsettled_cells(contest)):
+            return None
+        work = sum(rounds.work_of_run(batch, index, cell) for index, cell in enumerate(contest.cells))
+        most = (BUDGET - state.confirming_work) / work
+        if state.is_capped:
+            most = min(most, (state.budget - state.runs) / len(batch.cells))
+        count = next((count for count in next_counts(batch.replications) if count <= most), None)
+        if count is None:
+            return None
+        state.confirming_work += count * work
+        return state.step.model_copy(update={"stop": state.step.start + count})
+
     def _judge_finalists(self, by_place: dict[int, CellResult]) -> TuningResult | None:
         state, cells = self.state, [by_place[place] for place in range(len(by_place))]
         any_looked_met = any(each.looks_met for each in self._search.judge.standings(state.trials))
-        verdict = conclude(self.space, state, self.batch, cells, any_looked_met)
+        contest = Contest(self.batch, list(range(len(cells))), cells, is_search=True)
+        if step := self._looking_again(contest):
+            self._take(step)
+            return None
+        verdict = conclude(self.space, state, contest, any_looked_met)
         finalists = dict(zip(state.step.indexes, cells, strict=True))
-        missed = [i for i, cell in finalists.items() if cell.stopped or not all(check.met for check in cell.checks)]
+        missed = [i for i, cell in finalists.items() if cell.stopped or not cell.meets_requirements]
         state.failed += [index for index in missed if index not in state.failed]
+        state.undecided += [index for index, cell in finalists.items() if cell.is_undecided]
         state.held = next((index for index, cell in finalists.items() if cell.name == verdict.leader), None)
         state.confirmations += 1
         state.fresh_used += self.batch.replications
@@ -146,7 +172,7 @@ class Tuner:
                 done, lost = cell.metrics["done"] or 0, cell.metrics["lost"] or 0
                 share = lost / (done + lost) if done + lost else None
                 figures = [cell.metrics[self._cost.name], of_type[self._latency.metric.name], share]
-                rows.append((trial.name, self.batch.replications, figures, all(c.met for c in cell.checks)))
+                rows.append((trial.name, self.batch.replications, figures, cell.meets_requirements))
             else:
                 means = [judge.moments(trial)[column][0] for column in (COST, LATENCY, LOST)]
                 met = standing.looks_met

@@ -33,19 +33,26 @@ def headline(result: Result) -> str:
 
 def _without_rivals(result: Result) -> str:
     cells = result.cells
-    met = sum(all(check.met for check in cell.checks) for cell in cells)
+    met = sum(cell.meets_requirements for cell in cells)
     if len(cells) > 1:
         checked = f"Meets the requirements in {met:,} of" if cells[0].checks else "One policy in"
         return f"{checked} {len(cells):,} cases"
-    if cells[0].stopped:
+    (cell,) = cells
+    if cell.stopped:
         return "Stopped early"
-    if cells[0].checks:
-        return "Meets the requirements" if met else "Misses the requirements"
-    return "One policy, overloaded" if cells[0].overloaded else "One policy, nothing to compare"
+    if not met:
+        return "Undecided" if cell.is_undecided else "Misses the requirements"
+    if cell.checks:
+        return "Meets the requirements" + ", but not in its worst window" * any(
+            c.hides_bad_stretch for c in cell.checks
+        )
+    return "One policy, overloaded" if cell.overloaded else "One policy, nothing to compare"
 
 
 def _one(verdict: Verdict) -> str:
     if verdict.leader is None:
-        return "No policy qualifies"
+        return "Undecided" if verdict.undecided else "No policy qualifies"
     name = shorten(verdict.leader, LONGEST_NAME, placeholder="…")
+    if verdict.trade_off:
+        return f"A trade-off between {name} and {shorten(verdict.trade_off.rival, LONGEST_NAME, placeholder='…')}"
     return f"{name} wins" if verdict.winner else f"No clear winner; {name} leads"

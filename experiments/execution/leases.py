@@ -12,6 +12,7 @@ from typing import Any
 from django.conf import settings
 from django.db import transaction
 from django.db.models import F, QuerySet, Sum
+from django.db.models.functions import Greatest
 from django.utils import timezone
 
 import engine
@@ -28,10 +29,12 @@ WAITING, RUNNING, DONE = Piece.Status.WAITING, Piece.Status.RUNNING, Piece.Statu
 
 @dataclass(frozen=True)
 class PieceOutput:
-    """A piece's output, with its cells if it is their last piece, and the result if it is the very last."""
+    """A piece's output, with its cells if it is their last piece. The last of a round has the next round, or the result."""
 
     output: bytes
     cells: list[Cell] = field(default_factory=list)
+    may_go_on: bool = False  # Its cells may get more runs, to which their outputs so far must be added.
+    following: list[Chunk] = field(default_factory=list)
     result: engine.Result | None = None
 
 
@@ -73,8 +76,10 @@ def unfinished_others(piece: Piece) -> tuple[bool, bool]:
     return piece.cells_start in starts, bool(starts)
 
 
-def same_cells(piece: Piece) -> QuerySet[Piece]:
-    return Piece.objects.filter(experiment_id=piece.experiment_id, cells_start=piece.cells_start)
+def with_same_cells(piece: Piece) -> QuerySet[Piece]:
+    """The pieces of any round that have some of its cells."""
+    pieces = Piece.objects.filter(experiment_id=piece.experiment_id)
+    return pieces.filter(cells_start__lt=piece.cells_stop, cells_stop__gt=piece.cells_start)
 
 
 @transaction.atomic
@@ -84,22 +89,41 @@ def record(piece: Piece, computed: PieceOutput) -> bool:
     False, with nothing stored, if other pieces have finished meanwhile and left this one more to put together.
     """
     Experiment.lock(piece.experiment_id)
-    if computed.result is None:
+    if computed.result is None and not computed.following:
         cells_go_on, experiment_goes_on = unfinished_others(piece)
         if not (experiment_goes_on and (cells_go_on or computed.cells)):
             return not _held(piece).exists()
-    output = b"" if computed.cells else computed.output
+    output = b"" if computed.cells and not computed.may_go_on else computed.output
     if not _held(piece).update(status=DONE, progress=1, cpu_seconds=piece.cpu_seconds, output=output):
         return True
     _note(piece, Event.Kind.PIECE_DONE, f"{piece} done.")
     if computed.cells:
-        Cell.objects.bulk_create(computed.cells)
-        same_cells(piece).update(output=b"")
+        fresh = {"unique_fields": ["experiment", "index"], "update_fields": ["result", "samples", "replications"]}
+        Cell.objects.bulk_create(computed.cells, update_conflicts=True, **fresh)
+        if not computed.may_go_on:
+            with_same_cells(piece).update(output=b"")
+    if computed.following:
+        _add_round(piece, computed.following)
     if computed.result is None:
         _update_progress(piece)
     else:
         _finish(piece, computed.result)
     return True
+
+
+def _add_round(piece: Piece, chunks: list[Chunk]) -> None:
+    runs, work = sum(chunk.runs for chunk in chunks), sum(chunk.work for chunk in chunks)
+    _experiment(piece).update(run_count=F("run_count") + runs, spare_work=Greatest(F("spare_work") - work, 0.0))
+    _add_pieces(piece, chunks)
+    message = f"Queued: {counted(runs, 'more run')}, as the answer is not yet settled."
+    Event.objects.create(experiment_id=piece.experiment_id, kind=Event.Kind.QUEUED, message=message)
+
+
+def _add_pieces(last: Piece, chunks: list[Chunk]) -> None:
+    count = Piece.objects.filter(experiment_id=last.experiment_id).count()
+    Piece.objects.bulk_create(Piece.rows(last.experiment_id, chunks, count + 1))
+    if len(chunks) > 1:
+        transaction.on_commit(lambda: notify_workers(len(chunks) - 1))
 
 
 @transaction.atomic
@@ -120,13 +144,10 @@ def record_step(piece: Piece, following: list[Chunk], found: dict[str, Any], **c
     if not _held(piece).update(status=DONE, progress=1):
         return False
     _note(piece, Event.Kind.PIECE_DONE, f"{piece} done.")
-    pieces = Piece.objects.filter(experiment_id=piece.experiment_id)
-    pieces.exclude(output=b"").update(output=b"")
-    Piece.objects.bulk_create(Piece.rows(piece.experiment_id, following, pieces.count() + 1))
+    _forget_outputs(piece)
+    _add_pieces(piece, following)
     counts = {"cell_count": len(found["search"]["tried"]), "run_count": found["runs"]}
     _experiment(piece).update(tuning=found, **counts, **columns)
-    if len(following) > 1:
-        transaction.on_commit(lambda: notify_workers(len(following) - 1))
     return True
 
 
@@ -137,9 +158,14 @@ def record_tuned(piece: Piece, result: TuningResult) -> None:
         _finish(piece, result)
 
 
+def _forget_outputs(piece: Piece) -> None:
+    Piece.objects.filter(experiment_id=piece.experiment_id).exclude(output=b"").update(output=b"")
+
+
 def _finish(piece: Piece, result: engine.Result) -> None:
-    verdicts = [verdict.model_dump(mode="json") for verdict in result.verdicts]
-    end(piece.experiment_id, Status.DONE, "Done.", progress=1, verdicts=verdicts, headline=headline(result))
+    _forget_outputs(piece)
+    conclusions = result.model_dump(mode="json", include={"verdicts", "answers"})
+    end(piece.experiment_id, Status.DONE, "Done.", progress=1, headline=headline(result), **conclusions)
 
 
 @transaction.atomic
@@ -197,14 +223,15 @@ def _lease_end() -> datetime:
 def _update_progress(piece: Piece) -> None:
     """It never goes back, and reaches 1 only with the result."""
     pieces = Piece.objects.filter(experiment_id=piece.experiment_id)
-    if tuning := _experiment(piece).filter(is_tuning=True).values_list("tuning", flat=True).first():
+    tuning, spare_work = _experiment(piece).values_list("tuning", "spare_work").first() or ({}, 0)
+    if tuning:
         # By the budget of runs. Of the pieces that are done, only those of the current batch still have an output.
         runs = (F("cells_stop") - F("cells_start")) * (F("replications_stop") - F("replications_start"))
         batch = pieces.exclude(status=DONE, output=b"").aggregate(done=Sum(runs * F("progress"), default=0))
         share = (tuning["runs"] + batch["done"]) / tuning["search"]["budget"]
     else:
         work = pieces.aggregate(done=Sum(F("work") * F("progress"), default=0), all=Sum("work", default=1))
-        share = work["done"] / work["all"]
+        share = work["done"] / (work["all"] + spare_work)
     progress = min(share, 0.999)
     _experiment(piece).filter(status=Status.RUNNING, progress__lt=progress).update(progress=progress)
 

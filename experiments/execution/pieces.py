@@ -7,6 +7,8 @@ from itertools import chain
 from typing import TypeVar
 from uuid import UUID
 
+from django.conf import settings
+
 import engine
 from engine import simulation
 from engine.spec.limits import ANY_SIZE
@@ -49,7 +51,7 @@ def _plan(experiment_id: UUID, checkpoint: Callable[[], None]) -> engine.Plan:
 
 
 def _piece_output(plan: engine.Plan, piece: Piece, output: bytes, report: Report) -> leases.PieceOutput:
-    """The last piece puts cells and verdicts together under its own lease, so a crash there is recovered too."""
+    """The last piece of a round puts it together and plans the next under its own lease, so a crash there is recovered too."""
 
     def stoppable(items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
@@ -59,12 +61,17 @@ def _piece_output(plan: engine.Plan, piece: Piece, output: bytes, report: Report
     cells_go_on, experiment_goes_on = leases.unfinished_others(piece)
     if cells_go_on:
         return leases.PieceOutput(output)
-    stored = leases.same_cells(piece).exclude(pk=piece.pk).values_list("output", flat=True)
-    cells = simulation.finished_cells(plan, chain([output], map(bytes, stored)), lambda: report(1))
+    stored = leases.with_same_cells(piece).exclude(pk=piece.pk).values_list("output", flat=True)
+    cells = simulation.finished_cells(plan, chain([output], map(bytes, stored)), piece.runs.cells, lambda: report(1))
     # Made before the transaction, for which a cancel would have to wait.
     rows = Cell.rows(piece.experiment_id, stoppable(cells.items()))
     if experiment_goes_on:
-        return leases.PieceOutput(output, rows)
+        return leases.PieceOutput(output, rows, may_go_on=plan.looks > 1)
     earlier = Cell.objects.filter(experiment_id=piece.experiment_id).iterator(chunk_size=100)
-    every = {row.index: row.load() for row in stoppable(earlier)} | cells
-    return leases.PieceOutput(output, rows, simulation.result(plan, [every[index] for index in range(len(plan.cells))]))
+    by_index = {row.index: row.load() for row in stoppable(earlier)} | cells
+    every = [by_index[index] for index in range(len(plan.cells))]
+    if runs := simulation.next_round(plan, every):
+        return leases.PieceOutput(
+            output, rows, may_go_on=True, following=plan.chunks(settings.QUEUELAB_PIECE_JOBS, runs)
+        )
+    return leases.PieceOutput(output, rows, result=simulation.result(plan, every))

@@ -8,6 +8,7 @@ from django.db import connection, transaction
 from pydantic_core import to_json
 
 import engine
+from engine.planning.replications import fewer_than_usual
 from engine.spec.errors import spec_error
 from engine.spec.experiment import with_presets_expanded
 from engine.tuning import Space
@@ -42,12 +43,10 @@ def submit(
 
         tuner = Tuner(Space(experiment, budget))
         plan, size = tuner.batch, f"a search of up to {counted(tuner.space.budget, 'run')}"
-        settled = tuner.space.sample.settled
         columns = {"is_tuning": True, "search": tuner.saved, "tuning": tuner.so_far(), "cell_count": 0, "run_count": 0}
     else:
         plan, size = engine.plan(experiment), ""
-        settled = plan.settled
-        columns = {"cell_count": len(plan.cells), "run_count": plan.runs}
+        columns = {"cell_count": len(plan.cells), "run_count": plan.runs, "spare_work": plan.most_work - plan.work}
     spec = with_presets_expanded(experiment)
     if form_token:
         idempotency_key = "form:" + hashlib.sha256(to_json([form_token, spec, tune, budget])).hexdigest()
@@ -55,7 +54,7 @@ def submit(
         author=user,
         name=experiment.name,
         spec=spec,
-        resolved_spec=settled.model_dump(mode="json"),
+        resolved_spec=experiment.model_dump(mode="json"),
         engine_version=engine.ENGINE_VERSION,
         idempotency_key=idempotency_key,
         example=example,
@@ -79,7 +78,9 @@ def submit(
         TraceUse.hold(row, experiment)
         Piece.objects.bulk_create(pieces)
         size = size or f"{counted(plan.runs, 'run')} in {counted(len(pieces), 'piece')}"
-        message = f"Queued: {size}. {row.replications_note}".strip()
+        more = " More will follow if the answer needs them." * (not tune and plan.looks > 1)
+        fewer = fewer_than_usual(experiment.replications, tuner.space.replications if tune else plan.replications)
+        message = f"Queued: {size}.{more} {fewer.message if fewer else ''}".strip()
         Event.objects.create(experiment=row, kind=Event.Kind.QUEUED, message=message)
         transaction.on_commit(lambda: notify_workers(len(pieces)))
     return row

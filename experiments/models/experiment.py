@@ -13,7 +13,6 @@ from pydantic_core import to_json
 
 import engine
 from engine.planning.replications import fewer_than_usual
-from engine.results.result import count_replications
 from experiments.models.authored import Authored
 from experiments.models.fields import JSONTextField
 
@@ -35,7 +34,7 @@ class ExperimentQuerySet(models.QuerySet["Experiment"]):
 
     def light(self) -> Self:
         """Without the columns that can be large: for lists and polling."""
-        return self.defer("spec", "resolved_spec", "verdicts", "tuning", "search")
+        return self.defer("spec", "resolved_spec", "verdicts", "answers", "tuning", "search")
 
 
 class Experiment(Authored):
@@ -55,6 +54,7 @@ class Experiment(Authored):
     )
     cell_count = models.PositiveIntegerField(editable=False)
     run_count = models.PositiveBigIntegerField(editable=False)
+    spare_work = models.FloatField(default=0, editable=False, help_text="What further rounds of runs may yet add.")
 
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED, editable=False)
     progress = models.FloatField(default=0, editable=False)
@@ -63,6 +63,7 @@ class Experiment(Authored):
     finished_at = models.DateTimeField(null=True, editable=False)
     headline = models.CharField(max_length=300, blank=True, editable=False, help_text="The verdict in a few words.")
     verdicts = JSONTextField(default=list, editable=False)
+    answers = JSONTextField(null=True, editable=False, help_text="A sweep's. Null if it was stored without them.")
 
     # A tuning's cells are its finalists, and its counts are of the cells tried and the runs spent so far.
     is_tuning = models.BooleanField(default=False, editable=False)
@@ -126,7 +127,8 @@ class Experiment(Authored):
     @property
     def replications_note(self) -> str:
         """Empty unless the number was left out, and fewer than usual were chosen."""
-        fewer = fewer_than_usual(self.spec.get("replications"), self.resolved_spec["replications"])
+        most = 0 if self.is_tuning else self.run_count // self.cell_count
+        fewer = fewer_than_usual(self.spec.get("replications"), most or self.tuning["search"]["replications"])
         return fewer.message if fewer else ""
 
     @cached_property
@@ -148,13 +150,15 @@ class Experiment(Authored):
 
     def result(self, samples: bool = True) -> engine.Result:
         """What the command line gives. Until it is done: the cells finished so far, and no verdicts."""
-        return engine.Result(engine=self.engine_version, cells=self.cell_results(samples), verdicts=self.verdicts)
+        cells, answers = self.cell_results(samples), self.answers or []
+        return engine.Result(engine=self.engine_version, cells=cells, verdicts=self.verdicts, answers=answers)
 
     def result_json(self) -> str:
         """The result as it was stored, without parsing it. It has no keys for metrics that were added since."""
         cells = ",".join(self.cells.values_list("result", flat=True))
         version, verdicts = to_json(self.engine_version).decode(), to_json(self.verdicts).decode()
-        more = f",{to_json(self.tuning).decode()[1:-1]}" if self.is_tuning else ""
+        more = "" if self.answers is None else f',"answers":{to_json(self.answers).decode()}'
+        more += f",{to_json(self.tuning).decode()[1:-1]}" if self.is_tuning else ""
         return f'{{"engine":{version},"cells":[{cells}],"verdicts":{verdicts}{more}}}'
 
 
@@ -180,6 +184,7 @@ class Cell(models.Model):
     name = models.TextField()
     result = models.TextField(help_text="The cell's part of the result, as JSON.")
     samples = JSONTextField(help_text="Each replication's figure, by metric.")
+    replications = models.PositiveIntegerField(help_text="It grows while the experiment gives the cell more runs.")
 
     class Meta:
         ordering = ["index"]
@@ -197,13 +202,10 @@ class Cell(models.Model):
                 name=cell.name,
                 result=cell.model_dump_json(),
                 samples=cell.samples,
+                replications=cell.replications,
             )
             for index, cell in cells
         ]
 
     def load(self) -> engine.CellResult:
         return engine.CellResult.model_validate_json(self.result).with_samples(self.samples)
-
-    @property
-    def replications(self) -> int:
-        return count_replications(self.samples)

@@ -42,7 +42,7 @@ class Piece(models.Model):
         default=timezone.now, help_text="When a waiting piece may start, or a running piece's lease ends."
     )
     cpu_seconds = models.FloatField(default=0, help_text="The processor time that simulating it took.")
-    output = models.BinaryField(default=b"", help_text="Kept until its cells are finished.")
+    output = models.BinaryField(default=b"", help_text="Kept until its cells can get no more runs.")
 
     class Meta:
         indexes = [models.Index(fields=["status", "number", "id"])]

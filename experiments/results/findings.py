@@ -114,7 +114,7 @@ class Findings:
         return f"Of {len(self):,} cases, {listed(parts, most=len(parts))}."
 
     def _contender(self, index: int) -> str:
-        return ", ".join(each.describe(index) for each in self._grid.dimensions if not each.of_scenario)
+        return ", ".join(each.describe(index) for each in self._grid.dimensions if not each.makes_cases)
 
     def where_met(self) -> list[str]:
         """For a finished sweep: which of the values tried meet the requirements."""

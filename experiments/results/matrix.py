@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from engine import CellResult, Experiment
 from engine.metrics import JOB_METRICS, METRICS
-from engine.results.relevance import HEADLINES
 from engine.spec.goals import Figure, parse_figure, parse_requirement
 from experiments.results.entries import TableEntry, check_entry, entry, warnings
 from experiments.results.findings import Tag

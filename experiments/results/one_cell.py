@@ -9,7 +9,7 @@ from engine.metrics import JOB_METRICS, METRICS, Metric
 from engine.planning.cells import expand
 from engine.planning.grid import Grid
 from engine.planning.resolved_cell import ResolvedCell
-from engine.results.relevance import HEADLINES, unused_metrics
+from engine.results.relevance import unused_metrics
 from engine.spec.goals import Figure
 from experiments.results.charts import Chart
 from experiments.results.charts.cells import SERIES, distributions, over_time

@@ -56,6 +56,7 @@ def add_output_flags(parser: argparse.ArgumentParser) -> None:
     formats = group.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print the whole result as JSON")
     formats.add_argument("--csv", action="store_true", help="print a row for each cell as CSV")
+    formats.add_argument("--markdown", action="store_true", help="print the answer and its tables as Markdown")
     group.add_argument("--html", metavar="PATH", help="also write a report that opens offline")
     group.add_argument("--jobs-csv", metavar="PATH", help="also write a row per job of each cell's first replication")
     group.add_argument("--threads", metavar="N", type=_positive, help="threads to run on (default: every core)")
@@ -67,7 +68,7 @@ def _add_flag_command(commands: Any, name: str, summary: str, replications: int 
     for flag in FLAGS:
         default = "" if flag.default is None else f" (default: {flag.default})"
         parser.add_argument(flag.name, metavar=flag.metavar, help=flag.help + default)
-    usual = replications or "10, or fewer for runs of over 10 million jobs"
+    usual = replications or "as many as the answer needs, up to a budget"
     parser.add_argument(
         "--replications", metavar="N", default=replications, help=f"runs of each cell (default: {usual})"
     )

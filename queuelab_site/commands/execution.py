@@ -10,6 +10,7 @@ from pathlib import Path
 
 from engine import Plan, Result
 from engine.explain.advice import advise
+from engine.results.markdown import markdown
 from engine.results.spreadsheet import result_csv
 from engine.spec.errors import spec_error
 from queuelab_site.commands.table import result_table
@@ -22,7 +23,7 @@ def execute(plan: Plan, options: Namespace) -> int:
     prepare(plan, options)
     from engine.simulation import run_plan
 
-    with progress_bar(f"{plan.runs:,} runs") as progress:
+    with progress_bar(f"{plan.runs:,} runs" + ", and more if needed" * (plan.looks > 1)) as progress:
         result = run_plan(plan, options.threads, progress)
     print_result(plan, result, options)
     write_files(plan, result, options)
@@ -79,8 +80,10 @@ def print_result(plan: Plan, result: Result, options: Namespace) -> None:
         print(result.model_dump_json())
     elif options.csv:
         print(result_csv(result.cells), end="")
+    elif options.markdown:
+        print(markdown(plan.experiment, result), end="")
     else:
-        print(result_table(plan, result))
+        print(result_table(plan.experiment, result))
 
 
 def write_files(plan: Plan, result: Result, options: Namespace) -> None:
@@ -88,7 +91,7 @@ def write_files(plan: Plan, result: Result, options: Namespace) -> None:
     if options.html:
         from experiments.results.report import report_html
 
-        Path(options.html).write_text(report_html(result, plan.settled), encoding="utf-8")
+        Path(options.html).write_text(report_html(result, plan.experiment), encoding="utf-8")
     if options.jobs_csv:
         from engine.simulation import write_jobs_csv
 

@@ -6,14 +6,13 @@ from pathlib import Path
 
 from engine import Problem, SpecError
 from engine.metrics import METRICS
-from engine.results.spreadsheet import result_csv
 from engine.spec.goals import parse_figure
 from engine.tuning import Space, TuningResult, tune_space
 from engine.tuning.result import spending
 from engine.units import NOTHING, show_metric, show_share
-from queuelab_site.commands.execution import EXIT_UNMET, prepare, progress_bar
+from queuelab_site.commands.execution import EXIT_UNMET, prepare, print_result, progress_bar
 from queuelab_site.commands.from_file import load
-from queuelab_site.commands.table import aligned, result_table, wrapped
+from queuelab_site.commands.table import aligned, wrapped
 
 MAX_TRADE_OFFS = 8
 
@@ -23,21 +22,17 @@ def run(options: Namespace) -> int:
     prepare(space.sample, options)
     with progress_bar(f"Up to {space.budget:,} runs") as progress:
         result = tune_space(space, options.threads, progress)
-    finalists = space.batch(result.search.finalists, range(result.search.replications))
-    if options.json:
-        print(result.model_dump_json())
-    elif options.csv:
-        print(result_csv(result.cells), end="")
-    else:
-        spent = wrapped(spending(result.search, result.runs, space.replications))
-        print(result_table(finalists, result), "", *_trade_offs(result), *spent, sep="\n")
+    finalists = space.batch(result.search.finalists, range(1))
+    print_result(space.sample, result, options)
+    if not (options.json or options.csv or options.markdown):
+        print("", *_trade_offs(result), *wrapped(spending(result.search, result.runs, space.replications)), sep="\n")
     sys.stdout.flush()
     if result.best is None and (options.json or options.csv):
         print(result.verdicts[0].text, file=sys.stderr)
     if options.html:
         from experiments.results.report import report_html
 
-        Path(options.html).write_text(report_html(result, space.sample.settled), encoding="utf-8")
+        Path(options.html).write_text(report_html(result, space.experiment), encoding="utf-8")
     if options.jobs_csv:
         from engine.simulation import write_jobs_csv
 

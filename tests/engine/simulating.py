@@ -44,7 +44,10 @@ class Run:
         plan = engine.plan(experiment(scenario, policy or {}))
         self.setup, outputs = plan.cells[0].setup, Feature.RECORDS | Feature.LOG * logged
         self.simulator = simulator = simulator or Simulator("checked")
-        self.state, self.partial = simulator.state, PartialResult.blank(has_series=True)
+        self.state, self.partial = (
+            simulator.state,
+            PartialResult.blank(types=len(self.setup.resolved.job_types), has_series=True),
+        )
         simulator.load(WorkloadTables(self.setup.resolved))
         simulator.write_to(self.partial)
         simulator.draw(replication)

@@ -63,6 +63,6 @@ def test_every_time_reads_back_within_a_thousandth_and_a_round_one_exactly():
     rng = random.Random(1)
     for time_us in [*range(5000), NEVER - 1, *(int(2 ** rng.uniform(0, 61)) for _ in range(20_000))]:
         assert bin_of(time_us) < BINS
-        assert abs(time_in(bin_of(time_us)) - time_us) <= time_us / 1000
+        assert abs(time_in(bin_of(time_us), 1) - time_us) <= time_us / 1000
     for time_us in (digits * 10**power for digits in range(1, 1000) for power in range(12)):
-        assert time_in(bin_of(time_us)) == time_us
+        assert time_in(bin_of(time_us), 1) == time_us

@@ -2,7 +2,7 @@
 
 from engine.kernel.broker import countdowns, parking
 from engine.kernel.broker.deliveries import abandon, deliver
-from engine.kernel.broker.jobs import conclude, lose, ready_at
+from engine.kernel.broker.jobs import conclude, drop_job, ready_at
 from engine.kernel.broker.queues import next_subqueue, take_next
 from engine.kernel.broker.shedding import is_expired
 from engine.kernel.codes import NONE, Cause, DeliveryState, Drop, Feature, JobState, Logged
@@ -23,7 +23,7 @@ def receive(s: State, queue: Queue, count: int) -> None:
             return
         job = take_next(s, queue, subqueue)
         if is_expired(s, job):
-            lose(s, job, JobState.DROPPED, NONE, Drop.TTL)
+            drop_job(s, job, NONE, Drop.TTL)
         elif countdowns.is_early(s, job):
             # A worker would hold it until then, as a program cannot be trusted to.
             ready_at(s, job, s.countdowns[job], False)

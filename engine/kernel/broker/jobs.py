@@ -4,14 +4,14 @@ from engine.kernel import lookahead
 from engine.kernel.broker import countdowns, keys, shedding, uniqueness, workflows
 from engine.kernel.broker.queues import make_ready, rejoin, withdraw
 from engine.kernel.broker.routes import delay_us
-from engine.kernel.codes import NONE, Blame, Drop, Event, Feature, HeldUntil, JobState, Logged
+from engine.kernel.codes import NONE, Blame, Cause, Drop, Event, Feature, HeldUntil, JobState, Logged, Loss
 from engine.kernel.event_log import log_job, log_outcome, record_job
 from engine.kernel.events import later, schedule
 from engine.kernel.jit import compiled, inlined, is_checked, uses
 from engine.kernel.state import State
 from engine.kernel.state.workload import Arrival
 from engine.kernel.stats import recovery
-from engine.kernel.stats.counting import count_outcome, count_waiting
+from engine.kernel.stats.counting import count_loss, count_outcome, count_waiting
 from engine.kernel.structures.free_list import free_row, row_after_next, take_row
 
 
@@ -72,7 +72,7 @@ def _takes_key(s: State, index: int) -> bool:
         s.jobs[index].state = JobState.DELIVERED  # It is in no queue yet.
         merged = uniqueness.job_to_merge(s, index)
         if merged != NONE:
-            lose(s, merged, JobState.MERGED, NONE, uniqueness.holder_of_key(s, index))
+            _conclude_rarely(s, merged, JobState.MERGED, NONE, uniqueness.holder_of_key(s, index))
         if merged == index:
             return False
     keys.join_sequences(s, index)
@@ -132,9 +132,22 @@ def conclude(s: State, index: int, outcome: int, worker: int, why: int) -> None:
 
 
 @compiled
-def lose(s: State, index: int, outcome: int, worker: int, why: int) -> None:
+def _conclude_rarely(s: State, index: int, outcome: int, worker: int, why: int) -> None:
     """`conclude`, for the many places where a job does not succeed, so that it is inlined only where they do."""
     conclude(s, index, outcome, worker, why)
+
+
+@inlined
+def drop_job(s: State, index: int, worker: int, why: int) -> None:
+    """`why` is a Drop."""
+    count_loss(s, s.jobs[index], Loss.QUEUE_FULL + why)
+    _conclude_rarely(s, index, JobState.DROPPED, worker, why)
+
+
+@inlined
+def give_up(s: State, index: int, cause: int, is_over_budget: bool) -> None:
+    count_loss(s, s.jobs[index], Loss.RETRY_BUDGET if is_over_budget else Loss.ERRORS + cause - Cause.ERROR)
+    _conclude_rarely(s, index, JobState.DEAD, NONE, cause)
 
 
 @inlined
@@ -145,7 +158,7 @@ def shed_surplus(s: State) -> bool:
         index = shedding.next_surplus(s)
         if index == NONE:
             break
-        lose(s, index, JobState.DROPPED, NONE, Drop.MAX_QUEUE)
+        drop_job(s, index, NONE, Drop.MAX_QUEUE)
         has_dropped = True
     if has_dropped and uses(s, Feature.PARKING):
         schedule(s, s.run.now_us, Event.WAKE_QUEUE, 0, 0)

@@ -3,7 +3,7 @@
 from engine.kernel.broker import countdowns, keys, leases, limits, parking
 from engine.kernel.broker.backoff import wait_us
 from engine.kernel.broker.deliveries import abandon, discard
-from engine.kernel.broker.jobs import has_outcome, lose, ready_at
+from engine.kernel.broker.jobs import drop_job, give_up, has_outcome, ready_at
 from engine.kernel.broker.routes import rules_of
 from engine.kernel.codes import (
     NONE,
@@ -12,7 +12,6 @@ from engine.kernel.codes import (
     DeliveryState,
     Drop,
     Feature,
-    JobState,
     Logged,
     Purpose,
     Throttled,
@@ -95,12 +94,13 @@ def _follow_failure(s: State, index: int, cause: int, in_slot: bool) -> bool:
     job, rules = delivery.job, rules_of(s, delivery).retry
     action = action_after(rules, cause)
     if action == Action.DROP:
-        lose(s, job, JobState.DROPPED, delivery.worker, Drop.ABANDONED)
+        drop_job(s, job, delivery.worker, Drop.ABANDONED)
         return False
     retry = _charge(s, rules, delivery, cause)
     costs_budget = action == Action.RETRY or cause < Cause.CRASH or delivery.charged
-    if action == Action.DEAD or retry == NONE or (costs_budget and not _spend_budget(s, rules)):
-        lose(s, job, JobState.DEAD, NONE, cause)
+    may_retry = action != Action.DEAD and retry != NONE
+    if not may_retry or (costs_budget and not _spend_budget(s, rules)):
+        give_up(s, job, cause, may_retry)
         return False
     recovery.on_failure(s, delivery, cause)
     s.run.backoffs += action == Action.RETRY
@@ -128,7 +128,7 @@ def fail_delivery(s: State, index: int, cause: int, in_slot: bool) -> bool:
     rules = rules_of(s, delivery)
     if not uses(s, Feature.REDELIVERY) or (delivery.current and not has_outcome(s, delivery.job)):
         if rules.throttled == Throttled.DROP and cause == Cause.ERROR and limits.was_throttled(s, delivery):
-            lose(s, delivery.job, JobState.DROPPED, NONE, Drop.THROTTLED)
+            drop_job(s, delivery.job, NONE, Drop.THROTTLED)
         elif leases.is_leased(s, delivery) and action_after(rules.retry, cause) == Action.LEASE:
             delivery.charged = cause < Cause.CRASH
             abandon(s, index)

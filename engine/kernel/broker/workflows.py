@@ -1,12 +1,13 @@
 """Workflows. A job that has stages leaves a join behind when it succeeds, which the jobs of each stage report to."""
 
-from engine.kernel.codes import NONE, Drawn, Event, Feature, JobState, Purpose
+from engine.kernel.codes import NONE, Drawn, Event, Feature, JobState, Purpose, Watched
 from engine.kernel.events import schedule
 from engine.kernel.jit import compiled, inlined, uses
 from engine.kernel.rng import draw_us, key_for, mixed
 from engine.kernel.state import State
 from engine.kernel.state.workflows import Join
 from engine.kernel.stats.distributions import WORKFLOW, add_sample
+from engine.kernel.stats.time_windows import watch
 from engine.kernel.structures.free_list import free_row, take_row
 
 
@@ -61,6 +62,7 @@ def _report(s: State, index: int, failed: bool) -> None:
         parent = join.parent
         if parent == NONE and join.measured and not failed:
             add_sample(s, WORKFLOW, join.type, s.run.now_us - join.arrived_us)
+            watch(s, Watched.WORKFLOW_LATENCY, join.type, join.arrived_us, s.run.now_us - join.arrived_us)
         free_row(s.usage.joins, s.free_joins, index)
         index = parent
 

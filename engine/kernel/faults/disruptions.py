@@ -2,7 +2,7 @@
 
 from engine.kernel.broker.batching import leave_batch, next_in_batch
 from engine.kernel.broker.deliveries import discard, hand_back, is_out_of_reach
-from engine.kernel.broker.jobs import has_outcome, lose
+from engine.kernel.broker.jobs import drop_job, has_outcome
 from engine.kernel.broker.leases import has_run_out, is_leased, resume_renewing
 from engine.kernel.broker.limits import was_throttled
 from engine.kernel.broker.retries import expire, fail_delivery
@@ -15,7 +15,6 @@ from engine.kernel.codes import (
     DeliveryState,
     Drop,
     Event,
-    JobState,
     Logged,
     WorkerState,
 )
@@ -44,7 +43,7 @@ def _take_away(s: State, index: int, cause: int) -> None:
         take_from_buffer(s, index)
     if cause == Cause.CRASH and delivery.acknowledged:
         if delivery.current and not has_outcome(s, delivery.job):
-            lose(s, delivery.job, JobState.DROPPED, delivery.worker, Drop.ACKNOWLEDGED_EARLY)
+            drop_job(s, delivery.job, delivery.worker, Drop.ACKNOWLEDGED_EARLY)
         discard(s, index)
     elif cause == Cause.CRASH or (cause == Cause.ERROR and is_running and not is_unheard):
         fail_delivery(s, index, cause, False)

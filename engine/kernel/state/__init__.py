@@ -18,7 +18,18 @@ from engine.kernel.state.broker import (
 from engine.kernel.state.faults import Breaker, Dependency, Incident, NamedJob
 from engine.kernel.state.fields import Float32, Int16, Int32, Table, row
 from engine.kernel.state.run import JobRecord, LogEntry, Match, Repetition, RingLink, Run, Sweeping, Usage
-from engine.kernel.state.stats import BacklogSampling, Output, Recovery, Stats, Summary, Totals
+from engine.kernel.state.stats import (
+    BacklogSampling,
+    Output,
+    Recovery,
+    Stats,
+    Summary,
+    TimeSampling,
+    TimeSpent,
+    TimeWindow,
+    Totals,
+    WindowedFigure,
+)
 from engine.kernel.state.workers import (
     Autoscaler,
     Consumer,
@@ -47,6 +58,7 @@ class CellState:
     breaker: Breaker
     recovery: Recovery
     sampling: BacklogSampling
+    time_sampling: TimeSampling
 
     types: Table[JobType]
     stages: Table[Stage]
@@ -96,6 +108,11 @@ class CellState:
     edges: Table[int]  # The times at which the series are read.
     summaries: Table[Summary]
     attempt_counts: Table[int]  # Each retry moves its job up by one. The jobs are added to row 1 at the end.
+    losses: Table[int]  # For each Loss.
+    time_spent: Table[TimeSpent]  # For each job type and Spent.
+    typed_figures: Table[int]  # The places in `s.figures` of those that are kept for each run.
+    windowed: Table[WindowedFigure]
+    time_windows: Table[TimeWindow]
 
 
 @row
@@ -161,6 +178,7 @@ class State(CellState):
     sample_summaries: Table[Int32]
     values: Table[int]  # The samples, grouped by summary.
     histograms: Table[Int32]
+    window_bins: Table[Int32]
 
     # What a run gives.
     log: Table[LogEntry]
@@ -174,5 +192,7 @@ class State(CellState):
     run_horizons: Table[int]
     type_sums: Table[float]
     attempt_sums: Table[int]
+    loss_sums: Table[int]
+    time_sums: Table[float]
     latency_sums: Table[int]
     series_sums: Table[Totals]

@@ -1,6 +1,6 @@
 """What is measured."""
 
-from engine.kernel.codes import NONE
+from engine.kernel.codes import NEVER, NONE
 from engine.kernel.state.fields import row
 
 
@@ -49,6 +49,7 @@ class Stats:
     sample_count: int = 0
     sample_room: int = 0  # With so many, `s.samples` are moved to the histograms.
     has_histograms: bool = False
+    watched: int = 0  # A bit for each Watched that `s.windowed` has.
 
 
 @row
@@ -85,10 +86,51 @@ class Summary:
 
 
 @row
+class WindowedFigure:
+    watched: int = 0
+    job_type: int = NONE  # For all.
+    percentile: int = 0
+    is_share: bool = False
+    length_us: int = 0
+    min_jobs: int = 1  # A window with fewer is left out.
+    first_window: int = 0  # In `s.time_windows`.
+    window_count: int = 0  # The last also has whatever arrives after it.
+
+
+@row
+class TimeWindow:
+    count: int = 0
+    hits: int = 0  # The jobs that count towards the figure, or the times that are above 0.
+    sum_us: float = 0
+    largest_us: int = 0
+    low_bin: int = 0
+    high_bin: int = 0
+
+
+@row
+class TimeSampling:
+    step_us: int = 0  # If 0, no samples are taken.
+    span_us: int = 0  # From here on, stretches widen.
+    end_us: int = 0  # Of this stretch.
+    width_us: int = 0
+    next_us: int = NEVER
+    taken: int = 0
+    idle_bits: int = 0  # The consumers whose pools have a free slot.
+
+
+@row
+class TimeSpent:
+    """By the jobs of one type, in one place."""
+
+    seconds: float = 0
+    sightings: int = 0
+
+
+@row
 class Output:
     """Where a run's results go in the tables of a partial result."""
 
     cell: int = 0
     run: int = 0
     figure_count: int = 0  # For each run.
-    type_count: int = 0  # For each cell. 0 if no cell has more than one.
+    type_count: int = 0  # For each cell.

@@ -2,11 +2,12 @@
 
 from engine.kernel.broker.batching import slot_share
 from engine.kernel.broker.routes import delay_us, route_of
-from engine.kernel.codes import NONE, Feature, JobState
+from engine.kernel.codes import NONE, Feature, JobState, Watched
 from engine.kernel.jit import inlined, uses
 from engine.kernel.state import State
 from engine.kernel.state.broker import Delivery, Job
 from engine.kernel.stats.distributions import LATENCY, WAIT, add_sample
+from engine.kernel.stats.time_windows import watch, watch_outcome
 
 MAX_ATTEMPTS_COUNTED = 32
 
@@ -14,7 +15,9 @@ MAX_ATTEMPTS_COUNTED = 32
 @inlined
 def count_first_start(s: State, job: Job) -> None:
     if job.measured:
-        add_sample(s, WAIT, job.type, s.run.now_us - job.arrived_us - delay_us(s, job))
+        wait_us = s.run.now_us - job.arrived_us - delay_us(s, job)
+        add_sample(s, WAIT, job.type, wait_us)
+        watch(s, Watched.WAIT, job.type, job.arrived_us, wait_us)
 
 
 @inlined
@@ -40,6 +43,13 @@ def count_waiting(s: State, index: int, change: int) -> None:
 
 
 @inlined
+def count_loss(s: State, job: Job, loss: int) -> None:
+    if job.measured:
+        s.losses[loss] += 1
+        watch_outcome(s, job.type, job.arrived_us, False, False)
+
+
+@inlined
 def count_outcome(s: State, index: int, outcome: int) -> None:
     job = s.jobs[index]
     job_type = s.types[job.type]
@@ -58,6 +68,8 @@ def count_outcome(s: State, index: int, outcome: int) -> None:
             latency_us = s.run.now_us - (s.job_meters[index].asked_us if uses(s, Feature.KEYS) else job.arrived_us)
             job_type.on_time += latency_us <= job_type.deadline_us
             add_sample(s, LATENCY, job.type, latency_us)
+            watch(s, Watched.LATENCY, job.type, job.arrived_us, latency_us)
+            watch_outcome(s, job.type, job.arrived_us, True, latency_us <= job_type.deadline_us)
     elif outcome == JobState.DEAD:
         job_type.all_dead += 1
         job_type.dead += job.measured

@@ -142,8 +142,8 @@ def summarise(s: State, row: int, place: int) -> None:
             following = index + (reached == rank + 1 < count)
             while not s.histograms[row * BINS + following]:
                 following += 1
-            low_us = min(histogram.time_in(index), summary.largest)
-            high_us = min(histogram.time_in(following), summary.largest)
+            low_us = min(histogram.time_in(index, 1), summary.largest)
+            high_us = min(histogram.time_in(following, 1), summary.largest)
         else:
             high_us = select(s.values, settled, summary.next_value, start + rank)
             low_us, settled = s.values[start + rank], start + rank

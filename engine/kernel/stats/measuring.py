@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
-from engine.kernel.codes import NEVER, NONE, Cause, Codes, DeliveryState, Feature
+from engine.kernel.codes import NEVER, NONE, Cause, Codes, DeliveryState, Feature, Loss
 from engine.kernel.jit import compiled, inlined, uses
 from engine.kernel.state import State
+from engine.kernel.state.fields import Table
+from engine.kernel.stats import time_windows
 from engine.kernel.stats.counting import MAX_ATTEMPTS_COUNTED, count_waste
 from engine.kernel.stats.distributions import (
     LATENCY,
@@ -17,6 +19,7 @@ from engine.kernel.stats.distributions import (
     summary_row,
 )
 from engine.kernel.stats.observation import close_window, last_change_us, take_readings
+from engine.kernel.stats.time_spent import PLACES
 from engine.kernel.workers.polling import count_last_polls
 from engine.metrics import COLUMN, JOB_METRICS
 
@@ -24,6 +27,7 @@ Column: Any = Codes("Column", (), {name.upper(): column for name, column in COLU
 COLUMNS, JOB_COLUMNS = len(COLUMN), len(JOB_METRICS)
 # Floats add exactly while they are whole numbers, so the fractions of job types' figures are summed in these units.
 FRACTION_UNITS = 2.0**32
+LOSSES = Loss.UNFINISHED + 1
 
 
 @inlined
@@ -104,6 +108,8 @@ def _measure_system(s: State) -> None:
     figures[Column.COST] = (closed.price_area - opened.price_area) / 3.6e9 if has_cost else math.nan
     figures[Column.WORKERS_MAX] = stats.workers_max if is_warm else math.nan
     figures[Column.SCALINGS] = stats.scalings
+    window_us = stats.window_end_us - s.workload.warmup_us if is_warm else 0
+    figures[Column.WORKERS_MEAN] = _ratio(closed.worker_area - opened.worker_area, float(window_us))
 
 
 @compiled
@@ -117,6 +123,15 @@ def _count_unfinished_attempts(s: State) -> None:
                 count_waste(s, delivery, last_change_us(s))
 
 
+@inlined
+def _add_exactly(sums: Table[float], row: int, amount: float, count: int) -> None:
+    """A row has the sums of the whole parts, of the fractions and of the counts."""
+    whole = float(math.floor(amount)) if amount < 2.0**53 else amount
+    sums[3 * row] += whole
+    sums[3 * row + 1] += math.floor((amount - whole) * FRACTION_UNITS + 0.5)
+    sums[3 * row + 2] += count
+
+
 @compiled
 def _add_to_cell(s: State) -> None:
     """To the sums over the cell's replications."""
@@ -126,15 +141,17 @@ def _add_to_cell(s: State) -> None:
     s.attempt_counts[1] += started
     for attempts in range(MAX_ATTEMPTS_COUNTED + 1):
         s.attempt_sums[output.cell * (MAX_ATTEMPTS_COUNTED + 1) + attempts] += s.attempt_counts[attempts]
-    for index in range(s.workload.type_count if output.type_count else 0):
+    for index in range(s.workload.type_count if s.type_sums.length else 0):
         for column in range(JOB_COLUMNS):
             figure = s.figures[(1 + index) * COLUMNS + column]
-            place = 3 * ((output.cell * output.type_count + index) * JOB_COLUMNS + column)
             if not math.isnan(figure):
-                whole = float(math.floor(figure)) if figure < 2.0**53 else figure
-                s.type_sums[place] += whole
-                s.type_sums[place + 1] += math.floor((figure - whole) * FRACTION_UNITS + 0.5)
-                s.type_sums[place + 2] += 1
+                _add_exactly(s.type_sums, (output.cell * output.type_count + index) * JOB_COLUMNS + column, figure, 1)
+    s.losses[Loss.UNFINISHED] = int(s.figures[Column.UNFINISHED])
+    for loss in range(LOSSES):
+        s.loss_sums[output.cell * LOSSES + loss] += s.losses[loss]
+    for row in range(s.time_spent.length):
+        spent = s.time_spent[row]
+        _add_exactly(s.time_sums, output.cell * output.type_count * PLACES + row, spent.seconds, spent.sightings)
     if s.edges.length:
         chart_latencies(s)
 
@@ -142,11 +159,16 @@ def _add_to_cell(s: State) -> None:
 @compiled
 def _write_run(s: State) -> None:
     output = s.output
+    first = output.run * output.figure_count
     for column in range(COLUMNS):
-        s.run_figures[output.run * output.figure_count + column] = s.figures[column]
+        s.run_figures[first + column] = s.figures[column]
+    for index in range(s.typed_figures.length):
+        s.run_figures[first + COLUMNS + index] = s.figures[s.typed_figures[index]]
+    time_windows.write_worst(s, first + COLUMNS + s.typed_figures.length)
     s.run_digests[output.run] = s.workload.digest
     # One retry that is weeks away must not squeeze the rest into a corner of the chart.
     s.run_horizons[output.run] = min(s.run.now_us, 2 * s.stats.window_end_us)
+    s.time_sampling.next_us = NEVER
     take_readings(s, NEVER)
 
 
@@ -157,6 +179,8 @@ def measure(s: State) -> None:
     count_last_polls(s)
     _count_unfinished_attempts(s)
     close_distributions(s)
+    if uses(s, Feature.WINDOWS):
+        time_windows.watch_unfinished(s, s.run.now_us)
     for column in range(COLUMNS):
         s.figures[column] = 0.0
     _measure_jobs(s, s.stats.window_end_us - s.workload.warmup_us)
@@ -171,4 +195,6 @@ def abandon(s: State) -> None:
     close_window(s)
     for place in range((1 + s.workload.type_count) * COLUMNS):
         s.figures[place] = math.nan
+    for row in range(s.time_windows.length):
+        s.time_windows[row].count = 0
     _write_run(s)

@@ -3,7 +3,7 @@
 from engine.kernel.codes import NEVER, NONE
 from engine.kernel.jit import compiled, inlined
 from engine.kernel.state import State
-from engine.kernel.stats import backlog_samples, recovery
+from engine.kernel.stats import backlog_samples, recovery, time_spent
 from engine.kernel.stats.totals import accrue, read_edge, take_totals
 
 _FEW_JOBS = 10
@@ -27,9 +27,13 @@ def take_readings(s: State, time_us: int) -> None:
     while True:
         warm_us = NEVER if stats.warm else s.workload.warmup_us
         edge_us = s.edges[stats.edge] if stats.edge < s.edges.length else NEVER
-        due_us = stats.next_reading_us = min(min(warm_us, edge_us), backlog_samples.next_us(s))
+        sample_us = s.time_sampling.next_us
+        due_us = stats.next_reading_us = min(min(warm_us, edge_us), min(backlog_samples.next_us(s), sample_us))
         if due_us > time_us or due_us == NEVER:
             return
+        if due_us == sample_us:
+            time_spent.take_sample(s)
+            continue
         accrue(s, due_us)
         if due_us == warm_us:
             _end_warmup(s, due_us < time_us)
@@ -81,8 +85,8 @@ def note_lull(s: State) -> None:
     run, stats = s.run, s.stats
     if may_arrive(s) or run.busy > run.hung or stats.window_end_us != NONE or not stats.warm:
         return
-    # A lull is not the end of the work if none has begun, or while most jobs wait out a delay or a backoff.
-    stragglers = run.last_activity_us != NONE and run.arrived - run.outcomes <= max(run.outcomes, _FEW_JOBS)
+    # A lull is not the end of the work if no job has ended, or while most jobs wait out a delay or a backoff.
+    stragglers = run.outcomes > 0 and run.arrived - run.outcomes <= max(run.outcomes, _FEW_JOBS)
     if run.ready == 0 and stragglers:
         stats.window_end_us = run.now_us
     elif run.now_us != last_change_us(s):

@@ -16,14 +16,15 @@ def bin_of(time_us: int) -> int:
 
 
 @compiled
-def time_in(index: int) -> int:
-    """The roundest time in a bin. A constant duration of 2.5 s then reads as 2.5 s, and not as 2.501."""
+def time_in(index: int, bins: int) -> int:
+    """The roundest time in so many bins. A constant duration of 2.5 s then reads as 2.5 s, and not as 2.501."""
     if index == 0:
         return 0
     doublings, mantissa = index - 1 >> BITS, (1 << BITS) + (index - 1 & (1 << BITS) - 1)
     if doublings <= BITS:
-        return mantissa >> BITS - doublings
-    first, last = mantissa << doublings - BITS, (mantissa + 1 << doublings - BITS) - 1
+        first, last = mantissa >> BITS - doublings, mantissa + bins - 1 >> BITS - doublings
+    else:
+        first, last = mantissa << doublings - BITS, (mantissa + bins << doublings - BITS) - 1
     unit = 1
     while last // unit // 10 * 10 * unit >= first:
         unit *= 10

@@ -3,11 +3,11 @@
 from engine.kernel.broker import batching, countdowns, keys, leases, limits, ordering, parking
 from engine.kernel.broker.breakers import breaker_allows
 from engine.kernel.broker.deliveries import deliver, hand_back
-from engine.kernel.broker.jobs import lose
+from engine.kernel.broker.jobs import drop_job
 from engine.kernel.broker.queues import next_subqueue, take_next, withdraw
 from engine.kernel.broker.routes import route_of, rules_of
 from engine.kernel.broker.shedding import is_expired
-from engine.kernel.codes import NONE, Cause, DeliveryState, Drop, Event, Feature, JobState
+from engine.kernel.codes import NONE, Cause, DeliveryState, Drop, Event, Feature
 from engine.kernel.events import schedule
 from engine.kernel.faults import connections
 from engine.kernel.jit import compiled, inlined, uses
@@ -114,7 +114,7 @@ def hand_over(s: State, pool: Pool, consumer: Consumer, queue: Queue, subqueue: 
         pool.queue_turn = queue.index + 1
     while job != NONE:
         if is_expired(s, job):
-            lose(s, job, JobState.DROPPED, NONE, Drop.TTL)
+            drop_job(s, job, NONE, Drop.TTL)
         else:
             if first == NONE:
                 pass_turn(s, pool, consumer, worker)

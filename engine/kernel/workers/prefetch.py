@@ -4,11 +4,11 @@ from engine.kernel import lookahead
 from engine.kernel.broker import batching
 from engine.kernel.broker.breakers import breaker_allows
 from engine.kernel.broker.deliveries import discard
-from engine.kernel.broker.jobs import has_outcome, lose
+from engine.kernel.broker.jobs import drop_job, has_outcome
 from engine.kernel.broker.meters import NOT_WOKEN
 from engine.kernel.broker.offers import set_fetchable
 from engine.kernel.broker.shedding import is_expired
-from engine.kernel.codes import NONE, Drop, Feature, JobState
+from engine.kernel.codes import NONE, Drop, Feature
 from engine.kernel.jit import compiled, inlined, uses
 from engine.kernel.state import State
 from engine.kernel.state.workers import Pool
@@ -40,7 +40,7 @@ from engine.kernel.workers.queue_choice import add_candidates, choose_queue
 def _drop_expired(s: State, index: int) -> None:
     delivery = s.deliveries[index]
     if delivery.current and not has_outcome(s, delivery.job):
-        lose(s, delivery.job, JobState.DROPPED, NONE, Drop.TTL)
+        drop_job(s, delivery.job, NONE, Drop.TTL)
     discard(s, index)
 
 

@@ -48,6 +48,7 @@ def _of_workers(world, window_end):
     return {
         "worker_seconds": seconds.sum(),
         "cost": seconds @ [price or 0 for price in prices] / 3600 if is_priced else None,
+        "workers_mean": seconds.sum() * 1e6 / (window_end - world.warmup) if window_end > world.warmup else None,
         "workers_max": max(sum(sizes) for _, until, sizes in spans if until >= world.warmup),
     }
 

@@ -1,0 +1,1 @@
+"""How often intervals, requirements and verdicts are right, against very long runs."""

@@ -1,0 +1,137 @@
+"""What else to know before acting on a verdict."""
+
+from collections.abc import Iterator
+
+from engine.results.causes import why_lost
+from engine.results.comparing import MUCH_WORSE
+from engine.results.contest import LOST, Contest
+from engine.results.headline import Headline
+from engine.results.result import CellResult
+from engine.results.showing import describe_bad_stretch, describe_checks, show_figure, show_part
+from engine.spec.goals import Figure
+from engine.spec.incidents import Outage, Slowdown
+from engine.spec.retry import BACKOFF_KEYS
+from engine.units import listed, show_time
+
+MAX_STOP_REASONS = 3
+_SJF = "knows each job's true duration, which a real queue does not"
+
+
+def caveats(contest: Contest, headline: Headline) -> Iterator[str]:
+    """Sentences that belong with the headline."""
+    if leader := headline.leader:
+        subject = "It" if len(contest.cells) == 1 else headline.names.as_subject(leader)
+        if hidden := [check for check in leader.checks if check.hides_bad_stretch]:
+            misses = listed([f"{check.requirement} ({describe_bad_stretch(check)})" for check in hidden])
+            is_clear = any(check.worst_window and check.worst_window.missed for check in hidden)
+            yield f"{subject} has a bad stretch that {'misses' if is_clear else 'may miss'} {misses}."
+        elif len(contest.cells) == 1 and (stretch := _bad_stretch(leader)):
+            yield stretch
+        facts = [*["is overloaded, so its latency depends on the length of the run"] * leader.overloaded]
+        facts += _losses(contest, headline, leader)
+        if (merged := leader.metrics["merged"]) and not all(cell.metrics["merged"] for cell in contest.cells):
+            facts.append(f"merges {_of(merged, leader.metrics['jobs'], 'job')}, which never run")
+        if facts:
+            yield f"{subject} {', and '.join(facts)}."
+        if _uses_sjf(contest, leader):
+            yield f"The sjf order {_SJF}."
+    if _backoffs_meet_timeless_failures(contest):
+        yield "Failures here do not depend on time, which favours the shortest backoff (set fault_duration)."
+
+
+def _of(count: float, total: float | None, noun: str) -> str:
+    """ "about 1 job in 27,000" or "13% of its jobs"."""
+    part = show_part(count, total or 0)
+    return f"about {part.replace(' in ', f' {noun} in ')}" if " in " in part else f"{part} of its {noun}s"
+
+
+def _losses(contest: Contest, headline: Headline, leader: CellResult) -> Iterator[str]:
+    told = [*headline.changes.gains, *headline.changes.prices] if headline.changes else []
+    if (lost := leader.metrics["workflows_lost"]) and Figure.named("workflows_lost") not in told:
+        yield f"loses {_of(lost, leader.metrics['workflows'], 'workflow')}"
+    if (lost := leader.metrics["lost"]) and LOST not in told:
+        fewest = min(contest.eligible, key=lambda cell: cell.metrics["lost"] or 0)
+        fewer = show_part(fewest.metrics["lost"] or 0, fewest.metrics["jobs"] or 0)
+        against = f" (against {fewer} for {headline.names.of(fewest)})" * (
+            lost > MUCH_WORSE * (fewest.metrics["lost"] or 0)
+        )
+        yield f"loses {_of(lost, leader.metrics['jobs'], 'job')}{against}: they {why_lost(leader)}"
+
+
+def _bad_stretch(cell: CellResult) -> str:
+    worst = next(iter(cell.worst_windows), None)
+    if not (
+        worst
+        and worst.mean
+        and worst.of.is_time_of_jobs
+        and worst.mean > MUCH_WORSE * (cell.mean(worst.of.whole_run) or 0)
+    ):
+        return ""
+    when = f"the worst {show_time(worst.seconds)}, from {show_time(worst.start or 0)} into the run"
+    return f"For the jobs of {when}, {worst.of.whole_run.label} is {show_figure(cell, worst.of)}."
+
+
+def _uses_sjf(contest: Contest, cell: CellResult) -> bool:
+    return any(rules.order == "sjf" for rules in contest.setups[cell.name].rules)
+
+
+def _backoffs_meet_timeless_failures(contest: Contest) -> bool:
+    setups = list(contest.setups.values())
+    resolved = setups[0].resolved
+    fails = any(each.fail_rate or each.poison_rate or each.hang_rate for each in resolved.job_types)
+    fails |= bool(resolved.trace and resolved.trace.trace.has_failures) or any(
+        c.metrics["timeouts"] for c in contest.cells
+    )
+    if len(setups) < 2 or not fails or not any(cell.metrics["retries"] for cell in contest.cells):
+        return False
+    timed = (
+        any(each.fail_rate and each.fault_duration is not None for each in resolved.job_types)
+        or any(isinstance(incident, Outage | Slowdown) for incident in resolved.scenario.incidents)
+        or any(each.capacity or each.rate for each in resolved.scenario.dependencies)
+        or any(rules.limits.throttled == "fail" for setup in setups for rules in setup.distinct_rules)
+    )
+    backoffs = {
+        frozenset(tuple(getattr(rules.retry, key) for key in sorted(BACKOFF_KEYS)) for rules in setup.distinct_rules)
+        for setup in setups
+        if any(rules.backs_off for rules in setup.distinct_rules)
+    }
+    return not timed and len(backoffs) > 1
+
+
+def _of_stopped(contest: Contest) -> Iterator[str]:
+    stopped: dict[str, list[str]] = {}
+    for cell in contest.cells if len(contest.cells) > 1 else ():
+        if cell.stopped:
+            stopped.setdefault(cell.why_stopped, []).append(cell.name)
+    for reason, names in list(stopped.items())[:MAX_STOP_REASONS]:
+        yield f"{listed(names)} {'was' if len(names) == 1 else 'were each'} stopped early because {reason}."
+    if rest := [name for names in list(stopped.values())[MAX_STOP_REASONS:] for name in names]:
+        yield f"Also stopped early: {listed(rest)}."
+
+
+def notes(contest: Contest, headline: Headline) -> Iterator[str]:
+    leader, objective = headline.leader, contest.objective
+    if leader and leader.checks:
+        yield f"{leader.name} meets {describe_checks(leader.checks)}."
+    if names := [cell.name for cell in contest.cells if cell.overloaded and cell is not leader]:
+        yield f"Overloaded, so that latency depends on the length of the run: {listed(names)}."
+    yield from _of_stopped(contest)
+    ahead = [cell for cell in contest.excluded_ahead if cell.meets_requirements and cell.name in contest.ruled_out]
+    if ahead and ahead[0] is not headline.other:
+        reason = contest.ruled_out[ahead[0].name]
+        yield f"{ahead[0].name} looks better on {objective.label} ({show_figure(ahead[0], objective)}), but {reason}."
+    is_open = bool(contest.unbeaten) and not contest.is_unproven and not headline.is_tie_close
+    if is_open:
+        worst = contest.unbeaten[-1]
+        yield f"A tie is not equality: {worst.name} averages {show_figure(worst, objective, with_margin=True)}."
+    if is_open or contest.may_be_better or (contest.undecided and not leader):
+        if contest.plan.looks > 1 or contest.plan.is_adaptive:
+            yield "The runs that QueueLab makes unasked could not settle this. Set replications to a larger number."
+        else:
+            yield "More replications may settle this. Leave replications out, and QueueLab runs as many as it needs."
+    if any(_uses_sjf(contest, cell) for cell in contest.cells) and not (leader and _uses_sjf(contest, leader)):
+        yield f"The sjf order {_SJF}."
+    if contest.is_unproven and contest.plan.requirements:
+        yield "With one replication there is no 95% bound, so the requirements were tried on that run's figures."
+    if leader and (duplicates := leader.metrics["duplicates"]):
+        yield f"{leader.name} runs {_of(duplicates, leader.metrics['jobs'], 'job')} again, as duplicates."

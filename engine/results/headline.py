@@ -1,0 +1,179 @@
+"""A verdict as a colleague would give it: what to do, the gain, the price and the cause."""
+
+from functools import cached_property
+
+from engine.results.causes import explain_alone, explain_gain
+from engine.results.changes import Changes, changes
+from engine.results.contest import ABOUT_AS_WELL, LOST, Contest
+from engine.results.naming import Names
+from engine.results.result import CellResult
+from engine.results.showing import describe_checks, show_figure
+from engine.spec.goals import parse_requirement
+from engine.units import counted, listed
+
+MAX_REASONS = 3
+
+
+class Headline:
+    def __init__(self, contest: Contest) -> None:
+        self._contest, self.names = contest, Names(contest)
+        self.leader = contest.ranked[0] if contest.ranked else None
+
+    @cached_property
+    def other(self) -> CellResult | None:
+        """The cell to set the leader against: the present one, or else the one that a reader might choose instead."""
+        contest, leader, present = self._contest, self.leader, self.names.present
+        if leader is None or len(contest.cells) < 2:
+            return None
+        if contest.trade_off:
+            return contest.trade_off.rival
+        if present and present is not leader:
+            return present
+        tied = {cell.name for cell in contest.unbeaten}
+        beaten = [cell for cell in contest.ranked[1:] if cell.name not in tied]
+        excluded = contest.excluded_ahead[-1:]
+        choices = [*excluded, *beaten] if contest.objective == contest.cost else [*beaten, *excluded]
+        broken = [each.rival for each in contest.tie_breaks if each.figure != contest.cost]
+        return next((cell for cell in (*broken, *choices, *contest.cells) if cell is not leader), None)
+
+    @cached_property
+    def changes(self) -> Changes | None:
+        """Told from the side of the cell that would be a change."""
+        contest, cell, other = self._contest, self.leader, self.other
+        if cell is None or other is None:
+            return None
+        reasons = [contest.trade_off] if contest.trade_off else contest.tie_breaks
+        first = next((each.figure for each in reasons if each.rival is other), None)
+        if contest.trade_off and cell is self.names.present:
+            cell, other = other, cell
+        return changes(contest, cell, other, first)
+
+    @property
+    def job_type(self) -> str | None:
+        gains = self.changes.gains if self.changes else []
+        return gains[0].job_type if gains else self._contest.objective.job_type
+
+    @cached_property
+    def settled_by(self) -> dict[str, str]:
+        trade_off, found = self._contest.trade_off, self.changes
+        if not (trade_off and found and self.leader):
+            return {}
+        if trade_off.figure != LOST:
+            return {
+                self.leader.name: found.settling(self._contest.objective),
+                trade_off.rival.name: found.settling(trade_off.figure),
+            }
+        dropped = trade_off.rival.metrics["lost"] or 0
+        most = min(1.5 * dropped, trade_off.rival.metrics["jobs"] or 0)
+        return {self.leader.name: found.settling(LOST), trade_off.rival.name: found.limit_between(LOST, dropped, most)}
+
+    @property
+    def is_tie_close(self) -> bool:
+        contest = self._contest
+        is_close = contest.gaps(contest.objective, contest.ranked[0]).is_within(ABOUT_AS_WELL)
+        return all(is_close[contest.row_of(cell)] for cell in contest.unbeaten)
+
+    @property
+    def text(self) -> str:
+        contest = self._contest
+        if len(contest.cells) == 1:
+            return " ".join(self._of_one(contest.cells[0]))
+        if self.leader is None or self.changes is None:
+            return self._of_none()
+        found = self.changes
+        sentences = [self._of_trade_off(found) if contest.trade_off else self._of_leader(self.leader, found)]
+        if found.gains and (contest.trade_off or contest.winner or found.other is self.names.present):
+            sentences += explain_gain(self.names.of(found.other), found.other, found.cell, found.gains[0])
+        if self.settled_by:
+            cells = (found.cell, found.other)
+            one, other = (f"{self.names.of(cell)}, require {self.settled_by[cell.name]}" for cell in cells)
+            sentences.append(f"To choose {one}; to choose {other}.")
+        return " ".join(sentences)
+
+    def _figure(self, cell: CellResult) -> str:
+        return f"{self._contest.objective.label} {show_figure(cell, self._contest.objective)}"
+
+    def reason(self, cell: CellResult) -> str:
+        """Why it cannot win, or is not known to, with the figures."""
+        if not cell.stopped and (missed := [check for check in cell.checks if check.missed]):
+            return f"misses {describe_checks(missed)}"
+        if cell.name in self._contest.undecided and cell.is_undecided:
+            open_ = [check for check in cell.checks if check.undecided]
+            return f"is undecided on {describe_checks(open_)} after {counted(cell.replications, 'run')}"
+        return self._contest.ruled_out.get(cell.name) or self._contest.undecided[cell.name]
+
+    def _of_one(self, cell: CellResult) -> list[str]:
+        if cell.stopped:
+            return [f"{cell.name} {self.reason(cell)} because {cell.why_stopped}."]
+        unmet = [parse_requirement(check.requirement).figure for check in cell.checks if not check.met]
+        cause = explain_alone(cell, (*unmet, self._contest.objective)[0])
+        if self.leader is None:
+            return [f"{cell.name} {self.reason(cell)}.", *cause]
+        once = " in one replication" * self._contest.is_unproven
+        return [f"{cell.name} gives {self._figure(cell)}{once}{f', and {meets(cell)}' * bool(cell.checks)}.", *cause]
+
+    def _of_none(self) -> str:
+        contest = self._contest
+        cells = sorted(contest.cells, key=lambda cell: cell.name not in contest.undecided)
+        reasons = "; ".join(f"{self.names.of(cell)} {self.reason(cell)}" for cell in cells[:MAX_REASONS])
+        more = f"; and {len(cells) - MAX_REASONS:,} more cannot be chosen" * (len(cells) > MAX_REASONS)
+        return f"{'Nothing is shown to qualify' if contest.undecided else 'Nothing qualifies'}: {reasons}{more}."
+
+    def _compared(self, found: Changes, subject: str) -> str:
+        """ "compared with today, it cuts this but raises that"."""
+        other, contest = found.other, self._contest
+        gains, prices = found.in_words(found.gains), found.in_words(found.prices)
+        is_out = other.name in contest.ruled_out or other.name in contest.undecided
+        if is_out and (not other.meets_requirements or other.stopped or not gains):
+            own = meets(found.cell) if found.cell.checks else f"gives {self._figure(found.cell)}"
+            text = f"{subject} {own}, where {self.names.of(other)} {self.reason(other)}"
+            text += f", and it {listed(gains)}" * bool(gains)
+        elif gains:
+            text = f"compared with {self.names.of(other)}, {subject} {listed(gains)}"
+        else:
+            text = f"{subject} gives {self._figure(found.cell)}, about as {self.names.of(other)} does"
+        prices = [f"it {listed(prices)}"] if prices else []
+        for each in contest.drawbacks[:1] if not contest.trade_off else ():
+            if each.figure not in found.prices and each.figure != contest.cost:
+                figures = show_figure(found.cell, each.figure), show_figure(each.rival, each.figure)
+                prices.append(
+                    "its {} is {}, against {} for {}".format(each.figure.label, *figures, self.names.of(each.rival))
+                )
+        if not prices and gains and (unharmed := found.unharmed):
+            text += f", at next to no cost to {listed(unharmed)}"
+        return text + f", but {', and '.join(prices)}" * bool(prices)
+
+    def _of_trade_off(self, found: Changes) -> str:
+        return f"It is a trade-off: {self._compared(found, self.names.of(found.cell))}."
+
+    def _of_leader(self, leader: CellResult, found: Changes) -> str:
+        contest, name, present = self._contest, self.names.of(leader), self.names.present
+        verb = "Keep" if leader is present else "Use"
+        if contest.is_unproven:
+            doubt = "one replication cannot show that this is more than luck"
+            return f"{name} leads with {self._figure(leader)}, but {doubt}."
+        if contest.may_be_better:
+            better = contest.may_be_better[0]
+            hope = (
+                "may be enough" if contest.objective == contest.cost else f"looks better, with {self._figure(better)}"
+            )
+            own = meets(leader) if leader.checks else f"gives {self._figure(leader)}"
+            return f"{verb} {name} to be safe: it {own}. But {self.names.of(better)} {hope}: it {self.reason(better)}."
+        if not contest.unbeaten:
+            return f"{verb} {name}: {self._compared(found, 'it')}."
+        tied = [leader, *contest.unbeaten]
+        if not self.is_tie_close:
+            others = self.names.of_all(contest.unbeaten)
+            text = f"No clear winner: {name} leads with {self._figure(leader)}, but is not clearly ahead of {others}."
+        elif present and any(cell is present for cell in tied):
+            return f"Keep {self.names.of(present)}: it gives {self._figure(present)}, and nothing is clearly better."
+        else:
+            text = f"Use {self.names.of_all(tied, 'or')}: they do about as well, with {self._figure(leader)}."
+        if found.other is present and found.gains:
+            compared = self._compared(found, name)
+            text += f" {compared[0].upper() if compared.startswith('compared') else compared[0]}{compared[1:]}."
+        return text
+
+
+def meets(cell: CellResult) -> str:
+    return "meets the requirements" + " over the whole run" * any(check.hides_bad_stretch for check in cell.checks)

@@ -1,0 +1,130 @@
+"""Each cell's means and their bounds. What the replications may have missed follows from the cell's mechanisms."""
+
+import numpy as np
+
+from engine.kernel.codes import Feature
+from engine.metrics import COLUMN
+from engine.planning.distributions import duration_quantile
+from engine.planning.plan import Plan
+from engine.planning.resolved_cell import ResolvedCell
+from engine.planning.resolved_scenario import ResolvedScenario
+from engine.results.statistics import RISK, Sample
+from engine.runner.features import features
+from engine.spec.goals import Figure, Floats, Requirement
+
+BURST = 10  # Jobs, where one bad moment can lose many.
+MAX_TAIL_GROWTH = 10
+
+_LOSES_IN_BURSTS = Feature.MAX_QUEUE | Feature.TTL | Feature.BUDGETS | Feature.DEPENDENCIES | Feature.LIMITS
+_FAILS = _LOSES_IN_BURSTS | Feature.FAULTS | Feature.REDELIVERY
+_STRANDS = Feature.BATCHES | Feature.SCALING
+_RESIZES = Feature.SCALING | Feature.INCIDENTS
+# The mechanisms without which a count is not left to chance. Any other that is the same in every run is fixed.
+_LEFT_TO_CHANCE_BY = {
+    **dict.fromkeys(("lost", "done", "unfinished", "workflows_lost"), _FAILS | _STRANDS),
+    **dict.fromkeys(("dead", "dropped", "attempts", "retries", "wasted_seconds"), _FAILS),
+    "timeouts": Feature.FAULTS,
+    "duplicates": Feature.REDELIVERY,
+    "crashes": Feature.REDELIVERY,
+    "merged": Feature.KEYS,
+    "out_of_order": Feature.KEYS,
+    "empty_polls": Feature.POLLING,
+    "scalings": _RESIZES,
+}
+_OF_LOSS = ("lost", "done", "dead", "dropped", "unfinished", "workflows_lost")
+_FOLLOW_LONG_JOBS = ("backlog_max", "recovery", "makespan", "wasted_seconds", "on_time")
+
+
+def loses_in_bursts(setup: ResolvedCell) -> bool:
+    if features(setup) & _LOSES_IN_BURSTS == Feature.DEPENDENCIES:
+        scenario = setup.resolved.scenario
+        return bool(scenario.incidents) or any(each.capacity or each.rate for each in scenario.dependencies)
+    return bool(features(setup) & _LOSES_IN_BURSTS or setup.resolved.scenario.until)
+
+
+def tail_growth(resolved: ResolvedScenario, jobs: float) -> float:
+    """Waits grow with the square of a long job. This is that square for a job ten times rarer than a run's longest."""
+    growth, jobs = 1.0, max(jobs, 10)
+    for duration in {each.duration for n, each in enumerate(resolved.job_types) if resolved.draws_durations(n)}:
+        if longest := duration_quantile(duration, 1 - 1 / jobs):
+            growth = max(growth, min(duration_quantile(duration, 1 - 0.1 / jobs) / longest, MAX_TAIL_GROWTH) ** 2)
+    return float(f"{growth:.3g}")
+
+
+class Estimates:
+    """`figures` are by cell, replication and the plan's columns."""
+
+    def __init__(self, plan: Plan, setups: list[ResolvedCell], figures: Floats) -> None:
+        self._plan, self.setups, self.sample = plan, setups, Sample(figures)
+        self.has_chance = np.array([setup.has_chance for setup in setups])
+        # `until` cuts jobs off, as a fault does.
+        self._features = np.array([features(s) | _FAILS * bool(s.resolved.scenario.until) for s in setups])
+        self._burst = np.array([BURST if loses_in_bursts(setup) else 1 for setup in setups])
+        jobs = np.nan_to_num(self.sample.mean[:, COLUMN["jobs"]]).tolist()
+        growth = np.array([tail_growth(setup.resolved, count) for setup, count in zip(setups, jobs, strict=True)])
+        # These two numbers were chosen on the scenarios of `benchmarks.calibration`.
+        weight = 0.3 + 2 / np.sqrt(figures.shape[1])
+        self._tail_factor = np.maximum(np.minimum(growth - 1, MAX_TAIL_GROWTH) * weight, 1)
+
+    def _mean(self, metric: str) -> Floats:
+        return np.nan_to_num(self.sample.mean[:, COLUMN[metric]])
+
+    def runs_of(self, figure: Figure) -> Floats:
+        return self.sample.values[:, :, self._plan.columns[figure]]
+
+    def _event(self, figure: Figure) -> Floats:
+        """By how much the least that can go wrong changes the figure of a run. 0 if nothing can."""
+        name, jobs = figure.metric.name, self._mean("jobs").clip(min=1)
+        if figure.job_type and (of_type := Figure.named("jobs", figure.job_type)) in self._plan.columns:
+            jobs = np.nan_to_num(self.sample.mean[:, self._plan.columns[of_type]]).clip(min=1)
+        size = np.ones(len(jobs))
+        if name in _LEFT_TO_CHANCE_BY:
+            size *= (self._features & _LEFT_TO_CHANCE_BY[name] != 0) * (self._burst if name in _OF_LOSS else 1)
+            size *= self._mean("workflows") > 0 if name == "workflows_lost" else 1
+        elif name != "on_time" and figure.metric.unit != "seconds":
+            return 0 * size
+        if figure.metric.unit == "seconds":
+            # A time that was 0 in every run could still be about a job's, or its share of that.
+            latency = self._mean("latency_mean")
+            is_summed = name.startswith("wait") and name != "wait_max"
+            size *= (
+                np.maximum(self._mean("wait_mean") * (name != "wait_mean") * BURST, latency / jobs)
+                if is_summed
+                else latency
+            )
+            size *= self.sample.mean[:, self._plan.columns[figure]] == 0
+        return size * self.has_chance / (jobs if figure.is_share else 1)
+
+    def _tail_factor_of(self, figure: Figure) -> Floats:
+        follows = figure.is_time_of_jobs or figure.metric.name in _FOLLOW_LONG_JOBS
+        return self._tail_factor if follows else np.ones_like(self._tail_factor)
+
+    def intervals(self) -> tuple[Floats, Floats]:
+        """At 95%, by cell and column."""
+        figures = list(self._plan.columns)
+        low, high = self.sample.bounds(
+            RISK / 2 / self._plan.looks,
+            [figure.metric.better == "lower" for figure in figures],
+            np.stack([*map(self._event, figures)], axis=1),
+            np.stack([*map(self._tail_factor_of, figures)], axis=1),
+        )
+        return low, np.minimum(high, [1 if figure.is_share else np.inf for figure in figures])
+
+    def one_sided(self, requirement: Requirement) -> tuple[Sample, Floats, Floats]:
+        """Its figure, or that as a share of its total, and the bounds that each hold at 95%."""
+        figure = requirement.figure
+        values, event = self.runs_of(figure), self._event(figure)
+        if requirement.needs_total:
+            totals = figure.total(self.runs_of)
+            with np.errstate(invalid="ignore", divide="ignore"):
+                values, event = values / totals, event / np.nan_to_num(totals).mean(axis=1).clip(min=1)
+        sample = Sample(np.where(np.isfinite(values), values, np.nan))
+        is_lower_better = figure.metric.better == "lower"
+        low, high = sample.bounds(RISK / self._plan.looks, is_lower_better, event, self._tail_factor_of(figure))
+        return (
+            sample,
+            low,
+            np.minimum(high, 1)
+            if figure.is_share or (requirement.of_jobs and figure.metric.name in _OF_LOSS)
+            else high,
+        )
