@@ -32,6 +32,7 @@ def late_us(run: Replay) -> int:
 ANSWERS: dict[str, Callable[[Replay], object]] = {
     "the run itself": lambda run: run.figures().tolist(),
     "backlog chart and count of events": replay.outline,
+    "backlog chart, and the course that finds where runs part": lambda run: replay.outline(run, ""),
     "window of 15 s": lambda run: replay.window(run, late_us(run), late_us(run) + 15_000_000),
     "window of the whole run": lambda run: replay.window(run, 0, 2 * late_us(run)),
     "slowest jobs": lambda run: replay.job_table(run, replay.JobQuery("slowest")),

@@ -6,10 +6,12 @@ Times are microseconds, and every answer is plain data of a bounded size.
 from engine.kernel.codes import NEVER
 from engine.replay.appended import Appended
 from engine.replay.checkpoints import Checkpoints
+from engine.replay.course import course
 from engine.replay.jobs import TABS, JobQuery, job_table
 from engine.replay.log import LOG_PAGE, LOG_PART, count_events, log_csv, log_page
 from engine.replay.moments import moment
-from engine.replay.outline import differences, outline
+from engine.replay.outline import differences, outline, without_course
+from engine.replay.parting import Parting, parting, pile_up
 from engine.replay.present import (
     JobFacts,
     dead_jobs,
@@ -36,8 +38,10 @@ __all__ = [
     "Data",
     "JobFacts",
     "JobQuery",
+    "Parting",
     "Replay",
     "count_events",
+    "course",
     "dead_jobs",
     "differences",
     "first_of_last",
@@ -51,10 +55,13 @@ __all__ = [
     "log_page",
     "moment",
     "outline",
+    "parting",
+    "pile_up",
     "play_receive",
     "pool_members",
     "running_jobs",
     "story",
     "story_of_same",
     "window",
+    "without_course",
 ]
