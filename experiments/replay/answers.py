@@ -17,6 +17,7 @@ Report = Callable[[str], None]
 
 _ANSWERS: dict[str, Callable[..., Any]] = {
     "outline": replay.outline,
+    "course": replay.course,
     "window": replay.window,
     "jobs": lambda run, **query: replay.job_table(run, replay.JobQuery(**query)),
     "story": replay.story,

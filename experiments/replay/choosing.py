@@ -1,15 +1,22 @@
 """Which runs a replay page shows."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from django.http import Http404
 
 from experiments.models import Cell
+from experiments.results.charts import colour
 from experiments.views.access import Visit
 
 # A longer list of cells is cut down to the neighbours of those shown.
 MAX_LISTED = 200
+
+
+class Look(NamedTuple):
+    cell: Cell
+    colour: str
+    is_dashed: bool
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,12 @@ class Chosen:
     @property
     def beside(self) -> int | None:
         return self.cells[1].index if len(self.cells) > 1 else None
+
+    @property
+    def looks(self) -> list[Look]:
+        """Each cell has its colour in the results. There are only so many, so a second of one colour is dashed."""
+        colours = [colour(cell.index) for cell in self.cells]
+        return [Look(cell, colours[n], colours[n] in colours[:n]) for n, cell in enumerate(self.cells)]
 
 
 def _leader_and_rival(visit: Visit, names: dict[int, str]) -> tuple[int, int | None]:

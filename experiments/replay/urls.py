@@ -7,6 +7,7 @@ from experiments.views.access import View, by_id
 _VIEWS: list[tuple[str, View, str]] = [
     ("", views.page, ""),
     ("outline", views.outline, "-outline"),
+    ("parting", views.parting, "-parting"),
     ("window", views.window, "-window"),
     ("jobs", views.jobs, "-jobs"),
     ("story", views.story, "-story"),

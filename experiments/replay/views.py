@@ -12,6 +12,7 @@ from django.template.loader import render_to_string
 from django.utils.http import content_disposition_header
 from pydantic_core import to_json
 
+from engine import replay
 from engine.metrics import METRICS
 from engine.replay import LOG_PAGE, LOG_PART, NEVER, Data
 from engine.units import show_metric
@@ -19,6 +20,8 @@ from experiments import execution
 from experiments.models import Cell
 from experiments.replay.answers import Question
 from experiments.replay.choosing import Chosen
+from experiments.replay.focus import Focus
+from experiments.replay.parting_text import never_parted, parted
 from experiments.replay.queries import job_query, whole_number
 from experiments.replay.questions import ask
 from experiments.results.spec_view import file_stem
@@ -113,6 +116,39 @@ def _json(data: Data) -> HttpResponse:
 @_answering
 def outline(visit: Visit) -> HttpResponse:
     return _json(_ask(visit, "outline"))
+
+
+@_answering
+def parting(visit: Visit) -> HttpResponse:
+    """Where two runs part, with their outlines: one pass over each run gives both."""
+    cells = [_cell(visit), _cell(visit, "beside")]
+    first, second = (cell.load() for cell in cells)
+    focus = Focus.of(visit.grid.experiment.objective, first, second, visit.request.GET.get("type", ""))
+    outlines = _ask_all(visit, cells, "outline", course_of=focus.job_type)
+    is_rough = False
+
+    def look_closer(from_us: int, to_us: int) -> list[Data] | None:
+        nonlocal is_rough
+        try:
+            return _ask_all(visit, cells, "course", from_us=from_us, to_us=to_us, job_type=focus.job_type)
+        except _UnansweredError:
+            # The page opens without waiting for a worker again, and then asks for the exact moment.
+            if visit.request.GET.get("exact"):
+                raise
+            is_rough = True
+            return None
+
+    time_us: int | None
+    if found := replay.parting(outlines, look_closer, focus.objective, focus.missed):
+        time_us, text = found.time_us, parted(found, [cell.name for cell in cells], focus.job_type)
+    else:
+        mine, theirs = (
+            {name: each[_replication(visit, cell)] for name, each in cell.samples.items()} for cell in cells
+        )
+        time_us = None if mine == theirs else replay.pile_up(outlines)
+        text = never_parted(mine == theirs, time_us is not None, focus.job_type)
+    drawn = [replay.without_course(each, draws_course=bool(focus.job_type)) for each in outlines]
+    return _json({"time_us": time_us, "is_rough": is_rough, "text": text, "type": focus.job_type, "outlines": drawn})
 
 
 @_answering

@@ -5,6 +5,9 @@ from typing import Any
 from django import template
 
 from engine.units import NOTHING, show_time
+from experiments.models import Experiment
+from experiments.replay.links import rival_of, see_why_url
+from experiments.results.reading import Reading
 
 register = template.Library()
 _UNFINISHED = {"ready": "in its queue", "waiting": "retry or delay", "taken": "with a worker"}
@@ -37,6 +40,14 @@ def tag_class(outcome: str) -> str:
 @register.filter
 def length_of(step: dict[str, int]) -> int:
     return step["to_us"] - step["from_us"]
+
+
+@register.simple_tag
+def see_why(experiment: Experiment, reading: Reading, case: int) -> str:
+    """The address at which a case's leader parts from its rival."""
+    leader = reading.findings.leader(case) or 0
+    rival = rival_of(reading.grid, leader, reading.baseline)
+    return see_why_url(experiment, leader, rival, reading.objective.job_type or "")
 
 
 @register.simple_tag

@@ -39,7 +39,7 @@ def test_an_unfinished_experiment_has_nothing_to_replay(submitted, get):
 def test_results_link_to_it_but_a_share_link_does_not(finished, signed_in, client, user):
     experiment = finished()
     replay, shared = reverse("replay", args=[experiment.pk]), experiment.share_links.create(author=user)
-    assert f"{replay}?case=0" in signed_in.get(experiment.get_absolute_url()).text
+    assert f"{replay}?cell=" in signed_in.get(experiment.get_absolute_url()).text
     assert f"{replay}?cell=1" in signed_in.get(f"{experiment.get_absolute_url()}cells/1/").text
     for tail in ("", "cells/1/"):
         assert "replay" not in client.get(shared.get_absolute_url() + tail).text.lower()

@@ -8,9 +8,12 @@ import { Scrubber } from "./scrubber.js";
 const SPEEDS = [0.001, 0.01, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 300, 1800, 10800, 86400];
 const [MIN_SECONDS_TO_WATCH, JOBS_A_SECOND] = [30, 30];
 const [URL_MS, TYPING_MS] = [400, 250];
+// The page opens this long before the runs part, so that the clock still reads earlier.
+const LEAD_US = 1000;
 const byId = (id) => document.getElementById(id);
 const address = new URLSearchParams(location.search);
 const panels = [...document.querySelectorAll(".run")];
+const partingQuery = { cell: panels[0].dataset.cell, beside: panels[1]?.dataset.cell, type: address.get("type") ?? "" };
 let player;
 
 function remember(changes) {
@@ -33,8 +36,31 @@ function watchableSpeed({ jobs, busy_us }) {
   return SPEEDS.findLast((speed) => speed <= fastest) ?? SPEEDS[0];
 }
 
-function setUpPlayhead(buffers) {
-  const scrubber = new Scrubber(byId("backlog"), byId("scrubber"), buffers.map(({ outline }) => outline), (time) => player.seek(time));
+/** Gives the moment at which to open. */
+function showParting({ time_us, text }, scrubber) {
+  const [words, button] = byId("parting").children;
+  const before = Math.max(time_us - LEAD_US, 0);
+  setText(words, text);
+  setText(button, `Go to ${clock(time_us)}`);
+  button.dataset.seek = before;
+  button.hidden = time_us === null;
+  byId("parting").hidden = false;
+  scrubber.mark(time_us);
+  return before;
+}
+
+/** For large runs the exact moment comes later. The playhead follows, unless the reader has moved it. */
+async function sharpenParting(opening, scrubber) {
+  const response = await ask("parting", { ...partingQuery, exact: 1 }, () => {});
+  const exact = showParting(await response.json(), scrubber);
+  if (player.time === opening && !player.isPlaying) player.seek(exact);
+}
+
+function setUpPlayhead(buffers, parting) {
+  const keys = [...byId("backlogs").children];
+  const looks = keys.map(({ style, dataset }) => ({ colour: style.getPropertyValue("--tone"), isDashed: "dashed" in dataset }));
+  const drawn = { outlines: buffers.map(({ outline }) => outline), looks, type: parting?.type };
+  const scrubber = new Scrubber(byId("backlog"), byId("scrubber"), drawn, (time) => player.seek(time));
   let saving;
   player = new Player(buffers, () => {
     scrubber.show(player.time);
@@ -42,7 +68,7 @@ function setUpPlayhead(buffers) {
     setText(byId("play"), player.isPlaying ? "Pause" : "Play");
     buffers.forEach((buffer, index) => {
       const totals = buffer.viewer.ariaBusy === "true" ? null : buffer.viewer.frame.totals;
-      setText(byId("backlogs").children[index], totals ? `backlog ${number(totals.ready + totals.waiting + totals.taken)}` : "backlog …");
+      setText(keys[index].lastChild, totals ? `backlog ${number(totals.ready + totals.waiting + totals.taken)}${drawn.type ? " in all" : ""}` : "backlog …");
     });
     // Browsers limit how often the address may change.
     saving ??= setTimeout(() => {
@@ -73,15 +99,18 @@ function setUpPlayhead(buffers) {
     if (!time) return;
     player.isPlaying = false;
     player.seek(Number(time));
-    panels[0].scrollIntoView({ block: "nearest" });
+    if (!target.closest("#parting")) panels[0].scrollIntoView({ block: "nearest" });
   });
   byId("runs").addEventListener("formdata", ({ formData }) => {
-    formData.set("t", player.time / 1e6);
-    for (const key of ["speed", "job"]) if (address.has(key)) formData.set(key, address.get(key));
+    for (const key of ["speed", "job", "why", "type"]) if (address.get(key)) formData.set(key, address.get(key));
+    // Other runs part at another moment.
+    if (!formData.has("why") || !formData.get("beside")) formData.set("t", player.time / 1e6);
   });
 
-  player.seek(Number(address.get("t")) * 1e6 || 0);
-  if (!address.has("t") && !document.hidden && !matchMedia("(prefers-reduced-motion: reduce)").matches) player.play();
+  const opening = parting ? showParting(parting, scrubber) : 0;
+  if (parting?.is_rough) sharpenParting(opening, scrubber);
+  player.seek(address.has("t") ? Number(address.get("t")) * 1e6 || 0 : opening);
+  if (!parting && !address.has("t") && !document.hidden && !matchMedia("(prefers-reduced-motion: reduce)").matches) player.play();
 }
 
 function setUpStories(cells) {
@@ -157,21 +186,27 @@ function setUpLog(form, buffers) {
   describe();
 }
 
-async function bufferOf(panel) {
+async function askFirst(what, query) {
+  return (await ask(what, query, (text) => setText(byId("loading").lastChild, text))).json();
+}
+
+function bufferOf(panel, outline) {
   const { cell } = panel.dataset;
-  const outline = await (await ask("outline", { cell }, (text) => setText(byId("loading").lastChild, text))).json();
   setText(panel.querySelector("h2 .hint"), counted(outline.jobs, "job") + (outline.stopped ? `, stopped because ${outline.stop_reason}` : ""));
   return new WindowBuffer(cell, outline, panel.querySelector("replay-viewer"), (text) => setText(byId("waiting"), text));
 }
 
 async function start() {
-  const buffers = await Promise.all(panels.map(bufferOf));
-  const cells = buffers.map(({ cell }) => cell);
+  const cells = panels.map(({ dataset }) => dataset.cell);
+  const [cell, beside] = cells;
+  const parting = beside && address.get("why") ? await askFirst("parting", partingQuery) : null;
+  const outlines = parting?.outlines ?? (await Promise.all(cells.map((cell) => askFirst("outline", { cell }))));
+  const buffers = panels.map((panel, index) => bufferOf(panel, outlines[index]));
   await customElements.whenDefined("replay-viewer");
   byId("loading").hidden = true;
   byId("player").hidden = false;
-  remember({ cell: cells[0], beside: cells[1] ?? null, case: null });
-  setUpPlayhead(buffers);
+  remember({ cell, beside: beside ?? null, case: null });
+  setUpPlayhead(buffers, parting);
   setUpStories(cells);
   setUpJobs(byId("jobs"));
   setUpLog(byId("log"), buffers);

@@ -7,9 +7,11 @@ const TAIL = 0.1;
 
 export class Scrubber {
   #time = 0;
+  #parting = null;
 
-  constructor(canvas, slider, outlines, seek) {
-    Object.assign(this, { canvas, slider, outlines });
+  /** `looks` has each run's `colour` and `isDashed`. `type` names the jobs drawn, if not all. */
+  constructor(canvas, slider, { outlines, looks, type }, seek) {
+    Object.assign(this, { canvas, slider, outlines, looks, type });
     [this.busy, this.end] = ["busy_us", "end_us"].map((key) => Math.max(...outlines.map((outline) => outline[key])));
     if (this.end <= this.busy / (1 - TAIL)) this.busy = this.end;
     this.incidents = [...new Map(outlines.flatMap(({ incidents }) => incidents).map((each) => [each.text, each])).values()];
@@ -22,6 +24,11 @@ export class Scrubber {
     this.#time = time;
     this.slider.value = this.#shareAt(time) * this.slider.max;
     this.slider.ariaValueText = clock(time);
+    this.#draw();
+  }
+
+  mark(parting) {
+    this.#parting = parting;
     this.#draw();
   }
 
@@ -46,23 +53,28 @@ export class Scrubber {
     pen.fillStyle = colour("absent");
     pen.globalAlpha = 0.55;
     for (const { from_us, to_us } of this.incidents) pen.fillRect(x(from_us), 0, Math.max(x(to_us) - x(from_us), 2), floor);
-    this.outlines.forEach(({ edges_us, backlog }, index) => {
-      pen.beginPath();
-      pen.moveTo(x(0), floor);
+    const lines = this.outlines.map(({ edges_us, backlog }, index) => {
+      const line = new Path2D();
+      line.moveTo(x(0), floor);
       edges_us.forEach((time, place) => {
-        for (const edge of [time, edges_us[place + 1] ?? time]) pen.lineTo(x(edge), y(backlog[place]));
+        for (const edge of [time, edges_us[place + 1] ?? time]) line.lineTo(x(edge), y(backlog[place]));
       });
-      pen.strokeStyle = pen.fillStyle = colour(`run-${index}`);
-      [pen.globalAlpha, pen.lineWidth, pen.lineJoin] = [1, 1.5, "round"];
-      pen.stroke();
-      pen.lineTo(x(edges_us.at(-1)), floor);
-      pen.globalAlpha = 0.12;
-      pen.fill();
+      const area = new Path2D(line);
+      area.lineTo(x(edges_us.at(-1)), floor);
+      [pen.fillStyle, pen.globalAlpha] = [this.looks[index].colour, 0.12];
+      if (!this.looks[index].isDashed) pen.fill(area);
+      return line;
+    });
+    // The lines come last, so that neither is tinted by the other's area.
+    [pen.globalAlpha, pen.lineWidth, pen.lineJoin] = [1, 2, "round"];
+    this.looks.forEach((look, index) => {
+      pen.strokeStyle = look.colour;
+      pen.setLineDash(look.isDashed ? [5, 5] : []);
+      pen.stroke(lines[index]);
     });
 
-    pen.globalAlpha = 1;
     pen.fillStyle = colour("muted");
-    const title = `backlog, up to ${number(most)}`;
+    const title = `backlog${this.type ? ` of ${this.type}` : ""}, up to ${number(most)}`;
     pen.fillText(title, 8, 10);
     let written = 8 + pen.measureText(title).width;
     for (const { from_us, text } of this.incidents) {
@@ -82,6 +94,11 @@ export class Scrubber {
     pen.fillText(tail, room + 8, height - AXIS / 2);
     if (tail) for (let top = 0; top < floor; top += 6) pen.fillRect(x(this.busy), top, 1, 3);
     pen.fillStyle = getComputedStyle(this.canvas).color;
+    if (this.#parting !== null) {
+      pen.beginPath();
+      for (const [right, up] of [[-6, 0], [6, 0], [0, 8]]) pen.lineTo(x(this.#parting) + right, floor - up);
+      pen.fill();
+    }
     pen.fillRect(x(this.#time) - 1, 0, 2, floor);
   }
 }
