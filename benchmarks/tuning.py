@@ -6,18 +6,24 @@ Each space is drawn from its number alone: the kind of question, the load, the d
 """
 
 import argparse
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
 import engine
-from engine.results.verdict import verdict_among
+from engine.planning.grid import Grid
+from engine.planning.replications import USUAL_REPLICATIONS
+from engine.results.comparing import MIN_LEAD
+from engine.spec.goals import parse_requirement
 from engine.tuning import TuningResult, tune
+from engine.tuning.standings import strain_of
 
 Data = dict[str, Any]
 WORKERS = "scenario.pools.0.workers"
-RECHECK = 500  # Replications that say whether a dropped cell does meet the requirements.
+REFERENCE_RUNS = 1000  # Of each cell that could be the best.
+NEAR = 0.15  # A cell could be, if its first runs are within so much of the limits and of the best.
 
 
 def _range(first: float, last: float, steps: int) -> Data:
@@ -116,34 +122,50 @@ def space(number: int) -> engine.Experiment:
     return engine.parse(engine.Experiment, data | {"name": f"{number} {kind.__name__}"})
 
 
+def _strain(cell: engine.CellResult) -> float:
+    """Its worst figure over its limit, going by the means."""
+    strains = (strain_of(parse_requirement(c.requirement), c.mean) if c.mean is not None else 9 for c in cell.checks)
+    return max(strains, default=0)
+
+
 @dataclass(frozen=True)
 class Truth:
-    """What the full grid says, by the usual rules and with every cell competing."""
+    """What long runs say of the cells that the full grid leaves in question. Their seed is one that tuning never meets."""
 
-    runs: int
-    best: list[str]  # The leader, and the cells tied with it.
+    size: int
+    objective: str
     cells: dict[str, engine.CellResult]
 
     @classmethod
-    def of(cls, experiment: engine.Experiment) -> "Truth":
-        plan, cells = engine.plan(experiment), engine.run(experiment).cells
-        verdict = verdict_among(plan, list(range(len(cells))), cells)
-        return cls(plan.runs, verdict.tied or [*filter(None, [verdict.leader])], {cell.name: cell for cell in cells})
+    def of(cls, experiment: engine.Experiment, chosen: str | None) -> "Truth":
+        scenario = experiment.scenario.model_copy(update={"seed": experiment.scenario.seed + 10**6})
+        other = experiment.model_copy(update={"scenario": scenario, "replications": USUAL_REPLICATIONS})
+        cells, grid = engine.run(other).cells, Grid(other)
+        scores = [cell.metrics[experiment.objective] or 0 for cell in cells]
+        safe = min((s for s, cell in zip(scores, cells, strict=True) if _strain(cell) < 1 - NEAR), default=math.inf)
+        open_ = [n for n, cell in enumerate(cells) if scores[n] <= safe * 1.02 and _strain(cell) < 1 + NEAR]
+        open_ += [n for n, cell in enumerate(cells) if cell.name == chosen and n not in open_]
+        long_runs = {cells[n].name: engine.run(grid.alone(n, REFERENCE_RUNS)).cells[0] for n in open_}
+        return cls(len(cells), experiment.objective, long_runs)
 
-    def judge(self, result: TuningResult, experiment: engine.Experiment) -> str:
-        name = result.best.name if result.best else None
-        if name in self.best or not (name or self.best):
-            return "tied" if name in self.best[1:] else "the best"
-        if name is None or not self.best:
-            return "**no**"
-        found, best = (self.cells[each].metrics[experiment.objective] or 0 for each in (name, self.best[0]))
-        # The search runs the grid's own replications, so a leader that is not met can only have missed on fresh ones.
-        tried = {each.name: each for each in result.search.tried}.get(self.best[0])
-        if tried is None or tried.met or tried.replications < engine.plan(experiment).replications:
-            return f"**no**, {found / best - 1:+.1%}: the search missed it"
-        vary = {key: [value] for key, value in self.cells[self.best[0]].values.items()}
-        holds = engine.run(experiment.model_copy(update={"replications": RECHECK, "vary": vary})).meets_requirements
-        return f"**no**, {found / best - 1:+.1%}: found, then dropped ({'wrongly' if holds else 'rightly'})"
+    def judge(self, result: TuningResult) -> str:
+        holding = {
+            name: cell.metrics[self.objective] or 0 for name, cell in self.cells.items() if cell.meets_requirements
+        }
+        if result.best and any(check.missed for check in self.cells[result.best.name].checks):
+            return "**no**: it misses the requirements"
+        if result.best is None or not holding:
+            return "**no**: it found none" if holding else "the best"
+        best = min(holding, key=holding.__getitem__)
+        excess = (self.cells[result.best.name].metrics[self.objective] or 0) / holding[best] - 1
+        if excess <= MIN_LEAD:
+            return "the best" if result.best.name == best else "tied"
+        (verdict,) = result.verdicts
+        named = " ".join(note for note in verdict.notes if note.startswith("Too close"))
+        if best in verdict.undecided or best in named:
+            return f"{excess:+.1%}, and names the best as undecided"
+        dropped = best in verdict.ruled_out or any(best in note for note in verdict.notes if note.startswith("Dropped"))
+        return f"**no**, {excess:+.1%}: {'dropped it wrongly' if dropped else 'the search missed it'}"
 
 
 def main() -> None:
@@ -151,16 +173,17 @@ def main() -> None:
     parser.add_argument("--spaces", type=int, default=24)
     parser.add_argument("--first", type=int, default=0)
     options = parser.parse_args()
-    print("| Space | Cells | Best or tied | Grid's runs | Tuning's runs | Share | Reports it? |")
-    print("|---|--:|--:|--:|--:|--:|---|")
+    print("| Space | Cells | Grid's runs | Tuning's runs | Share | Reports it? |")
+    print("|---|--:|--:|--:|--:|---|")
     hits = 0
     for number in range(options.first, options.first + options.spaces):
         experiment = space(number)
-        truth, result = Truth.of(experiment), tune(experiment)
-        found = truth.judge(result, experiment)
-        hits += not found.startswith("**no")
-        counts = f"{len(truth.cells)} | {len(truth.best)} | {truth.runs:,} | {result.runs}"
-        print(f"| {experiment.name} | {counts} | {result.runs / truth.runs:.1%} | {found} |", flush=True)
+        result = tune(experiment)
+        truth = Truth.of(experiment, result.best.name if result.best else None)
+        found, runs = truth.judge(result), truth.size * USUAL_REPLICATIONS
+        hits += found in ("the best", "tied")
+        counts = f"{truth.size} | {runs:,} | {result.runs:,}"
+        print(f"| {experiment.name} | {counts} | {result.runs / runs:.1%} | {found} |", flush=True)
     print(f"\nReported the best cell, or one tied with it, in {hits} of {options.spaces} spaces.")
 
 

@@ -52,8 +52,8 @@ class Changes:
         if figure.name in COSTS:
             return self._of_cost(figure, before, after)
         if figure == LOST and drops_on_purpose(cell, other):
-            share = show_part(after, cell.metrics["jobs"] or 0)
-            return "drops", f"{show_roughly(after)} jobs ({share}) on purpose" if after >= 2 else f"{share} on purpose"
+            part = show_part(after, cell.metrics["jobs"] or 0)
+            return "drops", f"{show_roughly(after)} jobs ({part}) on purpose" if after >= 2 else f"{part} on purpose"
         ends = [self._shown(each, figure) for each in (other, cell)]
         if ends[0] == ends[1] and not figure.metric.is_whole:
             ends = [show_metric(figure.metric, each.mean(figure)) for each in (other, cell)]

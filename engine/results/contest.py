@@ -252,7 +252,7 @@ class Contest:
     def drawbacks(self) -> list[Drawback]:
         """The leader's, each against the best cell that is much better in that way. The gravest comes first."""
         leader, *rivals = self.ranked
-        found = []
+        found: list[tuple[float, int, Drawback]] = []
         for figure in self.concerns if rivals else ():
             gaps = self.gaps(figure, leader).reversed()
             # Too few workers to keep up are no saving.

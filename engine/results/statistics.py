@@ -47,7 +47,8 @@ def gamma_quantile(mean: Floats, deviation: Floats, tail: float) -> Floats:
     spread = np.divide(deviation, mean, out=np.zeros_like(mean), where=mean > 0)
     spread = np.minimum(spread, 1.5 * z) if z > 0 else spread  # The formula turns back beyond that.
     root = 1 - spread * spread / 9 + z * spread / 3
-    return np.maximum(mean * root * root * root, mean + z * deviation)
+    quantile: Floats = np.maximum(mean * root * root * root, mean + z * deviation)
+    return quantile
 
 
 class Sample:

@@ -64,7 +64,7 @@ class Estimates:
         growth = np.array([tail_growth(setup.resolved, count) for setup, count in zip(setups, jobs, strict=True)])
         # These two numbers were chosen on the scenarios of `benchmarks.calibration`.
         weight = 0.3 + 2 / np.sqrt(figures.shape[1])
-        self._tail_factor = np.maximum(np.minimum(growth - 1, MAX_TAIL_GROWTH) * weight, 1)
+        self._tail_factor: Floats = np.maximum(np.minimum(growth - 1, MAX_TAIL_GROWTH) * weight, 1)
 
     def _mean(self, metric: str) -> Floats:
         return np.nan_to_num(self.sample.mean[:, COLUMN[metric]])
@@ -93,7 +93,8 @@ class Estimates:
                 else latency
             )
             size *= self.sample.mean[:, self._plan.columns[figure]] == 0
-        return size * self.has_chance / (jobs if figure.is_share else 1)
+        size *= self.has_chance / (jobs if figure.is_share else 1)
+        return size
 
     def _tail_factor_of(self, figure: Figure) -> Floats:
         follows = figure.is_time_of_jobs or figure.metric.name in _FOLLOW_LONG_JOBS

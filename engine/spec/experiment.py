@@ -55,15 +55,19 @@ class Experiment(Spec, frozen=True):
         default=None,
         title="Replications",
         description="Runs of each cell, each with other random draws. More narrow the intervals. "
-        "If left out, 10, or fewer where a run has over 10 million jobs.",
+        "If left out, as many as the answer needs: usually 10 to 1,000.",
     )
     objective: Objective = Field(
         default="latency_p95",
         title="Objective",
-        description='The metric to win on, or one type\'s: "webhook.wait_p95".',
+        description='The metric to win on, or one type\'s: "webhook.wait_p95". '
+        "If left out, a leader that is much worse in another way is only one side of a trade-off.",
     )
     require: tuple[Require, ...] = Field(
-        default=(), max_length=100, title="Requirements", description='Bounds that a winner must meet: "lost < 0.1%".'
+        default=(),
+        max_length=100,
+        title="Requirements",
+        description='Bounds that a winner must meet: "lost < 0.1%", or "wait_p95 < 60s in every 5m".',
     )
     scenario: Scenario = Field(
         title="Scenario", description="The system under test: jobs, workers, dependencies and incidents."

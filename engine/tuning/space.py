@@ -112,8 +112,8 @@ class Space:
 
     def batch(self, indexes: list[int], replications: range, is_final: bool = False) -> TrialBatch:
         plan = plan_cells(self.experiment, [*map(self.cell, indexes)], self._batch_limits)
-        same = {field.name: getattr(plan, field.name) for field in fields(plan)}
-        return TrialBatch(**same | {"replications": len(replications), "first": replications.start}, is_final=is_final)
+        batch = TrialBatch(**{field.name: getattr(plan, field.name) for field in fields(plan)})
+        return replace(batch, replications=len(replications), first=replications.start, is_final=is_final)
 
     @cached_property
     def middle(self) -> int:

@@ -98,8 +98,12 @@ def record(piece: Piece, computed: PieceOutput) -> bool:
         return True
     _note(piece, Event.Kind.PIECE_DONE, f"{piece} done.")
     if computed.cells:
-        fresh = {"unique_fields": ["experiment", "index"], "update_fields": ["result", "samples", "replications"]}
-        Cell.objects.bulk_create(computed.cells, update_conflicts=True, **fresh)
+        Cell.objects.bulk_create(
+            computed.cells,
+            update_conflicts=True,
+            unique_fields=["experiment", "index"],
+            update_fields=["result", "samples", "replications"],
+        )
         if not computed.may_go_on:
             with_same_cells(piece).update(output=b"")
     if computed.following:

@@ -120,5 +120,5 @@ class Findings:
         """For a finished sweep: which of the values tried meet the requirements."""
         if not self._verdicts:
             return []
-        outcomes = {i: SweepPoint(bool(p.met), p.overloaded, p.lost, p.stopped) for i, p in self._points.items()}
-        return answers(self._grid, outcomes)
+        outcomes = {i: SweepPoint(p.name, bool(p.met), p.overloaded, None, p.stopped) for i, p in self._points.items()}
+        return [each.text for each in answers(self._grid, outcomes, [*map(Verdict.model_validate, self._verdicts)])]

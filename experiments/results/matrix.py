@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from engine import CellResult, Experiment
 from engine.metrics import JOB_METRICS, METRICS
-from engine.spec.goals import Figure, parse_figure, parse_requirement
+from engine.results.relevance import main_figures
+from engine.spec.goals import Figure
 from experiments.results.entries import TableEntry, check_entry, entry, warnings
 from experiments.results.findings import Tag
 
@@ -14,7 +15,6 @@ _FIGURES = ("mean", "p50", "p95", "p99", "max")
 COLUMN_SETS = {
     "main": (
         *("latency_p50", "latency_p95", "latency_p99", "lost", "duplicates"),
-        *HEADLINES,
         *("retries", "throughput", "utilization"),
     ),
     "latency": (*(f"latency_{figure}" for figure in _FIGURES), "on_time", "lost"),
@@ -54,18 +54,10 @@ def figures_of(
     name: str, experiment: Experiment, job_type: str, cells: Sequence[CellResult], unused: Collection[str] = ()
 ) -> list[Figure]:
     """The columns of one set. The main one also has all that the verdict goes by."""
+    if name == "main" and not job_type:
+        return main_figures(experiment, cells)
     metrics = [METRICS[each] for each in COLUMN_SETS.get(name, ()) if each not in unused]
-    if name == "main" and not any(cell.metrics["duplicates"] for cell in cells):
-        metrics.remove(METRICS["duplicates"])
-    if job_type:
-        return [Figure(metric, job_type) for metric in metrics if metric in JOB_METRICS]
-    figures = [Figure(metric) for metric in metrics]
-    if name != "main":
-        return figures
-    goals = [parse_figure(experiment.objective), *(parse_requirement(text).figure for text in experiment.require[:3])]
-    # A mechanism's columns can lie past the edge of the page.
-    first = [goal for goal in goals if goal not in figures or goal.name in HEADLINES]
-    return list(dict.fromkeys(first + figures))
+    return [Figure(metric, job_type or None) for metric in metrics if metric in JOB_METRICS or not job_type]
 
 
 def entries_of(cell: CellResult, figures: Sequence[Figure], baseline: CellResult | None) -> list[TableEntry]:

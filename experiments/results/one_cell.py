@@ -59,7 +59,7 @@ class OneCell:
 
     @property
     def type_metrics(self) -> list[Metric]:
-        return [metric for metric in JOB_METRICS if metric.name in {*BY_TYPE, *HEADLINES} - self._unused]
+        return [metric for metric in JOB_METRICS if metric.name in {*BY_TYPE} - self._unused]
 
     @property
     def by_type(self) -> list[tuple[str, list[TableEntry]]]:
