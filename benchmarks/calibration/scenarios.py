@@ -71,3 +71,34 @@ ORDINARY: dict[str, Case] = {
     "mostly idle": (loaded(2000, 8, 0.3, EXPONENTIAL), {}),
     "common losses": (loaded(1000, 4, 0.5, EXPONENTIAL, fail_rate=0.3), attempts(2)),
 }
+
+
+def _in_two(scenario: Data) -> Data:
+    """The same traffic as two job types, a and b, that are alike and have a queue each."""
+    (whole,) = scenario["job_types"]
+    return scenario | {"job_types": [whole | {"name": n, "queue": n, "rate": whole["rate"] / 2} for n in "ab"]}
+
+
+def mirrored(scenario: Data, rules: Data) -> Data:
+    """Each policy applies the rules to one half of the jobs, so the two lose other jobs, but as many."""
+    policies = [{"name": f"on {name}", "weights": {"a": 1}, "queues": {name: rules}} for name in "ab"]
+    return {"objective": "latency_p95", "scenario": _in_two(scenario), "policies": policies}
+
+
+def twins(scenario: Data, policy: Data) -> Data:
+    """A pool's name addresses its draws among the queues, so the two differ in luck alone."""
+    (pool,) = scenario["pools"]
+    policies = [policy | {"name": n, "weights": {"a": 1}, "pools": [pool | {"name": n}]} for n in "xy"]
+    return {"scenario": _in_two(scenario), "policies": policies}
+
+
+EQUAL_POLICIES: dict[str, Data] = {
+    "full queues": twins(loaded(500, 1, 1, EXPONENTIAL), {"limits": {"max_queue": 3}}),
+    "seldom full queues": twins(loaded(2000, 4, 0.8, EXPONENTIAL), {"limits": {"max_queue": 12}}),
+    "expiry, heavy tail": twins(loaded(1000, 2, 0.8, lognormal(12)), {"limits": {"ttl": 60}}),
+    "a crowded dependency": twins(loaded(1000, 16, 0.9, EXPONENTIAL, dependency="api") | API, attempts(2)),
+    "few attempts": mirrored(loaded(1000, 4, 0.6, EXPONENTIAL, fail_rate=0.2), attempts(2)),
+    "few attempts, rare loss": mirrored(loaded(2000, 4, 0.6, EXPONENTIAL, fail_rate=0.05), attempts(3)),
+    "short timeouts": mirrored(loaded(1000, 4, 0.7, lognormal(5)), {"timeout": 8}),
+    "expiry": mirrored(loaded(1000, 2, 0.9, EXPONENTIAL), {"limits": {"ttl": 10}}),
+}
