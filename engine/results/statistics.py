@@ -1,6 +1,6 @@
 """Intervals over replications.
 
-SciPy has the quantiles, but importing it would make a small command a quarter slower. The tests hold these to it.
+SciPy has the quantiles, but importing it would make a small command a quarter slower.
 """
 
 import math

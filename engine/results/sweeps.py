@@ -189,8 +189,8 @@ class _Line:
         text, cell = self._judged()
         if holding == self._spans:
             return text, cell
-        where = f"only {self._swept.label} {self._ranges(holding)} meets" if holding else "no value tried meets"
-        return f"{text} That is over the whole run: in the worst {length}, {where} the requirements.", cell
+        where = f"only at {self._ranges(holding)}" if holding else "at no value tried"
+        return f"{text} That is over the whole run: in the worst {length}, the requirements hold {where}.", cell
 
     def _judged(self) -> tuple[str, str | None]:
         spans, last = self._spans, len(self._names) - 1

@@ -70,7 +70,7 @@ def test_the_table_ends_with_the_verdict(queuelab):
     lines = queuelab("compare", "--order", "fifo", "--backoff", "fixed,exp").stdout.splitlines()
     assert lines[4].startswith("fifo/fixed")
     assert lines[5].endswith("winner")
-    assert lines[7].startswith("fifo/exp wins with p95 latency")
+    assert "Use fifo/exp: compared with fifo/fixed, it cuts jobs lost from 2.5% to none" in " ".join(lines[-4:])
 
 
 def test_json_is_what_python_gives(queuelab, file):

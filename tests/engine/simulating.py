@@ -64,7 +64,7 @@ class Run:
         simulator.advance(drain, outputs=outputs)
         jobs = joined(*records, simulator.live_records())
         self.jobs, self.log = taken(jobs, jobs["number"].argsort()), joined(*log)
-        self.events = self.state.run.events
+        self.events, self.end_us = self.state.run.events, self.state.run.now_us
         simulator.measure()
         figures = view(self.state.figures)[: len(METRICS)].tolist()
         self.metrics = {name: None if np.isnan(x) else x for name, x in zip(METRICS, figures, strict=True)}

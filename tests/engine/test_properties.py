@@ -96,7 +96,7 @@ def test_threads_and_chunks_change_nothing_and_cells_meet_the_same_jobs(seed):
     plan = engine.plan(spec)
     alone = engine.run(spec, threads=1)
     outputs = [chunks.run_chunk(plan, chunk, lambda share: None) for chunk in plan.chunks(work=12_000)]
-    cells = aggregation.finished_cells(plan, reversed(outputs))
+    cells = aggregation.finished_cells(plan, reversed(outputs), range(6))
 
     assert len(outputs) > 3
     assert engine.run(spec, threads=3).model_dump_json() == alone.model_dump_json()
@@ -104,7 +104,7 @@ def test_threads_and_chunks_change_nothing_and_cells_meet_the_same_jobs(seed):
     assert len({cell.workload for cell in alone.cells}) == 1
 
 
-def test_only_complete_cells_are_finished():
+def test_only_the_cells_asked_for_are_finished():
     plan = engine.plan(experiment(*mixed_case(1), {}, replications=3))
     outputs = [chunks.run_chunk(plan, chunk, lambda share: None) for chunk in plan.chunks(work=1)]
-    assert list(aggregation.finished_cells(plan, outputs[:-1])) == [0]
+    assert list(aggregation.finished_cells(plan, outputs[:-1], [0])) == [0]

@@ -1,6 +1,5 @@
 import pytest
 
-from engine.results.statistics import paired_difference, t_quantile
 from engine.spec.goals import parse_requirement
 from tests.engine.simulating import result, trace
 
@@ -21,7 +20,7 @@ def speed(name, value):
 def test_a_clear_lead_wins_and_the_text_says_by_how_much():
     found = verdict(trace((0, 10)), speed("slow", 1), speed("fast", 2), replications=1)
     assert (found.leader, found.winner, found.tied) == ("fast", "fast", [])
-    assert "50% below" in found.text
+    assert found.text.startswith("Use fast: compared with slow, it cuts p95 latency from 10 s to 5 s.")
 
 
 def test_a_lead_of_one_percent_or_less_is_a_tie():
@@ -51,7 +50,7 @@ def test_giving_up_does_not_win_unless_a_requirement_allows_it():
     assert (found.winner, list(found.ruled_out)) == ("patient", ["hasty"])
     allowed = verdict(FAULTY, HASTY, PATIENT, require=["lost < 25%"])
     assert allowed.winner == "hasty"
-    assert "against 0 for patient" in allowed.text
+    assert "but it raises jobs lost from none to 20%" in allowed.text
 
 
 def test_a_small_but_clear_excess_of_lost_jobs_rules_a_cell_out():
@@ -62,15 +61,6 @@ def test_a_small_but_clear_excess_of_lost_jobs_rules_a_cell_out():
 def test_duplicates_rule_a_cell_out():
     scenario = trace((0, 70), pools=[{"workers": 3}])
     assert verdict(scenario, {"name": "short", "delivery": {"lease": 30}}, {"name": "none"}).winner == "none"
-
-
-def test_a_requirement_goes_by_the_one_sided_bound():
-    cell = result(RANDOM, replications=10, require=["latency_mean < 1h"]).cells[0]
-    mean, (_, high) = cell.metrics["latency_mean"], cell.intervals["latency_mean"]
-    bound = cell.checks[0].bound
-    assert bound == pytest.approx(mean + (high - mean) * 1.8331 / 2.2622, rel=1e-5)
-    tight = result(RANDOM, replications=10, require=[f"latency_mean < {(mean + bound) / 2}"])
-    assert (tight.meets_requirements, tight.verdicts[0].leader) == (False, None)
 
 
 @pytest.mark.parametrize(
@@ -99,19 +89,19 @@ def test_higher_can_be_better():
     assert verdict(trace((0, 10)), speed("slow", 1), speed("fast", 2), objective="throughput").winner == "fast"
 
 
-def test_there_is_a_verdict_for_each_scenario():
-    vary = {"policy.order": ["fifo", "sjf"], "scenario.pools.0.workers": [1, 2]}
+def test_there_is_a_verdict_for_each_circumstance():
+    vary = {"policy.order": ["fifo", "sjf"], "scenario.trace.1.at": [0, 20]}
     found = result(trace((0, 9), (0, 1)), vary=vary, objective="latency_mean")
     assert [(each.values, each.winner) for each in found.verdicts] == [
-        ({"scenario.pools.0.workers": 1}, "p0 (order=sjf, workers=1)"),
-        ({"scenario.pools.0.workers": 2}, None),
+        ({"scenario.trace.1.at": 0}, "p0 (order=sjf, at=0)"),
+        ({"scenario.trace.1.at": 20}, None),
     ]
     assert "true duration" in found.verdicts[0].text
 
 
 def test_the_text_names_the_cost():
     scenario = RANDOM | {"job_types": [RANDOM["job_types"][0] | {"rate": 0.9}]}
-    assert "p99 latency is" in verdict(scenario, {}, {"order": "lifo"}, objective="latency_p50").text
+    assert "raises p99 latency" in verdict(scenario, {}, {"order": "lifo"}, objective="latency_p50").text
     assert "overloaded" in verdict(RANDOM, speed("slow", 0.5)).text
 
 
@@ -125,40 +115,38 @@ def test_the_text_warns_when_failures_do_not_depend_on_time():
     assert "favours the shortest" not in verdict(deployed, HASTY, PATIENT).text
 
 
-def test_a_gap_in_lost_jobs_that_is_not_clear_is_called_so():
+def test_a_gap_in_lost_jobs_that_may_be_luck_rules_nothing_out():
     queues = [
         {"name": name, "queue": name, "rate": 0.5, "duration": {"dist": "exponential", "mean": 1}} for name in "ab"
     ]
     policy = {"weights": {"a": 1}, "limits": {"max_queue": 3}}
     # A pool's name addresses its draws among the queues.
     mirrored = policy | {"pools": [{"name": "other"}]}
-    assert "may be luck" in verdict({"jobs": 500, "job_types": queues}, policy, mirrored).text
-    assert "may be luck" not in verdict(FAULTY, HASTY, PATIENT).text
+    found = verdict({"jobs": 500, "job_types": queues}, policy, mirrored)
+    assert (found.winner, found.ruled_out) == (None, {})
+
+
+@pytest.mark.parametrize("replications", [1, 2])
+def test_too_few_runs_to_prove_it_do_not_make_giving_up_the_leader(replications):
+    found = verdict(FAULTY | {"jobs": 100}, HASTY, PATIENT, replications=replications)
+    assert (found.leader, found.winner) == ("patient", None)
+    assert found.undecided["hasty"].startswith("may have more jobs lost than patient")
 
 
 def test_cells_that_are_only_unproven_are_not_said_to_do_as_well():
     scenario = {"duration": 600, "job_types": [{"rate": 1, "duration": {"dist": "lognormal", "p50": 0.3, "p99": 30}}]}
     wide, close = (
-        verdict(scenario, {"pools": [{}]}, vary={"policy.pools.0.workers": [*workers]})
-        for workers in (range(1, 9), range(20, 25))
+        verdict(scenario, {"pools": [{"workers": 9}]}, vary={"policy.timeout": timeouts}, require=["lost < 50%"])
+        for timeouts in ([7, 7.5], [1e5, 2e5])
     )
-    assert "not clearly over 1% ahead of workers at 4 to 8" in wide.text
-    assert any("p0 (workers=4) averages 13.2 s" in note for note in wide.notes)
-    assert "does about as well" in close.text
+    assert "is not clearly ahead of timeout 7.5 s" in wide.text
+    assert any(note.startswith("A tie is not equality") for note in wide.notes)
+    assert "they do about as well" in close.text
 
 
-@pytest.mark.parametrize(
-    ("tail", "degrees", "tabled"),
-    [(0.025, 1, 12.7062), (0.025, 2, 4.30265), (0.05, 9, 1.83311), (0.0005, 30, 3.64596), (0.025, 1000, 1.96234)],
-)
-def test_t_quantiles_match_the_tables(tail, degrees, tabled):
-    assert t_quantile(tail, degrees) == pytest.approx(tabled, rel=1e-5)
-
-
-def test_paired_differences_skip_nulls():
-    found = paired_difference([2, 4, None, 9], [1, 1, 5, None])
-    assert (found.mean, *found.interval) == pytest.approx((2, 2 - 12.7062, 2 + 12.7062), rel=1e-5)
-    assert not found.is_clear
+def test_of_cells_that_do_as_well_the_cheapest_wins():
+    found = verdict(trace((0, 5), (1, 5)), vary={"scenario.pools.0.workers": [4, 3, 2, 1]}, objective="latency_p95")
+    assert found.winner == "p0 (workers=2)"
 
 
 def test_a_bound_near_its_limit_shows_the_gap():

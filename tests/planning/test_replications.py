@@ -8,7 +8,6 @@ import pytest
 import engine
 from engine.explain.advice import advise
 from engine.planning import replications
-from engine.planning.grid import Grid
 from engine.spec.limits import ANY_SIZE
 from engine.tuning import Space
 from experiments.builder.compare_editor import CompareEditor
@@ -61,10 +60,10 @@ def test_a_stated_number_is_obeyed_without_remark(stated):
     assert (plan.replications, advise(plan)) == (stated, [])
 
 
-def test_the_largest_cell_decides_for_all_and_for_each_alone():
+def test_the_largest_cell_decides_for_all():
     plan = planned({"jobs": 1}, vary={"scenario.jobs": [1000, 4 * 10**7]})
 
-    assert plan.replications == engine.plan(Grid(plan.experiment).alone(0)).replications == 2
+    assert plan.replications == 2
 
 
 def test_a_tuning_follows_the_same_rule():

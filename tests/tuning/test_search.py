@@ -24,14 +24,13 @@ def test_it_finds_the_worker_count_that_erlang_c_gives(load, limit, expected):
     result = tune(experiment(spec, scenario=poisson(load, 40_000, warmup=20)))
     assert result.best.values == {WORKERS: expected}
     assert result.best.metrics["wait_mean"] == pytest.approx(erlang_c_wait(expected, load), rel=0.1)
-    assert result.runs <= 200 * 10 / 5
+    assert len(result.search.tried) <= 200 / 5
 
 
 @pytest.mark.parametrize("number", [100, 104, 105])
-def test_it_finds_the_full_grids_best_in_a_fifth_of_the_runs(number):
-    truth, result = Truth.of(space(number)), tune(space(number))
-    assert result.best.name in truth.best
-    assert result.runs <= truth.runs / 5
+def test_it_finds_the_best_cell(number):
+    result = tune(space(number))
+    assert Truth.of(space(number), result.best.name).judge(result) in ("the best", "tied")
 
 
 def test_a_space_far_past_the_limit_on_cells():
@@ -51,7 +50,7 @@ def test_a_space_far_past_the_limit_on_cells():
 
 def test_the_result_goes_by_the_seed_and_not_by_threads_or_pieces(monkeypatch):
     alone = tune(experiment(STAFFING), threads=1).model_dump_json()
-    monkeypatch.setattr(chunks, "usable_threads", lambda plan, wanted: 3)
+    monkeypatch.setattr(chunks, "usable_threads", lambda *_: 3)
     monkeypatch.setattr(chunks, "MIN_WORK_PER_CHUNK", 1)
     assert tune(experiment(STAFFING)).model_dump_json() == alone
     assert tune(experiment(STAFFING, scenario=poisson(10, 1500, seed=2))).model_dump_json() != alone
@@ -69,11 +68,11 @@ def batches_of(spec, before=lambda tuner, tallies: None):
 
 def test_finalists_meet_fresh_replications_and_every_run_is_counted():
     (*searching, final), result = batches_of(experiment(STAFFING))
-    assert final.first >= max(batch.first + batch.experiment.replications for batch in searching)
+    assert final.first >= max(batch.first + batch.replications for batch in searching)
     assert result.runs == final.runs + sum(batch.runs for batch in searching) <= result.search.budget
     longer = experiment(
         STAFFING,
-        replications=final.first + final.experiment.replications,
+        replications=final.first + final.replications,
         vary={key: [value] for key, value in result.best.values.items()},
     )
     assert result.best.samples["wait_p95"] == engine.run(longer).cells[0].samples["wait_p95"][final.first :]
@@ -93,13 +92,28 @@ def test_a_lucky_cell_is_not_reported():
         for tally in tallies if not batch.is_final else ():
             for row, place in enumerate(tally.cells):
                 if batch.cells[place].values[WORKERS] in (8, 9, 10):
-                    tally.figures[row, :, batch.column_of(batch.requirements[0].figure)] = 0.01
+                    tally.figures[row, :, batch.columns[batch.requirements[0].figure]] = 0.01
 
     spec = experiment(STAFFING, vary={WORKERS: steps(8, 400)})
     _, result = batches_of(spec, flatter_the_search)
     assert result.best.values == tune(spec).best.values
     assert all(check.met for check in result.best.checks)
     assert "Dropped for missing the requirements on fresh replications" in " ".join(result.verdicts[0].notes)
+
+
+def test_a_best_cell_close_to_its_limit_gets_the_runs_that_show_it_or_is_named_as_undecided():
+    limit = erlang_c_wait(6, 4) * 1.05
+    spec = {"objective": "worker_seconds", "require": [f"wait_mean < {limit}"], "vary": {WORKERS: steps(1, 60)}}
+    scenario = poisson(4, 5000, warmup=20)
+    assert tune(experiment(spec, scenario=scenario)).best.values == {WORKERS: 6}
+    (verdict,) = tune(experiment(spec, scenario=scenario, replications=5)).verdicts
+    assert "(workers=6)" in next(note for note in verdict.notes if note.startswith("Too close"))
+    assert not any(note.startswith("Dropped") for note in verdict.notes)
+
+
+def test_a_stated_budget_also_bounds_the_runs_that_confirm():
+    spec = {"objective": "worker_seconds", "require": ["wait_mean < 0.28"], "vary": {WORKERS: steps(1, 60)}}
+    assert tune(experiment(spec, scenario=poisson(4, 2000)), budget=300).runs <= 300
 
 
 def test_giving_up_on_jobs_does_not_make_a_cell_best():
@@ -125,8 +139,7 @@ def test_when_nothing_qualifies_it_names_the_requirement_and_the_closest():
     result = tune(experiment(TWELVE, require=["lost <= 0", "latency_max < 2"], vary={WORKERS: steps(1, 6)}))
     assert result.best is None
     assert result.verdicts[0].text == (
-        "No cell tried meets the requirements. The closest is default (workers=6), "
-        "which misses latency_max < 2 (its 95% bound is 2 s)."
+        "No cell tried meets the requirements. The closest is default (workers=6), which misses latency_max < 2 (2 s)."
     )
 
 

@@ -3,6 +3,7 @@ from itertools import pairwise
 import pytest
 
 import engine
+from engine import Verdict
 from engine.planning.cells import vary_axes
 from engine.planning.grid import Grid
 from engine.results.sweeps import SweepPoint, answers
@@ -10,10 +11,20 @@ from queuelab_site.cli import main
 from tests.tuning.specs import TWELVE, WORKERS, experiment, poisson, steps
 
 
+def in_words(grid, marks):
+    """A mark for each cell: it meets the requirements (y), misses them (n), is undecided (u), is overloaded (o), loses
+    jobs (l), or misses them in its worst window (w).
+    """
+    points = [
+        SweepPoint(str(n), m in "yolw", m == "o", 0.07 * (m == "l"), False, m == "u", False, 300 * (m == "w"), m == "w")
+        for n, m in enumerate(marks)
+    ]
+    verdict = Verdict(values={}, leader=None, winner=None, tied=[], ruled_out={}, text="", notes=[])
+    return [each.text for each in answers(grid, dict(enumerate(points)), [verdict] * len(grid.cases))]
+
+
 def answered(vary, marks, require=("latency_p95 < 30s",)):
-    """A mark for each cell: it meets the requirements (y), misses them (n), or is overloaded (o) or lossy (l)."""
-    grid = Grid(experiment(TWELVE, vary=vary, require=require))
-    return answers(grid, {i: SweepPoint(mark != "n", mark == "o", 7 * (mark == "l")) for i, mark in enumerate(marks)})
+    return in_words(Grid(experiment(TWELVE, vary=vary, require=require)), marks)
 
 
 KEPT = "keeps p95 latency under 30 s"
@@ -38,8 +49,30 @@ KEPT = "keeps p95 latency under 30 s"
         (
             {WORKERS: steps(1, 5)},
             "nynyy",
-            f"4 workers is the fewest that reliably {KEPT}. "
-            "The requirements are also met at 2, which may be luck: add replications.",
+            f"4 workers is the fewest that reliably {KEPT}. The requirements are also met at 2.",
+        ),
+        (
+            {WORKERS: steps(1, 4)},
+            "nuuy",
+            "4 workers is the fewest that is shown to keep p95 latency under 30 s; "
+            "2 to 3 is undecided, and 1 is too few.",
+        ),
+        (
+            {WORKERS: [1, 2]},
+            "nu",
+            "Nothing from 1 to 2 workers is shown to keep p95 latency under 30 s. At 2 it is undecided.",
+        ),
+        (
+            {WORKERS: steps(1, 3)},
+            "nwy",
+            f"2 workers is the fewest that {KEPT}. "
+            "That is over the whole run: in the worst 5 min, the requirements hold only at 3.",
+        ),
+        (
+            {"scenario.load": [1, 2, 3]},
+            "ywn",
+            f"This set-up holds up to today's load: it {KEPT} in every 5 min there, but not at 2. "
+            "Over the whole run, whose calm hides the bad stretch, the requirements also hold at 2.",
         ),
         (
             {WORKERS: [1, 2]},
@@ -55,7 +88,7 @@ KEPT = "keeps p95 latency under 30 s"
         (
             {WORKERS: [1, 2]},
             "nl",
-            f"2 workers is the fewest that {KEPT}. At 2 it loses 7 jobs a run, which no requirement bounds.",
+            f"2 workers is the fewest that {KEPT}. At 2 it loses 7% of its jobs, which no requirement bounds.",
         ),
     ],
 )
@@ -66,7 +99,7 @@ def test_the_answer_in_words(vary, marks, answer):
 def met_everywhere(scenario, vary, policy):
     spec = {"scenario": scenario, "vary": vary, "policies": [policy], "require": ["lost < 1%"]}
     grid = Grid(engine.parse(engine.Experiment, spec))
-    return answers(grid, dict.fromkeys(range(grid.size), SweepPoint(True, False, 0)))[0]
+    return in_words(grid, "y" * grid.size)[0]
 
 
 def test_the_answer_says_when_the_policy_overrides_the_swept_workers():
@@ -93,10 +126,12 @@ def test_there_is_no_answer_without_a_requirement_or_a_number():
     assert answered({WORKERS: [1, 2]}, "yy", require=()) == answered({"policy.order": ["fifo", "lifo"]}, "yn") == []
 
 
-def test_the_command_line_gives_the_answer_in_place_of_a_verdict_for_each_value(tmp_path, capsys):
+def test_the_command_line_gives_the_answer_and_a_verdict_that_agrees(tmp_path, capsys):
     (tmp_path / "sweep.json").write_text(experiment(TWELVE).model_dump_json(exclude_unset=True))
     assert main(["run", str(tmp_path / "sweep.json")]) == 0
-    assert capsys.readouterr().out.endswith("\n\n4 workers is the fewest that keeps max latency at or under 3 s.\n")
+    assert (
+        "\n\n4 workers is the fewest that keeps max latency at or under 3 s.\nUse 4 workers" in capsys.readouterr().out
+    )
 
 
 def test_load_multiplies_every_type_and_the_trace():
@@ -110,7 +145,7 @@ def test_load_multiplies_every_type_and_the_trace():
 
 def test_tied_neighbours_are_given_as_a_range():
     spec = {"scenario": poisson(1, 500, pools=[{"workers": 9}]), "vary": {"policy.timeout": [1, 30, 40, 50, 60, 70]}}
-    assert "timeout at 30 s to 70 s does about as well." in engine.run(experiment(spec)).verdicts[0].text
+    assert "Use timeout 30 s to 70 s: they do about as well" in engine.run(experiment(spec)).verdicts[0].text
 
 
 @pytest.mark.parametrize(
