@@ -14,6 +14,7 @@ from engine.runner.limit_tables import LimitTables, add_sequence_by_key, rate_li
 from engine.runner.rule_rows import RuleRows, queue_row
 from engine.runner.sources import or_never
 from engine.runner.table_builder import TableBuilder
+from engine.runner.traffic_rows import add_traffic
 from engine.spec.values import microseconds
 
 # Enough bands of duration that a huge backlog leaves few jobs in each, and few enough to stay in the cache.
@@ -33,6 +34,7 @@ def add_broker(
     limits = LimitTables(tables, setup, queues, routes)
     dependencies = _add_dependencies(state, tables, setup)
     _add_types(tables, setup)
+    add_traffic(state, tables, setup, queues)
     _add_routes(state, tables, setup, routes)
     needs = _needs_at_start(setup, routes)
     held = {(route.queue, need) for route, need in zip(routes, needs, strict=True) if need[0] != NONE}

@@ -1,48 +1,25 @@
-"""Whether jobs were still piling up when arrivals stopped."""
+"""Whether a set-up cannot keep up with its steady traffic. `kernel.stats.backlog_samples` takes the readings."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.kernel.stats.backlog_samples import PARTS
-from engine.results.statistics import t_quantile
+from engine.kernel.stats.backlog_samples import FINDINGS
 
-MIN_GROWTH = 3
-# Growth must keep at least this share of its pace to the end, which a backlog that has levelled off does not.
-MIN_FINAL_PACE = 0.25
-MIN_EXCESS = 2  # Times the spread of Poisson arrivals.
+# In standard errors. Only a run whose jobs never ran out has a finding, and those are the unlucky ones. So the mean
+# of a queue that is just short of its capacity stays above 0, however many replications there are.
+BIAS = 1.0
+LUCK = 1.7  # Of one replication.
 
 
 def overloaded(
     backlogs: NDArray[np.float32], jobs: NDArray[np.float64], is_random: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
-    """`backlogs` are the kernel's samples, by cell and replication; `jobs` is each cell's mean."""
-    # A backlog that shrinks in each lull, or behind another queue's backlog, need not be growing at the end.
-    excess = backlogs[:, :, PARTS].astype(float).mean(axis=1)
-    falls_behind: NDArray[np.bool_] = excess > MIN_EXCESS
-    return falls_behind | _growing(backlogs[:, :, :PARTS], jobs, is_random)
-
-
-def _growing(
-    backlogs: NDArray[np.float32], jobs: NDArray[np.float64], is_random: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
-    replications = backlogs.shape[1]
-
-    def growth(parts: int) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
-        """Over the last so many parts: the mean growth, its margin of doubt, and the spread of Poisson arrivals."""
-        gains = backlogs[:, :, -1].astype(float) - backlogs[:, :, -1 - parts]
-        spread = np.sqrt(jobs * parts / PARTS)
-        # Too few replications cannot show their own noise; take that of a queue at exactly its capacity.
-        margin = 3 * spread * np.sqrt(2 / replications) * is_random
-        if replications > 3:
-            margin = t_quantile(0.005, replications - 1) * gains.std(axis=1, ddof=1) / np.sqrt(replications)
-        return gains.mean(axis=1), margin, spread
-
-    found = np.zeros(len(backlogs), bool)
-    # The fastest that the pile may still be growing, judged by the shorter spans so far.
-    final_pace = np.full(len(backlogs), np.inf)
-    for parts in (1, 2, 4, 8):
-        mean, margin, spread = growth(parts)
-        final_pace = np.minimum(final_pace, (mean + margin) / parts)
-        clear = mean > np.maximum(np.maximum(margin, spread / 2), MIN_GROWTH)
-        found |= clear & (final_pace > MIN_FINAL_PACE * mean / parts)
+    """`backlogs` are the kernel's findings, by cell and replication. They have their own scale, whatever `jobs` is."""
+    scores, parts = (backlogs[:, :, first : 2 * FINDINGS : 2].astype(float) for first in (0, 1))
+    # An error that comes from a few parts can be far too small. This is Wallace's normal equivalent of Student's t.
+    freedom = np.maximum(parts - 1, 1) * 2 / 3
+    evidence = np.sqrt(freedom * np.log1p(scores**2 / freedom)).mean(axis=1).max(axis=1)
+    # Where groups have to share a finding, it is that of the unluckiest.
+    bias = BIAS + 0.75 * np.sqrt(np.log(np.maximum(backlogs[:, 0, -1] / FINDINGS, 1)))
+    found: NDArray[np.bool_] = evidence > bias + LUCK / np.sqrt(np.where(is_random, backlogs.shape[1], 1))
     return found

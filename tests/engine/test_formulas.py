@@ -125,12 +125,13 @@ def test_overload_is_named(rate, overloaded, replications):
 @pytest.mark.parametrize(
     ("incident", "policy", "overloaded"),
     [
-        ({"kind": "surge", "at": 1700, "duration": 900, "factor": 3}, {}, True),
+        ({"kind": "surge", "at": 1400, "duration": "1d", "factor": 3}, {}, True),
+        ({"kind": "surge", "at": 1700, "duration": 900, "factor": 3}, {}, False),
         ({"kind": "surge", "at": 1200, "duration": 900, "factor": 3}, {"limits": {"max_queue": 50}}, False),
         ({"kind": "stall", "at": 1000, "duration": 500}, {}, False),
         ({"kind": "inject", "at": 0, "count": 5000}, {}, False),
     ],
 )
-def test_only_a_pile_that_is_still_growing_is_overload(incident, policy, overloaded):
+def test_only_a_pile_that_would_keep_growing_is_overload(incident, policy, overloaded):
     scenario = queue(0.7) | {"duration": 2000, "incidents": [incident]}
     assert result(scenario, policy, replications=10).cells[0].overloaded is overloaded

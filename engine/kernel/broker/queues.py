@@ -37,7 +37,6 @@ def _count_in(s: State, queue: Queue, index: int) -> None:
     ordering.insert(s, queue, s.subqueues[_main_subqueue(s, queue)], index)
     s.run.ready += 1
     queue.ready += 1
-    queue.load.entered += 1
     set_fetchable(s, queue, True)
     ages.on_ready(s, queue, index)
     shedding.on_ready(s, queue, index)

@@ -18,7 +18,7 @@ from engine.kernel.state.broker import (
 from engine.kernel.state.faults import Breaker, Dependency, Incident, NamedJob
 from engine.kernel.state.fields import Float32, Int16, Int32, Table, row
 from engine.kernel.state.run import JobRecord, LogEntry, Match, Repetition, RingLink, Run, Sweeping, Usage
-from engine.kernel.state.stats import BacklogSampling, Output, Recovery, Stats, Summary, Totals
+from engine.kernel.state.stats import BacklogSampling, Output, Recovery, Stats, Summary, Totals, Traffic
 from engine.kernel.state.workers import (
     Autoscaler,
     Consumer,
@@ -94,6 +94,7 @@ class CellState:
 
     bits: Table[int]  # Every set of small integers.
     edges: Table[int]  # The times at which the series are read.
+    traffic: Table[Traffic]
     summaries: Table[Summary]
     attempt_counts: Table[int]  # Each retry moves its job up by one. The jobs are added to row 1 at the end.
 

@@ -227,14 +227,8 @@ class Rules:
 class QueueLoad:
     """Readings for telling overload. A part is the time between two backlog samples."""
 
-    entered: int = 0  # In this part.
-    min_ready: int = 0
-    ready_before: int = 0
-    calm_parts: int = 0  # Since the last incident.
-    calm_entered: int = 0
-    busy_parts: int = 0  # Calm parts in which it never ran dry.
-    busy_served: int = 0
-    busy_in_a_row: int = 0
+    min_ready: int = 0  # In this part.
+    group: int = NONE  # In `s.traffic`. Queues that share workers have the same.
 
 
 @row

@@ -20,6 +20,10 @@ class Dependency:
     first_units: float = 0
     served: int = 0
     served_us: float = 0
+    # For the backlog sample that is being taken.
+    done: int = 0
+    surging: int = 0
+    is_swamped: bool = False
 
     circuit: int = 0
     round: int = 0  # Counts the circuit's changes, so that an answer to an earlier state can be told.

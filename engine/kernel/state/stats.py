@@ -1,7 +1,7 @@
 """What is measured."""
 
 from engine.kernel.codes import NONE
-from engine.kernel.state.fields import row
+from engine.kernel.state.fields import row, unset
 
 
 @row
@@ -71,6 +71,57 @@ class BacklogSampling:
     taken: int = 0
     part_start_us: int = 0
     min_ready: int = 0  # In this part.
+    busy_area: float = 0  # As this part began.
+    brief_us: int = 0  # Arrivals that are over by then may be one burst.
+    end_group: int = 0  # In `s.traffic`.
+    first_parent: int = NONE  # Of the job types that enqueue others. Each is listed before those that it enqueues.
+
+
+@row
+class Shortfall:
+    """By how much the jobs that ended fell short of the steady traffic, over the parts since jobs last ran out."""
+
+    parts: int = 0
+    total: float = 0
+    last: float = 0
+    recent: float = 0  # A mean of the parts', in which each counts two thirds as much as the next.
+    jitter: float = 0  # The sum of the squared changes from part to part.
+    # For fitting a line to the total: sums of it after each part, of its square, and of it times the parts so far.
+    totals: float = 0
+    squares: float = 0
+    moments: float = 0
+
+
+@row
+class Traffic:
+    """Of a job type, counted in jobs. After those come the groups of types that share workers, in slot time."""
+
+    per_us: float = 0  # The jobs of the type that keep arriving, in the long run.
+    group: int = NONE
+    work_us: float = 0  # About how long a job holds slots,
+    duration_us: float = 0  # if it has this duration, the type's mean,
+    stretch: float = 0  # and how much longer for each microsecond more.
+    next_parent: int = NONE
+    shortfall: Shortfall = unset()
+
+    # As of the last sample.
+    ended: float = 0  # With the share of each running job that is done.
+    pile: float = 0
+    was_crowded_out: bool = False
+    most_slots: int = 0
+
+    # Of the sample that is being taken.
+    steady: float = 0  # What the steady traffic brings in this part,
+    served: float = 0  # and what has ended in it.
+    progress: float = 0
+    held: int = 0  # On workers, waiting for a slot or a connection.
+    crowded_out: int = 0
+    unborn: float = 0  # Jobs that those in flight are to enqueue,
+    spared: float = 0  # and that those which were lost or merged would have.
+    slots: int = 0
+    surging: int = 0  # Job types of which far more ended than their steady traffic brings.
+    is_backed_up: bool = False  # Jobs waited all through the part.
+    is_full: bool = False  # A pool has no slot free.
 
 
 @row
