@@ -110,7 +110,7 @@ def _cell_results(plan: Plan, partial: PartialResult, checkpoint: Checkpoint) ->
         checkpoint()
         samples.append(_samples(column))
     names, first_window = [figure.name for figure in figures], len(figures) - len(plan.windowed_figures)
-    piling = overloaded(partial.backlogs, mean[:, COLUMN["jobs"]], estimates.has_chance)
+    piling = overloaded(partial.backlogs, estimates.has_chance)
     stopped = partial.stopped.sum(axis=1).tolist()
     checks = [checks_of(plan, requirement, estimates, stopped) for requirement in plan.requirements]
     # A run that was stopped without figures has added no counts.

@@ -28,6 +28,7 @@ from engine.kernel.state.stats import (
     TimeSpent,
     TimeWindow,
     Totals,
+    Traffic,
     WindowedFigure,
 )
 from engine.kernel.state.workers import (
@@ -106,6 +107,7 @@ class CellState:
 
     bits: Table[int]  # Every set of small integers.
     edges: Table[int]  # The times at which the series are read.
+    traffic: Table[Traffic]
     summaries: Table[Summary]
     attempt_counts: Table[int]  # Each retry moves its job up by one. The jobs are added to row 1 at the end.
     losses: Table[int]  # For each Loss.
