@@ -22,7 +22,7 @@ LOSS_CAUSES = {
     "expired": ("expire before they start", "expiry"),
     "throttled": ("are dropped by a limit", "a limit"),
     "early_ack": ("go down with a worker that had already acknowledged them", "early ack"),
-    "discarded": ("are set to be dropped when they fail", "dropped on failure"),
+    "discarded": ("are set to be dropped when their worker crashes", "dropped in a crash"),
     "unfinished": ("are still unfinished when the run ends", "unfinished"),
 }
 # Where a job spends its time, after "spends 5 s".

@@ -20,7 +20,7 @@ _SJF = "knows each job's true duration, which a real queue does not"
 def caveats(contest: Contest, headline: Headline) -> Iterator[str]:
     """Sentences that belong with the headline."""
     if leader := headline.leader:
-        subject = "It" if len(contest.cells) == 1 else headline.names.as_subject(leader)
+        subject = headline.names.as_subject(leader)
         if hidden := [check for check in leader.checks if check.hides_bad_stretch]:
             misses = listed([f"{check.requirement} ({describe_bad_stretch(check)})" for check in hidden])
             is_clear = any(check.worst_window and check.worst_window.missed for check in hidden)

@@ -11,7 +11,7 @@ from engine.results.result import CellResult
 from engine.results.showing import is_flattered, show_figure, show_harm, show_part, survivors
 from engine.spec.goals import Figure
 from engine.spec.values import SECONDS_IN
-from engine.units import listed, show_metric, show_roughly, show_time
+from engine.units import listed, show_metric, show_number, show_roughly, show_time
 
 HOURS_A_MONTH = 730
 MAX_CHANGES = 3  # Gains, and as many prices.
@@ -71,6 +71,8 @@ class Changes:
 
     def _of_cost(self, figure: Figure, before: float, after: float) -> tuple[str, str]:
         is_money, more = figure.name == "cost", "more " * (after > before)
+        if figure.name == "workers_mean" and not self.contest.is_steady:
+            return "cuts" if after < before else "raises", f"workers from {show_number(before)} to {show_number(after)}"
         if self.contest.is_steady:
             before, after = (_a_month(each, figure) for each in (self.other, self.cell))
             amount = f"{show_roughly(abs(after - before))} {more}{'worker-hours ' * (not is_money)}a month"

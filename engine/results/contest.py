@@ -22,7 +22,7 @@ ABOUT_AS_WELL = 0.05
 WORTH_DROPPING_FOR = 0.1
 COSTS = ("cost", "worker_seconds", "workers_mean")
 ON_PURPOSE = ("expired", "queue_full", "throttled")
-LATENCY, LOST = Figure.named("latency_p95"), Figure.named("lost")
+LATENCY, LOST, WORKERS = map(Figure.named, ("latency_p95", "lost", "workers_mean"))
 
 
 def guarded(plan: Plan) -> list[str]:
@@ -59,7 +59,7 @@ class Contest:
         self.objective, self.is_chosen = plan.objective, is_search or "objective" in plan.experiment.model_fields_set
         if not self.is_chosen and plan.requirements and self._varies_workers:
             # More workers are always faster, so the question is how few will do.
-            self.objective, self.is_chosen = self.cost, True
+            self.objective, self.is_chosen = self.cost if self.is_steady else WORKERS, True
         self.ruled_out: dict[str, str] = {}
         self.undecided: dict[str, str] = {}
         self.in_doubt: list[CellResult] = []  # More replications of these could change the verdict.
@@ -102,9 +102,17 @@ class Contest:
         rows = [row for row in rows if looks_better[row] and not self.cells[row].stopped]
         return [self.cells[row] for row in self.scores(self.objective).order(rows)] if rows else []
 
-    @property
+    def looks_ahead(self, cell: CellResult) -> bool:
+        return any(each is cell for each in self.excluded_ahead)
+
+    @cached_property
     def may_be_better(self) -> list[CellResult]:
-        return [cell for cell in self.excluded_ahead if cell.name in self.undecided]
+        """The undecided cells that the leader does not beat, best first."""
+        if not (self.ranked and self.undecided):
+            return []
+        is_beaten = self.gaps(self.objective, self.ranked[0]).is_worse()
+        rows = [row for name in self.undecided if not is_beaten[row := self._row[name]]]
+        return [self.cells[row] for row in self.scores(self.objective).order(rows)] if rows else []
 
     @cached_property
     def cost(self) -> Figure:
@@ -113,7 +121,7 @@ class Contest:
             return self.plan.objective
         if all(cell.metrics["cost"] is not None for cell in self.cells):
             return Figure.named("cost")
-        return Figure.named("workers_mean" if self.is_steady else "worker_seconds")
+        return WORKERS if self.is_steady else Figure.named("worker_seconds")
 
     @cached_property
     def is_steady(self) -> bool:
@@ -149,9 +157,9 @@ class Contest:
         return self.plan.harms.counted(name, resolved, lambda figure: np.array(cell.samples[figure.name], float))
 
     def gaps(self, figure: Figure, other: CellResult) -> Gaps:
-        """Every test that could name a winner, at every look, holds together at 95%."""
+        """All the tests that could name a winner, at every look, share half the risk. Ties are broken with the rest."""
         tests = max(len(self.eligible) - 1, 1) * (1 + len(self._harms)) * self.plan.looks
-        return self.scores(figure).against(self._row[other.name], RISK / 2 / tests)
+        return self.scores(figure).against(self._row[other.name], RISK / 4 / tests)
 
     def gap(self, figure: Figure, cell: CellResult, other: CellResult) -> Gaps:
         gaps, row = self.gaps(figure, other), self._row[cell.name]
@@ -204,7 +212,7 @@ class Contest:
         if not bounded & {(None, name) for name in (*COSTS, "workers_max")}:
             found.append(self.cost)
         if not self.objective.is_time_of_jobs:
-            found.append(LATENCY)
+            found += [LATENCY, *[WORKERS] * (self.objective.name in COSTS)]
         return [each for each in found if each != self.objective and any(cell.mean(each) for cell in self.cells)]
 
     def _rank(self) -> None:
@@ -232,6 +240,8 @@ class Contest:
             worse, better = (
                 np.array([each.is_much_worse for each in side]) for side in (gaps, map(Gaps.reversed, gaps))
             )
+            seems_worse = np.array([each.looks_much_worse for each in gaps])
+            seems_better = np.array([each.reversed().looks_much_worse for each in gaps])
             if self.cost in self.concerns:
                 # Where the objective cannot tell two cells apart, any saving counts.
                 place = self.concerns.index(self.cost)
@@ -239,9 +249,11 @@ class Contest:
                 better[place] |= gaps[place].reversed().is_worse(INDIFFERENCE) & is_unbeaten
             with np.errstate(invalid="ignore", divide="ignore"):
                 shares = np.nan_to_num(np.array([each.mean / each.size for each in gaps]))
-            preferred = [row for row in close if row not in tried and better[:, row].any() and not worse[:, row].any()]
+            is_preferred = better.any(axis=0) & ~(worse | seems_worse).any(axis=0)
+            is_outdone = worse.any(axis=0) & ~(better | seems_better).any(axis=0)
+            preferred = [row for row in close if row not in tried and is_preferred[row]]
             if not preferred:
-                outdone = [row for row in close if worse[:, row].any() and not better[:, row].any()]
+                outdone = [row for row in close if is_outdone[row]]
                 worst = np.where(worse, shares, 0).argmax(axis=0)
                 self.tie_breaks = [Drawback(self.concerns[worst[row]], self.cells[row]) for row in outdone]
                 return leader, set(outdone)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from engine.results.causes import explain_alone, explain_gain
 from engine.results.changes import Changes, changes
-from engine.results.contest import ABOUT_AS_WELL, LOST, Contest
+from engine.results.contest import ABOUT_AS_WELL, COSTS, LOST, Contest
 from engine.results.naming import Names
 from engine.results.result import CellResult
 from engine.results.showing import describe_checks, show_figure
@@ -32,8 +32,8 @@ class Headline:
         tied = {cell.name for cell in contest.unbeaten}
         beaten = [cell for cell in contest.ranked[1:] if cell.name not in tied]
         excluded = contest.excluded_ahead[-1:]
-        choices = [*excluded, *beaten] if contest.objective == contest.cost else [*beaten, *excluded]
-        broken = [each.rival for each in contest.tie_breaks if each.figure != contest.cost]
+        choices = [*excluded, *beaten] if contest.objective.name in COSTS else [*beaten, *excluded]
+        broken = [each.rival for each in contest.tie_breaks if each.figure.name not in COSTS]
         return next((cell for cell in (*broken, *choices, *contest.cells) if cell is not leader), None)
 
     @cached_property
@@ -134,7 +134,7 @@ class Headline:
             text = f"{subject} gives {self._figure(found.cell)}, about as {self.names.of(other)} does"
         prices = [f"it {listed(prices)}"] if prices else []
         for each in contest.drawbacks[:1] if not contest.trade_off else ():
-            if each.figure not in found.prices and each.figure != contest.cost:
+            if each.figure not in found.prices and each.figure.name not in COSTS:
                 figures = show_figure(found.cell, each.figure), show_figure(each.rival, each.figure)
                 prices.append(
                     "its {} is {}, against {} for {}".format(each.figure.label, *figures, self.names.of(each.rival))
@@ -154,9 +154,8 @@ class Headline:
             return f"{name} leads with {self._figure(leader)}, but {doubt}."
         if contest.may_be_better:
             better = contest.may_be_better[0]
-            hope = (
-                "may be enough" if contest.objective == contest.cost else f"looks better, with {self._figure(better)}"
-            )
+            hope = f"may do {'better' if contest.looks_ahead(better) else 'as well'}, with {self._figure(better)}"
+            hope = "may be enough" if contest.objective.name in COSTS and contest.looks_ahead(better) else hope
             own = meets(leader) if leader.checks else f"gives {self._figure(leader)}"
             return f"{verb} {name} to be safe: it {own}. But {self.names.of(better)} {hope}: it {self.reason(better)}."
         if not contest.unbeaten:

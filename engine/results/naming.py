@@ -49,6 +49,8 @@ class Names:
     def of(self, cell: CellResult) -> str:
         """ "breaker", "5 workers and 10 attempts", or "breaker with 5 workers"."""
         present = self.present
+        if len(self._contest.cells) == 1:
+            return cell.name
         if not self._keys or (cell is present and cell.policy.casefold() == PRESENT):
             return cell.policy
         is_change = present is not None and present is not cell and not self._has_policies

@@ -118,16 +118,15 @@ class Judge:
         strain, is_hopeful = 0.0, True
         for column, (requirement, spread) in enumerate(zip(self._requirements, spreads, strict=True), FIRST_REQUIRED):
             mean, deviation = means[column], moments[column][1]
-            doubt = 0.0
             if not is_complete:
                 # Few runs say little of a cell's own spread, so the usual one counts as two more.
                 usual = spread * min(mean, requirement.limit)
                 deviation = math.sqrt((2 * usual * usual + (count - 1) * deviation * deviation) / (count + 1))
-                doubt = DOUBT * deviation * math.sqrt(1 / count - 1 / self._replications)
+            doubt = DOUBT * deviation / math.sqrt(count)
             side = 1 if requirement.is_ceiling else -1
             bound = mean + side * self._margin * deviation
             strain = max(strain, strain_of(requirement, bound))
-            # Finalists get the runs to show what a few cannot, so a mean within the limit is hope enough.
+            # Finalists get the runs to show what a few cannot, so a mean near the limit is hope enough.
             is_hopeful &= requirement.allows(round(mean - side * doubt, 12))
         harms = [0 if math.isnan(means[column]) else means[column] for column in self._harms]
         if math.isnan(means[OBJECTIVE]):

@@ -56,8 +56,8 @@ FLAPPING = (
 @pytest.mark.parametrize(
     ("case", "gain", "price"),
     [
-        (BULK_IMPORT, "cap cuts p95 latency of low from 10.5 min to 1 s", "p95 latency of import from 11.4 min to"),
-        (STALE_BACKLOG, "expiry cuts p95 latency from 48 min to", "drops 2,100 jobs (35%) on purpose"),
+        (BULK_IMPORT, "cap cuts p95 latency of low from 10.7 min to 1 s", "p95 latency of import from 11.4 min to"),
+        (STALE_BACKLOG, "expiry cuts p95 latency from 48.5 min to", "drops 2,100 jobs (35%) on purpose"),
         (FLAPPING, "scalings from 204 to 61", "takes 1.9 times the worker time (7,000 more worker-hours a month)"),
     ],
 )
@@ -76,7 +76,7 @@ def test_a_trade_off_says_both_sides_and_each_requirement_offered_settles_it(cas
 @pytest.mark.parametrize(
     ("case", "winner", "price"),
     [
-        (BULK_IMPORT, "today", "raises p95 latency of low from 1 s to 10.5 min"),
+        (BULK_IMPORT, "today", "raises p95 latency of low from 1 s to 10.7 min"),
         (STALE_BACKLOG, "today", "raises p95 latency from"),
         (FLAPPING, "steady", "1.9 times the worker time"),
     ],
@@ -161,7 +161,7 @@ def test_a_sweep_names_no_value_that_the_verdict_rules_out():
     scenario = {"duration": "1h", "job_types": [job_type], "pools": [{"workers": 12, "concurrency": 10}]}
     keys = {"require": ["lost <= 0"], "vary": {"policy.delivery.lease": [60, 300, 900]}}
     found = result(scenario, {"preset": "sqs", "retry": {"max_attempts": 5}}, replications=5, **keys)
-    assert found.verdicts[0].winner == "p0 (lease=900)"
+    assert found.verdicts[0].text.startswith("Use lease 15 min")
     assert [(each.text, each.cell) for each in found.answers] == [
         ("It keeps jobs lost at 0 only with lease at 5 min to 15 min.", None)
     ]

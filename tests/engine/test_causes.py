@@ -30,7 +30,7 @@ def test_every_cause_and_place_has_words():
         (THREE, {"limits": {"ttl": 5}}, {"expired": 2}),
         (THREE, {"limits": {"rate": "1/h", "burst": 1, "throttled": "drop"}}, {"throttled": 2}),
         (trace((0, 9), incidents=CRASH), {"delivery": {"ack": "early"}}, {"early_ack": 1}),
-        (trace((0, 1, 1)), {"delivery": {"on": {"error": "drop"}}}, {"discarded": 1}),
+        (trace((0, 9), incidents=CRASH), {"delivery": {"on": {"crash": "abandon"}}}, {"discarded": 1}),
         (THREE | {"until": 15}, {}, {"unfinished": 2}),
     ],
 )

@@ -80,7 +80,7 @@ def test_a_long_calm_hides_an_incident_from_the_percentile_but_not_from_the_wind
     assert (window.seconds, window.start, window.mean) == (300, 1800, pytest.approx(168, rel=0.03))
     assert long.cells[0].checks[0].hides_bad_stretch
     assert "meets the requirements over the whole run" in long.verdicts[0].text
-    assert "misses wait_p95 < 10s (2.8 min in the worst 5 min)" in long.verdicts[0].text
+    assert "misses wait_p95 < 10s (2.79 min in the worst 5 min)" in long.verdicts[0].text
     assert result(stalled("12h"), replications=3, require=["wait_p95 < 10s in every 5m"]).cells[0].checks[0].missed
 
 

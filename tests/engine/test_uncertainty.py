@@ -127,7 +127,7 @@ def test_a_close_call_gets_the_runs_that_settle_it():
 def test_only_the_cells_in_doubt_go_on_when_the_budget_is_short_and_threads_change_nothing(monkeypatch):
     monkeypatch.setattr(rounds, "BUDGET", BUDGET // 20)
     vary = {"scenario.pools.0.workers": [4, 5, 6, 7, 8, 9]}
-    spec = experiment(loaded(1000, 4, 0.9, EXPONENTIAL), replications=None, vary=vary, require=["wait_mean < 0.125"])
+    spec = experiment(loaded(1000, 4, 0.9, EXPONENTIAL), replications=None, vary=vary, require=["wait_mean < 0.08"])
     alone = engine.run(spec, threads=1)
     counts = [cell.replications for cell in alone.cells]
     assert counts[2] > counts[0] == counts[-1]

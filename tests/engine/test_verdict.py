@@ -135,11 +135,10 @@ def test_too_few_runs_to_prove_it_do_not_make_giving_up_the_leader(replications)
 
 def test_cells_that_are_only_unproven_are_not_said_to_do_as_well():
     scenario = {"duration": 600, "job_types": [{"rate": 1, "duration": {"dist": "lognormal", "p50": 0.3, "p99": 30}}]}
-    wide, close = (
-        verdict(scenario, {"pools": [{"workers": 9}]}, vary={"policy.timeout": timeouts}, require=["lost < 50%"])
-        for timeouts in ([7, 7.5], [1e5, 2e5])
-    )
-    assert "is not clearly ahead of timeout 7.5 s" in wide.text
+    policies = ({"pools": [{"workers": 2}]}, {"pools": [{"workers": 2, "speed": 1.1}]})
+    wide = verdict(scenario, *policies, replications=3)
+    close = verdict(scenario, {"pools": [{"workers": 9}]}, vary={"policy.timeout": [1e5, 2e5]})
+    assert "is not clearly ahead of p0" in wide.text
     assert any(note.startswith("A tie is not equality") for note in wide.notes)
     assert "they do about as well" in close.text
 
