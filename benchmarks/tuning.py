@@ -130,7 +130,7 @@ def _strain(cell: engine.CellResult) -> float:
 
 @dataclass(frozen=True)
 class Truth:
-    """What long runs say of the cells that the full grid leaves in question. Their seed is one that tuning never meets."""
+    """What long runs, on a seed that tuning never meets, say of the cells that the full grid leaves in question."""
 
     size: int
     objective: str
@@ -180,7 +180,7 @@ def main() -> None:
         experiment = space(number)
         result = tune(experiment)
         truth = Truth.of(experiment, result.best.name if result.best else None)
-        found, runs = truth.judge(result), truth.size * USUAL_REPLICATIONS
+        found, runs = truth.judge(result), sum(cell.replications for cell in engine.run(experiment).cells)
         hits += found in ("the best", "tied")
         counts = f"{truth.size} | {runs:,} | {result.runs:,}"
         print(f"| {experiment.name} | {counts} | {result.runs / runs:.1%} | {found} |", flush=True)

@@ -34,7 +34,7 @@ def next_round(plan: Plan, cells: list[CellResult]) -> Round:
     with_rivals: set[int] = set()
     for contest in (each for each in contests(plan, cells) if each.has_chance):
         growing = {index_of[c.name] for c in contest.cells if not c.stopped and c.replications < STEPS[-1]}
-        unsettled = growing & {index_of[cell.name] for cell in unsettled_cells(contest)}
+        unsettled = growing & {index_of[cell.name] for cell in _unsettled(contest)}
         wide = {index for index in growing if _is_imprecise(plan, plan.cells[index].setup, cells[index])}
         deciding, imprecise = deciding | unsettled, imprecise | wide
         with_rivals |= growing if unsettled or wide else set()
@@ -63,10 +63,10 @@ def work_of_run(plan: Plan, index: int, cell: CellResult) -> float:
     return max(plan.jobs_per_run[index], cell.metrics["attempts"] or 0) + WORK_PER_RUN
 
 
-def unsettled_cells(contest: Contest) -> list[CellResult]:
+def _unsettled(contest: Contest) -> list[CellResult]:
     """Those of which more replications could change the verdict."""
     found = [cell for cell in contest.cells if cell.is_undecided] + contest.in_doubt
-    found += [cell for cell in contest.ranked[:FRONT_RUNNERS] if _rests_on_little(cell)]
+    found += [cell for cell in contest.ranked[:FRONT_RUNNERS] if rests_on_little(cell)]
     return [*found, *contest.ranked[:1]] if found else []
 
 
@@ -74,14 +74,14 @@ def _has_seen_enough(cell: CellResult) -> bool:
     return cell.replications >= ENOUGH_RUNS and cell.replications * (cell.metrics["jobs"] or 0) >= ENOUGH_JOBS
 
 
-def _rests_on_little(cell: CellResult) -> bool:
+def rests_on_little(cell: CellResult) -> bool:
     """It meets a limit of zero that chance could still break."""
     is_open = any(c.jobs_seen is not None and c.interval and c.interval[0] < c.interval[1] for c in cell.checks)
     return cell.meets_requirements and is_open and not _has_seen_enough(cell)
 
 
 def _is_imprecise(plan: Plan, setup: ResolvedCell, cell: CellResult) -> bool:
-    if _rests_on_little(cell) or any(check.worst_window and check.worst_window.undecided for check in cell.checks):
+    if rests_on_little(cell) or any(check.worst_window and check.worst_window.undecided for check in cell.checks):
         return True
     if not cell.metrics["lost"] and setup.has_chance and cell.replications < ENOUGH_RUNS and loses_in_bursts(setup):
         return cell.replications * (cell.metrics["jobs"] or 0) < ENOUGH_JOBS

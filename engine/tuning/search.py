@@ -17,8 +17,8 @@ from engine.tuning.standings import Judge, Standing, Trial
 
 WORTH_A_LOOK = MIN_LEAD / 2
 SAFER = 0.85  # A safer finalist has at most this share of the leader's strain.
-DEARER = 0.1
-MAX_CONFIRMATIONS = 3
+DEARER = (0.1, 0.3)  # Than the leader, and than any cell that failed.
+MAX_CONFIRMATIONS = 4
 PATIENCE = 40  # New cells for each dimension, with no gain, after which the search ends.
 
 
@@ -45,10 +45,12 @@ class SearchState(BaseModel):
     failed: list[int] = []  # Finalists that were not shown to meet the requirements on fresh replications.
     undecided: list[int] = []  # Those of them that may meet the requirements after all.
     is_capped: bool = False  # The user set the budget, so that confirming stays within it.
-    confirming_work: float = 0  # Spent on further looks at finalists.
+    confirming_work: float = 0  # Spent on further looks at finalists,
+    extra_runs: int = 0  # whose runs come on top of a default budget.
     confirmations: int = 0
     fresh_used: int = 0  # Replications, by all of those.
-    held: int | None = None  # The best finalist of the last one, if any met the requirements.
+    favourite: int | None = None  # The first finalist of the last one.
+    held: int | None = None  # Its best, if any met the requirements.
     leader: int | None = None
     last_gain: int = 0  # How many cells had been tried when the leader last changed.
     is_cut_short: bool = False
@@ -62,7 +64,8 @@ class Search:
 
     @property
     def _runs_left(self) -> int:
-        return self._state.budget - FINALISTS * self._replications - self._state.runs
+        state = self._state
+        return state.budget + state.extra_runs - FINALISTS * self._replications - state.runs
 
     def standings(self) -> list[Standing]:
         """A cell that missed the requirements on fresh replications is out, whatever its other runs say."""
@@ -151,33 +154,43 @@ class Search:
         return [*filter(self._space.can_run, new)]
 
     def finalists(self) -> list[int]:
-        """The two best, and the best with room to spare in case they were lucky. Failing those, the closest."""
+        """The two best, and one with room to spare in case they were lucky. Failing those, the closest."""
         standings = self.standings()
         ranked = _best_first(self.judge.contenders(standings))
         likely = [each for each in ranked if each.strain <= 1]
-        safer = [each for each in likely if self._is_safer(each, likely[0])]
         closest = sorted(standings, key=lambda each: (each.strain, each.score))
-        # After a disappointment: the cell that did hold or, if none did, the safest of all.
-        fallback = [each for each in standings if each.trial.index == self._state.held]
-        is_last_chance = self._state.confirmations == MAX_CONFIRMATIONS - 1
-        safest = sorted(standings, key=lambda each: (each.strain, -each.score)) if is_last_chance else closest
-        fallback = fallback or [each for each in safest if each.is_hopeful and self._state.failed][:1]
-        chosen = [*ranked[:1], *fallback, *likely[: 0 if fallback else 2], *safer[:1], *likely, *ranked, *closest]
+        if not ranked:
+            chosen = closest
+        elif self._state.confirmations == MAX_CONFIRMATIONS - 1:
+            safest = min(ranked, key=lambda each: (each.strain, -each.score))
+            chosen = [safest, *self._safer(likely, standings), *ranked]
+        else:
+            # After a disappointment, the cell that did hold takes part again.
+            held = [each for each in standings if each.trial.index == self._state.held]
+            safer = self._safer(likely, standings)
+            second = held or (safer[:1] if likely and not likely[0].strain else ranked[1:2])
+            third = likely[:1] if likely and likely[0] not in (ranked[0], *second) else []
+            chosen = [ranked[0], *second, *third, *safer, *likely, *ranked, *closest]
         indexes = dict.fromkeys(each.trial.index for each in chosen)
         return [index for index in indexes if index not in self._state.failed][:FINALISTS]
 
-    def _is_safer(self, standing: Standing, leader: Standing) -> bool:
-        """Under a limit of 0 all that pass look alike, so a dearer cell stands in for one with room to spare."""
-        if leader.strain > 0:
-            return standing.strain < SAFER * leader.strain
-        return standing.score - leader.score > DEARER * (1 + self._state.confirmations) * abs(leader.score)
+    def _safer(self, likely: list[Standing], standings: list[Standing]) -> list[Standing]:
+        """Cells with more room to spare than the first. Under a limit of 0 all look alike, so dearer ones stand in."""
+        if not likely or likely[0].strain > 0:
+            return [each for each in likely if each.strain < SAFER * likely[0].strain]
+        bar = max([likely[0].score, *(each.score for each in standings if each.trial.index in self._state.failed)])
+        dearer = ([each for each in likely if each.score - bar > share * abs(bar)] for share in DEARER)
+        return [cells[0] for cells in dearer if cells]
 
     def is_worth_resuming(self) -> bool:
         """After a confirmation in which some finalist missed the requirements."""
         ranked = _best_first(self.judge.contenders(self.standings()))
         if not ranked or self._state.held is None:
             return bool(ranked)
-        return self._runs_left >= 0 and ranked[0].trial.index != self._state.held
+        # The last confirmation is kept for when none has held.
+        has_turn = self._state.confirmations + 2 < MAX_CONFIRMATIONS
+        has_room = self._runs_left >= 0 or not self._state.is_capped
+        return has_turn and has_room and ranked[0].trial.index != self._state.held
 
 
 def _improved(score: float) -> float:

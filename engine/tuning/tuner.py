@@ -44,7 +44,9 @@ class Tuner:
         return self.state.model_dump_json()
 
     def share_done(self, share_of_batch: float = 0) -> float:
-        return min((self.state.runs + share_of_batch * self.batch.runs) / self.state.budget, 0.999)
+        return min(
+            (self.state.runs + share_of_batch * self.batch.runs) / (self.state.budget + self.state.extra_runs), 0.999
+        )
 
     def _take(self, step: SearchStep) -> None:
         self.state.step = step
@@ -71,11 +73,11 @@ class Tuner:
     def _confirming(self, finalists: list[int]) -> SearchStep:
         """On replications that no cell has met yet."""
         state, usual = self.state, self.space.replications
-        spare = (state.budget - state.runs) // len(finalists)
+        spare = (state.budget + state.extra_runs - state.runs) // len(finalists)
         count = max(usual, min(spare, max(MAX_FRESH * usual, MIN_FRESH)))
         if not any(self.space.cell(index).setup.has_chance for index in finalists):
             count = 1
-        start = usual + state.fresh_used
+        start, state.favourite = usual + state.fresh_used, finalists[0]
         return SearchStep(indexes=finalists, start=start, stop=start + count, is_final=True)
 
     def _rows(self, cell: Cell, figures: Floats) -> list[Row]:
@@ -111,44 +113,55 @@ class Tuner:
             trial.stopped |= bool(stopped.any())
 
     def _looking_again(self, contest: Contest) -> SearchStep | None:
-        """The finalists on more replications, while the answer is open. Their first ones are run again, not kept."""
+        """The finalists that are still in question, on more replications. Their first ones are run again, not kept."""
         state, batch = self.state, self.batch
-        if not (batch.is_adaptive and contest.has_chance and rounds.unsettled_cells(contest)):
+        doubtful = [*contest.may_be_better, *contest.in_doubt]
+        if contest.ranked and rounds.rests_on_little(contest.ranked[0]):
+            doubtful += contest.ranked  # Should it fail, the next must take its place.
+        names = {cell.name for cell in (*doubtful, *contest.ranked[:1])} if contest.ranked else set(contest.undecided)
+        if not (batch.is_adaptive and contest.has_chance and (doubtful or not contest.ranked) and names):
             return None
-        work = sum(rounds.work_of_run(batch, index, cell) for index, cell in enumerate(contest.cells))
+        places = [place for place, cell in enumerate(contest.cells) if cell.name in names]
+        work = sum(rounds.work_of_run(batch, place, contest.cells[place]) for place in places)
         most = (BUDGET - state.confirming_work) / work
         if state.is_capped:
-            most = min(most, (state.budget - state.runs) / len(batch.cells))
+            most = min(most, (state.budget - state.runs) / len(places))
         count = next((count for count in next_counts(batch.replications) if count <= most), None)
         if count is None:
             return None
         state.confirming_work += count * work
-        return state.step.model_copy(update={"stop": state.step.start + count})
+        state.extra_runs += count * len(places) * (not state.is_capped)
+        indexes = [state.step.indexes[place] for place in places]
+        return SearchStep(indexes=indexes, start=state.step.start, stop=state.step.start + count, is_final=True)
 
     def _judge_finalists(self, by_place: dict[int, CellResult]) -> TuningResult | None:
         state, cells = self.state, [by_place[place] for place in range(len(by_place))]
         any_looked_met = any(each.looks_met for each in self._search.judge.standings(state.trials))
         contest = Contest(self.batch, list(range(len(cells))), cells, is_search=True)
+        finalists = dict(zip(state.step.indexes, cells, strict=True))
+        best = contest.ranked[0] if contest.ranked else None
+        state.held = next((index for index, cell in finalists.items() if cell is best), None)
+        unmet = [index for index, cell in finalists.items() if cell.stopped or not cell.meets_requirements]
+        undecided = [index for index in unmet if finalists[index].is_undecided]
+        state.failed += [index for index in unmet if index not in undecided]
         if step := self._looking_again(contest):
             self._take(step)
             return None
-        verdict = conclude(self.space, state, contest, any_looked_met)
-        finalists = dict(zip(state.step.indexes, cells, strict=True))
-        missed = [i for i, cell in finalists.items() if cell.stopped or not cell.meets_requirements]
-        state.failed += [index for index in missed if index not in state.failed]
-        state.undecided += [index for index, cell in finalists.items() if cell.is_undecided]
-        state.held = next((index for index, cell in finalists.items() if cell.name == verdict.leader), None)
-        state.confirmations += 1
-        state.fresh_used += self.batch.replications
-        favourite_missed = state.step.indexes[0] in missed
-        if favourite_missed and state.confirmations < MAX_CONFIRMATIONS and self._search.is_worth_resuming():
+        state.failed += undecided
+        may_resume = state.favourite in state.failed and state.confirmations + 1 < MAX_CONFIRMATIONS
+        if may_resume and self._search.is_worth_resuming():
+            state.undecided += undecided
+            state.confirmations += 1
+            state.fresh_used += self.batch.replications
             self._go_on()
             return None
+        state.failed = [index for index in state.failed if index not in finalists]  # The verdict speaks of those.
+        verdict = conclude(self.space, state, contest, any_looked_met)
         return TuningResult(
             engine=ENGINE_VERSION,
             cells=cells,
             verdicts=[verdict],
-            best=next((cell for cell in cells if cell.name == verdict.leader), None),
+            best=best,
             runs=state.runs,
             search=self.exploration(cells),
         )

@@ -187,7 +187,7 @@ def test_the_front_holds_what_nothing_beats_on_all_three():
 def test_a_limit_of_zero_that_many_cells_meet_has_a_best_cell(seed):
     vary = {WORKERS: steps(1, 100), "policy.order": ["fifo", "lifo", "sjf"]}
     spec = {"objective": "worker_seconds", "require": ["wait_max <= 0"], "vary": vary}
-    assert 20 <= tune(experiment(spec, scenario=poisson(10, 300, seed=seed))).best.values[WORKERS] <= 35
+    assert 20 <= tune(experiment(spec, scenario=poisson(10, 300, seed=seed))).best.values[WORKERS] <= 40
 
 
 def test_more_load_is_not_ruled_out_for_losing_the_same_share():
