@@ -113,6 +113,12 @@ def notes(contest: Contest, headline: Headline) -> Iterator[str]:
     leader, objective = headline.leader, contest.objective
     if leader and leader.checks:
         yield f"{leader.name} meets {describe_checks(leader.checks)}."
+    if (
+        leader
+        and leader.hides_bad_stretch
+        and (steady := next((cell for cell in contest.ranked if not cell.hides_bad_stretch), None))
+    ):
+        yield f"{steady.name} is the best cell that meets the requirements in the worst window too."
     if names := [cell.name for cell in contest.cells if cell.overloaded and cell is not leader]:
         yield f"Overloaded, so that latency depends on the length of the run: {listed(names)}."
     yield from _of_stopped(contest)

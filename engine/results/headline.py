@@ -175,4 +175,4 @@ class Headline:
 
 
 def meets(cell: CellResult) -> str:
-    return "meets the requirements" + " over the whole run" * any(check.hides_bad_stretch for check in cell.checks)
+    return "meets the requirements" + " over the whole run" * cell.hides_bad_stretch

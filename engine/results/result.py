@@ -153,6 +153,10 @@ class CellResult(_Frozen, frozen=True):
         return all(check.met for check in self.checks)
 
     @property
+    def hides_bad_stretch(self) -> bool:
+        return any(check.hides_bad_stretch for check in self.checks)
+
+    @property
     def is_undecided(self) -> bool:
         """It misses no requirement, but is not shown to meet them all."""
         return not self.meets_requirements and not any(check.missed for check in self.checks)

@@ -70,5 +70,4 @@ def result_csv(cells: Iterable[CellResult]) -> str:
 def _standing(cell: CellResult) -> str | None:
     if not cell.meets_requirements:
         return "undecided" if cell.is_undecided else "missed"
-    hides = any(check.hides_bad_stretch for check in cell.checks)
-    return "missed in the worst window" if hides else "met" if cell.checks else None
+    return "missed in the worst window" if cell.hides_bad_stretch else "met" if cell.checks else None

@@ -1,7 +1,4 @@
-"""Intervals over replications.
-
-SciPy has the quantiles, but importing it would make a small command a quarter slower.
-"""
+"""Intervals over replications. SciPy has the quantiles, but importing it would slow every command."""
 
 import math
 from collections.abc import Sequence

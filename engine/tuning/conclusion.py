@@ -33,7 +33,7 @@ def _found(contest: Contest, best: CellResult) -> str:
     objective = contest.objective
     text = f"The best cell found is {best.name}, with {objective.label} {show_figure(best, objective)}."
     if best.checks:
-        whole = " over the whole run" * any(check.hides_bad_stretch for check in best.checks)
+        whole = " over the whole run" * best.hides_bad_stretch
         text += f" It met the requirements{whole} on {counted(best.replications, 'fresh replication')}."
     if contest.unbeaten:
         text += f" It is not clearly over 1% ahead of {listed([cell.name for cell in contest.unbeaten])}."

@@ -42,5 +42,5 @@ def spending(search: Exploration, runs: int, replications: int) -> str:
     """What the search cost, beside what the whole grid would with that many replications."""
     return (
         f"Tried {len(search.tried):,} of {search.space:,} cells in {runs:,} runs. "
-        f"The whole grid would take {search.space * replications:,}."
+        f"The whole grid would take at least {search.space * replications:,}."
     )

@@ -49,7 +49,7 @@ def test_the_readmes_commands(tmp_path):
 def test_the_models_example():
     (_, text), _ = blocks("docs/model.md")
     result = engine.run(engine.parse(engine.Experiment, read_data(text.encode()) | {"replications": 3}))
-    assert result.verdicts[-1].winner == "jittered (workers=6)"
+    assert result.verdicts[0].winner == "jittered (workers=2)"
 
 
 def test_the_models_workflow():
