@@ -15,7 +15,7 @@ from experiments.models.fields import JSONTextField
 
 LONGEST_SEARCH = 200
 MAX_CHARACTERS_SHOWN = 20_000
-EXPERIMENTS_LARGE_COLUMNS = ("experiment__spec", "experiment__resolved_spec", "experiment__verdicts")
+EXPERIMENTS_LARGE_COLUMNS = tuple(f"experiment__{name}" for name in ("spec", "resolved_spec", "verdicts", "answers"))
 
 
 def shown_json(data: Any) -> str:

@@ -13,6 +13,7 @@ from engine.units import counted, show_share
 from experiments import execution
 from experiments.accounts import SignedInRequest
 from experiments.admin.base import EXPERIMENTS_LARGE_COLUMNS, NoAdding, PartOfExperiment, ReadOnly, shown_json
+from experiments.builder.search_editors import chosen_budget
 from experiments.models import (
     Cell,
     Event,
@@ -72,8 +73,9 @@ class ExperimentAdmin(NoAdding):
     def run_again(self, request: SignedInRequest, experiments: QuerySet[Experiment]) -> None:
         for experiment in experiments:
             try:
-                how: dict[str, Any] = {"tune": experiment.is_tuning, "budget": experiment.budget}
-                self.message_user(request, f"Queued “{execution.submit(request.user, experiment.definition, **how)}”.")
+                how: dict[str, Any] = {"tune": experiment.is_tuning, "budget": chosen_budget(experiment)}
+                queued = execution.submit(request.user, experiment.definition_to_rerun, **how)
+                self.message_user(request, f"Queued “{queued}”.")
             except engine.SpecError as error:
                 self.message_user(request, f"“{experiment}” cannot run: {error}", messages.ERROR)
 
@@ -81,9 +83,9 @@ class ExperimentAdmin(NoAdding):
 @admin.register(Cell)
 class CellAdmin(PartOfExperiment):
     large_columns = ("result", "samples")
-    list_display = ["name", "index", "experiment"]
+    list_display = ["name", "index", "replications", "experiment"]
     search_fields = ["name", "experiment__name"]
-    fields = ["experiment", "index", "name", "figures"]
+    fields = ["experiment", "index", "name", "replications", "figures"]
 
     def figures(self, cell: Cell) -> str:
         return shown_json(cell.load().model_dump(mode="json", exclude={"series", "latency_distribution"}))

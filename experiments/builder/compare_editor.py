@@ -17,7 +17,7 @@ from engine.spec.policy import Order, Policy
 from engine.spec.values import Spec
 from experiments import execution, models
 from experiments.builder import previews, starters
-from experiments.builder.bound_controls import BoundControl
+from experiments.builder.bound_controls import UNSET, BoundControl
 from experiments.builder.catalogue import ListedPolicy, all_policies, find_policy
 from experiments.builder.controls import Box, Texts
 from experiments.builder.editor import Editor
@@ -26,6 +26,7 @@ from experiments.builder.presets import presets_in
 from experiments.builder.retry_preview import of_retries
 from experiments.builder.schema import table_for
 from experiments.builder.suggestions import suggestions
+from experiments.execution import forecast
 
 ORDERS: tuple[str, ...] = get_args(Order)
 MODES = {"matrix": "Ordering × backoff", "library": "From the library", "rows": "One by one"}
@@ -78,18 +79,22 @@ class CompareEditor(Editor[Plan]):
 
     @classmethod
     def of_stored(cls, stored: models.Experiment, todays_presets: bool = False) -> Self:
-        """Under the name that it has now. Replications that were left out stay so: the runs may be made larger."""
-        data = to_data(stored.definition)
+        """Under the name that it has now."""
+        data = to_data(stored.definition_to_rerun)
         for policy in data.get("policies", ()) if todays_presets else ():
             policy.pop("preset_copies", None)
-        if stored.spec.get("replications") is None:
-            del data["replications"]
         renamed = {} if stored.name == stored.definition.name else {"name": stored.name}
         return cls.filled({"policies": [{}]} | data | renamed)
 
     def completed(self) -> Self:
         """This form, which was typed on another of the three pages, with what this page also needs."""
-        return self
+        return self.replacing("objective", UNSET, offered="") if self.offered_objective else self
+
+    @property
+    def offered_objective(self) -> str:
+        """The objective, if Tune filled it in and the user has left it so. It is no choice for the other pages."""
+        offered = self.texts.get("offered") or ""
+        return offered if offered == self.experiment.parts["objective"].value else ""
 
     def replacing(self, key: str, value: Any, **plain: str) -> Self:
         """This form with one key of the experiment written anew, and all else as typed."""
@@ -176,6 +181,9 @@ class CompareEditor(Editor[Plan]):
             advice = list({remark.input_name: remark for remark in reversed(advice)}.values())[::-1]
         return {
             "plan": checked,
+            "most_runs": most if (most := forecast.most_runs(checked)) > checked.runs else None,
+            "objective": checked.objective.label,
+            "is_objective_chosen": "objective" in checked.experiment.model_fields_set,
             "advice": advice,
             "sentences": {row.name: describe_policy(policy) for row, policy in zip(rows, policies, strict=False)},
             **presets_in(cell.setup.policy for cell in checked.cells[:: 1 + len(checked.cells) // MAX_CELLS_EXAMINED]),

@@ -154,7 +154,7 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     "pools": Hint(row="pool"),
     (Experiment, "name"): Hint(wide=True),
     (Experiment, "replications"): Hint(placeholder="automatic"),
-    (Experiment, "objective"): Hint(suggest="metrics"),
+    (Experiment, "objective"): Hint(suggest="metrics", placeholder="none chosen"),
     (Experiment, "require"): Hint(row="requirement", placeholder="e.g. lost < 0.1%", suggest="requirements", wide=True),
     (Experiment, "policies"): Hint(row="policy", long=True),
     (Experiment, "vary"): Hint(row="key to vary", pair=("Key", "Try"), suggest="keys", wide=True),

@@ -24,14 +24,16 @@ from experiments.builder.containers import Rows
 from experiments.builder.controls import Box, Texts
 from experiments.builder.layout import Hint
 from experiments.builder.ranges import ATTEMPTS, FIRST_WAIT, WORKERS, Suggestion, first_requirements, suggested
-from experiments.execution.forecast import seconds_for
+from experiments.execution import forecast
 
 WORK_PER_CELL = 10_000  # Putting a cell together and storing it, in jobs.
+FIRST_OBJECTIVE = "worker_seconds"  # Of a tuning, which always needs one.
 WHOLE_NUMBER = re.compile("[0-9]{1,15}|[0-9]{1,3}(,[0-9]{3}){1,4}")
 BUDGET = Box(
     kind="number",
     label="Budget",
-    help="The most runs to spend. Left out, it is at most a fifth of a large grid's.",
+    help="The most runs to spend. Left out, the search takes at most a fifth of a large grid's, and the finalists "
+    "may get more.",
     hint=Hint(unit="runs", placeholder="automatic"),
 )
 
@@ -39,7 +41,6 @@ BUDGET = Box(
 class SweepEditor(CompareEditor):
     template = "builder/sweep.html"
     previews_calmest = True  # Some of its cells are meant to be overloaded; only all of them would be a mistake.
-    objective: ClassVar[str] = ""
     first_keys: ClassVar[tuple[str, ...]] = (WORKERS,)
 
     @classmethod
@@ -52,11 +53,10 @@ class SweepEditor(CompareEditor):
     def completed(self) -> Self:
         """What the form leaves open is filled with a first question."""
         first = {
-            "objective": self.objective,
             "require": first_requirements(self._scenario),
             "vary": {each.key: each.values for each in self.suggestions if each.key in self.first_keys},
         }
-        editor = self
+        editor = super().completed()
         for key, value in first.items():
             if not ((typed := self.experiment.parts[key]).is_set or typed.has_errors):
                 editor = editor.replacing(key, value)
@@ -95,14 +95,14 @@ class SweepEditor(CompareEditor):
         return engine.plan(experiment)
 
     def preview(self, checked: Plan) -> dict[str, Any]:
-        return super().preview(checked) | {"takes": _about(checked.work + WORK_PER_CELL * len(checked.cells))}
+        work = checked.work + WORK_PER_CELL * len(checked.cells)
+        return super().preview(checked) | _duration(work, forecast.spare_work(checked))
 
 
 class TuneEditor(SweepEditor):
     """What it checks and previews is a sample of the cells."""
 
     template = "builder/tune.html"
-    objective = "worker_seconds"
     first_keys = (WORKERS, ATTEMPTS, FIRST_WAIT)
 
     def __init__(self, texts: Texts) -> None:
@@ -112,6 +112,12 @@ class TuneEditor(SweepEditor):
     @classmethod
     def of_stored(cls, stored: models.Experiment, todays_presets: bool = False) -> Self:
         return super().of_stored(stored, todays_presets)._with_budget(str(chosen_budget(stored) or ""))
+
+    def completed(self) -> Self:
+        editor = super().completed()
+        if (typed := editor.experiment.parts["objective"]).is_set or typed.has_errors:
+            return editor
+        return editor.replacing("objective", FIRST_OBJECTIVE, offered=FIRST_OBJECTIVE)
 
     def imported(self, data: Any) -> tuple[Self, str]:
         editor, note = super().imported(data)
@@ -141,7 +147,8 @@ class TuneEditor(SweepEditor):
         return self._space.sample
 
     def submit(self, checked: Plan, user: User, token: str) -> models.Experiment:
-        return execution.submit(user, self._space.experiment, form_token=token, tune=True, budget=self._space.budget)
+        budget = self._space.budget if self._space.is_capped else None
+        return execution.submit(user, self._space.experiment, form_token=token, tune=True, budget=budget)
 
     def exported(self, checked: Plan) -> tuple[str, Spec]:
         return checked.experiment.name, self._space.experiment
@@ -149,23 +156,31 @@ class TuneEditor(SweepEditor):
     def preview(self, checked: Plan) -> dict[str, Any]:
         space = self._space
         size = f"to search {counted(space.grid.size, 'cell')}, and confirm the finalists on fresh replications"
-        takes = _about(space.budget * (checked.work / checked.runs + WORK_PER_CELL))
+        work, spare = space.budget * (checked.work / checked.runs + WORK_PER_CELL), forecast.spare_work_of_search(space)
         return CompareEditor.preview(self, checked) | {
             "plan": None,
             "budget": space.budget,
             "size": size,
-            "takes": takes,
+            "may_confirm_further": bool(spare),
+            **_duration(work, spare),
         }
 
 
 def chosen_budget(stored: models.Experiment) -> int | None:
-    """A tuning's budget, unless it was the automatic one, which should go on following the size of the grid."""
+    """A tuning's budget, unless it was the automatic one, which follows the size of the grid and caps no finalist."""
+    if stored.has_chosen_budget is not None:
+        return stored.budget if stored.has_chosen_budget else None
     with suppress(engine.SpecError):
         if stored.is_tuning and stored.budget == Space(stored.definition).budget:
             return None
     return stored.budget
 
 
-def _about(work: float) -> str:
-    seconds = seconds_for(work)
+def _duration(work: float, spare_work: float) -> dict[str, str]:
+    pace = forecast.seconds_for(1)
+    least, most = _about(pace * work), _about(pace * (work + spare_work))
+    return {"takes": least, "takes_at_most": "" if most == least else most}
+
+
+def _about(seconds: float) -> str:
     return "a few seconds" if seconds < 5 else f"about {show_time(float(f'{seconds:.1g}'))}"

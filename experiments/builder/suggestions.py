@@ -7,7 +7,10 @@ from experiments.builder.bound_controls import BoundControl
 from experiments.builder.containers import NamedRows
 
 MAX_SUGGESTIONS = 500
-REQUIREMENTS = ["lost <= 0", "lost < 0.1%", "duplicates <= 0", "latency_p99 < 1m", "wait_p95 < 5s", "on_time >= 99%"]
+REQUIREMENTS = [
+    *("lost <= 0", "lost < 0.1%", "duplicates <= 0", "latency_p99 < 1m", "wait_p95 < 5s", "on_time >= 99%"),
+    *("wait_p95 < 60s in every 5m", "lost < 1% in every 1h"),
+]
 # Each is offered once the form sets that key.
 REQUIREMENTS_WITH = {
     "then": ["workflows_lost < 1%", "workflow_latency_p95 < 5m"],

@@ -29,7 +29,7 @@ WAITING, RUNNING, DONE = Piece.Status.WAITING, Piece.Status.RUNNING, Piece.Statu
 
 @dataclass(frozen=True)
 class PieceOutput:
-    """A piece's output, with its cells if it is their last piece. The last of a round has the next round, or the result."""
+    """A piece's output, with its cells if it is their last piece. A round's last has the next round, or the result."""
 
     output: bytes
     cells: list[Cell] = field(default_factory=list)
@@ -69,6 +69,10 @@ def renew(piece: Piece, progress: float) -> bool:
     return True
 
 
+def is_held(piece: Piece) -> bool:
+    return _held(piece).exists()
+
+
 def unfinished_others(piece: Piece) -> tuple[bool, bool]:
     """Whether any other piece is unfinished: of the same cells, and of the whole experiment."""
     others = Piece.objects.filter(experiment_id=piece.experiment_id).exclude(status=DONE).exclude(pk=piece.pk)
@@ -92,7 +96,7 @@ def record(piece: Piece, computed: PieceOutput) -> bool:
     if computed.result is None and not computed.following:
         cells_go_on, experiment_goes_on = unfinished_others(piece)
         if not (experiment_goes_on and (cells_go_on or computed.cells)):
-            return not _held(piece).exists()
+            return not is_held(piece)
     output = b"" if computed.cells and not computed.may_go_on else computed.output
     if not _held(piece).update(status=DONE, progress=1, cpu_seconds=piece.cpu_seconds, output=output):
         return True
@@ -119,7 +123,8 @@ def _add_round(piece: Piece, chunks: list[Chunk]) -> None:
     runs, work = sum(chunk.runs for chunk in chunks), sum(chunk.work for chunk in chunks)
     _experiment(piece).update(run_count=F("run_count") + runs, spare_work=Greatest(F("spare_work") - work, 0.0))
     _add_pieces(piece, chunks)
-    message = f"Queued: {counted(runs, 'more run')}, as the answer is not yet settled."
+    cells = counted(len({cell for chunk in chunks for cell in chunk.cells}), "cell")
+    message = f"Queued: {counted(runs, 'more run')} of {cells}, to settle the answer or narrow its intervals."
     Event.objects.create(experiment_id=piece.experiment_id, kind=Event.Kind.QUEUED, message=message)
 
 
@@ -135,7 +140,7 @@ def record_unless_last(piece: Piece, output: bytes) -> bool:
     """Store the output of a tuning's piece. False, with nothing stored, if it is the last of its batch."""
     Experiment.lock(piece.experiment_id)
     if not unfinished_others(piece)[1]:
-        return not _held(piece).exists()
+        return not is_held(piece)
     if _held(piece).update(status=DONE, progress=1, output=output):
         _note(piece, Event.Kind.PIECE_DONE, f"{piece} done.")
     return True
@@ -152,6 +157,7 @@ def record_step(piece: Piece, following: list[Chunk], found: dict[str, Any], **c
     _add_pieces(piece, following)
     counts = {"cell_count": len(found["search"]["tried"]), "run_count": found["runs"]}
     _experiment(piece).update(tuning=found, **counts, **columns)
+    _update_progress(piece)
     return True
 
 
@@ -225,14 +231,18 @@ def _lease_end() -> datetime:
 
 
 def _update_progress(piece: Piece) -> None:
-    """It never goes back, and reaches 1 only with the result."""
+    """A share of the most that it can come to, so that it never goes back. It reaches 1 only with the result."""
     pieces = Piece.objects.filter(experiment_id=piece.experiment_id)
     tuning, spare_work = _experiment(piece).values_list("tuning", "spare_work").first() or ({}, 0)
     if tuning:
         # By the budget of runs. Of the pieces that are done, only those of the current batch still have an output.
         runs = (F("cells_stop") - F("cells_start")) * (F("replications_stop") - F("replications_start"))
-        batch = pieces.exclude(status=DONE, output=b"").aggregate(done=Sum(runs * F("progress"), default=0))
-        share = (tuning["runs"] + batch["done"]) / tuning["search"]["budget"]
+        batch = pieces.exclude(status=DONE, output=b"").aggregate(
+            done=Sum(runs * F("progress"), default=0), runs=Sum(runs, default=0), work=Sum("work", default=1)
+        )
+        spare_runs = spare_work * batch["runs"] / batch["work"]
+        # With no batch left, the result comes next.
+        share = (tuning["runs"] + batch["done"]) / (tuning["search"]["budget"] + spare_runs) if batch["runs"] else 0
     else:
         work = pieces.aggregate(done=Sum(F("work") * F("progress"), default=0), all=Sum("work", default=1))
         share = work["done"] / (work["all"] + spare_work)

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from typing import TypeVar
 from uuid import UUID
 
@@ -51,7 +50,7 @@ def _plan(experiment_id: UUID, checkpoint: Callable[[], None]) -> engine.Plan:
 
 
 def _piece_output(plan: engine.Plan, piece: Piece, output: bytes, report: Report) -> leases.PieceOutput:
-    """The last piece of a round puts it together and plans the next under its own lease, so a crash there is recovered too."""
+    """A round's last piece puts it together and plans the next under its own lease, so a crash there is recovered."""
 
     def stoppable(items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
@@ -61,8 +60,10 @@ def _piece_output(plan: engine.Plan, piece: Piece, output: bytes, report: Report
     cells_go_on, experiment_goes_on = leases.unfinished_others(piece)
     if cells_go_on:
         return leases.PieceOutput(output)
-    stored = leases.with_same_cells(piece).exclude(pk=piece.pk).values_list("output", flat=True)
-    cells = simulation.finished_cells(plan, chain([output], map(bytes, stored)), piece.runs.cells, lambda: report(1))
+    stored = [*map(bytes, leases.with_same_cells(piece).exclude(pk=piece.pk).values_list("output", flat=True))]
+    if not leases.is_held(piece):
+        return leases.PieceOutput(output)  # The others' outputs may have been freed, or be of a later round.
+    cells = simulation.finished_cells(plan, [output, *stored], piece.runs.cells, lambda: report(1))
     # Made before the transaction, for which a cancel would have to wait.
     rows = Cell.rows(piece.experiment_id, stoppable(cells.items()))
     if experiment_goes_on:
@@ -71,7 +72,7 @@ def _piece_output(plan: engine.Plan, piece: Piece, output: bytes, report: Report
     by_index = {row.index: row.load() for row in stoppable(earlier)} | cells
     every = [by_index[index] for index in range(len(plan.cells))]
     if runs := simulation.next_round(plan, every):
-        return leases.PieceOutput(
-            output, rows, may_go_on=True, following=plan.chunks(settings.QUEUELAB_PIECE_JOBS, runs)
-        )
+        following = plan.chunks(settings.QUEUELAB_PIECE_JOBS, runs)
+        return leases.PieceOutput(output, rows, may_go_on=True, following=following)
+    report(1)
     return leases.PieceOutput(output, rows, result=simulation.result(plan, every))

@@ -8,11 +8,11 @@ from django.db import connection, transaction
 from pydantic_core import to_json
 
 import engine
-from engine.planning.replications import fewer_than_usual
 from engine.spec.errors import spec_error
 from engine.spec.experiment import with_presets_expanded
 from engine.tuning import Space
 from engine.units import counted
+from experiments.execution import forecast
 from experiments.execution.notify import notify_workers
 from experiments.models import Event, Experiment, Piece, TraceUse
 
@@ -41,12 +41,14 @@ def submit(
     if tune:
         from engine.tuning.tuner import Tuner
 
-        tuner = Tuner(Space(experiment, budget))
-        plan, size = tuner.batch, f"a search of up to {counted(tuner.space.budget, 'run')}"
+        tuner = Tuner(space := Space(experiment, budget))
+        plan, size = tuner.batch, f"a search of up to {counted(space.budget, 'run')}"
+        first_replications, spare_work = space.replications, forecast.spare_work_of_search(space)
         columns = {"is_tuning": True, "search": tuner.saved, "tuning": tuner.so_far(), "cell_count": 0, "run_count": 0}
     else:
         plan, size = engine.plan(experiment), ""
-        columns = {"cell_count": len(plan.cells), "run_count": plan.runs, "spare_work": plan.most_work - plan.work}
+        first_replications, spare_work = plan.replications, forecast.spare_work(plan)
+        columns = {"cell_count": len(plan.cells), "run_count": plan.runs}
     spec = with_presets_expanded(experiment)
     if form_token:
         idempotency_key = "form:" + hashlib.sha256(to_json([form_token, spec, tune, budget])).hexdigest()
@@ -58,6 +60,9 @@ def submit(
         engine_version=engine.ENGINE_VERSION,
         idempotency_key=idempotency_key,
         example=example,
+        first_replications=first_replications,
+        spare_work=spare_work,
+        has_chosen_budget=tune and budget is not None,
         **columns,
     )
     pieces = Piece.rows(row.pk, plan.chunks(settings.QUEUELAB_PIECE_JOBS))
@@ -78,9 +83,8 @@ def submit(
         TraceUse.hold(row, experiment)
         Piece.objects.bulk_create(pieces)
         size = size or f"{counted(plan.runs, 'run')} in {counted(len(pieces), 'piece')}"
-        more = " More will follow if the answer needs them." * (not tune and plan.looks > 1)
-        fewer = fewer_than_usual(experiment.replications, tuner.space.replications if tune else plan.replications)
-        message = f"Queued: {size}.{more} {fewer.message if fewer else ''}".strip()
+        more = " More will follow if the answer needs them." * bool(spare_work)
+        message = f"Queued: {size}.{more} {row.replications_note}".strip()
         Event.objects.create(experiment=row, kind=Event.Kind.QUEUED, message=message)
         transaction.on_commit(lambda: notify_workers(len(pieces)))
     return row

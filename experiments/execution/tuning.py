@@ -43,4 +43,4 @@ def execute(piece: Piece, saved: str, report: Callable[[float], None]) -> None:
         leases.record_tuned(piece, result)
     else:
         pieces = tuner.batch.chunks(settings.QUEUELAB_PIECE_JOBS)
-        leases.record_step(piece, pieces, tuner.so_far(), search=tuner.saved, progress=tuner.share_done())
+        leases.record_step(piece, pieces, tuner.so_far(), search=tuner.saved)

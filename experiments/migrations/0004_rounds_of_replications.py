@@ -41,6 +41,20 @@ class Migration(migrations.Migration):
             name="spare_work",
             field=models.FloatField(default=0, editable=False, help_text="What further rounds of runs may yet add."),
         ),
+        migrations.AddField(
+            model_name="experiment",
+            name="first_replications",
+            field=models.PositiveIntegerField(
+                editable=False,
+                help_text="Of each cell in the first round. Null if it was stored before rounds.",
+                null=True,
+            ),
+        ),
+        migrations.AddField(
+            model_name="experiment",
+            name="has_chosen_budget",
+            field=models.BooleanField(editable=False, help_text="Null if it was stored without this.", null=True),
+        ),
         migrations.AlterField(
             model_name="piece",
             name="output",

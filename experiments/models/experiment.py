@@ -13,6 +13,7 @@ from pydantic_core import to_json
 
 import engine
 from engine.planning.replications import fewer_than_usual
+from engine.spec.parsing import to_data
 from experiments.models.authored import Authored
 from experiments.models.fields import JSONTextField
 
@@ -54,6 +55,9 @@ class Experiment(Authored):
     )
     cell_count = models.PositiveIntegerField(editable=False)
     run_count = models.PositiveBigIntegerField(editable=False)
+    first_replications = models.PositiveIntegerField(
+        null=True, editable=False, help_text="Of each cell in the first round. Null if it was stored before rounds."
+    )
     spare_work = models.FloatField(default=0, editable=False, help_text="What further rounds of runs may yet add.")
 
     status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED, editable=False)
@@ -67,6 +71,7 @@ class Experiment(Authored):
 
     # A tuning's cells are its finalists, and its counts are of the cells tried and the runs spent so far.
     is_tuning = models.BooleanField(default=False, editable=False)
+    has_chosen_budget = models.BooleanField(null=True, editable=False, help_text="Null if it was stored without this.")
     tuning = JSONTextField(default=dict, editable=False, help_text="The keys that tuning adds to the result.")
     search = models.TextField(blank=True, editable=False, help_text="The state of a tuning that has not ended.")
 
@@ -121,32 +126,39 @@ class Experiment(Authored):
 
     @property
     def budget(self) -> int | None:
-        """The runs that a tuning was allowed."""
+        """The runs that a tuning was allowed. Its finalists may get more, unless the user chose the budget."""
         return self.tuning["search"]["budget"] if self.is_tuning else None
 
     @property
     def replications_note(self) -> str:
         """Empty unless the number was left out, and fewer than usual were chosen."""
-        most = 0 if self.is_tuning else self.run_count // self.cell_count
-        fewer = fewer_than_usual(self.spec.get("replications"), most or self.tuning["search"]["replications"])
+        first = self.first_replications or self.resolved_spec["replications"]
+        fewer = fewer_than_usual(self.spec.get("replications"), first)
         return fewer.message if fewer else ""
 
     @cached_property
     def definition(self) -> engine.Experiment:
         """The spec, meaning what it meant then: a key whose default has since changed keeps its old value."""
-        parsed = engine.parse(
-            engine.Experiment, spec := self.spec | {"replications": self.resolved_spec["replications"]}
-        )
+        parsed = engine.parse(engine.Experiment, self.spec)
         resolved_now = parsed.model_dump(mode="json")
         if resolved_now == self.resolved_spec:
             return parsed
-        return engine.parse(engine.Experiment, _pinned(spec, self.resolved_spec, resolved_now))
+        return engine.parse(engine.Experiment, _pinned(self.spec, self.resolved_spec, resolved_now))
+
+    @property
+    def definition_to_rerun(self) -> engine.Experiment:
+        """Replications that were left out stay so, where `definition` has the number that this once stood for."""
+        if self.spec.get("replications") == self.definition.replications:
+            return self.definition
+        data = to_data(self.definition)
+        del data["replications"]
+        return engine.parse(engine.Experiment, data)
 
     def cell_results(self, samples: bool = True) -> list[engine.CellResult]:
         """The finished cells in order, in any status. Paired differences need `samples`."""
         if samples:
             return [cell.load() for cell in self.cells.all()]
-        return [engine.CellResult.model_validate_json(text) for text in self.cells.values_list("result", flat=True)]
+        return [Cell.parsed(*row) for row in self.cells.values_list("result", "replications")]
 
     def result(self, samples: bool = True) -> engine.Result:
         """What the command line gives. Until it is done: the cells finished so far, and no verdicts."""
@@ -206,6 +218,12 @@ class Cell(models.Model):
             )
             for index, cell in cells
         ]
+
+    @staticmethod
+    def parsed(result: str, replications: int) -> engine.CellResult:
+        """Without its samples. The JSON of engine 1 does not say how many replications there were."""
+        cell = engine.CellResult.model_validate_json(result)
+        return cell if cell.replications else cell.model_copy(update={"replications": replications})
 
     def load(self) -> engine.CellResult:
         return engine.CellResult.model_validate_json(self.result).with_samples(self.samples)
