@@ -8,6 +8,13 @@ SMALL = {
     "scenario": {"jobs": 300, "job_types": [{"rate": 3, "duration": {"dist": "exponential", "mean": 1}}]},
     "policies": [{"name": "fifo", "order": "fifo"}, {"name": "sjf", "order": "sjf"}],
 }
+# It leaves `replications` out, and its cells end with 10, 40, 200 and 1,000.
+ROUNDS = {
+    "require": ["wait_p95 < 2"],
+    "scenario": SMALL["scenario"] | {"pools": [{"workers": 4}]},
+    "policies": SMALL["policies"],
+    "vary": {"scenario.load": [0.1, 0.7, 0.85, 1, 1.1, 0.2]},
+}
 
 
 def client_of(user, **options):

@@ -49,7 +49,7 @@ class ScheduledRunAdmin(ReadOnly):
     list_filter = ["status", "schedule"]
     list_select_related = ["schedule"]
     ordering = ["-id"]
-    exclude = ["figures", "samples"]
+    exclude = ["figures", "samples", "outcomes"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[ScheduledRun]:
         return ScheduledRun.objects.light()

@@ -34,7 +34,7 @@ class Schedule(Authored):
     replications = models.PositiveIntegerField(
         null=True, blank=True, validators=[MinValueValidator(2), MaxValueValidator(1000)]
     )
-    objective = models.CharField(max_length=200, default="latency_p95")
+    objective = models.CharField(max_length=200, blank=True)
     require = models.TextField("requirements", blank=True, max_length=4000)
     recipients = models.CharField("e-mail to", max_length=1000, blank=True)
 
@@ -81,7 +81,7 @@ class Schedule(Authored):
 
 class ScheduledRunQuerySet(models.QuerySet["ScheduledRun"]):
     def light(self) -> Self:
-        return self.defer("figures", "samples")
+        return self.defer("figures", "samples", "outcomes")
 
     def running(self) -> Self:
         return self.filter(status=ScheduledRun.Status.RUNNING)
@@ -119,7 +119,10 @@ class ScheduledRun(models.Model):
     samples = JSONTextField(default=dict, help_text="By policy, what later runs are compared with.")
     jobs_per_second = models.FloatField(null=True, help_text="Jobs simulated in a second of one core's time.")
 
+    outcomes = JSONTextField(default=list, help_text="How each policy did on each requirement, in this run alone.")
     breaches = JSONTextField(default=dict, help_text="Broken requirements in words, by what each is about.")
+    bad_stretches = JSONTextField(default=dict, help_text="Requirements that the worst window misses, likewise.")
+    undecided = JSONTextField(default=dict, help_text="Requirements that are neither met nor missed, likewise.")
     regressions = JSONTextField(default=dict, help_text="Clear regressions, likewise.")
     accepted = models.BooleanField(default=False, help_text="Its regressions are accepted, and it is a baseline.")
     mail_due_at = models.DateTimeField(null=True, db_index=True, help_text="When to try sending its e-mail.")
@@ -158,8 +161,10 @@ class ScheduledRun(models.Model):
 
     @property
     def flags(self) -> dict[str, str]:
-        """All that is wrong with it. A key stays the same for as long as the fault does."""
-        return {self.failure: self.failure} if self.failure else self.breaches | self.open_regressions
+        """All that is wrong or in doubt, the gravest first. A key stays the same for as long as the fault does."""
+        if self.failure:
+            return {self.failure: self.failure}
+        return {**self.breaches, **self.open_regressions, **self.bad_stretches, **self.undecided}
 
     @property
     def earlier(self) -> ScheduledRunQuerySet:

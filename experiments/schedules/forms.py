@@ -72,16 +72,18 @@ class ScheduleForm(forms.ModelForm[Schedule]):
         widgets = {
             "cron": forms.TextInput({"autocomplete": "off", "spellcheck": "false"}),
             "fresh_seed": forms.CheckboxInput({"class": "form-check-input"}),
-            "objective": forms.TextInput({"list": "metrics"}),
-            "require": forms.Textarea({"rows": 3, "placeholder": "lost < 0.1%\nlatency_p99 < 10m"}),
+            "replications": forms.NumberInput({"placeholder": "automatic"}),
+            "objective": forms.TextInput({"list": "metrics", "placeholder": "none chosen"}),
+            "require": forms.Textarea({"rows": 3, "placeholder": "lost < 0.1%\nwait_p95 < 60s in every 5m"}),
         }
         help_texts = {
             "cron": "Minute, hour, day of the month, month, day of the week. Or @hourly, @daily, @weekly, @monthly.",
             "fresh_seed": "Shows how much chance matters. The scenario's own seed catches smaller regressions.",
             "replications": "More narrow the intervals. "
-            "If left empty, 10, or fewer where a run has over 10 million jobs.",
-            "objective": "Watched for regressions, as lost jobs, lost workflows and duplicate runs always are.",
-            "require": "One on each line. A policy that misses one is flagged.",
+            "If left empty, as many as the answer needs: usually 10 to 1,000.",
+            "objective": "Watched for regressions, as lost jobs, lost workflows and duplicate runs always are. "
+            "If left empty, p95 latency is watched.",
+            "require": "One on each line. A policy is flagged if it misses one, or is not shown to meet it.",
             "recipients": "Addresses, separated by commas. They hear of each new flag, and when all is fine again.",
         }
 

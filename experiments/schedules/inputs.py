@@ -46,7 +46,7 @@ def current(schedule: Schedule) -> Current:
     data: dict[str, Any] = {
         "name": schedule.name,
         **({"replications": schedule.replications} if schedule.replications else {}),
-        "objective": schedule.objective,
+        **({"objective": schedule.objective} if schedule.objective else {}),
         "require": schedule.requirements,
         "scenario": dict(scenario.spec),
         "policies": [to_data(each.policy) for each in policies],
@@ -70,7 +70,7 @@ def current(schedule: Schedule) -> Current:
     inputs["require"] = _input("Requirements", ", ".join(experiment.require) or "none")
     seed = "a fresh seed" if schedule.fresh_seed else "the scenario's seed"
     stated = experiment.replications
-    replications = counted(stated, "replication") if stated else "the default number of replications"
+    replications = counted(stated, "replication") if stated else "as many replications as the answer needs,"
     inputs["chance"] = _input("Chance", f"{replications} with {seed}")
     inputs["engine"] = _input("Engine", f"version {engine.ENGINE_VERSION}")
     return Current(experiment, inputs)

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from experiments.management.users import site_address
 from experiments.models import ScheduledRun
+from experiments.schedules import requirements
 
 logger = logging.getLogger(__name__)
 
@@ -46,15 +47,22 @@ def _subject(run: ScheduledRun) -> str:
         news = "failed"
     elif run.breaches:
         news = "misses a requirement"
+    elif run.regressions:
+        news = "has regressed"
+    elif run.bad_stretches:
+        news = "misses a requirement in its worst window"
     else:
-        news = "has regressed" if run.regressions else "is fine again"
+        news = "is undecided on a requirement" if run.undecided else "is fine again"
     return f"[QueueLab] {' '.join(run.schedule.name.split())} {news}"
 
 
 def _body(run: ScheduledRun) -> str:
+    met = [f"{each.policy} meets {each.requirement}: {each.detail}." for each in requirements.unflagged(run)]
     paragraphs = [
         f"{run} of the schedule “{run.schedule.name}”:",
         _bullets(list(run.flags.values())) or "Nothing is flagged any more.",
+        run.undecided and requirements.UNDECIDED_MEANS,
+        met and f"Met:\n{_bullets(met)}",
         run.changes and f"What changed since the run before:\n{_bullets(run.changes)}",
         site_address() + run.schedule.get_absolute_url(),
     ]

@@ -17,7 +17,7 @@ import engine
 from engine.planning.plan import WORK_PER_RUN
 from experiments import execution
 from experiments.models import Experiment, Schedule, ScheduledRun, Status
-from experiments.schedules import inputs, judging, mail
+from experiments.schedules import inputs, judging, keeping, mail, requirements
 
 logger = logging.getLogger(__name__)
 
@@ -102,11 +102,13 @@ def _judge(run: ScheduledRun, experiment: Experiment) -> None:
     try:
         cells = dict(zip(inputs.policy_references(run.inputs), experiment.cell_results(), strict=True))
         objective = run.inputs["objective"]["version"]
-        run.samples = judging.samples_of(run, cells, objective)
+        run.samples = keeping.samples_of(run, cells, objective)
+        run.outcomes = requirements.outcomes_of(cells)
         findings = {
             "samples": run.samples,
-            "figures": {reference: judging.figures_of(cell) for reference, cell in cells.items()},
-            "breaches": judging.breaches(cells),
+            "figures": {reference: keeping.figures_of(cell) for reference, cell in cells.items()},
+            "outcomes": run.outcomes,
+            **requirements.flags_of(run),
             "regressions": judging.regressions(run),
             "jobs_per_second": _speed(experiment),
         }
@@ -115,7 +117,9 @@ def _judge(run: ScheduledRun, experiment: Experiment) -> None:
         logger.exception("%s of schedule %s could not be judged", run, run.schedule_id)
         _end(run, FAILED, failure="Its result could not be read. The server's log has the details.")
     else:
-        _end(run, DONE, **findings)
+        with transaction.atomic():
+            _end(run, DONE, **findings)
+            keeping.thin_superseded(run)
 
 
 def _speed(experiment: Experiment) -> float | None:

@@ -10,6 +10,7 @@ from experiments.builder.catalogue import built_in_policies, preset_policies
 from experiments.models import SavedPolicy, Schedule, ScheduledRun, Trace
 from experiments.models.schedule import LATE_AFTER
 from experiments.results.findings import Tag
+from experiments.schedules.requirements import MET, MISSED, Outcome, stored_outcomes
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,16 @@ def tag_of(run: ScheduledRun) -> Tag:
         return Tag("misses requirements", "bad")
     if run.open_regressions:
         return Tag("regression", "bad")
+    if run.bad_stretches:
+        return Tag("bad stretch", "warn")
+    if run.undecided:
+        return Tag("undecided", "warn")
     return Tag("accepted" if run.regressions else "fine", "good")
+
+
+def tagged_outcomes(run: ScheduledRun) -> list[tuple[Outcome, Tag]]:
+    tones = {MET: "good", MISSED: "bad"}
+    return [(each, Tag(each.state, tones.get(each.state, "warn"))) for each in stored_outcomes(run)]
 
 
 def statuses(schedules: Iterable[Schedule]) -> list[ScheduleStatus]:

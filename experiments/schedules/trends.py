@@ -5,14 +5,16 @@ from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import engine
 from engine.metrics import METRICS
 from engine.planning.harms import HARMS
+from engine.results.showing import metric_shown, show_estimate
 from engine.spec.goals import Figure, Requirement, parse_figure, parse_requirement
-from engine.units import NOTHING, show_metric, show_number
+from engine.units import NOTHING, show_number
 from experiments.models import Schedule, ScheduledRun
 from experiments.results.charts import Chart, band, colour, line, plain, time_scale
 from experiments.results.charts.figure import Numbers, Trace
-from experiments.results.points import show_interval
+from experiments.schedules.requirements import stored_outcomes
 
 MAX_RUNS = 200
 BANDS_FROM = 25  # With fewer runs, each has an error bar.
@@ -27,7 +29,7 @@ class Trends:
 
     @cached_property
     def runs(self) -> list[ScheduledRun]:
-        return list(self.schedule.runs.all().done().defer("samples")[:MAX_RUNS])[::-1]
+        return list(self.schedule.runs.all().done().defer("samples", "outcomes")[:MAX_RUNS])[::-1]
 
     @cached_property
     def _times(self) -> list[Any]:
@@ -41,7 +43,16 @@ class Trends:
 
     @cached_property
     def _requirements(self) -> list[Requirement]:
-        return [parse_requirement(text) for text in self.schedule.requirements]
+        """Each is followed by itself in the worst window, if the last run tried that."""
+        windows = {
+            each.requirement: each.window for run in self.runs[-1:] for each in stored_outcomes(run) if each.window
+        }
+        found = []
+        for requirement in map(parse_requirement, self.schedule.requirements):
+            found.append(requirement)
+            if requirement.text in windows:
+                found.append(requirement.in_windows(windows[requirement.text]))
+        return found
 
     @property
     def watched(self) -> list[Figure]:
@@ -50,7 +61,8 @@ class Trends:
         means = (each["metrics"].get("workflows", _UNKNOWN)[0] for run in self.runs for each in run.figures.values())
         has_workflows = any(means)
         harms = [Figure.named(name) for name in HARMS if has_workflows or name != "workflows_lost"]
-        return list(dict.fromkeys([parse_figure(self.schedule.objective), *required, *harms]))
+        objective = self.schedule.objective or engine.Experiment.model_fields["objective"].default
+        return list(dict.fromkeys([parse_figure(objective), *required, *harms]))
 
     @property
     def others(self) -> dict[str, str]:
@@ -59,12 +71,10 @@ class Trends:
 
     def chart(self, figure: Figure) -> Chart:
         series = {
-            reference: [
-                run.figures.get(reference, {}).get("metrics", {}).get(figure.name, _UNKNOWN) for run in self.runs
-            ]
+            reference: [_point(figure, run.figures.get(reference, {})) for run in self.runs]
             for reference in self._policies
         }
-        limits = [each for each in self._requirements if each.figure == figure and not each.of_jobs]
+        limits = [each for each in self._requirements if each.figure == figure and not each.needs_total]
         highest = max((mean or 0 for points in series.values() for mean, _, _ in points), default=0)
         factor, axis = _scale(figure, max([highest, *(each.limit for each in limits)]))
         data: list[Trace] = []
@@ -73,7 +83,8 @@ class Trends:
                 [None if end is None else end * factor for end in ends] for ends in zip(*points, strict=True)
             )
             name = self._policies[reference]
-            hover = [f"{plain(name)}: {show_metric(figure.metric, point[0])}" for point in points]
+            shown = [_shown(figure, run.figures.get(reference, {})) for run in self.runs]
+            hover = [f"{plain(name)}: {value}" + f" ({ends})" * bool(ends) for value, ends in shown]
             trace = self._line(name, mean, index, hover)
             if len(self.runs) < BANDS_FROM:
                 trace["error_y"] = {"array": _gaps(high, mean), "arrayminus": _gaps(mean, low), "thickness": 1}
@@ -92,20 +103,19 @@ class Trends:
                 "line": {"color": LIMIT, "width": 1, "dash": "dash"},
                 "name": plain(each.text), "showlegend": True,
             })  # fmt: skip
-        columns = ["run", "policy", figure.label, "95% interval"]
-        return Chart(figure.label, data, layout, columns, self._rows(figure, series), height=260, link=self._link)
+        columns = ["run", "policy", figure.label, "95% interval", "replications"]
+        return Chart(figure.label, data, layout, columns, self._rows(figure), height=260, link=self._link)
 
-    def _rows(self, figure: Figure, series: dict[str, list[Any]]) -> list[list[str]]:
+    def _rows(self, figure: Figure) -> list[list[str]]:
         rows: list[list[str]] = []
-        for place in reversed(range(len(self.runs))):
+        for place, run in reversed([*enumerate(self.runs)]):
             if len(rows) >= MAX_TABLE_ROWS:
-                return [*rows, [f"{place + 1:,} earlier runs are left out", "", "", ""]]
-            for reference, points in series.items():
-                if reference in self.runs[place].figures:
-                    mean, low, high = points[place]
-                    interval = show_interval(figure.metric, None if low is None else (low, high))
-                    label = f"{self.runs[place].number}, {self._times[place][:16]}"
-                    rows.append([label, self._policies[reference], show_metric(figure.metric, mean), interval])
+                return [*rows, [f"{place + 1:,} earlier runs are left out", "", "", "", ""]]
+            for reference, name in self._policies.items():
+                if of_policy := run.figures.get(reference):
+                    value, ends = _shown(figure, of_policy)
+                    count = show_number(of_policy["replications"]) if "replications" in of_policy else NOTHING
+                    rows.append([f"{run.number}, {self._times[place][:16]}", name, value, ends or NOTHING, count])
         return rows
 
     @property
@@ -169,12 +179,26 @@ class Trends:
         }
 
 
+def _point(figure: Figure, of_policy: dict[str, Any]) -> Any:
+    """The mean, and its interval's ends."""
+    return of_policy.get("metrics", {}).get(figure.name, _UNKNOWN)
+
+
+def _shown(figure: Figure, of_policy: dict[str, Any]) -> tuple[str, str]:
+    """The mean, and its interval by its ends, since it is often lopsided. That is empty if it has no width."""
+    (mean, low, high), metric = _point(figure, of_policy), metric_shown(figure)
+    interval = None if low == high else (low, high)
+    jobs = _point(Figure.named("jobs", figure.job_type), of_policy)[0]
+    ends = [show_estimate(metric, end, interval, jobs) for end in interval or ()]
+    return show_estimate(metric, mean, interval, jobs), " to ".join(ends)
+
+
 def _scale(figure: Figure, highest: float) -> tuple[float, dict[str, Any]]:
     """What to multiply values by, and the axis that says so."""
     if figure.metric.unit == "seconds":
         scale = time_scale(highest)
         return 1 / scale.seconds, {"ticksuffix": f" {scale.unit}"}
-    if figure.metric.unit == "share":
+    if figure.is_share:
         return 100, {"ticksuffix": "%"}
     return 1, {"ticksuffix": "/s" if figure.metric.unit == "per_second" else ""}
 

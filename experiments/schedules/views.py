@@ -19,9 +19,9 @@ from experiments import execution
 from experiments.common.optimistic_lock import OptimisticLock
 from experiments.models import SavedScenario, Schedule, ScheduledRun
 from experiments.results.choices import Choices
-from experiments.schedules import inputs, running
+from experiments.schedules import inputs, requirements, running
 from experiments.schedules.forms import ScheduleForm, TimingForm
-from experiments.schedules.status import ScheduleStatus, statuses, tag_of
+from experiments.schedules.status import ScheduleStatus, statuses, tag_of, tagged_outcomes
 from experiments.schedules.trends import MAX_RUNS, Trends
 from experiments.views.access import user_of
 
@@ -38,10 +38,11 @@ def listing(request: HttpRequest) -> HttpResponse:
 @require_safe
 def detail(request: HttpRequest, pk: int) -> HttpResponse:
     schedule = get_object_or_404(Schedule, pk=pk)
+    now = _state(schedule)  # First, since it may end a run that the charts should have.
     trends = Trends(schedule)
     select = Choices(request.GET.dict()).select("metric", "Another metric", trends.others)
     page = Paginator(schedule.runs.all().light(), PAGE_SIZE).get_page(request.GET.get("page"))
-    context = _state(schedule) | {
+    context = now | {
         "can_change": schedule.can_change(request.user),
         "times": _next_times(schedule),
         "page": page,
@@ -51,6 +52,8 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
         "most_missed": running.MAX_MISSED_COUNTED,
         "most_runs": MAX_RUNS if len(trends.runs) == MAX_RUNS else None,
     }
+    if last := now["status"].last:
+        context |= {"outcomes": tagged_outcomes(last), "undecided_means": requirements.UNDECIDED_MEANS}
     if trends.runs:
         context |= {
             "charts": [trends.chart(figure) for figure in trends.watched],

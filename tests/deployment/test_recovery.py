@@ -7,6 +7,7 @@ import pytest
 from tests.deployment.services import wait_for
 from tests.deployment.site import COMPILE_SECONDS
 from tests.deployment.work import ONE_PIECE, assert_done_exactly_once, sweep, until_exists, wait_for_event
+from tests.helpers import ROUNDS
 from tests.settings import POSTGRES
 
 
@@ -154,3 +155,15 @@ def test_a_worker_cancels_what_an_earlier_engine_left(site):
 
     assert site.ended(experiment, 60)["status"] == "cancelled"
     assert site.events(experiment, "piece_done") == []
+
+
+def test_a_worker_that_dies_between_rounds_loses_nothing(site, command_line):
+    doomed = site.worker(after="import os, engine.simulation as running\nrunning.next_round = lambda *_: os._exit(1)")
+    experiment = site.submit(ROUNDS)
+    doomed.wait(COMPILE_SECONDS)
+    for _ in range(2):
+        site.worker(threads=2)
+
+    assert_done_exactly_once(site, experiment, command_line(ROUNDS))
+    assert len(site.events(experiment, "lease_expired")) == 1
+    assert len(site.events(experiment, "queued")) > 2

@@ -20,8 +20,12 @@ SEEDS = {"scenario.seed": [1, 2]}
         ({"policies": [SLOW]}, "One policy, overloaded"),
         ({"policies": [SLOW], "require": ["latency_p95 < 3"]}, "Misses the requirements"),
         (
-            {"policies": [SLOW], "require": ["latency_p95 < 3"], "vary": {"scenario.pools.0.workers": [1, 3]}},
+            {"policies": [SLOW], "require": ["latency_p95 < 3"], "vary": {"scenario.load": [0.1, 1]}},
             "Meets the requirements in 1 of 2 cases",
+        ),
+        (
+            {"policies": [SLOW], "require": ["latency_p95 < 3"], "vary": {"scenario.pools.0.workers": [1, 3]}},
+            "one (workers=3) wins",
         ),
     ],
 )

@@ -1,25 +1,13 @@
 """Interleavings that real processes meet only by luck, played one step at a time."""
 
-from datetime import timedelta
-
 import pytest
-from django.utils import timezone
 
 import engine
 from experiments import execution
 from experiments.execution import leases
-from experiments.execution.pieces import execute
 from experiments.models import Experiment, Piece
+from tests.execution.stepping import expire_leases, run
 from tests.helpers import SMALL, run_waiting_pieces
-
-
-def run(piece):
-    execute(piece, lambda progress: None)
-
-
-def expire_leases():
-    Piece.objects.update(due_at=timezone.now() - timedelta(seconds=1))
-    leases.reap()
 
 
 @pytest.fixture

@@ -127,7 +127,7 @@ def test_history_keeps_its_presets_when_they_are_mended(submitted, signed_in, me
     original = experiment({"preset": "celery", "timeout": 9}, {"policy.preset": ["celery", "sidekiq", "sqs-lambda"]})
     before, stored = cells(original), submitted(original)
     assert stored.spec["policies"][0]["preset_copies"]["sidekiq"]["retry"]["max_attempts"] == 26
-    assert to_data(Experiment.objects.get().definition) == to_data(original) | {"replications": 10}
+    assert to_data(Experiment.objects.get().definition) == to_data(original)
     mend_presets()
     assert Policy(preset="sidekiq").retry.max_attempts == 2
     assert cells(Experiment.objects.get().definition) == before

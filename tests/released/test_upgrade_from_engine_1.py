@@ -141,3 +141,13 @@ def test_changing_an_old_experiment_takes_todays_preset_and_a_rerun_does_not(ada
     assert "The Celery preset has been corrected" in form.response.text
     assert "limits.per fleet worker" in words(form.response.text)
     assert [each.definition.policies[1].limits.per for each in (old, rerun, changed)] == ["fleet", "fleet", "worker"]
+
+
+def test_each_cell_knows_its_replications_and_each_experiment_keeps_its_number(ada):
+    for old in Experiment.objects.all():
+        counts = [len(cell.samples["jobs"]) for cell in old.cells.all()]
+        assert [cell.replications for cell in old.cells.all()] == counts
+        assert [cell.replications for cell in old.cell_results(samples=False)] == counts
+        assert old.definition.replications == old.resolved_spec["replications"] > 0
+        assert old.definition_to_rerun.replications == old.spec.get("replications")
+        assert old.replications_note == ""

@@ -1,5 +1,7 @@
+import pytest
+
 import engine
-from experiments.models import SavedPolicy
+from experiments.models import SavedPolicy, ScheduledRun
 from experiments.schedules import judging, running
 from experiments.schedules.trends import Trends
 from tests.schedules.scheduling import change, flags, run, steady
@@ -8,7 +10,7 @@ from tests.schedules.scheduling import change, flags, run, steady
 def test_a_broken_requirement_is_flagged_with_its_bound(schedule):
     change(schedule, require="latency_p99 < 8s\n\nlost < 1%")
 
-    assert flags(run(schedule)) == ["today misses latency_p99 < 8s: its 95% bound is 10 s."]
+    assert flags(run(schedule)) == ["today misses latency_p99 < 8s: 10 s."]
     assert flags(run(schedule, steady(5))) == []
 
 
@@ -159,7 +161,82 @@ def test_more_lost_workflows_are_a_regression(schedule):
 
     run(schedule, chain())
 
-    assert "today: between runs 1 and 2, workflows lost rose from 0% to 100% of workflows." in flags(
+    assert "today: between runs 1 and 2, workflows lost rose from none to 100% of workflows." in flags(
         run(schedule, chain(poison_rate=1))
     )
     assert "workflows_lost" in [figure.name for figure in Trends(schedule).watched]
+
+
+def sampled(values, **more):
+    """What a run keeps of a policy whose jobs lost, as shares of 10,000, are `values`."""
+    kept = {"stopped": "", "overloaded": False, "backlog": [], "looks": 1, "events": {"lost": 1e-4}}
+    return kept | {"metrics": {"lost": [value / 10_000 for value in values]}} | more
+
+
+def worse(now, then):
+    return [text for _, text in judging._worse(now, then, comparisons=3)]
+
+
+def test_a_few_rare_losses_are_no_regression():
+    few, none = [1, 1, 1, 0, 1, 0, 1, 1, 0, 0], sampled([0] * 10)
+
+    assert worse(sampled([2 * each for each in few] * 4), none)
+    assert not worse(sampled([1, 1, 1, 0, 1]), none)
+    assert not worse(sampled([1, 1]), none)
+    assert worse(sampled([1, 1], events={"lost": 0}), none | {"events": {}}) == [
+        "jobs lost rose from none to 1 in 10,000 jobs"
+    ]
+
+
+def test_the_looks_of_either_run_widen_the_test():
+    now, then = sampled([30, 20, 0, 20, 30, 0, 0, 10, 20, 10]), sampled([0] * 10)
+
+    assert worse(now, then)
+    assert not worse(now | {"looks": 4}, then)
+    assert not worse(now, then | {"looks": 4})
+
+
+def test_a_job_counts_as_an_event_only_where_chance_plays_a_part(schedule):
+    (fixed,) = run(schedule).samples.values()
+    (chancy,) = run(schedule, steady(10, fail_rate=0.1)).samples.values()
+
+    assert (fixed["events"]["lost"], chancy["events"]["lost"], chancy["events"]["latency_p95"]) == (0, 1 / 20, 0)
+
+
+@pytest.mark.parametrize("counts", [(10, 200), (200, 10), (None, 5)])
+def test_runs_with_different_numbers_of_replications_are_compared(schedule, counts):
+    def after(replications, mean):
+        change(schedule, replications=replications)
+        return flags(run(schedule, steady({"dist": "exponential", "mean": mean})))
+
+    assert after(counts[0], 1) == after(counts[1], 1) == []
+    assert "p95 latency rose from 2." in after(counts[0], 2)[0]
+
+
+def test_only_the_runs_that_are_compared_with_keep_all_their_samples(schedule):
+    def kept():
+        policies = (policy for each in schedule.runs.reverse() for policy in each.samples.values())
+        return [max(map(len, (each["backlog"], *each["metrics"].values()))) for each in policies]
+
+    change(schedule, replications=1000)
+    for seconds in (10, 9, 8, 8, 12, 12, 12):
+        run(schedule, steady(seconds))
+    # The baseline, the last that was sound, and the latest.
+    assert kept() == [1000, 10, 10, 1000, 10, 10, 1000]
+
+    running.accept(schedule.runs.first())
+    for seconds in (12, 12, 12):
+        run(schedule, steady(seconds))
+    assert kept()[3:] == [10, 10, 10, 1000, 10, 1000, 1000]
+
+
+def test_a_run_stored_before_there_were_rounds_opens_and_is_compared_with(schedule, signed_in):
+    change(schedule, require="latency_p95 < 30s")
+    first = run(schedule)
+    for reference, samples in first.samples.items():
+        del samples["looks"], samples["events"], first.figures[reference]["replications"]
+    ScheduledRun.objects.update(samples=first.samples, figures=first.figures, outcomes=[])
+
+    assert "Every policy meets the requirements" in signed_in.get(schedule.get_absolute_url()).text
+    assert flags(run(schedule)) == []
+    assert "rose from 10 s to 12 s" in flags(run(schedule, steady(12)))[0]

@@ -46,6 +46,8 @@ def test_saving_starts_one_first_run_even_on_a_double_click(signed_in, form):
         ("objective", "latncy_p95", "latency_p95"),
         ("objective", "mail.lost", "job type"),
         ("require", "lost < 1%\nlost", "“lost”: must be a metric"),
+        ("require", "wait_p95 < 1m in every day", 'the window after "in every"'),
+        ("require", "retries < 5 in every 5m", '"in every" goes with'),
         ("recipients", "ada@example.com, bo", "“bo” is not"),
     ],
 )
@@ -170,3 +172,27 @@ def test_the_first_run_has_one_tick_on_the_time_axis(signed_in, schedule):
     run(schedule, steady(10))
     latency, *_ = figures(signed_in.get(schedule.get_absolute_url()).text)
     assert latency["layout"]["xaxis"]["tickvals"] == latency["data"][0]["x"]
+
+
+@pytest.mark.parametrize("objective", ["", "latency_p95"])
+def test_a_run_has_an_objective_only_if_one_was_chosen(signed_in, form, objective):
+    assert not signed_in.get("/schedules/new/").context["form"]["objective"].value()
+    signed_in.post("/schedules/new/", form | {"objective": objective})
+    run_waiting_pieces()
+
+    page = signed_in.get(Schedule.objects.get(name="Weekdays").get_absolute_url())
+
+    assert Experiment.objects.get().spec.get("objective", "") == objective
+    assert page.context["charts"][0].title == "p95 latency"
+
+
+def test_the_charts_round_their_figures_and_give_both_ends_of_an_interval(signed_in, schedule):
+    change(schedule, replications=40)
+    run(schedule, steady({"dist": "exponential", "mean": 1}, fail_rate=0.12) | {"jobs": 500})
+
+    latency, lost, *_ = signed_in.get(schedule.get_absolute_url()).context["charts"]
+
+    assert latency.rows[0][2:] == ["4.1 s", "4 s to 4.2 s", "40"]
+    assert lost.rows[0][2:] == []
+    bars = lost.data[0]["error_y"]
+    assert bars["array"][0] > 1.5 * bars["arrayminus"][0]

@@ -31,3 +31,6 @@ STAFFING = {
     "scenario": poisson(10, 1500),
     "vary": {WORKERS: steps(1, 40), "policy.order": ["fifo", "lifo"], "policy.timeout": [30, 60]},
 }
+
+# Its replications are left out, and its finalists need more than the budget of the search.
+CLOSE_CALL = {key: value for key, value in STAFFING.items() if key != "replications"} | {"require": ["wait_p95 < 0.9"]}

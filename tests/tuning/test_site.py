@@ -4,16 +4,12 @@ from engine.tuning import tune
 from experiments import execution
 from experiments.execution import leases
 from experiments.execution.forecast import seconds_for
-from experiments.execution.pieces import execute
 from experiments.models import Experiment, Piece
 from experiments.replay.answers import Question, answer
 from tests.builder.forms import Form, errors_in
+from tests.execution.stepping import claim_all, run
 from tests.helpers import run_waiting_pieces
-from tests.tuning.specs import STAFFING, WORKERS, experiment, steps
-
-
-def run(piece):
-    execute(piece, lambda progress: None)
+from tests.tuning.specs import CLOSE_CALL, STAFFING, WORKERS, experiment, steps
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +29,7 @@ def test_the_site_gives_what_the_command_line_does(finished, settings, expected,
 def test_pieces_that_end_out_of_order_or_twice_change_nothing(submitted, settings, expected):
     settings.QUEUELAB_PIECE_JOBS = 6000
     stored = submitted(STAFFING, tune=True)
-    while batch := list(iter(lambda: leases.claim("test"), None)):
+    while batch := claim_all():
         leases.release(batch[0])
         successor = leases.claim("other")
         for piece in [*reversed(batch), successor]:
@@ -85,8 +81,9 @@ def test_a_finalist_is_replayed_on_its_fresh_replications(finished):
     assert "data" in answer(stored, Question(0, 1, "story", {"job": 0}), lambda progress: None)
 
 
-def test_running_a_tuning_again_tunes_again(finished, signed_in):
-    first = finished(STAFFING, tune=True, budget=60)
+@pytest.mark.parametrize(("spec", "budget"), [(STAFFING, 60), (CLOSE_CALL, None)], ids=["chosen", "automatic"])
+def test_running_a_tuning_again_tunes_again(finished, signed_in, spec, budget):
+    first = finished(spec, tune=True, budget=budget)
     signed_in.post(f"{first.get_absolute_url()}rerun/")
     run_waiting_pieces()
     assert Experiment.objects.exclude(pk=first.pk).get().result_json() == first.result_json()
@@ -124,3 +121,19 @@ def test_the_estimate_follows_the_speed_of_recent_experiments(finished):
     stored.pieces.update(work=10**7 / stored.pieces.count())
     took = (stored.finished_at - stored.started_at).total_seconds()
     assert seconds_for(10**8) == pytest.approx(10 * took)
+
+
+@pytest.mark.parametrize("budget", [None, 320])
+def test_the_tune_page_caps_the_finalists_only_by_a_typed_budget(signed_in, staff_client, budget):
+    """320 is also the automatic budget."""
+    form = Form.at(signed_in, "/tune/").importing(CLOSE_CALL)
+    form["budget"] = str(budget or "")
+    assert ("The finalists get more" in form.press("preview").text) == (budget is None)
+    form.press("run")
+    first = Experiment.objects.get()
+    staff_client.post("/admin/experiments/experiment/", {"action": "run_again", "_selected_action": first.pk})
+    run_waiting_pieces()
+
+    expected = tune(experiment(CLOSE_CALL), budget=budget).model_dump_json()
+    assert [each.result_json() for each in Experiment.objects.all()] == [expected] * 2
+    assert Form.at(signed_in, f"/tune/?from={first.pk}")["budget"] == str(budget or "")
