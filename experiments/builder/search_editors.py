@@ -179,7 +179,8 @@ def chosen_budget(stored: models.Experiment) -> int | None:
 def _duration(work: float, spare_work: float) -> dict[str, str]:
     pace = forecast.seconds_for(1)
     least, most = _about(pace * work), _about(pace * (work + spare_work))
-    return {"takes": least, "takes_at_most": "" if most == least else most}
+    is_longer = most != least and spare_work > work / 2  # Less is within the forecast's own error.
+    return {"takes": least, "takes_at_most": most if is_longer else ""}
 
 
 def _about(seconds: float) -> str:

@@ -89,7 +89,7 @@ def test_cells_may_be_grouped_differently_in_each_round(submitted, settings):
 
     assert_equals(stored, engine.run(experiment(spec)))
     blocks = {piece.runs.cells for piece in stored.pieces.all()}
-    assert any(a.start < b.start < a.stop < b.stop for a in blocks for b in blocks), blocks
+    assert any(a.start < b.start < a.stop < b.stop for a in blocks for b in blocks)
 
 
 def test_the_last_two_pieces_of_every_round_race(stored, expected, monkeypatch):

@@ -193,6 +193,6 @@ def test_the_charts_round_their_figures_and_give_both_ends_of_an_interval(signed
     latency, lost, *_ = signed_in.get(schedule.get_absolute_url()).context["charts"]
 
     assert latency.rows[0][2:] == ["4.1 s", "4 s to 4.2 s", "40"]
-    assert lost.rows[0][2:] == []
+    assert lost.rows[0][2:] == ["1 in 20,000", "0 to 1 in 3,600", "40"]
     bars = lost.data[0]["error_y"]
     assert bars["array"][0] > 1.5 * bars["arrayminus"][0]
