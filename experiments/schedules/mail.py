@@ -61,8 +61,8 @@ def _body(run: ScheduledRun) -> str:
     paragraphs = [
         f"{run} of the schedule “{run.schedule.name}”:",
         _bullets(list(run.flags.values())) or "Nothing is flagged any more.",
-        run.undecided and requirements.UNDECIDED_MEANS,
-        met and f"Met:\n{_bullets(met)}",
+        requirements.UNDECIDED_MEANS if run.undecided else "",
+        f"Met:\n{_bullets(met)}" if met else "",
         run.changes and f"What changed since the run before:\n{_bullets(run.changes)}",
         site_address() + run.schedule.get_absolute_url(),
     ]

@@ -6,7 +6,7 @@ from engine.files import read_data
 from engine.spec.policy import preset_rules
 from experiments.models import Experiment
 from tests.builder.forms import Form, errors_in
-from tests.helpers import SMALL
+from tests.helpers import ROUNDS, SMALL
 from tests.tuning.specs import STAFFING
 from tests.views.specs import words
 
@@ -71,3 +71,13 @@ def test_a_plain_rerun_and_the_file_keep_the_old_preset(signed_in, under_an_old_
 def test_a_preset_that_is_as_it_was_gets_no_notice(signed_in, submitted):
     stored = submitted(SMALL | {"policies": [{"preset": "celery"}]})
     assert "has been corrected" not in signed_in.get(f"/compare/?from={stored.pk}").text
+
+
+def test_a_rerun_leaves_out_the_replications_that_an_earlier_experiment_left_out(signed_in, submitted):
+    stored = submitted(ROUNDS)
+    Experiment.objects.update(resolved_spec=stored.resolved_spec | {"replications": 10}, first_replications=None)
+    assert Form.at(signed_in, f"/compare/?from={stored.pk}")["experiment.replications"] == ""
+
+    signed_in.post(f"{stored.get_absolute_url()}rerun/")
+
+    assert Experiment.objects.exclude(pk=stored.pk).get().spec == stored.spec
