@@ -1,8 +1,9 @@
 """The quantiles and means of a spec's distributions."""
 
 import math
+from bisect import bisect_right
 from functools import lru_cache
-from statistics import NormalDist, fmean
+from statistics import NormalDist
 
 from engine.spec.durations import Duration, Empirical, Exponential, Lognormal, Pareto, Uniform
 from engine.spec.values import MAX_SECONDS
@@ -39,7 +40,9 @@ def even_points(duration: Duration) -> list[float]:
 def mean_duration(duration: Duration, timeout: float | None = None) -> float:
     """The mean time that an attempt holds its slot."""
     if timeout is not None or isinstance(duration, Empirical):
-        return fmean([min(value, timeout or value) for value in even_points(duration)])
+        points = even_points(duration)
+        within = bisect_right(points, timeout) if timeout else len(points)
+        return (math.fsum(points[:within]) + (timeout or 0) * (len(points) - within)) / len(points)
     match duration:
         case Uniform():
             return (duration.min + duration.max) / 2

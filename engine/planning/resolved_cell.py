@@ -156,7 +156,7 @@ class ResolvedCell:
     def rests_after_timeouts(self) -> bool:
         return bool(self.policy.platform.timeout_restart) and any(each.has_hard_timeout for each in self.distinct_rules)
 
-    @property
+    @cached_property
     def has_chance(self) -> bool:
         if self.resolved.has_chance or (self.policy.weights and len(self.queue_names) > 1):
             return True

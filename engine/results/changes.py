@@ -124,6 +124,15 @@ def _a_month(cell: CellResult, cost: Figure) -> float:
     )
 
 
+def _may_differ(figure: Figure, cell: CellResult, other: CellResult, share: float) -> bool:
+    """It saves a test. Means of different replications say too little."""
+    one, another = cell.mean(figure), other.mean(figure)
+    if one is None or another is None or one == another:
+        return False
+    is_plain = cell.replications == other.replications and figure.name not in HARMS
+    return not is_plain or abs(one - another) > share * max(one, another) / 2
+
+
 def _is_like_whole(typed: Figure, *cells: CellResult) -> bool:
     whole = Figure(typed.metric)
     return all(math.isclose(cell.mean(typed) or 0, cell.mean(whole) or 0, rel_tol=MIN_LEAD) for cell in cells)
@@ -136,7 +145,7 @@ def changes(contest: Contest, cell: CellResult, other: CellResult, first: Figure
     def add(figures: list[Figure], share: float, is_sure: bool = False) -> None:
         """Of those that differ by so much, the greatest gain and the greatest price."""
         sizes: dict[bool, dict[Figure, float]] = {True: {}, False: {}}
-        for figure in (each for each in figures if cell.mean(each) != other.mean(each)):
+        for figure in (each for each in figures if _may_differ(each, cell, other, share)):
             gap = contest.gap(figure, cell, other)
             for is_gain, side in ((False, gap), (True, gap.reversed())):
                 if side.looks_worse(share) if is_sure or contest.is_unproven else side.is_worse(share):

@@ -74,7 +74,8 @@ class Scores:
         for rows, table in self._groups:
             shared = theirs[: table.shape[1]]
             sample = Sample(table[:, : len(shared)] - shared)
-            gaps.mean[rows], gaps.base[rows] = sample.mean, Sample(shared[None]).mean
+            gaps.mean[rows] = sample.mean
+            gaps.base[rows] = Sample(shared[None]).mean if len(shared) < len(theirs) else self.means[other]
             gaps.margin[rows] = np.nan_to_num(sample.margin(tail, self._event), nan=np.inf) if self._has_chance else 0
         return gaps
 

@@ -56,6 +56,7 @@ class Contest:
         self.has_chance = any(setup.has_chance for setup in self.setups.values())
         self._row = {cell.name: row for row, cell in enumerate(cells)}
         self._scores: dict[Figure, Scores] = {}
+        self._gaps: dict[tuple[Figure, str], Gaps] = {}
         self.objective, self.is_chosen = plan.objective, is_search or "objective" in plan.experiment.model_fields_set
         if not self.is_chosen and plan.requirements and self._varies_workers:
             # More workers are always faster, so the question is how few will do.
@@ -159,7 +160,9 @@ class Contest:
     def gaps(self, figure: Figure, other: CellResult) -> Gaps:
         """All the tests that could name a winner, at every look, share half the risk. Ties are broken with the rest."""
         tests = max(len(self.eligible) - 1, 1) * (1 + len(self._harms)) * self.plan.looks
-        return self.scores(figure).against(self._row[other.name], RISK / 4 / tests)
+        if (figure, other.name) not in self._gaps:
+            self._gaps[figure, other.name] = self.scores(figure).against(self._row[other.name], RISK / 4 / tests)
+        return self._gaps[figure, other.name]
 
     def gap(self, figure: Figure, cell: CellResult, other: CellResult) -> Gaps:
         gaps, row = self.gaps(figure, other), self._row[cell.name]

@@ -64,16 +64,19 @@ class Sample:
 
     def _deviation(self, tail: float, event: ArrayLike) -> Floats:
         """Of the mean, widened so that a normal quantile gives Student's, and with one more event of that size."""
-        distinct, places = np.unique(self.count, return_inverse=True)
-        factors = np.array([t_quantile(tail, count - 1) if count > 1 else np.nan for count in distinct.tolist()])
-        widened = self.error * factors[places].reshape(self.count.shape) / -NormalDist().inv_cdf(tail)
+        factors = np.full(self.values.shape[1] + 1, np.nan)
+        for count in np.flatnonzero(np.bincount(self.count.ravel())[2:]).tolist():
+            factors[count + 2] = t_quantile(tail, count + 1) / -NormalDist().inv_cdf(tail)
+        widened = self.error * factors[self.count]
         share = np.divide(event, self.count.clip(min=1))
         deviation: Floats = np.sqrt(widened * widened + share * share)
         return deviation
 
-    def margin(self, tail: float, event: ArrayLike = 0) -> Floats:
-        """Of Student's t interval. NaN with fewer than two replications."""
-        return -NormalDist().inv_cdf(tail) * self._deviation(tail, event)
+    def margin(self, tail: float, event: float = 0) -> Floats:
+        """Of Student's t interval, but at least Poisson's for events of that size. NaN with under two replications."""
+        poisson = np.sqrt(np.abs(self.mean) * event / self.count.clip(min=1))
+        margin: Floats = -NormalDist().inv_cdf(tail) * np.maximum(self._deviation(tail, event), poisson)
+        return margin
 
     def bounds(
         self, tail: float, lower_is_better: ArrayLike, event: ArrayLike, tail_factor: ArrayLike

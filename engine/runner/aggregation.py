@@ -74,7 +74,9 @@ def cells_of(
 
 def result(plan: Plan, cells: list[CellResult]) -> Result:
     found = verdicts(plan, cells)
-    swept = answers(Grid(plan.experiment), dict(enumerate(map(SweepPoint.of, cells))), found)
+    swept = (
+        answers(Grid(plan.experiment), dict(enumerate(map(SweepPoint.of, cells))), found) if plan.requirements else []
+    )
     return Result(engine=ENGINE_VERSION, cells=cells, verdicts=found, answers=swept)
 
 

@@ -1,5 +1,7 @@
 """Each cell's means and their bounds. What the replications may have missed follows from the cell's mechanisms."""
 
+from functools import cache
+
 import numpy as np
 
 from engine.kernel.codes import Feature
@@ -11,6 +13,7 @@ from engine.planning.resolved_scenario import ResolvedScenario
 from engine.results.statistics import RISK, Sample
 from engine.runner.features import features
 from engine.spec.goals import Figure, Floats, Requirement
+from engine.spec.scenario import Scenario
 
 BURST = 10  # Jobs, where one bad moment can lose many.
 MAX_TAIL_GROWTH = 10
@@ -35,11 +38,10 @@ _OF_LOSS = ("lost", "done", "dead", "dropped", "unfinished", "workflows_lost")
 _FOLLOW_LONG_JOBS = ("backlog_max", "recovery", "makespan", "wasted_seconds", "on_time")
 
 
-def loses_in_bursts(setup: ResolvedCell) -> bool:
-    if features(setup) & _LOSES_IN_BURSTS == Feature.DEPENDENCIES:
-        scenario = setup.resolved.scenario
-        return bool(scenario.incidents) or any(each.capacity or each.rate for each in scenario.dependencies)
-    return bool(features(setup) & _LOSES_IN_BURSTS or setup.resolved.scenario.until)
+def loses_in_bursts(scenario: Scenario, used: int) -> bool:
+    """`used` are the cell's features."""
+    is_strained = scenario.incidents or any(each.capacity or each.rate for each in scenario.dependencies)
+    return bool(used & _LOSES_IN_BURSTS & ~(0 if is_strained else Feature.DEPENDENCIES) or scenario.until)
 
 
 def tail_growth(resolved: ResolvedScenario, jobs: float) -> float:
@@ -57,11 +59,13 @@ class Estimates:
     def __init__(self, plan: Plan, setups: list[ResolvedCell], figures: Floats) -> None:
         self._plan, self.setups, self.sample = plan, setups, Sample(figures)
         self.has_chance = np.array([setup.has_chance for setup in setups])
+        cells = [(setup.resolved.scenario, features(setup)) for setup in setups]
         # `until` cuts jobs off, as a fault does.
-        self._features = np.array([features(s) | _FAILS * bool(s.resolved.scenario.until) for s in setups])
-        self._burst = np.array([BURST if loses_in_bursts(setup) else 1 for setup in setups])
+        self._features = np.array([used | _FAILS * bool(scenario.until) for scenario, used in cells])
+        self._burst = np.array([BURST if loses_in_bursts(*cell) else 1 for cell in cells])
         jobs = np.nan_to_num(self.sample.mean[:, COLUMN["jobs"]]).tolist()
-        growth = np.array([tail_growth(setup.resolved, count) for setup, count in zip(setups, jobs, strict=True)])
+        growth_of = cache(tail_growth)
+        growth = np.array([growth_of(setup.resolved, count) for setup, count in zip(setups, jobs, strict=True)])
         # These two numbers were chosen on the scenarios of `benchmarks.calibration`.
         weight = 0.3 + 2 / np.sqrt(figures.shape[1])
         self._tail_factor: Floats = np.maximum(np.minimum(growth - 1, MAX_TAIL_GROWTH) * weight, 1)

@@ -10,6 +10,7 @@ from engine.planning.resolved_cell import ResolvedCell
 from engine.results.contest import Contest, contests
 from engine.results.result import CellResult
 from engine.runner.estimates import loses_in_bursts
+from engine.runner.features import features
 from engine.spec.goals import Figure
 
 # An interval is narrow enough when it reaches no further than this share of its mean.
@@ -18,6 +19,7 @@ NEGLIGIBLE_WAIT = 0.1  # Of the mean latency.
 # "None lost" is left to rest on so many jobs and runs. A loss in one run of 20 then goes unseen 4 times in 100,000.
 ENOUGH_JOBS, ENOUGH_RUNS = 2 * 10**6, 200
 FRONT_RUNNERS = 3
+CELLS_PER_RUN = 4
 _WATCHED = [Figure.named(name) for name in ("latency_mean", "latency_p95", "wait_mean", "wait_p95", *HARMS)]
 
 
@@ -50,7 +52,9 @@ def next_round(plan: Plan, cells: list[CellResult]) -> Round:
 
     if not (first := deciding or imprecise):
         return {}
-    targets = next_counts(min(cells[index].replications for index in first))
+    # Each look judges every cell, so among thousands a few cells skip the small steps.
+    skipped = min(len(cells) // (CELLS_PER_RUN * len(first)), STEPS[-2])
+    targets = next_counts(max(min(cells[index].replications for index in first), skipped))
     # Rivals go on together while there is room, so that their means are of the same replications.
     options = [
         (target, indexes, BUDGET / 2) for target in targets[:1] for indexes in (with_rivals, deciding | imprecise)
@@ -83,8 +87,10 @@ def rests_on_little(cell: CellResult) -> bool:
 def _is_imprecise(plan: Plan, setup: ResolvedCell, cell: CellResult) -> bool:
     if rests_on_little(cell) or any(check.worst_window and check.worst_window.undecided for check in cell.checks):
         return True
-    if not cell.metrics["lost"] and setup.has_chance and cell.replications < ENOUGH_RUNS and loses_in_bursts(setup):
-        return cell.replications * (cell.metrics["jobs"] or 0) < ENOUGH_JOBS
+    is_little = cell.replications < ENOUGH_RUNS and cell.replications * (cell.metrics["jobs"] or 0) < ENOUGH_JOBS
+    may_hide_loss = is_little and not cell.metrics["lost"] and setup.has_chance
+    if may_hide_loss and loses_in_bursts(setup.resolved.scenario, features(setup)):
+        return True
     for figure in (plan.objective, *_WATCHED):
         if (mean := cell.mean(figure)) and (interval := cell.interval(figure)):
             floor = NEGLIGIBLE_WAIT * (cell.metrics["latency_mean"] or 0) * figure.is_time_of_jobs

@@ -21,6 +21,7 @@ Count = TypeVar("Count", float, Floats)
 _REQUIREMENT = re.compile(r"(.*)([<>]=?)([^<>=]*)")
 _WINDOW = re.compile(r"\s+in\s+(?:every|each|any)\s+", re.IGNORECASE)
 MIN_WINDOW = 0.001
+_UNITS = {"seconds": " s", "per_second": "/s"}
 _TIMES = ("latency", "wait", "workflow_latency")
 _TOTALS = {"workflows_lost": ["workflows"], "merged": ["jobs"]}
 
@@ -124,9 +125,9 @@ class Requirement:
         shown, limit = (show_share(each) if self.of_jobs else show_metric(metric, each) for each in (value, self.limit))
         if shown != limit or value == self.limit:
             return shown
-        if self.of_jobs or metric.unit == "share":
-            return f"{value * 100:.6g}%"
-        return f"{value:,.6g}" + {"seconds": " s", "per_second": "/s"}.get(metric.unit, "")
+        scale, unit = (100, "%") if self.of_jobs or metric.unit == "share" else (1, _UNITS.get(metric.unit, ""))
+        texts = [[f"{float(f'{each * scale:.{n}g}'):,.12g}{unit}" for each in (value, self.limit)] for n in range(4, 9)]
+        return next((shown for shown, limit in texts if shown != limit), texts[-1][0])
 
     def allows(self, value: float) -> bool:
         if math.isclose(value, self.limit, rel_tol=1e-12):

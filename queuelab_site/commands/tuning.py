@@ -20,7 +20,7 @@ MAX_TRADE_OFFS = 8
 def run(options: Namespace) -> int:
     space = _space(options)
     prepare(space.sample, options)
-    with progress_bar(f"Up to {space.budget:,} runs") as progress:
+    with progress_bar(f"Searching in up to {space.budget:,} runs") as progress:
         result = tune_space(space, options.threads, progress)
     finalists = space.batch(result.search.finalists, range(1))
     print_result(space.sample, result, options)

@@ -42,6 +42,10 @@ def test_paired_differences_skip_nulls_and_go_by_the_replications_that_both_had(
     assert not found.is_clear
 
 
+def test_three_events_against_none_show_nothing_even_if_each_run_has_one():
+    assert [paired_difference([1] * runs, [0] * runs, event=1).is_clear for runs in (3, 10)] == [False, True]
+
+
 @pytest.mark.parametrize("name", ["five attempts", "a full queue"])
 def test_ten_runs_cover_a_rare_loss(name):
     scenario, policy = RARE_LOSSES[name]
