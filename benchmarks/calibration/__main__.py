@@ -13,7 +13,7 @@ from statistics import fmean
 from scipy.stats import binomtest
 
 import engine
-from benchmarks.calibration.scenarios import EQUAL_POLICIES, HEAVY_TAILS, ORDINARY, RARE_LOSSES, Case, Data
+from benchmarks.calibration.scenarios import EQUAL_POLICIES, HEAVY_TAILS, ORDINARY, RARE_EVENTS, RARE_LOSSES, Case, Data
 
 TRUTH_JOBS, TRUTH_SEED = 10**8, 10**9
 REPLICATIONS = (None, 10, 3)
@@ -47,6 +47,7 @@ def trials(seeds: range) -> Iterator[tuple[str, int | None, str, bool]]:
     groups = (
         ("The interval covers the rate of a rare loss", RARE_LOSSES, ["lost"]),
         ("It covers the waits behind heavy-tailed jobs", HEAVY_TAILS, WAITS),
+        ("It covers the waits and losses from a rare crash, hang or long job", RARE_EVENTS, [*WAITS, "lost"]),
         ("It covers the waits and losses of ordinary runs", ORDINARY, [*WAITS, "lost"]),
     )
     for row, cases, metrics in groups:

@@ -65,6 +65,20 @@ HEAVY_TAILS: dict[str, Case] = {
     "Pareto 1.8, two workers": (loaded(10_000, 2, 0.8, pareto(1.8)), {}),
     "Pareto 3, last in first out": (loaded(1000, 1, 0.85, pareto(3)), {"order": "lifo"}),
 }
+SELDOM_SLOW = [{"rate": 2, "duration": EXPONENTIAL}, {"name": "slow", "rate": 1e-4, "duration": 600}]
+RARE_EVENTS: dict[str, Case] = {
+    "a crash of 60 slots": (
+        loaded(2000, 60, 0.67, EXPONENTIAL, crash_rate=2e-5) | {"pools": [{"concurrency": 60}]},
+        {"delivery": {"ack": "early"}},
+    ),
+    "a slow restart": (
+        loaded(2000, 4, 0.5, EXPONENTIAL, crash_rate=5e-5) | {"pools": [{"concurrency": 4, "restart": 120}]},
+        {},
+    ),
+    "a hang": (loaded(2000, 2, 0.6, EXPONENTIAL, hang_rate=5e-5), {"timeout": 600}),
+    "a slow job type": ({"jobs": 2000, "job_types": SELDOM_SLOW, "pools": [{"workers": 3}]}, {}),
+    "one long duration in 5,000": (loaded(1000, 1, 0.5, {"dist": "empirical", "values": [1] * 4999 + [600]}), {}),
+}
 ORDINARY: dict[str, Case] = {
     "exponential at 80%": (loaded(5000, 4, 0.8, EXPONENTIAL), {}),
     "exponential at 97%": (loaded(2000, 2, 0.97, EXPONENTIAL), {}),

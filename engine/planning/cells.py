@@ -22,6 +22,7 @@ from engine.traces.loader import TraceLoader
 Values = dict[str, Any]
 Checkpoint = Callable[[], None]
 MIN_DIGITS = 4
+PRESENT = "today"  # The name of the policy that has the user's present settings.
 # What a user can choose, though it is written in the scenario.
 _REMEDY = re.compile(
     r"scenario\.(pools(\.[^.]+(\.(workers|concurrency|queues|recycle_after))?)?"
@@ -38,6 +39,10 @@ class Cell:
     @property
     def case_values(self) -> Values:
         return {key: value for key, value in self.values.items() if is_circumstance(key)}
+
+
+def is_workers(key: str) -> bool:
+    return key.endswith(".workers") and ".pools." in key
 
 
 def is_circumstance(key: str) -> bool:
@@ -226,6 +231,18 @@ class _Opened(dict[str, Any]):
 
     def reach(self, name: str) -> Any:
         return self[name] if name in self else vars(self.spec).get(name)
+
+
+def written_value(scenario: Spec, policy: Policy, key: str) -> Any:
+    """What a `vary` key is without `vary`. None if its table is left out."""
+    root, *parts = key.split(".")
+    node: Any = scenario if root == "scenario" else policy
+    for part in parts:
+        if isinstance(node, tuple | list):
+            node = node[_row(node, part, key)]
+        else:
+            node = node.get(part) if isinstance(node, dict) else getattr(node, part, None)
+    return node
 
 
 def _row(rows: Sequence[Any], part: str, key: str) -> int:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from engine.metrics import METRICS
 from engine.planning.arrivals import enqueued_jobs, generated_jobs, listed_jobs, sure_to_be_in_flight
-from engine.planning.cells import Cell, Checkpoint, carry_on, count_cells, expand
+from engine.planning.cells import Cell, Checkpoint, carry_on, count_cells, expand, is_workers
 from engine.planning.harms import Harms
 from engine.planning.replications import BUDGET, STEPS, first_replications, possible_looks
 from engine.planning.resolved_scenario import ResolvedScenario
@@ -187,11 +187,28 @@ def _rows_read(experiment: Experiment, cells: int) -> float:
     return cells * rows + scenarios * listed / LISTED_JOBS_PER_ROW
 
 
+def asks_for_fewest_workers(experiment: Experiment) -> bool:
+    """More workers are always faster. So with requirements and no objective, the question is how few will do."""
+    varies = any(
+        is_workers(key) and (isinstance(each, Range) or len(each) > 1) for key, each in experiment.vary.items()
+    )
+    return varies and bool(experiment.require) and "objective" not in experiment.model_fields_set
+
+
+def objective_of(experiment: Experiment) -> Figure:
+    if not asks_for_fewest_workers(experiment):
+        return parse_figure(experiment.objective)
+    pools = [pool for policy in experiment.policies for pool in policy.pools or experiment.scenario.pools]
+    # With one price, the fewest workers are the cheapest, also for a batch that would cost the same on more.
+    prices = {pool.price for pool in pools}
+    return Figure.named("cost" if len(prices) > 1 and None not in prices else "workers_mean")
+
+
 def plan_cells(
     experiment: Experiment, cells: list[Cell], limits: SizeLimits, checkpoint: Checkpoint = carry_on
 ) -> Plan:
     """The plan of these cells, which need not be all of the experiment's."""
-    objective = parse_figure(experiment.objective)
+    objective = objective_of(experiment)
     requirements = [parse_requirement(text) for text in experiment.require]
     goals: dict[KeyPath, Figure] = {("require", index): each.figure for index, each in enumerate(requirements)}
     goals["objective",] = objective

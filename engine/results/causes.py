@@ -8,6 +8,7 @@ from engine.spec.goals import Figure
 from engine.units import show_share, show_time, unit_for
 
 BUSY = 0.85
+HOLDS_SLOTS = 0.4  # Of the time in a slot.
 MAIN = 0.75  # A cause with this share needs no "mostly".
 LARGE = 0.25  # Of a job's time.
 
@@ -73,15 +74,23 @@ def _subject(job_type: str | None) -> str:
     return f"average job of {job_type}" if job_type else "average job"
 
 
-def _how_busy(cell: CellResult, place: str) -> str:
-    busy = cell.metrics["utilization"] or 0
-    if place != "worker" or busy < BUSY:
+def _how_busy(cell: CellResult, place: str, has_one_pool: bool) -> str:
+    """More workers are no remedy if something else holds their slots. Utilization is of the whole fleet."""
+    if place != "worker":
+        return ""
+    spent, busy = time_spent(cell), cell.metrics["utilization"] or 0
+    in_slot = spent.get("running", 0) + spent.get("connection", 0)
+    for seconds, what in ((spent.get("connection", 0), PLACES["connection"]), (_wasted(cell), "on attempts that fail")):
+        if seconds > HOLDS_SLOTS * in_slot > 0:
+            share = "nearly all" if seconds > 0.95 * in_slot else f"about {show_share(round(seconds / in_slot, 1))}"
+            return f" The workers spend {share} of their busy time {what}."
+    if busy < BUSY or not has_one_pool:
         return ""
     share = "over 99%" if busy > 0.99 else show_share(round(busy, 2))
     return f" The workers are {share} busy, so they have little spare capacity to clear a backlog."
 
 
-def explain_gain(name: str, worse: CellResult, better: CellResult, gain: Figure) -> Iterator[str]:
+def explain_gain(name: str, worse: CellResult, better: CellResult, gain: Figure, has_one_pool: bool) -> Iterator[str]:
     """`name` is that of the worse cell."""
     if gain.metric.name in ("lost", "done", "workflows_lost"):
         yield from [f"With {name}, the lost jobs {why}." for why in [why_lost(worse)] if why]
@@ -97,19 +106,22 @@ def explain_gain(name: str, worse: CellResult, better: CellResult, gain: Figure)
         # The estimates are rough, so a small difference would be no evidence.
         if rest < (1 - LARGE) * spent and spent >= LARGE / 2 * sum(before.values()):
             where = PLACES[place]
-            if place == "running" and _wasted(worse, gain) - _wasted(better, gain) > (spent - rest) / 2:
+            if (
+                place == "running"
+                and _wasted(worse, gain.job_type) - _wasted(better, gain.job_type) > (spent - rest) / 2
+            ):
                 where += ", failed attempts included"
-            against = "at most " * (not after) + about(rest) if rest > spent / 1000 else "next to none"
+            against = "at most " * (not after) + about(rest) if rest > min(spent / 1000, 1) else "next to none"
             spends = f"spends about {about(spent)} {where}, against {against}"
-            yield f"With {name}, the {_subject(gain.job_type)} {spends}.{_how_busy(worse, place)}"
+            yield f"With {name}, the {_subject(gain.job_type)} {spends}.{_how_busy(worse, place, has_one_pool)}"
 
 
-def _wasted(cell: CellResult, of: Figure) -> float:
-    wasted, jobs = (cell.mean(Figure.named(name, of.job_type)) or 0 for name in ("wasted_seconds", "jobs"))
+def _wasted(cell: CellResult, job_type: str | None = None) -> float:
+    wasted, jobs = (cell.mean(Figure.named(name, job_type)) or 0 for name in ("wasted_seconds", "jobs"))
     return wasted / max(jobs, 1)
 
 
-def explain_alone(cell: CellResult, figure: Figure) -> Iterator[str]:
+def explain_alone(cell: CellResult, figure: Figure, has_one_pool: bool) -> Iterator[str]:
     """For a cell that has no rival: the main cause of that figure."""
     if figure.metric.name in ("lost", "done", "workflows_lost", "dead", "dropped", "unfinished"):
         yield from [f"Its lost jobs {why}." for why in [why_lost(cell)] if why]
@@ -119,4 +131,4 @@ def explain_alone(cell: CellResult, figure: Figure) -> Iterator[str]:
         place = max(waits, key=waits.__getitem__, default="")
         if place and waits[place] >= LARGE * sum(seconds.values()):
             spends = f"spends about {about(waits[place])} {PLACES[place]}"
-            yield f"The {_subject(figure.job_type)} {spends}.{_how_busy(cell, place)}"
+            yield f"The {_subject(figure.job_type)} {spends}.{_how_busy(cell, place, has_one_pool)}"

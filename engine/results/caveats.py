@@ -27,7 +27,7 @@ def caveats(contest: Contest, headline: Headline) -> Iterator[str]:
             yield f"{subject} has a bad stretch that {'misses' if is_clear else 'may miss'} {misses}."
         elif len(contest.cells) == 1 and (stretch := _bad_stretch(leader)):
             yield stretch
-        facts = [*["is overloaded, so its latency depends on the length of the run"] * leader.overloaded]
+        facts = [*["is overloaded: jobs pile up for as long as the run lasts"] * leader.overloaded]
         facts += _losses(contest, headline, leader)
         if (merged := leader.metrics["merged"]) and not all(cell.metrics["merged"] for cell in contest.cells):
             facts.append(f"merges {_of(merged, leader.metrics['jobs'], 'job')}, which never run")
@@ -110,26 +110,28 @@ def _of_stopped(contest: Contest) -> Iterator[str]:
 
 
 def notes(contest: Contest, headline: Headline) -> Iterator[str]:
-    leader, objective = headline.leader, contest.objective
+    leader, objective, name_of = headline.leader, contest.objective, headline.names.as_subject
     if leader and leader.checks:
-        yield f"{leader.name} meets {describe_checks(leader.checks)}."
+        yield f"{name_of(leader)} meets {describe_checks(leader.checks)}."
     if (
         leader
         and leader.hides_bad_stretch
         and (steady := next((cell for cell in contest.ranked if not cell.hides_bad_stretch), None))
     ):
-        yield f"{steady.name} is the best cell that meets the requirements in the worst window too."
+        yield f"The best that meets them in the worst window too is {headline.names.of(steady)}."
     if names := [cell.name for cell in contest.cells if cell.overloaded and cell is not leader]:
         yield f"Overloaded, so that latency depends on the length of the run: {listed(names)}."
     yield from _of_stopped(contest)
     ahead = [cell for cell in contest.excluded_ahead if cell.meets_requirements and cell.name in contest.ruled_out]
     if ahead and ahead[0] is not headline.other:
         reason = contest.ruled_out[ahead[0].name]
-        yield f"{ahead[0].name} looks better on {objective.label} ({show_figure(ahead[0], objective)}), but {reason}."
+        figure = f"{objective.label} ({show_figure(ahead[0], objective)})"
+        yield f"{name_of(ahead[0])} looks better on {figure}, but {reason}."
     is_open = bool(contest.unbeaten) and not contest.is_unproven and not headline.is_tie_close
     if is_open:
         worst = contest.unbeaten[-1]
-        yield f"A tie is not equality: {worst.name} averages {show_figure(worst, objective, with_margin=True)}."
+        figure = show_figure(worst, objective, with_margin=True)
+        yield f"A tie is not equality: {headline.names.of(worst)} averages {figure}."
     if is_open or contest.may_be_better or (contest.undecided and not leader):
         if contest.plan.looks > 1 or contest.plan.is_adaptive:
             yield "The runs that QueueLab makes unasked could not settle this. Set replications to a larger number."
@@ -140,4 +142,4 @@ def notes(contest: Contest, headline: Headline) -> Iterator[str]:
     if contest.is_unproven and contest.plan.requirements:
         yield "With one replication there is no 95% bound, so the requirements were tried on that run's figures."
     if leader and (duplicates := leader.metrics["duplicates"]):
-        yield f"{leader.name} runs {_of(duplicates, leader.metrics['jobs'], 'job')} again, as duplicates."
+        yield f"{name_of(leader)} runs {_of(duplicates, leader.metrics['jobs'], 'job')} again, as duplicates."

@@ -10,7 +10,6 @@ from engine.results.contest import ABOUT_AS_WELL, COSTS, INDIFFERENCE, LOST, Con
 from engine.results.result import CellResult
 from engine.results.showing import is_flattered, show_figure, show_harm, show_part, survivors
 from engine.spec.goals import Figure
-from engine.spec.values import SECONDS_IN
 from engine.units import listed, show_metric, show_number, show_roughly, show_time
 
 HOURS_A_MONTH = 730
@@ -88,31 +87,6 @@ class Changes:
             return "takes", f"{show_roughly(after / before)} times the worker time ({amount})"
         return "takes", amount
 
-    def settling(self, figure: Figure) -> str:
-        """A requirement that only the better of the two meets, in round figures."""
-        low, high = sorted(each.mean(figure) or 0 for each in (self.cell, self.other))
-        if figure.metric.name == "lost" and not low:
-            return f"{figure.name} <= 0"
-        return self.limit_between(figure, low, high)
-
-    def limit_between(self, figure: Figure, low: float, high: float) -> str:
-        metric, sign = figure.metric, "<" if figure.metric.better == "lower" else ">"
-        if metric.name in HARMS:
-            percent = 100 / max(self.cell.mean(figure.parts_of_total[0]) or 0, 1)
-            return f"{figure.name} {sign} {_round_between(low * percent, high * percent):.12g}%"
-        if metric.unit != "seconds":
-            return f"{figure.name} {sign} {_round_between(low, high):.12g}"
-        middle = math.sqrt(max(low, high / 100) * high)
-        unit = next((unit for unit in ("d", "h", "m", "s") if middle >= SECONDS_IN[unit]), "ms")
-        return f"{figure.name} {sign} {_round_between(low / SECONDS_IN[unit], high / SECONDS_IN[unit]):.12g}{unit}"
-
-
-def _round_between(low: float, high: float) -> float:
-    """With as few digits as leave room on both sides."""
-    middle = math.sqrt(max(low, high / 100) * high)
-    room = min(middle - low, high - middle) * 0.6
-    return next((each for n in range(1, 9) if abs((each := float(f"{middle:.{n}g}")) - middle) <= room), middle)
-
 
 def _a_month(cell: CellResult, cost: Figure) -> float:
     """Money or worker-hours, if the run's traffic went on."""
@@ -158,7 +132,7 @@ def changes(contest: Contest, cell: CellResult, other: CellResult, first: Figure
         add([first] if first else [], 0, is_sure=True)
         for name in HARMS:
             add([Figure.named(name)], MIN_LEAD)
-        add([contest.objective], MIN_LEAD)
+        add([contest.objective], 0 if contest.objective.name == "workers_mean" else MIN_LEAD)
         is_same_fleet = all(cell.metrics[name] == other.metrics[name] for name in ("workers_mean", "cost"))
         if contest.objective.name not in COSTS and not is_same_fleet:
             add([contest.cost], INDIFFERENCE)
@@ -170,6 +144,8 @@ def changes(contest: Contest, cell: CellResult, other: CellResult, first: Figure
         for figure in _EVENTS:
             add([figure], _MUCH)
         add([Figure.named("retries")] * (len(found[True]) < 2), 0.9)
+        # Whoever saves money should hear of any slowing down.
+        add([Figure.named("latency_p95")] * (contest.objective.name in COSTS), 2 * ABOUT_AS_WELL)
         # These often only say again what the objective does.
         known = {is_gain: list(figures) for is_gain, figures in found.items()}
         add([*list(contest.plan.windowed_figures)[:1], *_TAILS, Figure.named("latency_p95")], _MUCH)

@@ -1,13 +1,16 @@
 """One figure of many cells, compared replication by replication."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from engine.results.statistics import Sample
-from engine.spec.goals import Floats
+from engine.planning.harms import HARMS
+from engine.planning.plan import Plan
+from engine.results.result import CellResult
+from engine.results.statistics import RISK, Sample
+from engine.spec.goals import Figure, Floats
 
 MIN_LEAD = 0.01
 MUCH_WORSE = 1.5
@@ -84,3 +87,60 @@ class Scores:
         anchor = min(rows, key=lambda row: (-self.counts[row], self.means[row]))
         is_even = len(self._groups) == 1
         return sorted(rows, key=(self.means if is_even else self.against(anchor, 0.25).mean).tolist().__getitem__)
+
+
+class Rivals:
+    """Some of a plan's cells, to be compared on any figure. `indexes` are their places in the plan."""
+
+    def __init__(self, plan: Plan, indexes: list[int], cells: list[CellResult]) -> None:
+        self.plan, self.indexes, self.cells = plan, indexes, cells
+        self.setups = {cell.name: plan.cells[index].setup for cell, index in zip(cells, indexes, strict=True)}
+        self.has_chance = any(setup.has_chance for setup in self.setups.values())
+        self.tests = 1  # That could name a winner. With the looks, they share half the risk.
+        self._row = {cell.name: row for row, cell in enumerate(cells)}
+        self._scores: dict[Figure, Scores] = {}
+        self._gaps: dict[tuple[Figure, str], Gaps] = {}
+
+    def row_of(self, cell: CellResult) -> int:
+        return self._row[cell.name]
+
+    def best_first(self, figure: Figure, cells: Iterable[CellResult]) -> list[CellResult]:
+        """Of equals, that with the most replications comes first."""
+        rows = [self._row[cell.name] for cell in sorted(cells, key=lambda cell: -cell.replications)]
+        return [self.cells[row] for row in self._scores_of(figure).order(rows)] if rows else []
+
+    def _scores_of(self, figure: Figure) -> Scores:
+        if figure not in self._scores:
+            metric = figure.metric
+            sign, event = 1 if metric.better == "lower" else -1, float(metric.is_whole and metric.name != "workers_max")
+            runs = [np.array(cell.samples[figure.name], float) for cell in self.cells]
+            if figure.name in HARMS:
+                runs = self._scaled(figure.name)
+            elif metric.name == "on_time":
+                # 99% and 100% differ by all of the late jobs.
+                runs, sign, event = [1 - each for each in runs], 1, 1 / max(self.cells[0].metrics["jobs"] or 0, 1)
+            self._scores[figure] = Scores(runs, self.has_chance, sign, event)
+        return self._scores[figure]
+
+    def _scaled(self, harm: str) -> list[Floats]:
+        """Merging, lost workflows and a tuning's scenarios give cells different totals, so counts are scaled to one."""
+        pairs = [self.harm(harm, cell) for cell in self.cells]
+        usual = max(max(float(np.nan_to_num(totals[0])) for _, totals in pairs), 1)
+        return [counts * (usual / totals.clip(min=1)) for counts, totals in pairs]
+
+    def harm(self, name: str, cell: CellResult) -> tuple[Floats, Floats]:
+        """In each run, the count and the number of which that is a share."""
+        resolved = self.setups[cell.name].resolved
+        return self.plan.harms.counted(name, resolved, lambda figure: np.array(cell.samples[figure.name], float))
+
+    def gaps(self, figure: Figure, other: CellResult) -> Gaps:
+        if (figure, other.name) not in self._gaps:
+            # Among many job types, some would differ by chance.
+            is_one_of_many = figure.job_type and figure != self.plan.objective
+            tests = self.tests * self.plan.looks * (len(self.plan.compared_types) or 1 if is_one_of_many else 1)
+            self._gaps[figure, other.name] = self._scores_of(figure).against(self._row[other.name], RISK / 4 / tests)
+        return self._gaps[figure, other.name]
+
+    def gap(self, figure: Figure, cell: CellResult, other: CellResult) -> Gaps:
+        gaps, row = self.gaps(figure, other), self._row[cell.name]
+        return Gaps(gaps.mean[row], gaps.margin[row], gaps.base[row])

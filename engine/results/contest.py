@@ -1,25 +1,26 @@
 """Which cell wins among those that share their circumstances, or why none does."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from engine.planning.harms import HARMS
-from engine.planning.plan import Plan
-from engine.results.comparing import MIN_LEAD, Gaps, Mask, Scores
+from engine.planning.plan import Plan, asks_for_fewest_workers
+from engine.results.comparing import MIN_LEAD, MUCH_WORSE, Mask, Rivals
 from engine.results.result import CellResult
-from engine.results.showing import show_harm
-from engine.results.statistics import RISK
-from engine.spec.goals import Figure, Floats
+from engine.results.showing import RARE_SHARE, is_flattered, show_harm
+from engine.spec.goals import Figure
 from engine.units import counted
 
 # A tie is settled once the rival looks no more than the first worse than the leader, and is surely within the second.
 INDIFFERENCE = 2 * MIN_LEAD
 ABOUT_AS_WELL = 0.05
 WORTH_DROPPING_FOR = 0.1
+LITTLE_HARM = 0.01  # Of the jobs: too few to make a p95 look much better.
+ONE_WORKER = 1e-4  # In a fleet of any usual size.
 COSTS = ("cost", "worker_seconds", "workers_mean")
 ON_PURPOSE = ("expired", "queue_full", "throttled")
 LATENCY, LOST, WORKERS = map(Figure.named, ("latency_p95", "lost", "workers_mean"))
@@ -47,20 +48,13 @@ class Drawback:
     rival: CellResult
 
 
-class Contest:
-    """`indexes` are the cells' places in the plan. A search ranks by the objective alone, as it has done all along."""
+class Contest(Rivals):
+    """A search has ranked by the objective alone all along, so for it that counts as chosen."""
 
     def __init__(self, plan: Plan, indexes: list[int], cells: list[CellResult], is_search: bool = False) -> None:
-        self.plan, self.indexes, self.cells = plan, indexes, cells
-        self.setups = {cell.name: plan.cells[index].setup for cell, index in zip(cells, indexes, strict=True)}
-        self.has_chance = any(setup.has_chance for setup in self.setups.values())
-        self._row = {cell.name: row for row, cell in enumerate(cells)}
-        self._scores: dict[Figure, Scores] = {}
-        self._gaps: dict[tuple[Figure, str], Gaps] = {}
-        self.objective, self.is_chosen = plan.objective, is_search or "objective" in plan.experiment.model_fields_set
-        if not self.is_chosen and plan.requirements and self._varies_workers:
-            # More workers are always faster, so the question is how few will do.
-            self.objective, self.is_chosen = self.cost if self.is_steady else WORKERS, True
+        super().__init__(plan, indexes, cells)
+        self.objective, experiment = plan.objective, plan.experiment
+        self.is_chosen = is_search or "objective" in experiment.model_fields_set or asks_for_fewest_workers(experiment)
         self.ruled_out: dict[str, str] = {}
         self.undecided: dict[str, str] = {}
         self.in_doubt: list[CellResult] = []  # More replications of these could change the verdict.
@@ -70,16 +64,20 @@ class Contest:
         self._apply_requirements()
         self.eligible = self._remaining
         self._harms = [name for name in guarded(plan) if any(cell.metrics[name] for cell in self.eligible)]
-        self._suspects: list[CellResult] = []
+        self.tests = max(len(self.eligible) - 1, 1) * (1 + len(self._harms))
+        self._suspects: list[tuple[CellResult, CellResult]] = []  # Each with the cell that may do less harm.
         for name in self._harms:
             self._apply_guard(name)
+        if self._harms:
+            best = self.best_first(self.objective, self._remaining)[0]
+            self._readmit(cell for cell in self._far_ahead_of(best) if self._more_harm(cell, best) <= RARE_SHARE)
         self.ranked = self._remaining  # Best first.
         if len(self.ranked) > 1:
             self._rank()
         if self.ranked and not self.is_chosen and len(cells) > 1:
-            self.trade_off = self._drops_on_purpose() or next(iter(self.drawbacks), None)
+            self.trade_off = self._gains_by_harm() or self._meets_by_losing() or next(iter(self.drawbacks), None)
         in_front = {cell.name for cell in (*self.ranked[:1], *self.unbeaten, *self.may_be_better)}
-        self.in_doubt += [cell for cell in self._suspects if cell.name in in_front]
+        self.in_doubt += [each for pair in self._suspects if pair[0].name in in_front for each in pair]
 
     @property
     def winner(self) -> CellResult | None:
@@ -90,9 +88,6 @@ class Contest:
     def is_unproven(self) -> bool:
         return self.has_chance and all(cell.replications == 1 for cell in self.cells)
 
-    def row_of(self, cell: CellResult) -> int:
-        return self._row[cell.name]
-
     @cached_property
     def excluded_ahead(self) -> list[CellResult]:
         """The cells that look better than the leader but are ruled out or undecided, best first."""
@@ -100,8 +95,9 @@ class Contest:
             return []
         looks_better = self.gaps(self.objective, self.ranked[0]).reversed().looks_worse()
         rows = sorted(self._row[name] for name in (*self.ruled_out, *self.undecided))
-        rows = [row for row in rows if looks_better[row] and not self.cells[row].stopped]
-        return [self.cells[row] for row in self.scores(self.objective).order(rows)] if rows else []
+        return self.best_first(
+            self.objective, (self.cells[n] for n in rows if looks_better[n] and not self.cells[n].stopped)
+        )
 
     def looks_ahead(self, cell: CellResult) -> bool:
         return any(each is cell for each in self.excluded_ahead)
@@ -112,8 +108,8 @@ class Contest:
         if not (self.ranked and self.undecided):
             return []
         is_beaten = self.gaps(self.objective, self.ranked[0]).is_worse()
-        rows = [row for name in self.undecided if not is_beaten[row := self._row[name]]]
-        return [self.cells[row] for row in self.scores(self.objective).order(rows)] if rows else []
+        rows = map(self._row.__getitem__, self.undecided)
+        return self.best_first(self.objective, (self.cells[row] for row in rows if not is_beaten[row]))
 
     @cached_property
     def cost(self) -> Figure:
@@ -130,43 +126,8 @@ class Contest:
         return all(setup.resolved.generates or setup.resolved.trace for setup in self.setups.values())
 
     @property
-    def _varies_workers(self) -> bool:
-        keys = [key for key in self.cells[0].values if ".pools." in key and key.endswith(".workers")]
-        return any(cell.values[key] != self.cells[0].values[key] for key in keys for cell in self.cells)
-
-    @property
     def _remaining(self) -> list[CellResult]:
         return [cell for cell in self.cells if cell.name not in self.ruled_out and cell.name not in self.undecided]
-
-    def scores(self, figure: Figure) -> Scores:
-        if figure not in self._scores:
-            sign, is_harm = 1 if figure.metric.better == "lower" else -1, figure.name in HARMS
-            runs = self._scaled(figure.name) if is_harm else [cell.samples[figure.name] for cell in self.cells]
-            is_event = figure.metric.is_whole and figure.metric.name != "workers_max"
-            self._scores[figure] = Scores(runs, self.has_chance, sign, is_event)  # type: ignore[arg-type]
-        return self._scores[figure]
-
-    def _scaled(self, harm: str) -> list[Floats]:
-        """Merging, lost workflows and a tuning's scenarios give cells different totals, so counts are scaled to one."""
-        pairs = [self.harm(harm, cell) for cell in self.cells]
-        usual = max(max(float(np.nan_to_num(totals[0])) for _, totals in pairs), 1)
-        return [counts * (usual / totals.clip(min=1)) for counts, totals in pairs]
-
-    def harm(self, name: str, cell: CellResult) -> tuple[Floats, Floats]:
-        """In each run, the count and the number of which that is a share."""
-        resolved = self.setups[cell.name].resolved
-        return self.plan.harms.counted(name, resolved, lambda figure: np.array(cell.samples[figure.name], float))
-
-    def gaps(self, figure: Figure, other: CellResult) -> Gaps:
-        """All the tests that could name a winner, at every look, share half the risk. Ties are broken with the rest."""
-        tests = max(len(self.eligible) - 1, 1) * (1 + len(self._harms)) * self.plan.looks
-        if (figure, other.name) not in self._gaps:
-            self._gaps[figure, other.name] = self.scores(figure).against(self._row[other.name], RISK / 4 / tests)
-        return self._gaps[figure, other.name]
-
-    def gap(self, figure: Figure, cell: CellResult, other: CellResult) -> Gaps:
-        gaps, row = self.gaps(figure, other), self._row[cell.name]
-        return Gaps(gaps.mean[row], gaps.margin[row], gaps.base[row])
 
     def _apply_requirements(self) -> None:
         for cell in self.cells:
@@ -184,7 +145,7 @@ class Contest:
         remaining, figure = self._remaining, Figure.named(name)
         if not remaining or len(self.cells) < 2:
             return
-        least = self.cells[self.scores(figure).order([self._row[cell.name] for cell in remaining])[0]]
+        least = self.best_first(figure, remaining)[0]
         gaps, label = self.gaps(figure, least), self.plan.harms.label(name)
         is_worse, looks_worse, is_close = gaps.is_worse(), gaps.looks_worse(), gaps.is_within(1 / 3)
         is_alarming = gaps.looks_much_worse & (gaps.mean >= 1)
@@ -201,7 +162,7 @@ class Contest:
                     continue
                 self.undecided.setdefault(cell.name, f"may have {reason}")
             if not is_close[row]:
-                self._suspects.append(cell)
+                self._suspects.append((cell, least))
 
     @cached_property
     def concerns(self) -> list[Figure]:
@@ -219,9 +180,12 @@ class Contest:
         return [each for each in found if each != self.objective and any(cell.mean(each) for cell in self.cells)]
 
     def _rank(self) -> None:
-        order = self.scores(self.objective).order([self._row[cell.name] for cell in self.ranked])
+        order = [*map(self.row_of, self.best_first(self.objective, self.ranked))]
         gaps = self.gaps(self.objective, self.cells[order[0]])
-        is_unbeaten, is_close = ~gaps.is_worse(), gaps.is_within(ABOUT_AS_WELL)
+        is_unbeaten, is_close = (
+            ~gaps.is_worse(ONE_WORKER if self.objective == WORKERS else MIN_LEAD),
+            gaps.is_within(ABOUT_AS_WELL),
+        )
         is_close[order[0]] = True
         is_settled = is_close & ~gaps.looks_worse(INDIFFERENCE)
         close = [row for row in order if is_close[row] and (is_unbeaten[row] or not self.is_chosen)]
@@ -240,9 +204,8 @@ class Contest:
         while len(close) > 1 and self.concerns:
             tried.add(leader)
             gaps = [self.gaps(figure, self.cells[leader]) for figure in self.concerns]
-            worse, better = (
-                np.array([each.is_much_worse for each in side]) for side in (gaps, map(Gaps.reversed, gaps))
-            )
+            worse = np.array([each.is_much_worse for each in gaps])
+            better = np.array([each.reversed().is_much_worse for each in gaps])
             seems_worse = np.array([each.looks_much_worse for each in gaps])
             seems_better = np.array([each.reversed().looks_much_worse for each in gaps])
             if self.cost in self.concerns:
@@ -252,8 +215,8 @@ class Contest:
                 better[place] |= gaps[place].reversed().is_worse(INDIFFERENCE) & is_unbeaten
             with np.errstate(invalid="ignore", divide="ignore"):
                 shares = np.nan_to_num(np.array([each.mean / each.size for each in gaps]))
-            is_preferred = better.any(axis=0) & ~(worse | seems_worse).any(axis=0)
-            is_outdone = worse.any(axis=0) & ~(better | seems_better).any(axis=0)
+            is_preferred: Mask = np.asarray(better.any(axis=0) & ~(worse | seems_worse).any(axis=0))
+            is_outdone: Mask = np.asarray(worse.any(axis=0) & ~(better | seems_better).any(axis=0))
             preferred = [row for row in close if row not in tried and is_preferred[row]]
             if not preferred:
                 outdone = [row for row in close if is_outdone[row]]
@@ -279,22 +242,47 @@ class Contest:
                 self.in_doubt += [self.cells[row] for row in rows if looks_much_worse[row]][:1]
         return [drawback for *_, drawback in sorted(found)]
 
-    def _drops_on_purpose(self) -> Drawback | None:
-        """The best cell that is well ahead of the leader, and is out only for dropping what it is set to drop."""
+    def _far_ahead_of(self, other: CellResult, share: float = 1 - 1 / MUCH_WORSE) -> list[CellResult]:
+        """The cells that are out only for the harm that they do, and that beat the other by that share."""
+        is_ahead = self.gaps(self.objective, other).reversed().is_worse(share)
+        is_out = self.ruled_out.keys() | self.undecided.keys()
+        return [cell for cell in self.eligible if cell.name in is_out and is_ahead[self.row_of(cell)]]
+
+    def _harm_gaps(self, cell: CellResult, other: CellResult) -> dict[str, float]:
+        def share(name: str, of: CellResult) -> float:
+            counts, totals = self.harm(name, of)
+            return float(counts.sum() / max(totals.sum(), 1))
+
+        return {name: share(name, cell) - share(name, other) for name in self._harms}
+
+    def _more_harm(self, cell: CellResult, other: CellResult) -> float:
+        return max(self._harm_gaps(cell, other).values())
+
+    def _readmit(self, cells: Iterable[CellResult]) -> None:
+        for cell in list(cells):
+            self.ruled_out.pop(cell.name, None)
+            self.undecided.pop(cell.name, None)
+
+    def _gains_by_harm(self) -> Drawback | None:
+        """The best cell that is well ahead of the leader for dropping jobs on purpose, or far ahead for little harm."""
         leader = self.ranked[0]
-        is_ahead = self.gaps(self.objective, leader).reversed().is_worse(WORTH_DROPPING_FOR)
-        rows = [
-            self._row[cell.name]
-            for cell in self.eligible
-            if cell.name in self.ruled_out or cell.name in self.undecided
-            if is_ahead[self._row[cell.name]] and drops_on_purpose(cell, leader)
-        ]
-        if not rows:
+        rivals = [cell for cell in self._far_ahead_of(leader, WORTH_DROPPING_FOR) if drops_on_purpose(cell, leader)]
+        rivals += [cell for cell in self._far_ahead_of(leader) if self._more_harm(cell, leader) <= LITTLE_HARM]
+        if not rivals:
             return None
-        rival = self.cells[self.scores(self.objective).order(rows)[0]]
-        self.ruled_out.pop(rival.name, None)
-        self.undecided.pop(rival.name, None)
-        return Drawback(LOST, rival)
+        self._readmit(rivals := self.best_first(self.objective, rivals)[:1])
+        gaps = self._harm_gaps(rivals[0], leader)
+        return Drawback(Figure.named(max(gaps, key=gaps.__getitem__)), rivals[0])
+
+    def _meets_by_losing(self) -> Drawback | None:
+        """The leader is fast enough only for the jobs that it keeps, and a cell that is not keeps many more."""
+        leader = self.ranked[0]
+        for cell in self.best_first(LOST, self.cells)[:1] if "lost" in guarded(self.plan) else ():
+            pairs = zip(self.plan.requirements, cell.checks, strict=True)
+            unmet = [requirement.figure.whole_run for requirement, check in pairs if not check.met]
+            if unmet and not cell.stopped and all(is_flattered(leader, cell, figure) for figure in unmet):
+                return Drawback(LOST, cell) if self.gap(LOST, leader, cell).is_much_worse else None
+        return None
 
 
 def drops_on_purpose(cell: CellResult, other: CellResult) -> bool:

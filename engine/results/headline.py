@@ -2,16 +2,23 @@
 
 from functools import cached_property
 
+from engine.planning.harms import HARMS
 from engine.results.causes import explain_alone, explain_gain
 from engine.results.changes import Changes, changes
-from engine.results.contest import ABOUT_AS_WELL, COSTS, LOST, Contest
+from engine.results.contest import ABOUT_AS_WELL, COSTS, Contest
 from engine.results.naming import Names
 from engine.results.result import CellResult
+from engine.results.settling import allowing, separating
 from engine.results.showing import describe_checks, show_figure
 from engine.spec.goals import parse_requirement
 from engine.units import counted, listed
 
 MAX_REASONS = 3
+
+
+def _capitalised(clause: str) -> str:
+    """As a sentence. A name keeps its case."""
+    return f"{clause.replace('compared', 'Compared', clause.startswith('compared with'))}."
 
 
 class Headline:
@@ -44,7 +51,7 @@ class Headline:
             return None
         reasons = [contest.trade_off] if contest.trade_off else contest.tie_breaks
         first = next((each.figure for each in reasons if each.rival is other), None)
-        if contest.trade_off and cell is self.names.present:
+        if contest.trade_off and cell is self.names.present and other.meets_requirements:
             cell, other = other, cell
         return changes(contest, cell, other, first)
 
@@ -55,23 +62,41 @@ class Headline:
 
     @cached_property
     def settled_by(self) -> dict[str, str]:
-        trade_off, found = self._contest.trade_off, self.changes
-        if not (trade_off and found and self.leader):
+        """For each side, a requirement that it meets and the other misses, where their intervals leave room for one."""
+        trade_off, leader = self._contest.trade_off, self.leader
+        if not (trade_off and leader):
             return {}
-        if trade_off.figure != LOST:
-            return {
-                self.leader.name: found.settling(self._contest.objective),
-                trade_off.rival.name: found.settling(trade_off.figure),
-            }
-        dropped = trade_off.rival.metrics["lost"] or 0
-        most = min(1.5 * dropped, trade_off.rival.metrics["jobs"] or 0)
-        return {self.leader.name: found.settling(LOST), trade_off.rival.name: found.limit_between(LOST, dropped, most)}
+        figure, rival = trade_off.figure, trade_off.rival
+        if figure.name not in HARMS:
+            found = {leader.name: separating(self._contest.objective, leader, rival)}
+            found[rival.name] = separating(figure, rival, leader)
+        else:
+            harmless, harmful = sorted((leader, rival), key=lambda cell: cell.mean(figure) or 0)
+            found = {harmless.name: separating(figure, harmless, harmful), harmful.name: allowing(figure, harmful)}
+        return {name: text for name, text in found.items() if text and name not in self._contest.ruled_out}
+
+    def _how_to_settle(self, found: Changes) -> str:
+        """A third cell could still win, so with more than two only the effect on the other side is promised."""
+        offers = []
+        for cell, other in ((found.cell, found.other), (found.other, found.cell)):
+            if text := self.settled_by.get(cell.name):
+                aim = f"choose {self.names.of(cell)}" + f" over {self.names.of(other)}" * (len(self._contest.cells) > 2)
+                offers.append(f"to {aim}, require {text}")
+        text = "; ".join(offers) or "to settle it, set objective to the figure that matters most"
+        return f"{text[0].upper()}{text[1:]}."
 
     @property
     def is_tie_close(self) -> bool:
         contest = self._contest
         is_close = contest.gaps(contest.objective, contest.ranked[0]).is_within(ABOUT_AS_WELL)
         return all(is_close[contest.row_of(cell)] for cell in contest.unbeaten)
+
+    @property
+    def _ties_beat_present(self) -> bool:
+        contest, present = self._contest, self.names.present
+        if contest.may_be_better or not contest.unbeaten or present is None:
+            return False
+        return not any(cell is present for cell in (contest.ranked[0], *contest.unbeaten))
 
     @property
     def text(self) -> str:
@@ -82,13 +107,19 @@ class Headline:
             return self._of_none()
         found = self.changes
         sentences = [self._of_trade_off(found) if contest.trade_off else self._of_leader(self.leader, found)]
-        if found.gains and (contest.trade_off or contest.winner or found.other is self.names.present):
-            sentences += explain_gain(self.names.of(found.other), found.other, found.cell, found.gains[0])
-        if self.settled_by:
-            cells = (found.cell, found.other)
-            one, other = (f"{self.names.of(cell)}, require {self.settled_by[cell.name]}" for cell in cells)
-            sentences.append(f"To choose {one}; to choose {other}.")
+        if found.gains and not contest.is_unproven and (contest.trade_off or contest.winner or self._ties_beat_present):
+            has_one_pool = len(contest.setups[found.other.name].pools) == 1
+            sentences += explain_gain(self.names.of(found.other), found.other, found.cell, found.gains[0], has_one_pool)
+        if contest.trade_off:
+            sentences += [*self.against_present(found.cell, found.other), self._how_to_settle(found)]
         return " ".join(sentences)
+
+    def against_present(self, cell: CellResult, *told: CellResult) -> list[str]:
+        """A sentence, unless the present set-up is one of these cells."""
+        present = self.names.present
+        if present is None or any(each is present for each in (cell, *told)):
+            return []
+        return [_capitalised(self._compared(changes(self._contest, cell, present), self.names.of(cell)))]
 
     def _figure(self, cell: CellResult) -> str:
         return f"{self._contest.objective.label} {show_figure(cell, self._contest.objective)}"
@@ -106,7 +137,9 @@ class Headline:
         if cell.stopped:
             return [f"{cell.name} {self.reason(cell)} because {cell.why_stopped}."]
         unmet = [parse_requirement(check.requirement).figure for check in cell.checks if not check.met]
-        cause = explain_alone(cell, (*unmet, self._contest.objective)[0])
+        cause = explain_alone(
+            cell, (*unmet, self._contest.objective)[0], len(self._contest.setups[cell.name].pools) == 1
+        )
         if self.leader is None:
             return [f"{cell.name} {self.reason(cell)}.", *cause]
         once = " in one replication" * self._contest.is_unproven
@@ -154,7 +187,8 @@ class Headline:
             return f"{name} leads with {self._figure(leader)}, but {doubt}."
         if contest.may_be_better:
             better = contest.may_be_better[0]
-            hope = f"may do {'better' if contest.looks_ahead(better) else 'as well'}, with {self._figure(better)}"
+            hope = "may do better" if contest.looks_ahead(better) else "is not clearly worse"
+            hope += f", with {self._figure(better)}"
             hope = "may be enough" if contest.objective.name in COSTS and contest.looks_ahead(better) else hope
             own = meets(leader) if leader.checks else f"gives {self._figure(leader)}"
             return f"{verb} {name} to be safe: it {own}. But {self.names.of(better)} {hope}: it {self.reason(better)}."
@@ -168,10 +202,7 @@ class Headline:
             return f"Keep {self.names.of(present)}: it gives {self._figure(present)}, and nothing is clearly better."
         else:
             text = f"Use {self.names.of_all(tied, 'or')}: they do about as well, with {self._figure(leader)}."
-        if found.other is present and found.gains:
-            compared = self._compared(found, name)
-            text += f" {compared[0].upper() if compared.startswith('compared') else compared[0]}{compared[1:]}."
-        return text
+        return " ".join([text, *(self.against_present(leader) if self._ties_beat_present else ())])
 
 
 def meets(cell: CellResult) -> str:

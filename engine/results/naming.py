@@ -4,7 +4,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from engine.planning.cells import short_keys
+from engine.planning.cells import PRESENT, short_keys
 from engine.planning.key_values import as_number, show_setting
 from engine.results.contest import Contest
 from engine.results.result import CellResult
@@ -12,7 +12,6 @@ from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
 from engine.units import counted, listed
 
-PRESENT = "today"
 MAX_TIES_NAMED = 3
 _COUNTS = {"workers": "worker", "max_attempts": "attempt"}
 
@@ -47,16 +46,17 @@ class Names:
         return None
 
     def of(self, cell: CellResult) -> str:
-        """ "breaker", "5 workers and 10 attempts", or "breaker with 5 workers"."""
+        """ "breaker", "5 workers and 10 attempts", or "breaker (5 workers)"."""
         present = self.present
         if len(self._contest.cells) == 1:
             return cell.name
         if not self._keys or (cell is present and cell.policy.casefold() == PRESENT):
             return cell.policy
-        is_change = present is not None and present is not cell and not self._has_policies
+        # What the leader keeps as it is today goes without saying, unless a rival is named beside it.
+        is_change = cell is self._contest.winner and not self._has_policies
         keys = [key for key in self._keys if not (is_change and present and present.values[key] == cell.values[key])]
         settings = listed([self._setting(key, cell.values[key]) for key in keys or self._keys], most=32)
-        return f"{cell.policy} with {settings}" if self._has_policies else settings
+        return f"{cell.policy} ({settings})" if self._has_policies else settings
 
     def as_subject(self, cell: CellResult) -> str:
         """To begin a sentence."""

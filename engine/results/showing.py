@@ -38,7 +38,8 @@ def show_estimate(metric: Metric, value: float | None, interval: Interval = None
     if metric.unit == "share" and 0 < value < TINY_SHARE:
         return f"<{show_share(TINY_SHARE)}"
     if not (metric.is_whole and 0 < value < 1):
-        return show_metric(metric, rounded(metric, value, interval))
+        near = rounded(metric, value, interval)
+        return show_metric(metric, round(value) if jobs and metric.is_whole and value <= jobs < near else near)
     if jobs and metric.name in _OF_JOBS:
         return f"1 in {show_roughly(jobs / value)}"
     return f"1 in {show_roughly(round(1 / value))} runs" if value < 2 / 3 else "about 1"
@@ -52,7 +53,7 @@ def show_margin(metric: Metric, value: float | None, interval: Interval) -> str:
     if far <= abs(value) / 2000 or (metric.is_whole and far < 0.5):
         return ""
     if far > LOPSIDED * near and far > abs(value) / 10:
-        return " to ".join(show_number(_to_digits(metric, end / size, 2)) for end in interval)
+        return " to ".join(show_number(_to_digits(metric, end / size * (end > value / 1000), 2)) for end in interval)
     return f"±{show_number(_to_digits(metric, far / size, 1))}"
 
 
@@ -90,7 +91,8 @@ def describe_check(check: Check) -> str:
     """What decided it: "at most 28.4 s", "none in 2 million jobs", or "between 27 s and 31.2 s"."""
     requirement = parse_requirement(check.requirement)
     if check.bound is None:
-        return "a run had nothing to measure"
+        is_windowed = requirement.figure.window and requirement.figure.metric.name.startswith("latency")
+        return "a window had no job done" if is_windowed else "a run had nothing to measure"
     if check.jobs_seen is not None and check.met:
         jobs = f"{show_roughly(check.jobs_seen)} job{'s' * (check.jobs_seen != 1)}"
         return f"{'none' if requirement.is_ceiling else 'all'} in {jobs}"
@@ -104,7 +106,10 @@ def describe_check(check: Check) -> str:
     if check.interval is None or check.interval[0] == check.interval[1] or check.jobs_seen is not None:
         # Engine 1 stored only the worst case.
         return requirement.show(check.bound) + " at worst" * (check.mean is None)
-    return f"at {'most' if check.met == requirement.is_ceiling else 'least'} {requirement.show(check.bound)}"
+    metric = requirement.figure.metric
+    # Single runs go well beyond the mean of a maximum or a count.
+    average = " on average" * (metric.name.endswith("_max") or (metric.is_whole and not requirement.of_jobs))
+    return f"at {'most' if check.met == requirement.is_ceiling else 'least'} {requirement.show(check.bound)}{average}"
 
 
 def describe_checks(checks: list[Check]) -> str:

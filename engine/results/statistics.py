@@ -92,7 +92,9 @@ class Sample:
         worst = np.where(lower_is_better, largest - self.mean, self.mean - least)
         unseen = np.maximum(worst * tail_factor, event)
         bad = gamma_quantile(level + unseen / self.count.clip(min=1), self._deviation(tail, unseen), tail) - level
-        deviation = self._deviation(tail, np.where(level > 0, event, 0))
+        # An unseen disaster is no reason to doubt the good side, so there an event is no larger than those seen.
+        seen = np.minimum(event, np.maximum(worst, level / 4))
+        deviation = self._deviation(tail, np.where(lower_is_better, seen, np.where(largest == 0, event, seen)))
         good = np.where(
             lower_is_better,
             level - gamma_quantile(level, deviation, 1 - tail),

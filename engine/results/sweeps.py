@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import groupby, takewhile
 from typing import NamedTuple
 
-from engine.planning.cells import CellMaker
+from engine.planning.cells import CellMaker, is_workers
 from engine.planning.estimates import late_incident
 from engine.planning.grid import Dimension, Grid, offsets
 from engine.results.result import Answer, CellResult, Verdict
@@ -56,7 +56,7 @@ def answers(grid: Grid, outcomes: Mapping[int, SweepPoint], verdicts: Sequence[V
     numeric = [dimension for dimension in grid.dimensions if dimension.numbers]
     if not (numeric and grid.experiment.require):
         return []
-    swept = max(numeric, key=lambda each: (_is_workers(each), each.key == LOAD, len(each)))
+    swept = max(numeric, key=lambda each: (is_workers(each.key), each.key == LOAD, len(each)))
     others = [dimension for dimension in grid.dimensions if dimension is not swept]
     starts = sorted(offsets(others), key=lambda start: [_rank(other, start) for other in others])
     found = []
@@ -97,7 +97,7 @@ def _of_own_pools(grid: Grid, swept: Dimension, start: int) -> str:
 
 def _of_autoscaler(grid: Grid, swept: Dimension, start: int) -> str:
     policy = grid.policy_of(start)
-    if not (_is_workers(swept) and policy.autoscale):
+    if not (is_workers(swept.key) and policy.autoscale):
         return ""
     pools, row = policy.pools or grid.experiment.scenario.pools, swept.key.split(".")[-2]
     is_scaled = any(
@@ -125,10 +125,6 @@ def _of_missed_incidents(grid: Grid, swept: Dimension, start: int) -> str:
 
 def _rank(dimension: Dimension, index: int) -> float:
     return dimension.numbers[dimension.place(index)] if dimension.numbers else dimension.place(index)
-
-
-def _is_workers(dimension: Dimension) -> bool:
-    return dimension.key.endswith(".workers") and ".pools." in dimension.key
 
 
 def _kept(requirement: Requirement) -> str:
@@ -226,7 +222,7 @@ class _Line:
         name, label = self._names[place], self._swept.label
         if self._swept.key == LOAD:
             return "today's load" if name == "1" else f"{name} times today's load"
-        if _is_workers(self._swept):
+        if is_workers(self._swept.key):
             return f"{name} worker{'s' * (name != '1')}" + ("" if label == "workers" else f" ({label})")
         return f"{name} for {label}"
 
@@ -248,7 +244,7 @@ class _Line:
 
     def _lowest(self, place: int) -> str:
         named, keeps = self._named(place), self._keeps(place - 1)
-        if not _is_workers(self._swept):
+        if not is_workers(self._swept.key):
             return f"{named} is the lowest value tried that {keeps}; {self._beyond(place, -1, 'does not')}."
         is_next = float(self._names[place]) - float(self._names[place - 1]) == 1
         if is_next and not self._outcomes[place - 1].undecided:

@@ -34,7 +34,10 @@ def checks_of(plan: Plan, requirement: Requirement, estimates: Estimates, stoppe
 def _checks(plan: Plan, requirement: Requirement, estimates: Estimates, stopped: list[int]) -> list[Check]:
     sample, lows, highs = estimates.one_sided(requirement)
     jobs = Figure.named("jobs", requirement.figure.job_type)
-    seen = np.nansum(estimates.runs_of(jobs), axis=1).tolist() if requirement.is_absolute else [None] * len(stopped)
+    seen = [None] * len(stopped)
+    if requirement.is_absolute:
+        runs = np.nan_to_num(estimates.runs_of(jobs))
+        seen = np.where(estimates.has_chance, runs.sum(axis=1), runs[:, 0]).tolist()  # Equal runs add nothing.
     means = np.where(sample.count == sample.values.shape[1], sample.mean, np.nan)
     rows = zip(*(np.round(each, 12).tolist() for each in (means, lows, highs)), seen, stopped, strict=True)
     return [_check(requirement, *row) for row in rows]

@@ -6,8 +6,10 @@ import numpy as np
 
 from engine.kernel.codes import Feature
 from engine.metrics import COLUMN
+from engine.planning.arrivals import arrival_span
 from engine.planning.distributions import duration_quantile
 from engine.planning.plan import Plan
+from engine.planning.rare_events import RareEvent, rare_events
 from engine.planning.resolved_cell import ResolvedCell
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.results.statistics import RISK, Sample
@@ -33,8 +35,11 @@ _LEFT_TO_CHANCE_BY = {
     "out_of_order": Feature.KEYS,
     "empty_polls": Feature.POLLING,
     "scalings": _RESIZES,
+    "workers_max": Feature.SCALING,
+    "workers_mean": Feature.SCALING,
 }
 _OF_LOSS = ("lost", "done", "dead", "dropped", "unfinished", "workflows_lost")
+_OF_JOBS_HELD = (*_OF_LOSS, "attempts", "retries", "duplicates", "on_time")
 _FOLLOW_LONG_JOBS = ("backlog_max", "recovery", "makespan", "wasted_seconds", "on_time")
 
 
@@ -58,12 +63,15 @@ class Estimates:
 
     def __init__(self, plan: Plan, setups: list[ResolvedCell], figures: Floats) -> None:
         self._plan, self.setups, self.sample = plan, setups, Sample(figures)
+        self._means: Floats = np.nan_to_num(self.sample.mean)
         self.has_chance = np.array([setup.has_chance for setup in setups])
         cells = [(setup.resolved.scenario, features(setup)) for setup in setups]
         # `until` cuts jobs off, as a fault does.
         self._features = np.array([used | _FAILS * bool(scenario.until) for scenario, used in cells])
         self._burst = np.array([BURST if loses_in_bursts(*cell) else 1 for cell in cells])
-        jobs = np.nan_to_num(self.sample.mean[:, COLUMN["jobs"]]).tolist()
+        jobs = self._mean("jobs").tolist()
+        found = (rare_events(setup, figures.shape[1]) for setup in setups if figures.shape[1] > 1)
+        self._rare_events = {row: events for row, events in enumerate(found) if events}
         growth_of = cache(tail_growth)
         growth = np.array([growth_of(setup.resolved, count) for setup, count in zip(setups, jobs, strict=True)])
         # These two numbers were chosen on the scenarios of `benchmarks.calibration`.
@@ -71,34 +79,42 @@ class Estimates:
         self._tail_factor: Floats = np.maximum(np.minimum(growth - 1, MAX_TAIL_GROWTH) * weight, 1)
 
     def _mean(self, metric: str) -> Floats:
-        return np.nan_to_num(self.sample.mean[:, COLUMN[metric]])
+        return self._means[:, COLUMN[metric]]
 
     def runs_of(self, figure: Figure) -> Floats:
         return self.sample.values[:, :, self._plan.columns[figure]]
 
     def _event(self, figure: Figure) -> Floats:
-        """By how much the least that can go wrong changes the figure of a run. 0 if nothing can."""
+        """By how much one more thing going wrong changes the figure of a run. 0 if nothing can."""
         name, jobs = figure.metric.name, self._mean("jobs").clip(min=1)
         if figure.job_type and (of_type := Figure.named("jobs", figure.job_type)) in self._plan.columns:
-            jobs = np.nan_to_num(self.sample.mean[:, self._plan.columns[of_type]]).clip(min=1)
-        size = np.ones(len(jobs))
+            jobs = self._means[:, self._plan.columns[of_type]].clip(min=1)
+        size = np.full(len(jobs), float(figure.metric.unit == "seconds" or name in ("on_time", "backlog_max")))
+        size *= name not in _LEFT_TO_CHANCE_BY
         if name in _LEFT_TO_CHANCE_BY:
-            size *= (self._features & _LEFT_TO_CHANCE_BY[name] != 0) * (self._burst if name in _OF_LOSS else 1)
+            size += (self._features & _LEFT_TO_CHANCE_BY[name] != 0) * (self._burst if name in _OF_LOSS else 1)
             size *= self._mean("workflows") > 0 if name == "workflows_lost" else 1
-        elif name != "on_time" and figure.metric.unit != "seconds":
-            return 0 * size
+            size *= self.sample.error[:, self._plan.columns[figure]] == 0 if name == "workers_mean" else 1
         if figure.metric.unit == "seconds":
             # A time that was 0 in every run could still be about a job's, or its share of that.
             latency = self._mean("latency_mean")
             is_summed = name.startswith("wait") and name != "wait_max"
-            size *= (
-                np.maximum(self._mean("wait_mean") * (name != "wait_mean") * BURST, latency / jobs)
-                if is_summed
-                else latency
-            )
+            size *= np.maximum(BURST * self._mean("wait_mean"), latency / jobs) if is_summed else latency
             size *= self.sample.mean[:, self._plan.columns[figure]] == 0
+        for row, events in self._rare_events.items():
+            size[row] = max(size[row], sum(self._effect(event, figure, row, size[row] > 0) for event in events))
         size *= self.has_chance / (jobs if figure.is_share else 1)
         return size
+
+    def _effect(self, event: RareEvent, figure: Figure, row: int, can_change: bool) -> float:
+        """Of one on the figure. It counts for less if even one in all the runs is unlikely."""
+        name, jobs = figure.metric.name, max(self._mean("jobs")[row], 1)
+        weight = min(event.per_run * self.sample.values.shape[1], 1)
+        if not figure.is_time_of_jobs:
+            return weight * event.jobs * (can_change and name in _OF_JOBS_HELD)
+        summary, span = name.rpartition("_")[2], figure.window or arrival_span(self.setups[row].resolved)
+        own = {"mean": event.jobs / jobs, "max": 1}.get(summary, 0) * event.delay * (not name.startswith("wait"))
+        return weight * (event.added_wait(summary, self._mean("utilization")[row], span) + own)
 
     def _tail_factor_of(self, figure: Figure) -> Floats:
         follows = figure.is_time_of_jobs or figure.metric.name in _FOLLOW_LONG_JOBS

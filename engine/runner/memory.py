@@ -123,11 +123,14 @@ class Memory:
                 name, max(stats.sample_room, 2 * min(expected, EXACT_JOBS) * may_be_exact), kept=stats.sample_count
             )
         if (jobs > EXACT_JOBS or not may_be_exact) and not state.histograms.length:
-            # Unlike NumPy's, these pages are small, and most are never touched.
-            pages = mmap.mmap(-1, 4 * BINS * state.summaries.length, access=mmap.ACCESS_COPY)
-            self.install("histograms", np.frombuffer(pages, np.int32))
+            self.reserve_bins("histograms", BINS * state.summaries.length)
         if state.features & Feature.RECORDS:
             self.reserve("records", self._usage.record_count + in_flight + arrivals, kept=self._usage.record_count)
+
+    def reserve_bins(self, name: str, bins: int) -> None:
+        """For histograms. Unlike NumPy's, these pages are small, and most are never touched."""
+        if getattr(self._state, name).length < bins:
+            self.install(name, np.frombuffer(mmap.mmap(-1, 4 * bins, access=mmap.ACCESS_COPY), np.int32))
 
     def forget_histograms(self) -> None:
         if self._state.histograms.length:

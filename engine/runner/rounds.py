@@ -5,6 +5,7 @@ A round follows from the results so far and nothing else, so it is the same wher
 
 from engine.planning.harms import HARMS
 from engine.planning.plan import WORK_PER_RUN, Plan, Round
+from engine.planning.rare_events import rare_events
 from engine.planning.replications import BUDGET, STEPS, next_counts
 from engine.planning.resolved_cell import ResolvedCell
 from engine.results.contest import Contest, contests
@@ -86,6 +87,9 @@ def rests_on_little(cell: CellResult) -> bool:
 
 def _is_imprecise(plan: Plan, setup: ResolvedCell, cell: CellResult) -> bool:
     if rests_on_little(cell) or any(check.worst_window and check.worst_window.undecided for check in cell.checks):
+        return True
+    # Only those that a thousand runs could show.
+    if any(event.per_run * STEPS[-1] >= 1 for event in rare_events(setup, cell.replications)):
         return True
     is_little = cell.replications < ENOUGH_RUNS and cell.replications * (cell.metrics["jobs"] or 0) < ENOUGH_JOBS
     may_hide_loss = is_little and not cell.metrics["lost"] and setup.has_chance

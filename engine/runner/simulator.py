@@ -135,8 +135,7 @@ class Simulator:
         self.state.features |= outputs
         self._run.pause_at, self._run.pause_us = self.slice_events, NEVER
         self.memory.forget_histograms()
-        if initial.time_windows:
-            self.memory.reserve("window_bins", initial.time_windows * time_windows.BINS)
+        self.memory.reserve_bins("window_bins", initial.time_windows * time_windows.BINS)
         self.make_room()
 
     def advance(self, report: Report = ignore, until_us: int = NEVER, outputs: int = 0) -> bool:

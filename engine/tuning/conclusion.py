@@ -39,7 +39,7 @@ def _found(contest: Contest, best: CellResult) -> str:
         text += f" It is not clearly over 1% ahead of {listed([cell.name for cell in contest.unbeaten])}."
     for cell in [*filter(contest.looks_ahead, contest.may_be_better)][:1]:
         text += f" {cell.name} looks better, with {show_figure(cell, objective)}, but {Headline(contest).reason(cell)}."
-    return text
+    return " ".join([text, *Headline(contest).against_present(best)])
 
 
 def _not_found(contest: Contest, any_looked_met: bool) -> str:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from random import Random
 
-from engine.planning.cells import Cell, CellMaker, show_value
+from engine.planning.cells import PRESENT, Cell, CellMaker, show_value, written_value
 from engine.planning.grid import Dimension, Grid
+from engine.planning.key_values import as_number
 from engine.planning.plan import Plan, plan_cells
 from engine.planning.replications import STEPS
 from engine.spec.errors import SpecError, spec_error
@@ -114,6 +115,22 @@ class Space:
         plan = plan_cells(self.experiment, [*map(self.cell, indexes)], self._batch_limits)
         batch = TrialBatch(**{field.name: getattr(plan, field.name) for field in fields(plan)})
         return replace(batch, replications=len(replications), first=replications.start, is_final=is_final)
+
+    @cached_property
+    def today(self) -> int | None:
+        """The cell of the policy "today" that has the file's own values, if the grid has one."""
+        numbers = [n for n, policy in enumerate(self.experiment.policies) if policy.name.casefold() == PRESENT]
+        if not numbers:
+            return None
+        index = numbers[0] * (self.grid.size // len(self.experiment.policies))
+        for dimension in (each for each in self.grid.dimensions if each.key):
+            key, values = dimension.key, self.grid.axes[dimension.key]
+            own = written_value(self.experiment.scenario, self.experiment.policies[numbers[0]], key)
+            places = [n for n, value in enumerate(values) if own in (value, as_number(key, value) or value)]
+            if not places:
+                return None
+            index = dimension.moved(index, places[0])
+        return index if self.can_run(index) else None
 
     @cached_property
     def middle(self) -> int:

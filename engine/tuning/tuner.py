@@ -37,6 +37,7 @@ class Tuner:
         delays = (each for each in goals if each.metric.name.startswith(("latency", "wait", "workflow_latency")))
         self._latency = next(delays, Figure.named("latency_p95"))
         self._cost = Figure.named("cost" if Figure.named("cost") in goals else "worker_seconds")
+        self._today = [] if space.today is None else [space.today]  # It is run beside the finalists, to compare.
         self._take(self.state.step if state else self._search.first_step())
 
     @property
@@ -73,6 +74,7 @@ class Tuner:
     def _confirming(self, finalists: list[int]) -> SearchStep:
         """On replications that no cell has met yet."""
         state, usual = self.state, self.space.replications
+        finalists = list(dict.fromkeys([*finalists, *self._today]))
         spare = (state.budget + state.extra_runs - state.runs) // len(finalists)
         count = max(usual, min(spare, max(MAX_FRESH * usual, MIN_FRESH)))
         if not any(self.space.cell(index).setup.has_chance for index in finalists):
@@ -121,7 +123,11 @@ class Tuner:
         names = {cell.name for cell in (*doubtful, *contest.ranked[:1])} if contest.ranked else set(contest.undecided)
         if not (batch.is_adaptive and contest.has_chance and (doubtful or not contest.ranked) and names):
             return None
-        places = [place for place, cell in enumerate(contest.cells) if cell.name in names]
+        places = [
+            place
+            for place, cell in enumerate(contest.cells)
+            if cell.name in names or state.step.indexes[place] in self._today
+        ]
         work = sum(rounds.work_of_run(batch, place, contest.cells[place]) for place in places)
         most = (BUDGET - state.confirming_work) / work
         if state.is_capped:
@@ -143,7 +149,7 @@ class Tuner:
         state.held = next((index for index, cell in finalists.items() if cell is best), None)
         unmet = [index for index, cell in finalists.items() if cell.stopped or not cell.meets_requirements]
         undecided = [index for index in unmet if finalists[index].is_undecided]
-        state.failed += [index for index in unmet if index not in undecided]
+        state.failed += [index for index in unmet if index not in (*undecided, *state.failed)]
         if step := self._looking_again(contest):
             self._take(step)
             return None

@@ -10,6 +10,7 @@ from engine.results.markdown import as_text, markdown
 from engine.results.relevance import main_figures
 from engine.results.spreadsheet import result_csv
 from engine.results.tables import tables
+from engine.tuning import tune
 from tests.engine.simulating import experiment, result
 
 WORKERS = "scenario.pools.0.workers"
@@ -85,6 +86,51 @@ def test_with_a_chosen_objective_the_winner_stands_and_its_price_is_in_the_same_
     (verdict,) = result(*case, replications=3, objective="latency_p95").verdicts
     assert (verdict.winner, verdict.trade_off) == (winner, None)
     assert price in verdict.text.split(". ")[0]
+
+
+def lossy(share):
+    """Hasty is far faster, but gives up on that share of the jobs."""
+    scenario = {"jobs": 20_000, "job_types": [{"rate": 0.5, "fail_rate": share, "fault_duration": 10}]}
+    slow = TODAY | {"pools": [{"speed": 0.55}], "retry": {"base": 20}}
+    return scenario, slow, {"name": "hasty", "retry": {"max_attempts": 1}}
+
+
+@pytest.mark.parametrize(("share", "winner"), [(0.0005, "hasty"), (0.005, None), (0.03, "today")])
+def test_a_far_faster_policy_is_ruled_out_only_by_losses_that_could_flatter_it(share, winner):
+    (verdict,) = result(*lossy(share), replications=10).verdicts
+    assert (verdict.winner, verdict.trade_off is not None) == (winner, winner is None)
+    assert "jobs lost from" in verdict.text.split(". ")[0]
+
+
+def test_meeting_a_limit_on_latency_by_losing_jobs_is_a_trade_off():
+    (verdict,) = result(*lossy(0.05), replications=10, require=["latency_p95 < 10s"]).verdicts
+    assert (verdict.leader, verdict.winner, verdict.trade_off.rival) == ("hasty", None, "today")
+
+
+def test_on_time_is_compared_by_the_share_that_is_late():
+    scenario = {"jobs": 5000, "job_types": [{"rate": 2, "deadline": 1.8}], "pools": [{"workers": 4}]}
+    found = result(scenario, TODAY, replications=10, objective="on_time", vary={WORKERS: [4, 8]})
+    assert found.cells[0].metrics["on_time"] > 0.99
+    assert found.verdicts[0].winner == "today (workers=8)"
+
+
+def test_workers_that_wait_for_connections_are_not_called_too_few():
+    scenario = {
+        "jobs": 2000,
+        "job_types": [{"rate": 5, "dependency": "db"}],
+        "pools": [{"workers": 20}],
+        "dependencies": [{"name": "db", "capacity": 4, "overload": "wait"}],
+    }
+    assert "about 80% of their busy time waiting for a connection" in result(scenario, replications=3).verdicts[0].text
+
+
+def test_tuning_and_a_sweep_both_ask_for_the_fewest_workers_and_compare_with_today():
+    scenario = {"jobs": 5000, "job_types": [{"rate": 10, "duration": EXPONENTIAL}], "pools": [{"workers": 20}]}
+    vary = {WORKERS: {"from": 5, "to": 40, "steps": 36}}
+    spec = experiment(scenario, TODAY, replications=10, require=["latency_p95 < 10s"], vary=vary)
+    for found in (engine.run(spec), tune(spec)):
+        assert found.verdicts[0].winner == "today (workers=11)"
+        assert "saves 6,600 worker-hours a month" in found.verdicts[0].text
 
 
 NOISY_TENANT = (

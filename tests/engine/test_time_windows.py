@@ -63,6 +63,11 @@ def test_a_window_that_the_workers_never_reach_is_not_left_out():
     assert worst(scenario, {}, "wait_p95 < 1 in every 1m") == 800
 
 
+def test_a_window_in_which_every_job_dies_misses_a_limit_on_latency():
+    scenario = trace((0, 1), *[(100, 1, 9)] * 10, (200, 1))
+    assert result(scenario, require=["latency_p95 < 1h in every 1m"]).cells[0].checks[0].missed
+
+
 def test_workflows_count_in_the_window_of_their_first_job():
     job_types = [{"name": "a", "then": [{"type": "b"}]}, {"name": "b", "duration": 100}]
     assert worst(trace((0, 1, 0, "a"), job_types=job_types), {}, "workflow_latency_p95 < 1 in every 1m") == 101

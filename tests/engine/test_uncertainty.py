@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import engine
-from benchmarks.calibration.scenarios import EQUAL_POLICIES, EXPONENTIAL, HEAVY_TAILS, RARE_LOSSES, loaded
+from benchmarks.calibration.scenarios import EQUAL_POLICIES, EXPONENTIAL, HEAVY_TAILS, RARE_EVENTS, RARE_LOSSES, loaded
 from engine.planning.plan import WORK_PER_RUN
 from engine.planning.replications import BUDGET
 from engine.results.showing import describe_check
@@ -61,6 +61,22 @@ def test_ten_runs_cover_the_waits_behind_a_heavy_tail(name):
     for metric in ("wait_mean", "wait_p99"):
         true = fmean(cell.metrics[metric] for cell in cells)
         assert fmean(cell.intervals[metric][0] <= true <= cell.intervals[metric][1] for cell in cells) >= 0.93
+
+
+@pytest.mark.parametrize(("name", "metric"), [("a crash of 60 slots", "lost"), ("a slow job type", "wait_mean")])
+def test_ten_runs_allow_for_a_rare_event_that_the_scenario_names(name, metric):
+    cells = result(*RARE_EVENTS[name], replications=10, vary=SEEDS).cells
+    true = fmean(cell.metrics[metric] for cell in cells)
+    assert fmean(cell.intervals[metric][0] <= true <= cell.intervals[metric][1] for cell in cells) >= 0.93
+
+
+def test_runs_go_on_until_such_events_have_been_seen():
+    cell = result(*RARE_EVENTS["a crash of 60 slots"], replications=None, require=["lost < 0.05%"]).cells[0]
+    assert (cell.replications, cell.meets_requirements) == (1000, False)
+
+
+def test_equal_runs_add_nothing_to_what_a_limit_of_zero_rests_on():
+    assert result(trace((0, 1), (1, 1)), replications=10, require=["lost <= 0"]).cells[0].checks[0].jobs_seen == 2
 
 
 @pytest.mark.parametrize("name", ["full queues", "few attempts"])

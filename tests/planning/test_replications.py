@@ -88,7 +88,7 @@ def test_a_stored_experiment_says_so_and_keeps_its_number(small_runs_are_large, 
     monkeypatch.setattr(replications, "JOBS_PER_CELL", 10**8)
 
     assert stored.status == "done"
-    assert Experiment.objects.get(pk=stored.pk).definition.replications == 1
+    assert Experiment.objects.get(pk=stored.pk).first_replications == 1
     assert NOTE in stored.events.first().message
     assert NOTE in signed_in.get(stored.get_absolute_url()).text
 

@@ -152,6 +152,7 @@ class WindowedFigure:
 class TimeWindow:
     count: int = 0
     hits: int = 0  # The jobs that count towards the figure, or the times that are above 0.
+    lost: int = 0  # For a latency.
     sum_us: float = 0
     largest_us: int = 0
     low_bin: int = 0

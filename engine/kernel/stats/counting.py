@@ -47,6 +47,7 @@ def count_loss(s: State, job: Job, loss: int) -> None:
     if job.measured:
         s.losses[loss] += 1
         watch_outcome(s, job.type, job.arrived_us, False, False)
+        watch(s, Watched.LATENCY, job.type, job.arrived_us, NONE)
 
 
 @inlined

@@ -16,6 +16,7 @@ from engine.kernel.structures import histogram
 _COARSER = 3
 BINS = (histogram.BINS - 2 >> _COARSER) + 1
 MEAN = -1  # In place of a percentile.
+_ALL_LOST = 10  # Fewer, in a window with no other job, may only be bad jobs.
 
 
 @inlined
@@ -49,8 +50,10 @@ def _add(s: State, watched: int, job_type: int, arrived_us: int, amount: int) ->
         figure = s.windowed[index]
         if figure.watched == watched and (figure.job_type == NONE or figure.job_type == job_type):
             row = figure.first_window + min(arrived_us // figure.length_us, figure.window_count - 1)
-            s.time_windows[row].count += 1
-            if watched < Watched.LOST:
+            s.time_windows[row].count += amount != NONE
+            if amount == NONE:
+                s.time_windows[row].lost += 1
+            elif watched < Watched.LOST:
                 _add_time(s, row, amount)
             else:
                 s.time_windows[row].hits += amount
@@ -58,7 +61,7 @@ def _add(s: State, watched: int, job_type: int, arrived_us: int, amount: int) ->
 
 @inlined
 def watch(s: State, watched: int, job_type: int, arrived_us: int, amount: int) -> None:
-    """`amount` is a time, or 1 if the job counts towards the figure and 0 if it counts only towards its total."""
+    """`amount` is a time, or NONE for a lost job. For a count it is 1, or 0 if the job counts only in the total."""
     if uses(s, Feature.WINDOWS) and s.stats.watched >> watched & 1:
         _add(s, watched, job_type, arrived_us, amount)
 
@@ -123,6 +126,9 @@ def write_worst(s: State, place: int) -> None:
         figure, worst, start_s = s.windowed[index], math.nan, math.nan
         for number in range(figure.window_count):
             window = s.time_windows[figure.first_window + number]
+            if figure.min_jobs == 1 and window.count == 0 and window.lost >= _ALL_LOST:
+                worst = math.nan  # It was asked for, and no latency can stand for a window in which all is lost.
+                break
             if window.count >= figure.min_jobs:
                 value = _value(s, figure, figure.first_window + number, window)
                 if math.isnan(worst) or (value > worst if figure.watched <= Watched.LOST else value < worst):
