@@ -13,12 +13,14 @@ from pydantic import AfterValidator
 from pydantic_core import to_json
 
 import engine
+from engine.results.spreadsheet import result_csv
 from engine.spec.values import Name, Spec, storable
 from engine.tuning import TuningResult
 from experiments import execution
 from experiments.accounts import SignedInRequest
 from experiments.api.common import AuthoredOut, BadInput, Pages, Refusal, parse_body, takes
 from experiments.models import Event, Experiment, Status
+from experiments.views.stored import result_markdown
 
 router = Router(tags=["Experiments"])
 
@@ -78,6 +80,10 @@ def find(experiment_id: UUID) -> Experiment:
 
 def _json(text: str | bytes) -> HttpResponse:
     return HttpResponse(text, content_type="application/json")
+
+
+def _gives(content_type: str) -> dict[str, Any]:
+    return {"responses": {200: {"content": {content_type: {}}}}}
 
 
 @router.post(
@@ -156,6 +162,24 @@ def get_result(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
     return _json(find(experiment_id).result_json())
 
 
+@router.get("/{uuid:experiment_id}/result.csv", openapi_extra=_gives("text/csv"))
+def get_csv(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
+    """The cells that have finished, as `queuelab run --csv` prints them."""
+    text = result_csv(find(experiment_id).cell_results(samples=False))
+    return HttpResponse(text, content_type="text/csv; charset=utf-8")
+
+
+@router.get(
+    "/{uuid:experiment_id}/result.md", response={200: None, 409: Refusal}, openapi_extra=_gives("text/markdown")
+)
+def get_markdown(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
+    """The answer and its tables, as `queuelab run --markdown` prints them. 409 unless it is done."""
+    experiment = find(experiment_id)
+    if experiment.status != Status.DONE:
+        raise HttpError(409, f"The experiment has no answer: its status is {experiment.status}.")
+    return HttpResponse(result_markdown(experiment), content_type="text/markdown; charset=utf-8")
+
+
 @router.get("/{uuid:experiment_id}/spec", response=dict[str, Any])
 def get_spec(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
     """What was submitted, ready to submit again or to give to `queuelab run`."""
@@ -169,7 +193,7 @@ def list_events(request: HttpRequest, experiment_id: UUID) -> QuerySet[Event]:
     return find(experiment_id).events.all()
 
 
-@router.get("/{uuid:experiment_id}/log", openapi_extra={"responses": {200: {"content": {"text/plain": {}}}}})
+@router.get("/{uuid:experiment_id}/log", openapi_extra=_gives("text/plain"))
 def get_log(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
     """The events as text, one a line."""
     return HttpResponse(execution.log_text(find(experiment_id)), content_type="text/plain; charset=utf-8")

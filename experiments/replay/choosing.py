@@ -28,7 +28,7 @@ class Chosen:
 
     @classmethod
     def of(cls, visit: Visit) -> Self | None:
-        """None if no cell has finished. With no cell named: a case's leader, beside its baseline or a rival."""
+        """None if no cell has finished. With no cell named: a case's leader, beside a rival."""
         rows, choices = visit.experiment.cells, visit.choices
         names = dict(rows.values_list("index", "name"))
         if not names:
@@ -58,7 +58,8 @@ class Chosen:
 
 def _leader_and_rival(visit: Visit, names: dict[int, str]) -> tuple[int, int | None]:
     verdicts, grid = visit.experiment.verdicts, visit.grid
-    leader = verdicts[visit.choices.number("case", len(verdicts)) or 0]["leader"] if verdicts else None
-    index = next((index for index, name in names.items() if name == leader), min(names))
+    verdict = verdicts[visit.choices.number("case", len(verdicts)) or 0] if verdicts else {}
+    index_of = {name: index for index, name in names.items()}
+    index = index_of.get(verdict.get("leader", ""), min(names))
     rivals = (each for each in grid.cells_of(grid.case_of(index)) if each != index and each in names)
-    return index, next(rivals, None)
+    return index, index_of.get(verdict.get("compared_with", ""), next(rivals, None))

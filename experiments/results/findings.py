@@ -8,9 +8,13 @@ from typing import Any, NamedTuple
 
 from engine import Verdict
 from engine.planning.grid import Grid
-from engine.results.sweeps import SweepPoint, answers
+from engine.results.result import Answer
+from engine.results.sweeps import SweepPoint
+from engine.results.sweeps import answers as work_out_answers
+from engine.spec.goals import Figure, parse_figure
 from engine.tuning.finalists import Finalists
 from engine.units import listed
+from experiments.results.checks import CheckView, Outcome
 from experiments.results.points import Point
 
 MAX_REASONS = 8
@@ -22,6 +26,12 @@ class Tag(NamedTuple):
     detail: str = ""
 
 
+class Sentence(NamedTuple):
+    text: str
+    cell: str | None = None  # The cell that it names.
+    cell_index: int | None = None
+
+
 @dataclass(frozen=True)
 class VerdictView:
     case: int
@@ -30,16 +40,33 @@ class VerdictView:
     is_contest: bool
     is_of_finalists: bool
     is_answered: bool  # A sweep's neighbouring values are bound to tie, which leaves its answer no less clear.
+    checks: Sequence[CheckView] = ()  # Of the cell that it is about, where the page has room for them.
 
     @property
     def tag(self) -> Tag:
-        if self.verdict.leader is None:
-            return Tag("Nothing qualifies", "bad")
+        verdict = self.verdict
+        if verdict.leader is None:
+            return Tag("Undecided", "warn") if verdict.undecided else Tag("Nothing qualifies", "bad")
+        if verdict.trade_off:
+            return Tag("Trade-off", "accent")
         if self.is_of_finalists:
             return Tag("Confirmed", "good")
-        if not self.is_contest or (self.is_answered and not self.verdict.winner):
+        if not verdict.winner and verdict.undecided and len(verdict.tied) < 2:
+            return Tag("Undecided", "warn")
+        if not self.is_contest or (self.is_answered and not verdict.winner):
             return Tag("")
-        return Tag("Clear winner", "good") if self.verdict.winner else Tag("Inconclusive", "warn")
+        return Tag("Clear winner", "good") if verdict.winner else Tag("Inconclusive", "warn")
+
+    @property
+    def notes(self) -> list[str]:
+        """Without the one that only says again what the checks beneath it do."""
+        repeated = f"{self.verdict.leader} meets "
+        return [note for note in self.verdict.notes if not (self.checks and note.startswith(repeated))]
+
+    @property
+    def settlements(self) -> list[tuple[str, str]]:
+        """Each side of a trade-off, and the requirement that would choose it."""
+        return list(self.verdict.trade_off.settled_by.items()) if self.verdict.trade_off else []
 
     @property
     def ruled_out_count(self) -> int:
@@ -61,11 +88,21 @@ class VerdictView:
 
 
 class Findings:
-    """`verdicts` are plain data, and empty until the experiment is done."""
+    """`verdicts` and `answers` are plain data. There are no verdicts until the experiment is done.
 
-    def __init__(self, grid: Grid, verdicts: Sequence[Mapping[str, Any]], points: Mapping[int, Point]) -> None:
-        self._grid, self._verdicts, self._points = grid, verdicts, points
+    `answers` is None if the result was stored without them.
+    """
+
+    def __init__(
+        self,
+        grid: Grid,
+        verdicts: Sequence[Mapping[str, Any]],
+        points: Mapping[int, Point],
+        answers: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        self._grid, self._verdicts, self._points, self._answers = grid, verdicts, points, answers
         self._index_of = {point.name: index for index, point in points.items()}
+        self._comparisons: dict[int, int] = {}
         self._tied = {name for verdict in verdicts for name in verdict["tied"]}
         self.is_contest = len(grid.contenders) > 1
 
@@ -83,42 +120,80 @@ class Findings:
     def leader(self, case: int) -> int | None:
         return self._index_of.get(self._verdicts[case]["leader"]) if self._verdicts else None
 
+    def compared_with(self, case: int) -> int | None:
+        return self._index_of.get(self._verdicts[case].get("compared_with") or "")
+
+    def comparisons(self, index: int) -> int:
+        """How many the verdict on this cell's case makes at a look: each rival, on the objective and each harm."""
+        case = self._grid.case_of(index)
+        if case not in self._comparisons:
+            cells = [self._points[each] for each in self._grid.cells_of(case) if each in self._points]
+            eligible = [cell for cell in cells if not cell.stopped and (cell.met or cell.outcome is None)]
+            harms = {harm for cell in eligible for harm in cell.harms}
+            self._comparisons[case] = max(len(eligible) - 1, 1) * (1 + len(harms))
+        return self._comparisons[case]
+
     def standing(self, index: int) -> Tag | None:
         if not self._verdicts:
             return None
         verdict, name = self._verdicts[self._grid.case_of(index)], self._points[index].name
         if name in verdict["ruled_out"]:
             return Tag("ruled out", "bad", f"It {verdict['ruled_out'][name]}.")
+        if name in verdict.get("undecided", ()):
+            return Tag("undecided", "warn", f"It {verdict['undecided'][name]}.")
         if not self.is_contest:
             return None
+        if verdict.get("trade_off") and name in (verdict["leader"], verdict["trade_off"]["rival"]):
+            return Tag("trade-off", "accent", "It is much better than the other side in one way, and worse in another.")
         if name == verdict["winner"]:
             return Tag("winner", "good", "It beats every other cell that can win, clearly and by over 1%.")
         if name == verdict["leader"]:
-            return Tag("leader", "good", "It has the best figure, but is not clearly better than all the others.")
+            return Tag("leader", "good", "It leads, but is not shown to be better than all the others.")
         return Tag("tied", "accent", "The leader does not clearly beat it.") if name in self._tied else None
 
     def tally(self) -> str:
         """Who wins how many of the cases."""
         if len(self) < 2 or not self.is_contest:
             return ""
-        if not any(verdict["leader"] for verdict in self._verdicts):
+        if not any(verdict["leader"] or verdict.get("undecided") for verdict in self._verdicts):
             return f"Nothing qualifies in any of the {len(self):,} cases."
         winners = Counter(self._contender(self._index_of[v["winner"]]) for v in self._verdicts if v["winner"])
         parts = [f"{name} wins {count:,}" for name, count in winners.most_common(4)]
-        rest = {
-            "others win {}": winners.total() - sum(count for _, count in winners.most_common(4)),
-            "there is no clear winner in {}": sum(bool(v["leader"] and not v["winner"]) for v in self._verdicts),
-            "nothing qualifies in {}": sum(not verdict["leader"] for verdict in self._verdicts),
-        }
+        rest = Counter({"others win {}": winners.total() - sum(count for _, count in winners.most_common(4))})
+        rest.update(_why_no_winner(verdict) for verdict in self._verdicts if not verdict["winner"])
         parts += [text.format(f"{count:,}") for text, count in rest.items() if count]
         return f"Of {len(self):,} cases, {listed(parts, most=len(parts))}."
 
     def _contender(self, index: int) -> str:
         return ", ".join(each.describe(index) for each in self._grid.dimensions if not each.makes_cases)
 
-    def where_met(self) -> list[str]:
+    @cached_property
+    def answers(self) -> list[Answer]:
         """For a finished sweep: which of the values tried meet the requirements."""
-        if not self._verdicts:
+        if self._answers is not None:
+            return [*map(Answer.model_validate, self._answers)]
+        if not (self._verdicts and self._grid.experiment.require):
             return []
-        outcomes = {i: SweepPoint(p.name, bool(p.met), p.overloaded, None, p.stopped) for i, p in self._points.items()}
-        return [each.text for each in answers(self._grid, outcomes, [*map(Verdict.model_validate, self._verdicts)])]
+        outcomes = {
+            index: SweepPoint(p.name, p.met, p.overloaded, None, p.stopped, p.outcome is Outcome.UNDECIDED)
+            for index, p in self._points.items()
+        }
+        return work_out_answers(self._grid, outcomes, [*map(Verdict.model_validate, self._verdicts)])
+
+    @property
+    def summary(self) -> list[Sentence]:
+        found = [Sentence(each.text, each.cell, self._index_of.get(each.cell or "")) for each in self.answers]
+        return [*found, Sentence(tally)] if (tally := self.tally()) else found
+
+
+def judged_by(grid: Grid, verdicts: Sequence[Mapping[str, Any]]) -> Figure:
+    """The objective. If none was chosen, a verdict on how few workers will do goes by cost and not by the default."""
+    return parse_figure(next((each.get("objective") for each in verdicts), None) or grid.experiment.objective)
+
+
+def _why_no_winner(verdict: Mapping[str, Any]) -> str:
+    if verdict.get("trade_off"):
+        return "it is a trade-off in {}"
+    if verdict["leader"]:
+        return "there is no clear winner in {}"
+    return "it is undecided in {}" if verdict.get("undecided") else "nothing qualifies in {}"

@@ -5,18 +5,19 @@ from functools import cached_property
 
 from engine import CellResult
 from engine.explain.describe import describe_policy
-from engine.metrics import JOB_METRICS, METRICS, Metric
+from engine.metrics import METRICS, Metric
 from engine.planning.cells import expand
 from engine.planning.grid import Grid
 from engine.planning.resolved_cell import ResolvedCell
-from engine.results.relevance import unused_metrics
+from engine.results.relevance import type_figures, unused_metrics
 from engine.spec.goals import Figure
+from experiments.results.changes import Baseline
 from experiments.results.charts import Chart
+from experiments.results.charts.breakdowns import breakdowns_of_one
 from experiments.results.charts.cells import SERIES, distributions, over_time
-from experiments.results.entries import TableEntry, check_entry, entry, why_null
-from experiments.results.points import show_interval
+from experiments.results.checks import CheckView, check_views
+from experiments.results.entries import TableEntry, entry, when_worst, why_null
 
-BY_TYPE = ("jobs", "lost", "latency_p50", "latency_p95", "latency_p99", "wait_p95", "retries", "duplicates", "on_time")
 MAX_TYPES = 200
 
 
@@ -25,7 +26,7 @@ class OneCell:
     grid: Grid
     index: int
     cell: CellResult
-    baseline: CellResult | None
+    baseline: Baseline | None
 
     @cached_property
     def _setup(self) -> ResolvedCell:
@@ -33,33 +34,33 @@ class OneCell:
 
     @cached_property
     def _unused(self) -> set[str]:
-        return unused_metrics(self.grid.experiment, [self.cell, *filter(None, [self.baseline])])
+        return unused_metrics(self.grid.experiment, [self.cell, self.baseline.cell] if self.baseline else [self.cell])
 
     @property
     def policy(self) -> str:
         return describe_policy(self._setup.policy)
 
     @property
-    def checks(self) -> list[tuple[str, TableEntry]]:
-        return [(check.requirement, check_entry(check)) for check in self.cell.checks]
+    def checks(self) -> list[CheckView]:
+        return check_views(self.cell)
 
     @property
-    def metrics(self) -> list[tuple[Metric, TableEntry, str, str]]:
-        """Each with its figure, its interval, and its meaning or the reason for its nulls."""
-        return [
-            (
-                metric,
-                found := entry(self.cell, Figure(metric), self.baseline),
-                show_interval(metric, self.cell.intervals.get(name)) if found.margin else "",
-                why_null(self.cell, metric) if name in self.cell.nulls or self.cell.predates(name) else metric.meaning,
-            )
-            for name, metric in METRICS.items()
-            if name not in self._unused
-        ]
+    def metrics(self) -> list[tuple[Figure, TableEntry, str]]:
+        """Each with its meaning, or the reason for its nulls. A worst window follows its figure for the whole run."""
+        figures = [Figure(metric) for name, metric in METRICS.items() if name not in self._unused]
+        figures += [each.of for each in self.cell.worst_windows]
+        order = list(METRICS)
+        figures.sort(key=lambda figure: order.index(figure.metric.name))
+        return [(each, entry(self.cell, each, self.baseline), self._meaning(each)) for each in figures]
 
-    @property
+    def _meaning(self, figure: Figure) -> str:
+        if figure.name in self.cell.nulls or self.cell.mean(figure) is None:
+            return why_null(self.cell, figure)
+        return when_worst(self.cell, figure) or figure.metric.meaning
+
+    @cached_property
     def type_metrics(self) -> list[Metric]:
-        return [metric for metric in JOB_METRICS if metric.name in {*BY_TYPE} - self._unused]
+        return type_figures(self.grid.experiment, [self.cell])
 
     @property
     def by_type(self) -> list[tuple[str, list[TableEntry]]]:
@@ -70,9 +71,10 @@ class OneCell:
     @property
     def charts(self) -> list[Chart]:
         cells, series = {self.index: self.cell}, self.cell.series
+        where = breakdowns_of_one(self.cell)
         if series is None:
-            return distributions(cells)
+            return [*where, *distributions(cells)]
         incidents = [self._setup.resolved.scenario.incidents]
         moving = [name for name in SERIES if len(set(getattr(series, name))) > 1]
         curves = [over_time(name, cells, incidents) for name in moving]
-        return [*distributions(cells), *curves]
+        return [*where, *distributions(cells), *curves]

@@ -24,8 +24,9 @@ def overview(
     leader = findings.leader(choices.number("case", len(grid.cases)) or 0) or 0
     selects = [_select(choices, grid.dimensions.index(each), each, leader) for each in fixed]
     start = sum(int(select.chosen) * each.stride for select, each in zip(selects, fixed, strict=True))
+    requirements = map(parse_requirement, grid.experiment.require)
     limits = [
-        each for each in map(parse_requirement, grid.experiment.require) if each.figure == figure and not each.of_jobs
+        each for each in requirements if each.figure in (figure, figure.whole_run) and each.of_jobs == figure.of_jobs
     ]
     held = ", ".join(each.describe(start) for each in fixed)
     plotted = Plotted(figure, points, findings.standing, limits, start, held, link)

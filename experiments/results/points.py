@@ -1,41 +1,78 @@
 """One figure of a cell, with what a reader must know beside it."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from engine import CellResult, Result
-from engine.metrics import Metric
+from engine.metrics import METRICS, Metric
+from engine.planning.harms import HARMS
+from engine.results.showing import _tolerated_loss, metric_shown, show_estimate, show_part, survivors
 from engine.spec.goals import Figure
-from engine.units import NOTHING, show_metric
+from engine.units import NOTHING
+from experiments.results.checks import Outcome, outcome_of
+
+Key = TypeVar("Key")
 
 
 class Point(NamedTuple):
+    """Small, and ready to show: 10,000 of these are kept between one view of a sweep and the next."""
+
     name: str
     value: float | None
     interval: tuple[float, float] | None
-    lost: float | None
-    met: bool | None  # None where nothing is required.
+    shown: str
+    jobs: float | None
+    lost: str  # Such as "75%" or "1 in 27,000". Empty if no job was lost.
+    survivors: float | None  # The share of the jobs that a latency covers, if it leaves out enough to mislead.
+    outcome: Outcome | None
     overloaded: bool
     stopped: bool
+    harms: tuple[str, ...]  # Those of which it has any.
+
+    @property
+    def met(self) -> bool:
+        return self.outcome in (Outcome.MET, Outcome.BAD_STRETCH)
 
 
-def point_of(cell: Mapping[str, Any], figure: Figure) -> Point:
-    """From a cell's fields. They need not be validated, which would take long over 10,000 cells."""
-    figures = cell["by_type"].get(figure.job_type, {}) if figure.job_type else cell["metrics"]
-    checks = [dict(check)["met"] for check in cell["checks"]]
+def point_of(cell: CellResult, figure: Figure) -> Point:
+    value, interval = cell.mean(figure), cell.interval(figure)
+    counts = cell.by_type.get(figure.job_type, {}) if figure.job_type else cell.metrics
+    jobs, lost = counts.get("jobs"), counts.get("lost")
     return Point(
-        cell["name"],
-        figures.get(figure.metric.name),
-        cell["intervals"].get(figure.name),
-        figures.get("lost"),
-        all(checks) if checks else None,
-        cell["overloaded"],
-        bool(cell["stopped"]),
+        cell.name,
+        value,
+        interval,
+        show_estimate(metric_shown(figure), value, interval, jobs),
+        jobs,
+        show_part(lost, jobs - (counts.get("merged") or 0)) if lost and jobs else "",
+        survivors(cell, figure),
+        outcome_of(cell),
+        cell.overloaded,
+        bool(cell.stopped),
+        tuple(name for name in HARMS if cell.metrics[name]),
     )
 
 
-def show_interval(metric: Metric, interval: tuple[float, float] | None) -> str:
-    return f"{show_metric(metric, interval[0])} to {show_metric(metric, interval[1])}" if interval else NOTHING
+def flattered(finished: Mapping[Key, float | None], figure: Figure) -> set[Key]:
+    """Of many cells, those that `is_flattered` against any other. Each has the share that it finishes, or None for all.
+
+    Where all lose about as many, as they do to poison jobs, their latencies can still be compared.
+    """
+    shares = {key: 1 if share is None else share for key, share in finished.items()}
+    enough = max(shares.values(), default=1) - _tolerated_loss(figure)
+    return {key for key, share in shares.items() if share < enough}
+
+
+def show_interval(metric: Metric, interval: tuple[float, float] | None, jobs: float | None = None) -> str:
+    if interval is None:
+        return NOTHING
+    # Engine 1's intervals were even on both sides, and could reach below 0.
+    return " to ".join(dict.fromkeys(show_estimate(metric, max(end, 0), interval, jobs) for end in interval))
+
+
+def show_jobs(count: float) -> str:
+    """A mean number of jobs a run."""
+    return show_estimate(METRICS["jobs"], count)
 
 
 class Cells(Protocol):
@@ -54,4 +91,4 @@ class CellsInMemory:
         return {index: self._cells[index] for index in indexes}
 
     def points(self, figure: Figure) -> dict[int, Point]:
-        return {index: point_of(vars(cell), figure) for index, cell in enumerate(self._cells)}
+        return {index: point_of(cell, figure) for index, cell in enumerate(self._cells)}

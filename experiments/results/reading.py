@@ -14,22 +14,27 @@ from engine.metrics import JOB_METRICS, METRICS
 from engine.planning.cells import expand
 from engine.planning.grid import Grid
 from engine.results.relevance import unused_metrics
-from engine.spec.goals import Figure, parse_figure, parse_requirement
+from engine.results.tables import replications_text
+from engine.spec.goals import Figure, parse_requirement
 from engine.spec.incidents import Momentary
-from engine.units import NOTHING
+from engine.units import NOTHING, counted
 from experiments.results import matrix
+from experiments.results.changes import NOT_COMPARABLE, Baseline
 from experiments.results.charts import Chart, colour
+from experiments.results.charts.breakdowns import breakdowns
 from experiments.results.charts.cells import SERIES, distributions, over_time
 from experiments.results.charts.sweep import MAX_LINES
+from experiments.results.checks import check_views
 from experiments.results.choices import Choices, Select
 from experiments.results.differences import Differences, differences, settings_of
-from experiments.results.entries import TableEntry, check_entry, why_null
-from experiments.results.findings import Findings, Tag, VerdictView
+from experiments.results.entries import SURVIVORS_ONLY, why_null
+from experiments.results.findings import Findings, Sentence, Tag, VerdictView, judged_by
 from experiments.results.overview import overview
-from experiments.results.points import Cells, Point, point_of
+from experiments.results.points import Cells, Point, flattered
 
 ROWS_A_PAGE = 30
 VERDICTS_A_PAGE = 4
+MAX_TYPE_ROWS = 36
 SWEEP_STEP = 5  # It shares no factor with the number of colours, so the rows that it picks all differ in colour.
 
 
@@ -40,13 +45,20 @@ class Reading:
     verdicts_a_page = VERDICTS_A_PAGE
 
     def __init__(
-        self, grid: Grid, cells: Cells, verdicts: Sequence[Mapping[str, Any]], choices: Choices, link: str = ""
+        self,
+        grid: Grid,
+        cells: Cells,
+        verdicts: Sequence[Mapping[str, Any]],
+        answers: Sequence[Mapping[str, Any]] | None,
+        choices: Choices,
+        link: str = "",
     ) -> None:
-        self.grid, self.experiment, self.choices, self.link = grid, grid.experiment, choices, link
+        self.grid, self.choices, self.link = grid, choices, link
         self._cells = cells
-        self.objective = parse_figure(self.experiment.objective)
+        self.objective = judged_by(grid, verdicts)
+        self.experiment = grid.experiment.model_copy(update={"objective": self.objective.name})
         self.points = cells.points(self.objective)
-        self.findings = Findings(grid, verdicts, self.points)
+        self.findings = Findings(grid, verdicts, self.points, answers)
         self.case = choices.number("case", len(grid.cases)) if len(grid.cases) > 1 else None
         self.baseline = choices.number("baseline", grid.size) or 0
 
@@ -66,14 +78,16 @@ class Reading:
         return [(self.findings.of_case(n), self.choices.url(case=n, page=None)) for n in self.verdict_page]
 
     @cached_property
-    def summary(self) -> list[str]:
-        return [*self.findings.where_met(), *filter(None, [self.findings.tally()])]
+    def summary(self) -> list[Sentence]:
+        return self.findings.summary
 
     @cached_property
-    def leader_checks(self) -> list[tuple[str, TableEntry]]:
-        leader = self._leader if self.grid.size > 1 else 0
-        checks = self._loaded[leader].checks if self.findings and leader in self._loaded else []
-        return [(check.requirement, check_entry(check)) for check in checks]
+    def finding(self) -> VerdictView:
+        """The verdict of the one case that is shown, with the checks of its leader or of its only cell."""
+        cells = self.grid.cells_of(self.case or 0)
+        index = self._leader if len(cells) > 1 else cells[0]
+        checks = check_views(self._loaded[index]) if index is not None and index in self._loaded else []
+        return replace(self.findings.of_case(self.case or 0), checks=checks)
 
     @cached_property
     def _leader(self) -> int | None:
@@ -98,12 +112,21 @@ class Reading:
         """What can be charted and sorted by: each metric, of the chosen job type if there is one."""
         job_type = self.type_select.chosen
         figures = [Figure(metric, job_type or None) for metric in (JOB_METRICS if job_type else METRICS.values())]
-        return {figure.name: figure for figure in (figures if job_type else [self.objective, *figures])}
+        return {figure.name: figure for figure in (figures if job_type else [*self._goals, *figures])}
+
+    @cached_property
+    def _goals(self) -> list[Figure]:
+        """The objective, the figures that are required, and the worst windows."""
+        windows = [each.of for cell in self._first for each in cell.worst_windows]
+        return [self.objective, *(parse_requirement(text).figure for text in self.experiment.require), *windows]
+
+    @cached_property
+    def _first(self) -> list[CellResult]:
+        return list(self._cells.load(list(self.points)[:1]).values())
 
     @cached_property
     def type_select(self) -> Select:
-        first = next(iter(self._cells.load(list(self.points)[:1]).values()), None)
-        names = first.by_type if first and len(first.by_type) > 1 else {}
+        names = [name for cell in self._first if len(cell.by_type) > 1 for name in cell.by_type]
         return self.choices.select("type", "Job type", {"": "All jobs"} | {name: name for name in names})
 
     @cached_property
@@ -113,7 +136,9 @@ class Reading:
         if sorting := self._sorting:
             points, sign = self._points_of(sorting[0]), sorting[1]
             values = {index: points[index].value for index in indexes}
-            indexes.sort(key=lambda index: (values[index] is None, sign * (values[index] or 0)))
+            # A lost job takes longer than any that is done.
+            slowest = flattered({index: points[index].survivors for index in indexes}, sorting[0])
+            indexes.sort(key=lambda i: (values[i] is None, sign * (i in slowest), sign * (values[i] or 0)))
         elif self.has_one_case:
             # The leader must not be hidden on a later page.
             leader = self._leader if len(indexes) > self.rows_a_page else None
@@ -124,8 +149,7 @@ class Reading:
     def _sorting(self) -> tuple[Figure, int] | None:
         chosen = self.choices.query.get("sort", "")
         name = chosen.removeprefix("-")
-        main = matrix.figures_of("main", self.experiment, "", [])
-        figure = ({each.name: each for each in main} | self._figures_by_name).get(name)
+        figure = ({each.name: each for each in self._goals} | self._figures_by_name).get(name)
         return (figure, 1 if chosen == name else -1) if figure else None
 
     @cached_property
@@ -157,6 +181,19 @@ class Reading:
         vars(other).pop("rows", None)
         return other
 
+    @cached_property
+    def by_type(self) -> list[Self]:
+        """The same rows for as many job types as fit, beginning with the one that the verdict is about."""
+        names = list(self.type_select.options)[1:]
+        about = self.finding.verdict.job_type if self.findings and self.has_one_case else None
+        names = sorted(names, key=lambda name: name != about)[: MAX_TYPE_ROWS // max(len(self.page), 1)]
+        is_wanted = len(names) > 1 and not self.type_select.chosen
+        return [self.with_columns("main", name) for name in names] if is_wanted else []
+
+    @property
+    def types_left_out(self) -> int:
+        return len(self.type_select.options) - 1 - len(self.by_type)
+
     def _figures(self, column_set: str) -> list[Figure]:
         cells = list(self._loaded.values())
         return matrix.figures_of(column_set, self.experiment, self.type_select.chosen, cells, self._unused)
@@ -167,9 +204,8 @@ class Reading:
 
     @property
     def columns(self) -> list[matrix.Column]:
-        bound = "The one-sided 95% bound, which must meet the limit."
         columns = [self._column(figure) for figure in self._figures(self.column_set)]
-        return columns or [matrix.Column(text, bound) for text in self.experiment.require]
+        return columns or [matrix.Column(text, "") for text in self.experiment.require]
 
     def _column(self, figure: Figure) -> matrix.Column:
         sign = self._sorting[1] if self._sorting and self._sorting[0] == figure else 0
@@ -190,14 +226,36 @@ class Reading:
                     cell.name,
                     colour(index) if index in self._drawn else "",
                     matrix.tags_of(cell, self.findings.standing(index)),
-                    matrix.entries_of(cell, figures, self._loaded.get(baseline)),
+                    matrix.entries_of(cell, figures, self._baseline_of(index)),
                     index == baseline and self.grid.size > 1,
                     self.choices.url(baseline=index) if self.grid.size > 1 else "",
                     self.grid.describe_case(case) if is_grouped and case != last_case else "",
+                    counted(cell.replications, "run") * (len(self._replications) > 1),
                 )
             )
             last_case = case
         return rows
+
+    def _baseline_of(self, index: int) -> Baseline | None:
+        cell = self._loaded.get(self._baselines[index])
+        return Baseline(cell, self.findings.comparisons(index)) if cell else None
+
+    @cached_property
+    def _replications(self) -> set[int]:
+        return {self._loaded[index].replications for index in self.page}
+
+    @property
+    def has_intervals(self) -> bool:
+        return self._replications != {1}
+
+    @property
+    def replications(self) -> str:
+        """Of the rows on this page."""
+        return replications_text([self._loaded[index] for index in self.page]) if self.page else ""
+
+    @property
+    def has_uneven_replications(self) -> bool:
+        return len(self._replications) > 1
 
     @property
     def pairing(self) -> str:
@@ -210,9 +268,14 @@ class Reading:
         labels: defaultdict[str, dict[str, None]] = defaultdict(dict)
         for figure in self._figures(self.column_set):
             for cell in map(self._loaded.__getitem__, self.page):
-                if cell.nulls.get(figure.name) or point_of(vars(cell), figure).value is None:
-                    labels[why_null(cell, figure.metric)][figure.label] = None
+                if cell.nulls.get(figure.name) or cell.mean(figure) is None:
+                    labels[why_null(cell, figure)][figure.label] = None
         return [*tags, *(Tag(NOTHING, "", f"{', '.join(of).capitalize()}: {why}") for why, of in labels.items())]
+
+    @property
+    def has_survivors(self) -> bool:
+        entries = [each for table in (self, *self.by_type) for row in table.rows for each in row.entries]
+        return any(e.tone == SURVIVORS_ONLY or (e.change and e.change.text == NOT_COMPARABLE) for e in entries)
 
     @cached_property
     def policy_differences(self) -> tuple[list[str], Differences]:
@@ -237,14 +300,17 @@ class Reading:
         options = {
             name: each.label for name, each in self._figures_by_name.items() if each.metric.name not in self._unused
         }
-        typed = Figure(self._charted.metric, self.type_select.chosen or self._charted.job_type).name
+        job_type = self.type_select.chosen
+        typed = (Figure(self._charted.metric, job_type) if job_type else self._charted).name
         return self.choices.select("metric", "Metric", options, typed if typed in options else None)
 
     @cached_property
     def _charted(self) -> Figure:
         """The objective, unless this is a sweep whose answer turns on another figure: the one most often missed."""
-        checks = (check for cell in self._loaded.values() for check in cell.checks if self.is_sweep and not check.met)
-        missed = Counter(parse_requirement(check.requirement).figure for check in checks)
+        checks = [check for cell in self._loaded.values() for check in cell.checks if self.is_sweep]
+        if hidden := [check.worst_window for check in checks if check.hides_bad_stretch and check.worst_window]:
+            return parse_requirement(hidden[0].requirement).figure
+        missed = Counter(parse_requirement(check.requirement).figure for check in checks if not check.met)
         return self.objective if self.objective in missed or not missed else missed.most_common(1)[0][0]
 
     @cached_property
@@ -254,12 +320,16 @@ class Reading:
 
     @cached_property
     def _drawn(self) -> dict[int, CellResult]:
-        """The cells that get a line: the table's first rows, or a spread of a sweep's, and always the leader."""
+        return {index: cell for index, cell in self._picked.items() if cell.series}
+
+    @cached_property
+    def _picked(self) -> dict[int, CellResult]:
+        """The cells to chart: the table's first rows, or a spread of a sweep's, and always the leader."""
         rows = list(self.page)
         if len(rows) > MAX_LINES and self.is_sweep and not self._sorting:
             rows = [index for place, index in enumerate(rows) if place % SWEEP_STEP == 0 or index == self._leader]
         first = sorted(rows, key=lambda index: index != self._leader)[:MAX_LINES]
-        return {index: self._loaded[index] for index in sorted(first) if self._loaded[index].series}
+        return {index: self._loaded[index] for index in sorted(first)}
 
     @property
     def drawn_note(self) -> str:
@@ -272,6 +342,12 @@ class Reading:
     @property
     def distributions(self) -> list[Chart]:
         return distributions(self._drawn)
+
+    @property
+    def breakdowns(self) -> list[Chart]:
+        """Only where every row has its bar, or the note above the charts says which do."""
+        is_told = self._drawn or len(self._picked) == self.page.paginator.count
+        return breakdowns(self._picked, self.type_select.chosen or None) if is_told else []
 
     @cached_property
     def series(self) -> str:

@@ -1,6 +1,7 @@
 """A result as one HTML file that opens offline."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 from urllib.parse import quote
@@ -11,6 +12,8 @@ from django.utils.safestring import mark_safe
 
 from engine import Experiment, Result
 from engine.planning.grid import Grid
+from engine.results.markdown import markdown
+from engine.results.tables import replications_text
 from engine.tuning import TuningResult
 from engine.tuning.finalists import Finalists
 from experiments.common.assets import ASSET_ROOT, plotly_folder
@@ -21,47 +24,62 @@ from experiments.results.reading import Reading
 from experiments.results.spec_view import SpecView
 from experiments.results.tuning import TuningView, command_for
 
+MAX_ROWS = 300
 MAX_JOB_TYPES = 12
 _STYLES = ("vendor/bootstrap/bootstrap.min.css", "css/queuelab.css", "css/results.css")
 
 
 class _Unpaged(Reading):
-    rows_a_page = 300
+    rows_a_page = MAX_ROWS
     verdicts_a_page = 100
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a result holds beside its cells, as plain data."""
+
+    engine_version: str
+    replications: str
+    verdicts: Sequence[Mapping[str, Any]]
+    answers: Sequence[Mapping[str, Any]] | None
+    tuning: Mapping[str, Any]  # The keys that tuning adds to a result, if any.
+    markdown: str  # It needs every cell, so it is empty where the table does not.
 
 
 def report_html(result: Result, experiment: Experiment) -> str:
     """Needs no database, and no Django settings."""
-    verdicts = [dict(verdict) for verdict in result.verdicts]
-    if isinstance(result, TuningResult):
-        grid = Finalists(experiment, result.search)
-        found = result.model_dump(include={"runs", "search"})
-        return render_report(grid, CellsInMemory(result), verdicts, result.engine, found)
-    return render_report(Grid(experiment), CellsInMemory(result), verdicts, result.engine, {})
+    summary = Summary(
+        result.engine,
+        replications_text(result.cells),
+        [verdict.model_dump() for verdict in result.verdicts],
+        [answer.model_dump() for answer in result.answers],
+        result.model_dump(include={"runs", "search"}),
+        markdown(experiment, result) if len(result.cells) <= MAX_ROWS else "",
+    )
+    grid = Finalists(experiment, result.search) if isinstance(result, TuningResult) else Grid(experiment)
+    return render_report(grid, CellsInMemory(result), summary)
 
 
-def render_report(
-    grid: Grid, cells: Cells, verdicts: Sequence[Mapping[str, Any]], engine_version: str, tuning: Mapping[str, Any]
-) -> str:
-    """`tuning` holds the keys that tuning adds to a result, if any."""
+def render_report(grid: Grid, cells: Cells, summary: Summary) -> str:
     if not settings.configured:
         settings.configure(USE_I18N=False)
-    reading = _Unpaged(grid, cells, verdicts, Choices({}))
+    reading, tuning = _Unpaged(grid, cells, summary.verdicts, summary.answers, Choices({})), summary.tuning
     job_types = list(reading.type_select.options)[1:]
+    has_every_type = not reading.types_left_out
     tables = [
         reading,
         *(reading.with_columns(name) for name in reading.column_sets[1:]),
-        *(reading.with_columns("main", name) for name in job_types[:MAX_JOB_TYPES]),
+        *(reading.with_columns("main", name) for name in job_types[:MAX_JOB_TYPES] if not has_every_type),
     ]
     context = {
         "reading": reading,
         "tables": tables,
-        "types_left_out": job_types[MAX_JOB_TYPES:],
+        "types_left_out": [] if has_every_type else job_types[MAX_JOB_TYPES:],
         "over_time": [reading.chart_over_time(name) for name in SERIES if reading.varies(name)],
         "setup": (setup := SpecView(grid.experiment, is_whole=True)),
         "command": command_for(f"experiment{setup.suffix}", tuning),
         "tuning": TuningView(reading, tuning) if tuning else None,
-        "engine_version": engine_version,
+        "summary": summary,
         **_assets(),
     }
     return _templates().get_template("pages/report.html").render(Context(context))
@@ -81,5 +99,6 @@ def _assets() -> dict[str, str]:
         "styles": mark_safe("\n".join(map(read, _STYLES))),
         "theme_script": mark_safe(read("js/theme.js")),
         "chart_scripts": mark_safe(f"{plotly}\n;{read('js/charts.js')}"),
+        "site_script": mark_safe(read("js/site.js")),
         "icon": f"data:image/svg+xml,{quote(read('favicon.svg'))}",
     }

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from engine.planning.grid import Grid
+from engine import Experiment
+from engine.planning.replications import first_replications
 from engine.spec.goals import parse_requirement
 from engine.tuning.result import Exploration, spending
 from experiments.results.charts import Chart
 from experiments.results.charts.pareto import pareto
+from experiments.results.points import Point
 from experiments.results.reading import Reading
 
 
@@ -20,7 +22,14 @@ class TuningView:
 
     @property
     def spending(self) -> str:
-        return spending(self._search, self._runs, Grid(self._reading.experiment).replications)
+        reading = self._reading
+        usual = searched_with(reading.experiment, self._search.replications, reading.points)
+        return spending(self._search, self._runs, usual)
+
+    @property
+    def replications(self) -> int:
+        """Of each finalist."""
+        return self._search.replications
 
     @cached_property
     def chart(self) -> Chart | None:
@@ -30,6 +39,12 @@ class TuningView:
         return pareto(
             self._search, requirements, finalists, None if leader is None else finalists[leader], reading.link
         )
+
+
+def searched_with(experiment: Experiment, so_far: int, finalists: Mapping[int, Point]) -> int:
+    """The most replications that the search gave a cell. Its stored count says so only until there are finalists."""
+    jobs = [point.jobs or 0 for point in finalists.values()]
+    return first_replications(experiment, max(jobs)) if jobs else experiment.replications or so_far
 
 
 def command_for(file: str, found: Mapping[str, Any]) -> str:

@@ -44,10 +44,13 @@ def length_of(step: dict[str, int]) -> int:
 
 @register.simple_tag
 def see_why(experiment: Experiment, reading: Reading, case: int) -> str:
-    """The address at which a case's leader parts from its rival."""
-    leader = reading.findings.leader(case) or 0
-    rival = rival_of(reading.grid, leader, reading.baseline)
-    return see_why_url(experiment, leader, rival, reading.objective.job_type or "")
+    """The address at which a case's leader parts from the cell that its verdict sets it against."""
+    findings = reading.findings
+    leader, rival = findings.leader(case) or 0, findings.compared_with(case)
+    if rival is None:
+        rival = rival_of(reading.grid, leader, reading.baseline)
+    job_type = findings.of_case(case).verdict.job_type or reading.objective.job_type
+    return see_why_url(experiment, leader, rival, job_type or "")
 
 
 @register.simple_tag

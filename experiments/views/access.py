@@ -17,7 +17,7 @@ from django.views.decorators.http import require_safe
 from engine.planning.grid import Grid
 from experiments.models import Experiment
 from experiments.results.choices import Choices
-from experiments.views.stored import StoredCells, grid_of, replications_note
+from experiments.views.stored import StoredCells, grid_of, replications_note, replications_text
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,10 @@ class Visit:
     @property
     def grid(self) -> Grid:
         return grid_of(self.experiment)
+
+    @property
+    def replications(self) -> str:
+        return replications_text(self.experiment)
 
     @property
     def replications_note(self) -> str:

@@ -9,14 +9,16 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
 import engine
-from engine.planning.grid import Grid
+from engine.spec.goals import Figure
 from engine.spec.parsing import to_data
 from engine.spec.scenario import Scenario
 from experiments import execution
 from experiments.builder.search_editors import chosen_budget
 from experiments.common.optimistic_lock import OptimisticLock
 from experiments.models import Experiment, ShareLink
+from experiments.results.tuning import searched_with
 from experiments.views.access import Visit, user_of
+from experiments.views.stored import replication_range
 
 MORE_REPLICATIONS = 4  # Four times as many halve the intervals.
 
@@ -29,6 +31,7 @@ class RerunForm(forms.Form):
     )
     seed = forms.IntegerField(required=False, help_text=Scenario.model_fields["seed"].description or "")
     cell = forms.IntegerField(required=False, min_value=0, widget=forms.HiddenInput)
+    require = forms.CharField(required=False, widget=forms.HiddenInput)
     token = forms.CharField(required=False, max_length=100, widget=forms.HiddenInput)
 
 
@@ -47,9 +50,9 @@ class NotesForm(forms.ModelForm[Experiment]):
 
 
 def rerun(visit: Visit) -> HttpResponse:
-    """Runs a copy: the same, with other replications or another seed, or of one cell alone."""
+    """Runs a copy: the same, with other replications, another seed or one more requirement, or of one cell alone."""
     definition = visit.grid.experiment
-    had = Grid(definition).replications
+    had = _most_replications(visit)
     initial = {"replications": had * MORE_REPLICATIONS, "seed": definition.scenario.seed}
     form = RerunForm(visit.request.POST if visit.request.method == "POST" else None, initial=initial)
     if "scenario.seed" in definition.vary:
@@ -68,7 +71,17 @@ def rerun(visit: Visit) -> HttpResponse:
             for problem in error.problems:
                 field = {"replications": "replications", "scenario.seed": "seed"}.get(problem.field)
                 form.add_error(field, (problem.message if field else f"{problem.field} {problem.message}").strip())
-    return visit.render("rerun.html", form=form)
+    return visit.render("rerun.html", form=form, had=had)
+
+
+def _most_replications(visit: Visit) -> int:
+    """Of any cell, as the `replications` key counts them: a tuning's finalists get more than that."""
+    stored = visit.experiment
+    if stored.is_tuning:
+        finalists = visit.cells.points(Figure.named("jobs"))
+        return searched_with(visit.grid.experiment, stored.tuning["search"]["replications"], finalists)
+    found = replication_range(stored)
+    return found[1] if found else math.ceil(stored.run_count / stored.cell_count)
 
 
 def _copy(visit: Visit, changes: dict[str, Any]) -> engine.Experiment:
@@ -76,13 +89,16 @@ def _copy(visit: Visit, changes: dict[str, Any]) -> engine.Experiment:
     if (index := changes["cell"]) is not None:
         if index >= visit.grid.size:
             raise Http404
-        definition = visit.grid.alone(index)
+        had = visit.experiment.cells.filter(index=index).values_list("replications", flat=True).first()
+        definition = visit.grid.alone(index, had)
         name = f"{name[:105]}: one cell"
     data = to_data(definition)
     if name != definition.name:
         data["name"] = name
     if changes["replications"] is not None:
         data["replications"] = changes["replications"]
+    if changes["require"]:
+        data["require"] = list(dict.fromkeys([*definition.require, changes["require"]]))
     if changes.get("seed") is not None:
         data["scenario"]["seed"] = changes["seed"]
     return engine.parse(engine.Experiment, data)

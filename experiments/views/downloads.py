@@ -4,10 +4,11 @@ from django.utils.http import content_disposition_header
 from engine.results.spreadsheet import result_csv
 from experiments import execution
 from experiments.models import Status
-from experiments.results.report import render_report
+from experiments.results.report import MAX_ROWS, Summary, render_report
 from experiments.results.spec_view import file_stem
 from experiments.traces.downloads import spec_file
 from experiments.views.access import Visit
+from experiments.views.stored import result_markdown, verdicts_of
 
 
 def as_csv(visit: Visit) -> HttpResponse:
@@ -20,11 +21,17 @@ def as_json(visit: Visit) -> HttpResponse:
     return _file(visit, "-result.json", "application/json", visit.experiment.result_json() + "\n")
 
 
+def as_markdown(visit: Visit) -> HttpResponse:
+    _check_done(visit)
+    return _file(visit, ".md", "text/markdown", result_markdown(visit.experiment))
+
+
 def report(visit: Visit) -> HttpResponse:
     _check_done(visit)
-    experiment = visit.experiment
-    html = render_report(visit.grid, visit.cells, experiment.verdicts, experiment.engine_version, experiment.tuning)
-    return _file(visit, ".html", "text/html", html)
+    stored = visit.experiment
+    text = result_markdown(stored) if visit.grid.size <= MAX_ROWS else ""
+    summary = Summary(stored.engine_version, visit.replications, *verdicts_of(stored), stored.tuning, text)
+    return _file(visit, ".html", "text/html", render_report(visit.grid, visit.cells, summary))
 
 
 def spec(visit: Visit) -> HttpResponse:

@@ -6,15 +6,15 @@ from django.core.paginator import Paginator
 from django.http import Http404, HttpResponse
 from django_htmx.http import trigger_client_event
 
-from engine.spec.goals import parse_figure
 from experiments import execution
-from experiments.results.findings import Findings
+from experiments.results.changes import Baseline
 from experiments.results.matrix import tags_of
 from experiments.results.one_cell import OneCell
 from experiments.results.reading import Reading
 from experiments.results.spec_view import SpecView, file_stem
 from experiments.results.tuning import TuningView, command_for
 from experiments.views.access import Visit
+from experiments.views.stored import findings_of, verdicts_of
 
 EVENTS_A_PAGE = 50
 
@@ -26,9 +26,7 @@ def results(visit: Visit) -> HttpResponse:
 def results_context(visit: Visit) -> dict[str, Any]:
     # Counted first: a cell that finishes while the page is made then causes a refresh, and is not missed.
     seen = visit.finished_cells
-    # Verdicts load later than the status did, and an experiment that was running then may have them by now.
-    verdicts = [] if visit.experiment.is_active else visit.experiment.verdicts
-    reading = Reading(visit.grid, visit.cells, verdicts, visit.choices, f"{visit.url}cells/")
+    reading = Reading(visit.grid, visit.cells, *verdicts_of(visit.experiment), visit.choices, f"{visit.url}cells/")
     tuning = TuningView(reading, visit.experiment.tuning) if visit.experiment.is_tuning else None
     return {"reading": reading, "tuning": tuning, **_progress_context(visit, seen)}
 
@@ -58,10 +56,10 @@ def cell(visit: Visit, index: int) -> HttpResponse:
     cells = visit.cells.load({index, baseline})
     if index not in cells:
         return visit.render("cell.html", tab="results")
-    points = visit.cells.points(parse_figure(grid.experiment.objective))
-    standing = Findings(grid, visit.experiment.verdicts, points).standing(index)
-    one = OneCell(grid, index, cells[index], cells.get(baseline) if baseline != index else None)
-    return visit.render("cell.html", tab="results", one=one, tags=tags_of(cells[index], standing))
+    findings = findings_of(visit.experiment)
+    other = Baseline(cells[baseline], findings.comparisons(index)) if baseline in cells and baseline != index else None
+    one = OneCell(grid, index, cells[index], other)
+    return visit.render("cell.html", tab="results", one=one, tags=tags_of(cells[index], findings.standing(index)))
 
 
 def setup(visit: Visit) -> HttpResponse:

@@ -1,6 +1,7 @@
 """Two experiments side by side."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from django.contrib import messages
@@ -11,15 +12,17 @@ from django.views.decorators.http import require_safe
 
 from engine import CellResult
 from engine.metrics import METRICS
+from engine.planning.cells import is_circumstance
 from engine.results.relevance import unused_metrics
-from engine.spec.goals import Figure, parse_figure
+from engine.spec.goals import Figure
 from experiments.models import Experiment
+from experiments.results.changes import Baseline, Change, change_of
 from experiments.results.choices import Choices
 from experiments.results.differences import differences, settings_of
-from experiments.results.entries import Change, TableEntry, entry, unpaired_change
-from experiments.results.findings import Findings
+from experiments.results.entries import TableEntry, entry
+from experiments.results.findings import judged_by
 from experiments.views.history import valid_ids
-from experiments.views.stored import StoredCells, grid_of
+from experiments.views.stored import StoredCells, findings_of, grid_of, replications_text
 
 ROWS_A_PAGE = 20
 MAX_OPTIONS = 300
@@ -29,17 +32,18 @@ class Side:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.grid, self.cells = experiment, grid_of(experiment), StoredCells(experiment)
         self.definition = self.grid.experiment
-        self.objective = parse_figure(self.definition.objective)
-        verdicts = experiment.verdicts
+        self.objective = judged_by(self.grid, experiment.verdicts)
         self.points = self.cells.points(self.objective)
         self.index_of = {point.name: index for index, point in self.points.items()}
-        self.findings = Findings(self.grid, verdicts, self.points)
+        self.findings = findings_of(experiment)
+        self.replications = replications_text(experiment)
 
     @property
     def verdict(self) -> str:
+        sentences = [each.text for each in self.findings.summary]
         if len(self.findings) == 1:
-            return self.findings.of_case(0).verdict.text
-        return " ".join([*self.findings.where_met(), self.findings.tally()]).strip() or self.experiment.headline
+            sentences.append(self.findings.of_case(0).verdict.text)
+        return " ".join(sentences) or self.experiment.headline
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -50,6 +54,20 @@ class Side:
 
     def seed_of(self, cell: CellResult) -> object:
         return cell.values.get("scenario.seed", self.definition.scenario.seed)
+
+    @property
+    def first_replication(self) -> int:
+        """A tuning's finalists are run on replications that its search did not use."""
+        return int(self.experiment.tuning["search"]["first_replication"]) if self.experiment.is_tuning else 0
+
+    def circumstances_of(self, cell: CellResult) -> object:
+        """All that decides which jobs it meets, and a little more."""
+        varied = {key: value for key, value in cell.values.items() if is_circumstance(key)}
+        return self._scenario, varied
+
+    @cached_property
+    def _scenario(self) -> dict[str, Any]:
+        return self.definition.scenario.model_dump(exclude={"pools"})
 
     def chosen(self, choices: Choices, name: str) -> int:
         """The cell that the URL names, or else the leader."""
@@ -99,20 +117,23 @@ def _show(request: HttpRequest, a: Side, b: Side) -> HttpResponse:
     page = Paginator(common, ROWS_A_PAGE).get_page(request.GET.get("page"))
     of_a = a.cells.load({first, *(a.index_of[name] for name in page)})
     of_b = b.cells.load({second, *(b.index_of[name] for name in page)})
-    figures = [a.objective, Figure(METRICS["lost"])]
+    figures = list(dict.fromkeys([a.objective, Figure(METRICS["lost"])]))
 
     def pair(label: str, i: int, j: int, figure: Figure) -> Pair:
         before, after = of_a[i], of_b[j]
-        is_paired = not why_unpaired(a, b, before, after)
-        change = entry(after, figure, before).change if is_paired else unpaired_change(after, before, figure)
+        comparisons = max(a.findings.comparisons(i), b.findings.comparisons(j))
+        change = change_of(after, Baseline(before, comparisons, not why_unpaired(a, b, before, after)), figure)
         url = choices.url(cell_a=i, cell_b=j)
         return Pair(label, entry(before, figure), entry(after, figure), change, url)
 
     unused = unused_metrics(a.definition, [of_a[first]]) & unused_metrics(b.definition, [of_b[second]])
-    metrics = [pair(each.label, first, second, Figure(each)) for each in METRICS.values() if each.name not in unused]
+    every = [Figure(metric) for name, metric in METRICS.items() if name not in unused]
+    every += dict.fromkeys(each.of for cell in (of_a[first], of_b[second]) for each in cell.worst_windows)
+    metrics = [pair(figure.label, first, second, figure) for figure in every]
     shown = [(first, second), *((a.index_of[name], b.index_of[name]) for name in page)]
     context |= {
         "unpaired": list(dict.fromkeys(why for i, j in shown for why in why_unpaired(a, b, of_a[i], of_b[j]))),
+        "is_uneven": any(of_a[i].replications != of_b[j].replications for i, j in shown),
         "selects": [
             choices.select("cell_a", "Cell of A", a.options(first), str(first)),
             choices.select("cell_b", "Cell of B", b.options(second), str(second)),
@@ -126,11 +147,18 @@ def _show(request: HttpRequest, a: Side, b: Side) -> HttpResponse:
 
 
 def why_unpaired(a: Side, b: Side, first: CellResult, second: CellResult) -> list[str]:
-    """Empty if each replication of the two cells met the same jobs and the same random draws."""
+    """Empty if the replications that both cells had met the same jobs and the same random draws."""
     reasons = {
         "the engine versions differ": a.experiment.engine_version != b.experiment.engine_version,
         "the seeds differ": a.seed_of(first) != b.seed_of(second),
-        "the numbers of replications differ": a.grid.replications != b.grid.replications,
+        "a tuning's finalists run on replications of their own": a.first_replication != b.first_replication,
     }
-    found = [reason for reason, applies in reasons.items() if applies]
-    return found or (["they met different jobs"] if first.workload != second.workload else [])
+    if found := [reason for reason, applies in reasons.items() if applies]:
+        return found
+    if first.workload == second.workload:
+        return []
+    # The digest is of the first round of replications, so it also differs where only their number does.
+    if a.definition.replications == b.definition.replications:
+        return ["they met different jobs"]
+    as_many = all(one == other for one, other in zip(first.samples["jobs"], second.samples["jobs"], strict=False))
+    return [] if as_many and a.circumstances_of(first) == b.circumstances_of(second) else ["their scenarios differ"]

@@ -3,15 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
-from pydantic_core import from_json
+from django.db.models import Max, Min
 
-from engine import CellResult
+from engine import CellResult, Result
 from engine.planning.grid import Grid
+from engine.results.markdown import markdown
 from engine.spec.goals import Figure
 from engine.tuning.finalists import Finalists
 from engine.tuning.result import Exploration
+from engine.units import counted
 from experiments.models import Experiment, Status
+from experiments.results.findings import Findings, judged_by
 from experiments.results.points import Point, point_of
 
 # A spec never changes, and a cell only by getting more runs, so what is worked out from them can be kept.
@@ -35,6 +39,54 @@ def replications_note(experiment: Experiment) -> str:
     return experiment.replications_note
 
 
+def replication_range(experiment: Experiment) -> tuple[int, int] | None:
+    """The fewest and the most that a cell has had. None while that may change, and if no cell finished."""
+    if not experiment.is_tuning and (stated := grid_of(experiment).experiment.replications):
+        return stated, stated
+    return None if experiment.is_active else _replication_range(experiment)
+
+
+@lru_cache(maxsize=8)
+def _replication_range(experiment: Experiment) -> tuple[int, int] | None:
+    fewest, most = experiment.cells.aggregate(Min("replications"), Max("replications")).values()
+    return (fewest, most) if most else None
+
+
+def replications_text(experiment: Experiment) -> str:
+    if (found := replication_range(experiment)) is None:
+        return "as many replications as needed"
+    return f"{found[0]:,} to " * (found[0] < found[1]) + counted(found[1], "replication")
+
+
+def verdicts_of(experiment: Experiment) -> tuple[list[dict[str, Any]], list[dict[str, Any]] | None]:
+    """Its verdicts, and its answers as a sweep: None if it was stored without those."""
+    # They load later than the status did, and an experiment that was running then may have them by now.
+    return (experiment.verdicts, experiment.answers) if experiment.status == Status.DONE else ([], [])
+
+
+def findings_of(experiment: Experiment) -> Findings:
+    grid, (verdicts, answers) = grid_of(experiment), verdicts_of(experiment)
+    return Findings(grid, verdicts, StoredCells(experiment).points(judged_by(grid, verdicts)), answers)
+
+
+def result_markdown(experiment: Experiment) -> str:
+    """What `--markdown` prints. A result of release 0.1 has its counts of replications only beside its JSON."""
+    cells = []
+    for text, count in experiment.cells.values_list("result", "replications").iterator():
+        cell = CellResult.model_validate_json(text)
+        cells.append(cell if cell.replications else cell.model_copy(update={"replications": count}))
+    answers = findings_of(experiment).answers if experiment.answers is None else experiment.answers
+    result = Result(engine=experiment.engine_version, cells=cells, verdicts=experiment.verdicts, answers=answers)
+    return markdown(grid_of(experiment).experiment, result)
+
+
+@lru_cache(maxsize=8)
+def _final_points(experiment: Experiment, figure: Figure) -> dict[int, Point]:
+    """Not even the counts of replications are read again: a row keeps its count behind its large columns."""
+    texts = experiment.cells.values_list("index", "result").iterator()
+    return {index: point_of(CellResult.model_validate_json(text), figure) for index, text in texts}
+
+
 @lru_cache(maxsize=8)
 def _known_points(experiment: Experiment, figure: Figure) -> dict[tuple[int, int], Point]:
     """By index and replications."""
@@ -51,6 +103,8 @@ class StoredCells:
     def points(self, figure: Figure) -> dict[int, Point]:
         if self.experiment.is_tuning and self.experiment.is_active:
             return {}  # Finalists may have been stored since its status was read, but its grid has none.
+        if self.experiment.status == Status.DONE:
+            return _final_points(self.experiment, figure)
         known, rows = _known_points(self.experiment, figure), self.experiment.cells
         finished = dict(rows.values_list("index", "replications"))
         if new := [index for index, count in finished.items() if (index, count) not in known]:
@@ -59,5 +113,5 @@ class StoredCells:
                 if index in finished:
                     finished[index] = count
                 if (index, count) not in known:
-                    known[index, count] = point_of(from_json(text), figure)
+                    known[index, count] = point_of(CellResult.model_validate_json(text), figure)
         return {key[0]: known[key] for key in finished.items() if key in known}

@@ -14,6 +14,7 @@ READING: list[tuple[str, View, str]] = [
     ("setup/", experiment.setup, "-setup"),
     ("result.csv", downloads.as_csv, "-csv"),
     ("result.json", downloads.as_json, "-json"),
+    ("result.md", downloads.as_markdown, "-markdown"),
     ("report.html", downloads.report, "-report"),
     ("spec", downloads.spec, "-spec"),
 ]

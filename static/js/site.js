@@ -34,6 +34,33 @@
     setTimeout(() => (button.textContent = "Copy"), 2000);
   });
 
+  // Copies the text box after the button, which is first filled from the button's address if it has one.
+  document.addEventListener("click", async ({ target }) => {
+    const button = target.closest("[data-copy-text]");
+    if (!button) return;
+    const box = button.nextElementSibling;
+    const label = (button.dataset.label ??= button.textContent);
+    const say = (text) => {
+      button.textContent = text;
+      setTimeout(() => (button.textContent = label), 2000);
+    };
+    if (!box.value) {
+      const response = await fetch(button.dataset.copyText).catch(() => null);
+      // A session that has ended is sent on to the sign-in page.
+      if (!response?.ok || response.redirected) return say("Could not fetch it");
+      box.value = await response.text();
+    }
+    try {
+      await navigator.clipboard.writeText(box.value);
+      say("Copied");
+    } catch {
+      // There is no clipboard over plain HTTP, and Safari refuses it after a fetch.
+      box.hidden = false;
+      box.select();
+      say("Press Ctrl+C");
+    }
+  });
+
   // The second click of a double click must not create or delete a second time.
   document.addEventListener("click", (event) => {
     const button = event.target.closest("button");

@@ -7,15 +7,19 @@ from typing import Any
 
 from engine import CellResult
 from engine.explain.describe import describe_incident
+from engine.metrics import METRICS
 from engine.results.result import LatencyDistribution, Series
+from engine.results.showing import done_share, show_part
 from engine.spec.incidents import Momentary, end_of
-from engine.units import NOTHING, listed, show_number, show_share, show_time
+from engine.units import NOTHING, listed, show_metric, show_number, show_share, show_time
 from experiments.results.charts.figure import Chart, TimeScale, Trace, colour, line, plain, shortened, time_scale
 from experiments.results.charts.plotted import log_ticks
+from experiments.results.points import show_jobs
 
 MAX_INCIDENTS = 50
 MAX_LABELLED_INCIDENTS = 8
 SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 0.999)
+LEVEL_BEYOND = 2  # How far past the slowest job a line that has levelled off is drawn.
 HEADROOM = 1.12  # Keeps the lines clear of the incidents' labels.
 INCIDENT = "#e5484d"
 
@@ -25,6 +29,7 @@ class SeriesKind:
     tab: str
     title: str
     axis: str
+    is_rate: bool = False
 
 
 SERIES = {
@@ -32,9 +37,9 @@ SERIES = {
     "ready": SeriesKind("Ready", "Ready jobs over time", "jobs waiting for a slot"),
     "busy": SeriesKind("Busy slots", "Busy slots over time", "slots"),
     "workers": SeriesKind("Workers", "Workers over time", "workers"),
-    "retries": SeriesKind("Retries", "Retries over time", "retries a second"),
-    "done": SeriesKind("Done", "Jobs done over time", "jobs a second"),
-    "lost": SeriesKind("Lost", "Jobs lost over time", "dead or dropped a second"),
+    "retries": SeriesKind("Retries", "Retries over time", "retries a second", True),
+    "done": SeriesKind("Done", "Jobs done over time", "jobs a second", True),
+    "lost": SeriesKind("Lost", "Jobs lost over time", "dead or dropped a second", True),
 }
 
 
@@ -105,7 +110,12 @@ def _end_of_activity(series: Series, jobs: float) -> float:
 
 def _value_at(series: Series, name: str, time: float) -> str:
     place = bisect_left(series.time, time)
-    return show_number(getattr(series, name)[place]) if place < len(series.time) else NOTHING
+    if place == len(series.time):
+        return NOTHING
+    value = getattr(series, name)[place]
+    if SERIES[name].is_rate:
+        return show_metric(METRICS["throughput"], value)
+    return "<0.1" if 0 < value < 0.1 else show_number(round(value, 1))
 
 
 def _label(incident: Momentary, incidents: Sequence[Momentary]) -> str:
@@ -140,43 +150,62 @@ def distributions(cells: Mapping[int, CellResult]) -> list[Chart]:
 
 
 def latency_distribution(cells: Mapping[int, CellResult]) -> Chart:
-    """The share of jobs that took longer than each time. On log scales this shows the tail, where policies differ."""
+    """The share of all jobs that are done within each time. The scale stretches the tail, where policies differ."""
     curves = {index: each for index, cell in cells.items() if (each := cell.latency_distribution) and each.seconds}
-    data, times = [], []
-    for index, curve in curves.items():
-        tail = [(time, 1 - share) for time, share in zip(curve.seconds, curve.share, strict=True) if time > 0]
-        # The quickest few jobs would take up most of a log axis.
-        tail = tail[max(0, sum(left > 0.98 for _, left in tail) - 1) :]
-        x, y = _rounded([time for time, left in tail if left > 0]), _rounded([left for _, left in tail if left > 0])
-        # A last point below the axis, so that even jobs that all take the same time draw a line.
-        if len(x) < len(tail):
-            x, y = [*x, tail[len(x)][0]], [*y, 1e-7]
-        hover = "%{fullData.name}<br>%{y:.3~%} took over %{x:,.3~r} s<extra></extra>"
-        data.append(line(cells[index].name, x, y, index, hovertemplate=hover))
-        times += x
+    done = {index: done_share(cells[index]) for index in curves}
+    tails = {index: _tail(curve, done[index]) for index, curve in curves.items()}
+    times = [time for tail in tails.values() for time, _ in tail]
+    first, last = min(times, default=1), max(times, default=1)
+    data = []
+    for index, tail in tails.items():
+        # Lost jobs are never done, so the line goes on level to the edge.
+        x, left = zip(*tail, *[(last * LEVEL_BEYOND, tail[-1][1])] * (done[index] < 1), strict=True)
+        texts = [f"{show_share(1 - each)} done within {show_time(time)}" for time, each in zip(x, left, strict=True)]
+        # A last point beyond the axis, so that even jobs that all take the same time draw a line.
+        y = _rounded([max(each, 1e-7) for each in left])
+        hover = {"text": texts, "hovertemplate": "%{fullData.name}<br>%{text}<extra></extra>"}
+        data.append(line(cells[index].name, _rounded(x), y, index, **hover))
     _solid_if_alone(data)
-    ticks = log_ticks(min(times, default=1), max(times, default=1), is_time=True)
-    shares = [1, 0.5, 0.1, 0.05, 0.01, 0.001, 0.0001]
+    ticks = log_ticks(first, last, is_time=True)
+    lefts = [1, 0.5, 0.1, 0.05, 0.01, 0.001, 0.0001]
     layout = {
         "xaxis": {"title": {"text": "latency"}, "type": "log", "tickvals": ticks, "ticktext": [*map(show_time, ticks)]},
         "yaxis": {
-            "title": {"text": "done jobs that took longer"},
+            "title": {"text": "jobs done within that time"},
             "type": "log",
-            "range": [-4.1, 0.1],
-            "tickvals": shares,
-            "ticktext": [*map(show_share, shares)],
+            "range": [0.1, -4.1],
+            "tickvals": lefts,
+            "ticktext": [show_share(1 - each) for each in lefts],
         },
         "showlegend": len(cells) > 1,
     }
-    rows = [[cells[index].name, *(_quantile(curve, share) for share in SHARES)] for index, curve in curves.items()]
-    columns = ["cell", *(f"{show_share(share)} within" for share in SHARES)]
+    rows = [
+        [
+            cells[index].name,
+            *(_quantile(curve, share / max(done[index], 1e-12)) for share in SHARES),
+            show_part(done[index], 1),
+        ]
+        for index, curve in curves.items()
+    ]
+    columns = ["cell", *(f"{show_share(share)} within" for share in SHARES), "ever done"]
     nothing = "No finished run had a done job." if any(cell.stopped for cell in cells.values()) else "No job was done."
-    note = "Lower and further left is better. Lost jobs are not in it." if curves else nothing
+    levels = " A line that levels off has lost the rest of its jobs." * any(share < 1 for share in done.values())
+    note = f"Higher and further left is better.{levels}" if curves else nothing
     return Chart("Latency distribution", data, layout, columns, rows, note, 340)
 
 
-def _quantile(curve: LatencyDistribution, share: float) -> str:
-    return show_time(curve.seconds[min(bisect_left(curve.share, share), len(curve.seconds) - 1)])
+def _tail(curve: LatencyDistribution, done: float) -> list[tuple[float, float]]:
+    """Each time, and the share of all jobs that are not done by then."""
+    points = [(time, share) for time, share in zip(curve.seconds, curve.share, strict=True) if time > 0]
+    # The quickest few jobs would take up most of a log axis.
+    points = points[max(0, sum(share < 0.02 for _, share in points) - 1) :]
+    return [(time, 1 - share * done) for time, share in points]
+
+
+def _quantile(curve: LatencyDistribution, share_of_done: float) -> str:
+    if share_of_done > 1:
+        return "never"
+    return show_time(curve.seconds[min(bisect_left(curve.share, share_of_done), len(curve.seconds) - 1)])
 
 
 def attempts_per_job(cells: Mapping[int, CellResult]) -> Chart:
@@ -190,7 +219,8 @@ def attempts_per_job(cells: Mapping[int, CellResult]) -> Chart:
             "x": counts,
             "y": _rounded(each),
             "marker": {"color": colour(index)},
-            "hovertemplate": "%{fullData.name}<br>%{y:,.3~r} jobs, attempts: %{x}<extra></extra>",
+            "hovertext": [*map(show_jobs, each)],
+            "hovertemplate": "%{fullData.name}<br>attempts: %{x}, jobs: %{hovertext}<extra></extra>",
         }
         for index, each in jobs.items()
     ]
@@ -205,6 +235,6 @@ def attempts_per_job(cells: Mapping[int, CellResult]) -> Chart:
         },
         "showlegend": len(cells) > 1,
     }
-    rows = [[cells[index].name, *map(show_number, each)] for index, each in jobs.items()]
+    rows = [[cells[index].name, *map(show_jobs, each)] for index, each in jobs.items()]
     note = "Mean jobs a run, on a logarithmic scale."
     return Chart("Attempts per job", data, layout, ["cell", *counts], rows, note, 340)

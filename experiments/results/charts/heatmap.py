@@ -1,24 +1,40 @@
 """One metric across two things that vary."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from engine.planning.grid import Dimension
-from engine.units import NOTHING, show_metric, show_number
-from experiments.results.charts.figure import Chart, Trace
+from engine.results.showing import show_estimate
+from experiments.results.charts.figure import Chart, Trace, plain
 from experiments.results.charts.plotted import MET, Plotted, is_wide, names_axis
+from experiments.results.checks import Outcome
 
 LABELLED_TILES = (8, 12)  # Across and down.
 SHADES = ("#e9f6f2", "#b9dcf0", "#8f9ff5", "#5b4fd0", "#2e2178")
 PALE_SHADES = SHADES[:3]  # Dark text can be read on all of these.
-_MARKS = {"winner": "★ winner", "leader": "☆ leader", "tied": "≈ tied", "ruled out": "✕ ruled out"}
+LOSSY_SHADE = "#f6c9cb"
+_MARKS = {
+    "winner": "★ winner",
+    "leader": "☆ leader",
+    "trade-off": "⇄ trade-off",
+    "tied": "≈ tied",
+    "undecided": "? undecided",
+    "ruled out": "✕ ruled out",
+}
+_OUTCOMES = {
+    Outcome.MET: "✓ meets",
+    Outcome.BAD_STRETCH: "! bad stretch",
+    Outcome.UNDECIDED: "? undecided",
+    Outcome.MISSED: "✕ misses",
+}
 
 
 def heatmap(plotted: Plotted, across: Dimension, down: Dimension) -> Chart:
-    metric, columns, rows = plotted.figure.metric, across.ascending(), down.ascending()
+    metric, columns, rows = plotted.metric, across.ascending(), down.ascending()
     tiles = [[across.moved(down.moved(plotted.start, row), column) for column in columns] for row in rows]
     every = [index for row in tiles for index in row]
-    known = [value for value in map(plotted.value, every) if value is not None] or [0]
+    lossy = plotted.flattered(every)
+    known = [value for index in every if index not in lossy and (value := plotted.value(index)) is not None] or [0]
     is_log = is_wide(known)
 
     def shade(value: float | None) -> float | None:
@@ -31,7 +47,7 @@ def heatmap(plotted: Plotted, across: Dimension, down: Dimension) -> Chart:
     shades = PALE_SHADES if is_labelled else SHADES
     trace: Trace = {
         "type": "heatmap",
-        "z": [[shade(plotted.value(index)) for index in row] for row in tiles],
+        "z": [[None if index in lossy else shade(plotted.value(index)) for index in row] for row in tiles],
         "zmin": shade(low),
         "zmax": shade(high),
         "customdata": tiles,
@@ -43,7 +59,7 @@ def heatmap(plotted: Plotted, across: Dimension, down: Dimension) -> Chart:
         "showscale": not is_labelled,
         "colorbar": {
             "tickvals": [shade(tick) for tick in ticks],
-            "ticktext": [show_metric(metric, tick) for tick in ticks],
+            "ticktext": [plain(show_estimate(metric, tick)) for tick in ticks],
             "thickness": 12,
             "outlinewidth": 0,
         },
@@ -52,10 +68,13 @@ def heatmap(plotted: Plotted, across: Dimension, down: Dimension) -> Chart:
     if is_labelled:
         text = [[_tile_text(plotted, index) for index in row] for row in tiles]
         trace |= {"text": text, "texttemplate": "%{text}", "textfont": {"color": "#141a2b"}, "xgap": 3, "ygap": 3}
-    elif any(plotted.met(index) is not None for index in every):
-        data.append(_dots(tiles, plotted.met))
+    if lossy:
+        data.append(_lossy_tiles(trace, tiles, lossy))
+        notes.append("A red tile loses more jobs than others, so it has no place on the scale.")
+    if not is_labelled and any(map(plotted.outcome, every)):
+        data.append(_dots(tiles, lambda index: plotted.outcome(index) is Outcome.MET))
         notes.append("A green dot meets the requirements.")
-    elif any(map(plotted.is_ruled_out, every)):
+    elif not is_labelled and any(map(plotted.is_ruled_out, every)):
         data.append(_dots(tiles, lambda index: not plotted.is_ruled_out(index)))
         notes.append("A cell with no green dot is ruled out, as for losing more jobs.")
     y_range = [-0.5, len(rows) - 0.5]
@@ -68,19 +87,30 @@ def heatmap(plotted: Plotted, across: Dimension, down: Dimension) -> Chart:
     return plotted.chart(f"{down.label} and {across.label}", every, data, layout, notes, height)
 
 
+def _lossy_tiles(shaded: Trace, tiles: list[list[int]], lossy: set[int]) -> Trace:
+    """The same tiles in one colour. Only their own texts are repeated: there can be 10,000."""
+
+    def own(table: Sequence[Sequence[object]], blank: object) -> list[list[object]]:
+        rows = zip(tiles, table, strict=True)
+        return [[each if index in lossy else blank for index, each in zip(*row, strict=True)] for row in rows]
+
+    texts = {key: own(shaded[key], "") for key in ("hovertext", "text") if key in shaded}
+    flat = {"colorscale": [[0, LOSSY_SHADE], [1, LOSSY_SHADE]], "zmin": 0, "zmax": 1, "showscale": False}
+    return shaded | texts | flat | {"z": own([[1] * len(row) for row in tiles], None)}
+
+
 def _tile_text(plotted: Plotted, index: int) -> str:
     if index not in plotted.points:
         return ""
     point, standing = plotted.points[index], plotted.standing(index)
-    met = {True: "✓ meets", False: "✕ misses", None: ""}[point.met]
-    mark = met if point.met is False else _MARKS.get(standing.text if standing else "", met)
-    mark = "stopped early" if point.stopped else mark
-    lost = f"{show_number(point.lost)} lost" if point.lost and plotted.figure.metric.name != "lost" else ""
-    value = NOTHING if point.value is None else show_metric(plotted.figure.metric, point.value)
-    return "<br>".join(filter(None, [f"<b>{value}</b>", lost, mark]))
+    mark = _OUTCOMES.get(point.outcome, "") if point.outcome else ""
+    if standing and point.outcome in (None, Outcome.MET):
+        mark = _MARKS[standing.text]
+    value, *lost = map(plain, plotted.caption(index))
+    return "<br>".join(filter(None, [f"<b>{value}</b>", *lost, "stopped early" if point.stopped else mark]))
 
 
-def _dots(tiles: list[list[int]], is_good: Callable[[int], bool | None]) -> Trace:
+def _dots(tiles: list[list[int]], is_good: Callable[[int], bool]) -> Trace:
     met = [(x, y) for y, row in enumerate(tiles) for x, index in enumerate(row) if is_good(index)]
     size = max(2, min(9, 250 // max(len(tiles), len(tiles[0]) // 2)))
     return {

@@ -3,19 +3,23 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from engine.metrics import METRICS
+from engine.metrics import Metric
 from engine.planning.grid import Dimension
+from engine.results.showing import metric_shown, show_part
 from engine.spec.goals import Figure, Requirement
-from engine.units import show_metric
+from engine.units import NOTHING
 from experiments.results.charts.figure import Chart, Trace, plain, shortened
+from experiments.results.checks import Outcome
 from experiments.results.findings import Tag
-from experiments.results.points import Point, show_interval
+from experiments.results.points import Point, flattered, show_interval
 
 MAX_TABLE_ROWS = 1000
 LOG_SCALE_FROM = 30  # Largest over smallest.
 MET = "#12a56b"
+LOST = "#e5484d"
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,25 @@ class Plotted:
     held: str
     link: str
 
+    @cached_property
+    def metric(self) -> Metric:
+        return metric_shown(self.figure)
+
+    def flattered(self, indexes: Iterable[int]) -> set[int]:
+        """Those that may look faster than the others only because they lose more jobs."""
+        # A stopped run may have no counts, and would pass for one that finishes every job.
+        known = {i: p.survivors for i in indexes if (p := self.points.get(i)) and p.jobs}
+        return flattered(known, self.figure)
+
+    def never_done(self, index: int) -> str:
+        return f"{show_part(1 - (self.points[index].survivors or 0), 1)} never done"
+
+    def caption(self, index: int) -> list[str]:
+        """Its figure, and the jobs that it loses: a figure may be good only because of those."""
+        point = self.points[index]
+        is_said = self.figure.metric.name == "lost" and not self.figure.window
+        return [point.shown, f"{point.lost} lost"] if point.lost and not is_said else [point.shown]
+
     def value(self, index: int) -> float | None:
         return self.points[index].value if index in self.points else None
 
@@ -37,8 +60,8 @@ class Plotted:
         interval = self.points[index].interval if index in self.points else None
         return interval[which] if interval else None
 
-    def met(self, index: int) -> bool | None:
-        return self.points[index].met if index in self.points else None
+    def outcome(self, index: int) -> Outcome | None:
+        return self.points[index].outcome if index in self.points else None
 
     def is_ruled_out(self, index: int) -> bool:
         standing = self.standing(index) if index in self.points else None
@@ -46,33 +69,32 @@ class Plotted:
 
     def remarks(self, index: int) -> list[str]:
         point, standing = self.points[index], self.standing(index)
-        remarks = {
-            standing.text if standing else "": standing,
-            "meets requirements": point.met,
-            "misses requirements": point.met is False and not point.stopped,
-            "overloaded": point.overloaded,
-            "stopped early": point.stopped,
-        }
-        return [remark for remark, applies in remarks.items() if applies]
+        remarks = [
+            standing.text if standing else "",
+            point.outcome.of_cell if point.outcome else "",
+            "overloaded" * point.overloaded,
+            "stopped early" * point.stopped,
+            "leaves out lost jobs" * (point.survivors is not None and point.value is not None),
+        ]
+        return list(dict.fromkeys(filter(None, remarks)))
 
     def hover(self, index: int) -> str:
         if index not in self.points:
             return ""
-        point = self.points[index]
-        figures = f"{show_metric(self.figure.metric, point.value)}, {show_metric(METRICS['lost'], point.lost)} lost"
-        return f"<b>{plain(point.name)}</b><br>{figures}<br>{', '.join(self.remarks(index))}".removesuffix("<br>")
+        figures, remarks = ", ".join(self.caption(index)), ", ".join(self.remarks(index))
+        return f"<b>{plain(self.points[index].name)}</b><br>{plain(figures)}<br>{remarks}".removesuffix("<br>")
 
     def chart(
         self, by: str, indexes: Iterable[int], data: list[Trace], layout: dict[str, Any], notes: list[str], height: int
     ) -> Chart:
-        metric, label = self.figure.metric, self.figure.label
+        metric, label = self.metric, self.figure.label
         finished = [index for index in indexes if index in self.points]
         rows = [
             [
                 (point := self.points[index]).name,
-                show_metric(metric, point.value),
-                show_interval(metric, point.interval),
-                show_metric(METRICS["lost"], point.lost),
+                point.shown,
+                show_interval(metric, point.interval, point.jobs),
+                point.lost or ("none" if point.jobs else NOTHING),
                 ", ".join(self.remarks(index)),
             ]
             for index in finished[:MAX_TABLE_ROWS]
