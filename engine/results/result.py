@@ -95,7 +95,7 @@ class CellResult(_Frozen, frozen=True):
     workload: str = Field(description="A digest of the jobs that it met in the first round of replications.")
     replications: int = Field(default=0, description="How many it had. The n-th of every cell meets the same draws.")
     looks: int = Field(default=1, description="How many looks at the results its intervals and bounds allow for.")
-    overloaded: bool = Field(description="Jobs were still piling up when arrivals stopped.")
+    overloaded: bool = Field(description="It cannot keep up with its steady traffic.")
     stopped: int = Field(description="Replications that were stopped before their end. Their figures may be null.")
     stop_reason: str | None = Field(default=None, description="Why they were stopped.")
     metrics: Figures = Field(description="Means over the replications that had something to measure.")
