@@ -6,10 +6,11 @@ from statistics import fmean
 
 from engine import CellResult
 from engine.results.comparing import MIN_LEAD
-from engine.results.showing import is_flattered, metric_shown, show_estimate, show_margin
+from engine.results.showing import is_flattered, metric_shown, show_estimate
 from engine.results.statistics import Difference, paired_difference
 from engine.spec.goals import Figure
 from engine.units import counted, show_number
+from experiments.results.points import margin_of
 
 # More of these is neither good nor bad in itself.
 _NEUTRAL = (
@@ -56,7 +57,8 @@ def change_of(cell: CellResult, baseline: Baseline, figure: Figure) -> Change | 
     if all(a == b for a, b in pairs):
         return Change("same", "unclear", f"Equal to {other.name} in every replication.")
     is_event = figure.metric.is_whole and figure.metric.name != "workers_max" and _has_chance(cell, other)
-    comparisons = baseline.comparisons * max(cell.looks, other.looks)
+    # A verdict gives these tests only half of its risk.
+    comparisons = 2 * baseline.comparisons * max(cell.looks, other.looks)
     difference = paired_difference(own, theirs, comparisons, is_event and not figure.of_jobs)
     assert difference is not None
     gap = _Gap(figure, difference, fmean(b for _, b in pairs), other)
@@ -81,7 +83,7 @@ def _marked(gap: "_Gap", against: str) -> Change:
     metric = gap.figure.metric
     if gap.difference.interval is None:
         return Change(gap.text, "unclear", "One replication gives no interval.")
-    detail = f"{against}; 95% interval: {gap.interval}."
+    detail = f"{against}. With every comparison allowed for, it lies within {gap.interval}."
     if not gap.difference.is_clear:
         return Change(f"≈ {gap.text.removeprefix('≈ ')}", "unclear", f"No clear difference: {detail}")
     if abs(gap.mean) <= MIN_LEAD * gap.size:
@@ -100,7 +102,7 @@ class _Gap:
         self.size = max(abs(base), abs(base + self.mean))
         self._metric = metric_shown(figure)
         self._margin = difference.interval[1] - self.mean if difference.interval else 0
-        self._jobs = baseline.mean(Figure.named("jobs", figure.job_type))
+        self._baseline, self._jobs = baseline, baseline.mean(Figure.named("jobs", figure.job_type))
 
     @property
     def amount(self) -> str:
@@ -116,6 +118,9 @@ class _Gap:
         gap, base, metric = self.mean, self._base, self._metric
         if not gap:
             return "same"
+        if self._margin > self.size:
+            # Few replications among many rivals give a margin of any size, which is left to the tooltip.
+            return _Gap(self.figure, Difference(gap, None), base, self._baseline).text
         if abs(gap) + self._margin < NEGLIGIBLE * self.size:
             return "≈ same"
         # A difference of shares is in points: "+2%" beside "80%" would read as relative.
@@ -124,7 +129,7 @@ class _Gap:
         is_rare = metric.is_whole and base < 1
         if base and not is_rare and metric.name not in _AS_AMOUNTS and -0.9 * base < gap < 10 * base:
             return _in_hundredths(gap / base, self._margin / base, "%")
-        return f"{self.amount} {show_margin(metric, abs(gap), self._around(gap))}".strip()
+        return f"{self.amount} {margin_of(metric, abs(gap), self._around(gap))}".strip()
 
     def _around(self, gap: float) -> tuple[float, float] | None:
         return (abs(gap) - self._margin, abs(gap) + self._margin) if self._margin else None
@@ -148,10 +153,9 @@ def _in_hundredths(gap: float, margin: float, unit: str) -> str:
     if max(amount, margin) < 0.005:
         return f"{_sign(gap)}<0.01{unit}" if gap else f"0{unit}"
     places = min(1 - math.floor(math.log10(amount)) if amount else 2, 2)
-    if margin:
+    # A clear "+1.4% ±1" must not read as "+1% ±1".
+    if margin and not margin < amount < 3 * margin:
         places = min(places, -math.floor(math.log10(margin)))
     amount = round(amount, max(places, 0))
-    shown_margin = round(float(f"{margin:.1g}"), max(places, 0))
-    return f"{_sign(gap) * bool(amount)}{show_number(amount)}{unit}" + f" ±{show_number(shown_margin)}" * bool(
-        shown_margin
-    )
+    margin = round(float(f"{margin:.1g}"), max(places, 0))
+    return f"{_sign(gap) * bool(amount)}{show_number(amount)}{unit}" + f" ±{show_number(margin)}" * bool(margin)

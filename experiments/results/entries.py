@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from engine import CellResult
 from engine.planning.harms import HARMS
 from engine.results.causes import why_lost
-from engine.results.showing import metric_shown, show_margin, show_part
+from engine.results.showing import metric_shown, show_part
 from engine.spec.goals import Figure
 from engine.units import NOTHING, counted, listed, show_time
 from experiments.results.changes import Baseline, Change, change_of
 from experiments.results.checks import CheckView, Outcome, check_views, outcome_of
 from experiments.results.findings import Tag
-from experiments.results.points import Point, point_of, show_interval
+from experiments.results.points import Point, margin_of, point_of, show_interval
 
 SURVIVORS_ONLY = "partial"  # The tone of a latency that leaves out lost jobs.
 
@@ -36,7 +36,6 @@ def entry(cell: CellResult, figure: Figure, baseline: Baseline | None = None) ->
     interval = None if is_cut_short else point.interval
     ends = show_interval(metric, interval, point.jobs) if interval else ""
     ends *= ends != point.shown
-    margin = show_margin(metric, point.value, interval)
     caveat, explanation = _caveat(cell, figure, point)
     details = [
         f"95% interval: {ends}." if ends else "",
@@ -49,7 +48,7 @@ def entry(cell: CellResult, figure: Figure, baseline: Baseline | None = None) ->
     is_harm = figure.metric.name in HARMS and point.value > 0
     return TableEntry(
         point.shown,
-        f"({margin})" if " to " in margin else margin,
+        margin_of(metric, point.value, interval),
         " ".join(filter(None, details)),
         change_of(cell, baseline, figure) if baseline and baseline.cell is not cell else None,
         ", ".join(filter(None, caveats)),
@@ -82,7 +81,7 @@ def check_entry(check: CheckView) -> TableEntry:
 def warnings(cell: CellResult) -> list[Tag]:
     tags = []
     if cell.overloaded:
-        detail = "Jobs were still piling up when arrivals stopped, so latency depends on the length of the run."
+        detail = "It cannot keep up with its traffic, so latency depends on the length of the run."
         tags.append(Tag("overloaded", "warn", detail))
     if cell.stopped:
         detail = f"It was stopped in {counted(cell.stopped, 'run')} because {cell.why_stopped}."

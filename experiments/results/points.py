@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from engine import CellResult, Result
 from engine.metrics import METRICS, Metric
 from engine.planning.harms import HARMS
-from engine.results.showing import _tolerated_loss, metric_shown, show_estimate, show_part, survivors
+from engine.results.showing import _tolerated_loss, metric_shown, show_estimate, show_margin, show_part, survivors
 from engine.spec.goals import Figure
 from engine.units import NOTHING
 from experiments.results.checks import Outcome, outcome_of
@@ -61,6 +61,15 @@ def flattered(finished: Mapping[Key, float | None], figure: Figure) -> set[Key]:
     shares = {key: 1 if share is None else share for key, share in finished.items()}
     enough = max(shares.values(), default=1) - _tolerated_loss(figure)
     return {key for key, share in shares.items() if share < enough}
+
+
+def margin_of(metric: Metric, value: float, interval: tuple[float, float] | None) -> str:
+    """To follow its figure: "±0.2" or "(3.9 to 9.1)". Half a job rounds to "±0", which would claim certainty."""
+    margin = show_margin(metric, value, interval)
+    if margin and interval and not value:
+        # A figure of 0 has no unit that suits its interval.
+        return f"(up to {show_estimate(metric, interval[1], interval)})"
+    return f"({margin})" if " to " in margin else margin * (margin != "±0")
 
 
 def show_interval(metric: Metric, interval: tuple[float, float] | None, jobs: float | None = None) -> str:

@@ -64,17 +64,18 @@ def render_report(grid: Grid, cells: Cells, summary: Summary) -> str:
     if not settings.configured:
         settings.configure(USE_I18N=False)
     reading, tuning = _Unpaged(grid, cells, summary.verdicts, summary.answers, Choices({})), summary.tuning
-    job_types = list(reading.type_select.options)[1:]
-    has_every_type = not reading.types_left_out
+    shown = {"", *(table.type_select.chosen for table in reading.by_type)}
+    job_types = [name for name in reading.type_select.options if name not in shown]
     tables = [
         reading,
         *(reading.with_columns(name) for name in reading.column_sets[1:]),
-        *(reading.with_columns("main", name) for name in job_types[:MAX_JOB_TYPES] if not has_every_type),
+        *(reading.with_columns("main", name) for name in job_types[:MAX_JOB_TYPES]),
     ]
     context = {
         "reading": reading,
+        "objective": reading.objective,
         "tables": tables,
-        "types_left_out": [] if has_every_type else job_types[MAX_JOB_TYPES:],
+        "types_left_out": job_types[MAX_JOB_TYPES:],
         "over_time": [reading.chart_over_time(name) for name in SERIES if reading.varies(name)],
         "setup": (setup := SpecView(grid.experiment, is_whole=True)),
         "command": command_for(f"experiment{setup.suffix}", tuning),

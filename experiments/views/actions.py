@@ -31,6 +31,7 @@ class RerunForm(forms.Form):
     )
     seed = forms.IntegerField(required=False, help_text=Scenario.model_fields["seed"].description or "")
     cell = forms.IntegerField(required=False, min_value=0, widget=forms.HiddenInput)
+    automatic = forms.BooleanField(required=False, widget=forms.HiddenInput)
     require = forms.CharField(required=False, widget=forms.HiddenInput)
     token = forms.CharField(required=False, max_length=100, widget=forms.HiddenInput)
 
@@ -95,7 +96,9 @@ def _copy(visit: Visit, changes: dict[str, Any]) -> engine.Experiment:
     data = to_data(definition)
     if name != definition.name:
         data["name"] = name
-    if changes["replications"] is not None:
+    if changes["automatic"]:
+        data.pop("replications", None)
+    elif changes["replications"] is not None:
         data["replications"] = changes["replications"]
     if changes["require"]:
         data["require"] = list(dict.fromkeys([*definition.require, changes["require"]]))

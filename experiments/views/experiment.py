@@ -8,6 +8,7 @@ from django_htmx.http import trigger_client_event
 
 from experiments import execution
 from experiments.results.changes import Baseline
+from experiments.results.findings import judged_by
 from experiments.results.matrix import tags_of
 from experiments.results.one_cell import OneCell
 from experiments.results.reading import Reading
@@ -65,7 +66,8 @@ def cell(visit: Visit, index: int) -> HttpResponse:
 def setup(visit: Visit) -> HttpResponse:
     shown = SpecView(visit.grid.experiment)
     command = command_for(file_stem(visit.experiment.name) + shown.download_suffix, visit.experiment.tuning)
-    return visit.render("setup.html", tab="setup", setup=shown, command=command)
+    objective = judged_by(visit.grid, verdicts_of(visit.experiment)[0])
+    return visit.render("setup.html", tab="setup", setup=shown, command=command, objective=objective)
 
 
 def activity(visit: Visit) -> HttpResponse:

@@ -39,10 +39,10 @@
     const button = target.closest("[data-copy-text]");
     if (!button) return;
     const box = button.nextElementSibling;
-    const label = (button.dataset.label ??= button.textContent);
+    const label = (button.labelNodes ??= [...button.childNodes]);
     const say = (text) => {
-      button.textContent = text;
-      setTimeout(() => (button.textContent = label), 2000);
+      button.replaceChildren(text);
+      setTimeout(() => button.replaceChildren(...label), 2000);
     };
     if (!box.value) {
       const response = await fetch(button.dataset.copyText).catch(() => null);
@@ -56,6 +56,7 @@
     } catch {
       // There is no clipboard over plain HTTP, and Safari refuses it after a fetch.
       box.hidden = false;
+      box.focus();
       box.select();
       say("Press Ctrl+C");
     }

@@ -1,6 +1,7 @@
 """Where the time went, and why jobs were lost: a bar for each cell or job type, in parts."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from engine import CellResult
@@ -25,6 +26,7 @@ class _Bar(NamedTuple):
     parts: Mapping[str, float]
     caption: str
     show: Callable[[float], str]
+    is_measured: bool
 
 
 def breakdowns(cells: Mapping[int, CellResult], job_type: str | None = None) -> list[Chart]:
@@ -41,9 +43,12 @@ def breakdowns_of_one(cell: CellResult) -> list[Chart]:
 
 
 def _time_bar(name: str, cell: CellResult, job_type: str | None) -> _Bar:
-    parts, done = time_spent(cell, job_type), survivors(cell, Figure.named("latency_mean", job_type))
-    caption = about(sum(parts.values())) if parts else "too little seen to tell"
-    return _Bar(name, parts, caption if done is None else f"{caption}, {show_part(1 - done, 1)} lost", about)
+    parts = time_spent(cell, job_type) if cell.metrics["jobs"] else {}
+    done = survivors(cell, Figure.named("latency_mean", job_type))
+    caption = about(sum(parts.values())) if parts else "not measured"
+    return _Bar(
+        name, parts, caption if done is None else f"{caption}, {show_part(1 - done, 1)} lost", about, bool(parts)
+    )
 
 
 def _where_the_time_went(bars: list[_Bar], heading: str, job: str) -> list[Chart]:
@@ -61,7 +66,8 @@ def _why_lost(cells: list[CellResult]) -> list[Chart]:
     def bar(cell: CellResult) -> _Bar:
         jobs, interval = cell.metrics["jobs"], cell.intervals["lost"]
         caption = f"{show_part(sum(cell.lost_by_cause.values()), jobs or 0)} lost" if jobs else "not measured"
-        return _Bar(cell.name, cell.lost_by_cause, caption, lambda n: show_estimate(METRICS["lost"], n, interval, jobs))
+        show = partial(show_estimate, METRICS["lost"], interval=interval, jobs=jobs)
+        return _Bar(cell.name, cell.lost_by_cause, caption, show, bool(jobs))
 
     bars, labels = [*map(bar, cells)], {cause: heading for cause, (_, heading) in LOSS_CAUSES.items()}
     return [_stacked("Why jobs were lost", "Mean jobs a run.", "cell", bars, labels, TimeScale("", 1), "jobs", least=0)]
@@ -79,7 +85,7 @@ def _stacked(
 ) -> Chart:
     used = [key for key in labels if any(bar.parts.get(key, 0) > least * sum(bar.parts.values()) for bar in bars)]
     shades = dict(zip(labels, _SHADES, strict=False))
-    shown = {key: [bar.show(bar.parts.get(key, 0)) if bar.parts else NOTHING for bar in bars] for key in used}
+    shown = {key: [bar.show(bar.parts.get(key, 0)) if bar.is_measured else NOTHING for bar in bars] for key in used}
     data = [
         {
             "type": "bar",

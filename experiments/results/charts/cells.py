@@ -1,5 +1,6 @@
 """Charts with a line or bar for each cell, in the cell's own colour."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ MAX_INCIDENTS = 50
 MAX_LABELLED_INCIDENTS = 8
 SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99, 0.999)
 LEVEL_BEYOND = 2  # How far past the slowest job a line that has levelled off is drawn.
+LOWEST_LEFT = -4.1  # The power of ten of the least share of jobs not done that the distribution shows.
 HEADROOM = 1.12  # Keeps the lines clear of the incidents' labels.
 INCIDENT = "#e5484d"
 
@@ -173,10 +175,11 @@ def latency_distribution(cells: Mapping[int, CellResult]) -> Chart:
         "yaxis": {
             "title": {"text": "jobs done within that time"},
             "type": "log",
-            "range": [0.1, -4.1],
+            "range": [0.1, LOWEST_LEFT],
             "tickvals": lefts,
             "ticktext": [show_share(1 - each) for each in lefts],
         },
+        "annotations": _levels(done),
         "showlegend": len(cells) > 1,
     }
     rows = [
@@ -192,6 +195,18 @@ def latency_distribution(cells: Mapping[int, CellResult]) -> Chart:
     levels = " A line that levels off has lost the rest of its jobs." * any(share < 1 for share in done.values())
     note = f"Higher and further left is better.{levels}" if curves else nothing
     return Chart("Latency distribution", data, layout, columns, rows, note, 340)
+
+
+def _levels(done: Mapping[int, float]) -> list[dict[str, Any]]:
+    """The share done, at the end of each line that levels off, unless it would cover another line's."""
+    labels: list[dict[str, Any]] = []
+    for index, share in done.items():
+        height = math.log10(max(1 - share, 1e-9))
+        if height > LOWEST_LEFT and all(abs(height - label["y"]) > 0.25 for label in labels):
+            text, font = f"{show_part(share, 1)} done", {"color": colour(index), "size": 11}
+            place = {"xref": "paper", "x": 1, "xanchor": "right", "y": height, "yanchor": "bottom"}
+            labels.append({"text": text, "font": font, "showarrow": False, **place})
+    return labels
 
 
 def _tail(curve: LatencyDistribution, done: float) -> list[tuple[float, float]]:

@@ -45,7 +45,8 @@ class Plotted:
         return flattered(known, self.figure)
 
     def never_done(self, index: int) -> str:
-        return f"{show_part(1 - (self.points[index].survivors or 0), 1)} never done"
+        point, is_of_workflows = self.points[index], "workflow" in self.figure.metric.name
+        return f"{show_part(1 - (point.survivors or 0), 1) if is_of_workflows else point.lost} never done"
 
     def caption(self, index: int) -> list[str]:
         """Its figure, and the jobs that it loses: a figure may be good only because of those."""
@@ -66,6 +67,10 @@ class Plotted:
     def is_ruled_out(self, index: int) -> bool:
         standing = self.standing(index) if index in self.points else None
         return standing is not None and standing.tone == "bad"
+
+    def is_undecided(self, index: int) -> bool:
+        standing = self.standing(index) if index in self.points else None
+        return standing is not None and standing.text == "undecided"
 
     def remarks(self, index: int) -> list[str]:
         point, standing = self.points[index], self.standing(index)

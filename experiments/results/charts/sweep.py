@@ -16,11 +16,16 @@ MAX_BARS = 40
 MAX_LABELLED_POINTS = 8
 BEYOND = 1.25  # How far an endless bar reaches, against the longest that ends.
 _FROM_ZERO = {"rangemode": "tozero"}
-_SYMBOLS = {
-    Outcome.BAD_STRETCH: ("circle-open-dot", "A dot in a ring meets them only over the whole run."),
-    Outcome.UNDECIDED: ("diamond-open", "A diamond is undecided."),
-    Outcome.MISSED: ("circle-open", ""),
-    Outcome.NOT_JUDGED: ("circle-open", ""),
+_HOLLOW = {
+    Outcome.BAD_STRETCH: "circle-open-dot",
+    Outcome.UNDECIDED: "diamond-open",
+    Outcome.MISSED: "circle-open",
+    Outcome.NOT_JUDGED: "circle-open",
+}
+_MEANINGS = {
+    "circle-open-dot": "A dot in a ring meets them only over the whole run.",
+    "diamond-open": "A diamond is undecided.",
+    "x": "A cross is ruled out, as for losing more jobs.",
 }
 
 
@@ -66,13 +71,12 @@ def sweep_lines(plotted: Plotted, swept: Dimension, others: Sequence[Dimension])
         "Bands are 95% intervals." if any(plotted.end(index, 1) for index in every) else "",
         "The scale is logarithmic." if is_log else "",
     ]
-    if outcomes := {plotted.outcome(index) for index in every} - {None}:
+    if any(map(plotted.outcome, every)):
         notes.append("Filled points meet the requirements; hollow ones do not.")
-        notes += [note for outcome, (_, note) in _SYMBOLS.items() if outcome in outcomes]
         if not others:
             layout["shapes"] += _met_stretches(x, [plotted.outcome(index) is Outcome.MET for index in every])
-    if any(_symbol(plotted, index) == "x" for index in every if index not in lossy):
-        notes.append("A cross is ruled out, as for losing more jobs.")
+    used = {_symbol(plotted, index) for index in every if index not in lossy}
+    notes += [meaning for symbol, meaning in _MEANINGS.items() if symbol in used]
     if any(plotted.value(index) is not None for index in lossy):
         notes.append("A triangle is kept off its line: it loses more jobs than others, so it looks faster than it is.")
     return plotted.chart(swept.label, every, [*data, *apart], layout, notes, 380)
@@ -82,7 +86,7 @@ def _lossy_points(
     plotted: Plotted, x: Mapping[int, float | None], scale: TimeScale, number: int, is_labelled: bool
 ) -> Trace:
     indexes = list(x)
-    symbols = ["triangle-up" + "-open" * (plotted.outcome(index) in _SYMBOLS) for index in indexes]
+    symbols = ["triangle-up" + "-open" * (plotted.outcome(index) in _HOLLOW) for index in indexes]
     return line(
         "",
         list(x.values()),
@@ -170,8 +174,10 @@ def _caption(plotted: Plotted, index: int) -> str:
 
 
 def _symbol(plotted: Plotted, index: int) -> str:
-    if (outcome := plotted.outcome(index)) and outcome in _SYMBOLS:
-        return _SYMBOLS[outcome][0]
+    if (outcome := plotted.outcome(index)) and outcome in _HOLLOW:
+        return _HOLLOW[outcome]
+    if plotted.is_undecided(index):
+        return _HOLLOW[Outcome.UNDECIDED]
     return "x" if plotted.is_ruled_out(index) else "circle"
 
 
