@@ -4,6 +4,8 @@ import pytest
 
 import engine
 from engine.files import dumps
+from engine.results.markdown import markdown
+from engine.results.spreadsheet import result_csv
 from experiments.models import Experiment
 from tests.helpers import SMALL, client_of, run_waiting_pieces
 
@@ -24,6 +26,16 @@ def test_submit_follow_and_read_the_result(api):
     assert api.get(address).json()["result"] == json.loads(expected)
     assert api.get(f"{address}/spec").json() == SMALL
     assert api.post(f"{address}/cancel").status_code == 409
+
+
+def test_the_result_is_also_markdown_and_csv(api, submitted):
+    experiment = submitted()
+    address = f"/api/experiments/{experiment.pk}/result"
+    assert api.get(f"{address}.md").status_code == 409
+    run_waiting_pieces()
+    result = engine.run(experiment.definition)
+    assert api.get(f"{address}.md").text == markdown(experiment.definition, result)
+    assert api.get(f"{address}.csv").text == result_csv(result.cells)
 
 
 def test_the_body_may_be_a_toml_file(api):

@@ -2,8 +2,10 @@ import re
 
 from playwright.sync_api import expect
 
+from engine import gallery
+from engine.spec.parsing import to_data
 from tests.deployment.site import Site
-from tests.views.specs import MARKED_UP, MARKUP, MATRIX, ONE_RETRY, WORKERS
+from tests.views.specs import MARKED_UP, MARKUP, MATRIX, ONE_RETRY, TRADE_OFF, WORKERS
 
 expect.set_options(timeout=20_000)
 
@@ -50,7 +52,7 @@ def test_a_tile_of_a_heatmap_opens_its_cell(page, site):
 
 def test_names_stay_text_in_charts(page, site):
     open_finished(page, site, MARKED_UP)
-    expect(page.locator(".legendtext").first).to_have_text(MARKUP)
+    expect(page.locator(".legendtext").filter(has_text="<img").first).to_have_text(MARKUP)
     page.locator("#overview .point").first.hover(force=True)
     expect(page.locator("#overview .hovertext")).to_contain_text(MARKUP)
     attempts = page.locator("[data-plot]").last
@@ -83,8 +85,40 @@ def test_the_report_draws_its_charts_offline(page, site, tmp_path):
     download.value.save_as(tmp_path / "report.html")
     page.context.set_offline(True)
     page.goto((tmp_path / "report.html").as_uri())
-    expect(page.locator("#verdict")).to_contain_text("eager wins")
+    expect(page.locator("#verdict")).to_contain_text("Use eager")
     wait_for_charts(page)
+    page.evaluate("() => { navigator.clipboard.writeText = async (text) => (window.copied = text) }")
+    page.get_by_role("button", name="Copy as Markdown").click()
+    assert page.evaluate("window.copied").startswith("### One retry\n\nUse eager")
+
+
+def test_the_answer_is_copied_as_markdown(page, site):
+    open_finished(page, site, ONE_RETRY)
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Copy as Markdown").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == page.request.get(page.url + "result.md").text()
+
+
+def test_without_a_clipboard_the_answer_is_selected(page, site):
+    open_finished(page, site, ONE_RETRY)
+    page.evaluate("Object.defineProperty(navigator, 'clipboard', {value: undefined}) && null")
+    page.get_by_role("button", name="Copy as Markdown").click()
+    expect(page.get_by_label("The answer as Markdown")).to_be_focused()
+    expect(page.get_by_label("The answer as Markdown")).to_have_value(re.compile("Use eager"))
+
+
+def test_one_click_settles_a_trade_off(page, site):
+    open_finished(page, site, TRADE_OFF)
+    page.get_by_role("button", name="Choose capped").click()
+    expect(page.locator("#verdict")).to_contain_text("Use capped")
+
+
+def test_nine_columns_fit_a_laptop(page, site):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    open_finished(page, site, to_data(gallery.example("retry-storm")) | {"replications": 3})
+    expect(page.locator("#matrix thead th")).to_have_count(10)
+    assert page.locator("#matrix .table-responsive").evaluate("box => box.scrollWidth - box.clientWidth") == 0
 
 
 def test_a_share_link_is_copied_and_revoked(page, site, browser):
@@ -92,7 +126,7 @@ def test_a_share_link_is_copied_and_revoked(page, site, browser):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.get_by_role("link", name="Share").click()
     page.get_by_role("button", name="Create a link").click()
-    page.get_by_role("button", name="Copy").click()
+    page.get_by_role("button", name="Copy", exact=True).click()
     with browser.new_page() as stranger:
         stranger.goto(page.evaluate("navigator.clipboard.readText()"))
         wait_for_charts(stranger)
@@ -124,7 +158,7 @@ def test_a_page_outlasts_a_missing_worker_and_a_dead_server(page, console_errors
         expect(page.get_by_text("The server is not answering")).to_be_visible()
         site.web()
         site.worker()
-        expect(page.locator("#verdict")).to_contain_text("eager wins")
+        expect(page.locator("#verdict")).to_contain_text("Use eager")
         expect(page.get_by_text("The server is not answering")).to_be_hidden()
         expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
         wait_for_charts(page)

@@ -18,7 +18,7 @@ from tests.builder.forms import Form
 from tests.helpers import client_of, run_waiting_pieces
 from tests.released.database import FOLDER, printed
 from tests.schedules.scheduling import run
-from tests.views.specs import words
+from tests.views.specs import FEWEST_WORKERS, words
 
 
 @pytest.fixture(scope="session")
@@ -48,6 +48,24 @@ def test_every_csv_has_the_stored_figures(ada):
         for row, text in zip(rows, experiment.cells.values_list("result", flat=True), strict=True):
             stored = json.loads(text)["metrics"]
             assert {name: float(row[name]) if row[name] else None for name in stored} == stored
+
+
+def test_every_result_reads_as_it_was_measured(ada):
+    for experiment in Experiment.objects.filter(status="done"):
+        url, count = experiment.get_absolute_url(), len(experiment.cells.first().samples["jobs"])
+        page, text = words(ada.get(url).text), ada.get(f"{url}result.md").text
+        assert f"Means over {count} replications" in page
+        assert f"Simulated by QueueLab: {count} replications of" in text
+        for shown in (page, words(ada.get(f"{url}cells/0/").text)):
+            assert not re.search("Why jobs were lost|Where the time went|in the worst|undecided|none in", shown)
+        assert "stored before the metric existed" in words(ada.get(f"{url}?columns=system").text)
+
+
+def test_a_sweep_that_was_stored_without_its_sentence_still_has_one(finished, signed_in):
+    experiment = finished(FEWEST_WORKERS)
+    Experiment.objects.update(answers=None)
+    for part in ("", "report.html", "result.md"):
+        assert "4 workers is the fewest that keeps" in signed_in.get(experiment.get_absolute_url() + part).text
 
 
 def test_a_report_does_not_promise_its_figures_from_todays_engine(ada):

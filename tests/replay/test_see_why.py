@@ -7,6 +7,7 @@ from experiments.replay import questions
 from experiments.replay.links import see_why_url
 from experiments.results.charts import colour
 from tests.helpers import SMALL
+from tests.views.specs import TRADE_OFF
 
 TWO_TYPES = {
     "replications": 1,
@@ -37,14 +38,24 @@ def test_the_verdict_links_to_its_leader_beside_the_baseline_by_its_job_type(fin
 
 def test_where_only_the_scenario_varies_it_links_to_the_next_case(finished, signed_in, parting):
     scenario = {"duration": "1h", "job_types": [{"rate": 4.4, "duration": 1}], "pools": [{"workers": 4}]}
-    vary = {"scenario.pools.0.workers": [4, 5]}
+    vary = {"scenario.load": [1, 0.8]}
     experiment = finished({"replications": 1, "scenario": scenario, "vary": vary})
     assert escape(see_why_url(experiment, 1, 0)) in signed_in.get(experiment.get_absolute_url(), {"case": 1}).text
-    assert "workers=4)” starts to build a larger backlog" in parting(experiment).json()["text"]
+    assert "load=1)” starts to build a larger backlog" in parting(experiment).json()["text"]
+
+
+def test_it_links_to_the_cell_and_the_job_type_that_the_verdict_names(finished, signed_in):
+    experiment = finished(TRADE_OFF | {"policies": [{"name": "hopeless", "timeout": 0.5}, *TRADE_OFF["policies"]]})
+    (verdict,) = experiment.result().verdicts
+    assert ({verdict.leader, verdict.compared_with}, verdict.job_type) == ({"today", "capped"}, "mail")
+    leader = 1 if verdict.leader == "today" else 2
+    url = experiment.get_absolute_url()
+    assert escape(see_why_url(experiment, leader, 3 - leader, "mail")) in signed_in.get(url).text
+    assert [cell.index for cell in signed_in.get(url + "replay/").context["chosen"].cells] == [leader, 3 - leader]
 
 
 def test_a_lone_cell_has_a_plain_replay(finished, signed_in):
-    experiment = finished({"scenario": SMALL["scenario"]})
+    experiment = finished({"replications": 2, "scenario": SMALL["scenario"]})
     assert see_why_url(experiment, 0, None).endswith("/replay/?cell=0")
     assert signed_in.get(experiment.get_absolute_url()).status_code == 200
 
@@ -90,7 +101,9 @@ def test_bad_input_is_named(finished, parting):
 
 
 def test_runs_have_their_cells_colours_and_a_second_of_one_colour_is_dashed(finished, signed_in):
-    experiment = finished({"scenario": SMALL["scenario"], "vary": {"policy.timeout": list(range(1, 14))}})
+    experiment = finished(
+        {"replications": 2, "scenario": SMALL["scenario"], "vary": {"policy.timeout": list(range(1, 14))}}
+    )
 
     def looks(cell, beside):
         page = signed_in.get(reverse("replay", args=[experiment.pk]), {"cell": cell, "beside": beside})

@@ -30,12 +30,44 @@ WORKERS = {
     "scenario": {"trace": [{"at": 0, "duration": 1}] * 12},
     "vary": {"scenario.pools.0.workers": {"from": 1, "to": 6, "steps": 6}},
 }
+# The same, asked as how few will do.
+FEWEST_WORKERS = {key: value for key, value in WORKERS.items() if key != "objective"}
+# Of four 1 s jobs, three fail once. Giving up on them leaves one job that takes 1 s, and retrying takes 10 s.
+SURVIVORS = {
+    "replications": 2,
+    "scenario": {
+        "trace": [{"at": 0, "duration": 1, "failures": failures} for failures in (0, 1, 1, 1)],
+        "pools": [{"workers": 4}],
+    },
+    "policies": [{"name": "quitter", "retry": {"max_attempts": 1}}, {"name": "patient", "retry": {"base": 8}}],
+}
 FLAKY = {"jobs": 200, "job_types": [{"rate": 0.7, "duration": {"dist": "exponential", "mean": 1}, "fail_rate": 0.2}]}
 MATRIX = {
     "name": "Matrix",
     "replications": 4,
     "scenario": FLAKY,
     "policies": [to_data(policy) for policy in matrix_policies(Policy(), ["fifo", "lifo"], ["fixed", "exp", "eqj"])],
+}
+# That "careful" loses nothing takes many runs to show. "hopeless" is settled sooner.
+UNEVEN = {
+    "require": ["lost <= 0"],
+    "scenario": {"jobs": 30_000, "job_types": [{"rate": 0.3, "fail_rate": 0.1}]},
+    "policies": [
+        {"name": "hopeless", "retry": {"max_attempts": 1}},
+        {"name": "careful", "retry": {"max_attempts": 12}},
+    ],
+}
+# Forty imports come just before a mail. Keeping a worker free for it halves the speed of the imports.
+TRADE_OFF = {
+    "replications": 2,
+    "scenario": {
+        "trace": [*[{"at": 0, "duration": 1, "type": "import"}] * 40, {"at": 1, "duration": 1, "type": "mail"}],
+        "pools": [{"workers": 2}],
+    },
+    "policies": [
+        {"name": "today"},
+        {"name": "capped", "routes": {"import": "bulk"}, "queues": {"bulk": {"limits": {"concurrency": 1}}}},
+    ],
 }
 MARKUP = "</script><img src=x><b>%{x}</b>&amp;"
 MARKED_UP = {
@@ -54,7 +86,7 @@ MARKED_UP = {
 
 
 def words(markup):
-    markup = re.sub(r"<(script|style).*?</\1>", "", markup, flags=re.S)
+    markup = re.sub(r"<(script|style|textarea).*?</\1>", "", markup, flags=re.S)
     return " ".join(html.unescape(strip_tags(markup.replace("<", " <"))).split())
 
 
@@ -79,6 +111,16 @@ def figures(markup):
 
 def overview(response):
     return figures(section(response, "overview"))[0]
+
+
+def titled(markup, title):
+    """The chart with that title: its figure, and the words of each row of its table."""
+    found = re.search(rf"<h3>{title}</h3>.*?</figure>", markup, re.S)[0]
+    table = [
+        [html.unescape(entry) for entry in row.split("<td>")[1:]]
+        for row in found.split("</tbody>")[0].split("<tr>")[2:]
+    ]
+    return figures(found)[0], table
 
 
 def stop_after(experiment, cells, status):

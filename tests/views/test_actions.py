@@ -2,7 +2,7 @@ import pytest
 
 from experiments.models import Cell, Experiment
 from tests.helpers import run_waiting_pieces
-from tests.views.specs import MATRIX, ONE_RETRY
+from tests.views.specs import MATRIX, ONE_RETRY, UNEVEN
 
 
 def test_rerun_is_a_copy_of_ones_own_and_a_double_click_makes_one(other_client, other_user, finished):
@@ -37,6 +37,32 @@ def test_a_cell_run_alone_gives_the_same_figures(signed_in, finished):
     run_waiting_pieces()
     assert Experiment.objects.first().cell_results() == [whole.cell_results()[10]]
     assert signed_in.post(whole.get_absolute_url() + "rerun/", {"cell": 24}).status_code == 404
+
+
+def test_each_cell_runs_alone_on_the_replications_that_it_had(signed_in, finished):
+    whole = finished(UNEVEN)
+    url, cells = whole.get_absolute_url() + "rerun/", whole.cell_results()
+    assert f'name="replications" value="{4 * max(cell.replications for cell in cells)}"' in signed_in.get(url).text
+    for index, cell in enumerate(cells):
+        signed_in.post(url, {"cell": index})
+        run_waiting_pieces()
+        (alone,) = Experiment.objects.first().cell_results()
+        assert (alone.replications, alone.metrics) == (cell.replications, cell.metrics)
+
+
+def test_a_rerun_can_leave_the_replications_to_the_answer(signed_in, submitted):
+    url = submitted(ONE_RETRY).get_absolute_url() + "rerun/"
+    assert 'name="automatic" value="1"' in signed_in.get(url).text
+    automatic = signed_in.post(url, {"replications": 8, "automatic": 1}).url
+    assert Experiment.objects.first().definition.replications is None
+    assert "as many replications as needed" in signed_in.get(automatic).text
+    assert 'name="replications" value="40"' in signed_in.get(automatic + "rerun/").text
+
+
+def test_a_rerun_with_a_requirement_that_makes_no_sense_says_so(signed_in, submitted):
+    page = signed_in.post(submitted(ONE_RETRY).get_absolute_url() + "rerun/", {"require": "speed < 1"})
+    assert "unknown metric" in page.text
+    assert Experiment.objects.count() == 1
 
 
 def test_notes_and_name_are_saved_and_shown(signed_in, submitted):

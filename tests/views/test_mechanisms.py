@@ -47,7 +47,7 @@ def test_losing_whole_workflows_early_is_worse_than_losing_more_jobs_of_fewer():
     scenario["job_types"] = [*CHORD, {"name": "video", "then": [{"type": "frame", "count": 10}]}, {"name": "frame"}]
     found = run(scenario, {"early": ONCE, "late": {"types": {"frame": DOOMED}}})
     assert [cell.metrics["lost"] for cell in found.cells] == [2, 10]
-    assert found.verdicts[0].ruled_out == {"early": "has more workflows lost than late (2 against 1)"}
+    assert found.verdicts[0].ruled_out == {"early": "has more workflows lost than late (67% against 33%)"}
 
 
 def test_where_in_a_workflow_it_fails_makes_no_difference():
@@ -55,7 +55,7 @@ def test_where_in_a_workflow_it_fails_makes_no_difference():
     found = run(chord(("upload", 0), ("mail", 0)), policies, objective="mail.latency_p95")
     assert [cell.metrics["lost"] for cell in found.cells] == [1, 10]
     assert found.verdicts[0].ruled_out == {}
-    assert "it loses 1 of 1 workflows" in found.verdicts[0].text
+    assert "loses 100% of its workflows" in found.verdicts[0].text
 
 
 def test_a_bound_on_lost_jobs_does_not_excuse_lost_workflows():
@@ -67,7 +67,9 @@ def test_a_bound_on_lost_jobs_does_not_excuse_lost_workflows():
 
 def test_a_bound_on_lost_workflows_does_not_excuse_other_lost_jobs():
     found = run(chord(("upload", 0), ("mail", 1)), {"hasty": ONCE, "patient": {}}, require=["workflows_lost < 50%"])
-    assert found.verdicts[0].ruled_out == {"hasty": "has more jobs lost outside workflows than patient (1 against 0)"}
+    assert found.verdicts[0].ruled_out == {
+        "hasty": "has more jobs lost outside workflows than patient (100% against none)"
+    }
 
 
 def repeated(then):
@@ -87,7 +89,7 @@ def test_a_larger_share_of_fewer_jobs_rules_a_cell_out():
     scenario = repeated([])
     del scenario["trace"][6:]
     found = run(scenario, {"plain": ONCE, "unique": ONCE | {"unique": {}}})
-    assert found.verdicts[0].ruled_out == {"unique": "has a larger share of jobs lost than plain (50% against 16.7%)"}
+    assert found.verdicts[0].ruled_out == {"unique": "has more jobs lost than plain (50% against 17%)"}
 
 
 def test_shares_in_requirements_leave_out_merged_jobs():
@@ -137,7 +139,9 @@ def test_a_page_shows_the_metrics_of_the_mechanisms_in_use_and_no_others(finishe
 def test_a_mechanism_that_did_nothing_still_has_its_column(finished, signed_in):
     scenario = {"trace": [{"at": 0, "duration": 1, "key": 1}]}
     url = finished({"scenario": scenario, "policies": [{"unique": {}}]}).get_absolute_url()
-    assert "merged jobs" in [column.label for column in signed_in.get(url).context["reading"].columns]
+    assert "merged jobs" in [
+        column.label for column in signed_in.get(url, {"columns": "outcomes"}).context["reading"].columns
+    ]
 
 
 def test_cost_is_charted_and_downloaded(finished, signed_in):
@@ -166,12 +170,14 @@ def test_keys_that_are_newer_than_an_experiment_are_no_difference(finished, sign
     assert signed_in.get(f"/history/side-by-side/?a={old.pk}&b={new.pk}").context["differences"].rows == []
 
 
-def test_the_command_line_has_the_same_columns(tmp_path, capsys):
+def test_the_command_line_has_the_same_main_columns(tmp_path, capsys):
     def printed(spec):
         (path := tmp_path / "experiment.json").write_text(json.dumps(spec))
         main(["run", str(path)])
         return capsys.readouterr().out
 
     everything, small = printed(EVERYTHING), printed(SMALL)
-    assert [label for label in LABELS if label not in everything or label in small] == []
+    # Of the mechanisms in use, these two did nothing.
+    assert [label for label in LABELS if label not in everything] == ["workflows lost", "jobs out of order"]
+    assert [label for label in LABELS if label in small] == []
     assert "and 12 workflows;" in everything

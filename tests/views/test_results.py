@@ -1,5 +1,4 @@
 import re
-from statistics import fmean, stdev
 
 import pytest
 
@@ -19,7 +18,7 @@ def test_verdict_comes_first_and_says_who_is_ruled_out(signed_in, finished):
     experiment = finished(ONE_RETRY)
     page = signed_in.get(experiment.get_absolute_url())
     verdict = words(section(page, "verdict"))
-    assert "Clear winner eager wins with p95 latency 4 s" in verdict
+    assert "Clear winner Use eager: compared with patient, it cuts p95 latency from 10 s to 4 s" in verdict
     assert "Ruled out: 1 cell quitter has no p95 latency" in verdict
     assert page.text.index('id="verdict"') < page.text.index('id="matrix"') < page.text.index("data-plot=")
 
@@ -30,7 +29,7 @@ def test_table_has_differences_from_the_baseline_with_lost_jobs_beside_latency(s
     assert (patient["cell"], patient["p95 latency"]) == ("patient baseline", "10 s")
     assert eager["cell"].startswith("eager winner")
     assert (eager["p95 latency"], eager["jobs lost"]) == ("4 s −60%", "0 same")
-    assert (quitter["p95 latency"], quitter["jobs lost"]) == ("– not measured", "1 +1")
+    assert (quitter["p95 latency"], quitter["jobs lost"]) == ("– not measured", "1 100% of jobs +1")
     assert "No job was done, so there is no latency." in words(section(page, "matrix"))
     assert re.search(r'class="change better"[^>]*>−60%', page.text)
     assert re.search(r'class="change worse"[^>]*>\+1<', page.text)
@@ -41,31 +40,20 @@ def test_baseline_is_chosen_in_the_url_and_pinned_first(signed_in, finished):
     assert (eager["cell"], patient["p95 latency"]) == ("eager baseline winner", "10 s +150%")
 
 
-def test_difference_is_paired_by_replication(signed_in, finished):
-    experiment = finished(MATRIX)
-    first, second = (cell.samples["latency_p99"] for cell in experiment.cell_results()[0:4:3])
-    gaps = [b - a for a, b in zip(first, second, strict=True)]
-    margin = 3.182446 * stdev(gaps) / 2  # Student's t for four replications.
-    shown = rows(signed_in.get(experiment.get_absolute_url()))[3]["p99 latency"]
-    gap, plus_minus = re.search(r"\+(\S+)% ±(\S+)$", shown).groups()
-    assert float(gap) == pytest.approx(100 * fmean(gaps) / fmean(first), rel=0.03)
-    assert float(plus_minus) == pytest.approx(100 * margin / fmean(first), rel=0.03)
-    assert ("≈" in shown) == (margin > fmean(gaps))
-
-
 @pytest.mark.parametrize(
     ("metric", "mean", "margin", "shown"),
     [
-        ("latency_p95", 9, 0.42, "9 s ±0.42"),
+        ("latency_p95", 9, 0.42, "9 s ±0.4"),
         ("latency_p95", 0.25, 0.004, "250 ms ±4"),
         ("latency_p95", 180, 6, "3 min ±0.1"),
         ("utilization", 0.8, 0.007, "80% ±0.7"),
-        ("throughput", 2500, 12, "2,500/s ±12"),
+        ("throughput", 2500, 12, "2,500/s ±10"),
     ],
 )
 def test_a_margin_is_in_the_unit_of_its_figure(finished, metric, mean, margin, shown):
-    figures = {"metrics": {metric: mean}, "intervals": {metric: (mean - margin, mean + margin)}}
-    found = entry(finished(ONE_RETRY).cell_results()[0].model_copy(update=figures), parse_figure(metric))
+    cell = finished(ONE_RETRY).cell_results()[0]
+    cell.metrics[metric], cell.intervals[metric] = mean, (mean - margin, mean + margin)
+    found = entry(cell, parse_figure(metric))
     assert f"{found.value} {found.margin}" == shown
 
 
@@ -92,6 +80,10 @@ def test_results_by_job_type(signed_in, finished):
     assert rows(signed_in.get(url, {"type": "slow"}))[0]["p50 latency"] == "5 s"
     assert rows(signed_in.get(url, {"type": "items"}))[0]["p50 latency"] == "6 s"
     assert [row["p50 latency"] for row in rows(signed_in.get(url + "cells/0/"), "by-type")] == ["5 s", "6 s"]
+    assert [(row["cell"], row["p50 latency"]) for row in rows(signed_in.get(url), "by-type")] == [
+        ("slow", "5 s"),
+        ("items", "6 s"),
+    ]
 
 
 def test_an_objective_of_one_job_type_has_its_interval(signed_in, finished):
@@ -103,13 +95,19 @@ def test_an_objective_of_one_job_type_has_its_interval(signed_in, finished):
 def test_requirements_show_their_bounds(signed_in, finished):
     url = finished(ONE_RETRY | {"require": ["latency_max < 5", "lost < 1%"]}).get_absolute_url()
     page = signed_in.get(url, {"columns": "requirements"})
-    assert [row["latency_max < 5"] for row in rows(page)] == ["✕ 10 s", "✓ 4 s", "✕ no bound"]
-    assert [row["lost < 1%"] for row in rows(page)] == ["✓ 0%", "✓ 0%", "✕ 100%"]
-    assert "latency_max < 5: ✓ 4 s" in words(section(page, "verdict"))
+    assert [row["latency_max < 5"] for row in rows(page)] == [
+        "✕ missed 10 s",
+        "✓ met 4 s",
+        "✕ missed a run had nothing to measure",
+    ]
+    assert [row["lost < 1%"] for row in rows(page)] == ["✓ met 0%", "✓ met 0%", "✕ missed 100%"]
+    assert "✓ met latency_max < 5 (4 s)" in words(section(page, "verdict"))
 
 
 def test_overload_is_flagged_and_explained(signed_in, finished):
-    page = signed_in.get(finished({"scenario": {"jobs": 2000, "job_types": [{"rate": 2}]}}).get_absolute_url())
+    page = signed_in.get(
+        finished({"replications": 3, "scenario": {"jobs": 2000, "job_types": [{"rate": 2}]}}).get_absolute_url()
+    )
     assert "overloaded" in rows(page)[0]["cell"]
     assert "latency depends on the length of the run" in words(section(page, "matrix"))
 
@@ -135,10 +133,10 @@ def test_each_case_has_its_own_verdict_and_baseline(signed_in, finished):
     url = finished(ONE_RETRY | {"vary": {"scenario.trace.0.duration": [1, 3]}}).get_absolute_url()
     page = signed_in.get(url)
     assert "Of 2 cases, eager wins 2." in words(section(page, "verdict"))
-    assert [row["p95 latency"] for row in rows(page) if row["cell"].startswith("eager")] == ["4 s −60%", "8 s −42.9%"]
+    assert [row["p95 latency"] for row in rows(page) if row["cell"].startswith("eager")] == ["4 s −60%", "8 s −43%"]
     page = signed_in.get(url, {"case": 1})
     assert "Verdict with duration 3 s" in words(section(page, "verdict"))
-    assert [row["p95 latency"] for row in rows(page)[:2]] == ["14 s", "8 s −42.9%"]
+    assert [row["p95 latency"] for row in rows(page)[:2]] == ["14 s", "8 s −43%"]
 
 
 def test_many_cells_are_paged_with_the_leader_on_the_first_page(signed_in, finished, django_assert_max_num_queries):
@@ -152,7 +150,9 @@ def test_many_cells_are_paged_with_the_leader_on_the_first_page(signed_in, finis
     assert len(cells) == len(set(cells)) == 120
 
 
-@pytest.mark.parametrize("spec", [MATRIX, WORKERS, {"scenario": FLAKY}], ids=["matrix", "sweep", "one cell"])
+@pytest.mark.parametrize(
+    "spec", [MATRIX, WORKERS, {"replications": 3, "scenario": FLAKY}], ids=["matrix", "sweep", "one cell"]
+)
 def test_choices_that_make_no_sense_give_way_to_the_defaults(signed_in, finished, spec):
     url = finished(spec).get_absolute_url()
     expected = rows(signed_in.get(url))

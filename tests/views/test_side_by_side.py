@@ -2,7 +2,7 @@ import pytest
 
 from experiments.models import Experiment
 from experiments.results.differences import differences
-from tests.views.specs import FLAKY, MATRIX, ONE_RETRY, rows, words
+from tests.views.specs import FLAKY, MATRIX, ONE_RETRY, SURVIVORS, rows, words
 
 URL = "/history/side-by-side/"
 
@@ -33,7 +33,7 @@ def test_a_policy_that_only_one_has_is_one_difference(signed_in, submitted):
     ("change", "reason"),
     [
         ({"scenario": FLAKY | {"seed": 2}}, "the seeds differ"),
-        ({"replications": 3}, "the numbers of replications differ"),
+        ({"replications": 3, "scenario": FLAKY | {"jobs": 300}}, "their scenarios differ"),
         ({"scenario": FLAKY | {"jobs": 300}}, "they met different jobs"),
     ],
 )
@@ -42,6 +42,25 @@ def test_unpaired_experiments_get_a_warning_and_no_claims(signed_in, finished, c
     assert f"Not paired: {reason}." in words(page.text)
     assert "change better" not in page.text
     assert "change worse" not in page.text
+
+
+def test_other_numbers_of_replications_are_paired_on_those_that_both_had(signed_in, finished):
+    fewer, more = finished(MATRIX), finished(MATRIX | {"replications": 7})
+    page = signed_in.get(URL, {"a": fewer.pk, "b": more.pk, "cell_a": 0, "cell_b": 0})
+    assert "it goes by those that both had" in words(page.text)
+    assert {row["difference"] for row in rows(page, "metrics")} == {"same"}
+
+
+def test_a_tunings_finalists_are_not_paired_with_other_runs(signed_in, finished):
+    spec = {"replications": 4, "scenario": FLAKY, "vary": {"policy.timeout": [50, 60]}}
+    page = beside(signed_in, finished(spec), finished(spec, tune=True))
+    assert "Not paired: a tuning's finalists run on replications of their own." in words(page.text)
+
+
+def test_losing_more_jobs_is_not_a_gain_in_latency(signed_in, finished):
+    quitter, patient = (finished(SURVIVORS | {"policies": [policy]}) for policy in SURVIVORS["policies"])
+    row = next(row for row in rows(beside(signed_in, quitter, patient), "metrics") if row["metric"] == "p95 latency")
+    assert (row["A"], row["difference"]) == ("1 s only 25% done", "not comparable")
 
 
 def test_another_engine_is_unpaired(signed_in, finished):

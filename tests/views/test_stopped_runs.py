@@ -6,7 +6,7 @@ import re
 import pytest
 
 import engine
-from engine.results.verdict import verdicts
+from engine.runner.aggregation import result
 from experiments.execution.headline import headline
 from experiments.models import Cell, Experiment
 from experiments.replay import questions
@@ -14,7 +14,7 @@ from experiments.schedules import running
 from queuelab_site.commands.table import result_table
 from tests.helpers import SMALL, run_waiting_pieces
 from tests.schedules.scheduling import change, flags, new_schedule, run, steady
-from tests.views.specs import ONE_RETRY, WORKERS, words
+from tests.views.specs import FEWEST_WORKERS, ONE_RETRY, WORKERS, words
 
 REASON = "it needed more than 1,024 MB: use fewer jobs"
 
@@ -31,6 +31,8 @@ def without_figures(cell, reason):
             "by_type": {name: dict.fromkeys(figures) for name, figures in cell.by_type.items()},
             "checks": [check.model_copy(update={"bound": None, "met": False}) for check in cell.checks],
             "attempts_per_job": {},
+            "lost_by_cause": {},
+            "time_spent": {},
             "latency_distribution": cell.latency_distribution.model_copy(update={"seconds": [], "share": []}),
             "samples": {name: [None] * replications for name in cell.samples},
         }
@@ -47,13 +49,13 @@ def stop(experiment, indexes, reason=REASON, stopped=without_figures):
     cells = [stopped(c, reason) if i in indexes else c for i, c in enumerate(experiment.cell_results())]
     experiment.cells.all().delete()
     Cell.objects.bulk_create(Cell.rows(experiment.pk, enumerate(cells)))
-    judged = verdicts(engine.plan(experiment.definition), cells)
-    Experiment.objects.filter(pk=experiment.pk).update(verdicts=[verdict.model_dump() for verdict in judged])
+    judged = result(engine.plan(experiment.definition), cells).model_dump(include={"verdicts", "answers"})
+    Experiment.objects.filter(pk=experiment.pk).update(**judged)
     return Experiment.objects.get(pk=experiment.pk)
 
 
 def table_of(experiment):
-    return " ".join(result_table(engine.plan(experiment.definition), experiment.result()).split())
+    return " ".join(result_table(experiment.definition, experiment.result()).split())
 
 
 def test_a_stopped_cell_cannot_win_and_the_verdict_says_why(finished):
@@ -136,7 +138,7 @@ def test_a_sweep_does_not_call_a_stopped_value_too_few(finished):
     assert (
         "With workers at 3 runs were stopped early and cannot be judged. Of the other values, 4 workers is the fewest "
         "tried that keeps max latency at or under 3 s; 2 is too few."
-    ) in table_of(stop(finished(WORKERS), {2}))
+    ) in table_of(stop(finished(FEWEST_WORKERS), {2}))
 
 
 def test_a_lone_stopped_cell_is_not_said_to_miss_its_requirements(finished):
