@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 
 from engine import CellResult
@@ -104,7 +105,7 @@ class _Gap:
         self._margin = difference.interval[1] - self.mean if difference.interval else 0
         self._baseline, self._jobs = baseline, baseline.mean(Figure.named("jobs", figure.job_type))
 
-    @property
+    @cached_property
     def amount(self) -> str:
         return self._signed(self.mean)
 

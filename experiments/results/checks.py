@@ -22,7 +22,7 @@ class Outcome(Enum):
         self.mark, self.of_check, self.tone, self.of_cell = mark, of_check, tone, of_cell
 
 
-_RANK = {outcome: rank for rank, outcome in enumerate(Outcome)}
+_RANKED = list(Outcome)
 
 
 class CheckView(NamedTuple):
@@ -42,7 +42,8 @@ def _of_check(cell: CellResult, check: Check) -> Outcome:
 
 def outcome_of(cell: CellResult) -> Outcome | None:
     """None where nothing is required."""
-    return max((_of_check(cell, check) for check in cell.checks), key=_RANK.__getitem__, default=None)
+    found = [_of_check(cell, check) for check in cell.checks]
+    return max(found, key=_RANKED.index) if found else None
 
 
 def check_views(cell: CellResult) -> list[CheckView]:

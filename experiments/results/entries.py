@@ -34,7 +34,7 @@ def entry(cell: CellResult, figure: Figure, baseline: Baseline | None = None) ->
     nulls = cell.nulls.get(figure.name, 0)
     is_cut_short = cell.stopped > cell.nulls.get("jobs", 0)
     interval = None if is_cut_short else point.interval
-    ends = show_interval(metric, interval, point.jobs) if interval else ""
+    ends = show_interval(metric, interval, point.jobs) if interval and interval[0] < interval[1] else ""
     ends *= ends != point.shown
     caveat, explanation = _caveat(cell, figure, point)
     details = [

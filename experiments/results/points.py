@@ -38,6 +38,7 @@ def point_of(cell: CellResult, figure: Figure) -> Point:
     value, interval = cell.mean(figure), cell.interval(figure)
     counts = cell.by_type.get(figure.job_type, {}) if figure.job_type else cell.metrics
     jobs, lost = counts.get("jobs"), counts.get("lost")
+    harms = tuple(name for name in HARMS if cell.metrics[name])
     return Point(
         cell.name,
         value,
@@ -45,11 +46,11 @@ def point_of(cell: CellResult, figure: Figure) -> Point:
         show_estimate(metric_shown(figure), value, interval, jobs),
         jobs,
         show_part(lost, jobs - (counts.get("merged") or 0)) if lost and jobs else "",
-        survivors(cell, figure),
+        survivors(cell, figure) if harms else None,
         outcome_of(cell),
         cell.overloaded,
         bool(cell.stopped),
-        tuple(name for name in HARMS if cell.metrics[name]),
+        harms,
     )
 
 

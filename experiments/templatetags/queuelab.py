@@ -1,5 +1,6 @@
 """Tags and filters that any page can use: `{% load queuelab %}`."""
 
+import html
 import secrets
 from datetime import datetime
 from typing import Any
@@ -10,12 +11,13 @@ from django.forms import BoundField
 from django.http import HttpRequest
 from django.urls import NoReverseMatch, reverse
 from django.utils import timezone
-from django.utils.html import escape
 from django.utils.safestring import mark_safe
 from django.utils.timesince import timesince
 
 from engine import units
+from experiments.results.changes import Change
 from experiments.results.charts import Chart
+from experiments.results.entries import TableEntry
 
 register = template.Library()
 register.filter("show_time", units.show_time)
@@ -56,8 +58,28 @@ def nav_link(context: template.Context, url_name: str, label: str) -> dict[str, 
 @register.inclusion_tag("pages/parts/chart.html")
 def chart(chart: Chart) -> dict[str, Any]:
     # A table can have thousands of figures, and a template loop takes ten times as long over each.
-    rows = "".join(f"<tr><td>{'<td>'.join(map(escape, row))}" for row in chart.rows)
+    rows = "".join(f"<tr><td>{'<td>'.join(map(html.escape, row))}" for row in chart.rows)
     return {"chart": chart, "rows": mark_safe(rows)}
+
+
+@register.filter
+def as_entry(entry: TableEntry) -> str:
+    """In Python for the same reason: a report has over 10,000."""
+    margin = f" {_span('margin', entry.margin)}" if entry.margin else ""
+    caveat = _span("change caveat", entry.caveat) if entry.caveat else ""
+    return mark_safe(
+        _span(f"value {entry.tone}", entry.value, entry.detail) + margin + caveat + as_change(entry.change)
+    )
+
+
+@register.filter
+def as_change(change: Change | None) -> str:
+    return mark_safe(_span(f"change {change.tone}", change.text, change.detail) if change else "")
+
+
+def _span(classes: str, text: str, title: str = "") -> str:
+    tooltip = f' title="{html.escape(title)}"' if title else ""
+    return f'<span class="{classes}"{tooltip}>{html.escape(text)}</span>'
 
 
 @register.inclusion_tag("pages/parts/copyable.html")

@@ -1,7 +1,7 @@
 """One metric across two things that vary."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from engine.planning.grid import Dimension
 from engine.results.showing import show_estimate
@@ -53,7 +53,7 @@ def heatmap(plotted: Plotted, across: Dimension, down: Dimension) -> Chart:
         "customdata": tiles,
         "hovertext": [[plotted.hover(index) for index in row] for row in tiles],
         "hoverinfo": "text",
-        "hoverongaps": False,
+        "hoverongaps": bool(lossy),
         "colorscale": [[n / (len(shades) - 1), each] for n, each in enumerate(shades)],
         "reversescale": metric.better == "higher",
         "showscale": not is_labelled,
@@ -88,15 +88,15 @@ def heatmap(plotted: Plotted, across: Dimension, down: Dimension) -> Chart:
 
 
 def _lossy_tiles(shaded: Trace, tiles: list[list[int]], lossy: set[int]) -> Trace:
-    """The same tiles in one colour. Only their own texts are repeated: there can be 10,000."""
-
-    def own(table: Sequence[Sequence[object]], blank: object) -> list[list[object]]:
-        rows = zip(tiles, table, strict=True)
-        return [[each if index in lossy else blank for index, each in zip(*row, strict=True)] for row in rows]
-
-    texts = {key: own(shaded[key], "") for key in ("hovertext", "text") if key in shaded}
-    flat = {"colorscale": [[0, LOSSY_SHADE], [1, LOSSY_SHADE]], "zmin": 0, "zmax": 1, "showscale": False}
-    return shaded | texts | flat | {"z": own([[1] * len(row) for row in tiles], None)}
+    """They fill the gaps in the shaded tiles, which still answer a hover or a click there."""
+    trace = {
+        "type": "heatmap",
+        "z": [[1 if index in lossy else None for index in row] for row in tiles],
+        "colorscale": [[0, LOSSY_SHADE], [1, LOSSY_SHADE]],
+        "showscale": False,
+        "hoverinfo": "skip",
+    }
+    return trace | {key: shaded[key] for key in ("text", "texttemplate", "textfont", "xgap", "ygap") if key in shaded}
 
 
 def _tile_text(plotted: Plotted, index: int) -> str:

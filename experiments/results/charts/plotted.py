@@ -79,7 +79,6 @@ class Plotted:
             point.outcome.of_cell if point.outcome else "",
             "overloaded" * point.overloaded,
             "stopped early" * point.stopped,
-            "leaves out lost jobs" * (point.survivors is not None and point.value is not None),
         ]
         return list(dict.fromkeys(filter(None, remarks)))
 
