@@ -1,6 +1,7 @@
 """A result as one HTML file that opens offline."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,11 +11,11 @@ from django.conf import settings
 from django.template import Context, Engine
 from django.utils.safestring import mark_safe
 
-from engine import Experiment, Result
+from engine import Experiment, Result, SpecError
 from engine.planning.grid import Grid
 from engine.results.markdown import markdown
 from engine.results.tables import replications_text
-from engine.tuning import TuningResult
+from engine.tuning import Space, TuningResult
 from engine.tuning.finalists import Finalists
 from experiments.common.assets import ASSET_ROOT, plotly_folder
 from experiments.results.charts.cells import SERIES
@@ -43,6 +44,7 @@ class Summary:
     verdicts: Sequence[Mapping[str, Any]]
     answers: Sequence[Mapping[str, Any]] | None
     tuning: Mapping[str, Any]  # The keys that tuning adds to a result, if any.
+    chosen_budget: int | None
     markdown: str  # It needs every cell, so it is empty where the table does not.
 
 
@@ -54,10 +56,19 @@ def report_html(result: Result, experiment: Experiment) -> str:
         [verdict.model_dump() for verdict in result.verdicts],
         [answer.model_dump() for answer in result.answers],
         result.model_dump(include={"runs", "search"}),
+        _chosen_budget(result, experiment) if isinstance(result, TuningResult) else None,
         markdown(experiment, result) if len(result.cells) <= MAX_ROWS else "",
     )
     grid = Finalists(experiment, result.search) if isinstance(result, TuningResult) else Grid(experiment)
     return render_report(grid, CellsInMemory(result), summary)
+
+
+def _chosen_budget(result: TuningResult, experiment: Experiment) -> int | None:
+    """A result does not say whether its budget was chosen, so one that equals the automatic one is taken for that."""
+    with suppress(SpecError):
+        if result.search.budget == Space(experiment).budget:
+            return None
+    return result.search.budget
 
 
 def render_report(grid: Grid, cells: Cells, summary: Summary) -> str:
@@ -78,7 +89,7 @@ def render_report(grid: Grid, cells: Cells, summary: Summary) -> str:
         "types_left_out": job_types[MAX_JOB_TYPES:],
         "over_time": [reading.chart_over_time(name) for name in SERIES if reading.varies(name)],
         "setup": (setup := SpecView(grid.experiment, is_whole=True)),
-        "command": command_for(f"experiment{setup.suffix}", tuning),
+        "command": command_for(f"experiment{setup.suffix}", bool(tuning), summary.chosen_budget),
         "tuning": TuningView(reading, tuning) if tuning else None,
         "summary": summary,
         **_assets(),

@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from engine import Experiment
 from engine.planning.replications import first_replications
 from engine.spec.goals import parse_requirement
 from engine.tuning.result import Exploration, spending
 from experiments.results.charts import Chart
 from experiments.results.charts.pareto import pareto
-from experiments.results.points import Point
 from experiments.results.reading import Reading
 
 
@@ -22,8 +20,9 @@ class TuningView:
 
     @property
     def spending(self) -> str:
-        reading = self._reading
-        usual = searched_with(reading.experiment, self._search.replications, reading.points)
+        experiment, jobs = self._reading.experiment, [point.jobs or 0 for point in self._reading.points.values()]
+        # The search's own count of replications is stored only until the finalists' takes its place.
+        usual = first_replications(experiment, max(jobs)) if jobs else self._search.replications
         return spending(self._search, self._runs, usual)
 
     @property
@@ -41,12 +40,6 @@ class TuningView:
         )
 
 
-def searched_with(experiment: Experiment, so_far: int, finalists: Mapping[int, Point]) -> int:
-    """The most replications that the search gave a cell. Its stored count says so only until there are finalists."""
-    jobs = [point.jobs or 0 for point in finalists.values()]
-    return first_replications(experiment, max(jobs)) if jobs else experiment.replications or so_far
-
-
-def command_for(file: str, found: Mapping[str, Any]) -> str:
-    """The command that gives an experiment's result again. `found` is empty unless it is a tuning."""
-    return f"queuelab tune {file} --budget {found['search']['budget']}" if found else f"queuelab run {file}"
+def command_for(file: str, is_tuning: bool, chosen_budget: int | None) -> str:
+    """The command that gives a result again. An automatic budget is not stated, since that would cap the finalists."""
+    return f"queuelab {'tune' if is_tuning else 'run'} {file}" + f" --budget {chosen_budget}" * bool(chosen_budget)

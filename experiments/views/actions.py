@@ -9,14 +9,13 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
 import engine
-from engine.spec.goals import Figure
+from engine.planning.replications import USUAL_REPLICATIONS
 from engine.spec.parsing import to_data
 from engine.spec.scenario import Scenario
 from experiments import execution
 from experiments.builder.search_editors import chosen_budget
 from experiments.common.optimistic_lock import OptimisticLock
 from experiments.models import Experiment, ShareLink
-from experiments.results.tuning import searched_with
 from experiments.views.access import Visit, user_of
 from experiments.views.stored import replication_range
 
@@ -52,41 +51,36 @@ class NotesForm(forms.ModelForm[Experiment]):
 
 def rerun(visit: Visit) -> HttpResponse:
     """Runs a copy: the same, with other replications, another seed or one more requirement, or of one cell alone."""
-    definition = visit.grid.experiment
-    had = _most_replications(visit)
+    definition = visit.experiment.definition_to_rerun
+    had = _most_replications(visit.experiment)
     initial = {"replications": had * MORE_REPLICATIONS, "seed": definition.scenario.seed}
     form = RerunForm(visit.request.POST if visit.request.method == "POST" else None, initial=initial)
     if "scenario.seed" in definition.vary:
         del form.fields["seed"]
     if form.is_valid():
         try:
-            copy = _copy(visit, form.cleaned_data)
+            copy = _copy(visit, definition, form.cleaned_data)
             token, tune = form.cleaned_data["token"], visit.experiment.is_tuning and form.cleaned_data["cell"] is None
-            budget = visit.experiment.budget
-            if copy.replications and copy.replications != had:
+            budget = chosen_budget(visit.experiment) if tune else None
+            if budget and copy.replications:
                 # A budget counts runs, so a chosen one grows with the replications.
-                chosen = chosen_budget(visit.experiment)
-                budget = chosen and max(chosen, math.ceil(chosen * copy.replications / had))
+                budget = max(budget, math.ceil(budget * copy.replications / had))
             return redirect(execution.submit(user_of(visit.request), copy, form_token=token, tune=tune, budget=budget))
         except engine.SpecError as error:
             for problem in error.problems:
                 field = {"replications": "replications", "scenario.seed": "seed"}.get(problem.field)
                 form.add_error(field, (problem.message if field else f"{problem.field} {problem.message}").strip())
-    return visit.render("rerun.html", form=form, had=had)
+    return visit.render("rerun.html", form=form, had=had, is_stated=bool(definition.replications))
 
 
-def _most_replications(visit: Visit) -> int:
+def _most_replications(stored: Experiment) -> int:
     """Of any cell, as the `replications` key counts them: a tuning's finalists get more than that."""
-    stored = visit.experiment
-    if stored.is_tuning:
-        finalists = visit.cells.points(Figure.named("jobs"))
-        return searched_with(visit.grid.experiment, stored.tuning["search"]["replications"], finalists)
-    found = replication_range(stored)
-    return found[1] if found else math.ceil(stored.run_count / stored.cell_count)
+    found = None if stored.is_tuning else replication_range(stored)
+    return found[1] if found else stored.first_replications or stored.definition.replications or USUAL_REPLICATIONS
 
 
-def _copy(visit: Visit, changes: dict[str, Any]) -> engine.Experiment:
-    definition, name = visit.grid.experiment, visit.experiment.name
+def _copy(visit: Visit, definition: engine.Experiment, changes: dict[str, Any]) -> engine.Experiment:
+    name = visit.experiment.name
     if (index := changes["cell"]) is not None:
         if index >= visit.grid.size:
             raise Http404

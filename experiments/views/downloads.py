@@ -3,6 +3,7 @@ from django.utils.http import content_disposition_header
 
 from engine.results.spreadsheet import result_csv
 from experiments import execution
+from experiments.builder.search_editors import chosen_budget
 from experiments.models import Status
 from experiments.results.report import MAX_ROWS, Summary, render_report
 from experiments.results.spec_view import file_stem
@@ -30,7 +31,9 @@ def report(visit: Visit) -> HttpResponse:
     _check_done(visit)
     stored = visit.experiment
     text = result_markdown(stored) if visit.grid.size <= MAX_ROWS else ""
-    summary = Summary(stored.engine_version, visit.replications, *verdicts_of(stored), stored.tuning, text)
+    summary = Summary(
+        stored.engine_version, visit.replications, *verdicts_of(stored), stored.tuning, chosen_budget(stored), text
+    )
     return _file(visit, ".html", "text/html", render_report(visit.grid, visit.cells, summary))
 
 

@@ -7,6 +7,7 @@ from django.http import Http404, HttpResponse
 from django_htmx.http import trigger_client_event
 
 from experiments import execution
+from experiments.builder.search_editors import chosen_budget
 from experiments.results.changes import Baseline
 from experiments.results.findings import judged_by
 from experiments.results.matrix import tags_of
@@ -65,8 +66,9 @@ def cell(visit: Visit, index: int) -> HttpResponse:
 
 def setup(visit: Visit) -> HttpResponse:
     shown = SpecView(visit.grid.experiment)
-    command = command_for(file_stem(visit.experiment.name) + shown.download_suffix, visit.experiment.tuning)
-    objective = judged_by(visit.grid, verdicts_of(visit.experiment)[0])
+    stored = visit.experiment
+    command = command_for(file_stem(stored.name) + shown.download_suffix, stored.is_tuning, chosen_budget(stored))
+    objective = judged_by(visit.grid, verdicts_of(stored)[0])
     return visit.render("setup.html", tab="setup", setup=shown, command=command, objective=objective)
 
 

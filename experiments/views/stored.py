@@ -7,8 +7,9 @@ from typing import Any
 
 from django.db.models import Max, Min
 
-from engine import CellResult, Result
+from engine import CellResult
 from engine.planning.grid import Grid
+from engine.planning.many_cells import collector_paused
 from engine.results.markdown import markdown
 from engine.spec.goals import Figure
 from engine.tuning.finalists import Finalists
@@ -70,13 +71,11 @@ def findings_of(experiment: Experiment) -> Findings:
 
 
 def result_markdown(experiment: Experiment) -> str:
-    """What `--markdown` prints. A result of release 0.1 has its counts of replications only beside its JSON."""
-    cells = []
-    for text, count in experiment.cells.values_list("result", "replications").iterator():
-        cell = CellResult.model_validate_json(text)
-        cells.append(cell if cell.replications else cell.model_copy(update={"replications": count}))
-    answers = findings_of(experiment).answers if experiment.answers is None else experiment.answers
-    result = Result(engine=experiment.engine_version, cells=cells, verdicts=experiment.verdicts, answers=answers)
+    """What `--markdown` prints."""
+    with collector_paused():
+        result = experiment.result(samples=False)
+    if experiment.answers is None:
+        result = result.model_copy(update={"answers": findings_of(experiment).answers})
     return markdown(grid_of(experiment).experiment, result)
 
 
@@ -84,7 +83,8 @@ def result_markdown(experiment: Experiment) -> str:
 def _final_points(experiment: Experiment, figure: Figure) -> dict[int, Point]:
     """Not even the counts of replications are read again: a row keeps its count behind its large columns."""
     texts = experiment.cells.values_list("index", "result").iterator()
-    return {index: point_of(CellResult.model_validate_json(text), figure) for index, text in texts}
+    with collector_paused():
+        return {index: point_of(CellResult.model_validate_json(text), figure) for index, text in texts}
 
 
 @lru_cache(maxsize=8)

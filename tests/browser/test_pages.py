@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from engine import gallery
 from engine.spec.parsing import to_data
 from tests.deployment.site import Site
-from tests.views.specs import MARKED_UP, MARKUP, MATRIX, ONE_RETRY, TRADE_OFF, WORKERS
+from tests.views.specs import MARKED_UP, MARKUP, MATRIX, ONE_RETRY, SURVIVORS, TRADE_OFF, WORKERS
 
 expect.set_options(timeout=20_000)
 
@@ -48,6 +48,13 @@ def test_a_tile_of_a_heatmap_opens_its_cell(page, site):
     open_finished(page, site, MATRIX)
     page.locator("#overview .heatmap-label").first.click(force=True)
     expect(page.get_by_role("heading", name="ifo/fixed")).to_be_visible()
+
+
+def test_a_red_tile_opens_its_cell_too(page, site):
+    vary = {"policy.retry.max_attempts": [1, 2], "policy.timeout": [5, 6]}
+    open_finished(page, site, SURVIVORS | {"policies": [{}], "vary": vary})
+    page.locator("#overview .heatmap-label", has_text="75% lost").first.click(force=True)
+    expect(page.get_by_role("heading", name="max_attempts=1")).to_be_visible()
 
 
 def test_names_stay_text_in_charts(page, site):

@@ -69,7 +69,7 @@ def test_every_page_of_a_tuning_shows_its_finalists(finished, signed_in, client,
     assert name not in star["hovertext"][0]
     assert signed_in.get(f"{url}cells/{star['customdata'][0]}/").context["one"].cell.values == best["values"]
     assert signed_in.get(f"{url}export/", {"cell": best["name"]}).context["name"] == best["name"]
-    assert "queuelab tune how-many-workers.toml --budget 128" in signed_in.get(f"{url}setup/").text
+    assert '"queuelab tune how-many-workers.toml"' in signed_in.get(f"{url}setup/").text
     assert "Cost, latency and lost jobs" in signed_in.get(f"{url}report.html").text
     assert "Cost, latency and lost jobs" in client.get(stored.share_links.create(author=user).get_absolute_url()).text
     assert signed_in.get("/history/side-by-side/", {"a": stored.pk, "b": finished().pk}).status_code == 200

@@ -4,8 +4,10 @@ import pytest
 
 from engine.metrics import METRICS
 from engine.spec.goals import parse_figure
+from engine.tuning import Space, tune_space
 from experiments.results.entries import entry
 from experiments.results.matrix import COLUMN_SETS
+from experiments.results.report import report_html
 from tests.tuning.specs import STAFFING, steps
 from tests.views.specs import FLAKY, MARKED_UP, MATRIX, ONE_RETRY, WORKERS, rows, section, words
 
@@ -199,6 +201,15 @@ def test_a_tuning_counts_its_finalists_own_replications_and_names_what_tells_the
     assert f"Means over {fresh} replications" in page.text
     labels = page.context["reading"].overview[0].layout["yaxis"]["ticktext"]
     assert all(label.startswith("<b>timeout") for label in labels)
+
+
+@pytest.mark.parametrize(("budget", "option"), [(None, ""), (60, " --budget 60")])
+def test_a_tunings_command_has_a_budget_only_if_one_was_chosen(signed_in, finished, budget, option):
+    stored = finished(STAFFING | {"name": "t"}, tune=True, budget=budget)
+    assert f'"queuelab tune t.toml{option}"' in signed_in.get(stored.get_absolute_url() + "setup/").text
+    report = signed_in.get(stored.get_absolute_url() + "report.html").text
+    assert f"<code>queuelab tune experiment.toml{option}</code>" in report
+    assert report == report_html(tune_space(Space(stored.definition, budget)), stored.definition)
 
 
 def test_a_sweep_charts_the_figure_that_its_answer_turns_on(signed_in, finished):
