@@ -15,8 +15,8 @@ OUTAGE = {
         "incidents": [{"kind": "outage", "at": "4m", "duration": "1m"}],
     },
     "policies": [
+        {"name": "hasty", "retry": {"max_attempts": 3, "jitter": "full"}},
         {"name": "<b>hasty</b>", "retry": {"max_attempts": 3, "jitter": "full"}},
-        {"name": "as hasty", "retry": {"max_attempts": 3, "jitter": "full"}},
         {"name": "patient", "retry": {"max_attempts": 20}},
     ],
 }
