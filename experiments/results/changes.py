@@ -14,10 +14,7 @@ from engine.units import counted, show_number
 from experiments.results.points import margin_of
 
 # More of these is neither good nor bad in itself.
-_NEUTRAL = (
-    *("jobs", "utilization", "batches", "batch_size_mean", "merged", "workflows"),
-    *("workers_max", "workers_mean", "scalings"),
-)
+_NEUTRAL = ("jobs", "utilization", "batches", "batch_size_mean", "merged", "workflows", "workers_max", "scalings")
 _AS_AMOUNTS = ("lost", "dead", "dropped", "unfinished", "duplicates", "crashes", "workflows_lost", "out_of_order")
 NEGLIGIBLE = 0.0005  # It would show as 0.0%.
 NOT_COMPARABLE = "not comparable"

@@ -26,7 +26,7 @@ class RerunForm(forms.Form):
     """The engine checks the values, so its limits are stated once."""
 
     replications = forms.IntegerField(
-        required=False, help_text=engine.Experiment.model_fields["replications"].description or ""
+        required=False, help_text="Runs of every cell. Left empty, it stays as the experiment file has it."
     )
     seed = forms.IntegerField(required=False, help_text=Scenario.model_fields["seed"].description or "")
     cell = forms.IntegerField(required=False, min_value=0, widget=forms.HiddenInput)

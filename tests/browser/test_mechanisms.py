@@ -56,6 +56,7 @@ def test_a_workflow_is_typed_run_and_read(page):
     expect(page.locator(f'[data-sentence="{job}"]')).to_contain_text("then 6 × thumbnail")
 
     page.get_by_role("button", name="Run the comparison").click()
-    expect(page.locator("#matrix").get_by_role("columnheader", name="p95 workflow latency")).to_be_visible(timeout=120_000)
+    heading = page.locator("#matrix").get_by_role("columnheader", name="p95 workflow latency")
+    expect(heading).to_be_visible(timeout=120_000)
     page.get_by_role("link", name="Change and run again").click()
     expect(page.locator(f'[name="{job}.rate"]')).to_have_value("20/min")

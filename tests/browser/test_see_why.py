@@ -15,8 +15,8 @@ OUTAGE = {
         "incidents": [{"kind": "outage", "at": "4m", "duration": "1m"}],
     },
     "policies": [
-        {"name": "hasty", "retry": {"max_attempts": 3, "jitter": "full"}},
         {"name": "<b>hasty</b>", "retry": {"max_attempts": 3, "jitter": "full"}},
+        {"name": "as <b>hasty</b>", "retry": {"max_attempts": 3, "jitter": "full"}},
         {"name": "patient", "retry": {"max_attempts": 20}},
     ],
 }
@@ -38,11 +38,11 @@ def outage(site):
 def test_see_why_opens_paused_just_before_the_outage(page, outage):
     page.goto(outage)
     page.get_by_role("link", name="See why").click()
-    sentence = "The runs part here: as the outage begins, “<b>hasty</b>” starts to lose more jobs than “patient”"
+    sentence = "The runs part here: as the outage begins, “as <b>hasty</b>” starts to lose more jobs than “patient”"
     expect(page.locator("#parting")).to_contain_text(sentence)
     expect(page.locator("#clock")).to_have_text("3:59.999")
     expect(page.locator("#play")).to_have_text("Play")
-    expect(page.locator("#backlogs b")).to_have_text(["patient", "<b>hasty</b>"])
+    expect(page.locator("#backlogs b")).to_have_text(["patient", "as <b>hasty</b>"])
 
     page.locator("#scrubber").fill("0")
     expect(page).to_have_url(re.compile("t=0$"))
@@ -59,7 +59,7 @@ def test_other_runs_part_at_their_own_moment_or_never(page, outage):
     page.get_by_role("link", name="Find where they part").click()
     expect(page.locator("#clock")).to_have_text("3:59.999")
 
-    page.locator("#beside").select_option("as hasty")
+    page.locator("#beside").select_option("as <b>hasty</b>")
     expect(page.locator("#parting span")).to_have_text("The runs never part: all their figures are the same.")
     expect(page.locator("#parting button")).to_be_hidden()
     expect(page.locator("#clock")).to_have_text("0:00.000")
@@ -69,7 +69,7 @@ def test_other_runs_part_at_their_own_moment_or_never(page, outage):
 def test_each_run_has_its_colour_in_the_results(page, outage, theme):
     page.emulate_media(color_scheme=theme)
     page.goto(outage)
-    swatches = [page.locator("#matrix tr", has_text=name).locator(".swatch") for name in ("patient", "as hasty")]
+    swatches = [page.locator("#matrix tr", has_text=name).locator(".swatch") for name in ("patient", "as <b>hasty</b>")]
     colours = [each.evaluate("swatch => getComputedStyle(swatch).backgroundColor") for each in swatches]
 
     page.goto(f"{outage}replay/?cell=2&beside=1&t=0")
