@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from engine.planning.grid import Grid
+from engine.planning.replications import first_replications
 from engine.spec.goals import parse_requirement
 from engine.tuning.result import Exploration, spending
 from experiments.results.charts import Chart
@@ -20,7 +20,15 @@ class TuningView:
 
     @property
     def spending(self) -> str:
-        return spending(self._search, self._runs, Grid(self._reading.experiment).replications)
+        experiment, jobs = self._reading.experiment, [point.jobs or 0 for point in self._reading.points.values()]
+        # The search's own count of replications is stored only until the finalists' takes its place.
+        usual = first_replications(experiment, max(jobs)) if jobs else self._search.replications
+        return spending(self._search, self._runs, usual)
+
+    @property
+    def replications(self) -> int:
+        """Of each finalist."""
+        return self._search.replications
 
     @cached_property
     def chart(self) -> Chart | None:
@@ -32,6 +40,6 @@ class TuningView:
         )
 
 
-def command_for(file: str, found: Mapping[str, Any]) -> str:
-    """The command that gives an experiment's result again. `found` is empty unless it is a tuning."""
-    return f"queuelab tune {file} --budget {found['search']['budget']}" if found else f"queuelab run {file}"
+def command_for(file: str, is_tuning: bool, chosen_budget: int | None) -> str:
+    """The command that gives a result again. An automatic budget is not stated, since that would cap the finalists."""
+    return f"queuelab {'tune' if is_tuning else 'run'} {file}" + f" --budget {chosen_budget}" * bool(chosen_budget)

@@ -9,7 +9,7 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
 import engine
-from engine.planning.grid import Grid
+from engine.planning.replications import USUAL_REPLICATIONS
 from engine.spec.parsing import to_data
 from engine.spec.scenario import Scenario
 from experiments import execution
@@ -17,6 +17,7 @@ from experiments.builder.search_editors import chosen_budget
 from experiments.common.optimistic_lock import OptimisticLock
 from experiments.models import Experiment, ShareLink
 from experiments.views.access import Visit, user_of
+from experiments.views.stored import replication_range
 
 MORE_REPLICATIONS = 4  # Four times as many halve the intervals.
 
@@ -25,10 +26,12 @@ class RerunForm(forms.Form):
     """The engine checks the values, so its limits are stated once."""
 
     replications = forms.IntegerField(
-        required=False, help_text=engine.Experiment.model_fields["replications"].description or ""
+        required=False, help_text="Runs of every cell. Left empty, it stays as the experiment file has it."
     )
     seed = forms.IntegerField(required=False, help_text=Scenario.model_fields["seed"].description or "")
     cell = forms.IntegerField(required=False, min_value=0, widget=forms.HiddenInput)
+    automatic = forms.BooleanField(required=False, widget=forms.HiddenInput)
+    require = forms.CharField(required=False, widget=forms.HiddenInput)
     token = forms.CharField(required=False, max_length=100, widget=forms.HiddenInput)
 
 
@@ -47,42 +50,52 @@ class NotesForm(forms.ModelForm[Experiment]):
 
 
 def rerun(visit: Visit) -> HttpResponse:
-    """Runs a copy: the same, with other replications or another seed, or of one cell alone."""
-    definition = visit.grid.experiment
-    had = Grid(definition).replications
+    """Runs a copy: the same, with other replications, another seed or one more requirement, or of one cell alone."""
+    definition = visit.experiment.definition_to_rerun
+    had = _most_replications(visit.experiment)
     initial = {"replications": had * MORE_REPLICATIONS, "seed": definition.scenario.seed}
     form = RerunForm(visit.request.POST if visit.request.method == "POST" else None, initial=initial)
     if "scenario.seed" in definition.vary:
         del form.fields["seed"]
     if form.is_valid():
         try:
-            copy = _copy(visit, form.cleaned_data)
+            copy = _copy(visit, definition, form.cleaned_data)
             token, tune = form.cleaned_data["token"], visit.experiment.is_tuning and form.cleaned_data["cell"] is None
-            budget = visit.experiment.budget
-            if copy.replications and copy.replications != had:
+            budget = chosen_budget(visit.experiment) if tune else None
+            if budget and copy.replications:
                 # A budget counts runs, so a chosen one grows with the replications.
-                chosen = chosen_budget(visit.experiment)
-                budget = chosen and max(chosen, math.ceil(chosen * copy.replications / had))
+                budget = max(budget, math.ceil(budget * copy.replications / had))
             return redirect(execution.submit(user_of(visit.request), copy, form_token=token, tune=tune, budget=budget))
         except engine.SpecError as error:
             for problem in error.problems:
                 field = {"replications": "replications", "scenario.seed": "seed"}.get(problem.field)
                 form.add_error(field, (problem.message if field else f"{problem.field} {problem.message}").strip())
-    return visit.render("rerun.html", form=form)
+    return visit.render("rerun.html", form=form, had=had, is_stated=bool(definition.replications))
 
 
-def _copy(visit: Visit, changes: dict[str, Any]) -> engine.Experiment:
-    definition, name = visit.grid.experiment, visit.experiment.name
+def _most_replications(stored: Experiment) -> int:
+    """Of any cell, as the `replications` key counts them: a tuning's finalists get more than that."""
+    found = None if stored.is_tuning else replication_range(stored)
+    return found[1] if found else stored.first_replications or stored.definition.replications or USUAL_REPLICATIONS
+
+
+def _copy(visit: Visit, definition: engine.Experiment, changes: dict[str, Any]) -> engine.Experiment:
+    name = visit.experiment.name
     if (index := changes["cell"]) is not None:
         if index >= visit.grid.size:
             raise Http404
-        definition = visit.grid.alone(index)
+        had = visit.experiment.cells.filter(index=index).values_list("replications", flat=True).first()
+        definition = visit.grid.alone(index, had)
         name = f"{name[:105]}: one cell"
     data = to_data(definition)
     if name != definition.name:
         data["name"] = name
-    if changes["replications"] is not None:
+    if changes["automatic"]:
+        data.pop("replications", None)
+    elif changes["replications"] is not None:
         data["replications"] = changes["replications"]
+    if changes["require"]:
+        data["require"] = list(dict.fromkeys([*definition.require, changes["require"]]))
     if changes.get("seed") is not None:
         data["scenario"]["seed"] = changes["seed"]
     return engine.parse(engine.Experiment, data)
