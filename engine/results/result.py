@@ -189,6 +189,7 @@ class Verdict(_Frozen, frozen=True):
     undecided: dict[str, str] = Field(default_factory=dict, description="Why it is not known whether these can win.")
     trade_off: TradeOff | None = None
     objective: str | None = Field(default=None, description="The figure by which the cells were ranked.")
+    comparisons: int | None = Field(default=None, description="How many share its risk at each look.")
     compared_with: str | None = Field(default=None, description="The cell against which the text sets the leader.")
     job_type: str | None = Field(default=None, description="The job type that the text is mostly about, if any.")
     text: str

@@ -46,14 +46,17 @@ def show_estimate(metric: Metric, value: float | None, interval: Interval = None
 
 
 def show_margin(metric: Metric, value: float | None, interval: Interval) -> str:
-    """What follows an estimate, in its unit: "±0.2", or "3.9 to 9.1". Empty if there is nothing to add."""
+    """What follows an estimate, in its unit: "±0.2", or "(3.9 to 9.1)". Empty if there is nothing to add."""
     if value is None or interval is None or (metric.is_whole and value < 1):
         return ""
     (near, far), size = _reach(value, interval), unit_for(metric.unit, rounded(metric, value, interval))[0]
-    if far <= abs(value) / 2000 or (metric.is_whole and far < 0.5):
+    if far <= abs(value) / 500 or (metric.is_whole and far <= 0.55):
         return ""
-    if far > LOPSIDED * near and far > abs(value) / 10:
-        return " to ".join(show_number(_to_digits(metric, end / size * (end > value / 1000), 2)) for end in interval)
+    if not value:
+        return f"(up to {show_estimate(metric, interval[1], interval)})"
+    if (far > LOPSIDED * near and far > abs(value) / 10) or (far > value and interval[0] >= 0):
+        low, high = (show_number(_to_digits(metric, end / size * (end > value / 1000), 2)) for end in interval)
+        return f"({low} to {high})"
     return f"±{show_number(_to_digits(metric, far / size, 1))}"
 
 
@@ -70,7 +73,7 @@ def show_figure(cell: CellResult, figure: Figure, with_margin: bool = False) -> 
     metric, value, interval = metric_shown(figure), cell.mean(figure), cell.interval(figure)
     shown = show_estimate(metric, value, interval, cell.mean(Figure.named("jobs", figure.job_type)))
     margin = show_margin(metric, value, interval) if with_margin else ""
-    return f"{shown} {margin if margin.startswith('±') else f'({margin})'}" if margin else shown
+    return f"{shown} {margin}".strip()
 
 
 def show_part(count: float, total: float) -> str:
@@ -104,8 +107,8 @@ def describe_check(check: Check) -> str:
     if check.undecided and check.interval:
         return "between {} and {}".format(*map(requirement.show, check.interval))
     if check.interval is None or check.interval[0] == check.interval[1] or check.jobs_seen is not None:
-        # Engine 1 stored only the worst case.
-        return requirement.show(check.bound) + " at worst" * (check.mean is None)
+        # Engine 1 stored only a bound, which was too narrow for rare events.
+        return "its bound was " * (check.mean is None) + requirement.show(check.bound)
     metric = requirement.figure.metric
     # Single runs go well beyond the mean of a maximum or a count.
     average = " on average" * (metric.name.endswith("_max") or (metric.is_whole and not requirement.of_jobs))
@@ -131,12 +134,16 @@ def done_share(cell: CellResult, job_type: str | None = None) -> float:
     return done / (done + lost) if lost else 1.0
 
 
-def _tolerated_loss(figure: Figure) -> float:
+def tolerated_loss(figure: Figure) -> float:
     """Losing fewer jobs than this share hardly moves the figure: it is a fifth of those beyond a percentile."""
     return {"p50": 0.1, "p99": 0.002, "max": 0.002}.get(figure.metric.name.rpartition("_")[2], 0.01)
 
 
 def _finished_share(cell: CellResult, figure: Figure) -> float:
+    if figure.metric.name.startswith("wait") and (lost := cell.metrics["lost"]):
+        # A job that started has a wait, whatever became of it.
+        unstarted = cell.attempts_per_job.get("0", 0) - (cell.metrics["merged"] or 0)
+        return 1 - (1 - done_share(cell, figure.job_type)) * min(max(unstarted / lost, 0), 1)
     if not figure.metric.name.startswith("workflow"):
         return done_share(cell, figure.job_type)
     lost, total = (cell.mean(Figure.named(name, figure.job_type)) or 0 for name in ("workflows_lost", "workflows"))
@@ -148,11 +155,11 @@ def survivors(cell: CellResult, figure: Figure) -> float | None:
     if not figure.is_time_of_jobs:
         return None
     share = _finished_share(cell, figure)
-    return share if 1 - share > _tolerated_loss(figure) else None
+    return share if 1 - share > tolerated_loss(figure) else None
 
 
 def is_flattered(cell: CellResult, other: CellResult, figure: Figure) -> bool:
     """Whether the cell may look faster than the other only because it loses more jobs."""
-    return figure.is_time_of_jobs and _finished_share(other, figure) - _finished_share(cell, figure) > _tolerated_loss(
+    return figure.is_time_of_jobs and _finished_share(other, figure) - _finished_share(cell, figure) > tolerated_loss(
         figure
     )

@@ -25,6 +25,7 @@ def verdict_of(contest: Contest, text: str = "") -> Verdict:
         undecided=contest.undecided,
         trade_off=TradeOff(rival=rival.name, settled_by=headline.settled_by) if rival else None,
         objective=contest.objective.name,
+        comparisons=contest.tests,
         compared_with=headline.other.name if headline.other else None,
         job_type=headline.job_type,
         text=" ".join([text or headline.text, *caveats(contest, headline)]),

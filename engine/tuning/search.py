@@ -44,7 +44,7 @@ class SearchState(BaseModel):
     refused: list[int] = []  # Cells whose values do not go together.
     failed: list[int] = []  # Finalists that were not shown to meet the requirements on fresh replications.
     undecided: list[int] = []  # Those of them that may meet the requirements after all.
-    is_capped: bool = False  # The user set the budget, so that confirming stays within it.
+    is_capped: bool = False  # The user set the budget or the replications, so that confirming stays within it.
     confirming_work: float = 0  # Spent on further looks at finalists,
     extra_runs: int = 0  # whose runs come on top of a default budget.
     confirmations: int = 0

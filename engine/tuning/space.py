@@ -62,7 +62,7 @@ class Space:
         self.sample = plan_cells(experiment, self._examples(), self._batch_limits)
         self.replications = self.sample.replications
         self.budget = self._checked_budget(budget)
-        self.is_capped = budget is not None
+        self.is_capped = budget is not None or experiment.replications is not None
 
     def _checked_budget(self, wanted: int | None) -> int:
         replications, dimensions = self.replications, len(self.grid.dimensions)

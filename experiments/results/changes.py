@@ -7,11 +7,10 @@ from statistics import fmean
 
 from engine import CellResult
 from engine.results.comparing import MIN_LEAD
-from engine.results.showing import is_flattered, metric_shown, show_estimate
+from engine.results.showing import is_flattered, metric_shown, show_estimate, show_margin
 from engine.results.statistics import Difference, paired_difference
 from engine.spec.goals import Figure
 from engine.units import counted, show_number
-from experiments.results.points import margin_of
 
 # More of these is neither good nor bad in itself.
 _NEUTRAL = ("jobs", "utilization", "batches", "batch_size_mean", "merged", "workflows", "workers_max", "scalings")
@@ -84,7 +83,7 @@ def _marked(gap: "_Gap", against: str) -> Change:
     detail = f"{against}. With every comparison allowed for, it lies within {gap.interval}."
     if not gap.difference.is_clear:
         return Change(f"≈ {gap.text.removeprefix('≈ ')}", "unclear", f"No clear difference: {detail}")
-    if abs(gap.mean) <= MIN_LEAD * gap.size:
+    if abs(gap.mean) <= MIN_LEAD * (1 - gap.size + abs(gap.mean) if metric.name == "on_time" else gap.size):
         return Change(f"≈ {gap.text.removeprefix('≈ ')}", "unclear", f"Within 1%, too little to count: {detail}")
     if metric.name in _NEUTRAL:
         return Change(gap.text, "clear", detail)
@@ -127,7 +126,7 @@ class _Gap:
         is_rare = metric.is_whole and base < 1
         if base and not is_rare and metric.name not in _AS_AMOUNTS and -0.9 * base < gap < 10 * base:
             return _in_hundredths(gap / base, self._margin / base, "%")
-        return f"{self.amount} {margin_of(metric, abs(gap), self._around(gap))}".strip()
+        return f"{self.amount} {show_margin(metric, abs(gap), self._around(gap))}".strip()
 
     def _around(self, gap: float) -> tuple[float, float] | None:
         return (abs(gap) - self._margin, abs(gap) + self._margin) if self._margin else None

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from engine import CellResult
 from engine.planning.harms import HARMS
 from engine.results.causes import why_lost
-from engine.results.showing import metric_shown, show_part
+from engine.results.showing import metric_shown, show_margin, show_part
 from engine.spec.goals import Figure
 from engine.units import NOTHING, counted, listed, show_time
 from experiments.results.changes import Baseline, Change, change_of
 from experiments.results.checks import CheckView, Outcome, check_views, outcome_of
 from experiments.results.findings import Tag
-from experiments.results.points import Point, margin_of, point_of, show_interval
+from experiments.results.points import Point, point_of, show_interval
 
 SURVIVORS_ONLY = "partial"  # The tone of a latency that leaves out lost jobs.
 
@@ -48,7 +48,7 @@ def entry(cell: CellResult, figure: Figure, baseline: Baseline | None = None) ->
     is_harm = figure.metric.name in HARMS and point.value > 0
     return TableEntry(
         point.shown,
-        margin_of(metric, point.value, interval),
+        show_margin(metric, point.value, interval),
         " ".join(filter(None, details)),
         change_of(cell, baseline, figure) if baseline and baseline.cell is not cell else None,
         ", ".join(filter(None, caveats)),

@@ -102,7 +102,6 @@ class Findings:
     ) -> None:
         self._grid, self._verdicts, self._points, self._answers = grid, verdicts, points, answers
         self._index_of = {point.name: index for index, point in points.items()}
-        self._comparisons: dict[int, int] = {}
         self._tied = {name for verdict in verdicts for name in verdict["tied"]}
         self.is_contest = len(grid.contenders) > 1
 
@@ -124,14 +123,9 @@ class Findings:
         return self._index_of.get(self._verdicts[case].get("compared_with") or "")
 
     def comparisons(self, index: int) -> int:
-        """How many the verdict on this cell's case makes at a look: each rival, on the objective and each harm."""
-        case = self._grid.case_of(index)
-        if case not in self._comparisons:
-            cells = [self._points[each] for each in self._grid.cells_of(case) if each in self._points]
-            eligible = [cell for cell in cells if not cell.stopped and (cell.met or cell.outcome is None)]
-            harms = {harm for cell in eligible for harm in cell.harms}
-            self._comparisons[case] = max(len(eligible) - 1, 1) * (1 + len(harms))
-        return self._comparisons[case]
+        """How many the verdict on this cell's case made at a look or, if it does not say, one for each rival."""
+        stored = self._verdicts[self._grid.case_of(index)].get("comparisons") if self._verdicts else None
+        return stored or max(len(self._grid.contenders) - 1, 1)
 
     def standing(self, index: int) -> Tag | None:
         if not self._verdicts:

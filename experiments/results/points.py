@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from engine import CellResult, Result
 from engine.metrics import METRICS, Metric
 from engine.planning.harms import HARMS
-from engine.results.showing import _tolerated_loss, metric_shown, show_estimate, show_margin, show_part, survivors
+from engine.results.showing import metric_shown, show_estimate, show_part, survivors, tolerated_loss
 from engine.spec.goals import Figure
 from engine.units import NOTHING
 from experiments.results.checks import Outcome, outcome_of
@@ -27,7 +27,6 @@ class Point(NamedTuple):
     outcome: Outcome | None
     overloaded: bool
     stopped: bool
-    harms: tuple[str, ...]  # Those of which it has any.
 
     @property
     def met(self) -> bool:
@@ -38,7 +37,6 @@ def point_of(cell: CellResult, figure: Figure) -> Point:
     value, interval = cell.mean(figure), cell.interval(figure)
     counts = cell.by_type.get(figure.job_type, {}) if figure.job_type else cell.metrics
     jobs, lost = counts.get("jobs"), counts.get("lost")
-    harms = tuple(name for name in HARMS if cell.metrics[name])
     return Point(
         cell.name,
         value,
@@ -46,11 +44,10 @@ def point_of(cell: CellResult, figure: Figure) -> Point:
         show_estimate(metric_shown(figure), value, interval, jobs),
         jobs,
         show_part(lost, jobs - (counts.get("merged") or 0)) if lost and jobs else "",
-        survivors(cell, figure) if harms else None,
+        survivors(cell, figure) if any(cell.metrics[name] for name in HARMS) else None,
         outcome_of(cell),
         cell.overloaded,
         bool(cell.stopped),
-        harms,
     )
 
 
@@ -60,17 +57,8 @@ def flattered(finished: Mapping[Key, float | None], figure: Figure) -> set[Key]:
     Where all lose about as many, as they do to poison jobs, their latencies can still be compared.
     """
     shares = {key: 1 if share is None else share for key, share in finished.items()}
-    enough = max(shares.values(), default=1) - _tolerated_loss(figure)
+    enough = max(shares.values(), default=1) - tolerated_loss(figure)
     return {key for key, share in shares.items() if share < enough}
-
-
-def margin_of(metric: Metric, value: float, interval: tuple[float, float] | None) -> str:
-    """To follow its figure: "±0.2" or "(3.9 to 9.1)". Half a job rounds to "±0", which would claim certainty."""
-    margin = show_margin(metric, value, interval)
-    if margin and interval and not value:
-        # A figure of 0 has no unit that suits its interval.
-        return f"(up to {show_estimate(metric, interval[1], interval)})"
-    return f"({margin})" if " to " in margin else margin * (margin != "±0")
 
 
 def show_interval(metric: Metric, interval: tuple[float, float] | None, jobs: float | None = None) -> str:

@@ -27,7 +27,7 @@ def test_the_gate_passes_and_fails_as_shown_and_leaves_a_report(tmp_path, attemp
     finished = gate(tmp_path, "max_attempts = 20", f"max_attempts = {attempts}")
 
     assert finished.returncode == code
-    assert finished.stdout.endswith(blocks("text")[block])
+    assert " ".join(finished.stdout.split()).endswith(" ".join(blocks("text")[block].split()))
     assert "production" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

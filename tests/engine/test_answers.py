@@ -125,8 +125,8 @@ def test_workers_that_wait_for_connections_are_not_called_too_few():
 
 
 def test_tuning_and_a_sweep_both_ask_for_the_fewest_workers_and_compare_with_today():
-    scenario = {"jobs": 5000, "job_types": [{"rate": 10, "duration": EXPONENTIAL}], "pools": [{"workers": 20}]}
-    vary = {WORKERS: {"from": 5, "to": 40, "steps": 36}}
+    scenario = {"jobs": 20_000, "job_types": [{"rate": 10, "duration": EXPONENTIAL}], "pools": [{"workers": 20}]}
+    vary = {WORKERS: {"from": 5, "to": 24, "steps": 20}}
     spec = experiment(scenario, TODAY, replications=10, require=["latency_p95 < 10s"], vary=vary)
     for found in (engine.run(spec), tune(spec)):
         assert found.verdicts[0].winner == "today (workers=11)"

@@ -27,7 +27,7 @@ def test_json_has_the_confirmed_cells_the_best_of_them_and_the_runs(tune):
 def test_the_table_gives_the_answer_the_trade_offs_and_the_cost(tune, tmp_path):
     code, out, _ = tune("--html", tmp_path / "report.html", "--jobs-csv", tmp_path / "jobs.csv")
     assert code == 0
-    for part in ("The best cell found is default (workers=", "trade-offs", "The whole grid would take 640."):
+    for part in ("The best cell found is default (workers=", "trade-offs", "The whole grid would take at least 640."):
         assert part in out
     assert "Cost, latency and lost jobs" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert len((tmp_path / "jobs.csv").read_text().splitlines()) == 1 + 3 * 1500
