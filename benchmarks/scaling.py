@@ -64,7 +64,8 @@ def sizes() -> None:
 def start_up() -> None:
     commands = {
         "numba": ["-c", "import numba"],
-        "a small compare": [MANAGE, "compare", "--jobs", "1000"],
+        "the default compare": [MANAGE, "compare"],
+        "a compare of 1,000 jobs": [MANAGE, "compare", "--jobs", "1000"],
         "--help": [MANAGE, "--help"],
         "a refusal": [MANAGE, "compare", "--jobs", "0"],
     }

@@ -1,6 +1,8 @@
 """The `queuelab` command. Those that only simulate are handled here, without Django; the rest are Django's."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -9,6 +11,7 @@ from importlib import import_module
 from queuelab_site.commands import arguments
 
 EXIT_FAILED, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
+RARE_COLLECTIONS = 500_000  # New objects between two.
 SITE_COMMANDS = {
     "serve": "run the site, a Celery worker and beat, until stopped",
     "link": "print a new single-use sign-in link",
@@ -61,6 +64,10 @@ def _fail(message: str, code: int) -> int:
 
 
 def _run_own(options: argparse.Namespace) -> int:
+    # Most of a small command's time goes on imports. They make no garbage, and it has no use for pydantic's plugins.
+    gc.set_threshold(RARE_COLLECTIONS)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     from engine import SpecError
 
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -190,9 +190,8 @@ def _by_type(resolved: ResolvedScenario, sums: Floats, whole_cell: list[float | 
 
 
 def _distribution(counts: NDArray[np.int64]) -> LatencyDistribution:
-    filled = np.flatnonzero(counts)
     # Each filled bin's start and end, so that a line through the points is flat where there are no jobs.
-    ends = np.union1d(filled, filled + 1)
+    ends = np.flatnonzero(np.append(counts, 0) + np.append(0, counts))
     doublings, steps = np.divmod(ends, CHART_BINS_PER_DOUBLING)
     seconds = np.ldexp(1 + steps / CHART_BINS_PER_DOUBLING, doublings) / 1e6
     shares = np.concatenate([[0], counts.cumsum()])[ends] / max(counts.sum(), 1)

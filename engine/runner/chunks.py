@@ -25,6 +25,7 @@ MIN_WORK_PER_CHUNK = 100_000
 BYTES_PER_JOB = 400
 # A table that outgrows its place is held twice while it moves, so a run can briefly pass its limit.
 PEAK_BYTES_PER_MB = 1_300_000
+SURE_BYTES = 1 << 26  # Less than the program itself takes.
 KEPT_STATE_BYTES = 1 << 24
 STATE_BYTES_AHEAD = 1 << 18
 # So small a run costs less to draw again for each cell than to call from Python.
@@ -128,9 +129,11 @@ def usable_threads(plan: Plan, chunks: list[Chunk], wanted: int | None) -> int:
     threads = min(wanted or cores, runs, int(work / MIN_WORK_PER_CHUNK))
     if threads <= 1:
         return 1
+    run_bytes = min(BYTES_PER_JOB * max(plan.jobs_per_run), SizeLimits.from_environment().run_mb * PEAK_BYTES_PER_MB)
+    if run_bytes * threads <= SURE_BYTES:
+        return threads
     import psutil
 
-    run_bytes = min(BYTES_PER_JOB * max(plan.jobs_per_run), SizeLimits.from_environment().run_mb * PEAK_BYTES_PER_MB)
     return max(1, min(threads, int(psutil.virtual_memory().available / (run_bytes + 1))))
 
 

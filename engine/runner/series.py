@@ -28,4 +28,6 @@ def edges_us(resolved: ResolvedScenario) -> NDArray[np.int64]:
     width_us = float(next(step * scale for step in (1, 2, 3, 5, 10) if step * scale >= even_us))
     edges = np.concatenate([width_us * np.arange(1, EVEN_EDGES + 1), width_us * EVEN_EDGES * WIDENING])
     last_us = NEVER - 1 if resolved.scenario.until is None else max(microseconds(resolved.scenario.until), 1)
-    return np.unique(np.minimum(np.minimum(edges, NEVER).astype(np.int64), last_us))
+    whole = np.minimum(np.minimum(edges, NEVER).astype(np.int64), last_us)
+    distinct: NDArray[np.int64] = whole[np.diff(whole, prepend=-1) > 0]  # np.unique is slow to import.
+    return distinct
