@@ -7,9 +7,7 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import TypeVar
 
-from engine.spec.values import Spec
-
-Table = TypeVar("Table", bound=Spec)
+Table = TypeVar("Table")
 Derived = TypeVar("Derived")
 
 

@@ -73,7 +73,8 @@ def cells_of(
 
 
 def result(plan: Plan, cells: list[CellResult]) -> Result:
-    found = verdicts(plan, cells)
+    with collector_paused():
+        found = verdicts(plan, cells)
     swept = (
         answers(Grid(plan.experiment), dict(enumerate(map(SweepPoint.of, cells))), found) if plan.requirements else []
     )

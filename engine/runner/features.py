@@ -7,6 +7,7 @@ from engine.spec.incidents import Cancel, Crash, Delete, Deploy, Partition, Resi
 from engine.spec.policy import QueueRules
 
 
+@once_for_each
 def features(setup: ResolvedCell) -> int:
     resolved, policy, incidents = setup.resolved, setup.policy, setup.resolved.scenario.incidents
     crashes = any(

@@ -10,7 +10,7 @@ from engine.kernel.stats.counting import MAX_ATTEMPTS_COUNTED
 from engine.kernel.stats.distributions import SUMMARIES
 from engine.kernel.stats.measuring import COLUMNS, LOSSES
 from engine.kernel.stats.time_spent import PLACES
-from engine.kernel.stats.time_windows import MEAN
+from engine.kernel.stats.time_windows import MEAN, READINGS_AT_ONCE
 from engine.metrics import COLUMN
 from engine.planning.plan import Plan
 from engine.planning.resolved_scenario import ResolvedScenario
@@ -45,6 +45,7 @@ def add_figures(state: CellState, tables: TableBuilder, resolved: ResolvedScenar
         for figure in plan.typed_figures
     ]
     tables.add_all("typed_figures", places)
+    tables.reserve("window_readings", READINGS_AT_ONCE * bool(plan.windowed_figures))
     for figure, min_jobs in plan.windowed_figures.items():
         name, count = figure.metric.name, window_count(resolved, figure.window)
         times, _, summary = name.rpartition("_")

@@ -30,6 +30,7 @@ from engine.kernel.state.stats import (
     Totals,
     Traffic,
     WindowedFigure,
+    WindowReading,
 )
 from engine.kernel.state.workers import (
     Autoscaler,
@@ -115,6 +116,7 @@ class CellState:
     typed_figures: Table[int]  # The places in `s.figures` of those that are kept for each run.
     windowed: Table[WindowedFigure]
     time_windows: Table[TimeWindow]
+    window_readings: Table[WindowReading]
 
 
 @row

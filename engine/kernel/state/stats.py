@@ -1,7 +1,7 @@
 """What is measured."""
 
 from engine.kernel.codes import NEVER, NONE
-from engine.kernel.state.fields import row, unset
+from engine.kernel.state.fields import Int32, row, unset
 
 
 @row
@@ -50,6 +50,7 @@ class Stats:
     sample_room: int = 0  # With so many, `s.samples` are moved to the histograms.
     has_histograms: bool = False
     watched: int = 0  # A bit for each Watched that `s.windowed` has.
+    window_readings: int = 0
 
 
 @row
@@ -146,6 +147,16 @@ class WindowedFigure:
     min_jobs: int = 1  # A window with fewer is left out.
     first_window: int = 0  # In `s.time_windows`.
     window_count: int = 0  # The last also has whatever arrives after it.
+
+
+@row
+class WindowReading:
+    """Of one job, until it is added to its windows."""
+
+    arrived_us: int = 0
+    amount: int = 0
+    watched: Int32 = 0
+    job_type: Int32 = 0
 
 
 @row

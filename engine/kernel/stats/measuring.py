@@ -195,6 +195,7 @@ def abandon(s: State) -> None:
     close_window(s)
     for place in range((1 + s.workload.type_count) * COLUMNS):
         s.figures[place] = math.nan
+    s.stats.window_readings = 0
     for row in range(s.time_windows.length):
         s.time_windows[row].count = 0
     _write_run(s)

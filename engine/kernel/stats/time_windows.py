@@ -7,14 +7,15 @@ highest time are ever set or read, so the table needs no clearing.
 import math
 
 from engine.kernel.broker.routes import delay_us
-from engine.kernel.codes import NONE, Feature, JobState, Watched
-from engine.kernel.jit import compiled, inlined, uses
+from engine.kernel.codes import NEVER, NONE, Feature, JobState, Watched
+from engine.kernel.jit import compiled, inlined, rarely, uses
 from engine.kernel.state import State
 from engine.kernel.state.stats import TimeWindow, WindowedFigure
 from engine.kernel.structures import histogram
 
 _COARSER = 3
 BINS = (histogram.BINS - 2 >> _COARSER) + 1
+READINGS_AT_ONCE = 128
 MEAN = -1  # In place of a percentile.
 _ALL_LOST = 10  # Fewer, in a window with no other job, may only be bad jobs.
 
@@ -45,33 +46,46 @@ def _add_time(s: State, row: int, time_us: int) -> None:
 
 
 @compiled
-def _add(s: State, watched: int, job_type: int, arrived_us: int, amount: int) -> None:
+def _take_readings(s: State) -> None:
+    """Many at a time, which costs the event loop less. Neighbours mostly share a window."""
     for index in range(s.windowed.length):
-        figure = s.windowed[index]
-        if figure.watched == watched and (figure.job_type == NONE or figure.job_type == job_type):
-            row = figure.first_window + min(arrived_us // figure.length_us, figure.window_count - 1)
-            s.time_windows[row].count += amount != NONE
-            if amount == NONE:
-                s.time_windows[row].lost += 1
+        figure, start_us, row = s.windowed[index], NEVER, 0
+        watched, job_type, length_us = figure.watched, figure.job_type, figure.length_us
+        for place in range(s.stats.window_readings):
+            reading = s.window_readings[place]
+            if reading.watched != watched or (job_type != NONE and reading.job_type != job_type):
+                continue
+            if not 0 <= reading.arrived_us - start_us < length_us:
+                number = reading.arrived_us // length_us
+                start_us, row = number * length_us, figure.first_window + min(number, figure.window_count - 1)
+            window = s.time_windows[row]
+            window.count += reading.amount != NONE
+            if reading.amount == NONE:
+                window.lost += 1
             elif watched < Watched.LOST:
-                _add_time(s, row, amount)
+                _add_time(s, row, reading.amount)
             else:
-                s.time_windows[row].hits += amount
+                window.hits += reading.amount
+    s.stats.window_readings = 0
 
 
 @inlined
 def watch(s: State, watched: int, job_type: int, arrived_us: int, amount: int) -> None:
     """`amount` is a time, or NONE for a lost job. For a count it is 1, or 0 if the job counts only in the total."""
     if uses(s, Feature.WINDOWS) and s.stats.watched >> watched & 1:
-        _add(s, watched, job_type, arrived_us, amount)
+        reading = s.window_readings[s.stats.window_readings]
+        reading.watched, reading.job_type, reading.arrived_us, reading.amount = watched, job_type, arrived_us, amount
+        s.stats.window_readings += 1
+        if rarely(s.stats.window_readings == READINGS_AT_ONCE):
+            _take_readings(s)
 
 
 @compiled
 def _add_outcome(s: State, job_type: int, arrived_us: int, is_done: bool, is_on_time: bool) -> None:
-    _add(s, Watched.LOST, job_type, arrived_us, int(not is_done))
-    _add(s, Watched.DONE, job_type, arrived_us, int(is_done))
+    watch(s, Watched.LOST, job_type, arrived_us, int(not is_done))
+    watch(s, Watched.DONE, job_type, arrived_us, int(is_done))
     if s.types[job_type].deadline_us != NONE:
-        _add(s, Watched.ON_TIME, job_type, arrived_us, int(is_on_time))
+        watch(s, Watched.ON_TIME, job_type, arrived_us, int(is_on_time))
 
 
 @inlined
@@ -122,6 +136,7 @@ def _value(s: State, figure: WindowedFigure, row: int, window: TimeWindow) -> fl
 @compiled
 def write_worst(s: State, place: int) -> None:
     """To `s.run_figures` from `place` on: each figure's worst value, and then when each one's worst window began."""
+    _take_readings(s)
     for index in range(s.windowed.length):
         figure, worst, start_s = s.windowed[index], math.nan, math.nan
         for number in range(figure.window_count):
