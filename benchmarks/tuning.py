@@ -1,6 +1,6 @@
 """Does tuning find the full grid's best cell, and in what share of its runs?
 
-    python -m benchmarks.tuning [--spaces 24] [--first 0]
+    python -m benchmarks.tuning [--spaces 24] [--first 300]
 
 Each space is drawn from its number alone: the kind of question, the load, the durations, the limits and the seed.
 """
@@ -171,7 +171,7 @@ class Truth:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--spaces", type=int, default=24)
-    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--first", type=int, default=300)
     options = parser.parse_args()
     print("| Space | Cells | Grid's runs | Tuning's runs | Share | Reports it? |")
     print("|---|--:|--:|--:|--:|---|")
