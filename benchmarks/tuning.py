@@ -16,6 +16,7 @@ import engine
 from engine.planning.grid import Grid
 from engine.planning.replications import USUAL_REPLICATIONS
 from engine.results.comparing import MIN_LEAD
+from engine.results.contest import COSTS
 from engine.spec.goals import parse_requirement
 from engine.tuning import TuningResult, tune
 from engine.tuning.standings import strain_of
@@ -150,7 +151,9 @@ class Truth:
 
     def judge(self, result: TuningResult) -> str:
         holding = {
-            name: cell.metrics[self.objective] or 0 for name, cell in self.cells.items() if cell.meets_requirements
+            name: cell.metrics[self.objective] or 0
+            for name, cell in self.cells.items()
+            if cell.meets_requirements and not (cell.overloaded and self.objective in COSTS)
         }
         if result.best and any(check.missed for check in self.cells[result.best.name].checks):
             return "**no**: it misses the requirements"

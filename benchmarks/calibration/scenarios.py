@@ -66,6 +66,10 @@ HEAVY_TAILS: dict[str, Case] = {
     "Pareto 3, last in first out": (loaded(1000, 1, 0.85, pareto(3)), {"order": "lifo"}),
 }
 SELDOM_SLOW = [{"rate": 2, "duration": EXPONENTIAL}, {"name": "slow", "rate": 1e-4, "duration": 600}]
+SELDOM_WIDE = [
+    {"name": "row", "rate": 2, "duration": EXPONENTIAL},
+    {"name": "import", "rate": "4/d", "then": [{"type": "row", "count": 2000}]},
+]
 RARE_EVENTS: dict[str, Case] = {
     "a crash of 60 slots": (
         loaded(2000, 60, 0.67, EXPONENTIAL, crash_rate=2e-5) | {"pools": [{"concurrency": 60}]},
@@ -77,6 +81,11 @@ RARE_EVENTS: dict[str, Case] = {
     ),
     "a hang": (loaded(2000, 2, 0.6, EXPONENTIAL, hang_rate=5e-5), {"timeout": 600}),
     "a slow job type": ({"jobs": 2000, "job_types": SELDOM_SLOW, "pools": [{"workers": 3}]}, {}),
+    "a large fan-out": ({"jobs": 2000, "job_types": SELDOM_WIDE, "pools": [{"workers": 4}]}, {}),
+    "poison that hangs": (
+        loaded(2000, 2, 0.6, EXPONENTIAL, poison_rate=3e-5, poison_effect="hang"),
+        {"timeout": 30} | attempts(25, cap=1),
+    ),
     "one long duration in 5,000": (loaded(1000, 1, 0.5, {"dist": "empirical", "values": [1] * 4999 + [600]}), {}),
 }
 ORDINARY: dict[str, Case] = {

@@ -200,8 +200,7 @@ def objective_of(experiment: Experiment) -> Figure:
         return parse_figure(experiment.objective)
     pools = [pool for policy in experiment.policies for pool in policy.pools or experiment.scenario.pools]
     # With one price, the fewest workers are the cheapest, also for a batch that would cost the same on more.
-    prices = {pool.price for pool in pools}
-    return Figure.named("cost" if len(prices) > 1 and None not in prices else "workers_mean")
+    return Figure.named("cost" if len({pool.price or 0 for pool in pools}) > 1 else "workers_mean")
 
 
 def plan_cells(

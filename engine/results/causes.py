@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from engine.planning.cells import PRESENT
 from engine.results.result import CellResult
 from engine.spec.goals import Figure
 from engine.units import show_share, show_time, unit_for
@@ -92,8 +93,9 @@ def _how_busy(cell: CellResult, place: str, has_one_pool: bool) -> str:
 
 def explain_gain(name: str, worse: CellResult, better: CellResult, gain: Figure, has_one_pool: bool) -> Iterator[str]:
     """`name` is that of the worse cell."""
+    opening = "Today" if name.casefold() == PRESENT else f"With {name}"
     if gain.metric.name in ("lost", "done", "workflows_lost"):
-        yield from [f"With {name}, the lost jobs {why}." for why in [why_lost(worse)] if why]
+        yield from [f"{opening}, the lost jobs {why}." for why in [why_lost(worse)] if why]
     elif gain.is_time_of_jobs or gain.metric.name in ("recovery", "on_time", "makespan", "backlog_max"):
         before, after = (time_spent(cell, gain.job_type) for cell in (worse, better))
         # Jobs that were too quick to be seen spent at most their latency in any place.
@@ -113,7 +115,7 @@ def explain_gain(name: str, worse: CellResult, better: CellResult, gain: Figure,
                 where += ", failed attempts included"
             against = "at most " * (not after) + about(rest) if rest > min(spent / 1000, 1) else "next to none"
             spends = f"spends about {about(spent)} {where}, against {against}"
-            yield f"With {name}, the {_subject(gain.job_type)} {spends}.{_how_busy(worse, place, has_one_pool)}"
+            yield f"{opening}, the {_subject(gain.job_type)} {spends}.{_how_busy(worse, place, has_one_pool)}"
 
 
 def _wasted(cell: CellResult, job_type: str | None = None) -> float:

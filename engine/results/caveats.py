@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from engine.results.causes import why_lost
 from engine.results.comparing import MUCH_WORSE
-from engine.results.contest import LOST, Contest
+from engine.results.contest import COSTS, LOST, Contest, guarded
 from engine.results.headline import Headline
 from engine.results.result import CellResult
+from engine.results.settling import allowing
 from engine.results.showing import describe_bad_stretch, describe_checks, show_figure, show_part
 from engine.spec.goals import Figure
 from engine.spec.incidents import Outage, Slowdown
@@ -14,6 +15,7 @@ from engine.spec.retry import BACKOFF_KEYS
 from engine.units import listed, show_time
 
 MAX_STOP_REASONS = 3
+FULL = 0.97
 _SJF = "knows each job's true duration, which a real queue does not"
 
 
@@ -28,6 +30,11 @@ def caveats(contest: Contest, headline: Headline) -> Iterator[str]:
         elif len(contest.cells) == 1 and (stretch := _bad_stretch(leader)):
             yield stretch
         facts = [*["is overloaded: jobs pile up for as long as the run lasts"] * leader.overloaded]
+        is_full = (leader.metrics["utilization"] or 0) >= FULL and contest.is_steady and not leader.overloaded
+        if is_full and contest.objective.name in COSTS:
+            facts.append(
+                "leaves its workers next to no idle time, so a longer run or a little more load may do far worse"
+            )
         facts += _losses(contest, headline, leader)
         if (merged := leader.metrics["merged"]) and not all(cell.metrics["merged"] for cell in contest.cells):
             facts.append(f"merges {_of(merged, leader.metrics['jobs'], 'job')}, which never run")
@@ -109,6 +116,10 @@ def _of_stopped(contest: Contest) -> Iterator[str]:
         yield f"Also stopped early: {listed(rest)}."
 
 
+def _has_more(harm: str, cell: CellResult, other: CellResult) -> bool:
+    return (cell.metrics[harm] or 0) > MUCH_WORSE * (other.metrics[harm] or 0)
+
+
 def notes(contest: Contest, headline: Headline) -> Iterator[str]:
     leader, objective, name_of = headline.leader, contest.objective, headline.names.as_subject
     if leader and leader.checks:
@@ -127,6 +138,16 @@ def notes(contest: Contest, headline: Headline) -> Iterator[str]:
         reason = contest.ruled_out[ahead[0].name]
         figure = f"{objective.label} ({show_figure(ahead[0], objective)})"
         yield f"{name_of(ahead[0])} looks better on {figure}, but {reason}."
+    harm = next(
+        (name for name in guarded(contest.plan) if ahead and leader and _has_more(name, ahead[0], leader)), None
+    )
+    if (
+        harm
+        and not contest.trade_off
+        and not ahead[0].overloaded
+        and (allowed := allowing(Figure.named(harm), ahead[0]))
+    ):
+        yield f"To let {headline.names.of(ahead[0])} compete despite its {Figure.named(harm).label}, require {allowed}."
     is_open = bool(contest.unbeaten) and not contest.is_unproven and not headline.is_tie_close
     if is_open:
         worst = contest.unbeaten[-1]

@@ -53,7 +53,7 @@ class Changes:
         if figure == LOST and drops_on_purpose(cell, other):
             part = show_part(after, cell.metrics["jobs"] or 0)
             return "drops", f"{show_roughly(after)} jobs ({part}) on purpose" if after >= 2 else f"{part} on purpose"
-        ends = [self._shown(each, figure) for each in (other, cell)]
+        ends = [self.shown(each, figure) for each in (other, cell)]
         if ends[0] == ends[1] and not figure.metric.is_whole:
             ends = [show_metric(figure.metric, each.mean(figure)) for each in (other, cell)]
         label = self.contest.plan.harms.label(figure.name) if figure.name in HARMS else figure.label
@@ -61,7 +61,7 @@ class Changes:
             ends[0] += f" (for only the {show_part(share, 1)} that get done)"
         return "cuts" if after < before else "raises", f"{label} from {ends[0]} to {ends[1]}"
 
-    def _shown(self, cell: CellResult, figure: Figure) -> str:
+    def shown(self, cell: CellResult, figure: Figure) -> str:
         if figure.name in HARMS:
             return show_harm(*self.contest.harm(figure.name, cell))
         if figure.metric.name == "lost":

@@ -11,7 +11,7 @@ from engine.planning.harms import HARMS
 from engine.planning.plan import Plan, asks_for_fewest_workers
 from engine.results.comparing import MIN_LEAD, MUCH_WORSE, Mask, Rivals
 from engine.results.result import CellResult
-from engine.results.showing import RARE_SHARE, is_flattered, show_harm
+from engine.results.showing import RARE_SHARE, done_share, is_flattered, show_harm
 from engine.spec.goals import Figure
 from engine.units import counted
 
@@ -62,15 +62,23 @@ class Contest(Rivals):
         self.tie_breaks: list[Drawback] = []  # Of cells that do about as well as the leader on the objective.
         self.trade_off: Drawback | None = None
         self._apply_requirements()
-        self.eligible = self._remaining
+        if self.objective.name in COSTS and (is_search or not all(cell.overloaded for cell in self._remaining)):
+            # Too few workers to keep up are no saving.
+            self.ruled_out |= {
+                cell.name: "is overloaded" for cell in cells if cell.overloaded and cell.name not in self.ruled_out
+            }
+            self.undecided = {name: why for name, why in self.undecided.items() if name not in self.ruled_out}
+        self.eligible, self.unfit = self._remaining, set(self.ruled_out)  # Unfit whatever its rivals do.
         self._harms = [name for name in guarded(plan) if any(cell.metrics[name] for cell in self.eligible)]
         self.tests = max(len(self.eligible) - 1, 1) * (1 + len(self._harms))
         self._suspects: list[tuple[CellResult, CellResult]] = []  # Each with the cell that may do less harm.
         for name in self._harms:
-            self._apply_guard(name)
+            self._apply_guard(name, cells)
         if self._harms:
             best = self.best_first(self.objective, self._remaining)[0]
-            self._readmit(cell for cell in self._far_ahead_of(best) if self._more_harm(cell, best) <= RARE_SHARE)
+            self._readmit(spared := [cell for cell in self._far_ahead_of(best) if self._does_little_harm(cell, best)])
+            for name in self._harms:
+                self._apply_guard(name, spared)
         self.ranked = self._remaining  # Best first.
         if len(self.ranked) > 1:
             self._rank()
@@ -140,10 +148,11 @@ class Contest(Rivals):
             elif open_ := [check.requirement for check in cell.checks if check.undecided]:
                 self.undecided[cell.name] = f"is undecided on {' and '.join(open_)}"
 
-    def _apply_guard(self, name: str) -> None:
+    def _apply_guard(self, name: str, among: list[CellResult]) -> None:
         """Latency covers only the jobs that are done, so a cell that clearly does more harm than another cannot win."""
-        remaining, figure = self._remaining, Figure.named(name)
-        if not remaining or len(self.cells) < 2:
+        names, figure = {cell.name for cell in among}, Figure.named(name)
+        remaining = [cell for cell in self._remaining if cell.name in names]
+        if not remaining or len(among) < 2:
             return
         least = self.best_first(figure, remaining)[0]
         gaps, label = self.gaps(figure, least), self.plan.harms.label(name)
@@ -151,7 +160,7 @@ class Contest(Rivals):
         is_alarming = gaps.looks_much_worse & (gaps.mean >= 1)
         for row in np.flatnonzero(looks_worse).tolist():
             cell = self.cells[row]
-            if cell.name in self.ruled_out:
+            if cell.name in self.ruled_out or cell.name not in names:
                 continue
             if is_worse[row] or is_alarming[row]:
                 figures = " against ".join(show_harm(*self.harm(name, each)) for each in (cell, least))
@@ -257,6 +266,11 @@ class Contest(Rivals):
 
     def _more_harm(self, cell: CellResult, other: CellResult) -> float:
         return max(self._harm_gaps(cell, other).values())
+
+    def _does_little_harm(self, cell: CellResult, other: CellResult) -> bool:
+        """A few jobs in all may be every job of one type."""
+        by_type = (done_share(other, name) - done_share(cell, name) for name in cell.by_type)
+        return self._more_harm(cell, other) <= RARE_SHARE and max(by_type) <= LITTLE_HARM
 
     def _readmit(self, cells: Iterable[CellResult]) -> None:
         for cell in list(cells):

@@ -5,7 +5,7 @@ from functools import cached_property
 from engine.planning.harms import HARMS
 from engine.results.causes import explain_alone, explain_gain
 from engine.results.changes import Changes, changes
-from engine.results.contest import ABOUT_AS_WELL, COSTS, Contest
+from engine.results.contest import ABOUT_AS_WELL, COSTS, LOST, Contest
 from engine.results.naming import Names
 from engine.results.result import CellResult
 from engine.results.settling import allowing, separating
@@ -61,27 +61,31 @@ class Headline:
         return gains[0].job_type if gains else self._contest.objective.job_type
 
     @cached_property
-    def settled_by(self) -> dict[str, str]:
-        """For each side, a requirement that it meets and the other misses, where their intervals leave room for one."""
-        trade_off, leader = self._contest.trade_off, self.leader
+    def settled_by(self) -> dict[str, list[str]]:
+        """For each side, requirements that choose it over the other, where their intervals leave room for some."""
+        contest, trade_off, leader = self._contest, self._contest.trade_off, self.leader
         if not (trade_off and leader):
             return {}
         figure, rival = trade_off.figure, trade_off.rival
         if figure.name not in HARMS:
-            found = {leader.name: separating(self._contest.objective, leader, rival)}
-            found[rival.name] = separating(figure, rival, leader)
+            found = {leader.name: [separating(contest.objective, leader, rival)]}
+            found[rival.name] = [separating(figure, rival, leader)]
         else:
             harmless, harmful = sorted((leader, rival), key=lambda cell: cell.mean(figure) or 0)
-            found = {harmless.name: separating(figure, harmless, harmful), harmful.name: allowing(figure, harmful)}
-        return {name: text for name, text in found.items() if text and name not in self._contest.ruled_out}
+            found = {harmless.name: [separating(figure, harmless, harmful)], harmful.name: [allowing(figure, harmful)]}
+            # Allowing one harm would only bring up another, or the job type that bears it.
+            if harmless is leader and (contest.plan.compared_types or sum(bool(harmful.metrics[n]) for n in HARMS) > 1):
+                found[harmful.name] = [allowing(LOST, harmful)] * bool(harmful.metrics["lost"])
+                found[harmful.name].append(separating(contest.objective, harmful, harmless))
+        return {name: texts for name, texts in found.items() if all(texts) and name not in contest.ruled_out}
 
     def _how_to_settle(self, found: Changes) -> str:
         """A third cell could still win, so with more than two only the effect on the other side is promised."""
         offers = []
         for cell, other in ((found.cell, found.other), (found.other, found.cell)):
-            if text := self.settled_by.get(cell.name):
+            if texts := self.settled_by.get(cell.name):
                 aim = f"choose {self.names.of(cell)}" + f" over {self.names.of(other)}" * (len(self._contest.cells) > 2)
-                offers.append(f"to {aim}, require {text}")
+                offers.append(f"to {aim}, require {listed(texts)}")
         text = "; ".join(offers) or "to settle it, set objective to the figure that matters most"
         return f"{text[0].upper()}{text[1:]}."
 
@@ -167,11 +171,10 @@ class Headline:
             text = f"{subject} gives {self._figure(found.cell)}, about as {self.names.of(other)} does"
         prices = [f"it {listed(prices)}"] if prices else []
         for each in contest.drawbacks[:1] if not contest.trade_off else ():
-            if each.figure not in found.prices and each.figure.name not in COSTS:
-                figures = show_figure(found.cell, each.figure), show_figure(each.rival, each.figure)
-                prices.append(
-                    "its {} is {}, against {} for {}".format(each.figure.label, *figures, self.names.of(each.rival))
-                )
+            if each.figure not in (*found.gains, *found.prices) and each.figure.name not in COSTS:
+                own, theirs = found.shown(found.cell, each.figure), found.shown(each.rival, each.figure)
+                verb = "are" if each.figure.metric.is_whole else "is"
+                prices.append(f"its {each.figure.label} {verb} {own}, against {theirs} for {self.names.of(each.rival)}")
         if not prices and gains and (unharmed := found.unharmed):
             text += f", at next to no cost to {listed(unharmed)}"
         return text + f", but {', and '.join(prices)}" * bool(prices)

@@ -53,10 +53,11 @@ class Names:
         if not self._keys or (cell is present and cell.policy.casefold() == PRESENT):
             return cell.policy
         # What the leader keeps as it is today goes without saying, unless a rival is named beside it.
+        is_named = self._has_policies and cell.policy.casefold() != PRESENT
         is_change = cell is self._contest.winner and not self._has_policies
         keys = [key for key in self._keys if not (is_change and present and present.values[key] == cell.values[key])]
         settings = listed([self._setting(key, cell.values[key]) for key in keys or self._keys], most=32)
-        return f"{cell.policy} ({settings})" if self._has_policies else settings
+        return f"{cell.policy} ({settings})" if is_named else settings
 
     def as_subject(self, cell: CellResult) -> str:
         """To begin a sentence."""

@@ -177,7 +177,7 @@ def count_replications(samples: Samples) -> int:
 
 class TradeOff(_Frozen, frozen=True):
     rival: str = Field(description="The cell that is much better than the leader in another way.")
-    settled_by: dict[str, str] = Field(description="For each of the two, a requirement that would choose it.")
+    settled_by: dict[str, list[str]] = Field(description="For each of the two, requirements that would choose it.")
 
 
 class Verdict(_Frozen, frozen=True):

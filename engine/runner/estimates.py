@@ -109,12 +109,17 @@ class Estimates:
     def _effect(self, event: RareEvent, figure: Figure, row: int, can_change: bool) -> float:
         """Of one on the figure. It counts for less if even one in all the runs is unlikely."""
         name, jobs = figure.metric.name, max(self._mean("jobs")[row], 1)
+        setup = self.setups[row]
+        if figure.job_type and event.pools.isdisjoint(
+            setup.pools_of_queue(setup.queue_of_type[setup.resolved.type_index[figure.job_type]])
+        ):
+            return 0
         weight = min(event.per_run * self.sample.values.shape[1], 1)
         if not figure.is_time_of_jobs:
             return weight * event.jobs * (can_change and name in _OF_JOBS_HELD)
-        summary, span = name.rpartition("_")[2], figure.window or arrival_span(self.setups[row].resolved)
+        summary, span = name.rpartition("_")[2], figure.window or arrival_span(setup.resolved)
         own = {"mean": event.jobs / jobs, "max": 1}.get(summary, 0) * event.delay * (not name.startswith("wait"))
-        return weight * (event.added_wait(summary, self._mean("utilization")[row], span) + own)
+        return weight * (event.added_wait(summary, self._mean("utilization")[row], span, jobs) + own)
 
     def _tail_factor_of(self, figure: Figure) -> Floats:
         follows = figure.is_time_of_jobs or figure.metric.name in _FOLLOW_LONG_JOBS

@@ -169,6 +169,10 @@ class Search:
             held = [each for each in standings if each.trial.index == self._state.held]
             safer = self._safer(likely, standings)
             second = held or (safer[:1] if likely and not likely[0].strain else ranked[1:2])
+            # A verdict would prefer a cell that is as good and does less harm, though few runs cannot show it.
+            level = [each for each in likely if each.score <= ranked[0].score + 2 * MIN_LEAD * abs(ranked[0].score)]
+            mildest = min(level, key=lambda each: each.harms, default=ranked[0])
+            second = [mildest, *held] if mildest.harms < ranked[0].harms else second
             third = likely[:1] if likely and likely[0] not in (ranked[0], *second) else []
             chosen = [ranked[0], *second, *third, *safer, *likely, *ranked, *closest]
         indexes = dict.fromkeys(each.trial.index for each in chosen)

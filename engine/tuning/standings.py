@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from engine.planning.harms import HARMS
 from engine.planning.plan import Plan
 from engine.results.comparing import MIN_LEAD
-from engine.results.contest import guarded
+from engine.results.contest import COSTS, guarded
 from engine.results.statistics import paired_difference, t_quantile
 from engine.spec.goals import Requirement
 
@@ -34,6 +34,7 @@ class Trial(BaseModel):
     level: int  # Of the next steps to take from it.
     is_exact: bool  # There is no chance in it, so one run tells all.
     stopped: bool = False
+    overloaded: bool = False
     rows: list[Row] = []
 
 
@@ -56,6 +57,7 @@ class Judge:
     def __init__(self, plan: Plan, replications: int) -> None:
         self._replications, self._requirements = replications, plan.requirements
         self._sign = 1 if plan.objective.metric.better == "lower" else -1
+        self._is_for_cost = plan.objective.name in COSTS
         self._harms = [FIRST_HARM + HARMS.index(name) for name in guarded(plan)]
         self._margin = t_quantile(0.05, replications - 1) / math.sqrt(replications) if replications > 1 else 0
         self._more_harm: dict[tuple[int, int, int, int], bool] = {}
@@ -115,7 +117,8 @@ class Judge:
         means = [mean * (1 if is_complete else factor) for (mean, _), factor in zip(moments, bias, strict=True)]
         if trial.stopped or any(map(math.isnan, means[FIRST_REQUIRED:])):
             return Standing(trial, HOPELESS, HOPELESS, False, True, [1.0] * len(self._harms))
-        strain, is_hopeful = 0.0, True
+        is_no_saving = trial.overloaded and self._is_for_cost
+        strain, is_hopeful = float(is_no_saving), not is_no_saving
         for column, (requirement, spread) in enumerate(zip(self._requirements, spreads, strict=True), FIRST_REQUIRED):
             mean, deviation = means[column], moments[column][1]
             if not is_complete:

@@ -12,6 +12,7 @@ from engine.planning.replications import BUDGET, next_counts
 from engine.results.contest import Contest
 from engine.results.result import ENGINE_VERSION, CellResult
 from engine.runner import aggregation, rounds
+from engine.runner.overload import overloaded
 from engine.runner.partial_result import PartialResult
 from engine.spec.goals import Figure, Floats
 from engine.tuning.conclusion import conclude
@@ -105,7 +106,9 @@ class Tuner:
     def _record(self, partial: PartialResult) -> None:
         batch, step = self.batch, self.state.step
         trials = {trial.index: trial for trial in self.state.trials}
-        for place, figures, stopped in zip(partial.cells, partial.figures, partial.stopped, strict=True):
+        for place, figures, stopped, backlogs in zip(
+            partial.cells, partial.figures, partial.stopped, partial.backlogs, strict=True
+        ):
             index, cell = step.indexes[place], batch.cells[place]
             trial = trials.get(index)
             if trial is None:
@@ -113,6 +116,8 @@ class Tuner:
                 self.state.trials.append(trial)
             trial.rows += self._rows(cell, figures)
             trial.stopped |= bool(stopped.any())
+            if partial.replications[0, 0] == 0:  # Its first run alone, which is the same however a batch is cut.
+                trial.overloaded = bool(overloaded(backlogs[None, :1], np.array([not trial.is_exact]))[0])
 
     def _looking_again(self, contest: Contest) -> SearchStep | None:
         """The finalists that are still in question, on more replications. Their first ones are run again, not kept."""
@@ -147,8 +152,10 @@ class Tuner:
         finalists = dict(zip(state.step.indexes, cells, strict=True))
         best = contest.ranked[0] if contest.ranked else None
         state.held = next((index for index, cell in finalists.items() if cell is best), None)
-        unmet = [index for index, cell in finalists.items() if cell.stopped or not cell.meets_requirements]
-        undecided = [index for index in unmet if finalists[index].is_undecided]
+        unmet = [
+            index for index, cell in finalists.items() if cell.name in contest.unfit or not cell.meets_requirements
+        ]
+        undecided = [index for index in unmet if finalists[index].name in contest.undecided]
         state.failed += [index for index in unmet if index not in (*undecided, *state.failed)]
         if step := self._looking_again(contest):
             self._take(step)

@@ -1,7 +1,7 @@
 """The sentence that says what happens where two runs part."""
 
 from engine.replay import Parting
-from engine.units import counted, show_number
+from engine.units import counted, show_number, show_roughly
 
 # Where a gap opens. The subject is the run that has more.
 _OPENS = {
@@ -57,4 +57,4 @@ def _counting(job_type: str) -> str:
 
 
 def _rounded(level: float) -> str:
-    return show_number(round(level, 1 if level < 10 else None))
+    return show_roughly(round(level, 1))

@@ -60,12 +60,12 @@ class VerdictView:
     @property
     def notes(self) -> list[str]:
         """Without the one that only says again what the checks beneath it do."""
-        repeated = f"{self.verdict.leader} meets "
-        return [note for note in self.verdict.notes if not (self.checks and note.startswith(repeated))]
+        notes = self.verdict.notes
+        return notes[1:] if self.checks and self.verdict.leader and notes and " meets " in notes[0] else notes
 
     @property
-    def settlements(self) -> list[tuple[str, str]]:
-        """Each side of a trade-off, and the requirement that would choose it."""
+    def settlements(self) -> list[tuple[str, list[str]]]:
+        """Each side of a trade-off, and the requirements that would choose it."""
         return list(self.verdict.trade_off.settled_by.items()) if self.verdict.trade_off else []
 
     @property

@@ -50,7 +50,7 @@ class NotesForm(forms.ModelForm[Experiment]):
 
 
 def rerun(visit: Visit) -> HttpResponse:
-    """Runs a copy: the same, with other replications, another seed or one more requirement, or of one cell alone."""
+    """Runs a copy: the same, with other replications, another seed or more requirements, or of one cell alone."""
     definition = visit.experiment.definition_to_rerun
     had = _most_replications(visit.experiment)
     initial = {"replications": had * MORE_REPLICATIONS, "seed": definition.scenario.seed}
@@ -95,7 +95,7 @@ def _copy(visit: Visit, definition: engine.Experiment, changes: dict[str, Any]) 
     elif changes["replications"] is not None:
         data["replications"] = changes["replications"]
     if changes["require"]:
-        data["require"] = list(dict.fromkeys([*definition.require, changes["require"]]))
+        data["require"] = list(dict.fromkeys([*definition.require, *changes["require"].splitlines()]))
     if changes.get("seed") is not None:
         data["scenario"]["seed"] = changes["seed"]
     return engine.parse(engine.Experiment, data)

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from engine import Problem, SpecError
 from engine.metrics import METRICS
+from engine.results.showing import show_part
 from engine.spec.goals import parse_figure
 from engine.tuning import Space, TuningResult, tune_space
 from engine.tuning.result import spending
-from engine.units import NOTHING, show_metric, show_share
+from engine.units import NOTHING, show_metric
 from queuelab_site.commands.execution import EXIT_UNMET, prepare, print_result, progress_bar
 from queuelab_site.commands.from_file import load
 from queuelab_site.commands.table import aligned, wrapped
@@ -61,6 +62,6 @@ def _trade_offs(result: TuningResult) -> list[str]:
     rows = [["trade-offs among the cells tried", cost.label, latency.label, "jobs lost", "replications", ""]]
     for each in map(front.__getitem__, places):
         figures = [show_metric(cost, each.cost), show_metric(latency.metric, each.latency)]
-        lost = NOTHING if each.lost is None else show_share(each.lost)
+        lost = NOTHING if each.lost is None else show_part(each.lost, 1)
         rows.append([each.name, *figures, lost, str(each.replications), "" if each.met else "misses requirements"])
     return [*aligned(rows), ""]

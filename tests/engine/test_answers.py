@@ -69,9 +69,9 @@ def test_a_trade_off_says_both_sides_and_each_requirement_offered_settles_it(cas
     assert gain in headline
     assert price in headline
     assert len(verdict.trade_off.settled_by) == 2
-    for name, requirement in verdict.trade_off.settled_by.items():
-        assert requirement in verdict.text
-        assert result(*case, replications=3, require=[requirement]).verdicts[0].winner == name
+    for name, requirements in verdict.trade_off.settled_by.items():
+        assert " and ".join(requirements) in verdict.text
+        assert result(*case, replications=3, require=requirements).verdicts[0].winner == name
 
 
 @pytest.mark.parametrize(
@@ -100,6 +100,36 @@ def test_a_far_faster_policy_is_ruled_out_only_by_losses_that_could_flatter_it(s
     (verdict,) = result(*lossy(share), replications=10).verdicts
     assert (verdict.winner, verdict.trade_off is not None) == (winner, winner is None)
     assert "jobs lost from" in verdict.text.split(". ")[0]
+
+
+def test_losing_every_job_of_a_rare_type_is_no_small_loss():
+    job_types = [{"name": "mail", "rate": 0.9}, {"name": "invoice", "rate": 0.0005, "duration": 300}]
+    hasty = {"name": "hasty", "timeout": 5, "retry": {"max_attempts": 1}}
+    (verdict,) = result({"jobs": 20_000, "job_types": job_types}, TODAY, hasty, replications=10).verdicts
+    assert (verdict.winner, verdict.trade_off.rival) == (None, "hasty")
+    for name, requirements in verdict.trade_off.settled_by.items():
+        again = result({"jobs": 20_000, "job_types": job_types}, TODAY, hasty, replications=10, require=requirements)
+        assert again.verdicts[0].winner == name
+
+
+def test_cells_with_small_losses_are_still_held_to_each_other():
+    scenario = {"jobs": 20_000, "job_types": [{"rate": 0.5, "fail_rate": 0.08}], "pools": [{"workers": 2}]}
+    slow = TODAY | {"pools": [{"speed": 0.6}], "retry": {"max_attempts": 20}}
+    policies = [{"name": name, "retry": {"max_attempts": most}} for name, most in (("three", 3), ("four", 4))]
+    assert result(scenario, slow, *policies, replications=20).verdicts[0].winner == "four"
+
+
+def test_too_few_workers_to_keep_up_are_not_the_cheapest():
+    scenario = {"duration": "10m", "job_types": [{"rate": 10.5, "duration": EXPONENTIAL}]}
+    spec = experiment(scenario, replications=10, require=["lost < 1%"], vary={WORKERS: list(range(2, 40, 2))})
+    assert engine.run(spec).verdicts[0].winner == tune(spec).best.name == "p0 (workers=12)"
+
+
+def test_a_pool_without_a_price_is_free_when_the_cheapest_is_sought():
+    scenario = {"jobs": 200, "job_types": [{"rate": 2.5}], "pools": [{"name": "gpu", "price": 10}, {"name": "cpu"}]}
+    vary = {"scenario.pools.gpu.workers": [2, 1], "scenario.pools.cpu.workers": [1, 2]}
+    (verdict,) = result(scenario, replications=10, require=["wait_mean < 3"], vary=vary).verdicts
+    assert verdict.winner == "p0 (gpu.workers=1, cpu.workers=2)"
 
 
 def test_meeting_a_limit_on_latency_by_losing_jobs_is_a_trade_off():
@@ -149,7 +179,7 @@ def test_a_gain_for_one_job_type_that_costs_nothing_wins():
     assert (verdict.winner, verdict.compared_with, verdict.job_type) == ("fair", "today", "B")
     assert verdict.text == (
         "Use fair: compared with today, it cuts p95 latency of B from 101 s to 2 s, at next to no cost to A. "
-        "With today, the average job of B spends about 100 s waiting for a worker, against at most 1.5 s. "
+        "Today, the average job of B spends about 100 s waiting for a worker, against at most 1.5 s. "
         "The workers are over 99% busy, so they have little spare capacity to clear a backlog."
     )
 

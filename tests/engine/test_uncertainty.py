@@ -63,11 +63,29 @@ def test_ten_runs_cover_the_waits_behind_a_heavy_tail(name):
         assert fmean(cell.intervals[metric][0] <= true <= cell.intervals[metric][1] for cell in cells) >= 0.93
 
 
-@pytest.mark.parametrize(("name", "metric"), [("a crash of 60 slots", "lost"), ("a slow job type", "wait_mean")])
+@pytest.mark.parametrize(
+    ("name", "metric"),
+    [
+        ("a crash of 60 slots", "lost"),
+        ("a slow job type", "wait_mean"),
+        ("a large fan-out", "wait_p95"),
+        ("poison that hangs", "wait_mean"),
+    ],
+)
 def test_ten_runs_allow_for_a_rare_event_that_the_scenario_names(name, metric):
     cells = result(*RARE_EVENTS[name], replications=10, vary=SEEDS).cells
     true = fmean(cell.metrics[metric] for cell in cells)
     assert fmean(cell.intervals[metric][0] <= true <= cell.intervals[metric][1] for cell in cells) >= 0.93
+
+
+def test_a_rare_event_in_one_pool_does_not_widen_the_intervals_of_another():
+    job_types = [
+        {"name": "web", "queue": "a", "rate": 2},
+        {"name": "big", "queue": "b", "rate": "1/h", "duration": 1200},
+    ]
+    pools = [{"name": "a", "queues": ["a"], "workers": 9}, {"name": "b", "queues": ["b"]}]
+    scenario = {"duration": "1h", "job_types": job_types, "pools": pools}
+    assert result(scenario, replications=10, require=["web.latency_p95 < 2s"]).meets_requirements
 
 
 def test_runs_go_on_until_such_events_have_been_seen():
