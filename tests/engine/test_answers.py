@@ -114,7 +114,7 @@ def test_losing_every_job_of_a_rare_type_is_no_small_loss():
 
 def test_cells_with_small_losses_are_still_held_to_each_other():
     scenario = {"jobs": 20_000, "job_types": [{"rate": 0.5, "fail_rate": 0.08}], "pools": [{"workers": 2}]}
-    slow = TODAY | {"pools": [{"speed": 0.6}], "retry": {"max_attempts": 20}}
+    slow = TODAY | {"pools": [{"workers": 2, "speed": 0.3}], "retry": {"max_attempts": 20}}
     policies = [{"name": name, "retry": {"max_attempts": most}} for name, most in (("three", 3), ("four", 4))]
     assert result(scenario, slow, *policies, replications=20).verdicts[0].winner == "four"
 
