@@ -24,7 +24,7 @@ def test_tuning_ends_in_a_best_cell_and_a_pareto_chart(page):
     page.get_by_role("button", name="Start tuning").click()
     expect(page.locator("#verdict")).to_contain_text("The best cell found is", timeout=COMPILE_SECONDS * 1000)
     expect(page.locator("#pareto [data-plot][data-ready]")).to_be_visible(timeout=30_000)
-    expect(page.locator("table.matrix").first.get_by_role("rowheader")).to_have_count(3)
+    expect(page.locator("table.matrix").first.get_by_role("rowheader")).to_have_count(4)  # With today.
 
 
 def test_the_tutorial_on_the_site_from_a_trace_to_celerys_settings(page):

@@ -50,6 +50,7 @@ class Site:
         self.url = f"http://127.0.0.1:{self.port}"
         self.processes: list[psutil.Popen] = []
         self.log_path = home / "processes.log"
+        self.pipes_log = False  # So that a limit on the size of the processes' files does not cut it short.
         self.broker = team_broker() if postgres else None
         self.environment = os.environ | {
             "DJANGO_SETTINGS_MODULE": "queuelab_site.settings",
@@ -76,7 +77,11 @@ class Site:
 
     def start(self, *command: str, **environment: str) -> psutil.Popen:
         with self.log_path.open("a") as log:
-            process = psutil.Popen(command, env=self.environment | environment, cwd=self.cwd, stdout=log, stderr=log)
+            output = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log).stdin if self.pipes_log else log
+            with output:
+                process = psutil.Popen(
+                    command, env=self.environment | environment, cwd=self.cwd, stdout=output, stderr=output
+                )
         self.processes.append(process)
         return process
 

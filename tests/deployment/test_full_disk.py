@@ -11,6 +11,7 @@ LESS_THAN_A_PAGE = 4000
 @pytest.mark.skipif(bool(POSTGRES) or not hasattr(psutil.Process, "rlimit"), reason="It limits SQLite's files.")
 def test_with_no_room_it_says_so_keeps_everything_and_then_carries_on(new_site):
     site = new_site
+    site.pipes_log = True
     server = site.serve()
     first = site.submit(ONE_PIECE)
     before = site.ended(first)
