@@ -226,6 +226,7 @@ def test_no_more_runs_are_announced_where_none_can_follow(finished, spec):
 
 
 @pytest.mark.parametrize(("piece_jobs", "budget"), [(60_000, None), (5_000_000, None), (60_000, 320)])
+@pytest.mark.sweep
 def test_a_tuning_looks_at_its_finalists_again_as_on_the_command_line(submitted, settings, piece_jobs, budget):
     settings.QUEUELAB_PIECE_JOBS = piece_jobs
     submitted(CLOSE_CALL, tune=True, budget=budget)

@@ -28,6 +28,7 @@ def test_it_finds_the_worker_count_that_erlang_c_gives(load, limit, expected):
 
 
 @pytest.mark.parametrize("number", [100, 104, 105])
+@pytest.mark.sweep
 def test_it_finds_the_best_cell(number):
     result = tune(space(number))
     assert Truth.of(space(number), result.best.name).judge(result).startswith(("the best", "tied", "+"))
@@ -183,7 +184,7 @@ def test_the_front_holds_what_nothing_beats_on_all_three():
     assert on_front(rows) == [True, True, False, False, True, True, False]
 
 
-@pytest.mark.parametrize("seed", sweep(range(20, 32), usual=3))
+@pytest.mark.parametrize("seed", sweep(range(20, 32), usual=1))
 def test_a_limit_of_zero_that_many_cells_meet_has_a_best_cell(seed):
     vary = {WORKERS: steps(1, 100), "policy.order": ["fifo", "lifo", "sjf"]}
     spec = {"objective": "worker_seconds", "require": ["wait_max <= 0"], "vary": vary}

@@ -124,6 +124,7 @@ def test_the_estimate_follows_the_speed_of_recent_experiments(finished):
 
 
 @pytest.mark.parametrize("budget", [None, 320])
+@pytest.mark.sweep
 def test_the_tune_page_caps_the_finalists_only_by_a_typed_budget(signed_in, staff_client, budget):
     """320 is also the automatic budget."""
     form = Form.at(signed_in, "/tune/").importing(CLOSE_CALL)
