@@ -1,6 +1,6 @@
 """How often intervals cover the truth, a rare loss passes for none, and a winner is named between equals.
 
-    python -m benchmarks.calibration [--seeds 100] [--first 1]
+    python -m benchmarks.calibration [--seeds 100] [--first 1001]
 
 The truth is the mean of a very long run on a seed of its own. Nothing here is timed, so any machine gives the same.
 """
@@ -71,7 +71,7 @@ def trials(seeds: range) -> Iterator[tuple[str, int | None, str, bool]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=100)
-    parser.add_argument("--first", type=int, default=1)
+    parser.add_argument("--first", type=int, default=1001)
     options = parser.parse_args()
     outcomes: Outcomes = defaultdict(lambda: defaultdict(list))
     for row, count, name, happened in trials(range(options.first, options.first + options.seeds)):
