@@ -78,6 +78,7 @@ class Site:
     def start(self, *command: str, **environment: str) -> psutil.Popen:
         with self.log_path.open("a") as log:
             output = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log).stdin if self.pipes_log else log
+            assert output
             with output:
                 process = psutil.Popen(
                     command, env=self.environment | environment, cwd=self.cwd, stdout=output, stderr=output
