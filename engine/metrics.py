@@ -19,6 +19,11 @@ class Metric:
         """In any one run it is a whole number."""
         return self.unit == "count" and not self.name.endswith("_mean")
 
+    @property
+    def counts_events(self) -> bool:
+        """A difference of a few may be chance, which one of a few workers is not."""
+        return self.is_whole and self.name != "workers_max"
+
 
 def _summary(name: str, meaning: str) -> list[Metric]:
     return [

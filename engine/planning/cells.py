@@ -22,7 +22,6 @@ from engine.traces.loader import TraceLoader
 Values = dict[str, Any]
 Checkpoint = Callable[[], None]
 MIN_DIGITS = 4
-PRESENT = "today"  # The name of the policy that has the user's present settings.
 # What a user can choose, though it is written in the scenario.
 _REMEDY = re.compile(
     r"scenario\.(pools(\.[^.]+(\.(workers|concurrency|queues|recycle_after))?)?"
@@ -39,6 +38,11 @@ class Cell:
     @property
     def case_values(self) -> Values:
         return {key: value for key, value in self.values.items() if is_circumstance(key)}
+
+
+def is_today(policy_name: str) -> bool:
+    """Whether it names the policy that has the user's present settings."""
+    return policy_name.casefold() == "today"
 
 
 def is_workers(key: str) -> bool:

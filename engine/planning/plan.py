@@ -111,6 +111,10 @@ class Plan:
         return [name for name in self.scenarios[0].type_names if all(name in s.type_index for s in self.scenarios)]
 
     @cached_property
+    def compared_figures(self) -> list[Figure]:
+        return [Figure.named(metric, name) for name in self.compared_types for metric in ("latency_p95", "lost")]
+
+    @cached_property
     def typed_figures(self) -> list[Figure]:
         """The figures of single job types that the verdict needs from every run."""
         figures = [self.objective, *(each.figure.whole_run for each in self.requirements)]
@@ -121,7 +125,7 @@ class Plan:
             for part in each.figure.parts_of_total
         ]
         figures += self.harms.typed_figures
-        figures += [Figure.named(metric, name) for name in self.compared_types for metric in ("latency_p95", "lost")]
+        figures += self.compared_figures
         return [figure for figure in dict.fromkeys(figures) if figure.job_type]
 
     @cached_property

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from engine.planning.cells import PRESENT
+from engine.planning.cells import is_today
 from engine.results.result import CellResult
 from engine.spec.goals import Figure
 from engine.units import show_share, show_time, unit_for
@@ -93,7 +93,7 @@ def _how_busy(cell: CellResult, place: str, has_one_pool: bool) -> str:
 
 def explain_gain(name: str, worse: CellResult, better: CellResult, gain: Figure, has_one_pool: bool) -> Iterator[str]:
     """`name` is that of the worse cell."""
-    opening = "Today" if name.casefold() == PRESENT else f"With {name}"
+    opening = "Today" if is_today(name) else f"With {name}"
     if gain.metric.name in ("lost", "done", "workflows_lost"):
         yield from [f"{opening}, the lost jobs {why}." for why in [why_lost(worse)] if why]
     elif gain.is_time_of_jobs or gain.metric.name in ("recovery", "on_time", "makespan", "backlog_max"):

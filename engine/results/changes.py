@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from engine.planning.harms import HARMS
-from engine.results.comparing import MIN_LEAD, MUCH_WORSE
+from engine.results.comparing import MIN_LEAD, MUCH_WORSE, MUCH_WORSE_SHARE
 from engine.results.contest import ABOUT_AS_WELL, COSTS, INDIFFERENCE, LOST, Contest, drops_on_purpose
 from engine.results.result import CellResult
 from engine.results.showing import is_flattered, show_figure, show_harm, show_part, survivors
@@ -14,7 +14,6 @@ from engine.units import listed, show_metric, show_number, show_roughly, show_ti
 
 HOURS_A_MONTH = 730
 MAX_CHANGES = 3  # Gains, and as many prices.
-_MUCH = 1 - 1 / MUCH_WORSE
 _EVENTS = [Figure.named(name) for name in ("recovery", "crashes", "scalings", "out_of_order")]
 _TAILS = [Figure.named(name) for name in ("workflow_latency_p95", "latency_p99")]
 
@@ -140,15 +139,15 @@ def changes(contest: Contest, cell: CellResult, other: CellResult, first: Figure
         if recoveries.count(None) == 1 and (recovery := _EVENTS[0]) not in (*found[True], *found[False]):
             found[recoveries[1] is None].append(recovery)
         typed = [each for each in contest.plan.typed_figures if each.metric.name == "latency_p95"]
-        add([each for each in typed if not _is_like_whole(each, cell, other)], _MUCH)
+        add([each for each in typed if not _is_like_whole(each, cell, other)], MUCH_WORSE_SHARE)
         for figure in _EVENTS:
-            add([figure], _MUCH)
+            add([figure], MUCH_WORSE_SHARE)
         add([Figure.named("retries")] * (len(found[True]) < 2), 0.9)
         # Whoever saves money should hear of any slowing down.
         add([Figure.named("latency_p95")] * (contest.objective.name in COSTS), 2 * ABOUT_AS_WELL)
         # These often only say again what the objective does.
         known = {is_gain: list(figures) for is_gain, figures in found.items()}
-        add([*list(contest.plan.windowed_figures)[:1], *_TAILS, Figure.named("latency_p95")], _MUCH)
+        add([*list(contest.plan.windowed_figures)[:1], *_TAILS, Figure.named("latency_p95")], MUCH_WORSE_SHARE)
         found = {side: known[side] if any(f.is_time_of_jobs for f in known[side]) else found[side] for side in found}
     gains, prices = (sorted(found[side][:MAX_CHANGES], key=lambda f: f.name in COSTS) for side in (True, False))
     return Changes(contest, cell, other, gains, prices)

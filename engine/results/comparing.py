@@ -14,6 +14,7 @@ from engine.spec.goals import Figure, Floats
 
 MIN_LEAD = 0.01
 MUCH_WORSE = 1.5
+MUCH_WORSE_SHARE = 1 - 1 / MUCH_WORSE  # The same gap, as a share of the larger figure.
 Mask = NDArray[np.bool_]
 
 
@@ -46,11 +47,11 @@ class Gaps:
 
     @property
     def looks_much_worse(self) -> Mask:
-        return self.looks_worse(1 - 1 / MUCH_WORSE)
+        return self.looks_worse(MUCH_WORSE_SHARE)
 
     @property
     def is_much_worse(self) -> Mask:
-        return self.is_worse(1 - 1 / MUCH_WORSE)
+        return self.is_worse(MUCH_WORSE_SHARE)
 
 
 class Scores:
@@ -112,7 +113,7 @@ class Rivals:
     def _scores_of(self, figure: Figure) -> Scores:
         if figure not in self._scores:
             metric = figure.metric
-            sign, event = 1 if metric.better == "lower" else -1, float(metric.is_whole and metric.name != "workers_max")
+            sign, event = 1 if metric.better == "lower" else -1, float(metric.counts_events)
             runs = [np.array(cell.samples[figure.name], float) for cell in self.cells]
             if figure.name in HARMS:
                 runs = self._scaled(figure.name)

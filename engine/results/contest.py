@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.planning.harms import HARMS
 from engine.planning.plan import Plan, asks_for_fewest_workers
-from engine.results.comparing import MIN_LEAD, MUCH_WORSE, Mask, Rivals
+from engine.results.comparing import MIN_LEAD, MUCH_WORSE_SHARE, Mask, Rivals
 from engine.results.result import CellResult
 from engine.results.showing import RARE_SHARE, done_share, is_flattered, show_harm
 from engine.spec.goals import Figure
@@ -180,7 +180,7 @@ class Contest(Rivals):
             (each.figure.job_type, each.figure.is_time_of_jobs or each.figure.metric.name)
             for each in self.plan.requirements
         }
-        typed = [Figure.named(metric, name) for name in self.plan.compared_types for metric in ("latency_p95", "lost")]
+        typed = self.plan.compared_figures
         found = [each for each in typed if (each.job_type, each.is_time_of_jobs or "lost") not in bounded]
         if not bounded & {(None, name) for name in (*COSTS, "workers_max")}:
             found.append(self.cost)
@@ -251,7 +251,7 @@ class Contest(Rivals):
                 self.in_doubt += [self.cells[row] for row in rows if looks_much_worse[row]][:1]
         return [drawback for *_, drawback in sorted(found)]
 
-    def _far_ahead_of(self, other: CellResult, share: float = 1 - 1 / MUCH_WORSE) -> list[CellResult]:
+    def _far_ahead_of(self, other: CellResult, share: float = MUCH_WORSE_SHARE) -> list[CellResult]:
         """The cells that are out only for the harm that they do, and that beat the other by that share."""
         is_ahead = self.gaps(self.objective, other).reversed().is_worse(share)
         is_out = self.ruled_out.keys() | self.undecided.keys()

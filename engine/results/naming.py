@@ -4,7 +4,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from engine.planning.cells import PRESENT, short_keys
+from engine.planning.cells import is_today, short_keys
 from engine.planning.key_values import as_number, show_setting
 from engine.results.contest import Contest
 from engine.results.result import CellResult
@@ -28,7 +28,7 @@ class Names:
     def present(self) -> CellResult | None:
         """That of the policy "today", or of the only policy, whose varied settings are as the file has them."""
         experiment = self._contest.plan.experiment
-        today = [each for each in experiment.policies if each.name.casefold() == PRESENT]
+        today = [each for each in experiment.policies if is_today(each.name)]
         if len(self._contest.cells) < 2 or not (today or len(experiment.policies) == 1):
             return None
         policy = (today or experiment.policies)[0]
@@ -50,10 +50,10 @@ class Names:
         present = self.present
         if len(self._contest.cells) == 1:
             return cell.name
-        if not self._keys or (cell is present and cell.policy.casefold() == PRESENT):
+        if not self._keys or (cell is present and is_today(cell.policy)):
             return cell.policy
         # What the leader keeps as it is today goes without saying, unless a rival is named beside it.
-        is_named = self._has_policies and cell.policy.casefold() != PRESENT
+        is_named = self._has_policies and not is_today(cell.policy)
         is_change = cell is self._contest.winner and not self._has_policies
         keys = [key for key in self._keys if not (is_change and present and present.values[key] == cell.values[key])]
         settings = listed([self._setting(key, cell.values[key]) for key in keys or self._keys], most=32)

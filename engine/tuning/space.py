@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from random import Random
 
-from engine.planning.cells import PRESENT, Cell, CellMaker, show_value, written_value
+from engine.planning.cells import Cell, CellMaker, is_today, show_value, written_value
 from engine.planning.grid import Dimension, Grid
 from engine.planning.key_values import as_number
 from engine.planning.plan import Plan, plan_cells
@@ -119,7 +119,7 @@ class Space:
     @cached_property
     def today(self) -> int | None:
         """The cell of the policy "today" that has the file's own values, if the grid has one."""
-        numbers = [n for n, policy in enumerate(self.experiment.policies) if policy.name.casefold() == PRESENT]
+        numbers = [n for n, policy in enumerate(self.experiment.policies) if is_today(policy.name)]
         if not numbers:
             return None
         index = numbers[0] * (self.grid.size // len(self.experiment.policies))

@@ -43,9 +43,7 @@ def _without_rivals(result: Result) -> str:
     if not met:
         return "Undecided" if cell.is_undecided else "Misses the requirements"
     if cell.checks:
-        return "Meets the requirements" + ", but not in its worst window" * any(
-            c.hides_bad_stretch for c in cell.checks
-        )
+        return "Meets the requirements" + ", but not in its worst window" * cell.hides_bad_stretch
     return "One policy, overloaded" if cell.overloaded else "One policy, nothing to compare"
 
 

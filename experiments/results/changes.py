@@ -53,7 +53,7 @@ def change_of(cell: CellResult, baseline: Baseline, figure: Figure) -> Change | 
         return None
     if all(a == b for a, b in pairs):
         return Change("same", "unclear", f"Equal to {other.name} in every replication.")
-    is_event = figure.metric.is_whole and figure.metric.name != "workers_max" and _has_chance(cell, other)
+    is_event = figure.metric.counts_events and _has_chance(cell, other)
     # A verdict gives these tests only half of its risk.
     comparisons = 2 * baseline.comparisons * max(cell.looks, other.looks)
     difference = paired_difference(own, theirs, comparisons, is_event and not figure.of_jobs)
