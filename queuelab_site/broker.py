@@ -1,5 +1,6 @@
 """The embedded broker: kombu's SQLAlchemy transport on a SQLite file in the data folder."""
 
+import sqlite3
 from queue import Empty
 from typing import Any
 
@@ -7,6 +8,9 @@ from django.conf import settings
 from filelock import FileLock
 from kombu.transport import sqlalchemy as transport
 from sqlalchemy import URL, Engine, create_engine, event
+from sqlalchemy.exc import OperationalError
+
+from experiments.common.storage import storage_trouble
 
 DELIVERED_KEPT = 100
 
@@ -35,6 +39,16 @@ class Channel(transport.Channel):
         return FileLock(settings.QUEUELAB_HOME / "broker.lock", is_singleton=True)
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
+        try:
+            return self._take(queue)
+        except (OperationalError, sqlite3.OperationalError) as error:
+            if not storage_trouble(error):
+                raise
+            # The message stays for a later poll. Celery would take this for a lost connection, and reconnect in a loop.
+            self.session.rollback()
+            raise Empty from None
+
+    def _take(self, queue: str) -> Any:
         # kombu's own poll takes the write lock and costs too much to repeat fifty times a second.
         sqlite = self.session.connection().connection.driver_connection
         if not sqlite.execute("SELECT 1 FROM kombu_message WHERE visible = 1 LIMIT 1").fetchall():

@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import psutil
 import pytest
 
@@ -22,6 +25,9 @@ def test_with_no_room_it_says_so_keeps_everything_and_then_carries_on(new_site):
             process.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
 
     limit_files(LESS_THAN_A_PAGE)
+    with closing(sqlite3.connect(site.home / "broker.sqlite3")) as broker, broker:
+        # A message that the worker sees, and has no room to mark as taken.
+        assert broker.execute("UPDATE kombu_message SET visible = 1").rowcount
     refused = site.request("POST", "/api/experiments", ONE_PIECE)
     assert refused.status in (503, 507)
     assert "the disk is full" in refused.json["detail"]
@@ -32,3 +38,4 @@ def test_with_no_room_it_says_so_keeps_everything_and_then_carries_on(new_site):
     assert_done_exactly_once(site, site.submit(ONE_PIECE))
     assert site.state(first) == before
     assert "Traceback" not in site.log()
+    assert "Connection to broker lost" not in site.log()
