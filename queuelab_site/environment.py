@@ -55,10 +55,7 @@ def public_url() -> str:
 
 
 def broker_url() -> str:
-    url = _url("CELERY_BROKER_URL", "redis", "rediss", "amqp", "amqps")
-    if url.startswith("redis"):
-        _needs("redis", "CELERY_BROKER_URL")
-    return url
+    return _url("CELERY_BROKER_URL", "redis", "rediss", "amqp", "amqps")
 
 
 def mail_server() -> dict[str, Any]:

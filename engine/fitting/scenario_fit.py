@@ -17,7 +17,8 @@ from engine.spec.parsing import parse
 from engine.spec.scenario import Scenario
 from engine.spec.values import MAX_SECONDS
 from engine.traces.clock import tick_of
-from engine.traces.trace import MAX_SAMPLE_VALUES, UNKNOWN, Trace, grouped, slice_means
+from engine.traces.history import UNKNOWN
+from engine.traces.trace import MAX_SAMPLE_VALUES, Trace, grouped, slice_means
 from engine.units import counted, show_share
 
 MAX_TYPES = 30

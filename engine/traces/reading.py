@@ -13,6 +13,7 @@ from engine.traces.attempts import gathered
 from engine.traces.clock import SECOND, evened, spread, tick_of
 from engine.traces.content import as_text
 from engine.traces.csv_table import CsvTable
+from engine.traces.history import UNKNOWN
 from engine.traces.jobs import of_events, of_records
 from engine.traces.json_tables import json_table
 from engine.traces.labels import RowState, read_types
@@ -20,7 +21,7 @@ from engine.traces.mapping import CHOSEN_ROLES, TIME_ROLES, Columns, key_of, map
 from engine.traces.report import Report, SkippedRow
 from engine.traces.sidekiq_table import SidekiqLog, is_sidekiq_log
 from engine.traces.tables import FAULT, ROW, TraceTable, categories
-from engine.traces.trace import MAX_US, UNKNOWN, Trace
+from engine.traces.trace import MAX_US, Trace
 from engine.traces.values import EARLIEST_EPOCH_US, OWN_NAMES, YEAR, Values
 from engine.units import counted, listed, show_time
 

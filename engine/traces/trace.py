@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from engine.spec.trace import TraceRow
 from engine.spec.values import MAX_SECONDS, microseconds
+from engine.traces.history import UNKNOWN, History
 
-UNKNOWN = -1  # A duration that was not recorded. The kernel draws one.
 UNTYPED = ""
 MAX_US = MAX_SECONDS * 10**6
 LAYOUT = 1
@@ -39,12 +39,13 @@ class Trace:
     """It is shared among cells and threads, so nothing writes to its arrays, and what takes a pass is kept."""
 
     at_us: NDArray[np.int64]
-    duration_us: NDArray[np.int64]
+    duration_us: NDArray[np.int64]  # If UNKNOWN, the kernel draws one.
     type: NDArray[np.int32]  # Indexes of `types`.
     failures: NDArray[np.int32]
     failed: NDArray[np.bool_]  # It ended in failure.
     types: tuple[str, ...]  # In order of first appearance.
     keys: tuple[str | None, ...] = ()  # Only listed rows have any.
+    history: History = field(default_factory=History)
     _efforts: dict[object, list[tuple[float, float, float]]] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:

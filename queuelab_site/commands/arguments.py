@@ -3,6 +3,9 @@
 import argparse
 from typing import Any, NamedTuple
 
+from queuelab_site.commands.flags.columns import COLUMN_FLAGS
+from queuelab_site.commands.flags.figures import FIGURE_FLAGS
+
 
 class Flag(NamedTuple):
     """A flag that sets one key of the experiment. The spec parses and checks its value."""
@@ -87,18 +90,8 @@ def _add_import(commands: Any) -> None:
     parser.set_defaults(handler="importing:run")
     parser.add_argument("file", metavar="FILE")
     for name, metavar, text in (
-        ("--arrival", "COLUMN", "when each job was enqueued"),
-        ("--start", "COLUMN", "when it started"),
-        ("--end", "COLUMN", "when it ended"),
-        ("--duration", "COLUMN", "how long it ran"),
-        ("--status", "COLUMN", "how it ended"),
-        ("--type", "COLUMN", "its kind"),
-        ("--attempts", "COLUMN", "how often it was tried"),
-        ("--time-unit", "UNIT", "of times that are numbers, and of durations that name no unit"),
-        ("--duration-unit", "UNIT", "of durations, where it differs"),
-        ("--date-order", "dmy|mdy", "whether 01/02/2025 has the day or the month first"),
-        ("--decimal", "point|comma", "whether a half is written 0.5 or 0,5"),
-        ("--failed", "LIST", "the statuses that mean failure, separated by commas"),
+        *COLUMN_FLAGS,
+        *FIGURE_FLAGS,
         ("--replay", "PATH", "also write an experiment file that replays the trace"),
         ("--fit", "PATH", "also write an experiment file with a scenario fitted to it"),
     ):

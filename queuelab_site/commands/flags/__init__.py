@@ -1,0 +1,1 @@
+"""The longer lists of flags. They import nothing heavy, so that --help is instant."""
