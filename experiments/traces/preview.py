@@ -7,11 +7,12 @@ import polars as pl
 
 from engine import SpecError
 from engine.spec.trace import TimeUnit
+from engine.traces.history import UNKNOWN
 from engine.traces.mapping import CHOSEN_ROLES, NOT_READ, Columns
 from engine.traces.reading import columns_of, open_table, read_table
 from engine.traces.report import Report
 from engine.traces.tables import TraceTable
-from engine.traces.trace import UNKNOWN, Trace
+from engine.traces.trace import Trace
 from engine.units import NOTHING, show_time
 from experiments.traces.library import Upload, options_from
 
