@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from queuelab_site.commands.flags.columns import COLUMN_FLAGS
 from queuelab_site.commands.flags.figures import FIGURE_FLAGS
+from queuelab_site.commands.flags.recording import add_record
 
 
 class Flag(NamedTuple):
@@ -144,6 +145,7 @@ def add_commands(commands: Any) -> None:
     )
     add_output_flags(tune)
 
+    add_record(commands)
     _add_import(commands)
     _add_watch(commands)
 
