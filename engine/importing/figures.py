@@ -1,0 +1,184 @@
+"""The few figures that a user reads off a dashboard and types in."""
+
+from itertools import pairwise
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from engine.importing.facts import Basis, FactPath, Findings, Observation
+from engine.metrics import METRICS
+from engine.presets import PresetName
+from engine.spec.errors import FieldError, unknown
+from engine.spec.values import Name, PositiveCount, PositiveRate, PositiveSeconds, Share, Spec, Text, parse_quantity
+from engine.units import show_rate, show_time
+
+ANY = "*"  # In place of a pool's or a job type's name: whichever there is.
+USUAL_PERIOD = 3600.0
+_PEAKS_IN_PERIOD = 12
+_PERCENTILES = {"run_p50": 0.5, "run_p95": 0.95, "run_p99": 0.99}
+
+
+def _seen_figures(text: str) -> dict[str, str]:
+    figures = {}
+    for pair in filter(str.strip, text.split(",")):
+        name, equals, value = map(str.strip, pair.partition("="))
+        if not equals:
+            raise ValueError(f'must be figures such as "wait_p95=4s, lost=12", not {pair.strip()[:60]!r}')
+        if name not in METRICS:
+            raise ValueError(unknown("metric", name, METRICS))
+        if not 0 <= parse_quantity(value) <= 1e15:
+            raise ValueError(f"{name} must be from 0 to 1e15")
+        figures[name] = value
+    return figures
+
+
+def _checked_seen(text: str) -> str:
+    _seen_figures(text)
+    return text
+
+
+class Figures(Spec, frozen=True):
+    """What a user types beside the files, or in place of them. Each stands above what a file says."""
+
+    system: PresetName | None = Field(default=None, title="System", description="The queue system.")
+    job: Name | None = Field(default=None, title="Job type", description="The type that these figures are of.")
+    rate: PositiveRate | None = Field(default=None, title="Arrival rate", description="Mean new jobs a second.")
+    peak: PositiveRate | None = Field(default=None, title="Peak rate", description="The rate at its highest.")
+    peak_for: PositiveSeconds | None = Field(default=None, title="Peak lasts", description="How long that lasts.")
+    period: PositiveSeconds | None = Field(default=None, title="Period", description="The time that they cover.")
+    run_mean: PositiveSeconds | None = Field(default=None, title="Mean run time", description="Of one attempt.")
+    run_p50: PositiveSeconds | None = Field(default=None, title="Median run time", description="Of one attempt.")
+    run_p95: PositiveSeconds | None = Field(default=None, title="p95 run time", description="Of one attempt.")
+    run_p99: PositiveSeconds | None = Field(default=None, title="p99 run time", description="Of one attempt.")
+    fail_rate: Share | None = Field(default=None, title="Failures", description="The share of attempts that fail.")
+    workers: PositiveCount | None = Field(default=None, title="Workers", description="Worker processes.")
+    concurrency: PositiveCount | None = Field(default=None, title="Concurrency", description="Slots in each worker.")
+    seen: Annotated[Text, AfterValidator(_checked_seen)] | None = Field(
+        default=None, title="Seen", description='What the backtest should match, such as "wait_p95=4s, lost=12".'
+    )
+    series: Text | None = Field(
+        default=None, title="Series", description='What unnamed series mean, such as "Jobs in=arrivals/s".'
+    )
+
+    @property
+    def length(self) -> float:
+        return self.period or max(USUAL_PERIOD, _PEAKS_IN_PERIOD * (self.peak_for or 0))
+
+    @property
+    def peak_length(self) -> float:
+        """If it is not given, the peak brings at most half of the jobs."""
+        ratio = (self.rate or 1) / (self.peak or 1)
+        return self.peak_for or self.length * min(1 / _PEAKS_IN_PERIOD, ratio / 2)
+
+    @model_validator(mode="after")
+    def _possible_peak(self) -> Self:
+        if self.peak is None:
+            if self.peak_for:
+                raise FieldError("peak", "is needed with the time that it lasts")
+        elif self.rate is None:
+            raise FieldError("rate", "is needed with a peak")
+        elif self.peak < self.rate:
+            raise FieldError("peak", f"must be at least the mean rate, which is {show_rate(self.rate)}")
+        elif self.peak * self.peak_length >= self.rate * self.length:
+            raise FieldError("peak_for", f"would bring all the jobs of {show_time(self.length)}; give a longer period")
+        return self
+
+    @model_validator(mode="after")
+    def _possible_run_times(self) -> Self:
+        given = [(key, seconds) for key in _PERCENTILES if (seconds := getattr(self, key))]
+        for (_, shorter), (key, longer) in pairwise(given):
+            if longer < shorter:
+                raise FieldError(key, f"must be at least the percentile below it, which is {show_time(shorter)}")
+        steps = pairwise([0, *(seconds for _, seconds in given)])
+        least = sum((1 - _PERCENTILES[key]) * (high - low) for (key, _), (low, high) in zip(given, steps, strict=True))
+        if self.run_mean and self.run_mean < least:
+            raise FieldError("run_mean", f"must be at least {show_time(least)} with those percentiles")
+        return self
+
+    @model_validator(mode="after")
+    def _counts_have_a_period(self) -> Self:
+        for name, value in _seen_figures(self.seen or "").items():
+            if _is_share_of_jobs(name, value):
+                if not self.rate:
+                    raise FieldError("seen", f"{name} as a share needs the arrival rate; give that, or a count")
+            elif _is_count_of_jobs(name) and self.rate and not self.period and parse_quantity(value):
+                raise FieldError("period", f"is needed with a count of {METRICS[name].label}")
+        return self
+
+
+def _is_count_of_jobs(metric: str) -> bool:
+    return METRICS[metric].counts_events and metric != "backlog_max"
+
+
+def _is_share_of_jobs(metric: str, value: str) -> bool:
+    return value.endswith("%") and _is_count_of_jobs(metric)
+
+
+def findings_of(figures: Figures) -> Findings:
+    found = Findings()
+    job = ("job_types", figures.job or ANY)
+    plain: dict[str, FactPath] = {
+        "system": ("policy", "preset"),
+        "period": ("scenario", "duration"),
+        "fail_rate": (*job, "fail_rate"),
+        "workers": ("pools", ANY, "workers"),
+        "concurrency": ("pools", ANY, "concurrency"),
+    }
+    for key, path in plain.items():
+        if (value := getattr(figures, key)) is not None:
+            found.add(path, value, _flags(key), Basis.TYPED)
+    if figures.fail_rate:
+        lacks_fault_duration(found, job[1])
+    if figures.rate:
+        _add_arrivals(found, figures, job, figures.rate)
+    _add_run_time(found, figures, job)
+    for name, text in _seen_figures(figures.seen or "").items():
+        scale = (figures.rate or 0) * figures.length if _is_share_of_jobs(name, text) else 1
+        found.observations.append(Observation(figures.job, name, parse_quantity(text) * scale))
+    return found
+
+
+def lacks_fault_duration(found: Findings, job_type: str) -> None:
+    found.lacks(
+        f"How long a fault {'' if job_type == ANY else f'of {job_type} '}lasts. Each attempt fails by its own chance.",
+        "Record the jobs with their retries, or set fault_duration.",
+        ("job_types", job_type, "fault_duration"),
+    )
+
+
+def _flags(*keys: str) -> str:
+    return ", ".join(f"--{key}".replace("_", "-") for key in keys)
+
+
+def _add_arrivals(found: Findings, figures: Figures, job: FactPath, rate: float) -> None:
+    length = figures.length
+    if not figures.period:
+        found.add(("scenario", "duration"), length, "a stand-in", Basis.ASSUMED)
+        what = f"The time that the figures cover. {show_time(length)} stands in."
+        found.lacks(what, "Give --period.", ("scenario", "duration"))
+    found.lacks("Bursts of jobs. They arrive one by one at random, so real waits may be longer.", "Record the jobs.")
+    if not figures.peak or figures.peak == rate:
+        found.add((*job, "rate"), rate, "--rate", Basis.TYPED)
+        return
+    lasts = figures.peak_length
+    usual = (rate * length - figures.peak * lasts) / (length - lasts)
+    surge: dict[str, Any] = {"kind": "surge", "at": (length - lasts) / 2, "duration": lasts}
+    surge |= {"factor": float(f"{figures.peak / usual:.5g}")} | ({"type": figures.job} if figures.job else {})
+    found.add((*job, "rate"), float(f"{usual:.5g}"), "--rate, less the peak", Basis.TYPED)
+    found.add(("incidents", "peak"), surge, "--peak", Basis.TYPED)
+    if not figures.peak_for:
+        found.lacks(f"How long the peak lasts. {show_time(lasts)} stands in.", "Give --peak-for.")
+
+
+def _add_run_time(found: Findings, figures: Figures, job: FactPath) -> None:
+    given = [key for key in ("run_mean", *_PERCENTILES) if getattr(figures, key)]
+    if not given:
+        return
+    from engine.importing.run_times import distribution
+
+    points = [(getattr(figures, key), share) for key, share in _PERCENTILES.items() if key in given]
+    found.add((*job, "duration"), distribution(points, figures.run_mean), _flags(*given), Basis.TYPED)
+    if len(given) == 1:
+        found.lacks(
+            "How much run times vary. A spread about as large as their mean stands in.", "Give --run-p50 and --run-p95."
+        )
