@@ -1,0 +1,192 @@
+"""Makes merged facts into a system that can run: drops what no job meets, and stands in for what is missing."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from engine.importing.facts import Basis, FactPath
+from engine.importing.pool_matching import ANY, listed, pool_in
+from engine.importing.precedence import Stated, drop_weaker_overrides, settle
+from engine.spec.errors import spec_error, unknown
+from engine.spec.evidence import Unknown
+from engine.spec.scenario import JobType, Pool
+
+ARRIVAL_KEYS = ("rate", "every", "cron")
+STAND_IN_SECONDS = 3600
+_TOLD = (Basis.CONFIGURED, Basis.REPORTED, Basis.TYPED)
+_SIZE_REMEDY = "Give a recording from `queuelab record`, or the workers' Deployments."
+_SIZE_WORDS = {"workers": "How many workers the pool {} has", "concurrency": "How many slots a worker of {} has"}
+
+
+@dataclass
+class Draft:
+    facts: dict[FactPath, Stated]
+    has_jobs: bool = False
+    unknowns: list[Unknown] = field(default_factory=list)
+    dropped: set[FactPath] = field(default_factory=set)  # Rows, of which nothing more needs to be known.
+
+    def value(self, *path: str) -> Any:
+        return self.facts[path].value if path in self.facts else None
+
+    def names(self, *table: str) -> list[str]:
+        size = len(table)
+        return list(dict.fromkeys(path[size] for path in self.facts if path[:size] == table and len(path) > size))
+
+    def give(self, path: FactPath, value: Any, source: str, basis: Basis = Basis.ASSUMED) -> None:
+        self.facts[path] = Stated(path, value, source, basis)
+
+    def lacks(self, what: str, remedy: str, path: FactPath = ()) -> None:
+        self.unknowns.append(Unknown(what=what, remedy=remedy, path=path))
+
+    def drop(self, rows: set[FactPath]) -> None:
+        self.dropped |= rows
+        self.facts = {path: fact for path, fact in self.facts.items() if rows.isdisjoint(prefixes(path))}
+
+    @property
+    def generated_types(self) -> set[str]:
+        names = self.names("job_types")
+        return {name for name in names if any(self.value("job_types", name, key) for key in ARRIVAL_KEYS)}
+
+
+def prefixes(path: FactPath) -> Iterator[FactPath]:
+    return (path[: size + 1] for size in range(len(path)))
+
+
+def draft_of(stated: list[Stated], counted: set[int]) -> Draft:
+    """`counted` are the sources that name their workers."""
+    general = [fact for fact in stated if pool_in(fact.path) == ANY]
+    stated = _for_each_type([fact for fact in stated if pool_in(fact.path) != ANY])
+    draft = Draft(settle(stated))
+    if types := _types_with_jobs(stated, draft):
+        draft.has_jobs = True
+        for name in types:
+            draft.facts.setdefault(path := ("job_types", name, "name"), Stated(path, name, "", Basis.OBSERVED))
+        for table in (("job_types",), ("policy", "types"), ("policy", "routes")):
+            draft.drop({(*table, name) for name in draft.names(*table) if name not in types})
+        queue_of = _place_types(draft, list(types))
+        drop_weaker_overrides(draft.facts, queue_of)
+        retry_queues = [fact.value for path, fact in draft.facts.items() if path[-2:] == ("retry", "queue")]
+        _fit_pools_to_queues(draft, list(dict.fromkeys([*queue_of.values(), *retry_queues])))
+    _size_pools(draft, stated, general, counted)
+    if draft.generated_types and not (draft.value("scenario", "duration") or draft.value("scenario", "jobs")):
+        draft.give(("scenario", "duration"), STAND_IN_SECONDS, "no source")
+        draft.lacks("How long a period to simulate. One hour stands in.", "Set it.", ("scenario", "duration"))
+    return draft
+
+
+def _for_each_type(stated: list[Stated]) -> list[Stated]:
+    """Facts about `ANY` job type, as facts about each that has jobs."""
+    general = [fact for fact in stated if fact.path[:2] == ("job_types", ANY)]
+    stated = [fact for fact in stated if fact.path[:2] != ("job_types", ANY)]
+    types = list(_types_with_jobs(stated, Draft(settle(stated))))
+    if arrivals := [fact for fact in general if fact.path[-1] in ARRIVAL_KEYS]:
+        if len(types) > 1:
+            raise spec_error((), f"{arrivals[0].source}: say with --job which type it is of: {listed(types)}")
+        types = types or [JobType().name]
+    for fact in stated if types else ():
+        if fact.path[0] == "job_types" and fact.basis == Basis.TYPED and fact.path[1] not in types:
+            raise spec_error((), f"{fact.source}: {unknown('job type', fact.path[1], types)}")
+    return stated + [replace(fact, path=("job_types", name, *fact.path[2:])) for fact in general for name in types]
+
+
+def _types_with_jobs(stated: list[Stated], draft: Draft) -> dict[str, None]:
+    """Settings also name tasks that never ran, and a user may misspell one."""
+    types = dict.fromkeys(
+        fact.path[1]
+        for fact in stated
+        if fact.path[0] == "job_types" and (fact.basis not in _TOLD or fact.path[-1] in ARRIVAL_KEYS)
+    )
+    waiting = list(types)
+    for name in waiting:
+        stages = [stage["type"] for stage in draft.value("job_types", name, "then") or ()]
+        waiting += [each for each in dict.fromkeys(stages) if each not in types]
+        types |= dict.fromkeys(stages)
+    return types or dict.fromkeys([JobType().name] if draft.value("scenario", "trace") else [])
+
+
+def _pool_names(draft: Draft) -> list[str]:
+    return list(dict.fromkeys([*draft.names("pools"), *draft.names("autoscale")]))
+
+
+def _place_types(draft: Draft, types: list[str]) -> dict[str, str]:
+    """Each type's queue. Many traces and dashboards name none."""
+    served = {name: draft.value("pools", name, "queues") or [] for name in _pool_names(draft)}
+    known = list(dict.fromkeys(queue for queues in served.values() for queue in queues))
+    described = [
+        path[2] for path, f in draft.facts.items() if path[:2] == ("policy", "queues") and f.basis == Basis.CONFIGURED
+    ]
+    known = known or list(dict.fromkeys(described))
+    usual, unplaced = JobType().queue if JobType().queue in known or not known else known[0], []
+    for name in types:
+        path = ("job_types", name, "queue")
+        if not known or (path in draft.facts and draft.facts[path].basis > Basis.ASSUMED):
+            continue
+        if name in known:
+            draft.give(path, name, "the queue of the same name", Basis.INFERRED)
+        elif len(only := served.get(name) or known) == 1:
+            draft.give(path, only[0], "the only queue that its workers serve", Basis.INFERRED)
+        else:
+            draft.give(path, usual, "no source")
+            unplaced.append(name)
+    if unplaced:
+        draft.lacks(
+            f"Which of the queues {listed(known)} the jobs of {listed(unplaced)} join. {listed([usual])} stands in.",
+            "Give a trace that has a queue column, or a recording.",
+            ("job_types",),
+        )
+    return {
+        name: draft.value("policy", "routes", name) or draft.value("job_types", name, "queue") or usual
+        for name in types
+    }
+
+
+def _fit_pools_to_queues(draft: Draft, queues: list[str]) -> None:
+    served = {name: draft.value("pools", name, "queues") or queues for name in _pool_names(draft)}
+    idle = {name for name, its in served.items() if set(its).isdisjoint(queues)}
+    draft.drop({(table, name) for table in ("pools", "autoscale") for name in idle})
+    # A pool keeps its idle queues and their weights: settings that are exported must go on serving them.
+    named = {queue for name, its in served.items() if name not in idle for queue in its}
+    draft.drop({("policy", "queues", name) for name in draft.names("policy", "queues") if name not in queues})
+    draft.drop({("policy", "weights", name) for name in draft.names("policy", "weights") if name not in named})
+    if served and (unserved := [queue for queue in queues if queue not in named]):
+        name = "unknown workers"
+        draft.give(("pools", name, "queues"), unserved, "no source")
+        draft.lacks(
+            f'Which workers serve {listed(unserved)}: no known pool does. The pool "{name}" stands in.',
+            _SIZE_REMEDY,
+            ("pools", name, "queues"),
+        )
+
+
+def _size_pools(draft: Draft, stated: list[Stated], general: list[Stated], counted: set[int]) -> None:
+    pools = _pool_names(draft) or [Pool().name]
+    if len(pools) > 1:
+        for fact in (fact for fact in general if fact.basis not in (Basis.ASSUMED, Basis.INFERRED)):
+            what = f"Which of the pools {listed(pools)} has {fact.path[-1]} = {fact.value} ({fact.source})."
+            draft.lacks(f"{what} It is not used.", "Set it in that pool.")
+        general = [fact for fact in general if fact.basis == Basis.ASSUMED]
+    for pool in pools:
+        own = [fact for fact in stated if pool_in(fact.path) == pool]
+        own += [replace(fact, path=(fact.path[0], pool, *fact.path[2:])) for fact in general]
+        draft.facts |= settle(own)
+        _keep_slots(draft, pool, [fact for fact in own if fact.by not in counted])
+        least = draft.facts.get(("autoscale", pool, "min"))
+        for key, words in _SIZE_WORDS.items():
+            if (path := ("pools", pool, key)) in draft.facts:
+                continue
+            if key == "workers" and least:
+                draft.give(path, least.value, least.source, Basis.INFERRED)
+            else:
+                draft.give(path, 1, "no source")
+                draft.lacks(f"{words.format(listed([pool]))}. 1 stands in.", _SIZE_REMEDY, path)
+
+
+def _keep_slots(draft: Draft, pool: str, uncounted: list[Stated]) -> None:
+    """Jobs with no workers named show only slots. If 24 ran at once and a file gives 10 threads, that is 3 workers."""
+    for key, other in (("workers", "concurrency"), ("concurrency", "workers")):
+        weak, known = draft.facts.get(("pools", pool, key)), draft.facts.get(("pools", pool, other))
+        if weak and known and weak.by != known.by and weak.basis <= min(Basis.INFERRED, known.basis) and known.value:
+            for beaten in (fact for fact in uncounted if fact.by == weak.by and fact.path == known.path):
+                draft.facts[weak.path] = replace(weak, value=math.ceil(weak.value * beaten.value / known.value))
+                return
