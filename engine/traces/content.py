@@ -1,50 +1,196 @@
-"""A trace file's bytes, and what is refused before any of them is parsed."""
+"""A source file's text, however it was packed and encoded, and the limits on its size."""
 
 import codecs
+import io
 import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import IO
 
-from engine.spec.errors import spec_error
-from engine.spec.limits import SizeLimits
+from engine.spec.errors import SpecError, spec_error
+from engine.spec.limits import SizeLimits, variable_of
+from engine.traces.bundle import ZIP_START
 
-_NOT_TEXT = {
-    b"\x1f\x8b": "the file is compressed; unpack it first",
-    b"PK\x03\x04": "the file is a spreadsheet or an archive; save the jobs as CSV",
-}
+File = Traversable | bytes
+
+BLOCK_BYTES = 24 << 20
+MAX_MB_IN_MEMORY = 500
+_PARQUET_START = b"PAR1"
+_WORKBOOK_STARTS = (ZIP_START, b"\xd0\xcf\x11\xe0")
 
 
 def max_bytes() -> int:
-    return SizeLimits.from_environment().trace_mb * 10**6
+    """Of what is held in memory whole: an upload, a workbook or one JSON document. A stream may be far longer."""
+    limit = SizeLimits.from_environment().trace_mb
+    return (limit if os.environ.get(variable_of("trace_mb"), "").strip() else MAX_MB_IN_MEMORY) * 10**6
 
 
-def check_size(size: int) -> None:
-    SizeLimits.from_environment().check("trace_mb", -(-size // 10**6), ())
+def check_size(size: int, streamed: bool = False) -> None:
+    limits = SizeLimits.from_environment() if streamed else SizeLimits(trace_mb=max_bytes() // 10**6)
+    limits.check("trace_mb", -(-size // 10**6), ())
+
+
+def check_unpacked(size: int, streamed: bool = False) -> None:
+    try:
+        check_size(size, streamed)
+    except SpecError as error:
+        raise spec_error((), f"the file is too large once unpacked: {error.problems[0].message}") from None
+
+
+def read_text(file: File, most: int | None = None) -> str:
+    """Any source file's text, or its first `most` characters. A workbook or a Parquet file gives CSV.
+
+    Raises SpecError.
+    """
+    content = Content(file)
+    if most is None:
+        return content.whole().decode()
+    return next(content.blocks(4 * most))[: 4 * most].decode(errors="ignore")[:most]
+
+
+class Content:
+    """It gives UTF-8 with no byte-order mark, in lines that end in a line feed, as bytes that Polars reads in place."""
+
+    def __init__(self, file: File, sheet: str | None = None, is_cut: bool = False) -> None:
+        """`is_cut` says that this is only the beginning of the file."""
+        self._file, self._sheet, self.is_cut = file, sheet, is_cut
+        if not isinstance(file, bytes) and not (isinstance(file, Path) and file.is_file()):
+            # A pipe can be read only once.
+            with self.open() as stream:
+                self._file = stream.read(max_bytes() + 1)
+        if isinstance(self._file, Path):
+            check_size(self._file.stat().st_size, streamed=True)
+        elif isinstance(self._file, bytes):
+            check_size(len(self._file))
+        with self.open() as stream:
+            start = stream.read(4)
+        self.is_parquet, self.is_workbook = start == _PARQUET_START, start in _WORKBOOK_STARTS
+        if is_cut and (self.is_parquet or self.is_workbook):
+            raise spec_error((), "a workbook or a Parquet file of this size has no preview, but can be saved")
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The file as it was saved."""
+        try:
+            with io.BytesIO(self._file) if isinstance(self._file, bytes) else self._file.open("rb") as stream:
+                yield stream
+        except OSError as error:
+            raise spec_error((), f"cannot read {self._file!s}: {error.strerror or 'there is no such file'}") from None
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first block, which is all of most files."""
+        return next(self.blocks())
+
+    def whole(self) -> bytes:
+        text = io.BytesIO()
+        for block in self.blocks():
+            check_size(text.tell() + len(block))
+            text.write(block)
+        return text.getvalue()
+
+    def blocks(self, size: int | None = None) -> Iterator[bytes]:
+        """Whole lines of about that many bytes. There is at least one block."""
+        size = size or BLOCK_BYTES
+        rest, is_empty, ends_in_returns = b"", True, None
+        for chunk, is_last in self._decoded(size):
+            if ends_in_returns is None:
+                ends_in_returns = b"\n" not in chunk and b"\r" in chunk[:-1]
+            if ends_in_returns:
+                chunk = chunk.replace(b"\r", b"\n")
+            end = chunk.rfind(b"\n") + 1
+            if is_last and not (self.is_cut and end):
+                end = len(chunk)
+            elif not end and len(rest) < BLOCK_BYTES:
+                rest += chunk
+                continue
+            # A JSON document may be one line of any length.
+            end = end or len(chunk)
+            block, rest = b"".join((rest, memoryview(chunk)[:end])), chunk[end:]
+            if block and not (is_empty and is_last and block.isspace()):
+                is_empty = False
+                yield block
+        if is_empty:
+            raise spec_error((), "the file is empty")
+
+    def _decoded(self, size: int) -> Iterator[tuple[bytes, bool]]:
+        decoder, name, is_first = None, "", True
+        for chunk, is_last in self._chunks(size):
+            is_whole = is_last and not self.is_cut
+            if not decoder and not chunk.isascii():
+                name = _encoding_of(chunk, is_whole)
+                decoder = codecs.getincrementaldecoder(name)()
+            try:
+                chunk = decoder.decode(chunk, is_whole).encode() if decoder else chunk
+            except UnicodeError:
+                raise spec_error((), f"the file is not {name.upper()} text throughout; save it as UTF-8") from None
+            if is_first and chunk.count(0, 0, 200) > len(chunk[:200]) / 4:
+                raise spec_error((), "the file is not text, or is UTF-16 with no byte-order mark; save it as UTF-8")
+            yield chunk.removeprefix(codecs.BOM_UTF8) if is_first else chunk, is_last
+            is_first = False
+
+    def _chunks(self, size: int) -> Iterator[tuple[bytes, bool]]:
+        """The unpacked bytes, and whether they are the last."""
+        if self.is_parquet or self.is_workbook:
+            yield self._as_csv, True
+            return
+        from xopen import xopen
+
+        total = 0
+        with self.open() as saved:
+            try:
+                # By its content and not its name: a browser may unpack a download and keep the name.
+                with xopen(io.BufferedReader(_Nameless(saved)), "rb", threads=0) as stream:
+                    while len(chunk := stream.read(size)) == size:
+                        check_unpacked(total := total + size, streamed=not isinstance(self._file, bytes))
+                        yield chunk, False
+            except (SpecError, MemoryError):
+                raise
+            except Exception:  # Each kind of compression has errors of its own.
+                raise spec_error((), "the file is compressed, but damaged or cut short") from None
+        check_unpacked(total + len(chunk), streamed=not isinstance(self._file, bytes))
+        yield chunk, True
+
+    @cached_property
+    def _as_csv(self) -> bytes:
+        from engine.traces.packed_tables import parquet_as_csv, sheet_as_csv
+
+        with self.open() as stream:
+            if self.is_parquet:
+                return parquet_as_csv(stream)
+            check_size(len(saved := stream.read(max_bytes() + 1)))
+        if zipfile.is_zipfile(io.BytesIO(saved)):
+            try:
+                check_unpacked(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(saved)).infolist()))
+            except zipfile.BadZipFile:
+                raise spec_error((), "the file is a workbook or an archive, but damaged") from None
+        return sheet_as_csv(saved, self._sheet)
+
+
+class _Nameless(io.RawIOBase):
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.readinto = stream.readinto  # type: ignore[attr-defined, method-assign]
+
+    def readable(self) -> bool:
+        return True
+
+
+def _encoding_of(chunk: bytes, is_whole: bool) -> str:
+    from bs4 import UnicodeDammit
+
+    end = len(chunk)
+    while not is_whole and not chunk[end - 2 : end].isascii():  # It may end within a character.
+        end -= 2
+    return UnicodeDammit(chunk[:end], user_encodings=["utf-8", "windows-1252"]).original_encoding or "utf-8"
 
 
 def read_content(path: Traversable) -> bytes:
-    try:
-        size = os.stat(path).st_size if isinstance(path, os.PathLike) else 0
-        check_size(size)
-        with path.open("rb") as file:
-            # A pipe has no size until it has been read.
-            content = file.read(size or max_bytes() + 1)
-    except OSError as error:
-        raise spec_error((), f"cannot read {path}: {error.strerror or 'there is no such file'}") from None
-    return content
+    return Content(path).whole()
 
 
 def as_text(content: bytes) -> bytes:
-    """UTF-8 with no byte-order mark, in lines that end in a line feed. It stays bytes, which Polars reads in place."""
-    check_size(len(content))
-    if reason := next((reason for start, reason in _NOT_TEXT.items() if content.startswith(start)), None):
-        raise spec_error((), reason)
-    try:
-        if not content.isascii():
-            content.decode()
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise spec_error((), f"line {line:,} is not UTF-8 text; save the file as UTF-8") from None
-    content = content.removeprefix(codecs.BOM_UTF8)
-    if not content or content.isspace():
-        raise spec_error((), "the file is empty")
-    return content if b"\n" in content else content.replace(b"\r", b"\n")
+    return Content(content).whole()

@@ -22,6 +22,8 @@ def table(header="created_at,duration", times=("0", "7", "90"), durations=("1.25
 SPELLINGS = {
     "clean": CLEAN,
     "byte-order mark": "\ufeff" + CLEAN,
+    "UTF-16": CLEAN.encode("utf-16"),
+    "gzip": gzip.compress(CLEAN.encode()),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
@@ -218,8 +220,8 @@ def test_spellings_of_one_type_are_one_type():
     [
         (b"", "is empty"),
         (HEADER, "no job"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(CLEAN.encode()), "compressed"),
+        (CLEAN.encode("utf-16-le"), "no byte-order mark"),
+        (gzip.compress(CLEAN.encode())[:-20], "cut short"),
         (b"PK\x03\x04", "spreadsheet"),
         ('[{"at": 1}, {"at": ', "not valid JSON"),
         ('// jobs\n[\n{"at": 1,\n"a": 2}]', "not valid JSON"),
