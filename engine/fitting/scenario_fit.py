@@ -40,6 +40,9 @@ class Fit(BaseModel, frozen=True):
     percentiles: list[int]
     recorded_durations: list[float]
     fitted_durations: list[float]
+    resample: float | None = None  # The length of the trace's stretches, where `scenario` does not queue like it.
+    wait_ratio: float | None = None  # The chosen kind's wait over the replay's, where they differ most.
+    is_alike: bool = False  # The chosen kind was checked, and passed.
 
 
 def fit(trace: Trace) -> Fit:
@@ -183,8 +186,10 @@ def _percentiles(resolved: ResolvedScenario, jobs: NDArray[np.intp]) -> list[flo
     return [rounded(value) for value in found]
 
 
-def starting_point(fitted: Fit, source: Data | None = None) -> Data:
-    """An experiment on the fitted scenario or, given the trace's `source`, one that replays it on the same workers."""
-    if source is None:
-        return {"description": " ".join(fitted.notes), "scenario": fitted.scenario}
-    return {"description": fitted.notes[0], "scenario": {"trace": source, "pools": fitted.scenario["pools"]}}
+def starting_point(fitted: Fit, source: Data, replay: bool = False) -> Data:
+    """An experiment on the chosen kind of fit, or one that replays the trace at `source` on the same workers."""
+    pools = fitted.scenario["pools"]
+    if replay:
+        return {"description": fitted.notes[0], "scenario": {"trace": source, "pools": pools}}
+    resampled = {"trace": source | {"resample": fitted.resample}, "pools": pools}
+    return {"description": " ".join(fitted.notes), "scenario": resampled if fitted.resample else fitted.scenario}

@@ -29,8 +29,8 @@ def experiment_from(request: HttpRequest) -> dict[str, Any] | None:
     except ValueError:
         raise Http404("There is no such trace.") from None
     fit = Fit.model_validate(trace.fit)
-    data = starting_point(fit, {"id": str(trace.pk)} if way == "replay" else None)
-    if way == "replay":
+    data = starting_point(fit, {"id": str(trace.pk)}, replay=way == "replay")
+    if "trace" in data["scenario"]:
         data["scenario"]["job_types"] = _named_types(fit.scenario["job_types"], trace.report.job_types)
     # The note on workers asks for an edit. In the description it would stand beside the verdict ever after.
     messages.info(request, fit.notes[0])

@@ -47,8 +47,8 @@ def run(options: Namespace) -> int:
         fitted = fit(trace)
         for flag, path in targets.items():
             source = {"file": Path(os.path.relpath(options.file, path.parent)).as_posix()} | to_data(mapping)
-            _write(path, starting_point(fitted, source if flag == "replay" else None))
-        for note in fitted.notes:
+            _write(path, starting_point(fitted, source, replay=flag == "replay"))
+        for note in fitted.notes if "fit" in targets else fitted.notes[:1]:
             print(f"Note: {note}", file=sys.stderr)
     return 0
 
