@@ -3,18 +3,22 @@
 import argparse
 import os
 import shlex
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
+from urllib.parse import urlencode
 
 from pydantic import TypeAdapter, ValidationError
 
-from engine.spec.errors import spec_error
+from engine.spec.errors import SpecError, spec_error
 from engine.spec.values import PositiveSeconds
 from engine.units import counted
+from queuelab_site.commands.api_client import Server, open_server
 from queuelab_site.commands.flags.recording import RECORDERS, URL_VARIABLE
+from queuelab_site.commands.watch_screens import printable
 from queuelab_site.recording.addresses import redacted
 from queuelab_site.recording.session import Recorder, Session
-from queuelab_site.recording.writer import Writer
+from queuelab_site.recording.writer import WriteError, Writer
 
 
 def _seconds(text: str | None) -> float | None:
@@ -40,16 +44,38 @@ def _summary(writer: Writer) -> str:
     return f"Saved {saved} in {writer.path}" + (f", with {counted(gaps, 'gap')}." if gaps else ".")
 
 
+def _upload(server: Server, path: Path) -> str:
+    """Gives the address of its page."""
+    try:
+        trace = server.upload(f"traces?{urlencode({'name': path.stem[:120]}, errors='replace')}", path)
+    except (OSError, SpecError) as error:
+        raise OSError(f"the upload failed: {error}\n{path} is kept, and the site's Traces page takes it") from None
+    return printable(str(trace.get("url") or f"{server.url}/traces/{trace.get('id')}/"))
+
+
 def run(options: argparse.Namespace) -> int:
     system = next(name for name in RECORDERS if getattr(options, name) is not None)
     url = (getattr(options, system) or os.environ.get(URL_VARIABLE, "")).strip()
     if not url:
         raise spec_error((f"--{system}",), f"give its address after the flag, or in {URL_VARIABLE}")
     seconds, recorder = _seconds(options.duration), _recorder(system, url, options)
-    writer = Writer(Path(options.out), system)
-    Session(url, writer, seconds).run(recorder)
-    if not writer.counts:
-        raise OSError("nothing was recorded")
-    print(_summary(writer))
-    print(f"Next: queuelab import {shlex.quote(options.out)} --replay today.toml")
+    with (
+        nullcontext()
+        if options.upload is None
+        else open_server(options.upload, "--upload", "queuelab record") as server
+    ):
+        if server:  # Better to learn of a wrong token now than after an hour.
+            server.get("traces?limit=1", missing=f"{server.url} is not a QueueLab site")
+        writer = Writer(Path(options.out), system)
+        try:
+            Session(url, writer, seconds).run(recorder)
+        except WriteError as error:
+            raise OSError(str(error)) from None
+        if not writer.counts:
+            raise OSError("nothing was recorded")
+        print(_summary(writer), flush=True)
+        if server:
+            print(f"Uploaded: {_upload(server, writer.path)}")
+        else:
+            print(f"Next: queuelab import {shlex.quote(options.out)} --replay today.toml")
     return 0

@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,10 @@ EVENT_FIELDS: dict[str, tuple[type, ...]] = {
     "timed_out": (bool,),
     "expired": (bool,),
 }
+
+
+class WriteError(Exception):
+    """Not an OSError, which a recorder would take for a lost connection."""
 
 
 def _is_allowed(key: str, value: Any) -> bool:
@@ -77,11 +82,15 @@ class Writer:
         self._write({"type": kind, **fields})
 
     def _write(self, line: dict[str, Any]) -> None:
-        self._file.write(json.dumps(line) + "\n")
+        try:
+            self._file.write(json.dumps(line) + "\n")
+        except OSError as error:
+            raise WriteError(f"{self.path}: {error.strerror}; what was recorded until then is kept") from None
         self.counts[line["type"]] += 1
 
     def close(self) -> None:
         """A file with no line is removed, so that the same command can be tried again."""
-        self._file.close()
+        with suppress(OSError):  # Only the rest of a line that could not be written is still buffered.
+            self._file.close()
         if not self.counts:
             self.path.unlink()

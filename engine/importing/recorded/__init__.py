@@ -1,9 +1,7 @@
 """The settings that `queuelab record` saved. Each system's module has `findings(recorded: Recorded) -> Findings`."""
 
-import gzip
 import json
 import re
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -14,11 +12,10 @@ from pydantic import ValidationError
 
 from engine.importing.facts import Findings
 from engine.spec.errors import spec_error
+from engine.traces.content import Content
 
 SYSTEMS = ("celery", "sidekiq", "bullmq", "rq")
 VERSION = 1
-_BLOCK = 1 << 20
-_MAX_LINE = 64 << 20
 _OWN_LINE = re.compile(rb'"queuelab-(?:recording|settings)"')
 
 
@@ -35,13 +32,6 @@ class Recorded:
     end: float = 0  # The time of the recording's last line.
 
 
-def _blocks(path: Path) -> Iterator[bytes]:
-    """Whole lines, about a megabyte at a time."""
-    with path.open("rb") as raw, gzip.open(raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw as file:
-        while block := file.read(_BLOCK):
-            yield block + file.readline(_MAX_LINE)
-
-
 def _parsed(line: bytes) -> dict[str, Any]:
     """Empty for a line that was cut short, as a full disk leaves the last."""
     try:
@@ -54,7 +44,7 @@ def _parsed(line: bytes) -> dict[str, Any]:
 def _rows(path: Path) -> Iterator[dict[str, Any]]:
     """The header, the settings and the last lines. No other line is parsed."""
     block = b""
-    for block in _blocks(path):
+    for block in Content(path).blocks():
         position = 0
         while found := _OWN_LINE.search(block, position):
             position = block.find(b"\n", found.end()) + 1 or len(block)
@@ -70,7 +60,9 @@ def _by_system(path: Path) -> dict[str, Recorded]:
         if row.get("type") == "queuelab-recording" and row.get("version") != VERSION:
             raise spec_error((), "the recording is from a newer QueueLab; upgrade this one to read it")
         if row.get("type") == "queuelab-settings" and row.get("system") in SYSTEMS:
-            systems.setdefault(row["system"], Recorded()).reports.append(Report(row["timestamp"], row.get("settings")))  # type: ignore[arg-type]
+            if not isinstance(settings := row.get("settings"), dict):
+                raise spec_error((), "the recording's settings are damaged: `settings` must be an object")
+            systems.setdefault(row["system"], Recorded()).reports.append(Report(row["timestamp"], settings))
     for recorded in systems.values():
         recorded.reports.sort(key=lambda report: report.timestamp)
         recorded.end = end
@@ -79,18 +71,13 @@ def _by_system(path: Path) -> dict[str, Recorded]:
 
 def read_settings(path: Path) -> Findings:
     """Empty for a file without settings, such as a plain dump of Celery's events."""
-    try:
-        systems = _by_system(path)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise spec_error((), f"the compressed file is damaged: {error}") from None
+    systems = _by_system(path)
     if not systems:
         return Findings()
     if len(systems) > 1:
         raise spec_error((), f"the file holds recordings of {' and '.join(systems)}; give each as a file of its own")
     ((system, recorded),) = systems.items()
     try:
-        if not all(isinstance(report.settings, dict) for report in recorded.reports):
-            raise spec_error((), "the recording's settings are damaged: `settings` must be an object")
         findings: Findings = import_module(f"{__name__}.{system}").findings(recorded)
     except ValidationError as error:
         first = error.errors()[0]

@@ -5,7 +5,7 @@ from typing import Any
 URL_VARIABLE = "QUEUELAB_RECORD_URL"
 # By flag: its `Recorder` in queuelab_site.recording, and what its address is.
 RECORDERS = {
-    "celery": ("celery:CeleryRecorder", "Celery's broker: redis://... or amqp://..."),
+    "celery": ("celery.recorder:CeleryRecorder", "Celery's broker: redis://... or amqp://..."),
     "sidekiq": ("sidekiq:SidekiqRecorder", "Sidekiq's Redis"),
     "bullmq": ("bullmq:BullMQRecorder", "BullMQ's Redis"),
     "rq": ("rq:RQRecorder", "RQ's Redis"),
