@@ -23,8 +23,11 @@ def rounded(value: float, digits: int = 3) -> float:
     return float(f"{value:.{digits}g}")
 
 
-def distribution(points: Iterable[Point], mean: float | None = None) -> Any:
-    """As an experiment file has it. It passes through the points, and comes as near to the mean as they allow."""
+def distribution(points: Iterable[Point], mean: float | None = None, runs: float = math.inf) -> Any:
+    """As an experiment file has it. It passes through the points, and comes as near to the mean as they allow.
+
+    The fewer the `runs` that the points come from, the more of their departure from a lognormal is chance.
+    """
     points = sorted((seconds, share) for seconds, share in points if 0 < seconds < math.inf)
     if not points:
         return {"dist": "exponential", "mean": rounded(mean or 0)}
@@ -33,7 +36,7 @@ def distribution(points: Iterable[Point], mean: float | None = None) -> Any:
     lognormal = p50 * (p95 / p50) ** (_PROBITS / _NORMAL.inv_cdf(0.95))
     scale = float(times.mean() / lognormal.mean())
     upper = (_SHARES > 0.25) & (_SHARES < 0.995)
-    if np.abs(np.log(scale * lognormal / times))[upper].max() < _TOLERANCE:
+    if np.abs(np.log(scale * lognormal / times))[upper].max() < _TOLERANCE + min(4 / math.sqrt(runs or 1), 0.15):
         return {"dist": "lognormal", "p50": max(rounded(scale * p50), 1e-6), "p95": max(rounded(scale * p95), 1e-6)}
     return {"dist": "empirical", "values": [rounded(each) for each in times.reshape(VALUES, _FINE).mean(axis=1)]}
 
@@ -59,7 +62,7 @@ def _quantiles(points: list[Point], mean: float | None) -> Floats:
     for _ in range(30):
         middle = (least + most) / 2
         least, most = (middle, most) if leaning(middle).mean() < mean else (least, middle)
-    return np.maximum(leaning(least), 1e-9)
+    return np.asarray(leaning(least).clip(min=1e-9))
 
 
 def _lognormal_through(seconds: Floats, shares: Floats) -> Floats:

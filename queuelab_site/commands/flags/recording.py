@@ -30,4 +30,5 @@ def add_record(commands: Any) -> None:
     add("--out", metavar="PATH", required=True, help="the file to write, which must not exist")
     add("--upload", metavar="URL", help="then send it to this QueueLab site, with the API token in QUEUELAB_TOKEN")
     add("--prefix", metavar="TEXT", help="what the application puts before its keys in Redis, if it has set that")
+    add("--select", metavar="LABELS", help="""Prometheus: only the series that match, such as 'namespace="prod"'""")
     add("--enable-events", action="store_true", help="Celery: turn task events on while recording, where they are off")
