@@ -72,13 +72,13 @@ def match_pools(sources: Sequence[list[Stated]], hosts: Sequence[dict[str, list[
     matched, known = MatchedPools(), list[_Pool]()
     pools_of = [_pools(facts, named) for facts, named in zip(sources, hosts, strict=True)]
     for by in sorted(range(len(sources)), key=lambda by: _authority(pools_of[by])):
-        candidates = _candidates(pools_of[by], known)
+        candidates, placed = _candidates(pools_of[by], known)
         parts: dict[_Pool, list[_Pool]] = defaultdict(list)
         for pool, found in candidates.items():
             if not found:
                 found = [_Pool(_unused(pool.name, {each.name for each in known}))]
                 known += found
-            elif len(found) > 1 or not (pool.is_from_jobs or _is_alone(pool, candidates)):
+            elif len(found) > 1 or not (pool.is_from_jobs or _is_alone(pool, candidates, placed)):
                 matched.names[by, pool.name] = None
                 matched.unknowns += [] if pool.is_from_jobs else [_not_joined(pool, found)]
                 continue
@@ -111,8 +111,8 @@ def _authority(pools: list[_Pool]) -> tuple[int, int]:
     return min(ranks, default=len(_AUTHORITY)), -len(pools)
 
 
-def _candidates(pools: list[_Pool], known: list[_Pool]) -> dict[_Pool, list[_Pool]]:
-    """For each of one source's pools, the known ones that it may be. With none, it is a further pool."""
+def _candidates(pools: list[_Pool], known: list[_Pool]) -> tuple[dict[_Pool, list[_Pool]], set[_Pool]]:
+    """For each of one source's pools, the known ones that it may be, and the pools of which a sign tells that."""
     found = dict.fromkeys(pools, known)
     placed: set[_Pool] = set()
     taken: set[_Pool] = set()
@@ -125,11 +125,15 @@ def _candidates(pools: list[_Pool], known: list[_Pool]) -> dict[_Pool, list[_Poo
                 placed.add(pool)
         taken |= {found[pool][0] for pool in placed if len(found[pool]) == 1}
     for pool in (pool for pool in pools if pool not in placed):
-        found[pool] = [each for each in known if each not in taken and pool.may_be(each)]
-    return found
+        possible = [each for each in known if pool.may_be(each)]
+        # Workers that ran jobs exist. Those that only a file has may be another environment's.
+        found[pool] = [each for each in possible if each not in taken] or ([] if pool.is_from_jobs else possible)
+    return found, placed
 
 
-def _is_alone(pool: _Pool, candidates: dict[_Pool, list[_Pool]]) -> bool:
+def _is_alone(pool: _Pool, candidates: dict[_Pool, list[_Pool]], placed: set[_Pool]) -> bool:
+    if pool in placed:
+        return sum(candidates[each] == candidates[pool] for each in placed) == 1
     return sum(candidates[pool][0] in found for found in candidates.values()) == 1
 
 

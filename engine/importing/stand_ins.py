@@ -13,6 +13,7 @@ from engine.spec.evidence import Unknown
 from engine.spec.scenario import JobType, Pool
 
 ARRIVAL_KEYS = ("rate", "every", "cron")
+JOBS_OF_QUEUE = "jobs of queue"  # (JOBS_OF_QUEUE, "mail", "delay") is a key of every type in that queue.
 STAND_IN_SECONDS = 3600
 _TOLD = (Basis.CONFIGURED, Basis.REPORTED, Basis.TYPED)
 _SIZE_REMEDY = "Give a recording from `queuelab record`, or the workers' Deployments."
@@ -61,13 +62,17 @@ def draft_of(stated: list[Stated], counted: set[int]) -> Draft:
     if types := _types_with_jobs(stated, draft):
         draft.has_jobs = True
         for name in types:
-            draft.facts.setdefault(path := ("job_types", name, "name"), Stated(path, name, "", Basis.OBSERVED))
+            draft.give(("job_types", name, "name"), name, "its jobs", Basis.OBSERVED)
         for table in (("job_types",), ("policy", "types"), ("policy", "routes")):
             draft.drop({(*table, name) for name in draft.names(*table) if name not in types})
         queue_of = _place_types(draft, list(types))
+        for fact in (fact for fact in stated if fact.path[0] == JOBS_OF_QUEUE):
+            for path in (("job_types", name, *fact.path[2:]) for name in types if queue_of[name] == fact.path[1]):
+                draft.facts |= settle([*filter(None, [draft.facts.get(path)]), replace(fact, path=path)])
         drop_weaker_overrides(draft.facts, queue_of)
         retry_queues = [fact.value for path, fact in draft.facts.items() if path[-2:] == ("retry", "queue")]
         _fit_pools_to_queues(draft, list(dict.fromkeys([*queue_of.values(), *retry_queues])))
+    draft.drop({(JOBS_OF_QUEUE,)})
     _size_pools(draft, stated, general, counted)
     if draft.generated_types and not (draft.value("scenario", "duration") or draft.value("scenario", "jobs")):
         draft.give(("scenario", "duration"), STAND_IN_SECONDS, "no source")

@@ -119,6 +119,15 @@ def test_a_pool_that_could_be_either_of_two_is_left_out_and_reported():
     assert 'pool "shop" (configured) is the same workers as "x", "y"' in unknowns(result)
 
 
+def test_a_deployment_that_the_recording_did_not_see_adds_no_workers_to_its_queues():
+    size = {"workers": 2, "concurrency": 4, "queues": ["p"]}
+    recorded = source(REPORTED, {"pools.x": size}, {"x": ["shop-0", "shop-1"]})
+    facts = {"pools.staging": size, "pools.shop": size, "pools.shop.recycle_after": 9}
+    result = assembled(jobs(a="p"), recorded, source(CONFIGURED, facts, {"shop": ["shop"], "staging": ["staging"]}))
+    assert result.experiment["scenario"]["pools"] == [{"name": "x", "recycle_after": 9} | size]
+    assert 'the pool "staging"' in unknowns(result)
+
+
 def test_pools_with_other_queues_are_both_kept():
     first = source(REPORTED, {"pools.workers": {"workers": 1, "concurrency": 2, "queues": ["p"]}})
     second = source(CONFIGURED, {"pools.workers": {"workers": 3, "concurrency": 4, "queues": ["q"]}})

@@ -1,0 +1,129 @@
+"""Worker processes as files describe them, and what their command lines say."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from engine.importing.configs.command_lines import CommandLine
+from engine.importing.configs.environment import Environment, is_queue_name
+from engine.importing.facts import Basis, FactPath, Findings
+from engine.importing.pool_matching import listed
+
+RECORD = "Give a recording from `queuelab record`."
+
+
+class Setting(NamedTuple):
+    value: Any
+    source: str
+    basis: Basis = Basis.CONFIGURED
+
+
+@dataclass
+class Workers:
+    """One pool."""
+
+    name: str
+    system: str | None = None
+    pool: dict[str, Setting] = field(default_factory=dict)
+    rules: dict[FactPath, Setting] = field(default_factory=dict)  # Keys of a policy, for the jobs that they run.
+    weights: Setting | None = None
+    grace: Setting | None = None  # How long the process itself waits for its jobs at a shutdown.
+    processes: int = 1  # In each container.
+    gaps: dict[str, str] = field(default_factory=dict)  # By key of the pool: what is not known of it.
+
+    @property
+    def queues(self) -> list[str]:
+        return list(self.pool["queues"].value) if "queues" in self.pool else []
+
+
+def positive(text: str | None) -> float | None:
+    """None for a value that is missing, or that only the running container has."""
+    digits = (text or "").replace(".", "", 1)
+    if not (digits.isascii() and digits.isdecimal() and len(digits) < 10 and (number := float(text or ""))):
+        return None
+    return int(number) if number.is_integer() else number
+
+
+def _set_queues(workers: Workers, names: list[str], source: str, when_absent: str) -> None:
+    if names and all(map(is_queue_name, names)):
+        workers.pool["queues"] = Setting(list(dict.fromkeys(names)), source)
+    else:
+        why = "its command takes them from a variable" if names else when_absent
+        workers.gaps["queues"] = f"Which queues {listed([workers.name])} serves: {why}. All of them stand in."
+
+
+def celery_workers(name: str, line: CommandLine, environment: Environment, source: str) -> Workers:
+    def option(long: str) -> str | None:
+        # Celery's command line also takes each option from a variable.
+        return line.last(long) or environment.values.get(f"CELERY_WORKER_{long.upper().replace('-', '_')}")
+
+    def setting(long: str) -> Setting | None:
+        return Setting(value, f"{source}, --{long}") if (value := positive(option(long))) else None
+
+    workers, pool = Workers(name, "celery"), option("pool") or "prefork"
+    excluded = (option("exclude-queues") or "").split(",")
+    queues = [each.strip() for each in (option("queues") or "").split(",") if each not in (*excluded, "")]
+    _set_queues(workers, queues, f"{source}, --queues", "its command has no --queues")
+    if pool == "solo":
+        workers.pool["concurrency"] = Setting(1, f"{source}, --pool solo")
+    elif pool != "threads" and (most := positive((option("autoscale") or "").partition(",")[0])):
+        workers.pool["concurrency"] = Setting(most, f"{source}, the most of --autoscale")
+    elif concurrency := setting("concurrency"):
+        workers.pool["concurrency"] = concurrency
+    else:
+        workers.gaps["concurrency"] = (
+            f"The concurrency of {listed([name])}: its command has no number, and the default is the node's CPUs."
+        )
+    if pool in ("prefork", "processes") and (tasks := setting("max-tasks-per-child")):
+        workers.pool["recycle_after"] = tasks
+    if "disable-prefetch" in line.options:
+        workers.rules["delivery", "prefetch"] = Setting(0, f"{source}, --disable-prefetch")
+    elif multiplier := setting("prefetch-multiplier"):
+        workers.rules["delivery", "prefetch"] = multiplier
+    hard = setting("time-limit") if pool in ("prefork", "processes", "gevent") else None
+    soft = setting("soft-time-limit") if pool in ("prefork", "processes") else None
+    if soft and not (hard and hard.value <= soft.value):
+        workers.rules |= {("timeout",): soft, ("delivery", "on", "timeout"): soft._replace(value="retry")}
+    elif hard:
+        workers.rules["timeout",] = hard
+    return workers
+
+
+def rq_workers(name: str, line: CommandLine, source: str) -> Workers:
+    workers = Workers(name, "rq", {"concurrency": Setting(1, f"{source}: an RQ worker runs one job at a time")})
+    queues = line.arguments or ([] if "config" in line.options else ["default"])
+    _set_queues(workers, queues, f"{source}, its command", "they are in its --config module")
+    if line.program.endswith("pool"):
+        workers.processes = int(positive(line.last("num-workers") or "1") or 0)
+    strategy = line.last("dequeue-strategy") or line.last("worker-class") or ""
+    if strategy == "round_robin" or strategy.endswith("RoundRobinWorker"):
+        workers.rules["platform", "queue_choice"] = Setting("round_robin", f"{source}, its command")
+    elif (strategy == "random" or strategy.endswith("RandomWorker")) and workers.queues:
+        workers.weights = Setting(dict.fromkeys(workers.queues, 1), f"{source}, its command")
+    return workers
+
+
+def add_workers(found: Findings, fleet: list[Workers]) -> None:
+    systems = {each.system: each for each in reversed(fleet) if each.system}
+    for each in fleet:
+        for key, setting in each.pool.items():
+            found.add(("pools", each.name, key), *setting)
+        for key, what in each.gaps.items():
+            found.lacks(what, RECORD, ("pools", each.name, key))
+        for path, setting in each.rules.items():
+            is_common = all(path in other.rules and other.rules[path].value == setting.value for other in fleet)
+            for layer in [()] if is_common or path[0] == "platform" else [("queues", q) for q in each.queues]:
+                found.add(("policy", *layer, *path), *setting)
+        if each.weights:
+            found.add(("policy", "weights"), *each.weights)
+    for system, each in reversed(systems.items()):
+        found.add(("policy", "preset"), system, f"the workers of {listed([each.name])}", Basis.CONFIGURED)
+    if len(systems) > 1:
+        what = f"Which of {listed(map(str, systems))} runs these jobs. The first in the files stands in."
+        found.lacks(what, "Give one system's workers, or --system.", ("policy", "preset"))
+    if systems:
+        what = "Each task's retries, time limits and acknowledgement, which are in its code. The defaults stand in."
+        found.lacks(what, RECORD, ("policy", "retry"))
+    if any(each.weights for each in fleet):
+        for each in (each for each in fleet if not each.weights and len(each.queues) > 1):
+            what = f"The strict order of the queues of {listed([each.name])}: weights apply to every pool of a policy."
+            found.lacks(what, "Give its queues weights that are far apart.", ("pools", each.name, "order"))

@@ -1,0 +1,81 @@
+"""Tells traces, configuration and monitoring data apart by their content, and reads all but the traces' jobs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from engine.importing import configs, monitoring
+from engine.importing.configs.documents import MAX_JSON_MB
+from engine.importing.facts import Findings
+from engine.importing.recorded import read_settings
+from engine.importing.source import Source
+from engine.spec.errors import Problem, SpecError, spec_error
+from engine.traces.content import Content, read_text
+
+HEAD = 65_536  # Characters.
+
+
+@dataclass
+class SortedSources:
+    traces: list[Source] = field(default_factory=list)  # Recordings of jobs included.
+    recordings: list[Source] = field(default_factory=list)  # Those of the traces that may hold settings too.
+    configs: dict[Source, configs.Kind] = field(default_factory=dict)
+    monitoring: list[Source] = field(default_factory=list)
+
+
+@contextmanager
+def naming(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except SpecError as error:
+        raise SpecError(
+            each if source.name in each.message else Problem(each.path, f"{source.name}: {each.message}")
+            for each in error.problems
+        ) from None
+
+
+def _head(source: Source) -> str:
+    """Empty for what only a trace's reader should open: a pipe can be read once, and a table has no start."""
+    if source.path.exists() and not source.path.is_file():
+        return ""
+    content = Content(source.path)
+    return "" if content.is_parquet or content.is_workbook else read_text(source.path, HEAD)
+
+
+def sort_sources(sources: Sequence[Source]) -> SortedSources:
+    """Whatever is nothing else is a trace. Raises SpecError."""
+    found = SortedSources()
+    for source in dict.fromkeys(sources):
+        with naming(source):
+            head = _head(source)
+            if kind := configs.kind_of(head):
+                found.configs[source] = kind
+            elif head and monitoring.is_monitoring(head):
+                found.monitoring.append(source)
+            else:
+                found.traces.append(source)
+                found.recordings += [source] * ('"queuelab-' in head or '"task-' in head)
+    return found
+
+
+def _config_text(source: Source) -> str:
+    with naming(source):
+        text = bytearray()
+        for block in Content(source.path).blocks():
+            text += block
+            if len(text) > MAX_JSON_MB * 10**6:
+                raise spec_error((), f"the limit for configuration is {MAX_JSON_MB} MB")
+        return text.decode()
+
+
+def read_findings(sources: SortedSources, series: str | None = None) -> list[Findings]:
+    """`series` says what a dashboard's unnamed series mean. Raises SpecError."""
+    found = []
+    for source in sources.recordings:
+        with naming(source):
+            found.append(read_settings(source.path))
+    if sources.configs:
+        found.append(configs.read_configs((s.name, kind, _config_text(s)) for s, kind in sources.configs.items()))
+    if sources.monitoring:
+        found.append(monitoring.read(sources.monitoring, series))
+    return found

@@ -1,0 +1,195 @@
+import json
+
+import pytest
+
+import engine
+from tests.importing.config_files import Imported, deployment, manifests, scaler
+
+WORKER = deployment("mail", "celery -A shop worker -Q mail -c 4", replicas=3, grace=120)
+WEB = deployment("web", "gunicorn shop.wsgi --workers 4", ports=[{"containerPort": 80}])
+HPA, KEDA = "HorizontalPodAutoscaler", "ScaledObject"
+
+
+def imported(*objects, **options):
+    return Imported({"k8s.yaml": manifests(*objects)}, **options)
+
+
+def trigger(kind="redis", **metadata):
+    return {"type": kind, "metadata": metadata or {"listName": "mail", "listLength": "20"}}
+
+
+def external(name="celery_queue_length", **target):
+    return {"type": "External", "external": {"metric": {"name": name}, "target": target or {"averageValue": "30"}}}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "celery -A shop worker -Q a,b -c 6",
+        "/venv/bin/celery --app=worker worker --queues=a,b --concurrency=6 -Ofair -E",
+        "newrelic-admin run-program python -m celery -A worker worker -Qa,b,c -X c -c6",
+        "celery worker -A shop -Q $(QUEUES) --autoscale=6,2",
+        ["sh", "-c", "./migrate && exec celery -A shop worker -Q $QUEUES -c ${THREADS:-6} 2>&1 | tee log"],
+        ["bash", "-ec", "# Don't start celery worker early.\nsleep 3\ncelery -A shop worker \\\n  $OPTIONS\n"],
+    ],
+)
+def test_a_celery_command_however_it_is_wrapped(command):
+    found = imported(deployment("w", command, env={"QUEUES": "a,b", "OPTIONS": "-Q a,b -c 6"}), WEB)
+    assert found.sizes == {"w": (2, 6, ["a", "b"])}
+    assert found.policy["preset"] == "celery"
+
+
+def test_workers_that_differ_give_settings_to_their_own_queues():
+    found = imported(
+        deployment("a", "celery worker -Q a -c 2 --prefetch-multiplier 1 --soft-time-limit 50 --time-limit 60"),
+        deployment("b", "celery worker -Q b -c 2 --time-limit 60 --max-tasks-per-child 100"),
+        deployment("c", "celery worker -Q c -c 2 --time-limit 60 -P threads"),
+        deployment("d", "celery worker -Q d -c 2 -P solo"),
+        deployment("celery-beat", "celery -A shop beat"),
+        deployment("celery-flower", "celery -A shop flower"),
+    )
+    rules = [found.rules(queue) for queue in "abc"]
+    assert [(each.delivery.prefetch, each.timeout, each.has_hard_timeout) for each in rules] == [
+        (1, 50, False),
+        (4, 60, True),
+        (4, None, False),
+    ]
+    assert {name: size[1] for name, size in found.sizes.items()} == {"a": 2, "b": 2, "c": 2, "d": 1}
+    assert found.pools["b"]["recycle_after"] == 100
+
+
+def test_rq_takes_its_queues_as_arguments():
+    found = imported(
+        deployment("a", "rq worker --url $(URL) --with-scheduler high low"),
+        deployment("b", "rq worker-pool -n 3 bulk"),
+        deployment("c", "python manage.py rqworker"),
+    )
+    assert found.sizes == {"a": (2, 1, ["high", "low"]), "b": (6, 1, ["bulk"]), "c": (2, 1, ["default"])}
+
+
+def test_a_config_map_gives_variables():
+    settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "m"}, "data": {"N": "9", "Q": "x"}}
+    env = {"QUEUE": {"configMapKeyRef": {"name": "m", "key": "Q"}}}
+    worker = deployment("w", "celery worker -c $(N) -Q $(QUEUE)", env=env, envFrom=[{"configMapRef": {"name": "m"}}])
+    assert imported(worker, settings).sizes == {"w": (2, 9, ["x"])}
+    assert 'The concurrency of "w"' in imported(worker).unknowns
+
+
+def test_no_secret_is_kept():
+    env = {"URL": "redis://:hunter2@redis/0", "PASSWORD": "hunter2"}
+    found = imported(
+        deployment("a", "celery -b $(URL) worker -Q $(URL) -c $(PASSWORD) -P $(PASSWORD)", env=env),
+        deployment("b", "rq worker --url $(URL) --secret $(PASSWORD) q", env=env),
+        deployment("c", "sidekiq -c $(PASSWORD) -q $(URL) -t $(PASSWORD)", env=env),
+        scaler(KEDA, "a", triggers=[trigger("rabbitmq", host="amqp://u:hunter2@rabbit", queueName="q")]),
+    )
+    assert "hunter2" not in repr((found.found, found.assembled))
+    with pytest.raises(engine.SpecError) as error:
+        Imported({"k8s.yaml": "apiVersion: v1\nvalue: 'hunter2\n"})
+    assert "hunter2" not in str(error.value)
+
+
+def test_keda_is_read_and_the_hpa_that_it_made_is_not():
+    keda = scaler(KEDA, "mail", triggers=[trigger()], maxReplicaCount=12, pollingInterval=10)
+    its_hpa = scaler(HPA, "mail", minReplicas=1, maxReplicas=12, metrics=[external("s0-redis-mail")])
+    listing = {"apiVersion": "v1", "items": [its_hpa, WEB, WORKER, keda], "kind": "List"}
+    found = Imported({"cluster.json": listing})
+    assert found.sizes == {"mail": (3, 4, ["mail"])}
+    assert found.policy["autoscale"] == [
+        {"pool": "mail", "like": "keda", "min": 0, "max": 12, "poll": 10, "signal": "ready", "target": 20, "grace": 120}
+    ]
+    assert found.sources["policy.autoscale.mail.max"] == "cluster.json, ScaledObject scaler-4.spec.maxReplicaCount"
+
+
+@pytest.mark.parametrize(
+    ("given", "signal", "target"),
+    [
+        (trigger("aws-sqs-queue", queueURL="https://sqs/1/mail"), "ready_and_running", 5),
+        (trigger("aws-sqs-queue", queueURL="mail", scaleOnInFlight="false"), "ready", 5),
+        (trigger("rabbitmq", queueName="mail", mode="QueueLength", value="7.5", protocol="amqp"), "ready", 7.5),
+        (trigger("rabbitmq", queueName="mail", protocol="http"), "ready_and_running", 20),
+        (trigger("prometheus", query="sum(celery_queue_length)", threshold="40"), "ready", 40),
+        (trigger("prometheus", query="sidekiq_queue_latency", threshold="9") | {"metricType": "Value"}, "age", 9),
+    ],
+)
+def test_what_a_trigger_counts(given, signal, target):
+    (scale,) = imported(WORKER, scaler(KEDA, "mail", triggers=[given])).policy["autoscale"]
+    assert (scale["signal"], scale["target"]) == (signal, target)
+
+
+def test_of_several_triggers_the_lowest_target_stands_and_the_rest_is_said():
+    triggers = [trigger(), trigger(listName="mail", listLength="8"), trigger("cron", desiredReplicas="5")]
+    found = imported(WORKER, scaler(KEDA, "mail", triggers=triggers))
+    assert found.policy["autoscale"][0]["target"] == 8
+    assert "largest demand of its 2 metrics" in found.unknowns
+    assert "the cron trigger, which is left out" in found.unknowns
+
+
+def test_a_scaler_goes_by_its_target_and_not_by_its_name():
+    keda = scaler(KEDA, "other", triggers=[trigger(listName="bull:video:wait")])
+    keda["metadata"]["name"] = "mail"
+    found = imported(WORKER, deployment("other", "node dist/main.js"), keda)
+    assert [each["pool"] for each in found.policy["autoscale"]] == ["other"]
+    assert found.pools["other"]["queues"] == ["video"]
+
+
+def test_an_hpas_behavior_in_either_version():
+    behavior = {
+        "scaleUp": {"stabilizationWindowSeconds": 30, "policies": [{"type": "Pods", "value": 8, "periodSeconds": 60}]},
+        "scaleDown": {"stabilizationWindowSeconds": 600},
+    }
+    sizes = {"minReplicas": 4, "maxReplicas": 9}
+    new = scaler(HPA, "mail", metrics=[external(averageValue="2500m")], behavior=behavior, **sizes)
+    metrics = [{"type": "External", "external": {"metricName": "queue_length", "targetAverageValue": "2500m"}}]
+    notes = {"metrics": json.dumps(metrics), "behavior": json.dumps(behavior).replace('"s', '"S').replace('"p', '"P')}
+    old = scaler(HPA, "mail", {f"autoscaling.alpha.kubernetes.io/{key}": each for key, each in notes.items()}, **sizes)
+    expected = {"pool": "mail", "like": "hpa", "min": 4, "max": 9, "signal": "ready", "target": 2.5, "grace": 120}
+    for each in (new, old):
+        found = imported(WORKER, each)
+        assert found.policy["autoscale"] == [expected | {"stabilize_up": 30, "step_up": 2, "stabilize": 600}]
+        assert found.pools["mail"]["workers"] == 4
+
+
+def test_a_scaler_that_may_not_shrink_never_does():
+    hpa = scaler(HPA, "mail", maxReplicas=9, metrics=[external()], behavior={"scaleDown": {"selectPolicy": "Disabled"}})
+    data = imported(WORKER, hpa).assembled.experiment
+    data["scenario"]["duration"] = "1h"
+    (cell,) = engine.run(engine.parse(engine.Experiment, data | {"replications": 1}), threads=1).cells
+    assert cell.metrics["workers_mean"] == pytest.approx(3)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        scaler(HPA, "mail", maxReplicas=9, targetCPUUtilizationPercentage=70),
+        scaler(HPA, "mail", maxReplicas=9, metrics=[{"type": "Resource", "resource": {"name": "cpu"}}]),
+        scaler(KEDA, "mail", triggers=[trigger("cpu", value="70")]),
+        scaler(KEDA, "mail", triggers=[trigger("rabbitmq", queueName="mail", mode="MessageRate", value="5")]),
+        scaler(KEDA, "mail", {"autoscaling.keda.sh/paused": "true"}, triggers=[trigger()]),
+    ],
+)
+def test_a_scaler_that_follows_no_backlog_is_not_made_into_one(given):
+    found = imported(WORKER, given)
+    assert "autoscale" not in found.policy
+    assert found.pools["mail"]["workers"] == 3
+    assert "The pool keeps one size" in found.unknowns
+
+
+def test_one_name_in_two_namespaces_is_two_pools_and_one_object_twice_is_one():
+    first, second = (deployment("w", "celery worker -c 1", namespace=name) for name in "ab")
+    assert list(imported(first, second, first).pools) == ["a/w", "b/w"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (manifests(WEB), "no worker and no SQS queue"),
+        (manifests(deployment("w", "celery worker", replicas=0)), "has no replicas"),
+        (manifests(deployment("w", "celery worker", replicas="few")), r"Deployment w.spec.replicas: must be a number"),
+        ("apiVersion: apps/v1\nspec:\n  replicas: {{ .Values.replicas }}\n", "helm template"),
+        ("{{- if .Values.on }}\napiVersion: apps/v1\n{{- end }}\n", "helm template"),
+    ],
+)
+def test_refusals(text, message):
+    with pytest.raises(engine.SpecError, match=message):
+        Imported({"k8s.yaml": text})

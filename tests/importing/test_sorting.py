@@ -1,0 +1,90 @@
+import gzip
+import json
+
+import pytest
+
+from engine import SpecError
+from engine.importing.configs import documents
+from engine.importing.sorting import read_findings, sort_sources
+from engine.importing.source import Source
+from tests.importing.config_files import deployment, manifests
+
+SIDEKIQ = "# Café\n:concurrency: 7\n:queues:\n  - mail\n"
+METRICS = {"status": "success", "data": {"resultType": "matrix", "result": []}}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="upload"):
+        (path := tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return Source(name, path)
+
+    return save
+
+
+def test_sources_are_told_apart_by_their_content(saved):
+    trace, config = saved("arrival,duration\n0,1\n", "sidekiq.yml"), saved(SIDEKIQ, "jobs.csv")
+    metrics = saved(json.dumps(METRICS), "trace.json")
+    recording = saved('{"type": "queuelab-recording", "version": 1, "system": "celery", "timestamp": 0}\n', "r")
+    found = sort_sources([trace, config, metrics, recording])
+    assert (found.traces, found.recordings) == ([trace, recording], [recording])
+    assert (found.configs, found.monitoring) == ({config: "sidekiq"}, [metrics])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps({"class": "Apply", "enqueued_at": 1, "args": [deployment("w", "celery worker")]}),
+        json.dumps([{"FunctionName": "ship", "start": 1, "Duration": 2, "Attributes": {"QueueArn": "q"}}]),
+        "queues,concurrency,apiVersion\n1,2,3\n",
+        "2024-01-01T00:00:00Z pid=1 tid=a class=Mail jid=1 INFO: start\n",
+    ],
+)
+def test_jobs_that_mention_configuration_are_a_trace(saved, text):
+    source = saved(text)
+    assert sort_sources([source]).traces == [source]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        SIDEKIQ.encode("utf-8-sig"),
+        SIDEKIQ.encode("utf-16"),
+        SIDEKIQ.encode("cp1252"),
+        SIDEKIQ.replace("\n", "\r\n").encode(),
+        gzip.compress(SIDEKIQ.encode()),
+    ],
+)
+def test_configuration_however_it_was_saved(saved, content):
+    (found,) = read_findings(sort_sources([saved(content)]))
+    values = {fact.path[-1]: fact.value for fact in found.facts}
+    assert values == {"concurrency": 7, "queues": ["mail"], "preset": "sidekiq"}
+
+
+ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('resource "aws_sqs_queue" "q" {\n}\n', "terraform show -json"),
+        ("replicaCount: 2\n", "helm template"),
+        ("", "empty"),
+        (SIDEKIQ + ALIASES, "aliases included"),
+        (SIDEKIQ + "a: &a [*a]\n", "its own anchor"),
+        (SIDEKIQ + "a: " + "[" * 100_000, "nested 100 deep"),
+        (SIDEKIQ + "a: !!python/object/apply:len [[]]\n", "not valid YAML"),
+        ('{"terraform_version": "1", "values": ' + "[" * 100_000, "not valid JSON"),
+        ('{"Attributes": {"QueueArn": "q",}}', "not valid JSON.* at line 1"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_refusal_names_the_file(saved, text, message):
+    with pytest.raises(SpecError, match=f"^mine.txt: .*{message}"):
+        read_findings(sort_sources([saved(text, "mine.txt")]))
+
+
+def test_a_huge_file_is_refused_unparsed(saved, monkeypatch):
+    monkeypatch.setattr(documents, "MAX_YAML_MB", 1)
+    with pytest.raises(SpecError, match="is 1 MB"):
+        read_findings(sort_sources([saved(manifests(deployment("w", "celery worker")) + "[\n" * 10**6)]))
