@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from engine.importing import configs, monitoring
+from engine.importing import monitoring
+from engine.importing.configs import Kind, kind_of, read_configs
 from engine.importing.configs.documents import MAX_JSON_MB
 from engine.importing.facts import Findings
 from engine.importing.recorded import read_settings
@@ -19,7 +20,7 @@ HEAD = 65_536  # Characters.
 class SortedSources:
     traces: list[Source] = field(default_factory=list)  # Recordings of jobs included.
     recordings: list[Source] = field(default_factory=list)  # Those of the traces that may hold settings too.
-    configs: dict[Source, configs.Kind] = field(default_factory=dict)
+    configs: dict[Source, Kind] = field(default_factory=dict)
     monitoring: list[Source] = field(default_factory=list)
 
 
@@ -48,7 +49,7 @@ def sort_sources(sources: Sequence[Source]) -> SortedSources:
     for source in dict.fromkeys(sources):
         with naming(source):
             head = _head(source)
-            if kind := configs.kind_of(head):
+            if kind := kind_of(head):
                 found.configs[source] = kind
             elif head and monitoring.is_monitoring(head):
                 found.monitoring.append(source)
@@ -75,7 +76,7 @@ def read_findings(sources: SortedSources, series: str | None = None) -> list[Fin
         with naming(source):
             found.append(read_settings(source.path))
     if sources.configs:
-        found.append(configs.read_configs((s.name, kind, _config_text(s)) for s, kind in sources.configs.items()))
+        found.append(read_configs((s.name, kind, _config_text(s)) for s, kind in sources.configs.items()))
     if sources.monitoring:
         found.append(monitoring.read(sources.monitoring, series))
     return found

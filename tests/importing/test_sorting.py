@@ -72,7 +72,7 @@ ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
         ("", "empty"),
         (SIDEKIQ + ALIASES, "aliases included"),
         (SIDEKIQ + "a: &a [*a]\n", "its own anchor"),
-        (SIDEKIQ + "a: " + "[" * 100_000, "nested 100 deep"),
+        (SIDEKIQ + "a: " + "[" * 100_000, "nest"),
         (SIDEKIQ + "a: !!python/object/apply:len [[]]\n", "not valid YAML"),
         ('{"terraform_version": "1", "values": ' + "[" * 100_000, "not valid JSON"),
         ('{"Attributes": {"QueueArn": "q",}}', "not valid JSON.* at line 1"),

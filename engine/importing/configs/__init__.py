@@ -6,7 +6,7 @@ from typing import Literal
 
 from engine.importing.configs import aws_cli, sidekiq_yml
 from engine.importing.configs.cloudformation import add_template
-from engine.importing.configs.documents import Node, documents, is_json, top_keys
+from engine.importing.configs.documents import Node, is_json, parse_documents, top_keys
 from engine.importing.configs.kubernetes import Cluster
 from engine.importing.configs.sidekiq_yml import SidekiqFile
 from engine.importing.configs.sqs import Stack, add_stack
@@ -55,7 +55,7 @@ def read_configs(files: Iterable[tuple[str, Kind, str]]) -> Findings:
         if kind == "sidekiq":
             sidekiq_files.setdefault(text, SidekiqFile(text, name))
         else:
-            parsed[kind] += documents(text, name)
+            parsed[kind] += parse_documents(text, name)
     cluster = Cluster(parsed["kubernetes"], list(sidekiq_files.values()), found)
     fleet = cluster.fleet()
     fleet += cluster.unused_files(fleet)

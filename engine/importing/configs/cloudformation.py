@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from engine.importing.configs.documents import MAX_DEPTH, Node, Unresolved, documents
+from engine.importing.configs.documents import MAX_DEPTH, Node, Unresolved, parse_documents
 from engine.importing.configs.sqs import Stack, function_name, queue_name
 from engine.importing.facts import Findings
 from engine.importing.pool_matching import listed
@@ -145,7 +145,9 @@ class _Template:
 
 def add_template(stack: Stack, document: Node, found: Findings) -> None:
     if body := document["TemplateBody"]:  # Of `aws cloudformation get-template`.
-        document = next(iter(documents(body.text, body.file)), body) if isinstance(body.value, str) else body.named("")
+        document = (
+            next(iter(parse_documents(body.text, body.file)), body) if isinstance(body.value, str) else body.named("")
+        )
     template = _Template(document)
     for logical_id, resource in template.resources.entries:
         if logical_id.startswith("Fn::"):

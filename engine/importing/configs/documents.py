@@ -183,7 +183,7 @@ def _json_documents(text: str) -> Iterator[Any]:
         yield from value if isinstance(value, list) else [value]
 
 
-def documents(text: str, name: str) -> list[Node]:
+def parse_documents(text: str, name: str) -> list[Node]:
     file = Node(None, name)
     kind, limit = ("JSON", MAX_JSON_MB) if is_json(text) else ("YAML", MAX_YAML_MB)
     if len(text) > limit * 10**6:

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from engine.importing.configs.command_lines import CommandLine
-from engine.importing.configs.documents import Node, Unresolved, documents
+from engine.importing.configs.documents import Node, Unresolved, parse_documents
 from engine.importing.configs.environment import Environment, is_queue_name
 from engine.importing.configs.erb import Template
 from engine.importing.configs.workers import Setting, Workers, positive
@@ -35,7 +35,7 @@ class SidekiqFile:
     def __init__(self, text: str, name: str) -> None:
         self.name, self.template = name, Template(text)
         self.base_name = PurePosixPath(name.replace("\\", "/")).name.removesuffix(".erb")
-        first = next(iter(documents(self.template.text, name)), Node({}, name))
+        first = next(iter(parse_documents(self.template.text, name)), Node({}, name))
         self.root = first.holding(_plain_keys(first.table))
         blocks = [self.root.table, *(each for each in self.root.table.values() if isinstance(each, dict))]
         for key in (key for key in _OF_OTHER_SYSTEMS if key in self.root.table or key in self.root["production"].table):
@@ -103,7 +103,7 @@ class _Process:
             workers.pool["queues"] = Setting(["default"], f"{self.root.file}: Sidekiq's default")
             return
         if not isinstance(node.value, list) and (text := self.resolved(node).text).startswith("["):
-            node = node.holding(documents(text, str(node))[0].value)
+            node = node.holding(parse_documents(text, str(node))[0].value)
         rows = [self.queue(row) for row in (node.rows if isinstance(node.value, list) else [node])]
         if known := dict(filter(None, rows)):
             workers.pool["queues"] = Setting(list(known), str(node))
