@@ -32,6 +32,7 @@ EVENT_FIELDS: dict[str, tuple[type, ...]] = {
     "key": _TEXT,
     "timed_out": (bool,),
     "expired": (bool,),
+    "estimated": (bool,),  # The time was inferred, not seen.
 }
 
 
