@@ -21,7 +21,6 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
 from engine.spec.trace import TraceMapping  # noqa: E402
-from engine.traces.content import read_content  # noqa: E402
 from engine.traces.reading import read_trace  # noqa: E402
 
 MAX_RATIO = 3
@@ -68,7 +67,7 @@ KINDS: dict[str, tuple[Callable[[pl.DataFrame, Path], object], Callable[[Path], 
 
 
 def imported(path: Path) -> int:
-    return read_trace(read_content(path), TraceMapping())[1].jobs
+    return read_trace(path, TraceMapping())[1].jobs
 
 
 def best_seconds(path: Path, *readers: Callable[[Path], object]) -> list[float]:

@@ -25,7 +25,7 @@ class SizeLimits:
     job_types: int = _limit(1_000, "job types", ceiling=20_000)
     cell_types: int = _limit(100_000, "cells × job types")
     cell_rows: int = _limit(2_000_000, "cells × rows (of incidents, pools and other lists)")
-    trace_mb: int = _limit(500, "MB of trace file", ceiling=2000)
+    trace_mb: int = _limit(10_000, "MB of trace file", ceiling=100_000)
 
     @classmethod
     def from_environment(cls) -> Self:

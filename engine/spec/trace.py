@@ -29,13 +29,24 @@ class TraceRow(Spec, frozen=True):
 class TraceMapping(Spec, frozen=True):
     """A file's columns, and how to read them. What is left out is worked out; a column of "none" is not read."""
 
-    arrival: Name | None = Field(default=None, title="Arrival", description="When a job was enqueued.")
+    arrival: Name | None = Field(
+        default=None, title="Arrival", description='When a job was enqueued. A date and a time apart are "DATE + TIME".'
+    )
     start: Name | None = Field(default=None, title="Start", description="When it started.")
     end: Name | None = Field(default=None, title="End", description="When it ended.")
     duration: Name | None = Field(default=None, title="Duration", description="How long it ran.")
     status: Name | None = Field(default=None, title="Status", description="How it ended.")
     type: Name | None = Field(default=None, title="Job type", description="Its kind.")
     attempts: Name | None = Field(default=None, title="Attempts", description="How often it was tried.")
+    retries: Name | None = Field(default=None, title="Retries", description="How often it was tried again.")
+    queue: Name | None = Field(default=None, title="Queue", description="Where it waited.")
+    worker: Name | None = Field(default=None, title="Worker", description="The process or host that ran it.")
+    key: Name | None = Field(default=None, title="Key", description="Its tenant, account or other key.")
+    id: Name | None = Field(default=None, title="Job id", description="What the rows of one job share.")
+    parent: Name | None = Field(default=None, title="Parent", description="The id of the job that enqueued it.")
+    count: Name | None = Field(
+        default=None, title="Count", description="How many jobs arrived, where a row stands for an interval."
+    )
     time_unit: TimeUnit | None = Field(
         default=None, title="Time unit", description="Of times that are numbers, and of durations that name no unit."
     )
@@ -51,6 +62,10 @@ class TraceMapping(Spec, frozen=True):
     failed: Name | None = Field(
         default=None, title="Failed statuses", description="The statuses that mean failure, separated by commas."
     )
+    separator: Literal["comma", "semicolon", "tab", "pipe", "spaces"] | None = Field(
+        default=None, title="Separator", description="What stands between the columns."
+    )
+    sheet: Name | None = Field(default=None, title="Sheet", description="Of a workbook. If left out, the longest.")
 
     @field_validator("duration", mode="before")
     @classmethod

@@ -62,6 +62,7 @@ class Content:
             # A pipe can be read only once.
             with self.open() as stream:
                 self._file = stream.read(max_bytes() + 1)
+        self.name, self.is_streamed = "" if isinstance(file, bytes) else file.name, isinstance(self._file, Path)
         if isinstance(self._file, Path):
             check_size(self._file.stat().st_size, streamed=True)
         elif isinstance(self._file, bytes):
@@ -89,7 +90,12 @@ class Content:
     def whole(self) -> bytes:
         text = io.BytesIO()
         for block in self.blocks():
-            check_size(text.tell() + len(block))
+            if text.tell() + len(block) > max_bytes():
+                raise spec_error(
+                    (),
+                    f"the limit is {max_bytes() // 10**6:,} MB for a file that is read whole, as one JSON document is "
+                    f"({variable_of('trace_mb')} sets it); CSV, JSON Lines and Parquet may be longer",
+                )
             text.write(block)
         return text.getvalue()
 
@@ -146,13 +152,13 @@ class Content:
                 # By its content and not its name: a browser may unpack a download and keep the name.
                 with xopen(io.BufferedReader(_Nameless(saved)), "rb", threads=0) as stream:
                     while len(chunk := stream.read(size)) == size:
-                        check_unpacked(total := total + size, streamed=not isinstance(self._file, bytes))
+                        check_unpacked(total := total + size, self.is_streamed)
                         yield chunk, False
             except (SpecError, MemoryError):
                 raise
             except Exception:  # Each kind of compression has errors of its own.
                 raise spec_error((), "the file is compressed, but damaged or cut short") from None
-        check_unpacked(total + len(chunk), streamed=not isinstance(self._file, bytes))
+        check_unpacked(total + len(chunk), self.is_streamed)
         yield chunk, True
 
     @cached_property
@@ -186,11 +192,3 @@ def _encoding_of(chunk: bytes, is_whole: bool) -> str:
     while not is_whole and not chunk[end - 2 : end].isascii():  # It may end within a character.
         end -= 2
     return UnicodeDammit(chunk[:end], user_encodings=["utf-8", "windows-1252"]).original_encoding or "utf-8"
-
-
-def read_content(path: Traversable) -> bytes:
-    return Content(path).whole()
-
-
-def as_text(content: bytes) -> bytes:
-    return Content(content).whole()

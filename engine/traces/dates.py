@@ -44,8 +44,8 @@ def _by_layouts(texts: pl.Series, sample: pl.Series, layouts: list[str]) -> pl.S
     return times
 
 
-def read_dates(texts: pl.Series, order: str | None) -> pl.Series:
-    """Null where a text is no date."""
+def read_dates(texts: pl.Series, order: str | None, shown: set[str]) -> pl.Series:
+    """Null where a text is no date. `shown` gathers the order that the file's dates have had so far."""
     times = _by_layouts(texts, texts.drop_nulls().head(SAMPLE), list(_ISO))
     if times.null_count() == texts.null_count():
         return times
@@ -54,19 +54,22 @@ def read_dates(texts: pl.Series, order: str | None) -> pl.Series:
     for pattern, replacement in _REWRITES:
         rest = rest.str.replace_all(pattern, replacement)
     # A date that can have either order decides first, or 01-02-25 would be tried as a year.
-    days = (*_ORDERED[order or _order_in(rest, given)], *_DAYS)
+    days = (*_ORDERED[order or _order_in(rest, given, shown)], *_DAYS)
     layouts = ["".join(parts) for parts in product(days, _CLOCKS, ("", "%#z"))]
     shapes = rest.str.replace_all(r"\d", "0").is_first_distinct()
     sample = pl.concat([rest.filter(shapes).head(MAX_SHAPES), rest.gather_every(len(rest) // SAMPLE + 1)])
     return times.scatter(places, _by_layouts(rest, sample.drop_nulls(), layouts))
 
 
-def _order_in(texts: pl.Series, given: pl.Series) -> str:
+def _order_in(texts: pl.Series, given: pl.Series, shown: set[str]) -> str:
     dates = texts.str.extract_groups(_SHORT_DATE).struct.unnest().drop_nulls().unique().cast(pl.Int32, strict=False)
     first, second, _ = dates.get_columns()
     day_first, month_first = (first > 12).any(), (second > 12).any()
     if day_first != month_first:
-        return "dmy" if day_first else "mdy"
+        shown.add(order := "dmy" if day_first else "mdy")
+        return order
+    if len(shown) == 1:
+        return next(iter(shown))
     example = given.filter(texts.str.contains(_SHORT_DATE)).head(1)
     # Only those who put the day first write dates with points.
     if (first == second).all() or example.str.contains(r"^\d+\.").all():

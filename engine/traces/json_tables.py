@@ -9,14 +9,16 @@ import polars as pl
 from pydantic_core import from_json, to_json
 
 from engine.spec.errors import spec_error
-from engine.traces.tables import FAULT, HEAD_BYTES, ROW, TraceTable, head_lines, no_fault
+from engine.traces.content import Content
+from engine.traces.formats import RECORDING
+from engine.traces.mapping import recognise
+from engine.traces.tables import FAULT, HEAD_BYTES, PAYLOADS, ROW, ROWS_SAMPLED, TraceTable, Types, head_lines, no_fault
 
 RECORDS_EXAMINED = 500
 MAX_FIELDS = 500
 MAX_DEPTH = 3
-# What a job was called with or gave back, which must not be taken for its type or its times.
-_PAYLOADS = {"args", "kwargs", "data", "payload", "params", "result", "returnvalue", "body"}
 _ARRAY = re.compile(rb"\s*\[\s*([\[{\]]|null)")
+_IN_A_LOG = r'(\{\s*".*\})'
 _NEXT_OBJECT = re.compile(rb"\n\{")
 _Path = tuple[str, ...]
 
@@ -49,7 +51,7 @@ def _paths(record: dict[str, Any], above: _Path = ()) -> Iterator[_Path]:
     for key, value in record.items():
         if not isinstance(value, dict):
             yield (*above, key)
-        elif len(above) < MAX_DEPTH - 1 and key not in _PAYLOADS:
+        elif len(above) < MAX_DEPTH - 1 and key not in PAYLOADS:
             yield from _paths(value, (*above, key))
 
 
@@ -63,8 +65,8 @@ def _schema(paths: Iterable[_Path]) -> dict[str, Any]:
 class _JsonTable(TraceTable):
     is_complete = False
 
-    def __init__(self, content: bytes, sample: Iterable[Any]) -> None:
-        self.content = content
+    def __init__(self, sample: list[Any]) -> None:
+        self._first = sample[: 10 * ROWS_SAMPLED]
         found = dict.fromkeys(path for record in sample if isinstance(record, dict) for path in _paths(record))
         self._paths = {".".join(path): path for path in list(found)[:MAX_FIELDS] if "\0" not in "".join(path)}
         self.names = list(self._paths)
@@ -72,10 +74,19 @@ class _JsonTable(TraceTable):
     def _wanted(self, names: Sequence[str]) -> dict[str, _Path]:
         return {name: self._paths.get(name) or tuple(name.split(".")[:MAX_DEPTH]) for name in names}
 
+    def sample(self) -> pl.DataFrame:
+        return self._read_records(self._first, self.names).drop(FAULT) if self.names else pl.DataFrame()
+
+    def _read_records(self, records: list[Any], names: Sequence[str]) -> pl.DataFrame:
+        keys = {path[0] for path in self._wanted(names).values()}
+        slim = ({key: each.get(key) for key in keys} if isinstance(each, dict) else {} for each in records)
+        return self._read_lines(b"\n".join(to_json(record, inf_nan_mode="null") for record in slim), names)
+
     def _read_lines(self, content: bytes, names: Sequence[str]) -> pl.DataFrame:
         schema = _schema(self._wanted(names).values())
-        frame = pl.read_ndjson(content, schema=schema, ignore_errors=True) if content else pl.DataFrame(schema=schema)
-        return self._flat(frame, names)
+        if not content or content.isspace():
+            return self._flat(pl.DataFrame(schema=schema), names)
+        return self._flat(pl.read_ndjson(content, schema=schema, ignore_errors=True), names)
 
     def _flat(self, frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
         columns = {}
@@ -92,10 +103,26 @@ class _JsonTable(TraceTable):
 class JsonLines(_JsonTable):
     title = "JSON Lines"
 
-    def read(self, names: Sequence[str]) -> pl.DataFrame:
+    def __init__(self, content: Content, sample: list[Any], is_in_log: bool = False) -> None:
+        """`is_in_log` says that a logger put its own words before each record, and other lines between them."""
+        super().__init__(sample)
+        self._content, self._is_in_log = content, is_in_log
+        if isinstance(sample[0], dict) and sample[0].get("type") == "queuelab-recording":
+            self.format = RECORDING
+
+    def batches(self, names: Sequence[str], types: Types) -> Iterator[pl.DataFrame]:
+        first = 0
+        for block in self._content.blocks():
+            if self._is_in_log:
+                block = self._filled_lines(block)["line"].str.join("\n").item().encode()
+            frame = self._read(block, names, first)
+            first += frame.height
+            yield frame
+
+    def _read(self, block: bytes, names: Sequence[str], first: int) -> pl.DataFrame:
         with suppress(pl.exceptions.PolarsError):
-            return self._read_lines(self.content, names).with_row_index(ROW)
-        lines = self._filled_lines().with_row_index(ROW)
+            return self._read_lines(block, names).with_row_index(ROW, first)
+        lines = self._filled_lines(block).with_row_index(ROW, first)
         texts = lines["line"]
         places = (~texts.str.json_path_match("$").str.starts_with("{").fill_null(False)).arg_true()
         # Python writes NaN, which is no JSON, and Polars takes none of the line.
@@ -106,24 +133,35 @@ class JsonLines(_JsonTable):
         broken = lines.filter(~pl.col("whole")).select(ROW, pl.lit("is not a JSON object").alias(FAULT))
         return pl.concat([frame, broken], how="diagonal").sort(ROW)
 
-    def _filled_lines(self) -> pl.DataFrame:
-        lines = pl.read_lines(self.content, row_index_name="number", row_index_offset=1)
+    def _filled_lines(self, block: bytes) -> pl.DataFrame:
+        lines = pl.read_lines(block or b"\n", row_index_name="number", row_index_offset=1)
+        if self._is_in_log:
+            return lines.with_columns(pl.col("line").str.extract(_IN_A_LOG)).drop_nulls()
         return lines.filter(pl.col("line").str.contains(r"[^ \t\r]"))
 
     def lines(self, rows: Sequence[int]) -> list[int]:
-        return self._filled_lines()["number"].gather(list(rows)).to_list() if rows else []
+        found, first, above = list[int](), 0, 0
+        for block in self._content.blocks() if rows else ():
+            numbers = self._filled_lines(block)["number"]
+            found += [above + numbers[row - first] for row in rows if first <= row < first + len(numbers)]
+            first, above = first + len(numbers), above + block.count(b"\n")
+            if first > rows[-1]:
+                break
+        return found
 
 
 class JsonDocument(_JsonTable):
     title = "JSON"
     line_word = "record"
 
-    def __init__(self, content: bytes, is_cut: bool) -> None:
+    def __init__(self, source: Content) -> None:
+        content, is_cut = source.whole(), source.is_cut
+        self._text = content
         self._records: list[Any] | None = None
         sample = _parsed(content[:HEAD_BYTES], partial=True) if _ARRAY.match(content) and not is_cut else None
         if not sample:
             sample = self._records = self._parse(content, is_cut)
-        super().__init__(content, sample[: RECORDS_EXAMINED * 10])
+        super().__init__(sample[: RECORDS_EXAMINED * 10])
 
     @staticmethod
     def _parse(content: bytes, is_cut: bool = False) -> list[Any]:
@@ -135,34 +173,39 @@ class JsonDocument(_JsonTable):
             raise spec_error((), "the file holds no list of jobs")
         return records[: -1 if is_cut else None]
 
-    def read(self, names: Sequence[str]) -> pl.DataFrame:
+    def batches(self, names: Sequence[str], types: Types) -> Iterator[pl.DataFrame]:
+        yield self._read(names).with_row_index(ROW)
+
+    def _read(self, names: Sequence[str]) -> pl.DataFrame:
         if self._records is None:
             # Polars takes a plain array whose fields keep their shape.
             with suppress(pl.exceptions.PolarsError):
-                frame = pl.read_json(self.content, schema=_schema(self._wanted(names).values()))
-                return self._flat(frame, names).with_row_index(ROW)
-            self._records = self._parse(self.content)
-        keys = {path[0] for path in self._wanted(names).values()}
-        slim = ({key: each.get(key) for key in keys} if isinstance(each, dict) else {} for each in self._records)
-        lines = b"\n".join(to_json(record, inf_nan_mode="null") for record in slim)
-        return self._read_lines(lines, names).with_row_index(ROW)
+                return self._flat(pl.read_json(self._text, schema=_schema(self._wanted(names).values())), names)
+            self._records = self._parse(self._text)
+        return self._read_records(self._records, names)
 
 
-def json_table(content: bytes, is_cut: bool) -> TraceTable | None:
+def json_table(content: Content) -> TraceTable | None:
     """None if the file is not JSON."""
-    if _ARRAY.match(content):
-        return JsonDocument(content, is_cut)
-    if b"{" not in content[:HEAD_BYTES]:
+    head = content.head
+    if _ARRAY.match(head):
+        return JsonDocument(content)
+    if b"{" not in head[:HEAD_BYTES]:
         return None
-    lines = [line.strip() for line in head_lines(content, RECORDS_EXAMINED * 4) if line.strip()]
+    lines = [line.strip() for line in head_lines(head, RECORDS_EXAMINED * 4) if line.strip()]
     begins_as_json = bool(lines) and lines[0].startswith("{")
-    if begins_as_json and len(lines) == 1 and not _NEXT_OBJECT.search(content):
-        record = _parsed(content) if len(content) < HEAD_BYTES else None
-        return JsonLines(content, [record]) if record and not _records_in(record) else JsonDocument(content, is_cut)
+    if begins_as_json and len(lines) == 1 and not _NEXT_OBJECT.search(head):
+        record = _parsed(head) if len(head) < HEAD_BYTES else None
+        return JsonLines(content, [record]) if record and not _records_in(record) else JsonDocument(content)
     records = [each for line in lines if line.startswith("{") and (each := _parsed(line))]
     # In a document that has a record on each line, commas follow all but the last.
     if records and (len(records) > 1 or _parsed(lines[0])) and lines[0] != "{":
-        tail = content[-HEAD_BYTES:].split(b"\n")[-RECORDS_EXAMINED:]
+        tail = head[-HEAD_BYTES:].split(b"\n")[-RECORDS_EXAMINED:]
         return JsonLines(content, [*records, *map(_parsed, tail)])
     # What stands above a document makes it invalid JSON, and that is the thing to say.
-    return JsonDocument(content, is_cut) if begins_as_json or {"[", "{"} & set(lines[:5]) else None
+    if begins_as_json or {"[", "{"} & set(lines[:5]):
+        return JsonDocument(content)
+    records = [each for line in lines if (found := re.search(_IN_A_LOG, line)) and (each := _parsed(found[0]))]
+    # A table can have a column of JSON, so only the logs of known formats are taken for such.
+    format = recognise(list({key for record in records for key in record}))
+    return JsonLines(content, records, is_in_log=True) if format and format.events else None

@@ -79,14 +79,12 @@ class TraceLoader:
                 (*TRACE, "file"), "a path is read only from an experiment file on the command line; "
                 "upload the trace and give its id"
             )  # fmt: skip
-        from engine.traces.content import read_content
+        from engine.traces.reading import read_trace
 
         self.files_read.append(str(self._folder / source.file))
         try:
-            content = read_content(self._folder / source.file)
-            from engine.traces.reading import read_trace
-
-            trace, report = read_trace(content, TraceMapping(**source.model_dump(include={*TraceMapping.model_fields})))
+            mapping = TraceMapping(**source.model_dump(include={*TraceMapping.model_fields}))
+            trace, report = read_trace(self._folder / source.file, mapping)
         except SpecError as error:
             raise SpecError(map(_in_scenario, error.problems)) from None
         return trace, [*map(_in_scenario, report.remarks())]

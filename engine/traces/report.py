@@ -9,6 +9,7 @@ from engine.units import counted
 class SkippedRow(BaseModel, frozen=True):
     line: int = Field(description="Its line or, in one JSON document, its place among the records.")
     reason: str
+    file: str = Field(default="", description="Its file's name, if there were several.")
 
 
 class Note(BaseModel, frozen=True):
@@ -39,6 +40,6 @@ class Report(BaseModel, frozen=True):
         remarks = [Problem((note.option,) if note.option else (), note.message) for note in notes]
         if self.skipped:
             first = self.skipped_rows[0]
-            where = f"{self.line_word} {first.line:,}, {first.reason}"
+            where = f"{self.line_word} {first.line:,}{first.file and f' of {first.file}'}, {first.reason}"
             remarks.insert(0, Problem((), f"{counted(self.skipped, 'row')} could not be used. The first, {where}."))
         return remarks

@@ -1,7 +1,7 @@
 """A file as columns of text, whatever its syntax. Only the columns that are asked for are ever read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
@@ -9,11 +9,14 @@ from engine.traces.formats import Format
 
 HEAD_BYTES = 1 << 19
 ROW, FAULT = "\0row", "\0fault"  # No column of a file has these names.
+ROWS_SAMPLED = 200
+# What a job was called with or gave back, which must not be taken for its type or its times.
+PAYLOADS = {"args", "kwargs", "data", "payload", "params", "result", "returnvalue", "body"}
+Types = Mapping[str, pl.DataType]
 
 
 class TraceTable(ABC):
     title: str
-    content: bytes
     names: list[str]
     is_complete = True  # Whether `names` is all that a record can have.
     line_word = "line"
@@ -21,12 +24,15 @@ class TraceTable(ABC):
     has_decimal_commas = False  # If nothing in a column says otherwise.
 
     @abstractmethod
-    def read(self, names: Sequence[str]) -> pl.DataFrame:
-        """Those columns as text, with each record's ROW and, if it is malformed, its FAULT. Empty rows are left out."""
+    def batches(self, names: Sequence[str], types: Types) -> Iterator[pl.DataFrame]:
+        """Those columns, with each record's ROW and, if it is malformed, its FAULT. Empty rows are left out.
 
-    def read_as(self, names: Sequence[str], types: Mapping[str, pl.DataType]) -> pl.DataFrame:
-        """As `read`, but a column may come as the one of `types` that is given for it, where that is quicker."""
-        return self.read(names)
+        A column is text or, where that is quicker, of the one of `types` that is given for it.
+        """
+
+    def sample(self) -> pl.DataFrame:
+        """The first rows of the columns, as text."""
+        return pl.DataFrame()
 
     def lines(self, rows: Sequence[int]) -> list[int]:
         """The lines of some rows, which are in rising order."""

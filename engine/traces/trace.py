@@ -1,9 +1,5 @@
 """Jobs as arrays: the one form that listed rows, files and uploads all take."""
 
-import io
-import json
-import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,8 +14,6 @@ from engine.traces.history import UNKNOWN, History
 
 UNTYPED = ""
 MAX_US = MAX_SECONDS * 10**6
-LAYOUT = 1
-_STORED = {"gap_us": "<i8", "duration_us": "<i8", "type": "<i4", "failures": "<i4", "failed": "?"}
 MAX_SAMPLE_VALUES = 5000
 SAMPLE_SIZES = (200, 500, 1000, 2000, MAX_SAMPLE_VALUES)
 EFFORTS_KEPT = 100
@@ -65,31 +59,16 @@ class Trace:
         )
 
     def to_bytes(self) -> bytes:
-        """An .npz file. Arrivals are kept as gaps, which pack far better."""
-        content = io.BytesIO()
-        with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            archive.writestr("trace.json", json.dumps({"layout": LAYOUT, "types": self.types}))
-            for name, dtype in _STORED.items():
-                column = np.diff(self.at_us, prepend=0) if name == "gap_us" else getattr(self, name)
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, column.astype(dtype, copy=False))
-        return content.getvalue()
+        from engine.traces.storage import to_bytes
 
-    @classmethod
-    def from_bytes(cls, content: bytes) -> Self:
-        """Raises ValueError. The kernel checks no bounds, so this does."""
-        try:
-            with np.load(io.BytesIO(content)) as stored:
-                about = json.loads(stored["trace.json"])
-                gaps, *others = columns = [stored[name].astype(kind, casting="no") for name, kind in _STORED.items()]
-            trace = cls(np.cumsum(gaps), others[0], others[1], others[2], others[3], tuple(about["types"]))
-            is_whole = about["layout"] == LAYOUT and {column.shape for column in columns} == {(len(trace),)}
-            bounds = ((trace.at_us, 0, MAX_US), (others[0], UNKNOWN, MAX_US), (trace.type, 0, len(trace.types) - 1))
-            if is_whole and all(low <= column.min() and column.max() <= high for column, low, high in bounds):
-                return trace
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
-            pass
-        raise ValueError("is damaged, or is no trace that this version of QueueLab stored")
+        return to_bytes(self)
+
+    @staticmethod
+    def from_bytes(content: bytes) -> "Trace":
+        """Raises ValueError."""
+        from engine.traces.storage import from_bytes
+
+        return from_bytes(content)
 
     @cached_property
     def order(self) -> NDArray[np.int32]:

@@ -1,6 +1,7 @@
 """Turns each role's text into values, keeping account of the rows that fail and of what had to be assumed."""
 
-from typing import cast
+import re
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -10,8 +11,8 @@ from engine.spec.trace import TraceMapping
 from engine.traces.clock import DAY, following, over_midnight
 from engine.traces.dates import LATEST_US, read_dates
 from engine.traces.mapping import Columns, key_of, unit_in
-from engine.traces.numbers import MICROSECONDS_IN, Numbers, tidy
-from engine.traces.report import Note
+from engine.traces.numbers import MICROSECONDS_IN, SHORT_CLOCK, Numbers, tidy
+from engine.traces.remarks import Remarks
 from engine.traces.tables import FAULT, ROW
 from engine.traces.trace import MAX_US
 from engine.units import show_time
@@ -24,7 +25,7 @@ SPREADSHEET_DAYS = (36_526, 55_000)  # 2000 to 2050
 # Whole numbers this large are as likely to be milliseconds as seconds.
 DOUBTFUL_TIME, DOUBTFUL_DURATION = 100_000, 100
 OWN_NAMES = ("at", "arrival")  # Of times that were written for this program.
-_NEVER = r"^(0(\.0+)?|-1|000[01]-0[01]-0[01].*)$|\b19(69|70)\b"
+_NEVER = r"^(0(\.0+)?|-1|unknown|000[01]-0[01]-0[01].*)$|\b19(69|70)\b"
 
 
 def _sample(texts: pl.Series) -> pl.Series:
@@ -61,33 +62,45 @@ def _median(numbers: pl.Series) -> float:
 
 
 class Values:
-    """Every series that it gives has a value or a null for each row of `frame`. Times are whole microseconds."""
+    """Reads a file's batches in turn, and keeps to what the earlier ones showed.
 
-    def __init__(self, frame: pl.DataFrame, columns: Columns, mapping: TraceMapping, decimal: str | None) -> None:
-        self.frame, self.columns, self.mapping = frame, columns, mapping
-        self.notes: list[Note] = []
+    Every series that it gives has a value or a null for each row of `frame`. Times are whole microseconds.
+    """
+
+    def __init__(self, columns: Columns, mapping: TraceMapping, decimal: str | None, remarks: Remarks) -> None:
+        self.columns, self.mapping, self.remarks = columns, mapping, remarks
+        self.filled: set[str] = set()  # The columns in which there was a value.
+        self.settled: dict[str, Any] = {}  # What is judged once, by the first batch that can tell.
+        self.met_failed = False  # Whether any status was among those that the user gave as failures.
         self._numbers = Numbers(mapping.decimal, decimal)
-        self._faults = [frame.select(ROW, FAULT).drop_nulls()]
+        self._date_orders: set[str] = set()
         self._counts_milliseconds = False
+        self._plain_times: dict[str, tuple[float, float]] = {}  # By column: the least and the greatest.
+        self._last_time_of_day: int | None = None
+
+    def load(self, frame: pl.DataFrame) -> None:
+        self.frame = frame
+        self.filled |= {column.name for column in frame if column.null_count() < len(column)}
+        self._faults = [frame.select(ROW, FAULT).drop_nulls()]
         self._times: list[pl.Series] = []  # Those read so far, the latest first.
         self._empty: dict[type[pl.DataType], pl.Series] = {}
 
     def has(self, role: str) -> bool:
-        return any(self.frame[name].null_count() < self.frame.height for name in self.columns.by_role.get(role, ()))
+        """In this batch or an earlier one."""
+        return not self.filled.isdisjoint(self.columns.by_role.get(role, ()))
 
     def name(self, role: str) -> str:
         return self.columns.by_role[role][0]
 
-    def note(self, option: str, message: str) -> None:
-        if (note := Note(option=option, message=message)) not in self.notes:
-            self.notes.append(note)
-
     def skip(self, rows: pl.Series, reason: str) -> None:
         self._faults.append(pl.DataFrame({ROW: rows}).with_columns(pl.lit(reason).alias(FAULT)))
 
-    def faults(self) -> pl.DataFrame:
-        """The rows that cannot be used, in order, each with the first reason found."""
-        return pl.concat(self._faults).unique(ROW, keep="first").sort(ROW)
+    def usable(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Without the batch's faulty rows, each of which is skipped for the first reason found."""
+        if not (found := [faults for faults in self._faults if faults.height]):
+            return rows
+        self.remarks.skip(faults := pl.concat(found).unique(ROW, keep="first"))
+        return rows.filter(~pl.col(ROW).is_in(faults[ROW].implode()))
 
     def text(self, role: str) -> pl.Series:
         return self._first(self.texts(role), pl.String)
@@ -109,17 +122,18 @@ class Values:
 
     def texts(self, role: str) -> list[pl.Series]:
         columns = [self.frame[name] for name in self.columns.by_role.get(role, ())]
-        if role == "arrival" and self.has("day") and tidy(_sample(columns[0])).str.contains(r"^\s*\d\d?:\d\d").any():
-            columns = [(self.text("day").str.strip_chars() + " " + columns[0]).alias(columns[0].name)]
+        if self.has(f"{role}_day"):
+            days = self.text(f"{role}_day").cast(pl.String).str.replace(r"([ T]00:00(:00(\.0+)?)?)?\s*$", " ")
+            columns = [(days + columns[0].cast(pl.String).str.strip_chars()).alias(columns[0].name)]
         return [column for column in columns if column.null_count() < len(column)]
 
     def _first(self, columns: list[pl.Series], dtype: type[pl.DataType]) -> pl.Series:
-        first, *others = columns or [self._nulls(dtype)]
+        first, *others = columns or [self.nulls(dtype)]
         for other in others:
             first = first.zip_with(first.is_not_null(), other)
         return first
 
-    def _nulls(self, dtype: type[pl.DataType]) -> pl.Series:
+    def nulls(self, dtype: type[pl.DataType]) -> pl.Series:
         if dtype not in self._empty:
             self._empty[dtype] = pl.repeat(None, self.frame.height, dtype=dtype, eager=True)
         return self._empty[dtype]
@@ -131,7 +145,7 @@ class Values:
         if values.null_count() > texts.null_count():
             places = (values.is_null() & texts.is_not_null()).arg_true()
             unread = tidy(texts.gather(places))
-            is_bad = unread.is_not_null()
+            is_bad = unread.is_not_null() & (what != "time" or not texts.dtype.is_temporal())
             if what == "time":
                 is_bad &= ~unread.str.contains(_NEVER)
             self.skip(self.frame[ROW].gather(places.filter(is_bad)), f'has no readable {what} in "{texts.name}"')
@@ -140,6 +154,10 @@ class Values:
         return pl.Series(np.rint(values.to_numpy(), out=np.empty(len(values), np.int64), casting="unsafe"))
 
     def _time(self, texts: pl.Series) -> pl.Series:
+        if isinstance(texts.dtype, pl.Datetime):
+            times = texts.dt.epoch("us")
+            times = times.set(times > LATEST_US, None) if _ends(times)[1] > LATEST_US else times
+            return self._without_never(times)
         sample = _sample(texts)
         figures = self._numbers.plain(sample).drop_nulls()
         if 2 * len(figures) <= len(sample):
@@ -147,10 +165,8 @@ class Values:
             if 2 * self._numbers.with_units(sample).count() > len(sample):
                 times = self._numbers.with_units(texts)
                 return self._dated(times) if sample.str.contains(":").any() and _ends(times)[1] < DAY else times
-            if len(figures) <= read_dates(sample, "dmy").count():
-                times = read_dates(texts, self.mapping.date_order)
-                # Among real dates, the first day of 1970 is a zero that stands for "never".
-                return times.set(times < DAY, None) if _ends(times)[0] < DAY and self._has_dates(times) else times
+            if len(figures) <= read_dates(sample, "dmy", set()).count():
+                return self._without_never(read_dates(texts, self.mapping.date_order, self._date_orders))
         if (figures <= 0).any() and self._has_dates():
             figures = figures.filter(figures > 0)
         numbers, as_epoch = self._numbers.plain(texts), _as_epoch(figures).drop_nulls()
@@ -167,6 +183,10 @@ class Values:
         self._assume_seconds(texts.name, figures)
         return numbers * 1e6
 
+    def _without_never(self, times: pl.Series) -> pl.Series:
+        """Among real dates, the first day of 1970 is a zero that stands for "never"."""
+        return times.set(times < DAY, None) if _ends(times)[0] < DAY and self._has_dates(times) else times
+
     def _has_dates(self, *more: pl.Series) -> bool:
         return any(_ends(times)[1] > EARLIEST_EPOCH_US for times in (*more, *self._times))
 
@@ -175,13 +195,18 @@ class Values:
             return following(times, self._first(self._times, pl.Int64))
         given = times.drop_nulls().round().cast(pl.Int64).to_numpy()
         dated = over_midnight(given)
+        if self._last_time_of_day is not None:
+            dated = dated + round((self._last_time_of_day - int(dated[0])) / DAY) * DAY
+        self._last_time_of_day = int(dated[-1])
         if (dated != given).any() or (np.diff(given) < -DAY / 24).any():
             days = "cross midnight" if (dated != given).any() else "be of one day"
-            self.note("", f"The times have no date, and were taken to {days}.")
+            self.remarks.note("", f"The times have no date, and were taken to {days}.", about="days")
         return times.scatter(times.is_not_null().arg_true(), dated)
 
     def _assume_seconds(self, name: str, figures: pl.Series) -> None:
-        span, low, high = _span(figures), *SPREADSHEET_DAYS
+        ends = [*_ends(figures), *self._plain_times.get(name, ())]
+        self._plain_times[name] = min(ends), max(ends)
+        span, low, high = max(ends) - min(ends), *SPREADSHEET_DAYS
         is_ours = key_of(name) in OWN_NAMES
         has_scale = self.has("duration") or self.has("end")
         if span > 2 * YEAR or (span >= DOUBTFUL_TIME and _is_whole(figures) and not is_ours and not has_scale):
@@ -190,22 +215,52 @@ class Values:
                 f'the numbers in "{name}" name no unit: as "s" they span {show_time(span)}, and as "ms" '
                 f"{show_time(span / 1000)}; say which it is",
             )
-        if figures.is_between(low, high).all() and span < 400 and not is_ours and not _is_whole(figures):
+        if low <= min(ends) and max(ends) <= high and span < 400 and not is_ours and not _is_whole(figures):
             raise spec_error(
                 ("time_unit",), f'the numbers in "{name}" may be a spreadsheet\'s days or seconds; say "d" or "s"'
             )
         if not is_ours:
-            self.note("time_unit", "The times are numbers with no unit, and were read as seconds.")
+            self.remarks.note("time_unit", "The times are numbers with no unit, and were read as seconds.")
 
     def _duration(self, texts: pl.Series, measured_us: pl.Series | None) -> pl.Series:
+        if isinstance(texts.dtype, pl.Duration):
+            return texts.dt.total_microseconds()
         numbers = self._numbers.plain(texts)
         durations = numbers
         if numbers.null_count() < len(numbers):
-            durations = numbers * MICROSECONDS_IN[self._duration_unit(texts.name, numbers, measured_us)]
+            if (about := f"unit of {texts.name}") not in self.settled:
+                self.settled[about] = self._duration_unit(texts.name, numbers, measured_us)
+            durations = numbers * MICROSECONDS_IN[self.settled[about]]
         if numbers.null_count() > texts.null_count():
             rest = (numbers.is_null() & texts.is_not_null()).arg_true()
-            durations = durations.scatter(rest, self._numbers.with_units(texts.gather(rest)))
+            durations = durations.scatter(
+                rest, self._numbers.with_units(texts.gather(rest), self._short(texts, measured_us))
+            )
         return durations
+
+    def _short(self, texts: pl.Series, measured_us: pl.Series | None) -> str:
+        """The unit in which a duration such as "01:30" ends."""
+        name, parts = texts.name, texts.str.strip_chars().str.extract_groups(SHORT_CLOCK).struct.unnest()
+        is_doubtful = parts["1"].is_not_null() & parts["3"].is_null()
+        if not is_doubtful.any() or (about := f"clock of {name}") in self.settled:
+            return str(self.settled.get(f"clock of {name}", "s"))
+        unit = self.mapping.duration_unit or {"s": "s", "m": "min"}.get(
+            re.sub(r".*[hm]:([ms])+\W*$", r"\1", name.lower())
+        )
+        # Clocks with hours or with fractions beside it, as Slurm and spreadsheets write them, end in seconds.
+        if not unit and (parts["3"].count() or texts.str.contains(r":.*:").any()):
+            unit = "s"
+        if not unit and measured_us is not None:
+            ratio = _median((measured_us / self._numbers.with_units(texts, "s")).drop_nans())
+            unit = "s" if 0.5 < ratio < 2 else "min" if 30 < ratio < 120 else None
+        if not unit:
+            raise spec_error(
+                ("duration_unit",),
+                f'"{texts.filter(is_doubtful)[0][:20]}" ({name}) may be minutes and seconds, or hours and minutes; '
+                'say the unit in which it ends: "s" or "min"',
+            )
+        self.settled[about] = unit
+        return unit
 
     def _duration_unit(self, name: str, numbers: pl.Series, measured_us: pl.Series | None) -> str:
         mapping, format = self.mapping, self.columns.format
@@ -224,5 +279,5 @@ class Values:
                 ("duration_unit",),
                 f'the times count fractions of a second, but "{name}" names no unit; say "ms", "s" or another',
             )
-        self.note("duration_unit", f'"{name}" names no unit, and was read as seconds.')
+        self.remarks.note("duration_unit", f'"{name}" names no unit, and was read as seconds.')
         return "s"

@@ -7,6 +7,7 @@ import polars as pl
 
 from engine import SpecError
 from engine.spec.trace import TimeUnit
+from engine.traces.csv_table import SEPARATORS
 from engine.traces.history import UNKNOWN
 from engine.traces.mapping import CHOSEN_ROLES, NOT_READ, Columns
 from engine.traces.reading import columns_of, open_table, read_table
@@ -27,6 +28,8 @@ _SETTINGS: dict[str, list[tuple[str, str]]] = {
     "date_order": [("dmy", "Day first"), ("mdy", "Month first")],
     "decimal": [("point", "Point: 0.5"), ("comma", "Comma: 0,5")],
     "failed": [],
+    "separator": [(name, name.capitalize()) for name in SEPARATORS],
+    "sheet": [],
 }
 
 
@@ -73,7 +76,7 @@ class Preview:
         role_of = {name: role for role, names in columns.by_role.items() for name in names}
         names = sorted(table.names, key=lambda name: name not in role_of)[:COLUMNS_SHOWN]
         try:
-            rows = table.read(names).head(ROWS_SHOWN).to_dicts() if names else []
+            rows = next(table.batches(names, {}), pl.DataFrame()).head(ROWS_SHOWN).to_dicts() if names else []
         except pl.exceptions.PolarsError:
             return
         self.headings = [(name, role_of.get(name, "")) for name in names]
@@ -90,8 +93,7 @@ class Preview:
         return [self._option(role, [("", self._automatic(role)), *listed]) for role in CHOSEN_ROLES]
 
     def _automatic(self, role: str) -> str:
-        # A count of retries stands in for one of attempts.
-        found = self.found.get(role) or (self.found.get("retries", []) if role == "attempts" else [])
+        found = self.found.get(role, [])
         return AUTOMATIC if self.texts.get(role) else f"{AUTOMATIC}: {', '.join(found) or 'none'}"
 
     @property

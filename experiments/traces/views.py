@@ -13,7 +13,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from engine import SpecError
 from engine.spec.errors import spec_error
-from engine.spec.limits import SizeLimits
+from engine.traces.content import max_bytes
 from experiments.accounts import SignedInRequest
 from experiments.models import Trace
 from experiments.traces import downloads, library
@@ -34,7 +34,7 @@ def traces(request: HttpRequest) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def upload(request: SignedInRequest) -> HttpResponse:
     """The browser keeps the file and sends it again with each change, so none of it is stored before it is read."""
-    context: dict[str, Any] = {"most_mb": SizeLimits.from_environment().trace_mb, "preview_bytes": PREVIEW_BYTES}
+    context: dict[str, Any] = {"most_mb": max_bytes() // 10**6, "preview_bytes": PREVIEW_BYTES}
     if request.method != "POST":
         return render(request, "traces/upload.html", context | {"name": request.GET.get("name", "")})
     from experiments.traces.preview import Preview

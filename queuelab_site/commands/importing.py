@@ -11,7 +11,6 @@ from engine.files import dumps
 from engine.spec.errors import spec_error
 from engine.spec.parsing import to_data
 from engine.spec.trace import TraceMapping
-from engine.traces.content import read_content
 from engine.traces.report import Report
 from engine.units import counted, show_share, show_time
 
@@ -32,10 +31,9 @@ def run(options: Namespace) -> int:
     try:
         given = {key: value for key in TraceMapping.model_fields if (value := getattr(options, key)) is not None}
         mapping = parse(TraceMapping, given)
-        content = read_content(Path(options.file))
         from engine.traces.reading import read_trace
 
-        trace, report = read_trace(content, mapping)
+        trace, report = read_trace(Path(options.file), mapping)
     except SpecError as error:
         raise SpecError(Problem(tuple(map(_flag, each.path)), each.message) for each in error.problems) from None
     print(report.model_dump_json() if options.json else "\n".join(_summary(report)))

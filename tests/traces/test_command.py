@@ -59,7 +59,7 @@ def test_bad_input_names_its_cause(queuelab, line, message):
 
 def test_a_file_over_the_limit_is_refused_unread(queuelab, tmp_path):
     with (tmp_path / "large.csv").open("wb") as file:
-        file.truncate(500 * 10**6 + 1)
+        file.truncate(10**10 + 1)
     code, _, err = queuelab("import large.csv")
     assert code == 2
-    assert "the limit is 500 MB of trace file" in err
+    assert "the limit is 10,000 MB of trace file" in err

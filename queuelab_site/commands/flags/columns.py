@@ -1,16 +1,25 @@
 """The flags of `import` that say how to read a trace: one for each key of `TraceMapping`."""
 
 COLUMN_FLAGS = (
-    ("--arrival", "COLUMN", "when each job was enqueued"),
+    ("--arrival", "COLUMN", 'when each job was enqueued; "DATE + TIME" joins two columns'),
     ("--start", "COLUMN", "when it started"),
     ("--end", "COLUMN", "when it ended"),
     ("--duration", "COLUMN", "how long it ran"),
     ("--status", "COLUMN", "how it ended"),
     ("--type", "COLUMN", "its kind"),
     ("--attempts", "COLUMN", "how often it was tried"),
+    ("--retries", "COLUMN", "how often it was tried again"),
+    ("--queue", "COLUMN", "where it waited"),
+    ("--worker", "COLUMN", "the process or host that ran it"),
+    ("--key", "COLUMN", "its tenant, account or other key"),
+    ("--id", "COLUMN", "what the rows of one job share"),
+    ("--parent", "COLUMN", "the id of the job that enqueued it"),
+    ("--count", "COLUMN", "how many jobs arrived, where a row stands for an interval"),
     ("--time-unit", "UNIT", "of times that are numbers, and of durations that name no unit"),
     ("--duration-unit", "UNIT", "of durations, where it differs"),
     ("--date-order", "dmy|mdy", "whether 01/02/2025 has the day or the month first"),
     ("--decimal", "point|comma", "whether a half is written 0.5 or 0,5"),
     ("--failed", "LIST", "the statuses that mean failure, separated by commas"),
+    ("--separator", "NAME", "comma, semicolon, tab, pipe or spaces"),
+    ("--sheet", "NAME", "of a workbook; if left out, the longest"),
 )

@@ -1,0 +1,303 @@
+"""From the rows that were read to a trace: which jobs count, their order and clock, and their history."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from engine.spec.errors import spec_error
+from engine.traces.attempts import OUTCOMES, check_rows_are_jobs, gather
+from engine.traces.batches import Reading
+from engine.traces.clock import SECOND, Times, even_out, spread, tick_of
+from engine.traces.history import UNKNOWN, Attempts, History, Labels, Numerals, Outcome
+from engine.traces.joining import drop_copies, source_of
+from engine.traces.mapping import key_of
+from engine.traces.rows import NULL, Rows, is_sorted, steps
+from engine.traces.statuses import RowState
+from engine.traces.tables import FAULT, ROW
+from engine.traces.trace import MAX_US, UNTYPED, Trace
+from engine.traces.values import EARLIEST_EPOCH_US, OWN_NAMES
+from engine.units import show_time
+
+MIN_JOBS_OF_A_RECORDING = 100  # Fewer may have been written by hand.
+MANY_TICKS = 20
+MAX_COUNTED_JOBS = 30_000_000
+
+
+def keep_usable(reading: Reading) -> None:
+    """Leaves a row for each job, in order of arrival."""
+    jobs, sources = reading.jobs, reading.sources
+    if not len(jobs):
+        return
+    drop_copies(jobs, sources, reading.remarks)
+    _skip_unrun(reading)
+    tables = [each.values for each in sources if not each.values.columns.format]
+    if tables and len(jobs):
+        named = next((each.name("id") for each in tables if each.has("id")), None)
+        joinable = np.array([not each.values.columns.format for each in sources])
+        joinable = joinable[source_of(jobs[ROW], sources)] if not joinable.all() else np.broadcast_to(True, len(jobs))
+        repeats = (
+            named
+            and reading.mapping.attempts != "none"
+            and gather(jobs, reading.attempts, joinable, named, reading.remarks)
+        )
+        if not (repeats or reading.mapping.attempts) and tables[0].has("attempts"):
+            check_rows_are_jobs(jobs, tables[0].name("attempts"))
+    jobs.drop("number", "ready", *(() if "parent" in jobs else ("id",)))
+    if not is_sorted(jobs[ROW]):
+        jobs.take(np.argsort(jobs[ROW]))
+    if not len(reading.attempts):
+        jobs.drop(ROW)
+    if not is_sorted(jobs["arrival"]):
+        jobs.take(np.argsort(jobs["arrival"], kind="stable"))
+    if "count" in jobs:
+        _expand(reading)
+
+
+def _skip_unrun(reading: Reading) -> None:
+    jobs = reading.jobs
+    is_cancelled = (jobs["state"] == RowState.CANCELLED) & ("start" in jobs or "duration" in jobs)
+    if "ready" in jobs or is_cancelled.any():
+        never_ran = (jobs["start"] == NULL) & (jobs["duration"] == UNKNOWN)
+        is_early = ~is_cancelled & (jobs["ready"] > max(jobs["arrival"].max(), jobs["start"].max()))
+        for reason, holds in ("was cancelled before it ran", is_cancelled), ("was not yet due", is_early):
+            rows = pl.DataFrame({ROW: jobs[ROW][never_ran & holds]})
+            reading.remarks.skip(rows.with_columns(pl.lit(reason).alias(FAULT)))
+        jobs.take(~(never_ran & (is_cancelled | is_early)))
+    if "ready" in jobs:
+        ready, start = jobs["ready"], jobs["start"]
+        np.copyto(jobs["arrival"], ready, where=(ready > jobs["arrival"]) & ((start == NULL) | (ready <= start)))
+
+
+def _expand(reading: Reading) -> None:
+    """Each row counts the jobs of an interval, which begins at its time."""
+    jobs, name = reading.jobs, reading.sources[0].values.name("count")
+    gaps = np.diff(np.unique(jobs["arrival"]))
+    width = int(np.median(gaps)) if len(gaps) else 0
+    counts = jobs["count"].clip(0)
+    if not reading.mapping.count:
+        is_regular = width >= SECOND and np.mean(np.abs(gaps / width - np.rint(gaps / width)) < 0.02) > 0.9
+        is_total = len(counts) > MANY_TICKS and is_sorted(counts) and counts[0] < counts[len(counts) // 2] < counts[-1]
+        if is_total or not is_regular:
+            raise spec_error(
+                ("count",), f'"{name}" may count the jobs that arrived at each time; name it if it does, or say "none"'
+            )
+    if (total := int(counts.sum())) > MAX_COUNTED_JOBS:
+        raise spec_error(
+            ("count",),
+            f'"{name}" adds up to {total:,} jobs, and the limit is {MAX_COUNTED_JOBS:,}; import a shorter time',
+        )
+    jobs.drop("count")
+    jobs.take(np.repeat(np.arange(len(jobs)), counts))
+    # The types of one interval arrive mixed.
+    jobs["arrival"] = jobs["arrival"] + (np.random.default_rng(0).random(len(jobs)) * width).astype(np.int64)
+    jobs.take(np.argsort(jobs["arrival"], kind="stable"))
+    reading.remarks.note(
+        "count",
+        f'Each row stands for as many jobs as "{name}" says, which arrive at random in the {show_time(width / 1e6)} '
+        "after its time. Bursts shorter than that are lost.",
+    )
+
+
+def trace_of(reading: Reading, gaps_us: list[tuple[int, int]]) -> Trace:
+    jobs, values = reading.jobs, reading.sources[0].values
+    kinds, types = _types(reading)
+    attempts = _attempts(reading)
+    last_us = max(reading.log.last_us or NULL, int(jobs["arrival"][-1]), *_ends(attempts))
+    offsets = _refine(reading, kinds, len(types), attempts)
+    at_us = jobs["arrival"]
+    # A column called "at" means what it does in an experiment file. Any other clock starts with the first job.
+    is_kept = values.columns.by_role.get("arrival") == ["at"] and 0 <= at_us[0] < EARLIEST_EPOCH_US
+    origin = 0 if is_kept else int(at_us[0])
+    at_us -= origin
+    if at_us[-1] > MAX_US:
+        raise spec_error(("time_unit",), f"the arrivals span {show_time(at_us[-1] / 1e6)}; check their unit")
+    for name in ("start", "due") if len(attempts) else ():
+        for step in steps(len(attempts)) if name in attempts else ():
+            times = attempts[name][step]
+            # A job that was moved within its tick keeps the wait that was recorded.
+            shift = -origin if offsets is None else offsets[attempts["job"][step]] - origin
+            times[:] = np.where(times == NULL, UNKNOWN, (times + shift).clip(0, MAX_US))
+    del offsets
+    queue, retry_queue = _queues(reading, attempts)
+    state, partial = jobs["state"], jobs["partial"]
+    pending = (state == RowState.RETRYING) | (state == RowState.UNDER_WAY)
+    end_us = min(max(last_us - origin, int(at_us[-1])), MAX_US)
+    history = History(
+        attempts=_recorded(reading, attempts, retry_queue),
+        queue=queue,
+        key=_keys(jobs),
+        parent=_parents(jobs),
+        group=_numbered(jobs["group"]) if "group" in jobs else None,
+        pending=pending if pending.any() else None,
+        partial=partial if "partial" in jobs and partial.any() else None,
+        has_arrivals="partial" not in jobs or 2 * int(np.count_nonzero(partial)) <= len(jobs),
+        epoch_us=origin if origin >= EARLIEST_EPOCH_US else None,
+        end_us=end_us,
+        gaps_us=tuple(
+            (max(a - origin, 0), min(b - origin, end_us)) for a, b in gaps_us if origin < b and a < origin + end_us
+        ),
+    )
+    return Trace(
+        at_us, jobs.own("duration"), kinds, jobs.own("failures"), state == RowState.FAILED, types, history=history
+    )
+
+
+def _ends(attempts: Rows) -> list[int]:
+    return [int((attempts["start"][s] + attempts["duration"][s].clip(0)).max()) for s in steps(len(attempts))]
+
+
+def _types(reading: Reading) -> tuple[NDArray[np.int32], tuple[str, ...]]:
+    names, jobs = reading.names["type"], reading.jobs
+    source = next((each for each in reading.sources if each.values.has("type")), None)
+    is_guess = source and not source.values.columns.format and not reading.mapping.type
+    if source and (names.count > names.most or (is_guess and names.count > max(50, len(jobs) / 2))):
+        count = f'"{source.values.name("type")}" has at least {names.count:,} different values'
+        if reading.mapping.type:
+            raise spec_error(
+                ("type",), f"{count}, and the limit is {names.most:,} job types (QUEUELAB_MAX_JOB_TYPES sets it)"
+            )
+        reading.remarks.note("type", f"{count}, too many for job types, so all jobs are of one type.")
+        source.values.filled.discard(source.values.name("type"))
+        jobs.drop("type")
+    kinds = jobs.own("type")
+    if kinds.min() == UNKNOWN:
+        kinds[kinds == UNKNOWN] = names.code_of(UNTYPED)
+    (labels,) = names.labels(kinds, any_case=True)
+    return labels.codes, tuple(labels.names)
+
+
+def _attempts(reading: Reading) -> Rows:
+    """Those that were listed one by one, and the last of each other job that has a start. `job` is now its place."""
+    jobs, listed = reading.jobs, reading.attempts
+    is_own = (jobs["start"] != NULL) & ~jobs["is_listed"]
+    if len(listed):
+        place = np.full(int(max(jobs[ROW].max(), listed["job"].max())) + 1, UNKNOWN, np.int32)
+        place[jobs[ROW]] = np.arange(len(jobs), dtype=np.int32)
+        listed["job"] = place[listed["job"]]
+        del place
+        listed.take(listed["job"] != UNKNOWN)
+    jobs.drop(ROW, "is_listed")
+    if is_own.any():
+        index = slice(None) if is_own.all() else is_own
+        outcome = OUTCOMES[jobs["state"][index]]
+        outcome[jobs["timed_out"][index] & (outcome == Outcome.ERROR)] = Outcome.TIMEOUT
+        number = jobs["failures"][index] + ((outcome != Outcome.ERROR) & (outcome != Outcome.TIMEOUT))
+        own = {
+            "job": np.arange(len(jobs), dtype=np.int32)[index],
+            "outcome": outcome,
+            "number": number.clip(1, out=number),
+        }
+        for name in "duration", "start", "due", "worker":
+            if name in jobs:
+                own[name] = jobs[name][index]
+                jobs.drop(*{name} - {"duration"})
+        listed.extend(own)
+    jobs.drop("start", "due", "worker", "timed_out")
+    if not is_sorted(listed["job"]):
+        listed.take(np.argsort(listed["job"], kind="stable"))
+    return listed
+
+
+def _refine(reading: Reading, kinds: NDArray[np.int32], kind_count: int, attempts: Rows) -> Times | None:
+    """A coarse clock makes a burst of each tick's jobs, and times a short job at nothing or at a whole tick.
+
+    Gives how far each job was moved.
+    """
+    jobs, values, note = reading.jobs, reading.sources[0].values, reading.remarks.note
+    at_us, name = jobs["arrival"], key_of(values.columns.by_role.get("arrival", [""])[0])
+    if name == "at" or (name in OWN_NAMES and at_us[0] < EARLIEST_EPOCH_US) or len(jobs) < MIN_JOBS_OF_A_RECORDING:
+        return None
+    durations = jobs["duration"]
+    known, starts = (each[:: len(each) // 5000 + 1] for each in (durations, attempts["start"]))
+    known, starts = known[known != UNKNOWN], starts[starts != NULL]
+    short_us = np.quantile(known, 0.25, method="nearest") if len(known) else SECOND
+    tick = tick_of(starts) if values.has("end") and len(starts) and len(known) else 0
+    is_shared = len(attempts) and np.may_share_memory(attempts["duration"], durations)
+    if tick and even_out(durations, kinds, kind_count, tick):
+        if not is_shared:
+            even_out(attempts.own("duration"), kinds[attempts["job"]], kind_count, tick)
+        note(
+            "",
+            f"Starts and ends are recorded only to {show_time(tick / 1e6)}, too coarse to time the shortest jobs. "
+            "Those of a type all take their mean, so their spread is lost.",
+        )
+    elif np.count_nonzero(known == 0) > len(known) / 4:
+        note("", "Many durations are 0. If they were rounded down, the load is understated.")
+    tick = tick_of(at_us)
+    if tick * MANY_TICKS <= short_us or (offsets := spread(at_us, tick)) is None:
+        return None
+    at_us += offsets
+    note(
+        "",
+        f"Arrivals are recorded only to {show_time(tick / 1e6)}, so each is put at random within that time, but "
+        'for clear bursts. Those in a column called "at" stay as they are.',
+    )
+    return offsets
+
+
+def _labels(reading: Reading, role: str, *columns: NDArray[np.int32]) -> list[Labels] | None:
+    names = reading.names[role]
+    if names.count > names.most:
+        reading.remarks.note(role, f"There are over {names.most:,} {role}s, too many to tell apart, so none is kept.")
+        return None
+    labels = names.labels(*columns)
+    return labels if labels[0].names else None
+
+
+def _queues(reading: Reading, attempts: Rows) -> tuple[Labels | None, Labels | None]:
+    """Each job's, and each attempt's if some retry went to another."""
+    if "queue" not in reading.jobs:
+        return None, None
+    columns = [reading.jobs["queue"]]
+    if "queue" in attempts:
+        own, first = attempts["queue"], columns[0][attempts["job"]]
+        np.copyto(own, first, where=own == UNKNOWN)
+        columns += [own] * bool((own != first).any())
+    labels = _labels(reading, "queue", *columns)
+    return (labels[0], labels[1] if len(labels) > 1 else None) if labels else (None, None)
+
+
+def _recorded(reading: Reading, attempts: Rows, queue: Labels | None) -> Attempts | None:
+    if not len(attempts):
+        return None
+    workers = _labels(reading, "worker", attempts["worker"]) if "worker" in attempts else None
+    start, due = attempts.get("start"), attempts.get("due")
+    job, number, outcome, duration = (attempts.own(name) for name in ("job", "number", "outcome", "duration"))
+    return Attempts(job, number, outcome, duration, start, due, workers[0] if workers else None, queue)
+
+
+def _keys(jobs: Rows) -> Labels | None:
+    if "key" not in jobs:
+        return None
+    codes = _numbered(jobs["key"])
+    jobs.drop("key")
+    return Labels(codes, Numerals(int(codes.max()) + 1)) if codes.max() > UNKNOWN else None
+
+
+def _numbered(ids: NDArray[np.int64]) -> NDArray[np.int32]:
+    """From 0, in order of first appearance."""
+    distinct = pl.concat([pl.Series(ids[step]).unique(maintain_order=True) for step in steps(len(ids))]).unique(
+        maintain_order=True
+    )
+    return _places(ids, distinct.filter(distinct != NULL).to_numpy())
+
+
+def _places(wanted: NDArray[np.int64], among: NDArray[np.int64]) -> NDArray[np.int32]:
+    """Where each id first stands, or UNKNOWN."""
+    places = np.full(len(wanted), UNKNOWN, np.int32)
+    order = np.argsort(among, kind="stable").astype(np.int32)
+    ordered = among[order]
+    for step in steps(len(wanted) if len(among) else 0):
+        given = np.flatnonzero(wanted[step] != NULL)
+        found = np.searchsorted(ordered, wanted[step][given]).clip(max=len(among) - 1)
+        places[step][given] = np.where(ordered[found] == wanted[step][given], order[found], UNKNOWN)
+    return places
+
+
+def _parents(jobs: Rows) -> NDArray[np.int32] | None:
+    if "parent" not in jobs:
+        return None
+    parents = _places(jobs["parent"], jobs["id"])
+    jobs.drop("parent", "id")
+    parents[parents == np.arange(len(parents), dtype=np.int32)] = UNKNOWN
+    return parents if parents.max() > UNKNOWN else None

@@ -1,0 +1,226 @@
+"""Jobs and their attempts, from all that a log or a recording says happened to them."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from engine.traces.clock import MAX_SKEW_US, SECOND
+from engine.traces.events import EVENT, MAX_HALT_US, EventLog
+from engine.traces.history import Outcome
+from engine.traces.remarks import Remarks
+from engine.traces.statuses import RowState
+from engine.traces.tables import ROW
+
+MAX_LAG_US = 15 * SECOND  # Of a recorder that polls, behind the worker's own log.
+Gaps = Sequence[tuple[int, int]]
+
+_time, _event, _retries, _outcome = map(pl.col, ("time", "event", "retries", "outcome"))
+_STARTS, _ENDS = _event == "started", _event.is_in(["succeeded", "failed", "retried", "interrupted"])
+_FAILED = _outcome.is_in([Outcome.ERROR, Outcome.TIMEOUT])
+_COLUMNS = {
+    **dict.fromkeys(("time", "arrival", "ready", "duration", "wait", "retries", "key", "parent", "group"), pl.Int64),
+    **dict.fromkeys(("type", "queue", "worker"), pl.Int32),
+    **dict.fromkeys(("timed_out", "reads_failures"), pl.Boolean),
+}
+
+
+def jobs_of(events: pl.DataFrame, log: EventLog, gaps: Gaps, remarks: Remarks) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A job arrives with the first that is heard of it, and lasts as long as its last attempt that ran to an end."""
+    events = events.with_columns(pl.lit(None, kind).alias(n) for n, kind in _COLUMNS.items() if n not in events.columns)
+    events = _with_halts(_in_order(events), log)
+    jobs = _heard(events)
+    attempts = _numbered(_paired(events, gaps).join(jobs.select("id", "most", job=ROW), on="id", maintain_order="left"))
+    jobs = _ended(jobs, attempts, gaps)
+    is_unsent, start = pl.col("sent").is_null(), pl.col("start")
+    missed = "began while nothing was recorded" if gaps else "began before the recording did"
+    if log.has_starts:
+        # Of all the jobs of that time, only the slowest would be heard of.
+        is_older = is_unsent & (start < (log.first_us or 0) - MAX_SKEW_US)
+        # Only its end was heard, or not what it was: it would seem to take no time, or to have no worker.
+        is_bare = is_unsent & ((start.is_null() & pl.col("ends_only")) | (pl.col("type").is_null() & log.has_types))
+        jobs = remarks.without(jobs, {"began before the recording did": is_older})
+        jobs = remarks.without(jobs, {missed: is_bare & (pl.col("state") != RowState.CANCELLED)})
+    remarks.stands_in(jobs.filter("is_late", _time.is_not_null()).height, "when a worker took the job")
+    names = (ROW, "id", "arrival", "ready", "start", "duration", "state", "failures", "partial")
+    jobs = jobs.select(*names, "type", "queue", "key", "parent", "group", is_listed=True)
+    attempts = _with_retry_times(attempts, events)
+    return jobs, attempts.select("job", "number", "outcome", "start", "duration", "due", "worker", "queue")
+
+
+def _in_order(events: pl.DataFrame) -> pl.DataFrame:
+    """By job and time, each event once, though several files may tell of it."""
+    if events["time"].null_count():
+        # Oban's log gives the time of a start, and only the duration with an end.
+        ended = _time.forward_fill().over("id") + pl.col("duration")
+        events = events.sort("id", ROW).with_columns(time=pl.coalesce(_time, ended))
+    events = events.sort("id", "time", _ENDS, _event, ROW)
+    is_copy = pl.all_horizontal(pl.col(name) == pl.col(name).shift() for name in ("id", "time", "event", "is_exact"))
+    events = events.filter(~(is_copy & _retries.eq_missing(_retries.shift())).fill_null(False))
+    if events["is_exact"].n_unique() == 1:
+        return events
+    # A recorder and a worker's own log both tell of an attempt, but at slightly different times.
+    logged = pl.col("is_exact") & (_STARTS | _ENDS)
+    first, last = (pl.when(logged).then(_time).pipe(end).over("id") for end in (pl.Expr.min, pl.Expr.max))
+    is_done = (logged & (_event == "succeeded")).any().over("id")
+    is_covered = (_time >= first - SECOND) & ((_time <= last + MAX_LAG_US) | is_done)
+    return events.filter(~((_STARTS | _ENDS) & ~logged & is_covered).fill_null(False))
+
+
+def _with_halts(events: pl.DataFrame, log: EventLog) -> pl.DataFrame:
+    if not (halts := pl.concat(log.halts)).height:
+        return events
+    failures = events.filter(_event == "failed").select(ROW, "time", "worker").drop_nulls().sort("time")
+    halted = failures.join_asof(
+        halts.sort("halt"), left_on="time", right_on="halt", by="worker", tolerance=MAX_HALT_US, check_sortedness=False
+    ).drop_nulls()[ROW]
+    is_halted = pl.col(ROW).is_in(halted.implode())
+    return events.with_columns(event=pl.when(is_halted).then(pl.lit("interrupted", EVENT)).otherwise(_event))
+
+
+def _heard(events: pl.DataFrame) -> pl.DataFrame:
+    """What each job was, and when it came."""
+    retries = _retries.fill_null(0)
+    is_first_try = retries == pl.col("fewest").fill_null(0)
+    return (
+        events.with_columns(fewest=_retries.min().over("id"))
+        .with_columns(
+            sent=pl.coalesce("arrival", pl.when((_event == "sent") & (retries == 0)).then(_time)),
+            ready=pl.when(is_first_try).then("ready"),
+            # A retry is sent by the job itself.
+            parent=pl.when(pl.col("parent") != pl.col("id")).then("parent"),
+            cancelled=_event == "cancelled",
+            ends_only=_ENDS,
+        )
+        .group_by("id")
+        .agg(
+            pl.col(ROW, "time", "sent", "ready", "fewest").min(),
+            pl.col("type", "queue", "key", "parent", "group", "wait", "reads_failures").first(ignore_nulls=True),
+            pl.col("cancelled").any(),
+            pl.col("ends_only").all(),
+            most=_retries.max(),
+            last=_time.max(),
+        )
+    )
+
+
+def _meets(gaps: Gaps, start: pl.Expr, end: pl.Expr) -> pl.Expr:
+    if not gaps:
+        return pl.lit(False)
+    froms, untils = (pl.lit(pl.Series(sorted(times))) for times in zip(*gaps, strict=True))
+    return froms.search_sorted(end.fill_null(0)) > untils.search_sorted(start.fill_null(end).fill_null(0), side="right")
+
+
+def _paired(events: pl.DataFrame, gaps: Gaps) -> pl.DataFrame:
+    """A row for each attempt, of which the start or the end may be missing."""
+    runs = events.with_columns(told=_retries.forward_fill().over("id")).filter(_STARTS | _ENDS)
+    runs = runs.with_columns(opened=_STARTS.cum_sum().over("id"), closed=_ENDS.cum_sum().over("id"))
+    running, is_new = pl.col("opened").cast(pl.Int64) - pl.col("closed"), pl.col("id").ne_missing(pl.col("id").shift())
+    # A quick retry can start before the end of the last attempt is reported, so ends go to starts in order. But where
+    # some are missing, an end goes only with the start just before it.
+    is_whole = (running.min().over("id") >= 0) & (running.last().over("id") == 0)
+    adjacent = (_STARTS | is_new | _ENDS.shift()).cum_sum()
+    runs = runs.with_columns(slot=pl.when(~is_whole).then(adjacent).when(_STARTS).then("opened").otherwise("closed"))
+    starts = runs.filter(_STARTS).select("id", "slot", "told", "worker", "arrival", start="time")
+    ends = runs.filter(_ENDS).select(
+        "id", "slot", "event", "said", "timed_out", "duration", "wait", end="time", ended_on="worker"
+    )
+    start, end, stated, said = map(pl.col, ("start", "end", "duration", "said"))
+    # The two may be of different attempts.
+    is_split = _meets(gaps, start, end)
+    outcome = (
+        pl.when(_event.is_null())
+        .then(Outcome.UNSEEN)
+        .when((_event == "interrupted") | said.is_in([RowState.UNDER_WAY, RowState.CANCELLED]))
+        .then(Outcome.INTERRUPTED)
+        .when((_event == "succeeded") & (said == RowState.DONE))
+        .then(Outcome.DONE)
+        .when("timed_out")
+        .then(Outcome.TIMEOUT)
+        .otherwise(Outcome.ERROR)
+    )
+    return (
+        starts.join(ends, on=["id", "slot"], how="full", coalesce=True)
+        .sort("id", "slot")
+        .with_columns(
+            start=pl.coalesce(pl.when(~is_split).then(start), end - stated, start),
+            duration=pl.coalesce(stated, pl.when(~is_split).then(end - start)),
+            worker=pl.coalesce("worker", "ended_on"),
+            outcome=outcome,
+        )
+    )
+
+
+def _numbered(attempts: pl.DataFrame) -> pl.DataFrame:
+    """The count of retries that a job carries shows the failures that were not seen."""
+    told, most, is_last = pl.col("told"), pl.col("most"), pl.col("id").ne_missing(pl.col("id").shift(-1))
+    told_next = pl.when(is_last).then(most).otherwise(told.shift(-1))
+    did_fail = (_outcome == Outcome.UNSEEN) & (told_next > told)
+    attempts = attempts.with_columns(outcome=pl.when(did_fail).then(Outcome.ERROR).otherwise(_outcome), is_last=is_last)
+    attempts = attempts.with_columns(before=(_FAILED.cum_sum().over("id") - _FAILED).cast(pl.Int64))
+    # Whether another attempt was sent for it, or is sure to be.
+    is_retried = _FAILED & (
+        ~pl.col("is_last")
+        | (_event != "failed").fill_null(True)
+        | (pl.col("said") == RowState.RETRYING)
+        | (most > pl.max_horizontal(told, "before"))
+    )
+    attempts = attempts.with_columns(is_retried=is_retried.fill_null(False))
+    unseen = (most - pl.col("is_retried").sum().over("id")).fill_null(0).clip(0)
+    hidden = pl.min_horizontal((told - pl.col("before")).fill_null(0).clip(0).cum_max().over("id"), unseen)
+    return attempts.with_columns(number=pl.col("id").cum_count().over("id") + hidden, retries=pl.col("before") + hidden)
+
+
+def _with_retry_times(attempts: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
+    """When each retry fell due, and in which queue."""
+    sent = events.filter(_retries > 0).with_columns(due=pl.coalesce("ready", pl.when(_event == "sent").then(_time)))
+    sent = sent.group_by("id", "retries").agg(pl.col("due", "queue").first(ignore_nulls=True))
+    attempts = attempts.join(sent, on=["id", "retries"], how="left", maintain_order="left")
+    is_retry = (_retries > 0) & (pl.col("id").ne_missing(pl.col("id").shift()) | (_retries != _retries.shift()))
+    due = pl.coalesce("due", "arrival", pl.col("start") - pl.col("wait"))
+    return attempts.with_columns(due=pl.when(is_retry).then(due))
+
+
+def _ended(jobs: pl.DataFrame, attempts: pl.DataFrame, gaps: Gaps) -> pl.DataFrame:
+    said, state, start = map(pl.col, ("said", "state", "start"))
+    after = (
+        pl.when(_outcome == Outcome.DONE)
+        .then(RowState.DONE)
+        .when("is_retried")
+        .then(RowState.RETRYING)
+        .when(_FAILED & (_event != "succeeded"))
+        .then(RowState.FAILED)
+        .when(said != RowState.DONE)
+        .then(said)
+        .otherwise(RowState.UNDER_WAY)
+    )
+    ran = pl.when(_outcome <= Outcome.TIMEOUT).then("duration")
+    tried = attempts.with_columns(state=after, duration=ran, failed=_FAILED, done=_outcome == Outcome.DONE).group_by(
+        "id"
+    )
+    tried_jobs = tried.agg(
+        start.min(),
+        state.last(),
+        pl.col("duration").last(ignore_nulls=True),
+        pl.col("failed", "is_retried").sum(),
+        pl.col("done").any(),
+    )
+    is_open = state.is_in([RowState.RETRYING, RowState.UNDER_WAY])
+    # Those from before the job was first heard of are not this recording's.
+    unseen = (pl.col("most") - pl.col("fewest") - pl.col("is_retried").fill_null(0)).fill_null(0).clip(0)
+    jobs = (
+        jobs.join(tried_jobs, on="id", how="left")
+        .with_columns(state.fill_null(RowState.UNDER_WAY))
+        .with_columns(
+            arrival=pl.min_horizontal("sent", _time, start, start - pl.col("wait")),
+            # A second delivery may follow a success.
+            state=pl.when("done")
+            .then(RowState.DONE)
+            .when(is_open & pl.col("cancelled"))
+            .then(RowState.CANCELLED)
+            .otherwise(state),
+            failures=pl.col("failed").fill_null(0) + unseen * pl.col("reads_failures").fill_null(True),
+            is_late=pl.col("sent").is_null() & pl.col("wait").is_null(),
+        )
+    )
+    until = pl.when(is_open).then(2**62).otherwise("last")
+    return jobs.with_columns(partial=pl.col("is_late") | _meets(gaps, pl.col("arrival"), until))
