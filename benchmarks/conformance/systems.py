@@ -57,7 +57,7 @@ class System:
         if self.name not in TARGETS:
             return None
         setup = engine.plan(self.experiment(case)).cells[0].setup
-        return Export(setup.policy, TARGETS[self.name], setup)
+        return Export(setup.policy, TARGETS[self.name], setup, only_decided=True)
 
 
 def _module(name: str, *arguments: str) -> tuple[str, ...]:

@@ -1,6 +1,8 @@
 """What the targets ask of a policy's retries, and a curve as a formula in their languages."""
 
-from engine.export.target import Data
+from functools import lru_cache
+from typing import Any
+
 from engine.export.text import number
 from engine.planning.retry_waits import retry_schedule
 from engine.spec.delivery import AdaptiveLease
@@ -9,6 +11,7 @@ from engine.spec.retry import BACKOFF_KEYS, JitterRange, Retry
 from engine.spec.values import MAX_SECONDS
 
 RETRIES_EXAMINED = 100
+RETRIES_COMPARED = 1000
 # A century stands for never. Durations in Go end at 292 years.
 LONGEST_WAIT = 100 * 365 * 86_400
 _RANGES = {"none": JitterRange(), "full": JitterRange(low=0), "equal": JitterRange(low=0.5)}
@@ -52,7 +55,23 @@ def mean_waits(retry: Retry) -> list[float]:
     return [min((wait.low + wait.high) / 2, MAX_SECONDS) for wait in waits] or [0]
 
 
-def curve_data(retry: Retry) -> Data:
+def same_waits(first: Retry, second: Retry) -> bool:
+    """Whether two settings give the same waits, however each is written."""
+    if "decorrelated" in (first.jitter, second.jitter):
+        return first.model_dump(include=BACKOFF_KEYS) == second.model_dump(include=BACKOFF_KEYS)
+    most = RETRIES_COMPARED + len(first.delays)
+    waits = [_waits(each.model_copy(update={"max_attempts": first.max_attempts}), most) for each in (first, second)]
+    is_random = any(low < high for low, high in waits[0])
+    same_draws = jitter_range(first) == jitter_range(second) and first.round == second.round
+    return waits[0] == waits[1] and (same_draws or not is_random)
+
+
+@lru_cache(maxsize=64)
+def _waits(retry: Retry, most: int) -> list[tuple[float, float]]:
+    return [(min(wait.low, LONGEST_WAIT), min(wait.high, LONGEST_WAIT)) for wait in retry_schedule(retry, most)]
+
+
+def curve_data(retry: Retry) -> dict[str, Any]:
     """Only the keys that its curve reads."""
     own = {"exponential": {"base", "factor"}, "polynomial": {"base", "power", "shift"}, "list": {"delays"}}
     return retry.model_dump(include={"curve", "cap", "offset"} | own.get(retry.curve, {"base"}))

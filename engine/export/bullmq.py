@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator
 from itertools import count
 from math import ceil, isclose
+from typing import Any
 
 from engine.export.backoffs import curve_data, curve_of, formula, jitter_range, plain_lease, retry_after_errors
 from engine.export.fleet import Section
 from engine.export.target import Configuration, Data, Target, each_alone
-from engine.export.text import indented, number
+from engine.export.text import indented, number, plain, quoted
 from engine.planning.contradictions import quota
 from engine.spec.admission import Limits, Unique
 from engine.spec.policy import QueueRules
@@ -21,7 +22,7 @@ LONGEST_LOCK_SECONDS = 2_000_000
 HIGHEST_RATE = 1e9  # The most that a policy can say.
 
 
-def _ms(seconds: float) -> int:
+def ms(seconds: float) -> int:
     return round(seconds * 1000)
 
 
@@ -36,7 +37,7 @@ def _limiter(limits: Limits, workers: int) -> Data:
     rate = min(limits.rate * workers, HIGHEST_RATE)
     if limits.window:
         starts = max(1, quota(rate, limits.window))
-        window_ms = max(1, _ms(limits.window))
+        window_ms = max(1, ms(limits.window))
     else:  # The smallest window that gives the rate to within 1%.
         tried = count(max(min(limits.burst, int(rate * MAX_SECONDS / 2)), int(rate / 1000), 1))
         starts = next(each for each in tried if 1000 * each / _window_ms(each, rate) >= 0.99 * rate)
@@ -61,11 +62,11 @@ def _limits(limits: Limits, workers: int) -> Data:
 def _unique(unique: Unique | None) -> Data | None:
     if unique is None:
         return None
-    return {"ttl": max(_ms(unique.ttl), 1) / 1000} if unique.ttl else {"until": "end"}
+    return {"ttl": max(ms(unique.ttl), 1) / 1000} if unique.ttl else {"until": "end"}
 
 
 def _timer(seconds: float, least_ms: int) -> float:
-    return min(max(_ms(seconds), least_ms) / 1000, LONGEST_LOCK_SECONDS)
+    return min(max(ms(seconds), least_ms) / 1000, LONGEST_LOCK_SECONDS)
 
 
 def _fit_one(rules: QueueRules, workers: int) -> Data:
@@ -92,18 +93,24 @@ def _fit_one(rules: QueueRules, workers: int) -> Data:
     }
 
 
-def _built_in_backoff(retry: Retry) -> str | None:
+def built_in_backoff(retry: Retry) -> Data | None:
     jitter = jitter_range(retry)
     only_shortens = jitter.high == 1 and not (jitter.add or jitter.add_per_retry or retry.round)
     is_doubling = retry.curve == "exponential" and retry.factor == 2 and retry.max_attempts != "unlimited"
     is_capped = retry.cap is not None and retry.cap <= max(curve_of(retry))
     if not only_shortens or retry.offset or is_capped or not (is_doubling or retry.curve == "fixed"):
         return None
-    shortened = f", jitter: {number(1 - jitter.low)}" if jitter.low < 1 else ""
-    return f'{{ type: "{retry.curve}", delay: {number(retry.base * 1000)}{shortened} }}'
+    shortened = {"jitter": plain(1 - jitter.low)} if jitter.low < 1 else {}
+    return {"type": retry.curve, "delay": plain(retry.base * 1000)} | shortened
 
 
-def _wait(retry: Retry) -> Iterator[str]:
+def literal(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{key}: {literal(inner)}' for key, inner in value.items())} }}"
+    return "undefined" if value is None else json.dumps(value)
+
+
+def wait_lines(retry: Retry) -> Iterator[str]:
     jitter = jitter_range(retry)
     widths = {"c": jitter.high - jitter.low, "1": jitter.add, "n": jitter.add_per_retry}
     width = " + ".join(f"{number(size)} * {unit}".removesuffix(" * 1") for unit, size in widths.items() if size)
@@ -118,30 +125,51 @@ def _wait(retry: Retry) -> Iterator[str]:
 def _strategy(rules: QueueRules, of_types: dict[Section, QueueRules]) -> Iterator[str]:
     """A worker has one strategy, which is told the type of each job's backoff."""
     for section, own in of_types.items():
-        if _built_in_backoff(own.retry) is None:
+        if built_in_backoff(own.retry) is None:
             yield f'if (type === "{section.identifier}") {{'
-            yield from (f"  {line}" for line in _wait(own.retry))
+            yield from (f"  {line}" for line in wait_lines(own.retry))
             yield "}"
-    if _built_in_backoff(rules.retry) is None:
-        yield from _wait(rules.retry)
+    if built_in_backoff(rules.retry) is None:
+        yield from wait_lines(rules.retry)
 
 
-def _count(limit: int | str | None) -> int:
+def as_count(limit: int | str | None) -> int:
     return limit if isinstance(limit, int) else MAX_COUNT
 
 
-def _worker_options(configuration: Configuration, queue: str, rules: QueueRules) -> Iterator[str]:
-    delivery, limits = rules.delivery, rules.limits
-    if concurrency := configuration.fleet.concurrency_of(queue):
-        yield f"concurrency: {concurrency},"
-    yield f"lockDuration: {_ms(plain_lease(rules) or 0)},"
-    yield f"lockRenewTime: {_ms(delivery.heartbeat or 0)},"
-    yield f"stalledInterval: {_ms(delivery.sweep or 0)},"
-    yield f"maxStalledCount: {_count(delivery.max_redeliveries)},"
+def lock_options(rules: QueueRules) -> Data:
+    return {
+        "lockDuration": ms(plain_lease(rules) or 0),
+        "lockRenewTime": ms(rules.delivery.heartbeat or 0),
+        "stalledInterval": ms(rules.delivery.sweep or 0),
+    }
+
+
+def limiter_option(limits: Limits) -> Data | None:
     if limits.rate and limits.window:
-        yield f"limiter: {{ max: {quota(limits.rate, limits.window)}, duration: {_ms(limits.window)} }},"
-    elif limits.rate:
-        yield f"limiter: {{ max: 1, duration: {_window_ms(1, limits.rate)} }},"
+        return {"max": quota(limits.rate, limits.window), "duration": ms(limits.window)}
+    return {"max": 1, "duration": _window_ms(1, limits.rate)} if limits.rate else None
+
+
+def recovery_note(queue: str, rules: QueueRules) -> str:
+    """A job is marked at one look, and taken back at a later one if its lock has ended by then."""
+    lock, sweep = plain_lease(rules) or 0, rules.delivery.sweep or 0
+    return (
+        f"In the queue {quoted(queue)} a lock lasts {lock:g} s, but stalledInterval is {sweep:g} s, so a crashed job "
+        f"can wait {2 * sweep:g} s to be recovered. To shorten that, lower delivery.sweep too."
+    ) * (lock < sweep)
+
+
+def _worker_options(configuration: Configuration, section: Section, rules: QueueRules) -> Iterator[str]:
+    queue = section.queue
+    if concurrency := configuration.concurrency_of(queue):
+        yield f"concurrency: {concurrency},"
+    if configuration.decides(section, "delivery.lease", "delivery.heartbeat", "delivery.sweep"):
+        yield from (f"{key}: {value}," for key, value in lock_options(rules).items())
+    if configuration.decides(section, "delivery.max_redeliveries"):
+        yield f"maxStalledCount: {as_count(rules.delivery.max_redeliveries)},"
+    if limiter := limiter_option(rules.limits):
+        yield f"limiter: {literal(limiter)},"
     if strategy := list(_strategy(rules, configuration.of_types_in(queue))):
         yield from (
             "settings: {",
@@ -152,10 +180,12 @@ def _worker_options(configuration: Configuration, queue: str, rules: QueueRules)
         )
 
 
-def _job_options(section: Section, rules: QueueRules) -> Iterator[str]:
+def _job_options(configuration: Configuration, section: Section, rules: QueueRules) -> Iterator[str]:
     custom = "custom" if section.job_type is None else section.identifier
-    yield f"attempts: {_count(rules.retry.max_attempts)},"
-    yield f"backoff: {_built_in_backoff(rules.retry) or f'{{ type: {json.dumps(custom)} }}'},"
+    if configuration.decides(section, "retry.max_attempts"):
+        yield f"attempts: {as_count(rules.retry.max_attempts)},"
+    if configuration.decides_waits(section):
+        yield f"backoff: {literal(built_in_backoff(rules.retry) or {'type': custom})},"
     if rules.order == "lifo":
         yield "lifo: true,"
 
@@ -166,15 +196,15 @@ def _members(configuration: Configuration, section: Section, rules: QueueRules) 
 
     if section.job_type is None:
         yield f"name: {json.dumps(section.queue)},"
-        yield from table("defaultJobOptions", _job_options(section, rules))
-        yield from table("workerOptions", _worker_options(configuration, section.queue, rules))
+        yield from table("defaultJobOptions", _job_options(configuration, section, rules))
+        yield from table("workerOptions", _worker_options(configuration, section, rules))
         if rules.limits.concurrency:
             yield f"globalConcurrency: {rules.limits.concurrency},"
     else:
         yield from (f"name: {json.dumps(section.job_type)},", f"queue: {json.dumps(section.queue)},")
-        yield from table("jobOptions", _job_options(section, rules))
+        yield from table("jobOptions", _job_options(configuration, section, rules))
     if rules.unique:
-        ttl = f", ttl: {_ms(rules.unique.ttl)}" if rules.unique.ttl else ""
+        ttl = f", ttl: {ms(rules.unique.ttl)}" if rules.unique.ttl else ""
         yield f"deduplication: (type, key) => ({{ id: JSON.stringify([type, key]){ttl} }}),"
 
 
@@ -196,13 +226,14 @@ def _notes(configuration: Configuration) -> Iterator[str]:
     for section, rules in configuration.rules.items():
         notes = {
             "Add a job of a type that has its own options with queue.add(name, data, jobOptions).": section.job_type,
+            recovery_note(section.queue, rules): section.job_type is None,
             "Add each unique job with the option deduplication: deduplication(type, key).": rules.unique,
             "Give each job its type's priority, from 0, in its own options.": rules.order == "priority",
             "A retry that has waited rejoins at the back, even with lifo.": rules.order == "lifo",
             "Call queue.setGlobalConcurrency(globalConcurrency) once.": rules.limits.concurrency,
             'BullMQ refuses a queue name with ":" in it, so rename that queue.': ":" in section.queue,
         }
-        yield from (note for note, applies in notes.items() if applies)
+        yield from (note for note, applies in notes.items() if applies and note)
 
 
 TARGET = Target(

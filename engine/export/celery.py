@@ -7,7 +7,7 @@ from typing import NamedTuple
 from engine.export.backoffs import curve_of, jitter_range, mean_waits, plain_lease, retry_after_errors, retry_queue
 from engine.export.fleet import Fleet, Section
 from engine.export.target import RETRY_QUEUE_NOTE, Configuration, Data, Target, Wish
-from engine.export.text import indented, number, quoted
+from engine.export.text import indented, number, plain, quoted
 from engine.planning.retry_waits import retry_schedule
 from engine.spec.delivery import Delivery
 from engine.spec.policy import Policy, QueueRules
@@ -40,10 +40,14 @@ def _backoff(retry: Retry) -> Data:
     jitter = jitter_range(retry)
     has_jitter = jitter.high > jitter.low or bool(jitter.add or jitter.add_per_retry)
     waits = curve_of(retry) if has_jitter else mean_waits(retry)
-    if len(set(waits)) == 1 and not (has_jitter and waits[0] >= 1):
-        return {"curve": "fixed", "base": waits[0]}
     doubles = retry.curve == "exponential" and retry.factor == 2
+    # A doubling curve stays one however few its retries, so that a change of their number changes nothing else.
+    is_its_own = doubles and waits[0] == retry.base >= 1 and retry.base % 1 == 0
+    if len(set(waits)) == 1 and not is_its_own and not (has_jitter and waits[0] >= 1):
+        return {"curve": "fixed", "base": waits[0]}
     cap = retry.cap if retry.cap is not None and (doubles or retry.cap <= max(waits)) else max(waits)
+    if doubles and retry.cap is None:
+        cap = max(cap, DEFAULT_BACKOFF_MAX)
     if retry.max_attempts == "unlimited" and cap >= MAX_SECONDS:
         cap = DEFAULT_BACKOFF_MAX
     backoff = {"base": max(1, round(waits[0])), "cap": max(1, round(cap))}
@@ -112,11 +116,16 @@ def _fit_platform(policy: Policy) -> Data:
     return {"queue_choice": "round_robin" if policy.weights else policy.platform.queue_choice}
 
 
-def _broker_name(queue: str) -> str:
-    return "celery" if queue == "default" else queue
+def broker_name(fleet: Fleet, queue: str) -> str:
+    is_unnamed = queue == "default" and not fleet.names_default_queue and "celery" not in fleet.queues
+    return "celery" if is_unnamed else queue
 
 
-def _window_of(configuration: Configuration, queue: str) -> Window:
+def _named_queues(fleet: Fleet) -> list[str]:
+    return [queue for queue in fleet.queues if broker_name(fleet, queue) == queue]
+
+
+def window_of(configuration: Configuration, queue: str) -> Window:
     return Window.of(configuration.policy.rules_for(queue).delivery)
 
 
@@ -124,14 +133,18 @@ def _common_window(configuration: Configuration) -> Window | None:
     """None if the pools differ, and so each must have its own on its command line."""
     fleet = configuration.fleet
     queues = [fleet.queues_of(pool)[0] for pool in fleet.pools] or fleet.queues[:1]
-    windows = {_window_of(configuration, queue) for queue in queues}
+    windows = {window_of(configuration, queue) for queue in queues}
     return windows.pop() if len(windows) == 1 else None
+
+
+def _decides_window(configuration: Configuration) -> bool:
+    return any(configuration.decides(section, "delivery.prefetch") for section in configuration.of_queues)
 
 
 def _transport_options(configuration: Configuration) -> Iterator[str]:
     policy = configuration.policy
-    yield "**app.conf.broker_transport_options,"
-    yield f'"visibility_timeout": {number(plain_lease(policy) or 0)},'
+    if configuration.decides(None, "delivery.lease"):
+        yield f'"visibility_timeout": {number(plain_lease(policy) or 0)},'
     if policy.delivery.sweep and policy.delivery.sweep != DEFAULT_SWEEP:
         yield f'"unacked_restore_interval": {number(policy.delivery.sweep)},'
         yield '"unacked_restore_throttle": 1,'
@@ -140,54 +153,68 @@ def _transport_options(configuration: Configuration) -> Iterator[str]:
 
 
 def _settings(configuration: Configuration) -> Iterator[str]:
-    if named := [queue for queue in configuration.fleet.queues if queue != "default"]:
+    if named := _named_queues(configuration.fleet):
         yield "# A worker that is started without --queues consumes all of these."
         yield "task_queues=["
         yield "    *(app.conf.task_queues or [Queue(app.conf.task_default_queue)]),"
         yield from (f"    Queue({queue!r}, Exchange({queue!r}), {queue!r})," for queue in named)
         yield "],"
-    if window := _common_window(configuration):
+    if _decides_window(configuration) and (window := _common_window(configuration)):
         yield f"worker_prefetch_multiplier={window.multiplier},"
         yield from ["worker_disable_prefetch=True,"] * window.is_disabled
-    yield "broker_transport_options={"
-    yield from (f"    {option}" for option in _transport_options(configuration))
-    yield "},"
+    if options := list(_transport_options(configuration)):
+        yield from ("broker_transport_options={", "    **app.conf.broker_transport_options,")
+        yield from (f"    {option}" for option in options)
+        yield "},"
 
 
-def _rate_text(rate: float) -> str:
+def rate_text(rate: float) -> str:
     per_unit = {"s": rate, "m": rate * 60, "h": rate * 3600}
     unit = next((unit for unit, count in per_unit.items() if isclose(count, round(count))), "s")
     return f"{per_unit[unit]:.12g}/{unit}"
 
 
-def _retry_options(retry: Retry) -> Iterator[str]:
-    yield f"max_retries = {None if retry.max_attempts == 'unlimited' else retry.max_attempts - 1}"
-    if retry.max_attempts == 1:
+def max_retries(retry: Retry) -> int | None:
+    return None if retry.max_attempts == "unlimited" else retry.max_attempts - 1
+
+
+def wait_options(retry: Retry) -> Data:
+    if retry.curve == "fixed":
+        return {"default_retry_delay": plain(retry.base)}
+    sizes = {"retry_backoff": plain(retry.base), "retry_backoff_max": plain(retry.cap or 0)}
+    return sizes | {"retry_jitter": retry.jitter != "none"}
+
+
+def _retries_every_error(configuration: Configuration, section: Section) -> bool:
+    is_decided = configuration.decides(section, "retry.max_attempts", "retry.queue")
+    return configuration.rules[section].retry.max_attempts != 1 and (is_decided or configuration.decides_waits(section))
+
+
+def _retry_options(configuration: Configuration, section: Section, retry: Retry) -> Iterator[str]:
+    if configuration.decides(section, "retry.max_attempts"):
+        yield f"max_retries = {max_retries(retry)}"
+    if not _retries_every_error(configuration, section):
         return
     yield "# This retries every error. List only those after which the task is safe to run again."
     yield "autoretry_for = (Exception,)"
-    if retry.curve == "fixed":
-        yield f"default_retry_delay = {number(retry.base)}"
-    else:
-        yield f"retry_backoff = {number(retry.base)}"
-        yield f"retry_backoff_max = {number(retry.cap or 0)}"
-        yield f"retry_jitter = {retry.jitter != 'none'}"
+    if configuration.decides_waits(section):
+        yield from (f"{key} = {value}" for key, value in wait_options(retry).items())
     if retry.queue:
-        yield f"retry_kwargs = {{'queue': {_broker_name(retry.queue)!r}}}"
+        yield f"retry_kwargs = {{'queue': {broker_name(configuration.fleet, retry.queue)!r}}}"
 
 
-def _task_options(section: Section, rules: QueueRules) -> Iterator[str]:
-    yield f"# For {section.title}."
-    if section.queue != "default":
+def _task_options(configuration: Configuration, section: Section, rules: QueueRules) -> Iterator[str]:
+    if broker_name(configuration.fleet, section.queue) == section.queue:
         yield f"queue = {section.queue!r}"
-    yield f"acks_late = {rules.delivery.ack == 'late'}"
+    if configuration.decides(section, "delivery.ack"):
+        yield f"acks_late = {rules.delivery.ack == 'late'}"
     if rules.delivery.ack == "late":
         yield "reject_on_worker_lost = True"
-    yield from _retry_options(rules.retry)
+    yield from _retry_options(configuration, section, rules.retry)
     if rules.timeout:
         yield f"{'time_limit' if rules.delivery.on.timeout == 'dead' else 'soft_time_limit'} = {number(rules.timeout)}"
     if rules.limits.rate:
-        yield f"rate_limit = {_rate_text(rules.limits.rate)!r}"
+        yield f"rate_limit = {rate_text(rules.limits.rate)!r}"
     if rules.limits.ttl:
         yield f"expires = {number(rules.limits.ttl)}"
 
@@ -199,10 +226,12 @@ def _worker_options(configuration: Configuration) -> dict[str, list[str]]:
 
 def _pool_options(configuration: Configuration, pool: Pool, has_own_window: bool) -> Iterator[str]:
     queues = configuration.fleet.queues_of(pool)
-    yield f"--queues={','.join(map(_broker_name, queues))}"
-    yield f"--concurrency={pool.concurrency}"
+    if configuration.decides_queues(pool):
+        yield f"--queues={','.join(broker_name(configuration.fleet, queue) for queue in queues)}"
+    if configuration.decides_slots(pool):
+        yield f"--concurrency={pool.concurrency}"
     if has_own_window:
-        window = _window_of(configuration, queues[0])
+        window = window_of(configuration, queues[0])
         yield f"--prefetch-multiplier={window.multiplier}"
         yield from ["--disable-prefetch"] * window.is_disabled
     if pool.recycle_after:
@@ -210,32 +239,51 @@ def _pool_options(configuration: Configuration, pool: Pool, has_own_window: bool
 
 
 def _write(configuration: Configuration) -> str:
-    classes = [
-        f"class {section.identifier}Task(app.Task):\n{indented(_task_options(section, rules), 4)}"
-        for section, rules in configuration.rules.items()
-    ]
+    classes = []
+    for section, rules in configuration.rules.items():
+        body = [f"# For {section.title}.", *(list(_task_options(configuration, section, rules)) or ["pass"])]
+        classes.append(f"class {section.identifier}Task(app.Task):\n{indented(body, 4)}")
     imports = "from celery import Celery\n"
-    if configuration.fleet.queues != ["default"]:
+    if _named_queues(configuration.fleet):
         imports += "from kombu import Exchange, Queue\n"
-    app = f"app = Celery()  # Or your own app.\napp.conf.update(\n{indented(_settings(configuration), 4)}\n)"
+    app = "app = Celery()  # Or your own app."
+    if settings := list(_settings(configuration)):
+        app += f"\napp.conf.update(\n{indented(settings, 4)}\n)"
     return "\n\n\n".join([f"{imports}\n{app}", *classes])
 
 
 def _notes(configuration: Configuration) -> Iterator[str]:
-    fleet, lease = configuration.fleet, plain_lease(configuration.policy) or 0
+    fleet = configuration.fleet
     yield (
         "Give each task the base class of its job type or else of its queue: "
         f"@app.task(base={fleet.sections[0].identifier}Task). The broker is Redis."
     )
-    if len(fleet.queues) > 1 and "default" in fleet.queues:
+    if len(fleet.queues) > max(1, len(_named_queues(fleet))):
         yield 'Celery calls the default queue "celery".'
+    for section, rules in configuration.rules.items():
+        if rules.retry.max_attempts != 1 and not _retries_every_error(configuration, section):
+            yield (
+                "Where the policy decides nothing about retries, a task keeps its own. The simulation took Celery's "
+                "defaults for a task that retries: 3 retries, 3 minutes apart."
+            )
+    yield from rule_notes(configuration, configuration.rules)
+
+
+def _cautions(configuration: Configuration) -> Iterator[str]:
+    if any(_retries_every_error(configuration, section) for section in configuration.rules):
+        yield (
+            "autoretry_for = (Exception,) repeats a task after any error, as the simulation does, unless the task has "
+            "a list of its own. Narrow it for a task that is not safe to repeat, such as a payment."
+        )
+
+
+def rule_notes(configuration: Configuration, sections: dict[Section, QueueRules]) -> Iterator[str]:
+    fleet, lease = configuration.fleet, plain_lease(configuration.policy) or 0
     if fleet.longest_delay >= lease:
         yield "A task's countdown outlasts the visibility timeout, so it runs more than once."
-    for section, rules in configuration.rules.items():
+    for section, rules in sections.items():
         retries, is_late = retry_schedule(rules.retry, 1), rules.delivery.ack == "late"
         notes = {
-            "autoretry_for = (Exception,) repeats a task after any error, as the simulation does. Narrow it for a task "
-            "that is not safe to repeat, such as a payment.": retries,
             "With acks_late, a task that kills only its own pool process, and not the whole worker, is delivered "
             "again at once, without limit. One that outlasts the visibility timeout runs twice.": is_late,
             "A soft time limit is an exception inside the task, which code that is stuck in C does not see.": (
@@ -281,6 +329,7 @@ TARGET = Target(
         "unique": "That takes a lock of your own, or an extension such as celery-once.",
         "weights": "A worker takes its queues in turn, or in order.",
     },
+    cautions=_cautions,
     type_keys=("timeout", "retry", "delivery.ack", "delivery.on", "limits.rate", "limits.ttl"),
     fit_platform=_fit_platform,
     command="celery -A queue_policy worker",

@@ -55,7 +55,7 @@ class Fleet:
         return list(dict.fromkeys(["default", *named, *(each.retry.queue for each in everyone if each.retry.queue)]))
 
     @cached_property
-    def _queue_of_type(self) -> dict[str, str]:
+    def queue_of_type(self) -> dict[str, str]:
         job_types = self.setup.resolved.job_types if self.setup else ()
         usual = dict.fromkeys(self.policy.types, "default") | {each.name: each.queue for each in job_types}
         return usual | self.policy.routes
@@ -64,7 +64,7 @@ class Fleet:
     def sections(self) -> list[Section]:
         """The queues' come first."""
         places: list[tuple[str, str | None]] = [(queue, None) for queue in self.queues]
-        places += [(self._queue_of_type[name], name) for name in self.policy.types]
+        places += [(self.queue_of_type[name], name) for name in self.policy.types]
         taken: dict[str, Section] = {}
         for queue, job_type in places:
             words = re.findall("[A-Za-z0-9]+", queue if job_type is None else job_type)
@@ -77,9 +77,15 @@ class Fleet:
         return list(taken.values())
 
     @cached_property
+    def names_default_queue(self) -> bool:
+        """Whether "default" is a queue's real name, and not just where a job type that names no queue goes."""
+        job_types = self.setup.resolved.scenario.job_types if self.setup else ()
+        return any(each.queue == "default" and "queue" in each.model_fields_set for each in job_types)
+
+    @cached_property
     def types_in(self) -> Counter[str]:
         """How many job types each queue has."""
-        return Counter(self._queue_of_type.values())
+        return Counter(self.queue_of_type.values())
 
     @cached_property
     def longest_delay(self) -> float:
@@ -111,7 +117,7 @@ class Fleet:
 
     def has_own_limit(self, job_type: str | None) -> bool:
         """Whether a job type has an allowance of its own, in place of a share of its queue's."""
-        return job_type is not None and bool(self.policy.types[job_type].limits.model_fields_set & _LIMIT_KEYS)
+        return job_type in self.policy.types and bool(self.policy.types[job_type].limits.model_fields_set & _LIMIT_KEYS)
 
     def queues_of(self, pool: Pool) -> list[str]:
         return list(dict.fromkeys(pool.queues)) if pool.queues else self.queues

@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 from engine.explain.advice.idle_policy import needs_of_workers
 from engine.explain.describe import describe_backoff
-from engine.export.backoffs import LONGEST_WAIT, jitter_range
+from engine.export.backoffs import same_waits
 from engine.export.fleet import Fleet
 from engine.export.target import Target
 from engine.export.text import quoted, shown
-from engine.planning.retry_waits import retry_schedule
 from engine.spec.layering import dotted
 from engine.spec.policy import Policy, QueueRules
 from engine.spec.retry import BACKOFF_KEYS, Retry
 from engine.units import show_rate
 
-RETRIES_COMPARED = 1000
 _TIMES = (
     "timeout",
     "timeout_restart",
@@ -36,7 +33,8 @@ _USUAL = dict(dotted(QueueRules().model_dump()))
 _NO_SUCH_SETTING = "It has no such setting."
 _QUEUE_ONLY = "It has no such setting for one job type."
 _COMMON_REASONS = {
-    "autoscale": "Workers are scaled from outside, by KEDA or the like. Without that, the pool needs its largest size.",
+    "autoscale": "Workers are scaled from outside, so export to keda or hpa too. Without a scaler, the pool needs "
+    "its largest size.",
     "platform.*": "That is how it works, and no setting changes it.",
     "retry.obey_retry_after": "Only the job's own code can read a Retry-After, and choose its wait by it.",
     "retry.requeue_at": "It chooses where a retry rejoins its queue.",
@@ -58,22 +56,27 @@ class Gap:
 def gaps_between(fleet: Fleet, nearest: Policy, target: Target) -> list[Gap]:
     """A queue's or a job type's gap is left out if it only repeats the policy's, or its queue's."""
     policy = fleet.policy
-    shared = list(_rule_gaps(policy, nearest, target))
-    wanted, exported = _of_whole_policy(policy, fleet), _of_whole_policy(nearest, fleet)
-    gaps = shared + [_gap(key, value, exported[key], target) for key, value in wanted.items() if value != exported[key]]
+    shared = list(rule_gaps(policy, nearest, target))
+    gaps = shared + policy_gaps(fleet, nearest, target)
     of_queue: dict[str, list[Gap]] = {}
     for queue, job_type, _ in fleet.sections_of(nearest):
-        own = list(_rule_gaps(policy.rules_for(queue, job_type), nearest.rules_for(queue, job_type), target))
+        own = list(rule_gaps(policy.rules_for(queue, job_type), nearest.rules_for(queue, job_type), target))
         if job_type is None:
             of_queue[queue] = own
             gaps += [replace(gap, key=f"queues.{quoted(queue)}.{gap.key}") for gap in own if gap not in shared]
         else:
-            own = _type_gaps([gap for gap in own if gap not in of_queue[queue]], fleet, queue, job_type, target)
+            own = type_gaps([gap for gap in own if gap not in of_queue[queue]], fleet, queue, job_type, target)
             gaps += [replace(gap, key=f"types.{quoted(job_type)}.{gap.key}") for gap in own]
     return gaps
 
 
-def _type_gaps(gaps: list[Gap], fleet: Fleet, queue: str, job_type: str, target: Target) -> list[Gap]:
+def policy_gaps(fleet: Fleet, nearest: Policy, target: Target) -> list[Gap]:
+    """In the keys that no queue can have of its own."""
+    wanted, exported = _of_whole_policy(fleet.policy, fleet), _of_whole_policy(nearest, fleet)
+    return [_gap(key, value, exported[key], target) for key, value in wanted.items() if value != exported[key]]
+
+
+def type_gaps(gaps: list[Gap], fleet: Fleet, queue: str, job_type: str, target: Target) -> list[Gap]:
     def is_own(key: str) -> bool:
         return f"{key}.".startswith(tuple(f"{each}." for each in target.type_keys))
 
@@ -102,14 +105,14 @@ def _of_whole_policy(policy: Policy, fleet: Fleet) -> dict[str, Any]:
     return keys | {key: value for key, value in platform.items() if not idle.get(key)}
 
 
-def _rule_gaps(rules: QueueRules, nearest: QueueRules, target: Target) -> Iterator[Gap]:
+def rule_gaps(rules: QueueRules, nearest: QueueRules, target: Target) -> Iterator[Gap]:
     wanted, exported = _in_effect(rules), _in_effect(nearest)
     for key, value in wanted.items():
         if key not in exported:
             # It went with the setting that it depends on, which has a gap of its own.
             if key == "retry" or value != _USUAL[key]:
                 yield _gap(key, value, None, target)
-        elif not (_same_waits(value, exported[key]) if key == "retry" else value == exported[key]):
+        elif not (same_waits(value, exported[key]) if key == "retry" else value == exported[key]):
             yield _gap(key, value, exported[key], target)
 
 
@@ -144,22 +147,6 @@ def _in_effect(rules: QueueRules) -> dict[str, Any]:
     }
     idle = {key for names, is_idle in idle_when.items() if is_idle for key in names.split()}
     return {key: value for key, value in keys.items() if key not in idle}
-
-
-def _same_waits(first: Retry, second: Retry) -> bool:
-    """Whether two settings give the same waits, however each is written."""
-    if "decorrelated" in (first.jitter, second.jitter):
-        return first.model_dump(include=BACKOFF_KEYS) == second.model_dump(include=BACKOFF_KEYS)
-    most = RETRIES_COMPARED + len(first.delays)
-    waits = [_waits(each.model_copy(update={"max_attempts": first.max_attempts}), most) for each in (first, second)]
-    is_random = any(low < high for low, high in waits[0])
-    same_draws = jitter_range(first) == jitter_range(second) and first.round == second.round
-    return waits[0] == waits[1] and (same_draws or not is_random)
-
-
-@lru_cache(maxsize=64)
-def _waits(retry: Retry, most: int) -> list[tuple[float, float]]:
-    return [(min(wait.low, LONGEST_WAIT), min(wait.high, LONGEST_WAIT)) for wait in retry_schedule(retry, most)]
 
 
 def _gap(key: str, wanted: Any, exported: Any, target: Target) -> Gap:

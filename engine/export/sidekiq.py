@@ -7,6 +7,7 @@ from engine.export.fleet import Section
 from engine.export.target import RETRY_QUEUE_NOTE, Configuration, Data, Target, each_alone
 from engine.export.text import indented, quoted, shown
 from engine.spec.policy import QueueRules, preset_rules
+from engine.spec.retry import Retry
 from engine.spec.scenario import Pool
 from engine.spec.values import MAX_COUNT
 
@@ -37,7 +38,7 @@ def _fit_weights(weights: dict[str, float]) -> dict[str, float]:
     return {queue: round(min(weight / unit, HEAVIEST)) for queue, weight in weights.items()}
 
 
-def _string(text: str) -> str:
+def string(text: str) -> str:
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
@@ -47,27 +48,41 @@ def _worker_options(configuration: Configuration) -> dict[str, list[str]]:
 
 def _pool_options(configuration: Configuration, pool: Pool) -> Iterator[str]:
     fleet, weights = configuration.fleet, configuration.policy.weights
-    yield from ("-c", str(pool.concurrency))
-    for queue in fleet.queues_of(pool):
+    if configuration.decides_slots(pool):
+        yield from ("-c", str(pool.concurrency))
+    for queue in fleet.queues_of(pool) if configuration.decides_queues(pool) else ():
         # Without weights the order is strict.
         yield from ("-q", f"{queue},{weights.get(queue, 1):.0f}" if weights else queue)
     if (grace := fleet.grace(pool)) is not None:
         yield from ("-t", str(max(1, round(grace))))
 
 
-def _job_class(section: Section, rules: QueueRules) -> Iterator[str]:
-    retry = rules.retry
-    retries = MAX_COUNT if retry.max_attempts == "unlimited" else retry.max_attempts - 1
+def retries(retry: Retry) -> int:
+    return MAX_COUNT if retry.max_attempts == "unlimited" else retry.max_attempts - 1
+
+
+def own_curve(retry: Retry) -> str | None:
+    """The seconds before retry `n`, unless they are Sidekiq's own."""
+    is_usual = curve_data(retry) == curve_data(preset_rules("sidekiq").retry)
+    return None if is_usual else formula(retry, "[{}, {}].min")
+
+
+def _job_class(configuration: Configuration, section: Section, retry: Retry) -> Iterator[str]:
     yield from (f"# For {section.title}.", "include Sidekiq::Job")
-    moved = f", retry_queue: {_string(retry.queue)}" if retry.queue else ""
-    yield f"sidekiq_options queue: {_string(section.queue)}, retry: {retries}{moved}"
-    if retries and curve_data(retry) != curve_data(preset_rules("sidekiq").retry):
-        yield from ("", "sidekiq_retry_in do |count|", "  n = count + 1", f"  {formula(retry, '[{}, {}].min')}", "end")
+    options = {
+        f"queue: {string(section.queue)}": configuration.defaults is None or configuration.fleet.queues != ["default"],
+        f"retry: {retries(retry)}": configuration.decides(section, "retry.max_attempts"),
+        f"retry_queue: {string(retry.queue or '')}": retry.queue,
+    }
+    if any(options.values()):
+        yield f"sidekiq_options {', '.join(option for option, is_set in options.items() if is_set)}"
+    if retries(retry) and (curve := own_curve(retry)):
+        yield from ("", "sidekiq_retry_in do |count|", "  n = count + 1", f"  {curve}", "end")
 
 
 def _write(configuration: Configuration) -> str:
     classes = [
-        f"class {_class_name(section)}\n{indented(_job_class(section, rules), 2)}\nend"
+        f"class {_class_name(section)}\n{indented(_job_class(configuration, section, rules.retry), 2)}\nend"
         for section, rules in configuration.rules.items()
     ]
     return "\n\n".join(['require "sidekiq"', *classes])
@@ -83,7 +98,7 @@ def _notes(configuration: Configuration) -> Iterator[str]:
     yield f"Have each job inherit from the class of its job type or else of its queue: class MyJob < {first}."
     yield (
         "This file leaves sidekiq.yml alone. Queues, threads and the shutdown timeout are set there or on the "
-        "command line. Make sure that some process serves each queue."
+        "command line, whose -q replaces the whole list. Make sure that some process serves each queue."
     )
     if weights and not fleet.pools:
         yield f"Give the queues these weights there, and 1 to the others: {shown(weights)}."

@@ -3,11 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
+from engine.export.backoffs import same_waits
 from engine.export.fleet import Fleet, Section
 from engine.presets import PresetName
 from engine.spec.policy import Policy, QueueRules
+from engine.spec.retry import BACKOFF_KEYS
+from engine.spec.scenario import Pool
 
 Data = dict[str, Any]
 RETRY_QUEUE_NOTE = "In its retry queue a job keeps its own settings. In the simulation it takes that queue's."
@@ -23,10 +27,45 @@ class Wish(NamedTuple):
 
 @dataclass(frozen=True)
 class Configuration:
-    """A policy that the target can express, and the fleet that it is for."""
+    """A policy that the target can express, and the fleet that it is for.
+
+    With `defaults`, the system's own, it leaves out what the policy did not decide.
+    """
 
     policy: Policy
     fleet: Fleet
+    defaults: QueueRules | None = None
+
+    def decides(self, section: Section | None, *keys: str) -> bool:
+        """Whether the policy has one of these keys written, or needs another value than the system's default."""
+        if self.defaults is None:
+            return True
+        wanted = self.fleet.policy
+        rules = self.policy if section is None else self.rules[section]
+        layers = [
+            wanted,
+            section and wanted.queues.get(section.queue),
+            section and wanted.types.get(section.job_type or ""),
+        ]
+        if any(_is_written(layer, key) for layer in layers for key in keys):
+            return True
+        if BACKOFF_KEYS.issuperset(key.removeprefix("retry.") for key in keys):
+            return not same_waits(rules.retry, self.defaults.retry)
+        return any(attrgetter(key)(rules) != attrgetter(key)(self.defaults) for key in keys)
+
+    def decides_waits(self, section: Section) -> bool:
+        return self.decides(section, *(f"retry.{key}" for key in BACKOFF_KEYS))
+
+    def decides_slots(self, pool: Pool) -> bool:
+        return self.defaults is None or "concurrency" in pool.model_fields_set
+
+    def decides_queues(self, pool: Pool) -> bool:
+        return self.defaults is None or pool.queues is not None or self.fleet.queues != ["default"]
+
+    def concurrency_of(self, queue: str) -> int | None:
+        """The slots of each worker that serves it, if they were decided and all agree."""
+        is_decided = any(map(self.decides_slots, self.fleet.pools_of(queue)))
+        return self.fleet.concurrency_of(queue) if is_decided else None
 
     @cached_property
     def rules(self) -> dict[Section, QueueRules]:
@@ -49,6 +88,14 @@ class Configuration:
         return self._of_types.get(queue, {})
 
 
+def _is_written(table: Any, key: str) -> bool:
+    for part in key.split("."):
+        if table is None or part not in table.model_fields_set:
+            return False
+        table = getattr(table, part)
+    return True
+
+
 Fit = Callable[[Sequence[Wish], Fleet], list[Data]]
 
 
@@ -64,6 +111,7 @@ class Target:
     write: Callable[[Configuration], str]
     notes: Callable[[Configuration], Iterable[str]]
     reasons: dict[str, str]  # Why a key, or any key in a table, may have to change.
+    cautions: Callable[[Configuration], Iterable[str]] = field(default=lambda configuration: ())
     type_keys: tuple[str, ...] = ()  # The keys and tables in which a job type can differ from its queue.
     fit_weights: Callable[[dict[str, float]], dict[str, float]] = field(default=lambda weights: {})
     fit_platform: Callable[[Policy], Data] = field(default=lambda policy: {})

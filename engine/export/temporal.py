@@ -49,11 +49,11 @@ def _fit_one(rules: QueueRules, _workers: int) -> Data:
     }
 
 
-def _time(seconds: float | None) -> str:
+def duration(seconds: float | None) -> str:
     return f"timedelta(seconds={number(seconds or 0)})"
 
 
-def _start_to_close(rules: QueueRules) -> float:
+def start_to_close(rules: QueueRules) -> float:
     return rules.timeout or plain_lease(rules) or 0
 
 
@@ -61,13 +61,13 @@ def _activity(queue: str, rules: QueueRules) -> Iterator[str]:
     retry = rules.retry
     is_fixed = retry.curve == "fixed"
     yield f"task_queue={queue!r},"
-    yield f"start_to_close_timeout={_time(_start_to_close(rules))},"
+    yield f"start_to_close_timeout={duration(start_to_close(rules))},"
     if rules.delivery.heartbeat:
-        yield f"heartbeat_timeout={_time(plain_lease(rules))},"
+        yield f"heartbeat_timeout={duration(plain_lease(rules))},"
     yield "retry_policy=RetryPolicy("
-    yield f"    initial_interval={_time(retry.base)},"
+    yield f"    initial_interval={duration(retry.base)},"
     yield f"    backoff_coefficient={1.0 if is_fixed else float(retry.factor)!r},"
-    yield f"    maximum_interval={_time(retry.base if is_fixed else retry.cap)},"
+    yield f"    maximum_interval={duration(retry.base if is_fixed else retry.cap)},"
     yield f"    maximum_attempts={0 if retry.max_attempts == 'unlimited' else retry.max_attempts},"
     yield "),"
 
@@ -75,15 +75,15 @@ def _activity(queue: str, rules: QueueRules) -> Iterator[str]:
 def _worker(configuration: Configuration, queue: str, rules: QueueRules) -> Iterator[str]:
     fleet = configuration.fleet
     yield f"task_queue={queue!r},"
-    if concurrency := fleet.concurrency_of(queue):
+    if concurrency := configuration.concurrency_of(queue):
         yield f"max_concurrent_activities={concurrency},"
     if rules.limits.rate:
         scope = "" if rules.limits.per == "worker" else "task_queue_"
         yield f"max_{scope}activities_per_second={number(rules.limits.rate)},"
     # At its default of 0, every deploy cancels the running activities and uses up an attempt of each.
     graces = [grace for pool in fleet.pools_of(queue) if (grace := fleet.grace(pool)) is not None]
-    longest = max(_start_to_close(each) for each in (rules, *configuration.of_types_in(queue).values()))
-    yield f"graceful_shutdown_timeout={_time(max(graces, default=longest))},"
+    longest = max(start_to_close(each) for each in (rules, *configuration.of_types_in(queue).values()))
+    yield f"graceful_shutdown_timeout={duration(max(graces, default=longest))},"
 
 
 def _options(section: Section, suffix: str, options: Iterator[str]) -> str:

@@ -21,6 +21,11 @@ def number(value: float) -> str:
     return f"{value:.15g}"
 
 
+def plain(value: float) -> float:
+    """With no fraction if it is whole."""
+    return int(value) if value % 1 == 0 else float(number(value))
+
+
 def indented(lines: Iterable[str], spaces: int) -> str:
     return "\n".join(" " * spaces + line if line else "" for line in lines)
 
@@ -34,6 +39,6 @@ def shown(value: Any) -> str:
     if isinstance(value, dict):
         pairs = (f"{key if key.isidentifier() else quoted(key)} = {shown(inner)}" for key, inner in value.items())
         return f"{{{', '.join(pairs)}}}"
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return f"[{', '.join(map(shown, value))}]"
     return quoted(value) if isinstance(value, str) else show_value(value)

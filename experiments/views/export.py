@@ -12,12 +12,12 @@ from django.views.decorators.http import require_http_methods
 
 import engine
 from engine.explain.describe import describe_policy
-from engine.export import TARGETS, Export
-from engine.planning.cells import expand
-from engine.planning.resolved_cell import ResolvedCell
-from engine.presets import preset
+from engine.export import TARGETS, TITLES
+from engine.export import export as export_to
+from engine.export.candidates import Candidate, as_written, today_in
+from engine.export.document import Document
+from engine.planning.cells import Cell, expand
 from engine.spec.errors import spec_error
-from engine.spec.policy import Policy
 from experiments import execution
 from experiments.builder import starters
 from experiments.builder.catalogue import find_policy, find_saved
@@ -29,35 +29,54 @@ from experiments.views.access import Visit, user_of
 def of_policy(request: HttpRequest, reference: str) -> HttpResponse:
     if (found := find_policy(reference)) is None:
         raise Http404("There is no such policy.")
-    export = _export(request, found.policy, None)
     context = {"back": reverse("policies"), "scenarios": SavedScenario.objects.only("name"), "asks_scenario": True}
-    return _respond(request, export, found.policy.name, None, context)
+    return _respond(request, Candidate(found.policy.name, found.policy), None, None, context)
 
 
 def of_cell(visit: Visit) -> HttpResponse:
-    """The cell that `?cell=` names, or else the first."""
+    """The cell that `?cell=` names, or else the first, as a change from the policy that `?baseline=` names."""
     request, cells = visit.request, visit.experiment.cells.only("experiment", "index")
     name = request.GET.get("cell", "").replace("\0", "")
     if not visit.grid.size:
         raise Http404("This tuning has no finalists.")
     experiment = visit.grid.alone(get_object_or_404(cells, name=name).index if name else 0)
-    cell = expand(experiment)[0]
-    export = _export(request, cell.setup.policy, cell.setup)
-    return _respond(request, export, cell.name, experiment, {"back": visit.url})
+    cell, definition = expand(experiment)[0], visit.experiment.definition
+    context = {"back": visit.url, "baselines": [policy.name for policy in definition.policies]}
+    return _respond(request, Candidate.of(cell), _baseline(request, definition, cell), experiment, context)
 
 
-def _export(request: HttpRequest, policy: Policy, setup: ResolvedCell | None) -> Export:
-    """With no `?to=`, the system that the policy starts from, or else Celery."""
-    usual = (policy.preset or "").partition("-")[0]
-    name = request.GET.get("to") or (usual if usual in TARGETS else "celery")
-    if name not in TARGETS:
+def _baseline(request: HttpRequest, experiment: engine.Experiment, cell: Cell) -> Candidate | None:
+    names, name = [policy.name for policy in experiment.policies], request.GET.get("baseline")
+    if name and name not in names:
+        raise Http404("There is no such baseline.")
+    index = today_in(experiment.policies) if name is None else names.index(name) if name else None
+    try:
+        return None if index is None else as_written(experiment, index, cell.case_values)
+    except engine.SpecError as error:  # It may be complete only with the values in `vary`.
+        messages.warning(request, f"This is not shown as a change, since the baseline cannot run as written: {error}")
+        return None
+
+
+def _export(request: HttpRequest, chosen: Candidate, baseline: Candidate | None) -> Document:
+    """With no `?to=`, the system that the policy or its baseline starts from, or else Celery."""
+    usual = chosen.system or (baseline and baseline.system)
+    system = request.GET.get("to") or (usual if usual in TARGETS else None) or "celery"
+    if system not in TITLES:
         raise Http404("Policies cannot be exported to that system.")
-    return Export(policy, TARGETS[name], setup)
+    try:
+        return export_to(chosen, system, baseline, whole="whole" in request.GET)
+    except engine.SpecError as error:
+        raise Http404(str(error)) from None
 
 
 def _respond(
-    request: HttpRequest, export: Export, name: str, experiment: engine.Experiment | None, context: dict[str, Any]
+    request: HttpRequest,
+    chosen: Candidate,
+    baseline: Candidate | None,
+    experiment: engine.Experiment | None,
+    context: dict[str, Any],
 ) -> HttpResponse:
+    export = _export(request, chosen, baseline)
     if request.method == "POST":
         try:
             trial = export.trial(experiment or _chosen_scenario(request))
@@ -65,12 +84,15 @@ def _respond(
         except engine.SpecError as error:
             messages.error(request, f"The comparison was not started: {error}")
     elif "download" in request.GET:
-        disposition = content_disposition_header(True, export.target.file_name)
+        disposition = content_disposition_header(True, export.file_name)
         return HttpResponse(export.text, "text/plain; charset=utf-8", headers={"Content-Disposition": disposition})
+    is_whole = "whole" in request.GET
+    is_scaled = chosen.policy.autoscalers or (baseline and not is_whole and baseline.policy.autoscalers)
     shown = {
         "export": export,
-        "name": name,
-        "targets": [preset(target.name) for target in TARGETS.values()],
+        "baseline": baseline,
+        "is_whole": is_whole,
+        "systems": {name: title for name, title in TITLES.items() if name in TARGETS or is_scaled},
         "sentence": describe_policy(export.policy),
         "nearest_sentence": describe_policy(export.nearest),
         "token": token_urlsafe(12),

@@ -157,11 +157,17 @@ def add_commands(commands: Any) -> None:
     presets.set_defaults(handler="systems:list_presets")
     presets.add_argument("name", metavar="NAME", nargs="?")
 
-    export = commands.add_parser("export", help="print a policy as a real queue system's configuration")
+    export = commands.add_parser("export", help="print the change from today to a policy, as real configuration")
     export.set_defaults(handler="systems:export")
     export.add_argument("file", metavar="FILE", help="an experiment, a file of policies, or a built-in example")
     export.add_argument("--policy", metavar="NAME", help="a policy, or a cell as results name it; needed if several")
-    export.add_argument("--to", metavar="SYSTEM", required=True, help="celery, sidekiq, bullmq, sqs or temporal")
+    export.add_argument(
+        "--to", metavar="SYSTEM", required=True, help="celery, sidekiq, bullmq, sqs, temporal, keda or hpa"
+    )
+    extent = export.add_mutually_exclusive_group()
+    extent.add_argument("--baseline", metavar="NAME", help='the policy or cell that runs now (default: "today")')
+    extent.add_argument("--whole", action="store_true", help="print every setting, not only those that change")
+    export.add_argument("--json", action="store_true", help="print the changes and the file as JSON")
     export.add_argument(
         "--nearest", metavar="PATH", help="also write an experiment that compares the policy with what was exported"
     )

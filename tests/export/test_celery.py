@@ -182,4 +182,4 @@ def test_a_retry_goes_to_its_retry_queue(load):
 def test_a_task_with_one_attempt_is_not_told_to_retry_every_error():
     exported = export({"preset": "celery", "retry": {"max_attempts": 1}}, "celery")
     assert "autoretry_for" not in exported.text
-    assert "such as a payment" in " ".join(export({"preset": "celery"}, "celery").notes)
+    assert "such as a payment" in " ".join(export({"preset": "celery"}, "celery").cautions)

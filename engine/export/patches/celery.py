@@ -1,0 +1,162 @@
+"""Celery: each task's options, the transport's, and each pool's flags.
+
+They are not `task_annotations`, which lose to a decorator's own `retry_backoff` without a word.
+"""
+
+import shlex
+from collections.abc import Iterator
+
+from engine.export.backoffs import plain_lease
+from engine.export.celery import DEFAULT_SWEEP, broker_name, max_retries, rate_text, rule_notes, wait_options, window_of
+from engine.export.fleet import Section
+from engine.export.patches.dialect import Dialect, Edit, Side
+from engine.export.settings import Change, Place, Setting, Settings, by_name, written
+from engine.export.text import indented, plain, quoted
+from engine.spec.policy import QueueRules
+from engine.spec.scenario import Pool
+from engine.units import listed
+
+_WITH_CHANGES = '''def with_changes(task_name, /, **own):
+    """A task's own options, changed: @app.task(**with_changes("its.name", bind=True, ...))"""
+    changes = dict(TASK_OPTIONS.get(task_name, {}))
+    base = own.get("base")
+    if own.get("autoretry_for", getattr(base, "autoretry_for", ())):
+        changes.pop("autoretry_for", None)
+    # What a task passes to retry() wins over its options.
+    arguments = dict(own.get("retry_kwargs", getattr(base, "retry_kwargs", {})))
+    for argument, option in (("max_retries", "max_retries"), ("countdown", "default_retry_delay")):
+        if argument in arguments and option in changes:
+            arguments[argument] = changes[option]
+    if arguments or "retry_kwargs" in changes:
+        changes["retry_kwargs"] = arguments | changes.get("retry_kwargs", {})
+    return own | changes'''
+_REMARKS = {
+    "autoretry_for": "Only if it lists none. This retries every error: list those that are safe instead.",
+    "retry_kwargs": "Add it to any others.",
+}
+
+
+def _task(side: Side, queue: str, rules: QueueRules) -> dict[str, Setting]:
+    fleet, retry, limits = side.configuration.fleet, rules.retry, rules.limits
+    timeout, is_hard = rules.timeout and plain(rules.timeout), rules.delivery.on.timeout == "dead"
+    values = {
+        "queue": broker_name(fleet, queue),
+        "acks_late": rules.delivery.ack == "late",
+        "time_limit": timeout if is_hard else None,
+        "soft_time_limit": None if is_hard else timeout,
+        # With None it would take task_default_rate_limit.
+        "rate_limit": rate_text(limits.rate) if limits.rate else 0,
+        "expires": limits.ttl and plain(limits.ttl),
+        "max_retries": max_retries(retry),
+    }
+    settings = written(repr, values)
+    if not limits.rate:
+        settings["rate_limit"] = Setting(0, "0", meaning="no limit")
+    moved = {"queue": retry.queue and broker_name(fleet, retry.queue)}
+    settings["retry_kwargs"] = Setting(moved, repr(moved))
+    if retry.max_attempts == 1:
+        return settings
+    # The same for every task that retries, so it is a change only for one that did not.
+    settings["autoretry_for"] = Setting(["Exception"], "(Exception,)")
+    return settings | written(repr, {"retry_backoff": False} | wait_options(retry), is_wait=True)
+
+
+def _pool(side: Side, pool: Pool) -> dict[str, Setting]:
+    queues = side.queues_of(pool)
+    window = window_of(side.configuration, queues[0])
+    values = {
+        "--queues": ",".join(broker_name(side.configuration.fleet, queue) for queue in queues),
+        "--concurrency": pool.concurrency,
+        "--prefetch-multiplier": window.multiplier,
+        "--disable-prefetch": window.is_disabled or None,
+        "--max-tasks-per-child": pool.recycle_after,
+    }
+    return written(lambda value: {None: "off"}.get(value, "on" if value is True else shlex.quote(str(value))), values)
+
+
+def _settings(side: Side) -> Settings:
+    policy = side.configuration.policy
+    sweep = policy.delivery.sweep or DEFAULT_SWEEP
+    # The sweep's period is the product of these two.
+    interval, throttle = (10, 10) if sweep == DEFAULT_SWEEP else (plain(sweep), 1)
+    transport = {
+        "visibility_timeout": plain(plain_lease(policy) or 0),
+        "unacked_restore_interval": interval,
+        "unacked_restore_throttle": throttle,
+        "queue_order_strategy": "priority" if policy.platform.queue_choice == "precedence" else "round_robin",
+    }
+    return {
+        **{Place("task", name): _task(side, side.queue_of_task[name], rules) for name, rules in side.tasks.items()},
+        Place("app"): written(repr, transport),
+        **{Place("pool", pool.name): _pool(side, pool) for pool in side.pools},
+    }
+
+
+def _option(change: Change) -> str:
+    remark = _REMARKS.get(change.key, "0 is no limit." if change.new.meaning else "")
+    return f"{change.key}={change.new.text},  # {change.was}{'. ' * bool(remark)}{remark}"
+
+
+def _write(edit: Edit) -> str:
+    lines = ["TASK_OPTIONS = {"]
+    for task, changes in by_name(edit.changes, "task").items():
+        lines += [f"    {task!r}: dict(", indented(map(_option, changes), 8), "    ),"]
+    lines += [
+        "}",
+        "",
+        "# For app.conf.broker_transport_options.update(TRANSPORT_OPTIONS).",
+        "TRANSPORT_OPTIONS = dict(",
+    ]
+    lines += [*(f"    {_option(change)}" for change in by_name(edit.changes, "app").get("", ())), ")"]
+    text = "\n".join(lines).replace("= {\n}", "= {}").replace("dict(\n)", "{}")
+    return f"{text}\n\n\n{_WITH_CHANGES}\n"
+
+
+def _pool_line(change: Change) -> str:
+    if change.new.value is None:
+        return f"Remove {change.key}, and its worker_ setting"
+    return change.key if change.new.value is True else f"{change.key}={change.new.text}"
+
+
+def _cautions(edit: Edit) -> Iterator[str]:
+    if tasks := [quoted(change.place.name) for change in edit.changes if change.key == "autoretry_for"]:
+        yield (
+            f"Retries are new for {listed(tasks, most=12)}. Celery retries only the errors in autoretry_for, so a task "
+            "that lists none gets (Exception,), and is repeated after any error, as in the simulation. Narrow that "
+            "for a task that is not safe to repeat, such as a payment."
+        )
+    if any(change.key == "acks_late" and change.new.value for change in edit.changes):
+        yield "With acks_late, a task runs again if its worker dies, so it must be safe to repeat."
+
+
+def _notes(edit: Edit) -> Iterator[str]:
+    tasks, after = by_name(edit.changes, "task"), edit.after
+    notes = {
+        "Put each task's options in its decorator, in place of the old values, or pass its own options through "
+        "with_changes. Leave its other options as they are.": tasks,
+        "A max_retries or countdown in retry_kwargs, or in the task's own call of retry(), wins over these options. "
+        "retry_backoff acts only on the errors in autoretry_for.": edit.touches(
+            "max_retries", "retry_backoff", "retry_backoff_max", "retry_jitter", "default_retry_delay"
+        ),
+        "A task's time_limit must stay above its soft_time_limit. One that is None takes the app's task_time_limit "
+        "or task_soft_time_limit.": edit.touches("time_limit", "soft_time_limit"),
+        "A queue that a caller passes wins over the task's.": edit.touches("queue"),
+        "Start the workers on their new queues before any task is sent there, and keep in --queues any other queue "
+        "that they serve.": edit.touches("--queues"),
+        "The transport options are those of Redis. Set them in every process that uses the broker.": any(
+            change.place.kind == "app" for change in edit.changes
+        ),
+    }
+    yield from (note for note, applies in notes.items() if applies)
+    names = after.tasks if edit.touches("visibility_timeout") else tasks
+    old, new = (
+        rule_notes(
+            side.configuration, {Section(side.queue_of_task[each], each, ""): side.tasks[each] for each in names}
+        )
+        for side in (edit.before, after)
+    )
+    known = set(old)
+    yield from (note for note in new if note not in known)
+
+
+DIALECT = Dialect(_settings, _write, _notes, _cautions, _pool_line)
