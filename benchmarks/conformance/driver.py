@@ -32,7 +32,7 @@ class Order(NamedTuple):
 def record(orders: Sequence[Order], at_once: int) -> Generator[tuple[Order, list[Attempt]], None, None]:
     """Each order's attempts, as its trial ends. The first failure ends them all."""
     systems = {order.system.name: order.system for order in orders}
-    environments = {name: _environment(system) for name, system in systems.items()}
+    environments = {name: environment_of(system) for name, system in systems.items()}
     stop = threading.Event()
     starting = threading.Lock()  # Starting is what takes processor time, which the running trials must not lack.
 
@@ -54,7 +54,7 @@ def record(orders: Sequence[Order], at_once: int) -> Generator[tuple[Order, list
                 print(f"{ended} of {len(orders)} runs have ended.", file=sys.stderr)
 
 
-def _environment(system: System) -> dict[str, str]:
+def environment_of(system: System) -> dict[str, str]:
     environment = {key: value for key, value in os.environ.items() if not key.startswith(("CELERY_", "DJANGO_"))}
     for registry, packages in system.packages.items():
         for name, paths in install(registry, packages).items():
@@ -75,10 +75,10 @@ def _broker(system: System, environment: dict[str, str], stack: ExitStack) -> Co
             rabbitmq = RabbitMQ()
         stack.callback(rabbitmq.stop)
         return lambda _: rabbitmq.url
-    return _own_redis
+    return own_redis
 
 
-def _own_redis(trial: ExitStack) -> str:
+def own_redis(trial: ExitStack) -> str:
     redis = Redis()
     trial.callback(redis.stop)
     return redis.url

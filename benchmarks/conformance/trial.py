@@ -95,7 +95,7 @@ class Trial(ExitStack):
             command, cwd=self.folder, env=environment, stderr=self.log, text=True, start_new_session=True, **streams
         )
         self.enter_context(process)
-        self.callback(_kill, process)
+        self.callback(kill, process)
         return process
 
     def _replace(self, number: int) -> None:
@@ -108,7 +108,7 @@ class Trial(ExitStack):
                 worker.terminate()
                 with suppress(subprocess.TimeoutExpired):
                     worker.wait(case.grace and case.grace + KILL_MARGIN_SECONDS * self.system.keeps_grace)
-            _kill(worker)
+            kill(worker)
             self._sleep(1)  # For the service to notice.
             # The restart time runs from its last job, as in a scenario, so it includes the time taken to exit.
             idle = max([signalled, *(each.end for each in self.service.attempts if each.worker == str(number))])
@@ -153,7 +153,7 @@ class Trial(ExitStack):
         return RuntimeError(f"{self.system.name}, {self.case.name}: {reason}. Its processes last wrote:\n{output}")
 
 
-def _kill(process: Process) -> None:
+def kill(process: Process) -> None:
     """With its children, as when a container or a machine dies. RQ's are not in its process group."""
     if process.poll() is None:
         with suppress(psutil.NoSuchProcess, ProcessLookupError):

@@ -67,7 +67,11 @@ class Document(ABC):
             return f"Nothing to change: {quoted(self.name)} is the baseline itself."
         if self.changes_nothing:
             return f"Nothing to change: in {self.title}, {quoted(self.name)} is the same as {quoted(self.baseline)}."
-        return f"The change from {quoted(self.baseline)} to {quoted(self.name)}."
+        return f"Change: from {quoted(self.baseline)} to {quoted(self.name)}"
+
+    def overview(self) -> Iterator[str]:
+        """Lines that follow the summary."""
+        return iter(())
 
     @cached_property
     def text(self) -> str:
@@ -78,6 +82,7 @@ class Document(ABC):
     def _opening(self) -> Iterator[str]:
         # Python and Ruby read an encoding from a comment in the first two lines, so no name may stand there.
         yield from (f"{self.title} configuration from QueueLab, for version {self.version}.", "", self.summary)
+        yield from self.overview()
         lists: dict[str, Sequence[object]] = {
             "CHECK FIRST:": self.cautions,
             f"DIFFERS FROM THE POLICY. {self.title} cannot express:": self.gaps,

@@ -19,10 +19,12 @@ def _backoff(retry: Retry) -> Data:
     """An exponential curve through the first of the mean waits and a later one that is still rising."""
     waits = [min(max(wait, SHORTEST_WAIT), LONGEST_WAIT) for wait in mean_waits(retry)]
     first, longest = waits[0], max(waits)
-    if longest == first:
-        return {"curve": "fixed", "base": first}
     jitter = jitter_range(retry)
-    if retry.curve == "exponential" and not (retry.offset or jitter.add or jitter.add_per_retry):
+    is_exponential = retry.curve == "exponential" and not (retry.offset or jitter.add or jitter.add_per_retry)
+    # With one retry it stays exponential, so that a change of their number changes nothing else.
+    if longest == first and not (is_exponential and len(waits) == 1 and retry.base >= SHORTEST_WAIT):
+        return {"curve": "fixed", "base": first}
+    if is_exponential:
         factor = retry.factor
         longest = LONGEST_WAIT if retry.cap is None else retry.cap * (jitter.low + jitter.high) / 2
     else:

@@ -6,6 +6,8 @@ import pytest
 
 import engine
 from engine.export import TARGETS, Export
+from engine.export import export as export_to
+from engine.export.candidates import Candidate
 from engine.spec.policy import Policy
 
 HOSTILE = [
@@ -26,6 +28,21 @@ def export(policy, target, scenario=None):
         return Export(engine.parse(Policy, policy), TARGETS[target])
     setup = engine.plan(engine.parse(engine.Experiment, {"scenario": scenario, "policies": [policy]})).cells[0].setup
     return Export(setup.policy, TARGETS[target], setup)
+
+
+def candidate(name, policy, scenario):
+    exported = export({"name": name} | policy, "celery", scenario)
+    return Candidate(name, exported.policy, exported.fleet.setup)
+
+
+def change(today, policy, system, scenario=None):
+    """As the command exports `policy`, in an experiment that has `today` unless that is None."""
+    baseline = None if today is None else candidate("today", today, scenario)
+    return export_to(candidate("new", policy, scenario), system, baseline)
+
+
+def changed(exported):
+    return {(row["name"], row["setting"]): (row["old"], row["new"]) for row in exported.to_data()["changes"]}
 
 
 def hostile_export(target):

@@ -91,3 +91,40 @@ def test_a_stranger_can_neither_read_an_export_nor_start_its_comparison(client, 
     for url in (f"{finished(SWEEP).get_absolute_url()}export/", "/policies/guarded/export/"):
         assert all("next=" in send(url).url for send in (client.get, client.post))
     assert not Experiment.objects.filter(status="queued").exists()
+
+
+CHANGE = {
+    "scenario": SCENARIO,
+    "replications": 3,
+    "policies": [
+        {"name": "today", "preset": "celery", "retry": {"max_attempts": 2, "base": 1}},
+        {"name": "more", "preset": "celery", "retry": {"max_attempts": 20, "base": 1}},
+    ],
+}
+
+
+def test_the_verdict_exports_the_change_from_today(signed_in, finished):
+    link = export_link(signed_in.get(finished(CHANGE).get_absolute_url()))
+    page = signed_in.get(link).text
+    assert "The change from “today”" in page
+    assert re.search(r"max_retries</code></td><td[^>]*>1</td><td><strong>19<", page)
+    assert "max_retries=19,  # was 1" in signed_in.get(f"{link}&download=1").text
+    assert "KEDA" not in page
+    assert signed_in.get(f"{link}&to=keda").status_code == 404
+
+
+def test_the_page_offers_another_baseline_none_and_the_whole_configuration(signed_in, finished):
+    link = f"{finished(CHANGE).get_absolute_url()}export/?cell=today"
+    assert "Nothing to change" in signed_in.get(link).text
+    assert "max_retries=1,  # was 19" in signed_in.get(f"{link}&baseline=more").text
+    decided, whole = (signed_in.get(f"{link}&{query}").text for query in ("baseline=", "whole=1"))
+    assert ["max_retries = 1" in page for page in (decided, whole)] == [True, True]
+    assert ["acks_late = False" in page for page in (decided, whole)] == [False, True]
+    assert signed_in.get(f"{link}&baseline=nobody").status_code == 404
+
+
+def test_an_autoscaling_policy_offers_manifests(signed_in, finished):
+    policies = [{"name": "today"}, {"name": "scaled", "autoscale": {"like": "keda", "max": 9}}]
+    link = f"{finished(CHANGE | {'policies': policies}).get_absolute_url()}export/?cell=scaled"
+    assert "to=keda" in signed_in.get(link).text
+    assert "maxReplicaCount: 9" in signed_in.get(f"{link}&to=keda").text

@@ -136,7 +136,7 @@ class Manifests(Document):
         return Manifest(pool.name, "apply", body | {"spec": _nested(spec)}, ["kubectl apply --filename FILE"])
 
     def _patches(self, name: str) -> Iterator[Manifest]:
-        scaler, new, changes = self._scaler, self._new[name], self._changes_of[name]
+        scaler, old, new, changes = self._scaler, self._existing[name], self._new[name], self._changes_of[name]
 
         def patch(kind: str, body: Any, told: list[Change]) -> Manifest:
             command = f"kubectl patch {scaler.kind.lower()} NAME --type {kind} --patch-file FILE"
@@ -146,7 +146,7 @@ class Manifests(Document):
             spec = _nested({change.key: change.new.value for change in merged})
             yield patch("merge", {"apiVersion": scaler.api_version, "kind": scaler.kind, "spec": spec}, merged)
         if target := [change for change in changes if change.key not in new.values]:
-            tests = [{"op": "test", "path": path, "value": value} for path, value in new.source.guards.items()]
+            tests = [{"op": "test", "path": path, "value": value} for path, value in old.source.guards.items()]
             yield patch(
                 "json", [*tests, {"op": "add", "path": new.source.target_path, "value": new.source.target}], target
             )
@@ -193,11 +193,15 @@ class Manifests(Document):
         uses = [manifest.use for manifest in self.manifests]
         if set(uses) - {"apply"}:
             yield "NAME is the scaler whose scaleTargetRef is the pool's Deployment. The rest of it stays as it is."
+            yield (
+                "One pod is taken to be one worker. If a pod runs several, divide the sizes and steps by their number, "
+                "and multiply a target of jobs by it."
+            )
             yield "Save each document as a file of its own, since kubectl patch takes one." * (len(uses) > 1)
         if "json" in uses:
             yield (
                 "The patch of the target fails, and changes nothing, if the scaler reads its signal in another way "
-                "than these paths say. Then set the target by hand, in each of its triggers or metrics."
+                "than these paths say, or has another target. Then set the target by hand, in each trigger or metric."
             )
         for name, scaled in self._new.items():
             if name not in self._existing:

@@ -120,7 +120,9 @@ def _keda_source(fleet: Fleet, pool: Pool, rules: Autoscale) -> Source:
         metric_type = "AverageValue" if _is_count(rules) else "Value"
         only = {"type": trigger.type, "metricType": metric_type, "metadata": metadata[0] | {trigger.target_key: target}}
         path = f"/spec/triggers/0/metadata/{trigger.target_key}"
-        return Source({"triggers": [only]}, path, target, {"/spec/triggers/0/type": trigger.type})
+        # A target that is the trigger's default may be left out.
+        guards = {"/spec/triggers/0/type": trigger.type} | ({} if target == trigger.default else {path: target})
+        return Source({"triggers": [only]}, path, target, guards)
     # KEDA would follow the longest queue, where the simulation adds them up. The formula's target is what counts.
     triggers = [
         {"type": trigger.type, "name": f"queue{number}", "metadata": each | {trigger.target_key: "1"}}
@@ -129,7 +131,8 @@ def _keda_source(fleet: Fleet, pool: Pool, rules: Autoscale) -> Source:
     formula = " + ".join(f"queue{number}" for number in range(len(queues)))
     modifiers = {"formula": formula, "target": target, "metricType": "AverageValue"}
     spec = {"triggers": triggers, "advanced.scalingModifiers": modifiers}
-    return Source(spec, "/spec/advanced/scalingModifiers/target", target, {})
+    path = "/spec/advanced/scalingModifiers/target"
+    return Source(spec, path, target, {path: target})
 
 
 def _hpa_source(_fleet: Fleet, _pool: Pool, rules: Autoscale) -> Source:
@@ -137,7 +140,9 @@ def _hpa_source(_fleet: Fleet, _pool: Pool, rules: Autoscale) -> Source:
     target = _quantity(rules.target)
     metric = {"type": "External", "external": {"metric": {"name": METRIC}, "target": {"type": kind, key: target}}}
     path = "/spec/metrics/0/external/target"
-    return Source({"metrics": [metric]}, f"{path}/{key}", target, {f"{path}/type": kind})
+    # The server rewrites a quantity such as 1.5 or 1000, so only a small whole one can be tested.
+    guards = {f"{path}/type": kind} | ({f"{path}/{key}": target} if target.isdigit() and len(target) < 4 else {})
+    return Source({"metrics": [metric]}, f"{path}/{key}", target, guards)
 
 
 SCALERS: dict[str, Scaler] = {

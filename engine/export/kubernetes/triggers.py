@@ -23,6 +23,7 @@ class Trigger(NamedTuple):
     signals: tuple[str, ...]
     metadata: Callable[[str, str], dict[str, Any]]  # From a queue and a signal.
     is_whole: bool = True  # Its target must be a whole number.
+    default: str | None = "5"  # Of its target.
     note: str = ""
 
 
@@ -56,7 +57,7 @@ def _prometheus(_queue: str, _signal: str) -> dict[str, str]:
 
 
 _COUNTS = ("ready", "ready_and_running")
-PROMETHEUS = Trigger("prometheus", "threshold", tuple(MEANINGS), _prometheus, is_whole=False)
+PROMETHEUS = Trigger("prometheus", "threshold", tuple(MEANINGS), _prometheus, is_whole=False, default=None)
 _OF_PRESETS = {
     "celery": _redis(
         "{}", "The broker is taken to be Redis. A task with a priority waits in a list that is not counted."
@@ -66,8 +67,8 @@ _OF_PRESETS = {
     "rq": _redis("rq:queue:{}"),
     "dramatiq": _redis("dramatiq:{}"),
     "sqs": Trigger("aws-sqs-queue", "queueLength", _COUNTS, _sqs),
-    "rabbitmq-quorum": Trigger("rabbitmq", "value", _COUNTS, _rabbitmq, is_whole=False),
-    "kafka": Trigger("kafka", "lagThreshold", ("ready_and_running",), _kafka),
+    "rabbitmq-quorum": Trigger("rabbitmq", "value", _COUNTS, _rabbitmq, is_whole=False, default=None),
+    "kafka": Trigger("kafka", "lagThreshold", ("ready_and_running",), _kafka, default="10"),
     "temporal": Trigger("temporal", "targetQueueSize", ("ready",), _temporal),
 }
 

@@ -18,29 +18,51 @@ from engine.units import listed
 
 _WITH_CHANGES = '''def with_changes(task_name, /, **own):
     """A task's own options, changed: @app.task(**with_changes("its.name", bind=True, ...))"""
-    changes = dict(TASK_OPTIONS.get(task_name, {}))
-    base = own.get("base")
-    if own.get("autoretry_for", getattr(base, "autoretry_for", ())):
-        changes.pop("autoretry_for", None)
-    # What a task passes to retry() wins over its options.
-    arguments = dict(own.get("retry_kwargs", getattr(base, "retry_kwargs", {})))
+    changes = dict(TASK_OPTIONS.get(task_name, {}))'''
+_PRESENT = """
+    def present(option):
+        return own.get(option, getattr(own.get("base"), option, None))
+"""
+# What with_changes also does if any of these options changes.
+_STEPS = {
+    ("autoretry_for",): """
+    if present("autoretry_for"):
+        changes.pop("autoretry_for", None)""",
+    ("max_retries", "default_retry_delay", "retry_kwargs"): """
+    # What is in retry_kwargs wins over the options.
+    arguments = dict(present("retry_kwargs") or {}) | changes.get("retry_kwargs", {})
     for argument, option in (("max_retries", "max_retries"), ("countdown", "default_retry_delay")):
         if argument in arguments and option in changes:
             arguments[argument] = changes[option]
-    if arguments or "retry_kwargs" in changes:
-        changes["retry_kwargs"] = arguments | changes.get("retry_kwargs", {})
-    return own | changes'''
+    if arguments:
+        changes["retry_kwargs"] = arguments""",
+    ("time_limit", "soft_time_limit"): """
+    # The limit to change is the one that comes first, and a later one must stay later.
+    soft, hard = present("soft_time_limit"), present("time_limit")
+    limits = changes.keys() & {"soft_time_limit", "time_limit"}
+    if soft and len(limits) == 1 and not (hard and hard <= soft):
+        limit = changes["soft_time_limit"] = changes.pop(*limits)
+        if hard and (limit is None or limit >= hard):
+            changes["time_limit"] = limit and limit + hard - soft""",
+}
 _REMARKS = {
-    "autoretry_for": "Only if it lists none. This retries every error: list those that are safe instead.",
+    "autoretry_for": "EVERY error. Only if it lists none; better, list the safe ones.",
     "retry_kwargs": "Add it to any others.",
 }
 
 
-def _task(side: Side, queue: str, rules: QueueRules) -> dict[str, Setting]:
+def _has_hard_limit(side: Side, task: str) -> bool:
+    """A timeout that is final but kills no process is a soft limit whose error is not retried."""
+    policy, action = side.configuration.fleet.policy, side.wanted(task).delivery.on.timeout
+    kills_nothing = policy.preset == "celery" and not policy.platform.timeout_restart
+    return action == "requeue" or (action == "dead" and not kills_nothing)
+
+
+def _task(side: Side, task: str, rules: QueueRules) -> dict[str, Setting]:
     fleet, retry, limits = side.configuration.fleet, rules.retry, rules.limits
-    timeout, is_hard = rules.timeout and plain(rules.timeout), rules.delivery.on.timeout == "dead"
+    timeout, is_hard = rules.timeout and plain(rules.timeout), _has_hard_limit(side, task)
     values = {
-        "queue": broker_name(fleet, queue),
+        "queue": broker_name(fleet, side.queue_of_task[task]),
         "acks_late": rules.delivery.ack == "late",
         "time_limit": timeout if is_hard else None,
         "soft_time_limit": None if is_hard else timeout,
@@ -86,7 +108,7 @@ def _settings(side: Side) -> Settings:
         "queue_order_strategy": "priority" if policy.platform.queue_choice == "precedence" else "round_robin",
     }
     return {
-        **{Place("task", name): _task(side, side.queue_of_task[name], rules) for name, rules in side.tasks.items()},
+        **{Place("task", name): _task(side, name, rules) for name, rules in side.tasks.items()},
         Place("app"): written(repr, transport),
         **{Place("pool", pool.name): _pool(side, pool) for pool in side.pools},
     }
@@ -94,7 +116,8 @@ def _settings(side: Side) -> Settings:
 
 def _option(change: Change) -> str:
     remark = _REMARKS.get(change.key, "0 is no limit." if change.new.meaning else "")
-    return f"{change.key}={change.new.text},  # {change.was}{'. ' * bool(remark)}{remark}"
+    comment = ". ".join(filter(None, [change.old and change.was, remark]))
+    return f"{change.key}={change.new.text},{'  # ' * bool(comment)}{comment}"
 
 
 def _write(edit: Edit) -> str:
@@ -109,7 +132,9 @@ def _write(edit: Edit) -> str:
     ]
     lines += [*(f"    {_option(change)}" for change in by_name(edit.changes, "app").get("", ())), ")"]
     text = "\n".join(lines).replace("= {\n}", "= {}").replace("dict(\n)", "{}")
-    return f"{text}\n\n\n{_WITH_CHANGES}\n"
+    steps = "".join(step for options, step in _STEPS.items() if edit.touches(*options))
+    helper = f"\n{_PRESENT}{steps}" if steps else ""
+    return f"{text}\n\n\n{_WITH_CHANGES}{helper}\n    return own | changes\n"
 
 
 def _pool_line(change: Change) -> str:
@@ -138,8 +163,10 @@ def _notes(edit: Edit) -> Iterator[str]:
         "retry_backoff acts only on the errors in autoretry_for.": edit.touches(
             "max_retries", "retry_backoff", "retry_backoff_max", "retry_jitter", "default_retry_delay"
         ),
-        "A task's time_limit must stay above its soft_time_limit. One that is None takes the app's task_time_limit "
-        "or task_soft_time_limit.": edit.touches("time_limit", "soft_time_limit"),
+        "If a task has both time limits, change the one that comes first, and keep the other later. One that is "
+        "None takes the app's task_time_limit or task_soft_time_limit.": edit.touches("time_limit", "soft_time_limit"),
+        "A task that reaches its soft_time_limit is retried only if autoretry_for covers "
+        "SoftTimeLimitExceeded.": edit.touches("soft_time_limit"),
         "A queue that a caller passes wins over the task's.": edit.touches("queue"),
         "Start the workers on their new queues before any task is sent there, and keep in --queues any other queue "
         "that they serve.": edit.touches("--queues"),

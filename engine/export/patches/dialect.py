@@ -31,6 +31,10 @@ class Side:
         """With no scenario, one stands for all the workers."""
         return list(self.configuration.fleet.pools) or [Pool()]
 
+    def wanted(self, task: str) -> QueueRules:
+        """As the policy has them, whether or not the system can."""
+        return self.configuration.fleet.policy.rules_for(self.queue_of_task[task], task)
+
     def queues_of(self, pool: Pool) -> list[str]:
         """A pool that serves every queue keeps one that gets no more jobs, since some may still wait there."""
         return list(dict.fromkeys(pool.queues or self.queues))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
 
 from engine.explain.describe import describe_backoff
 from engine.export.backoffs import retry_after_errors, same_waits
@@ -18,8 +19,8 @@ from engine.export.settings import Change, Place, Settings, by_name, differences
 from engine.export.target import Configuration, Target
 from engine.export.text import printable, quoted
 from engine.presets import preset
-from engine.spec.policy import Policy, QueueRules
-from engine.spec.retry import BACKOFF_KEYS
+from engine.spec.policy import Policy
+from engine.spec.retry import BACKOFF_KEYS, Retry
 from engine.units import listed
 
 DIALECTS = {
@@ -66,21 +67,26 @@ class Patch(Document):
                 settings[place] = {key: each for key, each in settings.get(place, {}).items() if not each.is_wait}
 
     @cached_property
-    def _with_own_waits(self) -> list[str]:
-        waits = {task: retry_after_errors(_wanted(self._before, task)) for task in self._before.tasks}
-        return [
-            task
+    def _with_own_waits(self) -> dict[str, Retry]:
+        waits = {task: retry_after_errors(self._before.wanted(task)) for task in self._before.tasks}
+        return {
+            task: retry
             for task, retry in waits.items()
             if retry.max_attempts != 1 and not same_waits(retry, self._before.tasks[task].retry)
-        ]
+        }
 
     def _keeps_waits(self, task: str) -> bool:
-        old, new = (_wanted(side, task).retry.model_dump(include=BACKOFF_KEYS) for side in (self._before, self._after))
-        return old == new and retry_after_errors(_wanted(self._before, task)).max_attempts != 1
+        old, new = (side.wanted(task).retry.model_dump(include=BACKOFF_KEYS) for side in (self._before, self._after))
+        return old == new
 
     @cached_property
     def changes(self) -> list[Change]:
         return self._edit.changes
+
+    def overview(self) -> Iterator[str]:
+        for place, changes in groupby(self.changes, lambda change: change.place):
+            yield f"- {place.title}:"
+            yield from (f"    {change.key} = {change.new.shown} ({change.was})" for change in changes)
 
     @cached_property
     def _task_gaps(self) -> dict[str, tuple[list[Gap], list[Gap]]]:
@@ -91,12 +97,13 @@ class Patch(Document):
 
     def _gaps_of(self, side: Side, task: str) -> list[Gap]:
         fleet, queue = side.configuration.fleet, side.queue_of_task[task]
-        gaps = list(rule_gaps(_wanted(side, task), side.tasks[task], self.target))
+        gaps = list(rule_gaps(side.wanted(task), side.tasks[task], self.target))
         if task in fleet.policy.types:
             shared = list(rule_gaps(fleet.policy.rules_for(queue), side.of_queues[queue], self.target))
             own = type_gaps([gap for gap in gaps if gap not in shared], fleet, queue, task, self.target)
             gaps = [gap for gap in gaps if gap in shared] + own
-        return [gap for gap in gaps if not (gap.key == "retry" and self._keeps_waits(task))]
+        leaves_waits = task in self._with_own_waits and self._keeps_waits(task)
+        return [gap for gap in gaps if not (gap.key == "retry" and leaves_waits)]
 
     @cached_property
     def _policy_gaps(self) -> tuple[list[Gap], list[Gap]]:
@@ -131,7 +138,7 @@ class Patch(Document):
             if not self._keeps_waits(task) and self._after.tasks[task].retry.max_attempts != 1:
                 yield (
                     f"No setting of {self.title} gives exactly the present waits of {quoted(task)}: "
-                    f"{describe_backoff(_wanted(self._before, task).retry)}. If its own code chooses them, change that."
+                    f"{describe_backoff(self._before.wanted(task).retry)}. If its own code chooses them, change that."
                 )
 
     @cached_property
@@ -154,10 +161,6 @@ class Patch(Document):
                 line = f"Run it as {change.new.text}" if is_size else self._dialect.pool_line(change)
                 lines.append(f"{self.comment}   {printable(line)}  # {change.was}")
         return "\n".join(lines)
-
-
-def _wanted(side: Side, task: str) -> QueueRules:
-    return side.configuration.fleet.policy.rules_for(side.queue_of_task[task], task)
 
 
 def _added(old: list[Gap], new: list[Gap]) -> list[Gap]:

@@ -6,7 +6,7 @@ from engine.export.backoffs import plain_lease
 from engine.export.patches.dialect import Dialect, Edit, Side
 from engine.export.settings import Kind, Place, Setting, Settings, by_name, written
 from engine.export.temporal import duration, start_to_close
-from engine.export.text import plain
+from engine.export.text import plain, quoted
 from engine.spec.policy import QueueRules
 
 _WITH_CHANGES = '''def with_changes(activity_name, /, **own):
@@ -74,6 +74,12 @@ def _write(edit: Edit) -> str:
     return "\n\n".join([_IMPORTS, *tables, f"\n{_WITH_CHANGES}\n"])
 
 
+def _cautions(edit: Edit) -> Iterator[str]:
+    for name, rules in edit.after.tasks.items():
+        if (seconds := rules.delivery.heartbeat) and seconds != edit.before.tasks[name].delivery.heartbeat:
+            yield f"The activity {quoted(name)} must call activity.heartbeat() every {seconds:g} s, or it times out."
+
+
 def _notes(edit: Edit) -> Iterator[str]:
     yield "Put these options in place of the old values, or pass an activity's own options through with_changes."
     if edit.touches("initial_interval") and not edit.touches("maximum_interval"):
@@ -85,4 +91,4 @@ def _notes(edit: Edit) -> Iterator[str]:
         )
 
 
-DIALECT = Dialect(_settings, _write, _notes)
+DIALECT = Dialect(_settings, _write, _notes, _cautions)

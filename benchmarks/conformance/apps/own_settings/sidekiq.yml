@@ -1,0 +1,2 @@
+:concurrency: 3
+:queues: [payments, mail]

@@ -1,0 +1,83 @@
+"""A change is put on a task that has options of its own, and Celery's code then says what it does."""
+
+import pytest
+from celery import Celery
+
+from tests.export.exporting import change, changed
+from tests.export.test_celery import countdowns
+from tests.export.test_changes import SHOP, of_charge
+
+
+def task_with(exported, **own):
+    def fails():
+        raise ValueError
+
+    names = {}
+    exec(exported.text, names)
+    app = Celery(broker="memory://", set_as_current=False)
+    app.conf.task_default_rate_limit = "9/s"
+    return app.task(fails, **names["with_changes"]("Charge", name="Charge", shared=False, lazy=False, **own))
+
+
+ONCE, THRICE = {"retry": {"max_attempts": 1}}, {"retry": {"max_attempts": 3, "base": 5}}
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"autoretry_for": (ValueError,), "retry_backoff": 2},
+        {"autoretry_for": (ValueError,), "retry_kwargs": {"max_retries": 9, "countdown": 1}},
+        {},
+    ],
+)
+def test_the_new_waits_win_however_the_old_ones_were_given(own):
+    assert countdowns(task_with(of_charge("celery", ONCE, THRICE), **own)) == [5, 5]
+
+
+def test_a_tasks_list_of_errors_is_never_widened_and_a_new_one_is_announced():
+    exported = of_charge("celery", ONCE, THRICE)
+    base = type("Base", (Celery(set_as_current=False).Task,), {"autoretry_for": (OSError,)})
+    for own in ({"autoretry_for": (OSError,)}, {"base": base}):
+        assert countdowns(task_with(exported, **own)) == []
+    assert '"Charge"' in exported.cautions[0]
+    assert "such as a payment" in exported.cautions[0]
+    assert "autoretry_for=" not in of_charge("celery", {}, THRICE).code
+
+
+def test_its_other_options_stay():
+    own = {"acks_late": True, "rate_limit": "1/m", "time_limit": 8, "retry_kwargs": {"queue": "again"}}
+    task = task_with(of_charge("celery", {}, THRICE), **own)
+    assert {option: getattr(task, option) for option in own} == own
+
+
+def test_a_lifted_rate_limit_does_not_become_the_apps():
+    assert not task_with(of_charge("celery", {"limits": {"rate": 1}}, {}), rate_limit="1/s").rate_limit
+
+
+@pytest.mark.parametrize(
+    ("own", "timeout", "expected"),
+    [
+        ({"time_limit": 10}, 20, (None, 20)),
+        ({"soft_time_limit": 10}, 20, (20, None)),
+        ({"soft_time_limit": 10, "time_limit": 15}, 12, (12, 15)),
+        ({"soft_time_limit": 10, "time_limit": 15}, 20, (20, 25)),
+        ({"soft_time_limit": 10, "time_limit": 15}, None, (None, None)),
+    ],
+)
+def test_a_timeout_changes_the_limit_that_comes_first(own, timeout, expected):
+    task = task_with(of_charge("celery", {"timeout": 10}, {"timeout": timeout}), **own)
+    assert (task.soft_time_limit, task.time_limit) == expected
+
+
+def test_a_final_timeout_that_kills_no_process_is_a_soft_limit():
+    old, new = ({"preset": "celery", "platform": {"timeout_restart": 0}, "timeout": each} for each in (5, 9))
+    assert changed(change(old, new, "celery", SHOP))["Charge", "soft_time_limit"] == (5, 9)
+
+
+def test_the_transport_keeps_its_own_options_under_djangos_namespace():
+    names = {}
+    exec(change({"preset": "celery"}, {"preset": "celery", "delivery": {"lease": 900}}, "celery", SHOP).text, names)
+    app = Celery(set_as_current=False)
+    app.config_from_object({"CELERY_BROKER_TRANSPORT_OPTIONS": {"global_keyprefix": "shop"}}, namespace="CELERY")
+    app.conf.broker_transport_options.update(names["TRANSPORT_OPTIONS"])
+    assert app.conf.broker_transport_options == {"global_keyprefix": "shop", "visibility_timeout": 900}
