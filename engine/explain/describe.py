@@ -209,7 +209,12 @@ def describe_arrivals(job_type: JobType) -> str:
 
 def describe_stages(job_type: JobType) -> str:
     """Such as "then 6 × thumbnail, then zip"."""
-    stages = [f"then {f'{stage.count:,} × ' * (stage.count > 1)}{stage.type}" for stage in job_type.then]
+    stages = [
+        f"{'and' if stage.parallel and place else 'then'} {f'{stage.count:,.10g} × ' * (stage.count != 1)}{stage.type}"
+        for place, stage in enumerate(job_type.then)
+    ]
+    if stages and job_type.then_after == "burst":
+        stages[0] += " after each burst"
     more = [f"then {counted(len(stages) - MAX_STAGES, 'more stage')}"] * (len(stages) > MAX_STAGES)
     return ", ".join([*stages[:MAX_STAGES], *more])
 

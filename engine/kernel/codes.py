@@ -68,12 +68,14 @@ class Feature(metaclass=Codes):
     SWEEPERS = 1 << 39  # Only workers sweep for ended leases, and they can all stop.
     LASTING_FAULTS = 1 << 40
     WINDOWS = 1 << 41  # Some figure is taken for each window of time.
+    TRACE_DETAILS = 1 << 42  # Traced jobs have attempts, keys or stages of their own.
 
     # With no others on, a leaner copy of the loop runs.
     PLAIN = BUCKETS | FAULTS | DECORRELATED | LASTING_FAULTS | LOG_COUNT | WINDOWS
     # Another runs with none of these.
     SELDOM = BATCHES | MAX_QUEUE | TTL | BUDGETS | WORKFLOWS | LOG | RECORDS | LOG_COUNT | REROUTES | KEYS | PARKING
     SELDOM |= WORKER_LIMITS | SLOW_REFUSALS | CONNECTIONS | AGES | ADAPTIVE_LIFO | RECYCLING | RESTING | BLOCKING
+    SELDOM |= TRACE_DETAILS
     # And another with only these, for limits and keys on a plain broker.
     LIMITED = BUCKETS | FAULTS | QUEUES | RULES | LIMITS | METERS | KEYS | PARKING | DEPENDENCIES | INCIDENTS
     LIMITED |= REDELIVERY | PREFETCH | WORKER_LIMITS | WINDOWS
@@ -417,6 +419,10 @@ class Purpose(metaclass=Codes):
     SWEEP = 19
     PHASE = 20
     SCALER = 21
+    UNRECORDED = 22
+    LIKE_RECORDED = 23
+    STAGE = 24
+    SHUFFLE = 25
 
 
 class Logged(metaclass=Codes):

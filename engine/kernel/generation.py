@@ -5,6 +5,7 @@ A workload that fits `s.arrivals` is drawn once, for all cells. A larger one is 
 
 import math
 
+from engine.kernel import resampling
 from engine.kernel.codes import NEVER, NONE, Dist, Drawn, Purpose, SourceKind, Status
 from engine.kernel.jit import compiled, inlined, rarely, wrapped
 from engine.kernel.rng import distribution_of, draw, exponential, key_in, lognormal, mixed, time_us_from
@@ -63,10 +64,13 @@ def _add_generated(s: State, source: Source, index: int, draws: int) -> int:
 
 @inlined
 def _next_listed_us(s: State, source: Source) -> int:
-    if source.index == source.count:
+    if rarely(source.end_us > 0):
+        time_us = resampling.next_us(s, source)
+    elif source.index == source.count:
         return NEVER
-    time_us = s.trace[s.trace_order[source.index]].at_us if source.kind == SourceKind.TRACE else source.at_us
-    s.workload.cuts_listed |= time_us > s.workload.until_us
+    else:
+        time_us = s.trace[s.trace_order[source.index]].at_us if source.kind == SourceKind.TRACE else source.at_us
+    s.workload.cuts_listed |= s.workload.until_us < time_us < NEVER
     return time_us if time_us <= s.workload.until_us else NEVER
 
 
@@ -77,7 +81,7 @@ def _add_listed(s: State, source: Source, index: int, time_us: int) -> int:
     arrival.at_us, arrival.source = time_us, index
     if source.kind == SourceKind.TRACE:
         traced = s.trace[s.trace_order[source.index]]
-        arrival.key = key_in(source, s.trace_order[source.index])
+        arrival.key = key_in(source, s.trace_order[source.index] + source.bursts * s.trace.length)
         arrival.type, arrival.duration_us, arrival.failures = traced.type, traced.duration_us, traced.failures
         s.workload.last_steady_us = time_us
     else:
@@ -156,7 +160,7 @@ def rewind(s: State) -> None:
     for index in range(workload.source_count):
         source = s.sources[index]
         source.key = mixed(workload.key, source.salt)
-        source.index = source.bursts = source.cursor = source.in_burst = 0
+        source.index = source.bursts = source.cursor = source.in_burst = source.stretches_begun = 0
         source.position = 0.0
         source.stretch = source.first_stretch
         if source.kind > SourceKind.CONSTANT:

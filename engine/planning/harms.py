@@ -62,5 +62,8 @@ def _outside_workflows(resolved: ResolvedScenario) -> list[str]:
         each.name
         for index, each in enumerate(resolved.job_types)
         if not each.then
-        if index not in workflows.enqueued or each.rate or index in arriving or (trace and each.name in trace.names)
+        if index not in workflows.enqueued
+        or each.rate
+        or index in arriving
+        or (trace and trace.has_arrivals_of(each.name))
     ]

@@ -34,12 +34,14 @@ class ResolvedScenario:
     """Raises SpecError if the scenario's keys do not fit together."""
 
     def __init__(self, scenario: Scenario, loader: TraceLoader | None = None) -> None:
-        self.scenario = scenario
         self.trace = (loader or TraceLoader()).replay(scenario)
+        if self.trace and self.trace.how.incidents:
+            scenario = scenario.model_copy(update={"incidents": tuple(map(self.trace.moved, scenario.incidents))})
+        self.scenario = scenario
         self.job_types = self._all_job_types()
         self.type_names = [job_type.name for job_type in self.job_types]
         self.type_index = numbered(self.type_names)
-        self.workflows = Workflows(self.job_types)
+        self.workflows = Workflows(self.job_types, self.trace)
         self.dependency_names = [dependency.name for dependency in scenario.dependencies]
         self._dependency_index = numbered(self.dependency_names)
         self.dependency_of_type = [
@@ -148,9 +150,10 @@ class ResolvedScenario:
             if (
                 (each.rate and each.arrivals == "poisson")
                 or each.crash_rate
+                or any(stage.count % 1 for stage in each.then)
                 or (each.keys and each.keys.count > 1)
                 or (each.poison_rate and each.poison_effect == "crash")
                 or any(not isinstance(duration, int | float | None) for duration in drawn)
             ):
                 return True
-        return any(0 < share < 1 for share in shares)
+        return any(0 < share < 1 for share in shares) or bool(self.trace and self.trace.has_chance)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from engine.kernel.broker.backoff import wait_us
 from engine.kernel.codes import NEVER, Curve
 from engine.kernel.state.broker import Backoff
+from engine.spec.policy import JobRules
 from engine.spec.retry import JitterRange, Retry
 from engine.spec.values import microseconds
 
@@ -48,6 +49,15 @@ def backoff_row(retry: Retry) -> Backoff:
 def retry_schedule(retry: Retry, most: int = 30) -> list[Wait]:
     """The waits of a job that keeps failing, up to `most` of them. `tick` can add up to its own length to each."""
     return list(_schedule(retry, most))
+
+
+def retry_waits(rules: JobRules, most: int = 200) -> list[float]:
+    """The mean wait before each retry of a job that keeps ending in an error."""
+    retry, action, lease = rules.retry, rules.delivery.on.error, rules.delivery.lease
+    waits = [(each.low + each.high + (retry.tick or 0)) / 2 for each in _schedule(retry, most)]
+    if action == "retry":
+        return waits
+    return [lease if action == "lease" and isinstance(lease, int | float) else 0] * len(waits)
 
 
 @lru_cache(maxsize=64)  # An export asks again for each queue and job type.

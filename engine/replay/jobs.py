@@ -13,7 +13,7 @@ from engine.replay.moments import JOB_STATES, merges
 from engine.replay.run import Data, Replay
 from engine.replay.workflow_records import WorkflowRecords
 from engine.runner.arrays import Rows, as_array, joined, taken
-from engine.runner.sources import key_number
+from engine.runner.salts import key_number
 
 _WORKFLOW_TABS = ("slowest_workflows", "lost_workflows")
 TABS = ("all", "slowest", "retried", "duplicated", "dead", "dropped", "merged", "unfinished", *_WORKFLOW_TABS)

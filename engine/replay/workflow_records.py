@@ -17,13 +17,15 @@ class WorkflowRecords:
     """Each is its first job's, with the workflow's `state` and `ended_us`, and its count of jobs as `attempts`.
 
     A workflow is complete when its jobs add up to the size that its stages give it. A merged job counts for all that it
-    would have enqueued. So only those that are under way or lost are kept.
+    would have enqueued. So only those that are under way or lost are kept, unless their size can vary.
     """
 
     def __init__(self, resolved: ResolvedScenario) -> None:
         workflows, sizes = resolved.workflows, [1.0] * len(resolved.job_types)
         for index in reversed(workflows.parents_first):
             sizes[index] = min(1 + sum(count * sizes[child] for child, count in workflows.stages[index]), 1e30)
+            if workflows.varies(index):
+                sizes[index] = np.nan
         self._sizes = np.array(sizes)
         self._records, self._missing = [as_array(JobRecord, [])], [np.empty(0)]
 

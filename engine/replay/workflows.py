@@ -1,5 +1,7 @@
 """One workflow as a story: its stages, what each waited for, and what lost it."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
@@ -87,27 +89,29 @@ class _Tree:
         self.is_finished = bool(self._ends.max() < NEVER)
         self._is_over = self.is_finished or is_run_over
         self._parents = jobs["number"].searchsorted(jobs["parent"])
-        self._parents[0] = NONE
-        # A job's children arrive stage after stage, so a child's rank among them tells its stage.
-        by_parent = self._parents.argsort(kind="stable")
+        self._firsts = np.flatnonzero(jobs["parent"] == NONE)  # Several, where the stages follow a burst.
+        self._parents[self._firsts] = NONE
+        # A job's children arrive stage after stage, so a child's rank among those of its type tells its stage.
+        siblings = self._parents << 16 | jobs["type"]
+        order = siblings.argsort(kind="stable")
         self._ranks = np.empty(len(jobs), np.intp)
-        self._ranks[by_parent] = np.arange(len(jobs)) - self._parents[by_parent].searchsorted(self._parents[by_parent])
+        self._ranks[order] = np.arange(len(jobs)) - siblings[order].searchsorted(siblings[order])
         self._by_end = self._ends.argsort(kind="stable")
         self._last = self._last_below()
 
     def _last_below(self) -> _Places:
         """For each job, the place in `_by_end` of the last to end among it and all that it enqueued."""
         last = self._by_end.argsort()
-        parent_types = self.jobs["type"][self._parents[1:]]
+        parent_types = np.where(self._parents == NONE, NONE, self.jobs["type"][self._parents])
         present = set(np.unique(parent_types).tolist())
         for job_type in reversed(self._resolved.workflows.parents_first):
             if job_type in present:
-                children = 1 + np.flatnonzero(parent_types == job_type)
+                children = np.flatnonzero(parent_types == job_type)
                 np.maximum.at(last, self._parents[children], last[children])
         return last
 
     def stages(self) -> Iterator[Data]:
-        return self._stage_and_below(int(self.jobs["type"][0]), np.zeros(1, np.intp), 1, 0, False)
+        return self._stage_and_below(int(self.jobs["type"][0]), self._firsts, len(self._firsts), 0, False)
 
     def _stage_and_below(
         self, job_type: int, members: _Places, planned: int, depth: int, is_cut_off: bool
@@ -118,13 +122,22 @@ class _Tree:
         is_member = np.zeros(len(self.jobs) + 1, bool)
         is_member[members] = True
         children = np.flatnonzero(is_member[self._parents])
-        ranks, first = self._ranks[children], 0
+        ranks, types, firsts = self._ranks[children], self.jobs["type"][children], Counter[int]()
         # Any loss stops the first job's later stages. Further down, other branches may go on.
         is_cut_off = is_cut_off and not len(members) if depth else bool(among(self._states, LOST).any())
-        for child_type, count in self._resolved.workflows.stages.get(job_type, ()):
-            of_stage = children[(first <= ranks) & (ranks < first + count)]
-            yield from self._stage_and_below(child_type, of_stage, min(planned * count, NEVER), depth + 1, is_cut_off)
-            first += count
+        own = self._resolved.job_types[job_type]
+        kinds = [self._resolved.type_index[stage.type] for stage in own.then]
+        left, senders = Counter(kinds), 1 if own.then_after == "burst" else planned
+        for kind, stage in zip(kinds, own.then, strict=True):
+            first, left[kind] = firsts[kind], left[kind] - 1
+            firsts[kind] += math.ceil(stage.count)
+            of_stage = children[(types == kind) & (first <= ranks) & ((ranks < firsts[kind]) | (left[kind] == 0))]
+            count = max(min(round(senders * stage.count), NEVER), len(of_stage))
+            # A stage whose size varies has all its jobs, if it has any or the workflow is done.
+            varies = self._resolved.workflows.varies(job_type)
+            is_sent = (len(of_stage) and senders == 1) or (self.is_finished and not is_cut_off)
+            if count := len(of_stage) if varies and is_sent else count:
+                yield from self._stage_and_below(kind, of_stage, count, depth + 1, is_cut_off)
 
     def _stage(self, job_type: int, members: _Places, depth: int) -> Data:
         counts = np.bincount(np.maximum(self._states[members], JobState.DELIVERED), minlength=JobState.FREE).tolist()
@@ -141,7 +154,7 @@ class _Tree:
         if not len(members):
             return stage | {"kind": "wait", "first": None, "last": None, "from_us": None, "to_us": None}
         # The first job waits for nothing, where a stage waits for whatever its jobs enqueue.
-        last = self._job(self._by_end[self._last[members].max()] if depth else 0)
+        last = self._job(self._by_end[self._last[members].max()] if depth else members[self._ends[members].argmax()])
         from_us = int(self.jobs["arrived_us"][members[0]])
         stage["kind"] = "failure" if stage["lost"] else "running" if last["at_us"] is None else "success"
         return stage | {"first": self._job(members[0]), "last": last, "from_us": from_us, "to_us": last["at_us"]}

@@ -1,7 +1,9 @@
 """What else to know before acting on a verdict."""
 
+import math
 from collections.abc import Iterator
 
+from engine.results import trust
 from engine.results.causes import why_lost
 from engine.results.comparing import MUCH_WORSE
 from engine.results.contest import COSTS, LOST, Contest, guarded
@@ -9,6 +11,7 @@ from engine.results.headline import Headline
 from engine.results.result import CellResult
 from engine.results.settling import allowing
 from engine.results.showing import describe_bad_stretch, describe_checks, show_figure, show_part
+from engine.spec.evidence import Evidence
 from engine.spec.goals import Figure
 from engine.spec.incidents import Outage, Slowdown
 from engine.spec.retry import BACKOFF_KEYS
@@ -42,8 +45,37 @@ def caveats(contest: Contest, headline: Headline) -> Iterator[str]:
             yield f"{subject} {', and '.join(facts)}."
         if _uses_sjf(contest, leader):
             yield f"The sjf order {_SJF}."
-    if _backoffs_meet_timeless_failures(contest):
+    yield from _of_faults(contest, headline)
+    yield from trust.warnings(_evidence(contest))
+
+
+def _evidence(contest: Contest) -> Evidence | None:
+    return next(iter(contest.setups.values())).resolved.scenario.evidence
+
+
+def _of_faults(contest: Contest, headline: Headline) -> Iterator[str]:
+    leader, present = headline.leader, headline.names.present
+    remedy = "Set the type's fail_rate and fault_duration, or record jobs under other waits."
+    if leader and (doubt := contest.fault_doubt):
+        longer = "for ever" if math.isinf(doubt.rival_waits) else show_time(doubt.rival_waits)
+        yield (
+            f"The data does not show how long a fault of {doubt.job_type} lasts, and {headline.names.of(leader)} waits "
+            f"{show_time(doubt.waits)} in all for one to end, where {headline.names.of(doubt.rival)} waits {longer}. "
+            f"{remedy}"
+        )
+    elif leader and present and (types := _newly_unproven(contest, leader, present)):
+        yield f"Its retries save jobs of {listed(types)} only if their faults are short, which the data does not show."
+    elif not _evidence(contest) and _backoffs_meet_timeless_failures(contest):
         yield "Failures here do not depend on time, which favours the shortest backoff (set fault_duration)."
+
+
+def _newly_unproven(contest: Contest, leader: CellResult, present: CellResult) -> list[str]:
+    new, old = contest.setups[leader.name], contest.setups[present.name]
+    return [
+        name
+        for name in trust.unproven_retries(new)
+        if name in old.resolved.type_index and trust.total_wait(new, name) != trust.total_wait(old, name)
+    ]
 
 
 def _of(count: float, total: float | None, noun: str) -> str:
@@ -86,7 +118,7 @@ def _backoffs_meet_timeless_failures(contest: Contest) -> bool:
     setups = list(contest.setups.values())
     resolved = setups[0].resolved
     fails = any(each.fail_rate or each.poison_rate or each.hang_rate for each in resolved.job_types)
-    fails |= bool(resolved.trace and resolved.trace.trace.has_failures) or any(
+    fails |= bool(resolved.trace and resolved.trace.playback.jobs.has_failures) or any(
         c.metrics["timeouts"] for c in contest.cells
     )
     if len(setups) < 2 or not fails or not any(cell.metrics["retries"] for cell in contest.cells):
@@ -164,3 +196,4 @@ def notes(contest: Contest, headline: Headline) -> Iterator[str]:
         yield "With one replication there is no 95% bound, so the requirements were tried on that run's figures."
     if leader and (duplicates := leader.metrics["duplicates"]):
         yield f"{name_of(leader)} runs {_of(duplicates, leader.metrics['jobs'], 'job')} again, as duplicates."
+    yield from trust.remarks(_evidence(contest))

@@ -12,6 +12,7 @@ from engine.planning.plan import Plan, asks_for_fewest_workers
 from engine.results.comparing import MIN_LEAD, MUCH_WORSE_SHARE, Mask, Rivals
 from engine.results.result import CellResult
 from engine.results.showing import RARE_SHARE, done_share, is_flattered, show_harm
+from engine.results.trust import FaultDoubt, fault_doubt
 from engine.spec.goals import Figure
 from engine.units import counted
 
@@ -89,8 +90,12 @@ class Contest(Rivals):
 
     @property
     def winner(self) -> CellResult | None:
-        is_open = self.unbeaten or self.trade_off or self.may_be_better or self.is_unproven
+        is_open = self.unbeaten or self.trade_off or self.may_be_better or self.is_unproven or self.fault_doubt
         return None if is_open or not self.ranked else self.ranked[0]
+
+    @cached_property
+    def fault_doubt(self) -> FaultDoubt | None:
+        return fault_doubt(self.ranked[0], self.eligible, self.setups) if self.ranked else None
 
     @property
     def is_unproven(self) -> bool:

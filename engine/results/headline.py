@@ -109,6 +109,14 @@ class Headline:
             return " ".join(self._of_one(contest.cells[0]))
         if self.leader is None or self.changes is None:
             return self._of_none()
+        if contest.fault_doubt:
+            lead = f"{self.names.of(self.leader)} leads with {self._figure(self.leader)}"
+            return " ".join(
+                [
+                    f"No clear winner: {lead}, but only if waiting longer saves no job.",
+                    *self.against_present(self.leader),
+                ]
+            )
         found = self.changes
         sentences = [self._of_trade_off(found) if contest.trade_off else self._of_leader(self.leader, found)]
         if found.gains and not contest.is_unproven and (contest.trade_off or contest.winner or self._ties_beat_present):

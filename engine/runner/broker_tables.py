@@ -133,8 +133,13 @@ def _add_types(tables: TableBuilder, setup: ResolvedCell) -> None:
         if unique := setup.routes[index].rules.unique:
             row.unique = tables.add("limits", unique_limit(unique))
         if stages := resolved.workflows.stages.get(index):
-            row.first_stage = min(tables.add("stages", Stage(type=kind, count=count)) for kind, count in stages)
-            row.end_stage = row.first_stage + len(stages)
+            for place, ((kind, per_job), stage) in enumerate(zip(stages, each.then, strict=True)):
+                is_traced = bool(resolved.trace and resolved.trace.is_as_recorded(each.name, place))
+                added = Stage(
+                    type=kind, count=stage.count, per_job=per_job, is_parallel=stage.parallel, is_traced=is_traced
+                )
+                row.end_stage = tables.add("stages", added) + 1
+            row.first_stage, row.joins_bursts = row.end_stage - len(stages), each.then_after == "burst"
         tables.add("types", row)
 
 

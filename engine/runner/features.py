@@ -23,7 +23,8 @@ def features(setup: ResolvedCell) -> int:
     is_empty = not any(pool.workers for pool in setup.pools)
     may_stop = bool(crashes or disrupted or setup.scalers or recycles or ejects or is_empty)
     uses = (
-        Feature.FAULTS * bool(crashes or fails or (resolved.trace and resolved.trace.trace.has_failures))
+        Feature.FAULTS * bool(crashes or fails or (resolved.trace and resolved.trace.playback.jobs.has_failures))
+        | (Feature.TRACE_DETAILS | Feature.FAULTS) * bool(resolved.trace and resolved.trace.playback.has_details)
         | Feature.LASTING_FAULTS * any(each.fault_duration is not None for each in resolved.job_types)
         | Feature.QUEUES * (len(setup.rules) > 1)
         | Feature.POOLS * (len(setup.pools) > 1)

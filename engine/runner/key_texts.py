@@ -2,7 +2,7 @@
 
 from engine.kernel.codes import NONE
 from engine.planning.resolved_scenario import ResolvedScenario
-from engine.runner.sources import key_number
+from engine.runner.salts import key_number
 
 KeyTexts = dict[int, str]
 
@@ -10,7 +10,8 @@ KeyTexts = dict[int, str]
 def key_texts(resolved: ResolvedScenario) -> KeyTexts:
     """Of the keys that are no whole numbers."""
     written = {vars(resolved.scenario.incidents[index])["key"] for index in resolved.type_of_incident}
-    written.update(resolved.trace.trace.keys if resolved.trace else ())
+    if resolved.trace and (keys := resolved.trace.trace.history.key):
+        written.update(keys.names)
     return {number: text for text in written if (number := key_number(text)) < NONE}
 
 

@@ -86,8 +86,7 @@ class LoopingJobs:
 
     def are_doomed(self) -> bool:
         """Whether only a count or a time that runs out can give any of them an outcome."""
-        failures = self.jobs["failures"]
-        replays_failures = (np.maximum(self.jobs["attempts"], 1) <= failures) & (failures < MAX_COUNT)
+        replays_failures = (np.maximum(self.jobs["attempts"], 1) <= self._failures) & (self._failures < MAX_COUNT)
         if replays_failures.any() or (self._routes["retry_route"] != self._route_numbers).any():
             return False
         if self.may_slow_down():
@@ -110,6 +109,14 @@ class LoopingJobs:
                 return True
         return False
 
+    @cached_property
+    def _failures(self) -> Rows:
+        """How many attempts a trace says must fail."""
+        failures: Rows = self.jobs["failures"].copy()
+        if (detailed := np.flatnonzero(failures < 0)).size:
+            failures[detailed] = view(self._state.traced_details)["failures"][~failures[detailed]]
+        return failures
+
     def _route_numbers_of(self, rows: Rows) -> Rows:
         state = self._state
         found: Rows = (view(state.job_routes) if state.features & Feature.REROUTES else view(state.jobs)["type"])[rows]
@@ -122,7 +129,7 @@ class LoopingJobs:
         times_out = jobs["duration_us"] * least_stretch - 1 > view(state.rules)["timeout_us"][self.rules_of_job]
         fails = ((types["fail_rate"] == 1) & ~types["lasting_faults"] | (types["hang_rate"] == 1))[kinds] | times_out
         stops = ((types["poison_rate"] == 1) | (types["crash_rate"] == 1))[kinds]
-        found: Rows = (jobs["failures"] == MAX_COUNT) | stops | fails & ~self._may_vary
+        found: Rows = (self._failures == MAX_COUNT) | stops | fails & ~self._may_vary
         return found
 
     def _never_start(self) -> Rows:

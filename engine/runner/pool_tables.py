@@ -14,7 +14,7 @@ from engine.kernel.structures.flat_bitset import words_for
 from engine.kernel.workers import polling, requests
 from engine.planning.resolved_cell import ResolvedCell, slot_restart
 from engine.runner.limit_tables import LimitTables
-from engine.runner.sources import salt
+from engine.runner.salts import salt
 from engine.runner.table_builder import TableBuilder
 from engine.spec.autoscale import Platform
 from engine.spec.delivery import AdaptiveLease

@@ -1,6 +1,5 @@
 """A scenario's sources of jobs, as the tables that the kernel draws a workload from."""
 
-import hashlib
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -9,20 +8,17 @@ from functools import cached_property, partial
 import numpy as np
 
 from engine.kernel.codes import NEVER, NONE, UNLIMITED, Dist, SourceKind
-from engine.kernel.state.workload import Distribution, Source, Stretch, TracedJob, Workload
+from engine.kernel.state.workload import Distribution, Source, Stretch, Workload
 from engine.planning.arrivals import enqueued_jobs, generated_jobs, listed_jobs, profile_time, stream_end, stretches
 from engine.planning.distributions import duration_quantile
 from engine.planning.periodic import burst_share
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.runner.arrays import Rows, as_array, dtype_of, joined
+from engine.runner.salts import key_number, salt
+from engine.runner.trace_tables import trace_tables
 from engine.spec.durations import Duration, Empirical, Exponential, Lognormal, Pareto, Uniform
 from engine.spec.incidents import Inject, Surge
 from engine.spec.values import microseconds
-
-
-def salt(*identity: object) -> int:
-    """What a source's draws are addressed by. It comes from names and times, so adding a source moves no other."""
-    return int.from_bytes(hashlib.blake2b(repr(identity).encode(), digest_size=8).digest(), "little", signed=True)
 
 
 def incident_salts(resolved: ResolvedScenario) -> list[int]:
@@ -38,14 +34,6 @@ def incident_salts(resolved: ResolvedScenario) -> list[int]:
         seen[identity] += 1
         salts.append(salt(*identity, seen[identity]))
     return salts
-
-
-def key_number(key: str | None) -> int:
-    """A key that is a whole number is the one that job types draw. Any other is hashed to below NONE."""
-    if key is None:
-        return NONE
-    is_whole = key.isascii() and key.isdecimal() and len(key) < 19 and key == str(int(key))
-    return int(key) if is_whole else NONE - 1 - salt("key", key) % 2**62
 
 
 def or_never(seconds: float | None) -> int:
@@ -73,24 +61,17 @@ class WorkloadTables:
         sources = joined(as_array(Source, own), added, as_array(Source, [Source(kind=NONE)]))
         drawn = [(each.duration, each.fault_duration or 0, each.delay, each.units) for each in resolved.job_types]
         distributions = [self._distribution(time) for of_type in drawn for time in of_type]
-        trace = np.zeros(len(resolved.trace or ()), dtype_of(TracedJob))
-        if resolved.trace:
-            resolved.trace.fill(trace, resolved.type_names)
-        order = resolved.trace.trace.order.astype(np.int32) if resolved.trace else np.empty(0, np.int32)
-        keys = np.array([*map(key_number, resolved.trace.trace.keys if resolved.trace else ())], np.int64)
         self.tables: dict[str, Rows] = {
             "sources": sources,
             "stretches": as_array(Stretch, self._stretches),
             "profile_sums": np.array(self._profile_sums, np.float64),
-            "trace": trace,
-            "trace_order": order,
-            "trace_keys": keys[order] if len(keys) else keys,
+            **trace_tables(resolved),
             "distributions": as_array(Distribution, distributions),
             "empirical": np.array(self._empirical, np.int64),
         }
         self.expected_jobs = generated_jobs(resolved)[0] + listed_jobs(resolved) + int(added["count"].sum())
         self.enqueued_jobs = enqueued_jobs(resolved)
-        self.has_bursts = any(source.burst > 1 for source in own)
+        self.has_bursts = any(source.burst > 1 or source.end_us for source in own)
         arriving = {source.type for source in own if source.kind != SourceKind.TRACE} | {*added["type"].tolist()}
         traced = set(resolved.trace.names if resolved.trace else ())
         arriving |= resolved.workflows.enqueued | {n for n, name in enumerate(resolved.type_names) if name in traced}
@@ -125,8 +106,9 @@ class WorkloadTables:
                     source.salt, source.of_incident = salts[surge], True
                     source.job_key = key_number(vars(resolved.scenario.incidents[surge])["key"])
                     surges[surge] = source
-        if resolved.trace:
-            sources.append(Source(kind=SourceKind.TRACE, salt=salt("trace"), count=len(resolved.trace)))
+        if trace := resolved.trace:
+            end_us = max(microseconds(trace.last_arrival), 1) if trace.how.resample else 0
+            sources.append(Source(kind=SourceKind.TRACE, salt=salt("trace"), count=len(trace.trace), end_us=end_us))
         for index, incident in enumerate(resolved.scenario.incidents):
             if isinstance(incident, Inject):
                 source = Source(

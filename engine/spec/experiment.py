@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from engine import presets
 from engine.spec.errors import distinct_names
+from engine.spec.extending import extended
 from engine.spec.goals import parse_figure, parse_requirement
 from engine.spec.parsing import to_data
 from engine.spec.policy import Policy
@@ -43,7 +44,12 @@ def _dotted(vary: Any) -> Any:
 Goal = Annotated[Text, Field(max_length=200)]
 Objective = Annotated[Goal, AfterValidator(lambda text: parse_figure(text).name)]
 Require = Annotated[Goal, AfterValidator(lambda text: parse_requirement(text).text)]
-Policies = Annotated[tuple[Policy, ...], Field(min_length=1, max_length=100_000), AfterValidator(distinct_names)]
+Policies = Annotated[
+    tuple[Policy, ...],
+    Field(min_length=1, max_length=100_000),
+    BeforeValidator(extended),
+    AfterValidator(distinct_names),
+]
 
 
 class Experiment(Spec, frozen=True):
@@ -73,7 +79,9 @@ class Experiment(Spec, frozen=True):
         title="Scenario", description="The system under test: jobs, workers, dependencies and incidents."
     )
     policies: Policies = Field(
-        default_factory=lambda: (Policy(),), title="Policies", description="The choices to compare."
+        default_factory=lambda: (Policy(),),
+        title="Policies",
+        description='The choices to compare. One with `extends = "today"` changes the earlier one of that name.',
     )
     vary: Annotated[dict[Goal, Values], Field(max_length=32), BeforeValidator(_dotted)] = Field(
         default_factory=dict,
@@ -87,7 +95,7 @@ class Experiment(Spec, frozen=True):
 class PolicyFile(Spec, frozen=True):
     """The part of an experiment file that holds the policies."""
 
-    policies: tuple[Policy, ...] = Field(min_length=1)
+    policies: Annotated[tuple[Policy, ...], Field(min_length=1), BeforeValidator(extended)]
 
 
 def with_presets_expanded(experiment: Experiment) -> dict[str, Any]:

@@ -10,11 +10,13 @@ from engine.spec.amounts import Amount
 from engine.spec.cron import checked_cron
 from engine.spec.durations import Duration
 from engine.spec.errors import FieldError, distinct_names
+from engine.spec.evidence import Evidence
 from engine.spec.incidents import Incident
 from engine.spec.trace import TraceSource
 from engine.spec.values import (
     Count,
     Integer,
+    MeanCount,
     Name,
     Number,
     PositiveCount,
@@ -62,7 +64,12 @@ class Stage(Spec, frozen=True):
     """Jobs that are enqueued once those of the stage before, and whatever they enqueue, have all succeeded."""
 
     type: Name = Field(title="Job type", description="The type of its jobs.")
-    count: PositiveCount = Field(default=1, title="Jobs", description="How many it enqueues.")
+    count: MeanCount = Field(
+        default=1, title="Jobs", description="How many it enqueues, on average: 0.3 is one job, three times in ten."
+    )
+    parallel: bool = Field(
+        default=False, title="Parallel", description="It is enqueued with the stage before, and does not wait for it."
+    )
 
 
 class JobType(Spec, frozen=True):
@@ -145,6 +152,11 @@ class JobType(Spec, frozen=True):
         max_length=1000,
         title="Then",
         description="Stages that follow a success. One stage is a chain; a counted stage and another are a chord.",
+    )
+    then_after: Literal["job", "burst"] = Field(
+        default="job",
+        title="The stages follow each",
+        description='With "burst", all the jobs that arrive together, as the body of a chord follows its header.',
     )
 
     @model_validator(mode="after")
@@ -266,4 +278,9 @@ class Scenario(Spec, frozen=True):
     )
     incidents: tuple[Incident, ...] = Field(
         default=(), max_length=10_000, title="Incidents", description="What goes wrong, and when."
+    )
+    evidence: Evidence | None = Field(
+        default=None,
+        title="Evidence",
+        description="Written by an import: what the scenario was checked against. Verdicts say where it missed.",
     )

@@ -6,10 +6,20 @@ from pydantic import Discriminator, Field, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from engine.spec.durations import Duration
-from engine.spec.unions import shape
-from engine.spec.values import Count, Key, Name, Seconds, Spec, Text
+from engine.spec.incidents import Outage, Slowdown
+from engine.spec.unions import chosen_by, shape
+from engine.spec.values import Count, Key, Name, PositiveSeconds, Seconds, Spec, Text
 
 TimeUnit = Literal["ns", "us", "ms", "s", "min", "h", "d"]
+RecordedIncident = Annotated[
+    Annotated[Outage, shape("outage")] | Annotated[Slowdown, shape("slowdown")],
+    chosen_by("kind", ("outage", "slowdown")),
+]
+_Path = Annotated[Text, Field(min_length=1)]
+Paths = Annotated[
+    Annotated[_Path, shape("plain")] | Annotated[tuple[_Path, ...], Field(min_length=1), shape("list")],
+    Discriminator(lambda value: "<list>" if isinstance(value, list | tuple) else "<plain>"),
+]
 
 
 class TraceRow(Spec, frozen=True):
@@ -78,24 +88,43 @@ class TraceMapping(Spec, frozen=True):
 class Replayed(Spec, frozen=True):
     """How recorded jobs are replayed."""
 
-    failed_jobs: Literal["recover", "poison"] = Field(
+    failed_jobs: Literal["recover", "poison", "draw"] = Field(
         default="recover",
         title="Jobs that never succeeded",
-        description="What they do after the failures that were recorded.",
+        description='What they do after the failures that were recorded. With "draw", any attempt that was not '
+        "recorded fails as often as the recorded ones of its type did.",
     )
     durations: Duration | None = Field(
         default=None,
         title="Missing durations",
         description="For a job with none recorded, unless its job type sets one.",
     )
+    incidents: tuple[RecordedIncident, ...] = Field(
+        default=(),
+        max_length=1000,
+        title="Recorded incidents",
+        description="Outages and slowdowns that it was recorded in. Their effects are taken out of its jobs.",
+    )
+    timeouts: dict[Name, PositiveSeconds] = Field(
+        default_factory=dict,
+        title="Recorded timeouts",
+        description="By job type. An attempt that failed after this long was cut off, and would have run longer.",
+    )
+    resample: PositiveSeconds | None = Field(
+        default=None,
+        title="Resample",
+        description="Cut it into stretches of about this length, and play those in a new order in each replication.",
+    )
 
 
 class TraceFile(Replayed, TraceMapping, frozen=True):
     """Jobs recorded in a file. Only the command line reads one."""
 
-    file: Annotated[Text, Field(min_length=1)] = Field(
-        title="File", description="Its path, relative to the experiment file."
-    )
+    file: Paths = Field(title="File", description="Its path, relative to the experiment file, or a list of several.")
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.file,) if isinstance(self.file, str) else self.file
 
 
 class _Upload(Spec, frozen=True):

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 MAX_SECONDS = 10**10
 MAX_COUNT = 2**31 - 1
@@ -154,6 +154,12 @@ Integer = Annotated[int, Field(ge=-MAX_COUNT, le=MAX_COUNT), BeforeValidator(_no
 Seed = Annotated[int, Field(ge=0, le=2**63 - 1), BeforeValidator(_not_boolean)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(_not_boolean)]
 PositiveCount = Annotated[int, Field(ge=1, le=MAX_COUNT), BeforeValidator(_not_boolean)]
+MeanCount = Annotated[
+    float,
+    Field(ge=1e-9, le=MAX_COUNT),
+    BeforeValidator(_not_boolean),
+    PlainSerializer(lambda count: count if count % 1 else int(count)),
+]
 CountOrUnlimited = Annotated[int | Literal["unlimited"], BeforeValidator(_count_or_unlimited)]
 Name = Annotated[str, Field(max_length=120), AfterValidator(_printable)]
 Key = Annotated[Name, BeforeValidator(_key_text), WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number"}]})]

@@ -43,8 +43,9 @@ class TraceLoader:
 
     library: ClassVar[Callable[[UUID], "Trace | None"] | None] = None  # The site sets it.
 
-    def __init__(self, folder: Traversable | None = None) -> None:
-        self._folder = folder
+    def __init__(self, folder: Traversable | None = None, given: "Trace | None" = None) -> None:
+        """A `given` trace stands for whichever file or upload a scenario names."""
+        self._folder, self._given = folder, given
         self.files_read: list[str] = []
         self._found: dict[Any, tuple[Trace, list[Problem]]] = {}
         self._listed: list[tuple[tuple[TraceRow, ...], Trace]] = []
@@ -54,6 +55,8 @@ class TraceLoader:
             return None
         if isinstance(source, tuple):
             trace, remarks, how = self._of_rows(source), list[Problem](), Replayed()
+        elif self._given is not None:
+            trace, remarks, how = self._given, [], source
         else:
             key = source.model_dump_json(exclude=set(Replayed.model_fields))
             if key not in self._found:
@@ -79,12 +82,12 @@ class TraceLoader:
                 (*TRACE, "file"), "a path is read only from an experiment file on the command line; "
                 "upload the trace and give its id"
             )  # fmt: skip
-        from engine.traces.reading import read_trace
+        from engine.traces.reading import read_traces
 
-        self.files_read.append(str(self._folder / source.file))
+        self.files_read += (str(self._folder / path) for path in source.paths)
         try:
             mapping = TraceMapping(**source.model_dump(include={*TraceMapping.model_fields}))
-            trace, report = read_trace(self._folder / source.file, mapping)
+            trace, report = read_traces([self._folder / path for path in source.paths], mapping)
         except SpecError as error:
             raise SpecError(map(_in_scenario, error.problems)) from None
         return trace, [*map(_in_scenario, report.remarks())]

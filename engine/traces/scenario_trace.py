@@ -1,17 +1,18 @@
 """A trace as one scenario plays it: at its load, and with its job types."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from engine.spec.durations import Duration, Empirical
-from engine.spec.errors import Problem
+from engine.spec.errors import Problem, spec_error, unknown
+from engine.spec.incidents import Incident, Outage, Slowdown
 from engine.spec.scenario import JobType, Scenario
 from engine.spec.trace import Replayed
-from engine.spec.values import MAX_COUNT
+from engine.traces.history import UNKNOWN
+from engine.traces.links import Flow
+from engine.traces.playback import Disturbance, Manner, playback_of
 from engine.traces.trace import Trace
 
 
@@ -25,57 +26,120 @@ class Effort:
 
 
 class ScenarioTrace:
-    """Making one takes no pass over the jobs, so every cell can have its own."""
+    """Its counts are of the jobs that arrive by the clock. Those that a workflow enqueues are counted with that.
+
+    Making one takes no pass over the jobs, unless it is the first to play them in its manner.
+    """
 
     def __init__(self, trace: Trace, how: Replayed, scenario: Scenario, remarks: Sequence[Problem]) -> None:
-        self.trace, self.how, self.remarks = trace, how, remarks
+        self.how, self.remarks = how, remarks
         self.load, declared = scenario.load, scenario.job_types
         self.names = [name or (declared[0].name if len(declared) == 1 else "job") for name in trace.types]
         self._places: dict[str, list[int]] = {}
         for place, name in enumerate(self.names):
             self._places.setdefault(name, []).append(place)
-        self.lacking = {name for name, totals in zip(self.names, trace.totals, strict=True) if totals.unknown}
+        self.playback = playback_of(trace, self._manner(scenario))
+        self.trace, totals = self.playback.arriving, self.playback.jobs.totals
+        self.lacking = {
+            name
+            for name, every, arriving in zip(self.names, totals, self.trace.totals, strict=True)
+            if every.unknown or arriving.jobs < every.jobs
+        }
+        self.last_arrival, self.passes = self.trace.last_arrival / self.load, 1.0
+        if how.resample:
+            one_pass = int(self.playback.cuts_us[-1]) / 1e6 / self.load
+            self.last_arrival = scenario.duration or one_pass
+            self.passes = self.last_arrival / max(one_pass, 1e-6)
+
+    def _manner(self, scenario: Scenario) -> Manner:
+        how = self.how
+        declared = [(place, each) for each in scenario.job_types for place in self._places.get(each.name, ())]
+        for name in how.timeouts.keys() - self._places.keys():
+            raise spec_error(("scenario", "trace", "timeouts", name), unknown("job type", name, self.names))
+        draws = how.failed_jobs == "draw"
+        return Manner(
+            draws,
+            tuple(place for place, each in declared if draws and (each.fail_rate or each.poison_rate)),
+            tuple(_disturbance(index, each, declared) for index, each in enumerate(how.incidents)),
+            tuple((place, seconds) for name, seconds in how.timeouts.items() for place in self._places[name]),
+            tuple((place, self._flow(each)) for place, each in declared if each.then),
+            how.resample,
+        )
+
+    def _flow(self, job_type: JobType) -> Flow:
+        stages = [(self._places.get(each.type, [UNKNOWN])[0], each.count, each.parallel) for each in job_type.then]
+        return Flow(tuple(stages), job_type.burst * (job_type.then_after == "burst"))
 
     def __len__(self) -> int:
-        return len(self.trace)
+        return max(round(min(len(self.trace) * self.passes, 1e18)), 1)
 
     @property
-    def identity(self) -> tuple[Trace, float, str]:
-        return self.trace, self.load, self.how.failed_jobs
-
-    @property
-    def last_arrival(self) -> float:
-        return self.trace.last_arrival / self.load
+    def identity(self) -> Hashable:
+        return self.playback, self.load, self.how.failed_jobs
 
     @property
     def keyed(self) -> set[str]:
         """The types of which some job has a key."""
-        return {self.names[kind] for key, kind in zip(self.trace.keys, self.trace.type, strict=False) if key}
+        return {self.names[kind] for kind in self.playback.keyed_types}
+
+    @property
+    def failing(self) -> list[str]:
+        """The types of which some job fails by itself."""
+        return [self.names[kind] for kind in self.playback.failing_types]
+
+    @property
+    def has_chance(self) -> bool:
+        scripts = self.playback.scripts
+        return bool(self.how.resample or (scripts and any(each.rate for each in scripts.failures)))
+
+    def has_arrivals_of(self, name: str) -> bool:
+        return any(self.trace.totals[place].jobs for place in self._places.get(name, ()))
+
+    def is_as_recorded(self, name: str, stage: int) -> bool:
+        links = self.playback.links
+        return bool(links and any((place, stage) in links.as_recorded for place in self._places.get(name, ())))
+
+    def burst_size(self, name: str) -> float | None:
+        links = self.playback.links
+        return links.burst_sizes.get(self._places[name][0]) if links and name in self._places else None
+
+    def moved(self, incident: Incident) -> Incident:
+        """An incident that the trace was recorded in keeps its place among the jobs, whatever the load."""
+        is_recorded = any((each.kind, each.at) == (incident.kind, incident.at) for each in self.how.incidents)
+        moves = is_recorded and self.load != 1 and not self.how.resample
+        return incident.model_copy(update={"at": incident.at / self.load}) if moves else incident
 
     def completed(self, job_type: JobType) -> JobType:
         """The type, with a duration for its traced jobs that have none."""
         if job_type.name not in self.lacking or job_type.rate or "duration" in job_type.model_fields_set:
             return job_type
         duration: Duration | None = self.how.durations
-        if duration is None and (values := self.trace.typical_durations[self._places[job_type.name][0]]):
+        if duration is None and (values := self.playback.jobs.typical_durations[self._places[job_type.name][0]]):
             duration = Empirical.model_construct(dist="empirical", values=values)
         return job_type if duration is None else job_type.model_copy(update={"duration": duration})
 
     def longest(self, name: str) -> float | None:
         """The longest recorded duration of a type, or None if it has no job here."""
-        return max((self.trace.totals[place].longest for place in self._places.get(name, ())), default=None)
+        return max((self.playback.jobs.totals[place].longest for place in self._places.get(name, ())), default=None)
 
     def effort(self, name: str, max_attempts: int = 1, timeout: float | None = None) -> Effort:
         efforts = self.trace.effort(max_attempts, self.how.failed_jobs == "poison", timeout)
-        return Effort(*map(sum, zip(*(efforts[place] for place in self._places.get(name, ())), strict=True)))
+        columns = zip(*(efforts[place] for place in self._places.get(name, ())), strict=True)
+        return Effort(*(sum(column) * self.passes for column in columns))
 
-    def counts(self, width: float, steps: int) -> Iterator[tuple[str, list[int]]]:
-        return zip(self.names, self.trace.counts(width * self.load, steps).tolist(), strict=True)
+    def counts(self, width: float, steps: int) -> Iterator[tuple[str, list[float]]]:
+        counts = self.trace.counts(width * self.load, steps)
+        if self.how.resample:
+            shares = np.clip(1 - width * np.arange(steps + 1) / self.last_arrival, 0, 1)
+            counts = np.outer(self.trace.sum_by_type(), -np.diff(shares) * self.passes)
+        return zip(self.names, counts.tolist(), strict=True)
 
-    def fill(self, table: NDArray[Any], type_names: Sequence[str]) -> None:
-        """Write the jobs into the kernel's table."""
-        trace, index = self.trace, {name: index for index, name in enumerate(type_names)}
-        table["at_us"] = trace.at_us if self.load == 1 else np.rint(trace.at_us / self.load)
-        table["duration_us"] = trace.duration_us
-        table["type"] = np.array([index[name] for name in self.names], np.int32)[trace.type]
-        table["failures"] = np.where(trace.failed & (self.how.failed_jobs == "poison"), MAX_COUNT, trace.failures)
+
+def _disturbance(index: int, incident: Outage | Slowdown, declared: list[tuple[int, JobType]]) -> Disturbance:
+    called = {each.dependency for _, each in declared if each.dependency}
+    name = incident.dependency or (next(iter(called)) if len(called) == 1 else None)
+    if name not in called:
+        path = ("scenario", "trace", "incidents", index, "dependency")
+        raise spec_error(path, "must be the dependency of a job type of the trace, to say which jobs it hit")
+    types = tuple(place for place, each in declared if each.dependency == name)
+    return Disturbance(types, incident.at, incident.duration, vars(incident).get("factor"))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from engine.spec.trace import TraceRow
 from engine.spec.values import MAX_SECONDS, microseconds
-from engine.traces.history import UNKNOWN, History
+from engine.traces.history import UNKNOWN, History, Labels
 
 UNTYPED = ""
 MAX_US = MAX_SECONDS * 10**6
@@ -38,7 +38,6 @@ class Trace:
     failures: NDArray[np.int32]
     failed: NDArray[np.bool_]  # It ended in failure.
     types: tuple[str, ...]  # In order of first appearance.
-    keys: tuple[str | None, ...] = ()  # Only listed rows have any.
     history: History = field(default_factory=History)
     _efforts: dict[object, list[tuple[float, float, float]]] = field(default_factory=dict, repr=False)
 
@@ -48,6 +47,8 @@ class Trace:
     @classmethod
     def of_rows(cls, rows: Sequence[TraceRow]) -> Self:
         types: dict[str, int] = {}
+        keys: dict[str, int] = {}
+        codes = [keys.setdefault(row.key, len(keys)) if row.key else UNKNOWN for row in rows]
         return cls(
             np.array([microseconds(row.at) for row in rows], np.int64),
             np.array([microseconds(row.duration) for row in rows], np.int64),
@@ -55,7 +56,7 @@ class Trace:
             np.array([row.failures for row in rows], np.int32),
             np.zeros(len(rows), np.bool_),
             tuple(types),
-            tuple(row.key for row in rows) if any(row.key for row in rows) else (),
+            History(key=Labels(np.array(codes, np.int32), tuple(keys)) if keys else None),
         )
 
     def to_bytes(self) -> bytes:

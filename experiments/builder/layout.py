@@ -10,11 +10,13 @@ from engine.spec.admission import Limits, Partitions
 from engine.spec.amounts import EmpiricalAmount
 from engine.spec.autoscale import Autoscale, Platform
 from engine.spec.delivery import Delivery
+from engine.spec.evidence import Evidence, Unknown
 from engine.spec.experiment import Experiment
 from engine.spec.incidents import Inject
 from engine.spec.policy import Policy, QueueOverride, TypeOverride
 from engine.spec.retry import Retry
 from engine.spec.scenario import Dependency, JobType, Pool, Scenario, Stage
+from engine.spec.trace import UploadedTrace
 from engine.spec.values import Spec
 
 
@@ -63,11 +65,12 @@ _GROUPS: dict[type[Spec], tuple[Group, ...]] = {
         _group("warmup until profile", "Warm-up, stopping and a shared profile"),
         _group("trace", "Trace: recorded or listed jobs"),
         _group("job_types pools dependencies incidents"),
+        _group("evidence", "Evidence: what an import checked"),
     ),
     JobType: (
         _group("name rate fail_rate duration fault_duration"),
         _group("queue dependency priority deadline units keys", "Queue, dependency, deadline and keys"),
-        _group("arrivals burst every cron delay profile then", "Arrival pattern, cron, delay and workflow"),
+        _group("arrivals burst every cron delay profile then then_after", "Arrival pattern, cron, delay and workflow"),
         _group("poison_rate poison_effect crash_rate hang_rate blocking_rate", "Poison, crashes and hangs"),
     ),
     Pool: (
@@ -166,6 +169,17 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     (Scenario, "trace"): Hint(row="listed job", terse=True, plain="Listed jobs"),
     (JobType, "cron"): Hint(placeholder="e.g. */5 * * * *"),
     (JobType, "then"): Hint(row="stage", terse=True),
+    (UploadedTrace, "incidents"): Hint(row="recorded incident"),
+    (UploadedTrace, "timeouts"): Hint(
+        row="recorded timeout", terse=True, pair=("Job type", "Timeout"), suggest="types"
+    ),
+    (Evidence, "sources"): Hint(row="source", terse=True, wide=True),
+    (Evidence, "misses"): Hint(row="miss", terse=True),
+    (Evidence, "faults"): Hint(row="job type", terse=True),
+    (Evidence, "unknowns"): Hint(row="unknown"),
+    (Unknown, "what"): Hint(wide=True),
+    (Unknown, "remedy"): Hint(wide=True),
+    (Unknown, "path"): Hint(row="part of the key", terse=True),
     (Stage, "type"): Hint(suggest="types"),
     (EmpiricalAmount, "values"): Hint(wide=True, placeholder="e.g. 200, 800, 3000"),
     (JobType, "queue"): Hint(suggest="queues"),
@@ -243,6 +257,7 @@ _OPTIONS = {
     "durations.none": "Like the recorded ones",
     "failed_jobs.recover": "Succeed next time",
     "failed_jobs.poison": "Fail every attempt",
+    "failed_jobs.draw": "Fail as others did",
     "crash.none": "Lease if any, else requeue",
     "value.plain": "These values",
     "value.table": "An even range",

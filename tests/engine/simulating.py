@@ -41,7 +41,7 @@ class Run:
     """
 
     def __init__(self, scenario, policy=None, replication=0, logged=False, simulator=None, features=0, prepare=None):
-        plan = engine.plan(experiment(scenario, policy or {}))
+        plan = scenario if isinstance(scenario, engine.Plan) else engine.plan(experiment(scenario, policy or {}))
         self.setup, outputs = plan.cells[0].setup, Feature.RECORDS | Feature.LOG * logged
         self.simulator = simulator = simulator or Simulator("checked")
         self.state, self.partial = (

@@ -63,7 +63,7 @@ def _of_scenario(setup: ResolvedCell) -> list[_Need]:
     ends_nothing = "it ends generated arrivals, and no job type has a rate. To stop the clock, set until"
     return [
         _Need("jobs", resolved.generates, ends_nothing),
-        _Need("duration", resolved.generates, ends_nothing),
+        _Need("duration", resolved.generates or (resolved.trace and resolved.trace.how.resample), ends_nothing),
         _Need("load", resolved.generates or resolved.trace, "it does not multiply injected jobs. Change their count"),
         _Need(
             "profile",
@@ -108,7 +108,8 @@ def _of_own_keys(each: JobType) -> list[_Need]:
     is_periodic = each.every or each.cron
     return [
         _Need("arrivals", has_rate, "a periodic type arrives by the clock. Leave it out" if is_periodic else no_rate),
-        _Need("burst", has_rate or is_periodic, no_rate),
+        _Need("burst", has_rate or is_periodic or each.then_after == "burst", no_rate),
+        _Need("then_after", each.then, "the type has no stages. Give it a `then`"),
         _Need("profile", has_rate, no_rate),
         _Need("fault_duration", each.fail_rate, "no job meets a fault. Set fail_rate"),
         _Need("poison_effect", each.poison_rate, "no job is poison. Set poison_rate"),

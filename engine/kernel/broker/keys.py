@@ -1,8 +1,9 @@
 """Jobs' keys, and the sequences in which the jobs of one key or partition wait for those before them."""
 
+from engine.kernel import traced
 from engine.kernel.broker import meters, parking
 from engine.kernel.broker.routes import route_of
-from engine.kernel.codes import NONE, Feature, JobState, Logged, Purpose, Scope, SourceKind
+from engine.kernel.codes import NONE, Feature, JobState, Logged, Purpose, Scope
 from engine.kernel.event_log import log_job
 from engine.kernel.jit import compiled, inlined, preload, uses
 from engine.kernel.key_draws import draw_key, draw_keys_ahead
@@ -56,9 +57,8 @@ def preload_ties(s: State, job: int) -> None:
 def _key_of(s: State, job: Job, inherited: int) -> int:
     source, keys = s.sources[job.source], s.types[job.type].keys
     key, drawn = source.job_key, NONE if source.kind == NONE else _drawn_ahead(s)
-    if source.kind == SourceKind.TRACE and s.trace_keys.length:
-        key = s.trace_keys[s.run.traced]
-        s.run.traced += 1
+    if traced.has_details(s, job):
+        key = traced.details_of(s, job).key
     if key != NONE:
         return key
     return inherited if not keys.count else draw_key(keys, job.key) if drawn == NONE else drawn

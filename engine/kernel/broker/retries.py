@@ -1,5 +1,6 @@
 """What the broker does when a delivery fails: retry the job, requeue it, leave it to its lease, or give up."""
 
+from engine.kernel import traced
 from engine.kernel.broker import countdowns, keys, leases, limits, parking
 from engine.kernel.broker.backoff import wait_us
 from engine.kernel.broker.deliveries import abandon, discard
@@ -19,7 +20,7 @@ from engine.kernel.codes import (
 )
 from engine.kernel.event_log import log_delivery
 from engine.kernel.events import later, next_multiple
-from engine.kernel.faults.dependencies import admits_at_us
+from engine.kernel.faults.dependencies import admits_at_us, was_refused
 from engine.kernel.jit import compiled, inlined, uses
 from engine.kernel.rng import draw
 from engine.kernel.state import State
@@ -87,6 +88,14 @@ def _retry_after_us(s: State, delivery: Delivery) -> int:
     return limits.rate_admits_at_us(s, delivery) if limits.was_throttled(s, delivery) else admits_at_us(s, delivery)
 
 
+@inlined
+def _is_fatal(s: State, delivery: Delivery, cause: int) -> bool:
+    job = s.jobs[delivery.job]
+    if not traced.has_details(s, job) or cause != Cause.ERROR:
+        return False
+    return limits.was_admitted(s, delivery) and not was_refused(s, delivery) and traced.is_fatal(s, job)
+
+
 @compiled
 def _follow_failure(s: State, index: int, cause: int, in_slot: bool) -> bool:
     """Decide what becomes of a current delivery's job. True if the delivery is to sleep in its slot until `end_us`."""
@@ -98,7 +107,7 @@ def _follow_failure(s: State, index: int, cause: int, in_slot: bool) -> bool:
         return False
     retry = _charge(s, rules, delivery, cause)
     costs_budget = action == Action.RETRY or cause < Cause.CRASH or delivery.charged
-    may_retry = action != Action.DEAD and retry != NONE
+    may_retry = action != Action.DEAD and retry != NONE and not _is_fatal(s, delivery, cause)
     if not may_retry or (costs_budget and not _spend_budget(s, rules)):
         give_up(s, job, cause, may_retry)
         return False

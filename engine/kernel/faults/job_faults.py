@@ -1,6 +1,7 @@
 """A job's own faults: errors, poison, crashes and hangs."""
 
-from engine.kernel.codes import NEVER, Cause, Drawn, Feature, Purpose
+from engine.kernel import traced
+from engine.kernel.codes import NEVER, NONE, Cause, Drawn, Feature, Purpose
 from engine.kernel.events import later
 from engine.kernel.jit import compiled, either, inlined, uses
 from engine.kernel.rng import draw, draw_us, happens
@@ -17,6 +18,10 @@ def own_fate(s: State, index: int) -> int:
     job_type, key, attempt = s.types[job.type], job.key, job.attempts
     if attempt <= job.failures:
         return Cause.ERROR
+    if traced.has_details(s, job):
+        cause = traced.cause_of(s, job)
+        if cause != Cause.SUCCESS:
+            return cause
     if job_type.has_rare_faults:
         return _fate_among_all(s, index)
     return either(happens(job_type.fail_rate, key, Purpose.FAILURE, attempt), Cause.ERROR, Cause.SUCCESS)
@@ -35,6 +40,20 @@ def _fate_among_all(s: State, index: int) -> int:
     if job_type.lasting_faults:
         return Cause.ERROR if has_lasting_fault(s, index) else Cause.SUCCESS
     return Cause.ERROR if happens(job_type.fail_rate, key, Purpose.FAILURE, attempt) else Cause.SUCCESS
+
+
+@compiled
+def traced_work_us(s: State, index: int) -> int:
+    """How long the attempt that is starting takes, for a job that has details in the trace."""
+    job = s.jobs[index]
+    place = traced.attempt_of(s, job)
+    if own_fate(s, index) == Cause.ERROR and traced.cause_of(s, job) == Cause.SUCCESS:
+        place = traced.any_failure(s, job)  # Its type's own fault.
+    return (
+        job.duration_us
+        if place == NONE or s.traced_attempts[place].duration_us == NONE
+        else s.traced_attempts[place].duration_us
+    )
 
 
 @compiled

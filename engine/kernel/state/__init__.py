@@ -44,7 +44,18 @@ from engine.kernel.state.workers import (
     Worker,
 )
 from engine.kernel.state.workflows import Join, Lineage, Stage
-from engine.kernel.state.workload import Arrival, Distribution, Source, Stretch, TracedJob, Workload
+from engine.kernel.state.workload import (
+    Arrival,
+    Distribution,
+    Source,
+    Stretch,
+    TracedAttempt,
+    TracedDetails,
+    TracedFailures,
+    TracedJob,
+    TracedStretch,
+    Workload,
+)
 
 
 @row
@@ -131,8 +142,13 @@ class State(CellState):
     stretches: Table[Stretch]
     profile_sums: Table[float]
     trace: Table[TracedJob]
-    trace_order: Table[Int32]
-    trace_keys: Table[int]  # In order of arrival. Empty if no row has one.
+    trace_order: Table[Int32]  # The rows that arrive by the clock, and not from a workflow.
+    traced_details: Table[TracedDetails]
+    traced_attempts: Table[TracedAttempt]
+    traced_failures: Table[TracedFailures]
+    traced_stages: Table[Int32]  # Where in `s.traced_children` each stage of each traced job begins.
+    traced_children: Table[Int32]
+    traced_stretches: Table[TracedStretch]
     distributions: Table[Distribution]  # `Drawn` lists those of each job type.
     empirical: Table[int]
     arrivals: Table[Arrival]  # After the last comes one at NEVER.

@@ -23,7 +23,7 @@ class Job:
     fresh: bool = False  # It has never left its queue.
     key: int = 0  # Of its random draws, which are therefore the same under every policy.
     arrived_us: int = 0
-    failures: Int32 = 0  # How many attempts a trace says must fail.
+    failures: Int32 = 0  # As in `TracedJob`.
     references: Int32 = 0  # Its deliveries.
 
 
@@ -105,6 +105,8 @@ class JobType:
     units: float = 1  # If NONE, each job draws its own.
     first_stage: int = 0  # In `s.stages`.
     end_stage: int = 0
+    joins_bursts: bool = False  # Its stages follow all the jobs that arrive in one instant.
+    burst_join: int = NONE  # That of the jobs that are arriving.
     unique: int = NONE  # In `s.limits`.
     keys: KeyDistribution = unset()
 

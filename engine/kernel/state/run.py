@@ -29,7 +29,6 @@ class Run:
     next_key: int = 0  # In `s.drawn_keys`,
     end_key: int = 0  # which has those of the next few arrivals.
     has_skew: bool = False
-    traced: int = 0  # Arrivals from the trace, if jobs have keys.
     retries: int = 0
     # For telling why a run goes on.
     backoffs: int = 0

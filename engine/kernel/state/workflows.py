@@ -7,7 +7,10 @@ from engine.kernel.state.fields import Int16, Int32, row
 @row
 class Stage:
     type: int = 0
-    count: int = 0
+    count: float = 0  # On average.
+    per_job: float = 0  # The same, unless the stages follow a burst.
+    is_parallel: bool = False  # It is enqueued with the stage before.
+    is_traced: bool = False  # A traced job enqueues the jobs that it was recorded to.
 
 
 @row
@@ -20,12 +23,16 @@ class Join:
     number: Int32 = 0
     workflow: Int32 = 0
     parent: Int32 = NONE  # The join that waits for this one.
-    stage: Int32 = 0
+    first_traced: Int32 = NONE  # Its stages, in `s.traced_stages`.
+    stage: Int32 = 0  # That which is being enqueued.
     enqueued: Int32 = 0  # Of the stage's jobs.
+    next_stage: Int32 = 0  # The first that waits for the pending jobs.
+    unsent: Int32 = 0
     pending: Int32 = 0
     type: Int16 = 0
     measured: bool = False
     failed: bool = False
+    is_single: bool = False  # It waits for one job alone.
 
 
 @row

@@ -52,8 +52,9 @@ class Source:
     salt: int = 0  # From its name or time, so that adding a source moves no other's draws.
     burst: int = 0
     share: float = 1  # Of the jobs in its bursts, if `load` makes a periodic burst no whole number.
-    at_us: int = 0  # Of an inject.
+    at_us: int = 0  # Of an inject. Of a resampled trace, when the stretch that is being played began.
     count: int = 0  # Of an inject or the trace.
+    end_us: int = 0  # Of a resampled trace.
     duration_us: int = NONE  # In place of the job type's.
     max_attempts: int = 0  # In place of the queue's, unless 0.
     job_key: int = NONE  # In place of one that is drawn.
@@ -68,9 +69,10 @@ class Source:
     index: int = 0  # Of its next job.
     cursor: int = 0  # That job's burst, among the source's in `s.upcoming`.
     in_burst: int = 0  # How many of that burst's jobs have come.
-    bursts: int = 0  # How many have been drawn.
+    bursts: int = 0  # How many have been drawn. Of a resampled trace, its whole passes.
     position: float = 0  # Of the last of those, in mean gaps.
     stretch: int = 0
+    stretches_begun: int = 0  # Of a resampled trace.
 
 
 @row
@@ -89,7 +91,42 @@ class TracedJob:
     at_us: int = 0
     duration_us: int = 0  # If NONE, it is drawn from the job type's.
     type: Int32 = 0
+    failures: Int32 = 0  # Or, if the trace has details, its own row with the bits flipped.
+
+
+@row
+class TracedDetails:
+    key: int = NONE
     failures: Int32 = 0
+    first_attempt: Int32 = 0  # In `s.traced_attempts`.
+    attempt_count: Int32 = 0
+    first_stage: Int32 = NONE  # In `s.traced_stages`.
+
+
+@row
+class TracedAttempt:
+    duration_us: int = NONE  # If NONE, the job's.
+    cause: Int16 = NONE  # If NONE, it is not known how the attempt would have ended.
+    is_fatal: bool = False  # Its error is of a kind that is not retried.
+
+
+@row
+class TracedFailures:
+    """One job type's recorded attempts that failed, which stand for those that were not recorded."""
+
+    rate: float = 0
+    first: int = 0  # In `s.traced_attempts`.
+    count: int = 0
+
+
+@row
+class TracedStretch:
+    """A part of a trace that is resampled."""
+
+    start_us: int = 0
+    length_us: int = 0
+    first: Int32 = 0  # In `s.trace_order`.
+    end: Int32 = 0
 
 
 @row

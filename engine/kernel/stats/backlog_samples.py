@@ -199,8 +199,8 @@ def _follow_workflows(s: State) -> None:
         in_flight = job_type.arrived - job_type.all_done - cut_short
         for place in range(job_type.first_stage, job_type.end_stage):
             stage = s.stages[place]
-            s.traffic[stage.type].unborn += stage.count * (traffic.unborn + in_flight)
-            s.traffic[stage.type].spared += stage.count * (traffic.spared + cut_short)
+            s.traffic[stage.type].unborn += stage.per_job * (traffic.unborn + in_flight)
+            s.traffic[stage.type].spared += stage.per_job * (traffic.spared + cut_short)
         index = traffic.next_parent
 
 

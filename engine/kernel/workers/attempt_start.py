@@ -1,5 +1,6 @@
 """The start of attempts. An attempt's whole fate is decided here, so that it needs one event."""
 
+from engine.kernel import traced
 from engine.kernel.broker import batching, keys, leases, limits, uniqueness
 from engine.kernel.broker.batching import next_in_batch
 from engine.kernel.broker.retries import earn_budget
@@ -44,6 +45,8 @@ def count_start(s: State, delivery: Delivery) -> None:
 def _judge(s: State, pool: Pool, queue: Queue, delivery: Delivery, first: int) -> None:
     """Set the delivery's `cause` and `work_us`, as they would be with no timeout and no batch."""
     delivery.work_us = s.jobs[delivery.job].duration_us
+    if traced.has_details(s, s.jobs[delivery.job]):
+        delivery.work_us = job_faults.traced_work_us(s, delivery.job)
     if pool.stretch != 1:
         delivery.work_us = whole_us(delivery.work_us * pool.stretch)
     dependencies.forget_call(s, delivery)

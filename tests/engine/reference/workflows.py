@@ -26,7 +26,7 @@ def send_job(world):
     kind, seed = world.types[stage.type], draws.child_seed(job, job.stages_sent, job.sent_of_stage)
     child = Job(kind, world.now, draws.drawn_us(kind.duration, seed, draws.DURATION), seed, parent=job)
     job.children.append(child)
-    job.sent_of_stage = (job.sent_of_stage + 1) % stage.count
+    job.sent_of_stage = (job.sent_of_stage + 1) % int(stage.count)
     job.stages_sent += not job.sent_of_stage
     broker.enqueue(world, child)
     if world.policy.platform.next_stage_at == "front" and stage.count == 1 and child.due == world.now:
