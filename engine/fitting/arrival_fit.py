@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.fitting.fit_check import Seconds
-
 Data = dict[str, Any]
+Seconds = NDArray[np.float64]
 
 DAY = 86_400
 PROFILE_PARTS = (24, 12, 8, 6, 4, 3, 2)
@@ -27,7 +26,7 @@ def counts_in(at: Seconds, width: float, steps: int) -> NDArray[np.intp]:
     return np.bincount(np.minimum(at / width, steps - 1).astype(np.intp), minlength=steps)
 
 
-def fit_arrivals(at: Seconds, span: float, tick: float, joins_near: bool) -> Data:
+def fit_arrivals(at: Seconds, span: float, tick: float, joins_near: bool, most_factors: int) -> Data:
     """A burst is jobs with the same time or, with `joins_near`, far closer to each other than to the rest."""
     gaps = np.diff(at, prepend=-np.inf)
     within = _gap_within_bursts(gaps, span / len(at)) if joins_near else 0
@@ -46,7 +45,7 @@ def fit_arrivals(at: Seconds, span: float, tick: float, joins_near: bool) -> Dat
     ):
         return _on_a_beat(float(at[0]), rounded(beats.mean() * round(size) / size), round(size))
     burst = max(round(size - within * len(at) / span), 1)  # Some bursts run together by chance.
-    return _profile(at, span, burst) | ({"burst": burst} if burst > 1 else {})
+    return _profile(at, span, burst, most_factors) | ({"burst": burst} if burst > 1 else {})
 
 
 def _gap_within_bursts(gaps: Seconds, mean: float) -> float:
@@ -68,10 +67,12 @@ def _on_a_beat(first: float, period: float, burst: int) -> Data:
     return found
 
 
-def _profile(at: Seconds, span: float, burst: int) -> Data:
+def _profile(at: Seconds, span: float, burst: int, most_factors: int) -> Data:
     """Daily if the trace covers a day, and otherwise over its length. None unless chance cannot explain it."""
     flat = {"rate": rounded(len(at) / span)}
-    parts = next((parts for parts in PROFILE_PARTS if len(at) / burst >= parts * MIN_JOBS_IN_A_PART), 0)
+    parts = next(
+        (parts for parts in PROFILE_PARTS if parts <= min(len(at) / burst / MIN_JOBS_IN_A_PART, most_factors)), 0
+    )
     if not parts:
         return flat
     period = DAY if span > 0.99 * DAY else span

@@ -79,7 +79,7 @@ def test_a_question_that_is_typed_survives_the_way_there_and_back(signed_in):
 def test_the_note_on_workers_is_told_once_and_stays_out_of_the_description(signed_in, trace):
     form = Form.at(signed_in, f"/tune/?fit={trace.pk}")
     assert "does not say how many workers" in form.response.text
-    assert form["experiment.description"].startswith("Fitted to the trace “orders”. The recorded jobs have a pattern")
+    assert form["experiment.description"].startswith("Fitted to the trace “orders”. The fit resamples the trace")
     assert "workers" not in form["experiment.description"]
 
 

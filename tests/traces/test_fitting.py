@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import engine
+from engine.fitting.parametric import needed_slots
 from engine.fitting.scenario_fit import fit
 from engine.planning.distributions import mean_duration
 from engine.spec.scenario import Scenario
-from engine.traces.trace import Trace
 from tests.traces.files import read
+from tests.traces.generated import trace_of
 
 DAY = 86_400
 
@@ -16,12 +17,6 @@ DAY = 86_400
 @pytest.fixture
 def rng():
     return np.random.default_rng(7)
-
-
-def trace_of(at, durations=1.0, failures=0, failed=False, kind=0, types=("mail",)):
-    at_us = (np.sort(at) * 1e6).astype(np.int64)
-    columns = [(np.asarray(durations) * 1e6, np.int64), (kind, np.int32), (failures, np.int32), (failed, np.bool_)]
-    return Trace(at_us - at_us[0], *(np.broadcast_to(value, len(at)).astype(dtype) for value, dtype in columns), types)
 
 
 def job_types(trace):
@@ -41,7 +36,6 @@ def test_rates_durations_and_failures_by_type(rng):
     assert (mail.profile, mail.burst, mail.fail_rate, report.poison_rate) == (None, 1, 0, 0)
     fitted = fit(trace)
     assert fitted.fitted_durations == pytest.approx(fitted.recorded_durations, rel=0.1, abs=0.002)
-    assert "clumps" not in str(fitted.notes)
 
 
 def test_a_daily_profile_allows_for_a_last_day_that_is_not_whole(rng):
@@ -57,7 +51,7 @@ def test_a_daily_profile_allows_for_a_last_day_that_is_not_whole(rng):
 def test_durations_of_no_usual_shape_keep_their_mean(rng):
     durations = np.where(rng.random(20_000) < 0.002, 500, rng.choice([0.1, 3], 20_000))
     (mail,) = job_types(trace_of(rng.uniform(0, 1000, 20_000), durations))
-    assert mail.duration.dist == "empirical"
+    assert len(str(mail.duration)) < 300
     assert mean_duration(mail.duration) == pytest.approx(durations.mean(), rel=0.001)
 
 
@@ -72,9 +66,8 @@ def test_even_arrivals():
 
 
 def fitted_metrics(trace):
-    """On one worker, of a fit that owns to no fault."""
+    """On one worker."""
     fitted = fit(trace)
-    assert fitted.notes[1:] == []
     data = {"replications": 3, "scenario": fitted.scenario | {"pools": [{"workers": 1}]}}
     return engine.run(engine.parse(engine.Experiment, data)).cells[0].metrics
 
@@ -107,21 +100,22 @@ def test_short_working_days_are_no_bursts(rng):
     assert (mail.burst, mail.profile.period) == (1, DAY)
 
 
-@pytest.mark.parametrize("longest", [1200, 60])
-def test_rare_long_jobs_keep_their_length(rng, longest):
+def test_durations_in_two_clumps_are_a_short_list(rng):
+    (mail,) = job_types(trace_of(rng.uniform(0, 1000, 2400), np.tile([0.1, 0.1, 3], 800)))
+    assert mail.duration.values == (0.1,) * 16 + (3,) * 8
+
+
+@pytest.mark.parametrize("longest", [1200, 120])
+def test_rare_long_jobs_keep_their_weight(rng, longest):
     durations = np.where(np.arange(40_000) % 2000 == 0, longest, rng.exponential(1, 40_000))
     (mail,) = job_types(trace_of(rng.uniform(0, 80_000, 40_000), durations))
-    assert max(mail.duration.values) == pytest.approx(longest, rel=0.01)
+    square = mean_duration(mail.duration) ** 2 * np.exp(mail.duration.sigma**2)
+    assert square == pytest.approx(np.mean(durations**2), rel=0.01)
 
 
-def test_what_the_model_cannot_express_is_pointed_out(rng):
-    steady = rng.uniform(0, DAY, 20_000)
-    hourly_batches = np.append(steady, np.repeat(np.arange(24) * 3600 + 5, 300))
-    growing = 7 * DAY * np.sqrt(rng.random(20_000))
-    for trace in trace_of(hourly_batches), trace_of(growing, 10):
-        assert "waits will be too short" in fit(trace).notes[1]
-    paced = np.cumsum(rng.uniform(0.7, 1.3, 5000))
-    assert "waits will be too long" in fit(trace_of(paced, 0.8)).notes[1]
+def test_needed_slots_are_80_percent_busy_at_the_peak(rng):
+    at = np.append(rng.uniform(0, 500, 30_000), rng.uniform(500, 1000, 10_000))
+    assert needed_slots(trace_of(at, 0.1)) == 8
 
 
 def test_jobs_that_fail_every_attempt_are_poison(rng):
