@@ -135,6 +135,14 @@ def test_panels_with_a_series_for_each_type_are_told_by_file(tmp_path):
     }
 
 
+def test_a_star_picks_the_type_out_of_a_legend_and_a_stray_type_is_refused(tmp_path):
+    text = table('"Time","mail in","sms in","mail errors","sms errors"', lambda t: f"{t}000,10,20,1,1")
+    types = Imported(tmp_path, text, series="* in=sent/s; * errors=failed/s").types
+    assert types == {"mail": {"rate": 9, "fail_rate": 0.1}, "sms": {"rate": 19, "fail_rate": 0.05}}
+    with pytest.raises(SpecError, match='unknown job type "mail errors"'):
+        Imported(tmp_path, text, series="* in=sent/s; mail errors=failed/s; sms errors=failed/s")
+
+
 def test_a_reply_to_rate_has_no_name_and_is_told_by_file(tmp_path):
     rates, waits = Server(), Server()
     rates.gauge("", 3, name="mail")

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.importing.monitoring.meanings import JOB_COUNTS
 from engine.importing.monitoring.timeline import Timeline, across
 from engine.importing.run_times import Floats
 
-_NAMING_ROLES = ("arrivals", "sent", "attempts", "done", "lost", "batches")
+_NAMING_ROLES = (*JOB_COUNTS, "lost")
 _FAILURE_ROLES = ("failed", "retried", "lost", "failed_batches")
 
 
@@ -70,8 +71,7 @@ def flow_of(timeline: Timeline, name: str | None) -> Flow:
 def _outcomes(timeline: Timeline, name: str | None) -> tuple[Floats | None, Floats | None]:
     """Attempts that ended, and those of them that failed."""
     arrivals, sent, attempts, done, batches, failed, retried, lost, failed_batches = (
-        own_counts(timeline, role, name)
-        for role in ("arrivals", "sent", "attempts", "done", "batches", *_FAILURE_ROLES)
+        own_counts(timeline, role, name) for role in (*JOB_COUNTS, *_FAILURE_ROLES)
     )
     if failed is None and (parts := [each for each in (retried, lost) if each is not None]):
         failed = across(np.nansum, parts)

@@ -169,7 +169,7 @@ def _add_refusal_time(found: Findings, timeline: Timeline, job: JobType, depende
         max(job.of_kind("outage"), key=lambda s: s.end - s.start),
     )
     mean = job.runs.mean(slice(longest.steps.start + 1, longest.steps.stop - 1))
-    if mean and longest.size > 0.5 and all(each.times_failures for each in timeline.exporters):
+    if mean and longest.size > 0.5 and any(each.times_failures for each in timeline.exporters):
         refusal = (mean / job.flow.batch_size - (1 - longest.size) * job.mean) / longest.size
         found.add(path, rounded(max(refusal, 0.001)), job.runs.source, Basis.INFERRED)
     else:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -17,8 +17,8 @@ from engine.units import listed
 FLAG = ("--series",)
 IGNORE = "ignore"
 _HISTOGRAMS = [f"{what}_{part}" for what in ("run", "wait") for part in ("bucket", "sum", "count")]
-COUNTED = ["arrivals", "sent", "attempts", "done", "failed", "retried", "lost", "batches", "failed_batches"]
-COUNTED += _HISTOGRAMS
+JOB_COUNTS = ("arrivals", "sent", "attempts", "done", "batches")  # From the best sign of arrivals to the worst.
+COUNTED = (*JOB_COUNTS, "failed", "retried", "lost", "failed_batches", *_HISTOGRAMS)
 _TIMED = [f"{what}_{figure}" for what in ("run", "wait", "latency") for figure in ("mean", "p50", "p90", "p95", "p99")]
 _TIMED += ["age"]
 _PLAIN = ("fail_rate", "backlog", "busy", "workers", "slots", IGNORE)
@@ -68,12 +68,13 @@ def understood(every: Sequence[Series], told: str | None) -> Understood:
     }
     known = identified({query.metric for query in queries.values()})
     ruled = {each: next((rule for rule in rules if rule.match(each)), None) for each in every}
-    shared = {rule for rule in rules if sum(each is rule for each in ruled.values()) > 1}
+    titles = Counter(role for role, _ in {(rule.role, each.title) for each, rule in ruled.items() if rule})
     found, unclear = Understood(), []
     for series, query in queries.items():
         own, said = _by_name(series, query, known), ruled[series]
-        # A last "*=ignore" is for the series that are left over.
-        meaning = _by_rule(series, query, said, said in shared) if said and not (own and said.text == "*") else own
+        meaning = own
+        if said and not (own and said.text == "*"):  # A lone * stands for the series that are left over.
+            meaning = _by_rule(series, query, said, titles[said.role] > 1)
         if meaning is None:
             unclear.append(series)
         elif meaning.role != IGNORE:
@@ -105,7 +106,9 @@ def _by_name(series: Series, query: Query, known: dict[str, tuple[Exporter, str]
         return replace(meaning, form="rate", scale=1 if series.unit == "rate" else 1 / query.window)
     # A legend may name the counter of which the panel shows the rate.
     falls = np.diff(series.values) < 0
-    is_counter = series.origin == "prometheus" or (series.unit != "rate" and falls.sum() <= 1 + len(falls) / 20)
+    is_whole = role.endswith("_sum") or not (series.values % 1).any()
+    is_rising = series.unit != "rate" and is_whole and falls.sum() <= 1 + len(falls) / 20
+    is_counter = series.origin == "prometheus" or is_rising
     return replace(meaning, form="total") if is_counter else None
 
 
@@ -130,6 +133,7 @@ def _by_cloudwatch_name(series: Series) -> Meaning | None:
 
 
 def _by_rule(series: Series, query: Query, rule: _Rule, is_shared: bool) -> Meaning:
+    """Where several series share a meaning, their legends name the job types."""
     labels, match = dict(query.labels), rule.match(series)
     queue = labels.get("queue_name") or labels.get("queue")
     name = rule.subject or next(filter(None, map(labels.get, _TYPE_LABELS)), None)
@@ -180,6 +184,7 @@ def _of_one_system(found: Understood) -> Understood:
         raise spec_error((), "the files hold no points of any series that tells of jobs")
     for series, meaning in found:
         _check(series, meaning)
+    _check_types(found)
     for label in DEPLOYMENT_LABELS:
         values = defaultdict(set)
         for series, meaning in found:
@@ -217,6 +222,17 @@ def _check(series: Series, meaning: Meaning) -> None:
             is_bound = False
         if not is_bound:
             raise spec_error((), f"{title} is a histogram's bucket with no bound; keep the label le in the query")
+
+
+def _check_types(found: Understood) -> None:
+    """A legend such as "mail errors" would otherwise name a type of its own, and mail would never fail."""
+    counts = next(filter(None, ([each for _, each in found if each.role == role] for role in JOB_COUNTS)), [])
+    types = {each.type or "" for each in counts}
+    for series, meaning in found if all(types) and types else ():
+        is_of_jobs = meaning.role not in _PLAIN or meaning.role == "fail_rate"
+        if is_of_jobs and not meaning.exporter and not meaning.labels and meaning.type not in (*types, None):
+            example = f"{series.title[:120]}={meaning.role}:{min(types)}"
+            raise spec_error(FLAG, f'{unknown("job type", meaning.type or "", types)} Give it as in "{example}"')
 
 
 def _with_functions_placed(found: Understood) -> Understood:

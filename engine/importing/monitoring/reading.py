@@ -13,7 +13,7 @@ from engine.importing.monitoring.flows import backlog_of, flow_of, flows
 from engine.importing.monitoring.grafana import is_grafana_csv, read_csv
 from engine.importing.monitoring.job_types import JobType, add_incidents, add_job_type, job_type
 from engine.importing.monitoring.json_files import UnusableFileError, is_json_metrics, read_json
-from engine.importing.monitoring.meanings import understood
+from engine.importing.monitoring.meanings import JOB_COUNTS, understood
 from engine.importing.monitoring.pools import add_pools
 from engine.importing.monitoring.seen import add_seen
 from engine.importing.monitoring.series import Series, joined
@@ -38,10 +38,10 @@ def read(sources: Sequence[Source], series: str | None = None) -> Findings:
     timeline = Timeline(understood(joined(each for source in sources for each in _series_in(source)), series))
     every = flows(timeline)
     SizeLimits.from_environment().check("job_types", len(every), ())
-    has_counts = any(map(timeline.has, ("arrivals", "sent", "attempts", "done", "batches")))
+    has_counts = any(map(timeline.has, JOB_COUNTS))
     if has_counts and not every:
         hint = " BullMQ's stay at 0 unless workers set metrics.maxDataPoints." * (BULLMQ in timeline.exporters)
-        raise spec_error((), f"the counts of jobs never rise in this period ({timeline.source('sent', 'done')}).{hint}")
+        raise spec_error((), f"the counts of jobs never rise in this period ({timeline.source(*JOB_COUNTS)}).{hint}")
     jobs = [job_type(timeline, _name(flow.type, "job" if has_counts else ANY), flow) for flow in every]
     found = Findings()
     _add_system(found, timeline)

@@ -90,7 +90,8 @@ def _of_steps(levels: Floats, counts: Floats, share: float) -> tuple[float, floa
 
 def _backlogs(timeline: Timeline, jobs: list[JobType]) -> Iterator[Backlog]:
     groups = defaultdict(list)
-    has_queues = any(job.flow.queue for job in jobs)
+    subjects = {line.meaning.type for line in timeline.lines("backlog")} - {None}
+    has_queues = any(job.flow.queue or job.flow.type in subjects for job in jobs)
     for line in timeline.lines("backlog"):
         subject = line.meaning.queue or line.meaning.type
         types = tuple(job.name for job in jobs if subject and subject in (job.flow.queue, job.flow.type))

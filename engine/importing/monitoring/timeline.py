@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from engine.importing.monitoring.exporters import PART_LABELS
-from engine.importing.monitoring.meanings import Understood
+from engine.importing.monitoring.meanings import JOB_COUNTS, Understood
 from engine.importing.monitoring.series import Meaning, Series
 from engine.importing.run_times import Floats
 from engine.spec.errors import spec_error
@@ -19,7 +19,6 @@ from engine.units import listed, show_time
 MAX_STEPS = 4000  # A longer period gets longer steps.
 _LONGEST_SCRAPE = 60
 _ZONE_SECONDS = 900  # Every time zone is a whole number of these from UTC.
-_JOB_COUNTS = ("arrivals", "sent", "attempts", "done", "batches")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +59,7 @@ class Timeline:
             line = Line(group[0][1], self._merged(group))
             self._lines[line.meaning.role].append(line)
             self._by_type[line.meaning.role, line.meaning.type].append(line)
-        self._covered = self._coverage()
+        self._covered = self._coverage(found)
 
     def lines(self, role: str, job_type: str | None = None) -> list[Line]:
         """Those of one type, or all of them."""
@@ -93,23 +92,24 @@ class Timeline:
         lines = self.lines(role, job_type) or self._by_type.get((role, None))
         return across(np.nanmean, (line.values for line in lines)) if lines else None
 
-    def _coverage(self) -> dict[str, Any]:
+    def _coverage(self, found: Understood) -> dict[str, Any]:
         covered = {role: ~np.isnan([each.values for each in lines]).all(axis=0) for role, lines in self._lines.items()}
         for role, steps in covered.items():
             if not steps.any():
                 raise spec_error((), f"{self.source(role)} covers another time than the counts of jobs do")
         # While an exporter's counters report, those that it has not yet made are 0.
-        counters = [role for role, lines in self._lines.items() if lines[0].meaning.form == "total"]
-        files = {role: {name.partition(", ")[0] for name in self._sources[role]} for role in counters}
+        files = defaultdict(set)
+        for series, meaning in found:
+            if meaning.form == "total":
+                files[meaning.role].add(series.file)
         return covered | {
-            role: np.any([covered[other] for other in counters if files[other] & files[role]], axis=0)
-            for role in counters
+            role: np.any([covered[other] for other in files if files[other] & files[role]], axis=0) for role in files
         }
 
     def _edges(self, found: Understood) -> Floats:
         """The period is that of the best count of jobs."""
         roles = {meaning.role for _, meaning in found}
-        best = next((role for role in _JOB_COUNTS if role in roles), None)
+        best = next((role for role in JOB_COUNTS if role in roles), None)
         chosen = [(series, meaning) for series, meaning in found if best in (meaning.role, None)]
         steps = [self._steps[series.file] for series, _ in chosen]
         if not all(steps):
