@@ -226,6 +226,9 @@ SENT = {"__name__": "celery_task_sent_total"}
     [
         ('{"status": "error", "errorType": "bad_data", "error": "parse error"}', "holds an error from Prometheus"),
         ('{"status": "success", "data": {"resultType": "vector", "result": []}}', "a single moment"),
+        (formatted().replace("950 ms", "#DIV/0!", 1), "'#DIV/0!' under 'Mean'"),
+        (formatted() + "Total,1,1,1", "'Total' for a time"),
+        (json.dumps(json.loads(_reply([{"metric": SENT, "values": []}] * 9)), sort_keys=True), "has no data"),
         (_reply([]), "its query matched nothing"),
         (_reply([])[:-5], "not valid JSON"),
         (_reply([{"metric": SENT, "values": [[1, "x"]]}]), "is not laid out as"),

@@ -20,6 +20,7 @@ from engine.traces.mapping import is_usual
 
 _TIME_HEADER = re.compile(r'(?:^|([,;\t|]))\s*("?)(time|timestamp)\2\s*(?:([,;\t|])|$)', re.IGNORECASE)
 _LINES_ABOVE = 10
+_ROWS_EXAMINED = 30
 _LONG_HEADERS = ({"series", "value"}, {"metric", "value"})
 # The trace reader's own: jobs in each interval, or each job's length.
 _TRACE_HEADER = re.compile(r"(n|num|(job|task|message)?[ _]?count|jobs|tasks|arrivals|duration.*|run ?time.*)", re.I)
@@ -36,7 +37,7 @@ class _Table:
     headers: list[str]
     time: int
     rows: list[list[str]]
-    is_marked: bool  # By the quotes or the line that Grafana writes.
+    is_marked: bool  # By the quotes or the "sep=" line that Grafana writes.
     separator: str
 
     def column(self, place: int) -> pl.Series:
@@ -69,7 +70,7 @@ def _table(text: str) -> _Table | None:
             if match[3] in (names := [header.strip() for header in headers]):
                 time = names.index(match[3])
                 rows = [row for row in rows if len(row) > time and row[time].strip() and row != headers]
-                is_marked = match[3] == "Time" and (bool(match[2]) or lines[0].startswith("sep="))
+                is_marked = bool(match[2]) or lines[0].startswith("sep=")
                 return _Table(names, time, rows, is_marked, separator)
     return None
 
@@ -81,15 +82,16 @@ def is_grafana_csv(head: str) -> bool:
     headers = [table.headers[place] for place in table.others]
     if table.long or any(map(names_a_metric, headers)):
         return True
-    if table.headers[table.time] != "Time" or all(map(_TRACE_HEADER.fullmatch, headers)):
+    if table.headers[table.time].lower() != "time" or all(map(_TRACE_HEADER.fullmatch, headers)):
         return False
     if not table.is_marked and any(is_usual(header) or _TRACE_HEADER.fullmatch(header) for header in headers):
         return False
     try:
-        steps = np.abs(np.diff(_times(table.column(table.time))[0]))
+        steps = np.abs(np.diff(_times(table.column(table.time).head(_ROWS_EXAMINED))[0]))
     except UnusableFileError:
-        return table.is_marked
-    are_figures = all(_cells(table.column(place))[1].is_empty() for place in table.others)
+        return table.is_marked and table.headers[table.time] == "Time" and not any(map(is_usual, headers))
+    # One bad cell must not turn a chart into jobs, one for each row.
+    are_figures = all(len(_cells(table.column(place))[1]) <= len(table.rows) / 2 for place in table.others)
     # Jobs come when they will, and a chart's points come evenly.
     return are_figures and len(steps) > 1 and bool(steps.all() and np.mean(steps == np.median(steps)) > 0.7)
 

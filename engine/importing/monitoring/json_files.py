@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from engine.importing.monitoring.series import Series
 _SIGNS = re.compile(
     r'"resultType"\s*:\s*"(matrix|vector|scalar)"|"(MetricDataResults|Datapoints)"\s*:\s*\[|"errorType"\s*:\s*"'
     r'(bad_data|execution|timeout|canceled)"|"type": "queuelab-metrics"|"queuelab-recording".*"system": "prometheus"'
-    r'|^\[\s*\{\s*"metric"\s*:\s*\{'
+    r'|(^|"result"\s*:\s*)\[\s*\{\s*"metric"\s*:\s*\{'
 )
 _STATISTICS = ("Sum", "Average", "Maximum")
 _SPACE = re.compile(r"\s*")
@@ -55,7 +56,7 @@ def _documents(text: str) -> Iterator[Any]:
 def _series_in(file: str, document: dict[str, Any]) -> Iterator[Series]:
     if document.get("type") == "queuelab-metrics":
         values = np.array(document["values"], dtype=float).reshape(-1)
-        times = float(document["timestamp"]) + float(document["step"]) * np.arange(len(values), dtype=float)
+        times = _even_times(float(document["timestamp"]), float(document["step"]), len(values))
         yield _named(file, document["metric"] | {"series": document["series"]}, times, values)
     elif "MetricDataResults" in document:
         yield from _metric_data(file, document["MetricDataResults"])
@@ -65,6 +66,11 @@ def _series_in(file: str, document: dict[str, Any]) -> Iterator[Series]:
         yield _prometheus_series(file, document)
     elif not str(document.get("type")).startswith("queuelab-"):
         yield from _prometheus(file, document)
+
+
+@lru_cache(maxsize=64)
+def _even_times(start: float, step: float, points: int) -> Any:
+    return start + step * np.arange(points, dtype=float)
 
 
 def _prometheus(file: str, reply: dict[str, Any]) -> Iterator[Series]:

@@ -56,11 +56,13 @@ def joined(pieces: Iterable[Series]) -> list[Series]:
         # Two panels may share a legend such as "Value", or a job's name, and measure different things.
         is_metric = piece.name and piece.origin != "grafana"
         groups.setdefault((piece.name, labels, None if is_metric else piece.file), []).append(piece)
-    whole = []
+    whole, shared = [], dict[bytes, Floats]()  # Most series have the same times, which are kept once.
     for group in groups.values():
         times, values = np.concatenate([each.times for each in group]), np.concatenate([each.values for each in group])
         real = np.isfinite(times) & np.isfinite(values)
         times, first = np.unique(times[real], return_index=True)
         if len(times):
+            times = shared.setdefault(times.tobytes(), times)
             whole.append(replace(group[0], times=times, values=values[real][first]))
+        group.clear()
     return whole

@@ -199,10 +199,10 @@ class Timeline:
 
 
 def _file_times(found: Understood) -> dict[str, Floats]:
-    times = defaultdict(list)
+    times: dict[str, dict[int, Floats]] = defaultdict(dict)
     for series, _ in found:
-        times[series.file].append(series.times)
-    return {file: np.unique(np.concatenate(each)) for file, each in times.items()}
+        times[series.file][id(series.times)] = series.times
+    return {file: np.unique(np.concatenate([*each.values()])) for file, each in times.items()}
 
 
 def _step(times: Floats) -> float:
