@@ -56,13 +56,14 @@ def _quantiles(points: list[Point], mean: float | None) -> Floats:
     def leaning(by: float) -> Floats:
         # Only the mean speaks of what lies past the last point, so that part moves the most.
         odds = position * math.exp(by)
-        return low + width * np.where(beyond, position * math.exp(4 * by), odds / (odds + np.abs(1 - position)))
+        moved = np.where(beyond, position * math.exp(4 * by), odds / (odds + np.abs(1 - position)))
+        return np.asarray(low + width * moved)
 
     least, most = -12.0, 12.0
     for _ in range(30):
         middle = (least + most) / 2
         least, most = (middle, most) if leaning(middle).mean() < mean else (least, middle)
-    return np.asarray(leaning(least).clip(min=1e-9))
+    return leaning(least).clip(min=1e-9)
 
 
 def _lognormal_through(seconds: Floats, shares: Floats) -> Floats:

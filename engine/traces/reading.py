@@ -21,6 +21,7 @@ from engine.traces.mapping import CHOSEN_ROLES, Columns, key_of, map_columns, re
 from engine.traces.report import Report, SkippedRow
 from engine.traces.rows import steps
 from engine.traces.sidekiq_table import SidekiqLog, is_sidekiq_log
+from engine.traces.span_table import SpanTable, is_spans
 from engine.traces.statuses import like_statuses
 from engine.traces.tables import TraceTable
 from engine.traces.trace import Trace
@@ -78,9 +79,10 @@ def open_table(file: File, mapping: TraceMapping, is_cut: bool = False) -> Trace
 
         return ParquetTable(content)
     wanted = [part for role in CHOSEN_ROLES if (name := getattr(mapping, role)) for part in (name, *name.split("+"))]
-    table = None
+    table: TraceTable | None = None
     if not (content.is_workbook or mapping.separator):
-        table = json_table(content) or (SidekiqLog(content) if is_sidekiq_log(content.head) else None)
+        table = SpanTable(content) if is_spans(content.head) else json_table(content)
+        table = table or (SidekiqLog(content) if is_sidekiq_log(content.head) else None)
     table = table or CsvTable(content, wanted, mapping.separator)
     del content.head  # Of each of many files, it would add up.
     return table

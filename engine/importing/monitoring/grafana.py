@@ -16,7 +16,8 @@ from engine.importing.monitoring.series import Series
 from engine.importing.run_times import Floats
 from engine.spec.errors import SpecError
 from engine.traces.dates import read_dates
-from engine.traces.mapping import is_usual
+from engine.traces.formats import USUAL
+from engine.traces.mapping import is_usual, key_of
 
 _TIME_HEADER = re.compile(r'(?:^|([,;\t|]))\s*("?)(time|timestamp)\2\s*(?:([,;\t|])|$)', re.IGNORECASE)
 _LINES_ABOVE = 10
@@ -84,7 +85,8 @@ def is_grafana_csv(head: str) -> bool:
         return True
     if table.headers[table.time].lower() != "time" or all(map(_TRACE_HEADER.fullmatch, headers)):
         return False
-    if not table.is_marked and any(is_usual(header) or _TRACE_HEADER.fullmatch(header) for header in headers):
+    has_durations = any(key_of(header) in USUAL["duration"].split() for header in headers)
+    if not table.is_marked and (has_durations or all(map(is_usual, headers))):
         return False
     try:
         steps = np.abs(np.diff(_times(table.column(table.time).head(_ROWS_EXAMINED))[0]))
@@ -127,7 +129,7 @@ def _times(texts: pl.Series) -> tuple[Floats, bool]:
             raise UnusableFileError("has times that are neither dates nor epoch milliseconds")
         return (epochs / 1000 if len(epochs) and epochs.min() > 1e11 else epochs), False
     try:
-        dates = read_dates(texts, None)
+        dates = read_dates(texts, None, set())
     except SpecError:
         raise UnusableFileError(
             f"has dates such as {texts[0][:40]!r}, with the day or the month first; download it with Formatted data off"
