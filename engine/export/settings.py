@@ -22,8 +22,9 @@ class Place(NamedTuple):
 class Setting(NamedTuple):
     value: Any  # As JSON has it. None unsets it.
     text: str  # As the system's own language has it.
-    meaning: str = ""  # Stands for `text` where that is our code for what the application does with its own.
+    meaning: str = ""  # Shown in place of `text`, where that alone would mislead.
     is_wait: bool = False  # One of those that give the waits between attempts.
+    if_unset: bool = False  # A value that the application has already must stay.
 
     @property
     def shown(self) -> str:
@@ -45,7 +46,8 @@ class Change(NamedTuple):
 
     def to_data(self) -> dict[str, Any]:
         old = self.old and (self.old.meaning or self.old.value)
-        return {"on": self.place.kind, "name": self.place.name, "setting": self.key, "old": old, "new": self.new.value}
+        row = {"on": self.place.kind, "name": self.place.name, "setting": self.key, "old": old, "new": self.new.value}
+        return row | ({"if_unset": True} if self.new.if_unset else {})
 
 
 def written(literal: Callable[[Any], str], values: dict[str, Any], is_wait: bool = False) -> dict[str, Setting]:

@@ -39,9 +39,15 @@ def test_a_tasks_list_of_errors_is_never_widened_and_a_new_one_is_announced():
     base = type("Base", (Celery(set_as_current=False).Task,), {"autoretry_for": (OSError,)})
     for own in ({"autoretry_for": (OSError,)}, {"base": base}):
         assert countdowns(task_with(exported, **own)) == []
+    assert [row["setting"] for row in exported.to_data()["changes"] if row.get("if_unset")] == ["autoretry_for"]
     assert '"Charge"' in exported.cautions[0]
     assert "such as a payment" in exported.cautions[0]
     assert "autoretry_for=" not in of_charge("celery", {}, THRICE).code
+
+
+def test_a_backoff_that_cannot_reach_a_task_that_retries_itself_is_not_silent():
+    with pytest.warns(UserWarning, match="Charge has no autoretry_for"):
+        task_with(of_charge("celery", {}, {"retry": {"curve": "exponential", "base": 2}}))
 
 
 def test_its_other_options_stay():

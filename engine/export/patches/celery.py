@@ -28,6 +28,9 @@ _STEPS = {
     ("autoretry_for",): """
     if present("autoretry_for"):
         changes.pop("autoretry_for", None)""",
+    ("retry_backoff",): """
+    if changes.get("retry_backoff") and not (present("autoretry_for") or "autoretry_for" in changes):
+        warnings.warn(f"{task_name} has no autoretry_for, so its call of retry() must pass the new waits itself")""",
     ("max_retries", "default_retry_delay", "retry_kwargs"): """
     # What is in retry_kwargs wins over the options.
     arguments = dict(present("retry_kwargs") or {}) | changes.get("retry_kwargs", {})
@@ -79,7 +82,7 @@ def _task(side: Side, task: str, rules: QueueRules) -> dict[str, Setting]:
     if retry.max_attempts == 1:
         return settings
     # The same for every task that retries, so it is a change only for one that did not.
-    settings["autoretry_for"] = Setting(["Exception"], "(Exception,)")
+    settings["autoretry_for"] = Setting(["Exception"], "(Exception,)", "(Exception,), if it lists none", if_unset=True)
     return settings | written(repr, {"retry_backoff": False} | wait_options(retry), is_wait=True)
 
 
@@ -121,7 +124,7 @@ def _option(change: Change) -> str:
 
 
 def _write(edit: Edit) -> str:
-    lines = ["TASK_OPTIONS = {"]
+    lines = ["import warnings\n"] * edit.touches("retry_backoff") + ["TASK_OPTIONS = {"]
     for task, changes in by_name(edit.changes, "task").items():
         lines += [f"    {task!r}: dict(", indented(map(_option, changes), 8), "    ),"]
     lines += [
