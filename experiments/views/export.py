@@ -90,6 +90,7 @@ def _respond(
     is_scaled = chosen.policy.autoscalers or (baseline and not is_whole and baseline.policy.autoscalers)
     shown = {
         "export": export,
+        "name": chosen.name,
         "baseline": baseline,
         "is_whole": is_whole,
         "systems": {name: title for name, title in TITLES.items() if name in TARGETS or is_scaled},

@@ -128,3 +128,10 @@ def test_an_autoscaling_policy_offers_manifests(signed_in, finished):
     link = f"{finished(CHANGE | {'policies': policies}).get_absolute_url()}export/?cell=scaled"
     assert "to=keda" in signed_in.get(link).text
     assert "maxReplicaCount: 9" in signed_in.get(f"{link}&to=keda").text
+
+
+def test_a_tunings_answer_is_a_change_from_today_as_it_is_written(signed_in, finished):
+    spec = CHANGE | {"policies": CHANGE["policies"][:1], "require": ["lost <= 0"]}
+    tuning = finished(spec | {"vary": {"policy.retry.max_attempts": [1, 30]}}, tune=True)
+    link = export_link(signed_in.get(tuning.get_absolute_url()))
+    assert "max_retries=29,  # was 1" in signed_in.get(f"{link}&download=1").text

@@ -170,6 +170,8 @@ def _notes(edit: Edit) -> Iterator[str]:
         "None takes the app's task_time_limit or task_soft_time_limit.": edit.touches("time_limit", "soft_time_limit"),
         "A task that reaches its soft_time_limit is retried only if autoretry_for covers "
         "SoftTimeLimitExceeded.": edit.touches("soft_time_limit"),
+        "With acks_late a running task counts against its worker's prefetch window, so the worker holds one task "
+        "fewer for that slot than without.": (edit.touches("acks_late") and not edit.touches("--prefetch-multiplier")),
         "A queue that a caller passes wins over the task's.": edit.touches("queue"),
         "Start the workers on their new queues before any task is sent there, and keep in --queues any other queue "
         "that they serve.": edit.touches("--queues"),
