@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from engine.importing.deployed_names import with_deployed_names
 from engine.importing.facts import Basis, Fact, FactPath, Findings
 from engine.importing.pool_matching import ANY, MatchedPools, listed, match_pools, pool_in
 from engine.importing.precedence import ROWS, Stated, single_keys, with_value
@@ -50,6 +51,7 @@ class Assembled:
 
 def assemble(findings: Sequence[Findings], keyed: Collection[str] = ()) -> Assembled:
     """`keyed` are the types whose jobs have keys in the trace. Raises SpecError if no experiment can be made."""
+    findings = with_deployed_names(findings)
     sources = [single_keys(each.facts, by) for by, each in enumerate(findings)]
     matched = match_pools(sources, [each.hosts for each in findings])
     draft = draft_of(matched.facts, counted={by for by, each in enumerate(findings) if each.hosts})

@@ -1,5 +1,6 @@
 """Tells which pools of different sources are the same workers, so that no fleet is counted twice."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -162,7 +163,7 @@ def _unused(name: str, used: set[str]) -> str:
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:
-    quoted = [f'"{name[:120]}"' for name in names]
+    quoted = [json.dumps(name[:120], ensure_ascii=not name.isprintable()) for name in names]
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
 
 

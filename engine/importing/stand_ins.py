@@ -1,6 +1,7 @@
 """Makes merged facts into a system that can run: drops what no job meets, and stands in for what is missing."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -171,9 +172,11 @@ def _size_pools(draft: Draft, stated: list[Stated], general: list[Stated], count
             what = f"Which of the pools {listed(pools)} has {fact.path[-1]} = {fact.value} ({fact.source})."
             draft.lacks(f"{what} It is not used.", "Set it in that pool.")
         general = [fact for fact in general if fact.basis == Basis.ASSUMED]
+    of_pool = defaultdict(list)
+    for fact in stated:
+        of_pool[pool_in(fact.path)].append(fact)
     for pool in pools:
-        own = [fact for fact in stated if pool_in(fact.path) == pool]
-        own += [replace(fact, path=(fact.path[0], pool, *fact.path[2:])) for fact in general]
+        own = of_pool[pool] + [replace(fact, path=(fact.path[0], pool, *fact.path[2:])) for fact in general]
         draft.facts |= settle(own)
         _keep_slots(draft, pool, [fact for fact in own if fact.by not in counted])
         least = draft.facts.get(("autoscale", pool, "min"))

@@ -133,6 +133,14 @@ def test_a_scaler_goes_by_its_target_and_not_by_its_name():
     assert found.pools["other"]["queues"] == ["video"]
 
 
+def test_a_scaler_with_no_target_is_a_pool_only_where_no_deployment_is_given():
+    keda = scaler(KEDA, "mial", triggers=[trigger()])
+    assert imported(keda).policy["autoscale"][0]["pool"] == "mial"
+    found = imported(WORKER, keda)
+    assert list(found.pools) == ["mail"]
+    assert 'its target "mial" is in none of the files' in found.unknowns
+
+
 def test_an_hpas_behavior_in_either_version():
     behavior = {
         "scaleUp": {"stabilizationWindowSeconds": 30, "policies": [{"type": "Pods", "value": 8, "periodSeconds": 60}]},

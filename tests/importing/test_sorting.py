@@ -70,6 +70,7 @@ ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
         ('resource "aws_sqs_queue" "q" {\n}\n', "terraform show -json"),
         ("replicaCount: 2\n", "helm template"),
         ("", "empty"),
+        ('```json\n{"Attributes": {}}\n```', "not valid .* at line 1"),
         (SIDEKIQ + ALIASES, "aliases included"),
         (SIDEKIQ + "a: &a [*a]\n", "its own anchor"),
         (SIDEKIQ + "a: " + "[" * 100_000, "nest"),

@@ -192,6 +192,14 @@ def test_a_reservation_goes_to_the_function_that_its_file_names():
     )
 
 
+def test_a_queue_that_cloudformation_named_is_joined_to_its_jobs():
+    deployed = "shop-Orders-1AbCdEfGhIjK"
+    template = SAM.replace("QueueName", "Tags").replace(", Condition: IsTest", "")
+    imported = Imported({"t": template}, queues=[deployed])
+    assert imported.sizes == {"ship": (50, 1, [deployed])}
+    assert imported.rules(deployed).delivery.lease == 90
+
+
 def test_a_fifo_queue_with_a_delay():
     reply = {"Attributes": ATTRIBUTES | {"QueueArn": f"{ARN}q.fifo", "DelaySeconds": "45"}}
     imported = Imported({"q": reply}, queues=["q.fifo"], keyed=True)

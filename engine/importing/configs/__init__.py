@@ -20,7 +20,7 @@ Kind = Literal["kubernetes", "terraform", "cloudformation", "aws", "sidekiq"]
 _KUBERNETES_KIND = re.compile(r'"kind":\s*"(Deployment|StatefulSet|HorizontalPodAuto|Scaled|ConfigMap|Service|Secret)')
 _RUN_ELSEWHERE = {
     r'(?m)^(resource|module|provider|variable) "[\w-]+"': "this is HCL; give what `terraform show -json` prints",
-    r"(?ms)^service:.*^(provider|functions):": "give the template that `serverless package` makes of this file",
+    r"(?ms)\A(?=.*^service:).*^provider:": "give the template that `serverless package` makes of this file",
     r"(?m)^(replicaCount|fullnameOverride|nameOverride):": "these are Helm's values; give what `helm template` prints",
     r"(?m)^kind: Kustomization\s*$": "this is a kustomization; give what `kubectl kustomize` prints",
 }
@@ -28,6 +28,7 @@ _RUN_ELSEWHERE = {
 
 def kind_of(head: str) -> Kind | None:
     """By the start of a file. Raises SpecError for configuration that its own tool has to resolve first."""
+    head = re.sub(r"\A(?:(?:#|//|```).*\n)+", "", head)  # Then the parser says what is wrong, and not a trace's reader.
     keys = top_keys(head)
     for pattern, message in () if is_json(head) else _RUN_ELSEWHERE.items():
         if re.search(pattern, head):

@@ -26,9 +26,11 @@ def add_replies(stack: Stack, replies: list[Node], found: Findings) -> None:
         for mapping in reply["EventSourceMappings"].rows or [reply]:
             if ":sqs:" in (arn := mapping["EventSourceArn"].text):
                 key = queue_name(arn), function_name(mapping["FunctionArn"].text)
+                if not all(key):
+                    raise mapping.error("must name a queue and a function")
                 stack.mappings[key] = mapping.named(f"the mapping of {key[0]}")
         for function in reply["Functions"].rows or [reply["Configuration"] or reply]:
-            if name := function["FunctionName"].text:
+            if name := function_name(function["FunctionName"].text):
                 # Only get-function says whether concurrency is reserved.
                 earlier = stack.functions[name][_RESERVED].value if name in stack.functions else _NOT_ASKED
                 reserved = reply["Concurrency"][_RESERVED].value if reply["Configuration"] else earlier

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from engine.importing.configs.documents import MAX_DEPTH, Node, Unresolved, parse_documents
+from engine.importing.configs.documents import MAX_DEPTH, Node, Unresolved, as_name, parse_documents
 from engine.importing.configs.sqs import Stack, function_name, queue_name
 from engine.importing.facts import Findings
 from engine.importing.pool_matching import listed
@@ -105,7 +105,7 @@ class _Template:
             parameter = self.root["Parameters"][name]
             is_hidden = parameter["NoEcho"].is_true or parameter["Type"].text.startswith("AWS::SSM::")
             if is_hidden or "Default" not in parameter.table:
-                return Unresolved(f"the parameter {name[:100]} has no value in the template")
+                return Unresolved(f"the parameter {as_name(name)} has no value in the template")
             self.defaulted[name] = None
             return parameter["Default"].value
         return None if name == "AWS::NoValue" else self.name_of(name, depth)
@@ -122,7 +122,7 @@ class _Template:
             return _AT_DEPLOY
         key = "QueueName" if resource["Type"].text == _QUEUE else "FunctionName"
         name = self.evaluate(resource["Properties"][key].value, depth + 1)
-        return name if isinstance(name, str) and name else logical_id
+        return as_name(name if isinstance(name, str) and name else logical_id)
 
     def properties(self, given: Node, keys: tuple[str, ...], beneath: Node | None = None) -> Node:
         """Only those that are read: others hold the function's environment."""

@@ -23,7 +23,7 @@ _SWITCHES = {
     | {"disable-job-desc-logging", "disable-default-exception-handler"},
 }
 _SEPARATORS = ";&|<>"
-_MAX_NESTING, _LONGEST_SCRIPT = 3, 20_000
+_MAX_NESTING, _MAX_WORDS, _LONGEST_SCRIPT = 3, 1000, 20_000
 
 
 @dataclass
@@ -39,6 +39,7 @@ class CommandLine:
 
 def _commands(words: list[str], nesting: int = 0) -> Iterator[list[str]]:
     """The command, and those in any of its words that is a script, as after `sh -c`."""
+    words = words[:_MAX_WORDS]
     yield words
     for word in (word for word in words if nesting < _MAX_NESTING and re.search(r"\S\s+\S", word)):
         lines = re.sub(r"(?m)^[ \t]*#.*", "", word[:_LONGEST_SCRIPT].replace("\\\n", " "))

@@ -16,6 +16,16 @@ MAX_YAML_MB, MAX_JSON_MB = 10, 100
 MAX_DEPTH, MAX_VALUES = 100, 2_000_000
 _NUMBER = re.compile(r"\s*[-+]?[0-9]{1,15}(\.[0-9]{1,15})?\s*")
 _BLANK = re.compile(r"\s*")
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("?", text)
+
+
+def as_name(text: str) -> str:
+    """For a pool or a queue, with room left to tell two of one name apart. A star would mean any pool."""
+    return " ".join(printable(text).replace("*", "?").split())[:100]
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,7 @@ class Node:
         return self.value not in (None, "", [], {})
 
     def __str__(self) -> str:
-        return f"{self.file}, {self.path[:200]}" if self.path else self.file
+        return f"{self.file}, {printable(self.path[:200])}" if self.path else self.file
 
     def named(self, path: str) -> "Node":
         return Node(self.value, self.file, path)
@@ -79,7 +89,7 @@ class Node:
             raise self.error("must be text")
         if isinstance(self.value, bool):
             return str(self.value).lower()
-        return str(self.value) if self.is_known else ""
+        return printable(str(self.value)) if self.is_known else ""
 
     @property
     def is_true(self) -> bool:

@@ -92,8 +92,9 @@ class Template:
         parts, depth, end = [], 0, 0
         for tag in _TAG.finditer(source):
             parts.append(self._plain(source[end : tag.start()], depth))
-            end = tag.end()
-            if tag[1] == "=" and not source[source.rfind("\n", 0, tag.start()) + 1 : tag.start()].strip():
+            _, line_break, indent = source[end : tag.start()].rpartition("\n")
+            begins_line, end = bool(line_break or not end) and not indent.strip(), tag.end()
+            if tag[1] == "=" and begins_line:
                 self.writes_lines = True
             elif tag[1] == "=":
                 parts.append(f"__erb{0 if depth else len(self._code)}__")

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from engine.importing.configs import sidekiq_yml
 from engine.importing.configs.autoscalers import Scaler, hpa, scaled_object
 from engine.importing.configs.command_lines import CommandLine, worker_command
-from engine.importing.configs.documents import Node
+from engine.importing.configs.documents import Node, as_name
 from engine.importing.configs.environment import Environment, environment_of
 from engine.importing.configs.sidekiq_yml import SidekiqFile, sidekiq_workers
 from engine.importing.configs.workers import RECORD, Setting, Workers, celery_workers, rq_workers
@@ -32,15 +32,15 @@ def _objects(document: Node, kind: str = "") -> Iterator[tuple[str, Node]]:
         for item in (item for item in document["items"].rows if not item["kind"].text.endswith("List")):
             yield from _objects(item, kind.removesuffix("List"))
     else:
-        yield kind, document.named(f"{kind} {document['metadata']['name'].text[:100]}")
+        yield kind, document.named(f"{kind} {_name(document)}")
 
 
 def _name(node: Node) -> str:
-    return node["metadata"]["name"].text
+    return as_name(node["metadata"]["name"].text) or "unnamed"
 
 
 def _namespace(node: Node) -> str:
-    return node["metadata"]["namespace"].text
+    return as_name(node["metadata"]["namespace"].text)
 
 
 def _beside(first: Node, second: Node) -> bool:
@@ -68,7 +68,10 @@ class Cluster:
         for wanted in ("ScaledObject", "HorizontalPodAutoscaler"):
             for node in (node for (kind, _, _), node in objects.items() if kind == wanted):
                 target = node["spec"]["scaleTargetRef"]
-                key = target["kind"].text or "Deployment", target["name"].text or target["deploymentName"].text
+                name = as_name(target["name"].text or target["deploymentName"].text)
+                if not name:
+                    raise target["name"].error("is required")
+                key = target["kind"].text or "Deployment", name
                 self.scalers.setdefault(key, []).append(node)
         for node in (node for (kind, _, _), node in objects.items() if kind == "ScaledJob"):
             found.lacks(f"The pods of {node}: a ScaledJob is not read.", "Add a pool for them to scenario.pools.")
@@ -80,7 +83,12 @@ class Cluster:
             scalers = [each for each in self.scalers.get((kind, _name(node)), ()) if _beside(each, node)]
             fleet += self._of_workload(name[-100:], node, _scaler(scalers[0]) if scalers else None)
         for (_, name), (node, *_) in self.scalers.items():
-            if name not in names and "target" in (scaler := _scaler(node)).keys:
+            if name in names or "target" not in (scaler := _scaler(node)).keys:
+                continue
+            if self.workloads:
+                what = f"What {node} scales: its target {listed([name])} is in none of the files. It is left out."
+                self.found.lacks(what, "Give that Deployment too.")
+            else:
                 fleet += self._of_workload(name[-100:], Node({"metadata": {"name": name}}, node.file), scaler)
         return fleet
 

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from engine.importing.configs.command_lines import CommandLine
-from engine.importing.configs.documents import Node, Unresolved, parse_documents
+from engine.importing.configs.documents import Node, Unresolved, as_name, parse_documents
 from engine.importing.configs.environment import Environment, is_queue_name
 from engine.importing.configs.erb import Template
 from engine.importing.configs.workers import Setting, Workers, positive
@@ -15,6 +15,7 @@ from engine.importing.pool_matching import listed
 # Of Sidekiq 7 and 8.
 CONCURRENCY, TIMEOUT, POLL_INTERVAL = 5, 25, 5
 _TICK_PER_POLL = 7 / POLL_INTERVAL  # As in the preset.
+_MAX_MB = 1
 _KEYS = {"concurrency", "queues", "capsules", "timeout", "max_retries", "verbose", "scheduler", "schedule", "require"}
 _OF_OTHER_SYSTEMS = {"workers": "Solid Queue", "dispatchers": "Solid Queue", "aws": "Shoryuken", "groups": "Shoryuken"}
 
@@ -33,6 +34,8 @@ def _plain_keys(value: Any) -> Any:
 
 class SidekiqFile:
     def __init__(self, text: str, name: str) -> None:
+        if len(text) > _MAX_MB * 10**6:
+            raise Node(None, name).error(f"the limit for a sidekiq.yml is {_MAX_MB} MB")
         self.name, self.template = name, Template(text)
         self.base_name = PurePosixPath(name.replace("\\", "/")).name.removesuffix(".erb")
         first = next(iter(parse_documents(self.template.text, name)), Node({}, name))
@@ -142,7 +145,9 @@ def sidekiq_workers(
     capsules |= {key: (each["concurrency"], each["queues"]) for key, each in process.key("capsules").entries}
     fleet = []
     for capsule, (concurrency, queues) in capsules.items():
-        workers = process.shared(Workers(name if capsule == "default" else f"{name} {capsule}", "sidekiq"))
+        workers = process.shared(
+            Workers(name if capsule == "default" else as_name(f"{name[:70]} {capsule}"), "sidekiq")
+        )
         process.set_concurrency(workers, concurrency)
         process.set_queues(workers, queues)
         fleet.append(workers)

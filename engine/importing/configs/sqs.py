@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from engine.importing.configs.documents import Node, Unresolved
+from engine.importing.configs.documents import Node, Unresolved, as_name
 from engine.importing.facts import Basis, FactPath, Findings
 from engine.importing.pool_matching import listed
 from engine.importing.stand_ins import JOBS_OF_QUEUE
@@ -34,11 +34,11 @@ class Stack:
 
 def queue_name(address: str) -> str:
     """Of an ARN, a URL or a name."""
-    return address.rpartition("/")[2].rpartition(":")[2]
+    return as_name(address.rpartition("/")[2].rpartition(":")[2])
 
 
 def function_name(address: str) -> str:
-    return (address.partition(":function:")[2] or address).partition(":")[0]
+    return as_name((address.partition(":function:")[2] or address).partition(":")[0])
 
 
 class _Queue:
@@ -102,6 +102,7 @@ class _Queue:
             self.give(("limits", "throttled"), "fail", reserved)
         doubts = [
             (limit == 0, f"{reserved} is 0, which stops the function"),
+            (limit and limit < slots, "AWS does not publish how throttled pollers slow down, so losses may be fewer"),
             (limit and sharers > 1, f"{sharers} queues share {reserved}, but here each has all of it"),
             (isinstance(reserved.value, Unresolved), "whether it has reserved concurrency is not known"),
             (isinstance(most.value, Unresolved), "its maximum concurrency is not known"),

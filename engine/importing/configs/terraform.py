@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from engine.importing.configs.documents import MAX_DEPTH, Node, Unresolved
+from engine.importing.configs.documents import MAX_DEPTH, Node, Unresolved, as_name
 from engine.importing.configs.sqs import Stack, function_name, queue_name
 from engine.importing.facts import Findings
 
@@ -45,7 +45,9 @@ class _Resource:
 
     @property
     def name(self) -> str:
-        return self.values["function_name" if self.type == _FUNCTION else "name"].text or self.values.path[-120:]
+        return as_name(
+            self.values["function_name" if self.type == _FUNCTION else "name"].text or self.values.path[-100:]
+        )
 
 
 def _shown(module: Node, depth: int = 0) -> Iterator[_Resource]:
