@@ -16,7 +16,7 @@ def redacted(message: str, url: str) -> str:
     passwords = [info.partition(":")[2] or info for _, info in _USER_INFO.findall(url)] + _SECRET_PARAMETER.findall(url)
     # A parser that trips on an unescaped character quotes the piece before or after it.
     pieces = [piece for each in passwords for piece in (each, unquote(each), *re.split(r"[/?#@:]", each)) if piece]
-    message = message.replace(url, shown(url))
-    for piece in sorted(pieces, key=len, reverse=True):
-        message = re.sub(rf"(?<![^\W_]){re.escape(piece)}(?![^\W_])", "***", message)
-    return message
+    secret = "|".join(map(re.escape, sorted(pieces, key=len, reverse=True))) or "(?!)"
+    # The address itself is spared, or a password such as "redis" would be starred out of it, and so given away.
+    pattern = rf"({re.escape(shown(url))})|(?<![^\W_])(?:{secret})(?![^\W_])"
+    return re.sub(pattern, lambda found: found[1] or "***", message.replace(url, shown(url)))

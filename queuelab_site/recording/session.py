@@ -7,7 +7,7 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from queuelab_site.recording.addresses import redacted, shown
 from queuelab_site.recording.writer import Writer
@@ -15,6 +15,11 @@ from queuelab_site.recording.writer import Writer
 RECONNECT_SECONDS = (0.2, 0.5, 1, 2, 5)  # The last is repeated.
 _WAKE_SECONDS = 0.05
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def _print(message: str) -> None:
+    with suppress(OSError):  # A terminal that has hung up must not stop a worker's events from being restored.
+        print("".join(each if each.isprintable() else " " for each in message), file=sys.stderr, flush=True)
 
 
 class Recorder(ABC):
@@ -68,7 +73,7 @@ class Session:
         if self.started is None:
             self.started, self._deadline = now, time.monotonic() + (self.seconds or math.inf)
             self.writer.begin(now)
-            self.say(f"Recording {shown(self._url)} to {self.writer.path}. Ctrl-C ends it and keeps the file.")
+            _print(f"Recording {shown(self._url)} to {self.writer.path}. Ctrl-C ends it and keeps the file.")
         elif self._failures:
             self.writer.gap(self._answered, now)
             self.say("Connected again. The gap is marked.", once=False)
@@ -77,8 +82,7 @@ class Session:
     def say(self, message: str, once: bool = True) -> None:
         if not (once and message in self._said):
             self._said.add(message)
-            text = "".join(each if each.isprintable() else " " for each in redacted(message, self._url))
-            print(text, file=sys.stderr, flush=True)
+            _print(redacted(message, self._url))
 
     def run(self, recorder: Recorder) -> None:
         """Raises OSError if the system never answered."""

@@ -72,7 +72,7 @@ def _add_rules(found: Findings, placed: dict[str, _Placed]) -> None:
     shared: dict[str, dict[str, Any]] = defaultdict(dict)
     for topic in dict.fromkeys(topic for each in active for topic in each.rules):
         first, *others = [each.rules[topic] for each in active if topic in each.rules]
-        if others and all(rule == first for rule in others):
+        if others and "retry.queue" not in first.values and all(rule == first for rule in others):
             shared[topic] = first.values
             # The policy's value must not outrank that of a type that differs.
             differing = [each.rules.get(topic, first).basis for each in placed.values()]
@@ -183,7 +183,7 @@ def _add_rabbitmq(found: Findings, transport: Transport) -> None:
 def findings(recorded: Recorded) -> Findings:
     found, stints = Findings(), stints_of(recorded)
     found.add(("policy", "preset"), "celery", "a recording of Celery", Basis.REPORTED)
-    if not (pools := pools_of(stints)):
+    if not (pools := pools_of(stints, recorded.end)):
         return found
     for name, pool in pools.items():
         _add_pool(found, name, pool)

@@ -80,7 +80,7 @@ def _median(seconds_at: Counter[int]) -> int:
     return 0
 
 
-def _pools_of_queues(stints: list[Stint]) -> list[RecordedPool]:
+def _pools_of_queues(stints: list[Stint], seconds: float) -> list[RecordedPool]:
     """Each kind of worker has the count that it had for the middle of the time in which any served these queues."""
     kinds: defaultdict[Hashable, list[Stint]] = defaultdict(list)
     changes: defaultdict[int, Counter[Hashable]] = defaultdict(Counter)  # By millisecond.
@@ -102,14 +102,15 @@ def _pools_of_queues(stints: list[Stint]) -> list[RecordedPool]:
     pools = []
     for kind, count in counts.items():
         # Workers answer a moment apart, and a count that lasted so briefly says nothing.
-        held = [each for each, time in time_at[kind].items() if time > max(2000, time_at[kind].total() / 50)]
+        time_at[kind][0] = round(seconds * 1000) - time_at[kind].total()  # When no kind at all served the queues.
+        held = [each for each, time in time_at[kind].items() if time > 1000 * max(2, seconds / 50)]
         if count:
             pools.append(RecordedPool(count, kinds[kind], min([count, *held]), max([count, *held])))
     pools[0].replaced = [stint for kind, count in counts.items() if not count for stint in kinds[kind]]
     return pools
 
 
-def pools_of(stints: list[Stint]) -> dict[str, RecordedPool]:
+def pools_of(stints: list[Stint], end: float) -> dict[str, RecordedPool]:
     """By name, which is that of their queues."""
     by_queues: defaultdict[frozenset[str], list[Stint]] = defaultdict(list)
     for stint in stints:
@@ -120,7 +121,7 @@ def pools_of(stints: list[Stint]) -> dict[str, RecordedPool]:
     for queues, group in sorted(by_queues.items(), key=lambda each: sorted(each[0])):
         first, *others = sorted(queues)
         name = ("+".join([first, *others]) if len(others) < 3 else f"{first} and {len(others)} more")[:100]
-        for pool in _pools_of_queues(group):
+        for pool in _pools_of_queues(group, end - stints[0].start):
             names[name] += 1
             pools[name if names[name] == 1 else f"{name} ({names[name]})"] = pool
     return pools

@@ -7,12 +7,11 @@ from engine.importing.recorded.celery_settings import Task, Worker
 
 _CATCH_A_SOFT_LIMIT = {"BaseException", "Exception", "billiard.exceptions.SoftTimeLimitExceeded"}
 _WHOLE_SECONDS_UP_TO_THE_CURVE = {"low": 0, "add": 1}
-# As the `celery` preset has them. The rules of a task give only the keys that they change.
+# What undoes each key for one type, where the policy sets it. `retry.queue` cannot be undone.
 PRESET_VALUES: dict[str, Any] = {
     "retry.cap": "none",
     "retry.jitter": "none",
     "retry.round": "none",
-    "retry.queue": "none",
     "timeout": "none",
     "delivery.on.timeout": "dead",
     "delivery.ack": "early",

@@ -125,5 +125,5 @@ def pool_settings(stats: dict[str, Any]) -> dict[str, Any]:
         "soft_time_limit": soft,
         "time_limit": hard,
         "transport": transport | {"driver": "amqp" if "amqp" in broker["transport"] else "redis"},
-        "ran": sorted(name for name in stats["total"]),
+        "ran": sorted(stats["total"]),
     }

@@ -58,6 +58,9 @@ class Broker:
             self._connection = Connection(**self._settings)
         except (TypeError, KeyError) as error:
             raise ValueError(f"has a parameter that Celery does not take: {error}") from None
+        database = str(self._connection.virtual_host or "/").strip("/")
+        if "redis" in parts.scheme and database and not database.isdecimal():
+            raise ValueError("must end in the number of Redis's database, such as /0")
         self.errors: tuple[type[Exception], ...] = (
             *self._connection.connection_errors,
             *self._connection.channel_errors,
@@ -68,7 +71,7 @@ class Broker:
 
     @contextmanager
     def connect(
-        self, on_reply: Callable[[str, str, Any], None], on_event: Callable[[dict[str, Any]], None] | None = None
+        self, on_reply: Callable[[str, str, Any], object], on_event: Callable[[dict[str, Any]], None] | None = None
     ) -> Iterator[None]:
         """`on_reply` takes the command, the worker's name and its answer."""
 

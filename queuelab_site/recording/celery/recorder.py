@@ -2,24 +2,19 @@
 
 import argparse
 import math
-import re
 import time
 from contextlib import suppress
 from typing import Any
 
 from engine.units import listed
 from queuelab_site.recording.celery.broker import Broker
+from queuelab_site.recording.celery.events import TASK_EVENTS, EventReader
 from queuelab_site.recording.celery.switch import EventSwitch
 from queuelab_site.recording.celery.workers import Workers
 from queuelab_site.recording.session import Recorder, Session
 
 LAST_ANSWERS_SECONDS = 3  # How long the end waits for answers and events that are on their way.
 PATIENCE_SECONDS = 5  # Before it says that something has not come.
-_TASK_EVENTS = {
-    f"task-{each}"
-    for each in ("sent", "received", "started", "succeeded", "retried", "failed", "interrupted", "revoked", "rejected")
-}
-_TIMED_OUT = re.compile(r"(Soft)?TimeLimitExceeded\(")
 
 
 class _OutOfTimeError(Exception):
@@ -31,6 +26,7 @@ class CeleryRecorder(Recorder):
         super().__init__(url, options)
         self._broker = Broker(url, options.prefix, self._on_unreadable)
         self.connection_errors = self._broker.errors
+        self._events = EventReader()
         self._has_begun = False
         self._complete_until = 0.0  # The time of the last event that was read.
         self._over_at = math.inf
@@ -44,7 +40,7 @@ class CeleryRecorder(Recorder):
             self._workers, self._switch = Workers(self._broker, session), EventSwitch(self._broker, session)
         self._workers.reconnected()
         self._is_connected = False
-        with self._broker.connect(self._on_reply, self._on_event), suppress(_OutOfTimeError):
+        with suppress(_OutOfTimeError), self._broker.connect(self._on_reply, self._on_event):
             self._broker.receive(0.01)  # On Redis, this is what subscribes.
             self._connected(time.time())
             while not session.is_over:
@@ -79,23 +75,21 @@ class CeleryRecorder(Recorder):
 
     def _on_reply(self, command: str, name: str, answer: Any) -> None:
         if command == "enable_events":
-            self._switch.on_reply(command, name, answer)
+            if self._switch.on_reply(command, name, answer):
+                self._workers.events_turned_on(name)
             return
-        self._workers.on_reply(command, name, answer)
         # Only a worker whose answers can be read is switched, since only its answer tells whether to switch it back.
-        if self.options.enable_events and not self._session.is_over and (state := self._workers.states.get(name)):
-            self._switch.turn_on(name, state.pid)
+        if command == "stats" and self.options.enable_events and not self._session.is_over and isinstance(answer, dict):
+            self._switch.turn_on(name, answer.get("pid"))
+        self._workers.on_reply(command, name, answer)
 
     def _on_event(self, event: dict[str, Any]) -> None:
         now, kind, timestamp = time.time(), event.get("type"), event.get("timestamp")
         if not (isinstance(kind, str) and isinstance(timestamp, float | int)):
             return
         self._connected(min(now, timestamp) if self._is_connected else now)
-        if kind == "task-cancelled" or (kind == "task-rejected" and event.get("requeue")):
-            kind = "task-interrupted"
-        if kind in _TASK_EVENTS or kind in ("worker-online", "worker-offline"):
-            timed_out = _TIMED_OUT.match(str(event["exception"])) if "exception" in event else None
-            self._session.writer.event(event | {"type": kind, "local_received": now, "timed_out": timed_out and True})
+        if line := self._events.line(event):
+            self._session.writer.event(line | {"local_received": now})
         with suppress(KeyError, TypeError):  # Anyone can publish an event, with any fields.
             self._follow(kind, event)
         if self._session.is_over:
@@ -112,7 +106,7 @@ class CeleryRecorder(Recorder):
         elif kind == "worker-offline":
             self._workers.gone(name, time.time())
             self._switch.offline.add(name)
-        elif kind in _TASK_EVENTS:
+        elif kind in TASK_EVENTS:
             state = self._workers.heard(name, event["pid"])
             state.sends_events = True
             if kind == "task-started":
@@ -123,7 +117,9 @@ class CeleryRecorder(Recorder):
                     state.retried.add(event["name"])
         elif kind in ("worker-online", "worker-heartbeat"):
             state = self._workers.heard(name, event["pid"])
-            if state.sends_events and not state.has_silent_tasks:
+            if kind == "worker-online":
+                state.online_at = event["timestamp"]
+            if state.sends_events and not state.silent_tasks:
                 lost = state.losses.heartbeat(event["timestamp"], event["clock"], event["processed"])
                 if lost:
                     self._session.writer.gap(*lost)

@@ -26,14 +26,17 @@ class EventSwitch:
             self.unanswered.add(name)
             self._broker.ask("enable_events", [name])
 
-    def on_reply(self, command: str, name: str, answer: Any) -> None:
+    def on_reply(self, command: str, name: str, answer: Any) -> bool:
+        """Whether its events were off, and are now on."""
         if command == "enable_events":
             self.unanswered.discard(name)
             if answer == {"ok": "task events enabled"}:
                 self._turned_on.add(name)
                 self._session.say(f"Turned on task events on {name}, until the recording ends.")
+                return True
         elif command == "disable_events":
             self._turned_on.discard(name)
+        return False
 
     def restore(self) -> None:
         if names := sorted(self._turned_on):

@@ -31,12 +31,14 @@ class WorkerState:
     queues: dict[str, Any] | None = None
     app: str | None = None
     tasks_asked: float = 0
-    has_silent_tasks: bool = False  # Some have `send_events = False`.
+    silent_tasks: set[str] = field(default_factory=set)  # With `send_events = False`.
     prefetch_count: int = 0
     scheduled: int | None = None  # Until the next `stats`.
     prefetch_multiplier: int | None = None
     prefetch_tries: int = 0
-    totals: list[int] = field(default_factory=list)  # Of tasks started, at the first poll and the last.
+    totals: dict[str, int] = field(default_factory=dict)  # How often it has started each task.
+    first_totals: dict[str, int] | None = None
+    online_at: float | None = None  # If it started during the recording.
     sends_events: bool = False
     retried: set[str] = field(default_factory=set)
     losses: LossDetector = field(default_factory=LossDetector)
@@ -45,12 +47,9 @@ class WorkerState:
     @property
     def events_off(self) -> bool:
         """Celery cannot be asked this: `-E` is in no answer. So it shows only once the worker has run a task."""
-        return (
-            not self.sends_events
-            and not self.has_silent_tasks
-            and len(self.totals) > 1
-            and self.totals[0] < self.totals[-1]
-        )
+        before = self.totals if self.first_totals is None else self.first_totals
+        ran = {name for name, total in self.totals.items() if total > before.get(name, 0)}
+        return not self.sends_events and bool(ran - self.silent_tasks)
 
 
 class Workers:
@@ -73,6 +72,12 @@ class Workers:
     def gone(self, name: str, timestamp: float) -> None:
         if (state := self.states.pop(name, None)) and state.written:
             self._session.writer.settings(timestamp, Offline(offline=name).model_dump())
+
+    def events_turned_on(self, name: str) -> None:
+        if state := self.states.get(name):
+            if state.online_at and state.totals:  # It was at work before it could be told.
+                self._session.writer.gap(state.online_at, time.time())
+            state.first_totals = None
 
     def reconnected(self) -> None:
         """The answers that were on their way are lost, and so is the count of events."""
@@ -129,7 +134,9 @@ class Workers:
     def _read(self, command: str, name: str, state: WorkerState, answer: Any) -> None:
         if command == "stats":
             state.pool = answers.pool_settings(answer)
-            state.totals = [*state.totals[:1], sum(answer["total"].values())]
+            state.totals = {task: int(total) for task, total in answer["total"].items()}
+            if state.first_totals is None:
+                state.first_totals = state.totals
             self._measure_prefetch(name, state, answer["prefetch_count"])
             if state.conf is None and "conf" not in state.awaited:
                 self._ask(name, "conf")
@@ -145,7 +152,7 @@ class Workers:
         elif command == "registered":
             tasks = answers.tasks(answer, state.conf["routes"] if state.conf else {})
             state.app = hashlib.sha256(repr(tasks).encode()).hexdigest()[:12]
-            state.has_silent_tasks = not all(task.send_events for task in tasks.values())
+            state.silent_tasks = {each for each, task in tasks.items() if not task.send_events}
             if state.app not in self._apps:
                 self._apps.add(state.app)
                 app = App(app=state.app, tasks=tasks)
