@@ -256,7 +256,10 @@ def test_a_plain_dump_of_events_has_no_settings(read):
     [
         ('"version": 1', '"version": 2', "newer QueueLab"),
         ('"concurrency": 2', '"concurrency": "many"', "damaged at concurrency"),
-        ('{"app": "1", "tasks": {}}', "[]", "must be an object"),
+        ('{"app": "1", "tasks": {}}', "[]", "damaged at settings"),
+        ('"timestamp": 0', '"timestamp": Infinity', "damaged at timestamp"),
+        ("}\n", "},\n", "each line must be one JSON object"),
+        ('"celery", "settings"', '"huey", "settings"', 'unknown system "huey"'),
         ('"celery", "settings": {"app"', '"rq", "settings": {"app"', "recordings of rq and celery"),
     ],
 )

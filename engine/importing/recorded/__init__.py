@@ -3,15 +3,16 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from engine.importing.facts import Findings
-from engine.spec.errors import spec_error
+from engine.spec.errors import spec_error, unknown
 from engine.traces.content import Content
 
 SYSTEMS = ("celery", "sidekiq", "bullmq", "rq")
@@ -32,37 +33,44 @@ class Recorded:
     end: float = 0  # The time of the recording's last line.
 
 
-def _parsed(line: bytes) -> dict[str, Any]:
-    """Empty for a line that was cut short, as a full disk leaves the last."""
-    try:
-        row = json.loads(line)
-    except (ValueError, RecursionError):
-        return {}
-    return row if isinstance(row, dict) and isinstance(row.get("timestamp"), int | float) else {}
+class _Line(BaseModel):
+    type: str
+    timestamp: Annotated[float, Field(ge=0, le=1e11)]
+    version: int = VERSION
+    system: str = ""
+    settings: dict[str, Any] = {}
 
 
-def _rows(path: Path) -> Iterator[dict[str, Any]]:
+def _lines(path: Path) -> Iterator[_Line]:
     """The header, the settings and the last lines. No other line is parsed."""
     block = b""
     for block in Content(path).blocks():
         position = 0
         while found := _OWN_LINE.search(block, position):
             position = block.find(b"\n", found.end()) + 1 or len(block)
-            yield _parsed(block[block.rfind(b"\n", 0, found.start()) + 1 : position])
-    yield from ({"timestamp": row["timestamp"]} for row in map(_parsed, block.rstrip().rsplit(b"\n", 2)[-2:]) if row)
+            text = block[block.rfind(b"\n", 0, found.start()) + 1 : position]
+            try:
+                yield _Line.model_validate(json.loads(text))
+            except (json.JSONDecodeError, RecursionError):
+                # A full disk cuts the last line short.
+                if position < len(block) or not text.startswith(b"{"):
+                    raise spec_error((), "the recording is damaged: each line must be one JSON object") from None
+    for text in block.rstrip().rsplit(b"\n", 2)[-2:]:
+        with suppress(ValidationError):
+            yield _Line(type="", timestamp=_Line.model_validate_json(text).timestamp)
 
 
 def _by_system(path: Path) -> dict[str, Recorded]:
     systems: dict[str, Recorded] = {}
     end = 0.0
-    for row in filter(None, _rows(path)):
-        end = max(end, row["timestamp"])
-        if row.get("type") == "queuelab-recording" and row.get("version") != VERSION:
+    for line in _lines(path):
+        end = max(end, line.timestamp)
+        if line.type == "queuelab-recording" and line.version != VERSION:
             raise spec_error((), "the recording is from a newer QueueLab; upgrade this one to read it")
-        if row.get("type") == "queuelab-settings" and row.get("system") in SYSTEMS:
-            if not isinstance(settings := row.get("settings"), dict):
-                raise spec_error((), "the recording's settings are damaged: `settings` must be an object")
-            systems.setdefault(row["system"], Recorded()).reports.append(Report(row["timestamp"], settings))
+        if line.type == "queuelab-settings":
+            if line.system not in SYSTEMS:
+                raise spec_error((), f"the recording has settings of an {unknown('system', line.system, SYSTEMS)}")
+            systems.setdefault(line.system, Recorded()).reports.append(Report(line.timestamp, line.settings))
     for recorded in systems.values():
         recorded.reports.sort(key=lambda report: report.timestamp)
         recorded.end = end
@@ -71,16 +79,18 @@ def _by_system(path: Path) -> dict[str, Recorded]:
 
 def read_settings(path: Path) -> Findings:
     """Empty for a file without settings, such as a plain dump of Celery's events."""
-    systems = _by_system(path)
-    if not systems:
-        return Findings()
-    if len(systems) > 1:
-        raise spec_error((), f"the file holds recordings of {' and '.join(systems)}; give each as a file of its own")
-    ((system, recorded),) = systems.items()
     try:
-        findings: Findings = import_module(f"{__name__}.{system}").findings(recorded)
+        systems = _by_system(path)
+        if len(systems) > 1:
+            raise spec_error(
+                (), f"the file holds recordings of {' and '.join(systems)}; give each as a file of its own"
+            )
+        findings = Findings()
+        for system, recorded in systems.items():
+            findings = import_module(f"{__name__}.{system}").findings(recorded)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))[:200]
-        raise spec_error((), f"the recording's settings are damaged at {where}: {first['msg']}") from None
+        problem = f"at {where}: {first['msg']}" if where else "as each line must be one JSON object"
+        raise spec_error((), f"the recording is damaged {problem}") from None
     return findings

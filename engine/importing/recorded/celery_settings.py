@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from engine.spec.values import Count, PositiveCount
 
-Amount = Annotated[float, Field(ge=0)]
+Amount = Annotated[float, Field(ge=0, le=1e15)]
 Label = Annotated[str, Field(max_length=500)]
 
 
