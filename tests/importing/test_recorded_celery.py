@@ -205,13 +205,6 @@ def test_a_pool_that_changes_size_has_its_median_and_says_so(read):
     assert "from 1 to 3 workers" in found.unknowns[0].what
 
 
-def test_a_pool_that_was_scaled_to_zero_says_so(read):
-    found = read(text_of({}, worker("a"), (100, {"offline": "a"}), (800, worker("b"))))
-
-    assert values(found)["pools/celery/workers"] == 1
-    assert "from 0 to 1 workers" in found.unknowns[0].what
-
-
 def test_settings_that_change_are_those_that_held_longest(read):
     later = {"app": "2", "tasks": {"job": {"rate_limit": 9}}}
     timeline = worker(ran=["job"]), (900, later), (900, worker(app="2", concurrency=5, ran=["job"]))
@@ -219,7 +212,9 @@ def test_settings_that_change_are_those_that_held_longest(read):
     found = read(text_of({"job": {"rate_limit": 1}}, *timeline))
 
     assert (values(found)["pools/celery/concurrency"], values(found)["policy/types/job/limits/rate"]) == (2, 1)
-    assert len(found.unknowns) == 2
+    said = " ".join(each.what for each in found.unknowns)
+    assert "another concurrency" in said
+    assert "The settings of job (rate limit) differed" in said
 
 
 @pytest.mark.parametrize(

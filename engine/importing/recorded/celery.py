@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from engine.importing.facts import Basis, FactPath, Findings
 from engine.importing.recorded import Recorded
-from engine.importing.recorded.celery_fleet import RecordedPool, Stint, longest, pools_of, stints_of
 from engine.importing.recorded.celery_rules import PRESET_VALUES, Rule, rules_of
-from engine.importing.recorded.celery_settings import Task, Transport, Worker
+from engine.importing.recorded.celery_settings import App, Offline, Task, Transport, Worker
+from engine.importing.recorded.fleet import RecordedPool, Stint, longest, pools_of
 from engine.units import listed
 
 UNLIMITED_PREFETCH = 10_000  # Stands for a multiplier of 0.
@@ -28,21 +28,38 @@ def _add(found: Findings, under: FactPath, values: dict[str, Any], setting: str,
         found.add((*under, *key.split(".")), value, f"{_SOURCE}, {setting}", basis)
 
 
-def _place_tasks(found: Findings, stints: list[Stint]) -> dict[str, _Placed]:
+def _stints(recorded: Recorded) -> list[Stint[Worker]]:
+    stints: list[Stint[Worker]] = []
+    current: dict[str, Stint[Worker]] = {}
+    for timestamp, settings in recorded.reports:
+        if "tasks" in settings:
+            continue
+        worker = None if "offline" in settings else Worker.model_validate(settings)
+        name = worker.worker if worker else Offline.model_validate(settings).offline
+        if name in current:
+            current.pop(name).end = timestamp
+        if worker:
+            current[name] = Stint(worker, timestamp, recorded.end)
+            stints.append(current[name])
+    return stints
+
+
+def _place_tasks(found: Findings, stints: list[Stint[Worker]], apps: list[App]) -> dict[str, _Placed]:
     """Every worker registers every task, so those that ran it, or else those that serve its queue, speak for it."""
     ran: defaultdict[str, set[str]] = defaultdict(set)
     retried = {name for stint in stints for name in stint.worker.retried}
     for stint in stints:
         ran[stint.worker.worker].update(stint.worker.ran)
     # A large fleet has many stints, and few that differ in more than their names.
-    alike: dict[Worker, list[Stint]] = defaultdict(list)
+    alike: dict[Worker, list[Stint[Worker]]] = defaultdict(list)
     for stint in stints:
         alike[stint.worker.model_copy(update={"worker": "", "ran": (), "retried": ()})].append(stint)
+    tasks = {app.app: app.tasks for app in apps}
     options: defaultdict[str, list[tuple[int, float, Task, Worker]]] = defaultdict(list)
     for worker, group in alike.items():
         has_run = set().union(*(ran[name] for name in {stint.worker.worker for stint in group}))
         seconds = sum(stint.seconds for stint in group)
-        for name, task in group[0].tasks.items():
+        for name, task in tasks.get(worker.app, {}).items():
             options[name].append((2 if name in has_run else task.queue in worker.queues, seconds, task, worker))
     placed = {}
     for name, candidates in sorted(options.items()):
@@ -90,10 +107,10 @@ def _add_rules(found: Findings, placed: dict[str, _Placed]) -> None:
         _add(found, ("policy", "platform"), {"timeout_restart": 0}, "soft_time_limit")
 
 
-def _add_pool(found: Findings, name: str, pool: RecordedPool) -> None:
+def _add_pool(found: Findings, name: str, pool: RecordedPool[Worker]) -> None:
     worker, under = pool.worker, ("pools", name)
     queues = sorted(worker.queues) if worker.transport.queue_order_strategy == "sorted" else list(worker.queues)
-    found.hosts[name] = sorted({stint.worker.worker for stint in (*pool.stints, *pool.replaced)})
+    pool.describe(found, name)
     _add(found, under, {"queues": queues}, "their queues")
     _add(found, under, {"workers": pool.workers}, "how many answered")
     # Celery's autoscaler forks a process as soon as a task needs one, so it has all its slots whenever they are needed.
@@ -101,22 +118,9 @@ def _add_pool(found: Findings, name: str, pool: RecordedPool) -> None:
     _add(found, under, {"concurrency": worker.concurrency}, setting)
     if worker.max_tasks_per_child:
         _add(found, under, {"recycle_after": worker.max_tasks_per_child}, "max_tasks_per_child")
-    if pool.fewest != pool.most:
-        found.lacks(
-            f"The pool {name} had from {pool.fewest} to {pool.most} workers during the recording, for a reason that "
-            f"Celery does not tell. It is given its median, {pool.workers}.",
-            "If an autoscaler sizes it, import its HPA or KEDA manifest too.",
-            ("autoscale", name),
-        )
-    if others := sorted({stint.worker.worker for stint in pool.replaced}):
-        found.lacks(
-            f"For part of the recording {listed(others)} served the queues of the pool {name} with another "
-            "concurrency or kind of pool. The workers that were there for most of it are used.",
-            "Record while the workers stay the same.",
-        )
 
 
-def _prefetch(pool: RecordedPool, placed: dict[str, _Placed]) -> int:
+def _prefetch(pool: RecordedPool[Worker], placed: dict[str, _Placed]) -> int:
     """With `acks_late`, a task that runs still counts against the multiplier."""
     is_disabled, multiplier = longest(
         ((stint.worker.disable_prefetch, stint.worker.prefetch_multiplier), stint.seconds) for stint in pool.stints
@@ -129,7 +133,7 @@ def _prefetch(pool: RecordedPool, placed: dict[str, _Placed]) -> int:
     return multiplier - (2 * sum(late) > len(late))
 
 
-def _add_prefetch(found: Findings, pools: dict[str, RecordedPool], placed: dict[str, _Placed]) -> None:
+def _add_prefetch(found: Findings, pools: dict[str, RecordedPool[Worker]], placed: dict[str, _Placed]) -> None:
     """Prefetch is a queue's here, and a worker's in Celery. A queue takes that of its largest pool."""
     of_queue: dict[str, tuple[int, bool]] = {}
     for name, pool in sorted(pools.items(), key=lambda each: -each[1].workers * each[1].worker.concurrency):
@@ -181,13 +185,14 @@ def _add_rabbitmq(found: Findings, transport: Transport) -> None:
 
 
 def findings(recorded: Recorded) -> Findings:
-    found, stints = Findings(), stints_of(recorded)
+    found, stints = Findings(), _stints(recorded)
     found.add(("policy", "preset"), "celery", "a recording of Celery", Basis.REPORTED)
-    if not (pools := pools_of(stints, recorded.end)):
+    if not (pools := pools_of(stints)):
         return found
     for name, pool in pools.items():
         _add_pool(found, name, pool)
-    placed = _place_tasks(found, stints)
+    apps = [App.model_validate(settings) for _, settings in recorded.reports if "tasks" in settings]
+    placed = _place_tasks(found, stints, apps)
     _add_rules(found, placed)
     _add_prefetch(found, pools, placed)
     transport = longest((stint.worker.transport, stint.seconds) for stint in stints)

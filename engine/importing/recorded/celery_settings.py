@@ -77,6 +77,10 @@ class Worker(_Settings, frozen=True):
     ran: tuple[Label, ...] = ()
     retried: tuple[Label, ...] = ()  # Tasks of which it was given a retry.
 
+    @property
+    def kind(self) -> tuple[str, int, int]:
+        return self.pool, self.concurrency, self.max_tasks_per_child
+
 
 class Offline(_Settings, frozen=True):
     offline: Label  # The worker's name.
