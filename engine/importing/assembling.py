@@ -169,10 +169,13 @@ def _unknowns(findings: Sequence[Findings], matched: MatchedPools, draft: Draft)
     asked: list[Unknown] = []
     covered: set[FactPath] = set()
     for by, each in enumerate(findings):
+        said = set(covered)  # Two sources may lack the same thing.
         for unknown in each.unknowns:
             if not unknown.path:
                 asked.append(unknown)
-            elif paths := [p for p in _renamed(unknown.path, by, matched, draft) if not is_answered(p, by)]:
+            elif paths := [
+                p for p in _renamed(unknown.path, by, matched, draft) if not (p in said or is_answered(p, by))
+            ]:
                 asked.append(unknown.model_copy(update={"path": paths[0]}))
                 covered.update(paths)
     own = [each for each in draft.unknowns if not pool_in(each.path) or each.path not in covered]

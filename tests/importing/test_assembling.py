@@ -204,6 +204,13 @@ def test_no_default_stands_in_for_a_run_time():
         assemble([source(INFERRED, {"job_types.a.rate": 2})])
 
 
+def test_what_two_sources_lack_is_listed_once():
+    first, second = Findings(), Findings()
+    first.lacks("The retries.", "", ("policy", "retry"))
+    second.lacks("How jobs retry.", "", ("policy", "retry"))
+    assert "How jobs retry." not in unknowns(assembled(jobs(a=None), first, second))
+
+
 def test_what_every_type_answers_is_not_unknown():
     file = Findings()
     file.lacks("The retries.", "", ("policy", "retry"))
