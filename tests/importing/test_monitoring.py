@@ -57,6 +57,11 @@ def test_an_outage_is_an_incident_and_no_usual_failure(tmp_path, exporter, start
     assert jobs_between(hook, start, end + 120) == pytest.approx(5 * (end + 120 - start), rel=0.08)
 
 
+def test_a_type_that_always_fails_has_no_outage(tmp_path):
+    found = Imported(tmp_path, Server().celery("hook", attempts(2, fail=1)))
+    assert (found.types["hook"]["fail_rate"], found.incidents) == (1, [])
+
+
 def test_sidekiq_shows_how_long_a_refusal_takes(tmp_path):
     found = Imported(tmp_path, Server().yabeda("hook", attempts(5, outage=(1000, 1300, 1))))
     assert found.facts["dependencies", "dependency", "fail_after"] == pytest.approx(0.2, rel=0.02)

@@ -57,9 +57,9 @@ def _figures(times: Times, retries: float) -> Iterator[tuple[str, float, float, 
             low, _ = _bucket_at(points, share * (1 - retries))
             _, high = _bucket_at(points, share * (1 - retries) + retries)
             if math.isinf(high):  # Past the last bucket, only the mean sets a limit.
-                high = mean / ((1 - share) * (1 - retries)) if mean else 1e9
+                high = max(mean / ((1 - share) * (1 - retries)), low) if mean else 1e9
             seconds, shares = zip((0, 0), *points, strict=True)
-            yield figure, min(max(float(np.interp(share, shares, seconds)), low), high), low, max(low, high)
+            yield figure, min(max(float(np.interp(share, shares, seconds)), low), high), low, high
         elif share in times.percentiles and (bracket := _of_steps(times.percentiles[share], times.counts, share)):
             yield figure, *bracket
 

@@ -63,7 +63,7 @@ def outages(failed: Floats, ended: Floats) -> list[Stretch]:
         for steps in _raised(scores):
             if failed[steps].sum() >= _FEWEST_ATTEMPTS:
                 start, end, share = _extent(failed, ended, steps, usual)
-                hit = (share - usual) / (1 - usual)
+                hit = (share - usual) / max(1 - usual, 1e-9)
                 found.append(Stretch("outage", steps, start, end, 1 if hit > 0.95 else hit))
         usual = ratio(failed, ended, calm(found, len(ended)))
     return [each for each in found if each.size > 0.02]
@@ -85,7 +85,8 @@ def slowdowns(seconds: Floats, runs: Floats) -> list[Stretch]:
             return []
         scores = np.where(ran, shift * (logs - math.log(usual) - shift / 2) / variance, 0)
         # One very long job can raise the mean of a step with few, so such a step is no proof by itself.
-        scores = np.minimum(scores, _threshold(len(runs)) * np.maximum(0.3, runs / 1000))
+        weight = np.maximum(np.where(runs < _ATTEMPTS_IN_SAMPLE, 0.3, 0.51), runs / 1000)
+        scores = np.minimum(scores, _threshold(len(runs)) * weight)
         found = []
         for steps in _raised(scores):
             start, end, mean = _extent(seconds, runs, steps, usual)
@@ -109,7 +110,7 @@ def _low_level(amounts: Floats, counts: Floats) -> float:
 
 
 def _threshold(steps: int) -> float:
-    """The log of the odds that a stretch needs, so that chance gives one in fewer than 1,000 series."""
+    """The log of the odds that a stretch needs, so that chance seldom gives one, however many the steps."""
     return math.log(steps) + 7
 
 
