@@ -1,6 +1,7 @@
 """Every series on one grid of equal steps: counts in each step, and levels at its end. NaN is a step with no data."""
 
 import math
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -41,11 +42,12 @@ class Timeline:
         self.caveats = sorted({meaning.caveat for _, meaning in found if meaning.caveat})
         self._files = _file_times(found)
         self._steps = {file: _step(times) for file, times in self._files.items()}
-        self._sources: dict[str, dict[str, None]] = defaultdict(dict)
+        self._sources: dict[str, set[tuple[str, str]]] = defaultdict(set)
         self._first_reports: dict[str | None, float] = defaultdict(lambda: math.inf)
         copies: dict[object, list[tuple[Series, Meaning]]] = defaultdict(list)
         for series, meaning in found:
-            self._sources[meaning.role][f"{series.file}, {series.name.partition('{')[0][:80] or meaning.role}"] = None
+            metric = re.sub(r"_(bucket|sum|count)$", "", series.name.partition("{")[0][:80])
+            self._sources[meaning.role].add((series.file, metric or meaning.role))
             instance = meaning.labels.get("instance")
             self._first_reports[instance] = min(self._first_reports[instance], series.times[0])
             parts = tuple(map(meaning.labels.get, (*PART_LABELS, "le", "state", "quiet")))
@@ -75,7 +77,8 @@ class Timeline:
         return self.has(role) and (role, None) not in self._by_type
 
     def source(self, *roles: str) -> str:
-        return listed(list({name: None for role in roles for name in self._sources.get(role, ())}), most=3)
+        pairs = [pair for role in roles for pair in self._sources.get(role, ())]
+        return ", ".join(listed(sorted(set(names)), most=3) for names in zip(*pairs, strict=True))
 
     def counts(self, role: str, job_type: str | None) -> Floats | None:
         """A type that has no series has had no such event: exporters make a counter when it first rises."""
