@@ -1,7 +1,6 @@
 """Every series on one grid of equal steps: counts in each step, and levels at its end. NaN is a step with no data."""
 
 import math
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -46,7 +45,7 @@ class Timeline:
         self._first_reports: dict[str | None, float] = defaultdict(lambda: math.inf)
         copies: dict[object, list[tuple[Series, Meaning]]] = defaultdict(list)
         for series, meaning in found:
-            metric = re.sub(r"_(bucket|sum|count)$", "", series.name.partition("{")[0][:80])
+            metric = series.name.partition("{")[0][:80].removesuffix(f"_{meaning.role.partition('_')[2]}")
             self._sources[meaning.role].add((series.file, metric or meaning.role))
             instance = meaning.labels.get("instance")
             self._first_reports[instance] = min(self._first_reports[instance], series.times[0])
