@@ -1,21 +1,26 @@
-"""Importing a trace against Polars reading the same file, and how its time and memory grow.
+"""Importing a trace against Polars reading the same file, and the memory that it takes.
 
-    python -m benchmarks.trace_import [--rows 1000000]
+    python -m benchmarks.trace_import [--rows 20000000] [--repeats 3] [--only WORD] [--folder PATH]
 
-Exits with 1 if an import takes over three times the library's time, or grows much faster than the file.
+Exits with 1 if an import takes over three times the library's time, or over 2 GB for 20 million rows. It needs Linux.
 """
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
+from xopen import xopen
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
@@ -24,96 +29,153 @@ from engine.spec.trace import TraceMapping  # noqa: E402
 from engine.traces.reading import read_trace  # noqa: E402
 
 MAX_RATIO = 3
-MAX_GROWTH = 1.5  # Of the cost of a row, in a file four times as long.
-REPEATS = 5
-MEASURE_MEMORY = """
-import pathlib, re, sys
-from benchmarks.trace_import import imported
-peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
-before = peak()
-imported(pathlib.Path(sys.argv[1]))
-print((peak() - before) * 1024)
-"""
+MAX_MB, FOR_ROWS = 2000, 20_000_000
+ROWS_AT_ONCE = 1_200_000
+TYPES = pl.Series(["mail.send", "reports.build", "webhooks.deliver"])
 
 
-def jobs(rows: int) -> pl.DataFrame:
-    rng = np.random.default_rng(1)
+def jobs(first: int, rows: int) -> pl.DataFrame:
+    """A hundred a second."""
+    rng = np.random.default_rng(first)
     return pl.DataFrame(
         {
-            "id": np.arange(rows),
-            "type": rng.choice(["mail.send", "reports.build", "webhooks.deliver"], rows),
-            "created_at": 1_741_946_400 + np.sort(rng.uniform(0, 86_400, rows)).round(3),
+            "id": np.arange(first, first + rows),
+            "type": TYPES.gather(rng.integers(3, size=rows)),
+            "created_at": 1_741_946_400 + np.sort(rng.uniform(first, first + rows, rows) / 100).round(3),
             "duration": rng.lognormal(0, 1, rows).round(4),
-            "status": rng.choice(["success", "failed"], rows, p=[0.95, 0.05]),
+            "status": pl.Series(["success", "failed"]).gather((rng.random(rows) < 0.05).astype(int)),
         }
     )
 
 
-def with_iso_times(frame: pl.DataFrame) -> pl.DataFrame:
-    times = (pl.col("created_at") * 1000).cast(pl.Int64).cast(pl.Datetime("ms"))
-    return frame.with_columns(times.dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ"))
+def _as_text(seconds: pl.Expr) -> pl.Expr:
+    return (seconds * 1000).cast(pl.Int64).cast(pl.Datetime("ms")).dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ")
 
 
-# How each kind of file is written, and how the library alone reads it into the same values.
-KINDS: dict[str, tuple[Callable[[pl.DataFrame, Path], object], Callable[[Path], pl.DataFrame]]] = {
-    "CSV, epoch times": (lambda frame, path: frame.write_csv(path), pl.read_csv),
-    "CSV, ISO times": (
-        lambda frame, path: with_iso_times(frame).write_csv(path),
-        lambda path: pl.read_csv(path, schema_overrides={"created_at": pl.Datetime("us", "UTC")}),
-    ),
-    "JSON Lines": (lambda frame, path: frame.write_ndjson(path), pl.read_ndjson),
-    "JSON": (lambda frame, path: frame.write_json(path), pl.read_json),
+def with_iso_times(first: int, rows: int) -> pl.DataFrame:
+    return jobs(first, rows).with_columns(_as_text(pl.col("created_at")))
+
+
+def with_history(first: int, rows: int) -> pl.DataFrame:
+    """As a database exports them: in no order, in whole seconds, and with ids that are text."""
+    job, created = pl.col("id"), pl.col("created_at")
+    return (
+        jobs(first, rows)
+        .select(
+            *("type", "status"),
+            id="job-" + job.hash().cast(pl.String),
+            queue=pl.col("type").str.head(4),
+            worker="host-" + (job % 40).cast(pl.String),
+            attempts=1 + (job % 20 == 0),
+            created_at=_as_text(created.floor()),
+            started_at=_as_text((created + 1).floor()),
+            finished_at=_as_text((created + 1 + pl.col("duration")).floor()),
+        )
+        .sample(fraction=1, shuffle=True, seed=1)
+    )
+
+
+def events(first: int, rows: int) -> pl.DataFrame:
+    """Four lines for each job."""
+    each = jobs(first // 4, rows // 4).select(
+        "duration", uuid=pl.col("id").hash().cast(pl.String), name="type", at="created_at"
+    )
+    at, host = pl.col("at"), pl.lit("celery@host")
+    lines = {
+        "task-sent": {"timestamp": at, "name": pl.col("name"), "queue": pl.lit("celery"), "retries": pl.lit(0)},
+        "task-received": {"timestamp": at + 0.001, "name": pl.col("name"), "hostname": host, "retries": pl.lit(0)},
+        "task-started": {"timestamp": at + 0.002, "hostname": host},
+        "task-succeeded": {"timestamp": at + 0.002 + pl.col("duration"), "runtime": pl.col("duration")},
+    }
+    frames = [each.select(type=pl.lit(kind), uuid="uuid", **fields) for kind, fields in lines.items()]
+    return pl.concat(frames, how="diagonal").sort("timestamp")
+
+
+def _read_csv_with_dates(*names: str) -> Callable[[Path], pl.DataFrame]:
+    return partial(pl.read_csv, schema_overrides=dict.fromkeys(names, pl.Datetime("us", "UTC")))
+
+
+@dataclass(frozen=True)
+class Kind:
+    rows: Callable[[int, int], pl.DataFrame]
+    suffix: str
+    library: Callable[[Path], pl.DataFrame]  # How Polars alone reads it into the same values.
+    rows_a_job: int = 1
+
+
+KINDS = {
+    "CSV, epoch times": Kind(jobs, "csv", pl.read_csv),
+    "CSV, ISO times": Kind(with_iso_times, "csv", _read_csv_with_dates("created_at")),
+    "CSV, nine columns": Kind(with_history, "csv", _read_csv_with_dates("created_at", "started_at", "finished_at")),
+    "CSV, gzip": Kind(jobs, "csv.gz", pl.read_csv),
+    "JSON Lines": Kind(jobs, "jsonl", pl.read_ndjson),
+    "JSON Lines, gzip": Kind(jobs, "jsonl.gz", pl.read_ndjson),
+    "Parquet": Kind(jobs, "parquet", pl.read_parquet),
+    "Celery events": Kind(events, "jsonl", pl.read_ndjson, rows_a_job=4),
 }
 
 
-def imported(path: Path) -> int:
-    return read_trace(path, TraceMapping())[1].jobs
+def write(kind: Kind, rows: int, path: Path) -> None:
+    parts = (kind.rows(first, min(ROWS_AT_ONCE, rows - first)) for first in range(0, rows, ROWS_AT_ONCE))
+    if kind.suffix == "parquet":
+        pl.concat(parts).write_parquet(path)
+        return
+    file: IO[bytes]
+    with xopen(path, "wb", threads=0) as file:
+        for number, part in enumerate(parts):
+            text = part.write_csv(include_header=not number) if "csv" in kind.suffix else part.write_ndjson()
+            file.write(text.encode())
 
 
-def best_seconds(path: Path, *readers: Callable[[Path], object]) -> list[float]:
-    """The readers take turns, so that other work on the machine hits them alike."""
-    best = [float("inf")] * len(readers)
-    for _ in range(REPEATS):
-        for index, reader in enumerate(readers):
-            start = time.perf_counter()
-            reader(path)
-            best[index] = min(best[index], time.perf_counter() - start)
-    return best
+def read_once(name: str, reader: str, path: Path) -> dict[str, float]:
+    start, used = time.perf_counter(), time.process_time()
+    count = read_trace(path, TraceMapping())[1].jobs if reader == "import" else KINDS[name].library(path).height
+    seconds, cpu = time.perf_counter() - start, time.process_time() - used
+    peak_kb = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    return {"count": count, "seconds": seconds, "cpu": cpu, "mb": int(peak_kb) * 1024 / 1e6}
 
 
-def peak_bytes(path: Path) -> int:
-    """What an import adds to a new process's peak. It needs Linux."""
-    return int(subprocess.check_output([sys.executable, "-c", MEASURE_MEMORY, path], cwd=ROOT))
-
-
-def measure(kind: str, rows: int, folder: Path) -> dict[str, float]:
-    write, library = KINDS[kind]
-    short, long = folder / "short", folder / "long"
-    write(jobs(rows // 4), short)
-    write(jobs(rows), long)
-    if imported(long) != rows:
-        raise SystemExit(f"{kind}: rows were lost")
-    ours, theirs = best_seconds(long, imported, library)
-    memory = peak_bytes(long)
+def measure(name: str, rows: int, repeats: int, folder: Path) -> dict[str, float]:
+    """Each reading has a new process. The two readers take turns, so that other work hits them alike."""
+    kind = KINDS[name]
+    if not (path := folder / f"{kind.rows.__name__}-{rows}.{kind.suffix}").exists():
+        write(kind, rows, path)
+    runs: dict[str, list[dict[str, Any]]] = {"import": [], "library": []}
+    for _ in range(repeats):
+        for reader, found in runs.items():
+            command = [sys.executable, "-m", "benchmarks.trace_import", "--once", name, reader, str(path)]
+            found.append(json.loads(subprocess.check_output(command, cwd=ROOT)))
+    ours, theirs = ({key: min(run[key] for run in found) for key in found[0]} for found in runs.values())
+    if ours["count"] * kind.rows_a_job != theirs["count"]:
+        raise SystemExit(f"{name}: rows were lost")
     return {
-        "seconds": ours,
-        "library_seconds": theirs,
-        "ratio": ours / theirs,
-        "time_growth": ours / best_seconds(short, imported)[0] / 4,
-        "memory_over_file": memory / long.stat().st_size,
-        "memory_growth": memory / peak_bytes(short) / 4,
+        "file_mb": path.stat().st_size / 1e6,
+        "seconds": ours["seconds"],
+        "library_seconds": theirs["seconds"],
+        "ratio": ours["seconds"] / theirs["seconds"],
+        "cpu": ours["cpu"],
+        "cpu_ratio": ours["cpu"] / theirs["cpu"],
+        "peak_mb": max(run["mb"] for run in runs["import"]),
+        "library_peak_mb": theirs["mb"],
     }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    rows, missed = parser.parse_args().rows, False
-    with tempfile.TemporaryDirectory() as folder:
-        for kind in KINDS:
-            found = measure(kind, rows, Path(folder))
-            print(json.dumps({"kind": kind} | {key: round(value, 3) for key, value in found.items()}), flush=True)
-            missed |= found["ratio"] > MAX_RATIO or max(found["time_growth"], found["memory_growth"]) > MAX_GROWTH
+    parser.add_argument("--rows", type=int, default=FOR_ROWS)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", default="", help="the kinds of file whose names match this pattern")
+    parser.add_argument("--folder", type=Path, help="keeps the files, for the next run")
+    parser.add_argument("--once", nargs=3, help=argparse.SUPPRESS)
+    options, missed = parser.parse_args(), False
+    if options.once:
+        print(json.dumps(read_once(options.once[0], options.once[1], Path(options.once[2]))))
+        return 0
+    for name in filter(re.compile(options.only).search, KINDS):
+        with tempfile.TemporaryDirectory() as folder:
+            found = measure(name, options.rows, options.repeats, options.folder or Path(folder))
+        print(json.dumps({"kind": name} | {key: round(value, 2) for key, value in found.items()}), flush=True)
+        missed |= found["ratio"] > MAX_RATIO or found["peak_mb"] > MAX_MB * max(1, options.rows / FOR_ROWS)
     return int(missed)
 
 

@@ -14,7 +14,7 @@ import polars as pl
 from engine.spec.errors import spec_error
 from engine.traces.content import Content
 from engine.traces.mapping import UNIT_OF_WORD, is_usual, key_of
-from engine.traces.tables import FAULT, ROW, ROWS_SAMPLED, TraceTable, Types, head_lines
+from engine.traces.tables import FAULT, ROW, ROWS_SAMPLED, TraceTable, Types, fresh, head_lines
 
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "spaces": " "}
 LINES_EXAMINED = 100
@@ -164,7 +164,10 @@ class CsvTable(TraceTable):
         if not self._is_padded:
             with suppress(pl.exceptions.PolarsError):
                 first = self._scan(block[:SAMPLE_BYTES].rpartition(b"\n")[0], above).select(*types).collect()
-                plain = {n: t for n, t in types.items() if first[n].cast(t, strict=False).count() == first[n].count()}
+                fits = [
+                    n for n, t in types.items() if first[n].cast(fresh(t), strict=False).count() == first[n].count()
+                ]
+                plain = {name: fresh(types[name]) for name in fits}
                 return self._select(self._scan(block, above, plain), names)
             with suppress(pl.exceptions.PolarsError):
                 return self._select(self._scan(block, above), names)

@@ -80,7 +80,7 @@ def drop_copies(jobs: Rows, sources: Sequence[Source], remarks: Remarks) -> None
     is_whole = np.array([source.values.columns.format is not None for source in sources])
     is_log = np.array([source.is_log for source in sources])
     for places in parts_by_id(repeated(jobs["id"]), jobs["id"]):
-        rows = jobs.frame(places, ("id", "type", "arrival", "start", "state"))
+        rows = jobs.frame(places, ("id", "type", "arrival", "start", "duration", "state"))
         rows = rows.with_columns(file=file[places], is_whole=is_whole[file[places]], is_log=is_log[file[places]])
         kept[_copies(rows).to_numpy()] = False
     for first, second in combinations(range(len(sources)), 2):
@@ -104,7 +104,7 @@ def _copies(rows: pl.DataFrame) -> pl.Series:
     )
     rows = rows.sort("is_log", ~is_open, pl.col("state") != RowState.RETRYING, "start", "file", nulls_last=False)
     job = ("id", "type", pl.when(~pl.col("is_one")).then("arrival"))
-    attempt = (*job, pl.when(~pl.col("is_one")).then("start"))
+    attempt = (*job, *(pl.when(~pl.col("is_one")).then(name) for name in ("start", "duration")))
     is_outdated = (file != file.last().over(attempt)) | (is_open & (file != file.last().over(job)))
     return rows.filter(is_outdated)["place"]
 

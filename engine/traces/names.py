@@ -12,6 +12,7 @@ from engine.traces.rows import steps
 from engine.traces.tables import categories
 
 LONGEST_NAME = 120
+FIRST_ROWS = 1000
 _NOISE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]")
 
 
@@ -20,24 +21,19 @@ def cleaned(text: str) -> str:
 
 
 class Words:
-    """A column's `distinct` words, null among them, in order of first appearance."""
+    """A column's `distinct` words, with null as the last if it has any."""
 
     def __init__(self, texts: pl.Series) -> None:
         texts = texts if isinstance(texts.dtype, pl.Categorical) else texts.cast(pl.String).cast(categories())
-        self._places = texts.to_physical()
-        firsts = self._places.arg_unique()
-        self._seen = self._places.gather(firsts)
-        self.distinct = texts.gather(firsts).cast(pl.String)
+        assert isinstance(texts.dtype, pl.Categorical)
+        self._places, self.distinct = texts.to_physical(), texts.dtype.categories.to_series()
+        if texts.null_count():
+            self._places = self._places.fill_null(len(self.distinct))
+            self.distinct = self.distinct.extend_constant(None, 1)
 
     def coded(self, codes: list[int | None], dtype: type[pl.DataType] = pl.Int32) -> pl.Series:
         """The column, with each of `distinct` replaced by its code."""
-        if self._seen.to_list() == codes:
-            return self._places.cast(dtype)
-        blank = max(self._seen.drop_nulls(), default=0) + 1
-        table = pl.zeros(blank + 1, dtype, eager=True).scatter(
-            self._seen.fill_null(blank), pl.Series(codes, dtype=dtype)
-        )
-        return table.gather(self._places.fill_null(blank))
+        return pl.Series(codes, dtype=dtype).gather(self._places)
 
 
 class Names:
@@ -49,9 +45,13 @@ class Names:
 
     def coded(self, texts: pl.Series, prefix: str = "") -> pl.Series:
         if texts.null_count() < len(texts) and self.count <= self.most:
+            texts = texts if isinstance(texts.dtype, pl.Categorical) else texts.cast(pl.String)
             words = Words(texts)
             self.count = max(self.count, words.distinct.count())
             if self.count <= self.most:
+                # Polars lists them in another order each time, and most are then numbered as they will stay.
+                for text in texts.head(FIRST_ROWS).unique(maintain_order=True):
+                    self._code(prefix, text)
                 codes = [self._code(prefix, text) for text in words.distinct]
                 self.count = len(self._codes)
                 return words.coded(codes)
@@ -72,8 +72,9 @@ class Names:
         texts, groups = list(self._codes), dict[str, list[int]]()
         seen: dict[int, None] = {}
         for part in (column[step] for column in columns for step in steps(len(column))):
-            if len(seen) - (UNKNOWN in seen) < len(texts):
-                seen |= dict.fromkeys(pl.Series(part).unique(maintain_order=True))
+            for some in part[:FIRST_ROWS], part:
+                if len(seen) - (UNKNOWN in seen) < len(texts):
+                    seen |= dict.fromkeys(pl.Series(some).unique(maintain_order=True))
         for code in filter(UNKNOWN.__ne__, seen):
             name = unicodedata.normalize("NFKC", texts[code]).casefold() if any_case else texts[code]
             groups.setdefault(name, []).append(code)
@@ -82,8 +83,9 @@ class Names:
             table[codes] = number
         if (table[:-1] != np.arange(len(texts))).any():
             for part in (column[step] for column in columns for step in steps(len(column))):
-                counts += np.bincount(part + 1, minlength=len(counts))
-                part[:] = table[part]
+                if any(len(codes) > 1 for codes in groups.values()):
+                    counts += np.bincount(part + 1, minlength=len(counts))
+                part[:] = table.take(part)
         names = tuple(texts[max(codes, key=lambda code: counts[code + 1])] for codes in groups.values())
         return [Labels(column, names) for column in columns]
 

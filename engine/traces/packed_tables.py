@@ -9,7 +9,7 @@ import polars as pl
 
 from engine.spec.errors import spec_error, unknown
 from engine.traces.content import Content, check_unpacked
-from engine.traces.tables import PAYLOADS, ROW, ROWS_SAMPLED, TraceTable, Types, no_fault
+from engine.traces.tables import PAYLOADS, ROW, ROWS_SAMPLED, TraceTable, Types, fresh, no_fault
 
 PolarsDataType = pl.DataType | type[pl.DataType] | pl.datatypes.DataTypeClass
 PARQUET_BATCH = 1 << 20
@@ -69,7 +69,7 @@ class ParquetTable(TraceTable):
                 column = column.cast(pl.Float64)
             elif not (dtype.is_integer() if wanted == pl.Int64 else wanted == pl.Float64 and dtype in _TIMES):
                 column = column.cast(pl.String)
-                column = column.cast(wanted) if wanted == pl.Categorical else column
+                column = column.cast(fresh(wanted)) if isinstance(wanted, pl.Categorical) else column
             columns[name] = column
         with self._rows() as rows:
             return rows.slice(first, count).select(**columns).collect()

@@ -15,6 +15,7 @@ from engine.traces.tables import ROW
 
 NULL = np.iinfo(np.int64).min  # Times and ids may be negative, so UNKNOWN will not do for them.
 STEP = 1 << 20
+FIRST_ROOM = 1 << 25  # Rows, once there is a second batch.
 _COLUMNS: dict[str, tuple[type[np.generic], int]] = {
     **dict.fromkeys(("arrival", "ready", "start", "due", "id", "key", "parent", "group"), (np.int64, NULL)),
     **dict.fromkeys(("number", "type", "queue", "worker", "count", "job", ROW), (np.int32, UNKNOWN)),
@@ -73,17 +74,17 @@ class Rows:
         """As `append`, but an empty table takes over the arrays themselves."""
         length = len(next(iter(columns.values())))
         if self._length:
-            self._write(columns, length, room=1)
+            self._write(columns, length, has_room=False)
         else:
             self._columns, self._length = columns, length
 
-    def _write(self, columns: dict[str, NDArray[Any]], length: int, room: int = 8) -> None:
+    def _write(self, columns: dict[str, NDArray[Any]], length: int, has_room: bool = True) -> None:
         start, end = self._length, self._length + length
         for name in {*self._columns, *columns}:
             dtype, blank = _COLUMNS[name]
             if len(self._columns.get(name, ())) < end:
                 # Pages that are never written to take no memory.
-                longer = np.empty(room * end if start else end, dtype)
+                longer = np.empty(max(2 * end, FIRST_ROOM) if start and has_room else end, dtype)
                 longer[:start] = self[name]
                 self._columns[name] = longer
             self._columns[name][start:end] = columns.pop(name, blank)

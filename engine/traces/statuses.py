@@ -118,7 +118,7 @@ def _states(texts: pl.Series, values: Values, is_first: bool) -> tuple[pl.Series
             RowState.FAILED if word and word in failed else RowState.DONE if state is RowState.FAILED else state
             for word, state in zip(words, states, strict=True)
         ]
-    elif strange := list(dict.fromkeys(word for word, state in zip(words, states, strict=True) if state is None)):
+    elif strange := sorted({word for word, state in zip(words, states, strict=True) if state is None}):
         are_codes = all(word.lstrip("-").isdigit() or word in _YES | _NO for word in strange)
         if is_first and len(strange) > 1 and column != "result" and are_codes:
             raise spec_error(

@@ -50,5 +50,10 @@ def categories() -> pl.Categorical:
     return pl.Categorical(pl.Categories.random())
 
 
+def fresh(dtype: pl.DataType) -> pl.DataType:
+    """Each batch has categories of its own, so that they are its distinct words and do not pile up."""
+    return categories() if isinstance(dtype, pl.Categorical) else dtype
+
+
 def no_fault() -> pl.Expr:
     return pl.lit(None, pl.String).alias(FAULT)

@@ -4,6 +4,7 @@ from engine import parse
 from engine.spec.trace import TraceMapping
 from engine.traces.reading import read_trace
 
+T = 1_741_946_400  # 2025-03-14 10:00 UTC
 CLEAN = """\
 id,type,created_at,duration,status
 1,mail,2025-03-14T10:00:00Z,1.25,success
@@ -36,3 +37,28 @@ def json_lines(records):
 
 def skipped_in(report):
     return [(row.line, row.reason) for row in report.skipped_rows]
+
+
+def event(kind, job, seconds, **more):
+    return {"type": f"task-{kind}", "uuid": job, "timestamp": T + seconds} | more
+
+
+def recording(*events, end=None):
+    first = {"type": "queuelab-recording", "version": 1, "system": "celery", "timestamp": T}
+    return json_lines([first, *events, *([{"type": "queuelab-end", "timestamp": T + end}] if end else [])])
+
+
+def attempts_of(trace):
+    """Each attempt's job, number, outcome, start, duration, and when it fell due."""
+    if (attempts := trace.history.attempts) is None:
+        return []
+    unknown = [-1] * len(attempts.job)
+    times = (
+        unknown if us is None else us.tolist() for us in (attempts.start_us, attempts.duration_us, attempts.due_us)
+    )
+    seconds = ([None if us < 0 else us / 1e6 for us in column] for column in times)
+    return list(zip(attempts.job.tolist(), attempts.number.tolist(), attempts.outcome.tolist(), *seconds, strict=True))
+
+
+def named(labels):
+    return [None if code < 0 else labels.names[code] for code in labels.codes.tolist()]

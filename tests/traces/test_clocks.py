@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 from engine import SpecError
-from tests.traces.files import jobs_in, jobs_of, read, skipped_in
-
-T = 1_741_946_400
+from tests.traces.files import T, jobs_in, jobs_of, read, skipped_in
 
 
 def arrivals(times, duration, name="created_at"):

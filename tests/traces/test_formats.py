@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.traces.files import jobs_in, jobs_of, json_lines, read, skipped_in
+from tests.traces.files import T, jobs_in, jobs_of, json_lines, read, skipped_in
 
-T = 1_741_946_400  # 2025-03-14 10:00 UTC
 RECORDING = Path(__file__).parents[1] / "data" / "celery-events.jsonl"
 
 
