@@ -169,7 +169,8 @@ def _batches(table: TraceTable, columns: Columns, mapping: TraceMapping) -> Iter
     uses = Counter(name for names in columns.by_role.values() for name in names)
     kinds: dict[str, pl.DataType] = {role: categories() for role in ("status", "type", "queue", "worker", "unread")}
     kinds |= dict.fromkeys(("id", "parent", "key", "attempts", "retries"), pl.Int64())
-    kinds |= dict.fromkeys((*TIME_ROLES, "duration") if mapping.decimal != "comma" else (), pl.Float64())
+    if mapping.decimal != "comma":
+        kinds |= dict.fromkeys((*TIME_ROLES, "time", "heard", "duration"), pl.Float64())
     types = {name: kind for role, kind in kinds.items() for name in columns.by_role.get(role, ())}
     types = {name: kind for name, kind in types.items() if uses[name] == 1 and name not in SLURM_IDS}
     batches = table.batches(list(uses), types)

@@ -98,13 +98,14 @@ def drop_copies(jobs: Rows, sources: Sequence[Source], remarks: Remarks) -> None
 
 def _copies(rows: pl.DataFrame) -> pl.Series:
     is_open, file = pl.col("state") == RowState.UNDER_WAY, pl.col("file")
+    # An id that is text is unique, where a small number may be any table's.
     is_hashed = pl.col("id").abs() > 2**40
     rows = rows.with_columns(
         is_one=pl.col("is_whole").any().over("id", "type") & (is_hashed | pl.col("is_whole").all().over("id", "type"))
     )
     rows = rows.sort("is_log", ~is_open, pl.col("state") != RowState.RETRYING, "start", "file", nulls_last=False)
-    job = ("id", "type", pl.when(~pl.col("is_one")).then("arrival"))
-    attempt = (*job, *(pl.when(~pl.col("is_one")).then(name) for name in ("start", "duration")))
+    job = [pl.col("id"), pl.col("type"), pl.when(~pl.col("is_one")).then("arrival")]
+    attempt = [*job, *(pl.when(~pl.col("is_one")).then(name) for name in ("start", "duration"))]
     is_outdated = (file != file.last().over(attempt)) | (is_open & (file != file.last().over(job)))
     return rows.filter(is_outdated)["place"]
 

@@ -95,7 +95,7 @@ class _JsonTable(TraceTable):
             for inner in rest:
                 column = column.struct.unnest()[inner]
             columns[name] = (
-                column if column.dtype == pl.String else pl.repeat(None, len(column), dtype=pl.String, eager=True)
+                column if not column.dtype.is_nested() else pl.repeat(None, len(column), dtype=pl.String, eager=True)
             )
         return pl.DataFrame(columns).with_columns(no_fault())
 
@@ -112,14 +112,23 @@ class JsonLines(_JsonTable):
 
     def batches(self, names: Sequence[str], types: Types) -> Iterator[pl.DataFrame]:
         first = 0
+        numbers = {name: kind for name, kind in types.items() if kind.is_numeric() and self._has_numbers(name)}
         for block in self._content.blocks():
             if self._is_in_log:
                 block = self._filled_lines(block)["line"].str.join("\n").item().encode()
-            frame = self._read(block, names, first)
+            frame = self._read(block, names, numbers, first)
             first += frame.height
             yield frame
 
-    def _read(self, block: bytes, names: Sequence[str], first: int) -> pl.DataFrame:
+    def _has_numbers(self, name: str) -> bool:
+        kinds = {type(record.get(name)) for record in self._first if isinstance(record, dict)} - {type(None)}
+        return bool(kinds) and kinds <= {int, float}
+
+    def _read(self, block: bytes, names: Sequence[str], numbers: Types, first: int) -> pl.DataFrame:
+        if numbers:
+            with suppress(pl.exceptions.PolarsError):
+                frame = pl.read_ndjson(block, schema=_schema(self._wanted(names).values()) | dict(numbers))
+                return self._flat(frame, names).with_row_index(ROW, first)
         with suppress(pl.exceptions.PolarsError):
             return self._read_lines(block, names).with_row_index(ROW, first)
         lines = self._filled_lines(block).with_row_index(ROW, first)

@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.spec.errors import Problem, SpecError, spec_error
 from engine.spec.trace import TraceMapping
-from engine.traces.assembly import keep_usable, trace_of
+from engine.traces.assembly import trace_of
 from engine.traces.batches import Reading
 from engine.traces.content import Content, File
 from engine.traces.csv_table import CsvTable
@@ -20,6 +20,7 @@ from engine.traces.json_tables import json_table
 from engine.traces.mapping import CHOSEN_ROLES, Columns, key_of, map_columns, recognise
 from engine.traces.report import Report, SkippedRow
 from engine.traces.rows import steps
+from engine.traces.selection import keep_usable
 from engine.traces.sidekiq_table import SidekiqLog, is_sidekiq_log
 from engine.traces.span_table import SpanTable, is_spans
 from engine.traces.statuses import like_statuses

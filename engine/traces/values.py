@@ -240,6 +240,7 @@ class Values:
 
     def _short(self, texts: pl.Series, measured_us: pl.Series | None) -> str:
         """The unit in which a duration such as "01:30" ends."""
+        texts = texts.cast(pl.String)
         name, parts = texts.name, texts.str.strip_chars().str.extract_groups(SHORT_CLOCK).struct.unnest()
         is_doubtful = parts["1"].is_not_null() & parts["3"].is_null()
         if not is_doubtful.any() or (about := f"clock of {name}") in self.settled:

@@ -315,7 +315,8 @@ OBAN = {
     "attempted_at": T + 9,
 }
 SYSTEMS = {
-    "table": "created_at,started_at,finished_at,failed_at,elapsed,state,No. of retries,queue,job_id\n0,5,7,6,2,done,1,a,1\n1,2,,3,1,failed,0,b,2\n",
+    "table": "created_at,started_at,finished_at,failed_at,elapsed,state,No. of retries,queue,job_id\n"
+    "0,5,7,6,2,done,1,a,1\n1,2,,3,1,failed,0,b,2\n",
     "recording": recording(event("sent", "a", 0, name="x"), event("started", "a", 1), event("failed", "a", 2)),
     "Flower": json_lines(
         [{"uuid": "a", "state": "FAILURE", "sent": None, "received": T, "started": T, "failed": T + 1, "retries": 2}]

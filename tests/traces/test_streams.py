@@ -21,7 +21,7 @@ def table(header, row, count=120):
 
 
 def log(job, seconds, word="done", pid=1):
-    line = "INFO 2025-03-14T10:{:02}:{:02}.000Z pid=%d tid=x jid=%s class=A{}\n" % (pid, job)
+    line = f"INFO 2025-03-14T10:{{:02}}:{{:02}}.000Z pid={pid} tid=x jid={job} class=A{{}}\n"
     return line.format(*divmod(seconds, 60), ": start"), line.format(*divmod(seconds + 2, 60), f" elapsed=2: {word}")
 
 

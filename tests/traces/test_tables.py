@@ -241,7 +241,9 @@ def test_an_unknown_column_names_the_nearest(text):
         read(text, duration="duraton")
 
 
-@pytest.mark.parametrize(("cell", "duration"), [("500 ms", 0.5), ('"1,234.5"', 1234.5), (" 2 ", 2), ("n/a", None)])
+@pytest.mark.parametrize(
+    ("cell", "duration"), [("500 ms", 0.5), ('"1,234.5"', 1234.5), (" 2 ", 2), ("NaN", None), ("n/a", None)]
+)
 def test_an_unusual_number_far_down_a_plain_file(cell, duration):
     jobs = jobs_in("at,duration,type\n" + "0,1.5,a\n" * 20_000 + f"1,{cell},b\n")
     assert (len(jobs), jobs[0], jobs[-1]) == (20_001, (0, 1.5, "a", 0), (1, duration, "b", 0))
