@@ -55,7 +55,7 @@ def _errors(app: Application) -> str:
 
 
 def accuracy(folder: Path, processes: int, threads: int, load: float, seconds: float) -> str:
-    """Sidekiq's estimated run times against the application's own. The recording starts and ends under load."""
+    """Sidekiq's estimated run times against the application's own. The recording ends under load."""
     mean = sum(share * median * np.exp(spread**2 / 2) for share, median, spread in _MIX.values())
     with Application("sidekiq", folder) as app:
         for _ in range(processes):

@@ -50,7 +50,7 @@ class Application:
             paths |= install(registry, packages)
         self.server = Redis()
         self.redis: Any = redis.Redis.from_url(self.server.url)
-        # What the environment already has comes first, so that another version can be tried.
+        # QUEUELAB_TRY_PATH or QUEUELAB_TRY_NODE_PATH can name another version of the system.
         self.environment = os.environ | {"REDIS_URL": self.server.url, "PYTHONPATH": str(APPS)}
         for name, path in paths.items():
             order = (os.environ.get(f"QUEUELAB_TRY_{name}"), path, os.environ.get(name))

@@ -17,7 +17,7 @@ from queuelab_site.recording.redis_recorder import SETTINGS_SECONDS, RedisRecord
 from queuelab_site.recording.session import Session
 
 # Redis holds in its own memory whatever a monitor has not read, with no limit. So one that lags must hang up.
-MAX_LAG_SECONDS = 5
+MAX_LAG_SECONDS = 10
 _TICK_SECONDS = 0.1
 _LINE = re.compile(rb'(\d+\.\d+) \[(\d+) (.*?)\] "(\w+)" "')
 _ARGUMENT = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"')

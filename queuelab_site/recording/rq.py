@@ -64,6 +64,7 @@ class Job:
     client: bytes = b""
     alive: float = 0  # Its last heartbeat.
     lease: float = math.inf
+    due: float | None = None
     ended: float | None = None  # For good.
 
     def update(self, fields: dict[bytes, bytes]) -> None:
@@ -153,6 +154,8 @@ class RQRecorder(MonitorRecorder):
             case b"canceled" if job.is_waiting and job.uuid:
                 self.event("revoked", job.uuid, now)
                 job.is_waiting, job.ended = False, now
+            case b"scheduled" if b"data" in fields and job.due and job.uuid is None:
+                self._send(job_id, job, now, job.due, command.client)
             case b"deferred" if b"data" in fields and not job.is_deferred:
                 job.is_deferred = True
                 self._write_group(job_id, job)
@@ -201,9 +204,9 @@ class RQRecorder(MonitorRecorder):
                 job.retries = 0
             if not job.fields.get("ended_at"):  # It has never run, so `retries_left` is still whole.
                 self.job_options.add(job.name, job.options())
-            awaited = [each for each in map(self._jobs.get, job.dependencies) if each and each.ended]
-            parent = max(awaited, key=lambda each: each.ended or 0) if job.is_deferred and awaited else None
-            parent = parent or self._running.get(client)  # A job that enqueues on its worker's connection.
+            awaited = [each for each in map(self._jobs.get, job.dependencies) if each and job.is_deferred]
+            # A job enqueues others on its worker's connection, and before RQ 2 it also releases its dependents there.
+            parent = self._running.get(client) or max(awaited, key=lambda each: each.ended or 0, default=None)
         job.is_waiting, job.is_deferred = True, False
         fields = {"name": job.name, "queue": job.fields.get("origin"), "retries": job.retries, "eta": eta}
         self.event("sent", job.uuid or "", now, parent_id=parent and parent.uuid, **fields)
@@ -224,6 +227,9 @@ class RQRecorder(MonitorRecorder):
                 job.lease = due if number(score) else math.inf
         elif key.startswith(b"rq:scheduled:"):
             job = self._job(member)
+            if not job.fields:  # Before RQ 2, the job is saved only afterwards.
+                job.due = due
+                return
             # The score is cut to whole seconds, and the scheduler looks once a second, which makes up for that.
             exact = [command.time + each for each in job.intervals if 0 <= command.time + each - due < 1.1]
             eta = exact[0] if exact and job.started is not None else due

@@ -122,11 +122,8 @@ class Jobs:
             recorder.job_options.add(job.name, {"queue": event.queue.name} | _options(fields["opts"]))
         if event.kind != b"added":
             job.retries = max(0, int(number(fields.get("atm")) or 0) - bool(fields.get("finishedOn")))
-            is_older = created is not None and created / 1000 + recorder.clock_offset < recorder.started
-            if event.kind == b"active" and is_older:
-                self._send(event, job, min(now, recorder.started))
-            # A job from within the recording has been forgotten, and its line is written.
-            job.is_sent = created is not None and not is_older and not job.retries
+            if event.kind == b"active" and created is not None:  # It came before the recording, or in a gap.
+                self._send(event, job, min(now, max(created / 1000 + recorder.clock_offset, recorder.started)))
         return job
 
     def _send(self, event: Event, job: Job, now: float, eta: float | None = None) -> None:

@@ -14,6 +14,7 @@ from queuelab_site.recording.sidekiq.payloads import Job
 from queuelab_site.recording.sidekiq.processes import BEAT_SLACK, SILENT_SECONDS, Process
 
 _BATCH_SECONDS, _BATCH_ATTEMPTS = 60, 20_000
+_LINES_AT_ONCE = 5000
 _FAILURE_SECONDS = 2  # A thread whose job has failed asks for the next within this.
 
 
@@ -60,6 +61,7 @@ class Attempts:
         self._event, self._pairer = event, Pairer()
         self._types: dict[str | None, int] = {}
         self._carried = 0
+        self._unwritten: deque[tuple[Attempt, list[Process]]] = deque()
 
     def group(self, host: bytes, queues: frozenset[str]) -> Group:
         if (host, queues) not in self.groups:
@@ -87,7 +89,11 @@ class Attempts:
             self.process_of.remember(attempt.client, process)
 
     def settle_some(self, processes: list[Process], now: float) -> None:
-        """One group at a time, so that reading never pauses for long."""
+        """One group at a time, and a few lines at a time, so that reading never pauses for long."""
+        if self._unwritten:
+            for _ in range(min(len(self._unwritten), _LINES_AT_ONCE)):
+                self._write(*self._unwritten.popleft())
+            return
         held = sum(len(group.attempts) for group in self.groups.values())
         if held > self._carried + max(_BATCH_ATTEMPTS, self._carried):
             largest = max(self.groups.values(), key=lambda group: len(group.attempts))
@@ -100,8 +106,9 @@ class Attempts:
     def settle_all(self, processes: list[Process], now: float) -> None:
         for group in list(self.groups.values()):
             self._settle(group, processes, now, is_forced=True)
-            for attempt in group.attempts:
-                self._write(attempt, self._candidates(group, processes))
+            self._unwritten.extend((attempt, self._candidates(group, processes)) for attempt in group.attempts)
+        while self._unwritten:
+            self._write(*self._unwritten.popleft())
         self.groups.clear()
         self.running.clear()
 
@@ -131,9 +138,7 @@ class Attempts:
                 self._event("received", child.uuid, child.time, name=child.name, retries=0, parent_id=parent)
                 self.counts["parents"] += 1
             group.children.clear()
-        for attempt in group.attempts:
-            if attempt.outcome:
-                self._write(attempt, candidates)
+        self._unwritten.extend((attempt, candidates) for attempt in group.attempts if attempt.outcome)
         group.attempts, group.settled = [attempt for attempt in group.attempts if not attempt.outcome], now
         if not group.attempts:
             del self.groups[group.host, group.queues]

@@ -18,9 +18,13 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 NOBODY = -1
-# Durations are counted in bins that each cover 3%, from 10 microseconds to two weeks.
-_LOG_SHORTEST, _BIN, _BINS = math.log(1e-5), 0.03, 850
+_INSTANT = 2e-6  # The fetch that took a job did not also end it.
+# Durations are counted in bins that each cover 3%, up to two weeks. Adding 5 ms first keeps the shortest bins wide,
+# or every start that happens to come just before an end would look like a very short job.
+_SHIFT, _BIN, _BINS = 0.005, 0.03, 650
+_LOG_SHORTEST = math.log(_SHIFT)
 _CENTRES = _LOG_SHORTEST + _BIN * (np.arange(_BINS) + 0.5)
+_PRIOR = 0.5 / _BINS  # Half a job, so that any duration is possible.
 _CONTRADICTION = -50.0  # The log-likelihood of what a heartbeat rules out.
 _STEPS, _ROUNDS, _MAX_SWEEPS = 8_000_000, 40, 100  # For a batch; of learning; in a round.
 _MEMORY = 500  # The weight, in jobs, that earlier batches can have.
@@ -62,7 +66,7 @@ def _sweep(jobs: Floats, ends: Floats, owner: Ints, tables: Floats, sweeps: int,
         is_elsewhere = process >= 0 and its_process >= 0 and process != its_process
         value = _CONTRADICTION if time < earliest or time > latest or is_elsewhere else 0.0
         if kind >= 0:
-            position = int((math.log(max(time - start, 1e-5)) - _LOG_SHORTEST) / _BIN)
+            position = int((math.log(time - start + _SHIFT) - _LOG_SHORTEST) / _BIN)
             value += tables[int(kind), int(is_censored), min(position, _BINS - 1)]
         return value
 
@@ -96,7 +100,7 @@ def _first_pairing(starts: Starts, fetches: Floats) -> Ints:
     able: list[tuple[float, int]] = []
     position = 0
     for fetch, time in enumerate(fetches.tolist()):
-        while position < len(order) and earliest[order[position]] < time:
+        while position < len(order) and earliest[order[position]] + _INSTANT < time:
             heapq.heappush(able, (latest[order[position]], order[position]))
             position += 1
         while able and able[0][0] < time:
@@ -114,9 +118,10 @@ def _tables(counts: Floats) -> Floats:
     width = max(_BIN / 2, 0.7 * spread * max(total, 1) ** -0.2)
     # Shrinking towards the mean keeps the variance, which smoothing would otherwise add to in every round.
     shrunk = mean + (_CENTRES - mean) * math.sqrt(max(0, 1 - (width / max(spread, width)) ** 2))
-    used = counts > 0
-    kernels = np.exp(-0.5 * ((_CENTRES[:, None] - shrunk[used]) / width) ** 2)
-    shares = kernels / kernels.sum(axis=0) @ counts[used] + 0.5 / _BINS
+    moved = np.bincount(np.clip((shrunk - _LOG_SHORTEST) // _BIN, 0, _BINS - 1).astype(np.int64), counts, _BINS)
+    reach = min(math.ceil(4 * width / _BIN), _BINS // 2 - 1)
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) * _BIN / width) ** 2)
+    shares = np.convolve(moved, kernel / kernel.sum(), "same") + _PRIOR
     shares /= shares.sum()
     return np.log([shares / np.exp(_CENTRES), np.cumsum(shares[::-1])[::-1]])
 
@@ -138,9 +143,10 @@ class Pairer:
         types, kinds = np.unique(starts.type, return_inverse=True)
         strangers = np.tile([-np.inf, NOBODY, -np.inf, 0, NOBODY], (len(spare), 1))
         strangers[:, 3] = fetches[spare]
-        known = np.column_stack([starts.time, kinds, starts.earliest_end, starts.latest_end, starts.process])
+        began = starts.time + _INSTANT
+        known = np.column_stack([began, kinds, starts.earliest_end, starts.latest_end, starts.process])
         jobs = np.vstack([strangers, known])
-        times = np.concatenate([fetches, np.maximum(np.minimum(starts.latest_end[open_], now), starts.time[open_])])
+        times = np.concatenate([fetches, np.maximum(np.minimum(starts.latest_end[open_], now), began[open_])])
         endings = np.concatenate(
             [
                 np.full(len(fetches), Ending.FETCH),
@@ -162,7 +168,7 @@ class Pairer:
             _sweep(jobs, ends, owner, np.array([_tables(each) for each in earlier + counts]), sweeps, round_)
             start, kind = jobs[owner, 0], jobs[owner, 1].astype(np.int64)
             seen = (kind >= 0) & (ends[:, 1] == 0)
-            bins = (np.log(np.maximum(ends[seen, 0] - start[seen], 1e-5)) - _LOG_SHORTEST) // _BIN
+            bins = (np.log(ends[seen, 0] - start[seen] + _SHIFT) - _LOG_SHORTEST) // _BIN
             cells = kind[seen] * _BINS + np.clip(bins, 0, _BINS - 1).astype(np.int64)
             counts = np.bincount(cells, minlength=earlier.size).reshape(earlier.shape).astype(float)
         for each, learned in zip(types, earlier + counts, strict=True):
