@@ -261,3 +261,10 @@ def test_a_plain_dump_of_events_has_no_settings(read):
 def test_a_damaged_recording_is_refused_with_its_cause(read, old, new, words):
     with pytest.raises(engine.SpecError, match=words):
         read(text_of({}, worker()).replace(old, new))
+
+
+def test_a_pool_that_was_scaled_to_zero_says_so(read):
+    found = read(text_of({}, worker("a"), (100, {"offline": "a"}), (800, worker("b"))))
+
+    assert values(found)["pools/celery/workers"] == 1
+    assert "from 0 to 1 workers" in found.unknowns[0].what

@@ -86,7 +86,7 @@ def _median(seconds_at: Counter[int]) -> int:
     return 0
 
 
-def _pools_of_queues(stints: list[Stint[W]]) -> list[RecordedPool[W]]:
+def _pools_of_queues(stints: list[Stint[W]], seconds: float) -> list[RecordedPool[W]]:
     """Each kind of worker has the count that it had for the middle of the time in which any served these queues."""
     kinds: defaultdict[Hashable, list[Stint[W]]] = defaultdict(list)
     changes: defaultdict[int, Counter[Hashable]] = defaultdict(Counter)  # By millisecond.
@@ -107,8 +107,9 @@ def _pools_of_queues(stints: list[Stint[W]]) -> list[RecordedPool[W]]:
         counts[longest((stint.worker.kind, stint.seconds) for stint in stints)] = 1
     pools = []
     for kind, count in counts.items():
+        time_at[kind][0] = round(seconds * 1000) - time_at[kind].total()  # When no kind at all served the queues.
         # Workers answer a moment apart, and a count that lasted so briefly says nothing.
-        held = [each for each, time in time_at[kind].items() if time > max(2000, time_at[kind].total() / 50)]
+        held = [each for each, time in time_at[kind].items() if time > 1000 * max(2, seconds / 50)]
         if count:
             pools.append(RecordedPool(count, kinds[kind], min([count, *held]), max([count, *held])))
     pools[0].replaced = [stint for kind, count in counts.items() if not count for stint in kinds[kind]]
@@ -121,12 +122,13 @@ def pools_of(stints: list[Stint[W]]) -> dict[str, RecordedPool[W]]:
     for stint in stints:
         if stint.worker.queues:
             by_queues[frozenset(stint.worker.queues)].append(stint)
+    seconds = max((each.end for each in stints), default=0) - min((each.start for each in stints), default=0)
     pools: dict[str, RecordedPool[W]] = {}
     names: Counter[str] = Counter()
     for queues, group in sorted(by_queues.items(), key=lambda each: sorted(each[0])):
         first, *others = sorted(queues)
         name = ("+".join([first, *others]) if len(others) < 3 else f"{first} and {len(others)} more")[:100]
-        for pool in _pools_of_queues(group):
+        for pool in _pools_of_queues(group, seconds):
             names[name] += 1
             pools[name if names[name] == 1 else f"{name} ({names[name]})"] = pool
     return pools
