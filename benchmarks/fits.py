@@ -119,7 +119,7 @@ def kind(trace: Trace, fitted: Fit) -> str:
     if not fitted.resample:
         return "rates"
     jobs = np.diff(np.searchsorted(trace.at_us, cuts_us(trace.at_us, trace.duration_us, round(fitted.resample * 1e6))))
-    return f"{len(jobs):,} stretches, up to {jobs.max() / len(trace):.0%}"
+    return f"{len(jobs):,}, {jobs.max() / len(trace):.0%}" if len(jobs) > 2 else "replay"
 
 
 def main() -> int:
@@ -128,7 +128,9 @@ def main() -> int:
     parser.add_argument("--verbose", action="store_true", help="print every pool's ratios, and the notes")
     options = parser.parse_args()
     load_kernel()
-    print("| Trace | Jobs | Fit | Mean, 70% | p95, 70% | Mean, 90% | p95, 90% | Warned | Lines | CPU time |")
+    print(
+        "| Trace | Jobs | Stretches, most | Mean, 70% | p95, 70% | Mean, 90% | p95, 90% | Warned | Lines | CPU time |"
+    )
     outcomes = []
     with tempfile.TemporaryDirectory() as folder:
         for path in options.traces or generated(Path(folder)):

@@ -140,7 +140,8 @@ class FitCheck:
         gaps = []
         for figure in FIGURES:
             real, found = ((each.metrics[figure] or 0) + negligible for each in (replay, fitted))
-            low, high = fitted.intervals.get(figure) or (0, 0)
+            # The interval of a figure that was 0 in every run allows for rare events, and is no spread.
+            low, high = (fitted.intervals[figure] if fitted.metrics[figure] else None) or (0, 0)
             gaps.append(Gap(pool, figure, found / real, (high - low) / 4 / found))
         return max(gaps, key=lambda gap: (not gap.is_alike, gap.size))
 

@@ -61,6 +61,13 @@ def test_one_busy_period_is_said_to_be_close_to_a_replay(rng):
     assert "this is a plain replay" in fit(flood).notes[1]
 
 
+def test_a_p95_of_zero_in_every_run_is_no_miss(tmp_path):
+    path = next(path for path in fits.generated(tmp_path) if path.stem == "rare-long-jobs")
+    check = fit_check.FitCheck(trace_of(*np.loadtxt(path, delimiter=",", skiprows=1).T))
+    gap = check.of_resampled(2 * DAY, stretches=1)
+    assert (gap.ratio, gap.is_alike) == (1, True)
+
+
 def test_a_miss_is_told_with_its_direction_and_size(rng, monkeypatch):
     monkeypatch.setattr("engine.traces.stretches.SMALL_BACKLOG", 100)
     monkeypatch.setattr(choice, "LENGTHS", (600,))
