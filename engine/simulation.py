@@ -9,11 +9,14 @@ from engine.native.builds import is_compiled, kernel
 from engine.planning.plan import Plan
 from engine.runner.aggregation import finished_cells, result
 from engine.runner.chunks import run_chunk, run_plan
+from engine.runner.job_times import JobTimes, job_times
 from engine.runner.rounds import next_round
 
 __all__ = [
+    "JobTimes",
     "finished_cells",
     "is_compiled",
+    "job_times",
     "load_kernel",
     "next_round",
     "result",

@@ -71,6 +71,8 @@ class LimitTables:
         row = Limit(kind=LimitKind.CONCURRENCY, capacity=limits.concurrency or 0)
         if shared.kind == "rate":
             row = rate_limit(limits.rate or 0, limits.burst, limits.window, limits.window_start)
+            is_at_receipt = setup.policy.platform.rate_limited_at == "receipt" and limits.throttled == "wait"
+            row.is_backdated = is_at_receipt and limits.per == "worker" and not limits.window
         queue = setup.routes[shared.routes[0]].queue
         row.scope, row.order = Scope.named(limits.per), self._order_of(queue)
         called = {setup.resolved.dependency_of_type[setup.routes[n].job_type] for n in shared.routes}

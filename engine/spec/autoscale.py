@@ -130,6 +130,11 @@ class Platform(Layer, frozen=True):
         description="Who looks for ended leases. If workers do, none is found while no worker is up. In two passes, as "
         "in BullMQ, the first look after a restart may not count.",
     )
+    rate_limited_at: Literal["start", "receipt"] = Field(
+        default="start",
+        title="A worker's rate limit applies at",
+        description="At receipt, a job passes the limit and then waits for a slot, as in Celery, so starts can bunch.",
+    )
     timeout_restart: Seconds = Field(
         default=0,
         title="Slot restart",

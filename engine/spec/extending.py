@@ -33,7 +33,8 @@ def _changed(base: Data, changes: Data) -> Data:
     for table in ("queues", "types"):
         if isinstance(rows := kept.get(table), dict):
             kept[table] = {name: rest for name, row in rows.items() if (rest := _without(row, general))}
-    return _merged(kept, changes)
+    merged: Data = _merged(kept, changes)
+    return merged
 
 
 def _replaced_keys(changes: Data) -> set[str]:

@@ -94,12 +94,12 @@ class OwnAttempts:
 
     def started_in(self, types: Iterable[int], from_us: int, to_us: int) -> Places:
         parts = [np.empty(0, np.intp)]
-        for places, times_us in (self._by_start[kind] for kind in types):
+        for places, times_us in (self.by_start[kind] for kind in types):
             parts.append(places[times_us.searchsorted(from_us) : times_us.searchsorted(to_us)])
         return np.concatenate(parts)
 
     @cached_property
-    def _by_start(self) -> list[tuple[Places, Times]]:
+    def by_start(self) -> list[tuple[Places, Times]]:
         """For each type. An attempt with no start goes with the last before it that has one."""
         about_us = self.start_us[np.maximum.accumulate(np.arange(len(self)) * (self.start_us != UNKNOWN))]
         order = np.argsort(about_us, kind="stable")

@@ -83,13 +83,14 @@ def _add_flag_command(commands: Any, name: str, summary: str, replications: int 
 def _add_import(commands: Any) -> None:
     parser = commands.add_parser(
         "import",
-        help="read a trace of real jobs",
-        description="Read a trace: CSV, JSON, JSON Lines, or the records of Celery, Flower, Sidekiq, BullMQ, Oban or "
-        'River. Usual column names need no flag, and a COLUMN of "none" is not read. A UNIT is ns, us, ms, s, min, h '
+        help="build a model of a real system, and check it",
+        description="Build one experiment from recordings, traces (CSV, Excel, Parquet, JSON, or the records of a "
+        "queue system), sidekiq.yml, Kubernetes and AWS descriptions, a dashboard's downloads, or figures that you "
+        'type. Usual column names need no flag, and a COLUMN of "none" is not read. A UNIT is ns, us, ms, s, min, h '
         "or d.",
     )
     parser.set_defaults(handler="importing:run")
-    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("sources", metavar="SOURCE", nargs="*")
     for name, metavar, text in (
         *COLUMN_FLAGS,
         *FIGURE_FLAGS,

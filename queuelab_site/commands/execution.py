@@ -46,6 +46,10 @@ def prepare(plan: Plan, options: Namespace) -> None:
             raise spec_error((flag,), f"cannot write {path!r}: give a file in a folder that exists and is writable")
     for problem in advise(plan):
         print(f"Warning: {problem}", file=sys.stderr)
+    say_if_compiling()
+
+
+def say_if_compiling() -> None:
     from engine.simulation import is_compiled
 
     if not is_compiled():

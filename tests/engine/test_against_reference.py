@@ -76,3 +76,18 @@ def test_with_each_mechanism(mechanism, seed):
 @pytest.mark.parametrize("seed", sweep(range(100), usual=30))
 def test_with_several_mechanisms(seed):
     assert_agrees(core_case(seed, some_mechanisms(seed)), seed % 4)
+
+
+@pytest.mark.parametrize("seed", sweep(range(40), usual=6))
+def test_with_rate_limits_that_apply_at_receipt(seed):
+    scenario, policy = core_case(seed, ["worker_limits", *some_mechanisms(seed)[: seed % 3]])
+    policy["platform"] = policy.get("platform", {}) | {"rate_limited_at": "receipt"}
+    assert_agrees((scenario, policy), seed % 4)
+
+
+@pytest.mark.parametrize("seed", sweep(range(40), usual=6))
+def test_with_stages_that_are_parallel_or_vary_in_size(seed):
+    scenario, policy = core_case(seed, ["workflows", *some_mechanisms(seed)[: seed % 3]])
+    for place, stage in enumerate(stage for each in scenario["job_types"] for stage in each.get("then", ())):
+        stage |= {"parallel": (seed + place) % 2 == 0, "count": [0.4, 1, 1.5][(seed + place) % 3]}
+    assert_agrees((scenario, policy), seed % 4)

@@ -140,3 +140,10 @@ def test_a_slot_does_not_rest_after_an_error():
 
 def test_a_deep_queue_serves_its_newest_job():
     assert ends(trace(*((at / 10, 1) for at in range(6))), {"lifo_above": 3}) == [1, 4, 5, 6, 3, 2]
+
+
+@pytest.mark.parametrize(("limited_at", "expected"), [("start", [5, 5.5, 7.5, 9.5]), ("receipt", [5, 5.5, 6, 6.5])])
+def test_jobs_that_pass_a_workers_rate_limit_while_its_slot_is_busy_start_close_together(limited_at, expected):
+    policy = {"limits": {"rate": 0.5, "per": "worker"}, "delivery": {"prefetch": 4}}
+    jobs = trace((0, 5), (0, 0.5), (0, 0.5), (0, 0.5))
+    assert ends(jobs, policy | {"platform": {"rate_limited_at": limited_at}}) == expected

@@ -133,6 +133,7 @@ CHANGES = {
     "platform.wait_timeout": (2, 3, {"platform.worker_choice": "longest_waiting"}),
     "platform.poll_backoff": (False, True, {"delivery.poll": 1}),
     "platform.swept_by": ("broker", "workers", LEASED | {"delivery.sweep": 2}),
+    "platform.rate_limited_at": ("start", "receipt", LIMITED | {"limits.per": "worker"}),
     "platform.timeout_restart": (2, 3, {"timeout": 9, "delivery.on.timeout": "dead"}),
     "platform.next_stage_at": ("back", "front", {}),
     "platform.recycles": ("worker", "slot", {"pools": [{"recycle_after": 5}]}),

@@ -43,7 +43,7 @@ def test_a_file_gives_the_same_result_as_its_rows(loaded):
 
 def test_the_load_can_be_varied_and_the_file_is_read_once(loaded, monkeypatch):
     reads = []
-    monkeypatch.setattr(reading, "read_trace", lambda *a, real=reading.read_trace: reads.append(a) or real(*a))
+    monkeypatch.setattr(reading, "read_traces", lambda *a, real=reading.read_traces: reads.append(a) or real(*a))
     cells = engine.run(loaded(TEN_JOBS, top={"vary": {"scenario.load": [1, 4]}})).cells
     # At four times the load a job comes every half second, so the tenth waits 4.5 s.
     assert [(cell.metrics["makespan"], cell.metrics["wait_max"]) for cell in cells] == [(19, 0), (10, 4.5)]

@@ -65,6 +65,8 @@ def _take_start(s: State, delivery: Delivery) -> int:
     if rate != NONE:
         if not meters.has_room(s, rate, 1.0):
             return Admission.THROTTLED
+        due_us = s.countdowns[delivery.job] if uses(s, Feature.COUNTDOWNS) else 0
+        meters.backdate(s, rate, max(delivery.delivered_us, due_us))
         meters.take(s, rate, 1.0)
     if concurrency != NONE:
         s.meters[concurrency].level -= 1

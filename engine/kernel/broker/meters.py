@@ -63,7 +63,7 @@ def _is_idle(s: State, limit: Limit, meter: Meter) -> bool:
     if not is_empty or meter.seen == now_us & _LOW_BITS:
         return False
     if limit.kind == LimitKind.TOKEN_BUCKET:
-        return meter.level + (now_us - meter.mark) * limit.per_us >= limit.capacity
+        return meter.level + (now_us - meter.mark) * limit.per_us >= limit.capacity and not limit.is_backdated
     if limit.kind == LimitKind.CONCURRENCY:
         return meter.level == limit.capacity
     return meter.mark < s.queues[limit.queue].round if limit.kind == LimitKind.ROUNDS else meter.mark <= now_us
@@ -137,7 +137,8 @@ def has_room(s: State, index: int, amount: float) -> bool:
     meter, now_us = s.meters[index], s.run.now_us
     limit = s.limits[meter.limit]
     if limit.kind == LimitKind.TOKEN_BUCKET:
-        meter.level = min(meter.level + (now_us - meter.mark) * limit.per_us, limit.capacity)
+        level = meter.level + (now_us - meter.mark) * limit.per_us
+        meter.level = level if limit.is_backdated else min(level, limit.capacity)
         meter.mark = now_us
     elif limit.kind != LimitKind.CONCURRENCY and meter.mark <= now_us:
         meter.level = limit.capacity
@@ -153,6 +154,15 @@ def take(s: State, index: int, amount: float) -> None:
     if limit.kind > LimitKind.TOKEN_BUCKET and meter.mark <= now_us:
         by_clock = limit.kind == LimitKind.CLOCK_WINDOW
         meter.mark = next_multiple(now_us + 1, limit.period_us) if by_clock else later(now_us, limit.period_us)
+
+
+@inlined
+def backdate(s: State, index: int, since_us: int) -> None:
+    """The bucket overflowed only until the job that is about to take a token asked for it."""
+    meter = s.meters[index]
+    limit = s.limits[meter.limit]
+    if limit.is_backdated:
+        meter.level = min(meter.level, limit.capacity + (s.run.now_us - since_us) * limit.per_us)
 
 
 @inlined

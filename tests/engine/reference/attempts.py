@@ -68,7 +68,13 @@ def _ask_limits(world, copy):
     job, spec = copy.job, copy.rules.limits
     asked = limits.limits_of(world, copy.queue, job, AT_START + ("key",) * (spec.throttled != "wait"))
     if limits.have_room(world, asked, job, copy.worker):
-        limits.take_tokens(world, asked, job, copy.worker)
+        limits.take_tokens(
+            world,
+            asked,
+            job,
+            copy.worker,
+            max(copy.delivered, copy.not_before) if copy.rules.limits.throttled == "wait" else None,
+        )
         copy.admitted, copy.refused_by, copy.start, copy.end = True, [], world.now, NEVER
         _judge(world, copy)
     else:

@@ -9,6 +9,7 @@ from tests.engine.reference.world import Job, us
 
 DURATION, FAILURE, FAULT_DURATION, POISON, CRASH, CRASH_POINT, HANG, JITTER, OUTAGE = range(2, 11)
 CHILD, KEY, DELAY, UNITS, BLOCKING, PARTITION, WORKER, SWEEP, PHASE, SCALER = range(12, 22)
+STAGE = 24
 
 
 def split_mix(seed, offset):

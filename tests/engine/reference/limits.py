@@ -67,9 +67,10 @@ def have_room(world, limits, job, worker):
     return all(_has_room(world, limit, job, worker) for limit in limits)
 
 
-def take_tokens(world, limits, job, worker):
-    for meter in meters_of(world, limits, job, worker):
-        meter.take(world.now)
+def take_tokens(world, limits, job, worker, received_at=None):
+    for limit in (each for each in limits if each.kind == "rate"):
+        is_early = limit.per == "worker" and world.policy.platform.rate_limited_at == "receipt"
+        _meter(world, limit, job, worker).take(world.now, asked_at=received_at if is_early else None)
 
 
 def meters_of(world, limits, job, worker):

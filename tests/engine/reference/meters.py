@@ -13,9 +13,11 @@ class TokenBucket:
 
     def admits_at(self, now, units=1):
         lacking = min(Fraction(str(units)), self.burst) - self.tokens
-        return max(now, self.taken_at + math.ceil(lacking / self.per_us))
+        return max(now, math.ceil(self.taken_at + lacking / self.per_us))
 
-    def take(self, now, units=1):
+    def take(self, now, units=1, asked_at=None):
+        if asked_at is not None:
+            now = max(asked_at, self.taken_at + (1 - self.tokens) / self.per_us, self.taken_at)
         self.tokens = min(self.tokens + (now - self.taken_at) * self.per_us, self.burst) - Fraction(str(units))
         self.taken_at = now
 
@@ -28,7 +30,7 @@ class Window:
     def admits_at(self, now, units=1):
         return now if self.used + min(units, self.quota) <= self.quota else max(now, self.end)
 
-    def take(self, now, units=1):
+    def take(self, now, units=1, asked_at=None):
         if now >= self.end:
             self.used, self.end = 0, now + self.length - now % self.length * self.by_clock
         self.used += units

@@ -46,8 +46,6 @@ class Job:
     start: int | None = None
     end: int | None = None
     outcome: str = "unfinished"
-    stages_sent: int = 0
-    sent_of_stage: int = 0
     children: list = field(default_factory=list)
 
 

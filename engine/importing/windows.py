@@ -1,0 +1,54 @@
+"""Parts of a long trace. Looking at one at a time keeps an import's memory near that of the trace itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from engine.traces.history import UNKNOWN, Labels
+from engine.traces.trace import Trace
+
+WINDOW_JOBS = 200_000
+WARMUP_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Window:
+    trace: Trace
+    is_whole: bool = True
+    measured_from: float = 0  # A simulation of a later part starts empty, where the real system was not.
+
+
+def busiest_window(trace: Trace) -> Window:
+    """The trace must be in order of arrival, as one from a file is."""
+    if len(trace) <= WINDOW_JOBS:
+        return Window(trace)
+    firsts = np.arange(0, len(trace) - WINDOW_JOBS + 1, WINDOW_JOBS // 10)
+    first = int(firsts[(trace.at_us[firsts + WINDOW_JOBS - 1] - trace.at_us[firsts]).argmin()])
+    warm_us = trace.at_us[first + int(WINDOW_JOBS * WARMUP_SHARE)] if first else 0
+    return Window(part_of(trace, first, first + WINDOW_JOBS), False, int(warm_us) / 1e6)
+
+
+def parts_of(trace: Trace, jobs: int) -> Iterator[Trace]:
+    """Of about equal size, and at most that."""
+    edges = np.linspace(0, len(trace), -(-len(trace) // jobs) + 1).astype(int).tolist()
+    return (part_of(trace, first, end) for first, end in pairwise(edges))
+
+
+def _cut(table: Any, rows: slice) -> dict[str, Any]:
+    columns = {each.name: getattr(table, each.name) for each in fields(table)}
+    labels = {name: Labels(each.codes[rows], each.names) for name, each in columns.items() if isinstance(each, Labels)}
+    return labels | {name: each[rows] for name, each in columns.items() if isinstance(each, np.ndarray)}
+
+
+def part_of(trace: Trace, first: int, end: int) -> Trace:
+    history, rows = trace.history, slice(first, end)
+    columns = _cut(history, rows)
+    if attempts := history.attempts:
+        own = _cut(attempts, slice(*attempts.job.searchsorted(np.array([first, end], attempts.job.dtype))))
+        columns["attempts"] = replace(attempts, **own | {"job": own["job"] - np.int32(first)})
+    if (parent := columns.get("parent")) is not None:
+        columns["parent"] = np.where((first <= parent) & (parent < end), parent - first, UNKNOWN).astype(np.int32)
+    return replace(trace, **_cut(trace, rows), history=replace(history, **columns), _efforts={})
