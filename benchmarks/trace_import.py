@@ -111,7 +111,7 @@ KINDS = {
     "JSON Lines": Kind(jobs, "jsonl", pl.read_ndjson),
     "JSON Lines, gzip": Kind(jobs, "jsonl.gz", pl.read_ndjson),
     "Parquet": Kind(jobs, "parquet", pl.read_parquet),
-    "Celery events": Kind(events, "jsonl", pl.read_ndjson, rows_a_job=4),
+    "Celery events": Kind(events, "jsonl", partial(pl.read_ndjson, infer_schema_length=5000), rows_a_job=4),
 }
 
 

@@ -37,6 +37,7 @@ class Source:
     values: Values
     first_row: int
     is_log: bool
+    rows: int = 0
     times_us: list[int] = field(default_factory=list)  # The least and the greatest of each batch.
     gaps_us: list[tuple[int, int]] = field(default_factory=list)
 
@@ -68,9 +69,7 @@ class Reading:
                 if error.problems[0].field not in _SHOWN_BY_LATER_ROWS:
                     raise
                 put_off[number] = error
-        for number, frame in zip(
-            range(max(put_off, default=-1) + 1), _batches(table, columns, self.mapping), strict=False
-        ):
+        for number, frame in enumerate(_batches(table, columns, self.mapping) if put_off else ()):
             if number in put_off:
                 self._add_batch(source, frame)
         for role in CHOSEN_ROLES:
@@ -106,6 +105,7 @@ class Reading:
             times = rows["time"]
         else:
             times = self._add_jobs(rows)["arrival"]
+        source.rows += len(times)
         source.times_us += [
             int(each)
             for each in times.to_frame().select(a=pl.first().min(), b=pl.first().max()).row(0)

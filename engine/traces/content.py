@@ -2,10 +2,11 @@
 
 import codecs
 import io
+import logging
 import os
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -142,7 +143,7 @@ class Content:
     def _chunks(self, size: int) -> Iterator[tuple[bytes, bool]]:
         """The unpacked bytes, and whether they are the last."""
         if self.is_parquet or self.is_workbook:
-            yield self._as_csv, True
+            yield self._as_csv(size), True
             return
         from xopen import xopen
 
@@ -151,7 +152,8 @@ class Content:
             try:
                 # By its content and not its name: a browser may unpack a download and keep the name.
                 with xopen(io.BufferedReader(_Nameless(saved)), "rb", threads=0) as stream:
-                    while len(chunk := stream.read(size)) == size:
+                    chunk = _read_cut(stream) if self.is_cut else b""
+                    while not self.is_cut and len(chunk := stream.read(size)) == size:
                         check_unpacked(total := total + size, self.is_streamed)
                         yield chunk, False
             except (SpecError, MemoryError):
@@ -161,13 +163,21 @@ class Content:
         check_unpacked(total + len(chunk), self.is_streamed)
         yield chunk, True
 
+    def _as_csv(self, size: int) -> bytes:
+        from engine.traces.packed_tables import ParquetTable
+
+        # A row has at least two bytes.
+        return (
+            ParquetTable(self).as_csv(size // 2 if size < BLOCK_BYTES else None)
+            if self.is_parquet
+            else self._sheet_as_csv
+        )
+
     @cached_property
-    def _as_csv(self) -> bytes:
-        from engine.traces.packed_tables import parquet_as_csv, sheet_as_csv
+    def _sheet_as_csv(self) -> bytes:
+        from engine.traces.packed_tables import sheet_as_csv
 
         with self.open() as stream:
-            if self.is_parquet:
-                return parquet_as_csv(stream)
             check_size(len(saved := stream.read(max_bytes() + 1)))
         if zipfile.is_zipfile(io.BytesIO(saved)):
             try:
@@ -175,6 +185,15 @@ class Content:
             except zipfile.BadZipFile:
                 raise spec_error((), "the file is a workbook or an archive, but damaged") from None
         return sheet_as_csv(saved, self._sheet)
+
+
+def _read_cut(stream: IO[bytes]) -> bytes:
+    """As much as can be unpacked of a file's beginning, up to a block."""
+    text = io.BytesIO()
+    with suppress(EOFError):
+        while text.tell() < BLOCK_BYTES and text.write(stream.read(1 << 14)):
+            pass
+    return text.getvalue()
 
 
 class _Nameless(io.RawIOBase):
@@ -188,6 +207,7 @@ class _Nameless(io.RawIOBase):
 def _encoding_of(chunk: bytes, is_whole: bool) -> str:
     from bs4 import UnicodeDammit
 
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # The decoder then refuses what it warns of.
     end = len(chunk)
     while not is_whole and not chunk[end - 2 : end].isascii():  # It may end within a character.
         end -= 2

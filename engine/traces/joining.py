@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 from engine.spec.errors import spec_error
 from engine.traces.batches import Source
 from engine.traces.clock import MINUTE
+from engine.traces.formats import RECORDING
 from engine.traces.remarks import Remarks
 from engine.traces.rows import Rows, parts_by_id, repeated
 from engine.traces.statuses import RowState
 from engine.traces.tables import ROW
+from engine.traces.trace import grouped
 from engine.traces.values import EARLIEST_EPOCH_US
 
 SAME_JOBS = 0.9  # Of the rows of one period, the share that two files with no ids must have in common.
-MANY_ARRIVALS = 30  # A time between files in which so many were to be expected is a gap.
+MANY_ROWS = 50  # A time between files in which so many were to be expected is a gap.
 
 
 def check_clocks(sources: Sequence[Source]) -> None:
@@ -37,9 +39,9 @@ def check_clocks(sources: Sequence[Source]) -> None:
 
 
 def gaps_in(sources: Sequence[Source]) -> list[tuple[int, int]]:
-    """The times that a recording missed, less those that another recording saw."""
+    """The times that a recording missed, less those that another recording saw, and the times between files."""
     timed = [source for source in sources if source.times_us]
-    gaps = []
+    gaps = _gaps_between(timed) if timed else []
     for source in timed:
         own = source.gaps_us
         # A worker's log does not make up for one: it has neither arrivals nor the other workers' jobs.
@@ -56,15 +58,17 @@ def gaps_in(sources: Sequence[Source]) -> list[tuple[int, int]]:
     return sorted(set(gaps))
 
 
-def gaps_between(sources: Sequence[Source], jobs: int) -> list[tuple[int, int]]:
+def _gaps_between(sources: Sequence[Source]) -> list[tuple[int, int]]:
     """The times that no file covers, as between Monday's log and Friday's."""
-    periods = sorted(source.period_us for source in sources if source.times_us)
+    periods = sorted(source.period_us for source in sources)
     holes, covered = [], periods[0][1]
     for start, end in periods[1:]:
         holes += [(covered, start)] * (start > covered)
         covered = max(covered, end)
-    usual = (covered - periods[0][0] - sum(end - start for start, end in holes)) / jobs
-    return [(start, end) for start, end in holes if end - start > max(MINUTE, MANY_ARRIVALS * usual)]
+    if all(source.table.format is RECORDING for source in sources):  # These say when they began and ended.
+        return holes
+    usual = (covered - periods[0][0] - sum(end - start for start, end in holes)) / sum(each.rows for each in sources)
+    return [(start, end) for start, end in holes if end - start > max(MINUTE, MANY_ROWS * usual)]
 
 
 def source_of(rows: NDArray[np.int32], sources: Sequence[Source]) -> NDArray[np.int16]:
@@ -83,9 +87,12 @@ def drop_copies(jobs: Rows, sources: Sequence[Source], remarks: Remarks) -> None
         rows = jobs.frame(places, ("id", "type", "arrival", "start", "duration", "state"))
         rows = rows.with_columns(file=file[places], is_whole=is_whole[file[places]], is_log=is_log[file[places]])
         kept[_copies(rows).to_numpy()] = False
-    for first, second in combinations(range(len(sources)), 2):
-        if not all(sources[each].values.has("id") for each in (first, second)):
-            kept[_alike(jobs, file, kept, sources, first, second)] = False
+    if not all(source.values.has("id") for source in sources):
+        for (one, ours), (other, theirs) in combinations(
+            zip(sources, grouped(np.arange(len(jobs)), file, len(sources)), strict=True), 2
+        ):
+            if len(ours) and len(theirs) and not (one.values.has("id") and other.values.has("id")):
+                kept[_alike(jobs, one, ours[kept[ours]], other, theirs[kept[theirs]])] = False
     remarks.count(
         "",
         "The files overlap, and ",
@@ -111,15 +118,13 @@ def _copies(rows: pl.DataFrame) -> pl.Series:
 
 
 def _alike(
-    jobs: Rows, file: NDArray[np.int16], kept: NDArray[np.bool_], sources: Sequence[Source], first: int, second: int
+    jobs: Rows, one: Source, ours: NDArray[np.intp], other: Source, theirs: NDArray[np.intp]
 ) -> NDArray[np.intp]:
-    """With no ids, the second file's rows that are the first one's. Two workers' logs share only a few, by chance."""
-    one, other = sources[first], sources[second]
-    if not (one.times_us and other.times_us):
-        return np.empty(0, np.intp)
+    """With no ids, the other file's rows that are the first one's. Two workers' logs share only a few, by chance."""
     start, end = max(one.period_us[0], other.period_us[0]), min(one.period_us[1], other.period_us[1])
-    within = kept & (jobs["arrival"] >= start) & (jobs["arrival"] <= end)
-    ours, theirs = (np.flatnonzero(within & (file == each)) for each in (first, second))
+    if start >= end and one.period_us != other.period_us and min(len(ours), len(theirs)) > 1:
+        return np.empty(0, np.intp)
+    ours, theirs = (each[(jobs["arrival"][each] >= start) & (jobs["arrival"][each] <= end)] for each in (ours, theirs))
     if one.is_log or other.is_log or one.table.names != other.table.names:
         if len(np.intersect1d(jobs["type"][ours], jobs["type"][theirs])):
             raise spec_error(
@@ -133,4 +138,6 @@ def _alike(
         jobs.frame(places, names).with_columns(nth=pl.col("place").cum_count().over(names)) for places in (ours, theirs)
     ]
     copies = frames[1].join(frames[0], on=[*names, "nth"], how="semi", nulls_equal=True)["place"].to_numpy()
-    return copies if len(copies) >= SAME_JOBS * min(len(ours), len(theirs)) else np.empty(0, np.intp)
+    # On a coarse clock, rows that say little are mostly alike anyway.
+    share = SAME_JOBS if 2 * (frames[0]["nth"] == 1).sum() > len(ours) else 1
+    return copies if len(copies) >= share * min(len(ours), len(theirs)) else np.empty(0, np.intp)

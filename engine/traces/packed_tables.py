@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO
 
 import fastexcel
 import polars as pl
@@ -15,7 +14,6 @@ PolarsDataType = pl.DataType | type[pl.DataType] | pl.datatypes.DataTypeClass
 PARQUET_BATCH = 1 << 20
 LEAST_BYTES_A_ROW = 25
 _TIMES = (pl.Datetime, pl.Duration)
-PARQUET_ROWS_AS_TEXT = 1_000_000
 
 
 def sheet_as_csv(saved: bytes, sheet: str | None) -> bytes:
@@ -81,6 +79,11 @@ class ParquetTable(TraceTable):
     def sample(self) -> pl.DataFrame:
         return self._read(self.names, {}, 0, ROWS_SAMPLED)
 
+    def as_csv(self, most: int | None) -> bytes:
+        count = min(most or self._length, self._length)
+        check_unpacked(count * LEAST_BYTES_A_ROW)
+        return self._read(self.names, {}, 0, count).write_csv().encode()
+
 
 def _fields(
     schema: Iterable[tuple[str, PolarsDataType]], above: tuple[str, pl.Expr] | None = None
@@ -92,11 +95,3 @@ def _fields(
             yield from _fields(dtype.to_schema().items(), (path, column))
         elif not dtype.is_nested() and dtype != pl.Binary:
             yield path, (column, dtype)
-
-
-def parquet_as_csv(stream: IO[bytes]) -> bytes:
-    try:
-        rows = pl.scan_parquet(stream).select(~pl.selectors.nested() & ~pl.selectors.binary())
-        return rows.head(PARQUET_ROWS_AS_TEXT).cast(pl.String).collect().write_csv().encode()
-    except pl.exceptions.PolarsError:
-        raise spec_error((), "the file cannot be read as Parquet") from None

@@ -15,7 +15,7 @@ from engine.traces.content import Content, File
 from engine.traces.csv_table import CsvTable
 from engine.traces.formats import CELERY_EVENTS
 from engine.traces.history import UNKNOWN
-from engine.traces.joining import check_clocks, gaps_between, gaps_in
+from engine.traces.joining import check_clocks, gaps_in
 from engine.traces.json_tables import json_table
 from engine.traces.mapping import CHOSEN_ROLES, Columns, key_of, map_columns, recognise
 from engine.traces.report import Report, SkippedRow
@@ -119,7 +119,7 @@ def _finish(reading: Reading) -> tuple[Trace, Report]:
     # The figures are the file's own, from before anything makes up for a coarse clock.
     span_us = int(jobs["arrival"][-1] - jobs["arrival"][0])
     timed, mean, p95 = _durations(reading)
-    trace = trace_of(reading, sorted(gaps_us + gaps_between(sources, len(jobs))))
+    trace = trace_of(reading, gaps_us)
     _remark(trace, timed, reading)
     columns: dict[str, list[str]] = {}
     for values in (source.values for source in sources):

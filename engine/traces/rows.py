@@ -84,7 +84,7 @@ class Rows:
             dtype, blank = _COLUMNS[name]
             if len(self._columns.get(name, ())) < end:
                 # Pages that are never written to take no memory.
-                longer = np.empty(max(2 * end, FIRST_ROOM) if start and has_room else end, dtype)
+                longer = np.empty(max(2 * end, min(64 * end, FIRST_ROOM)) if start and has_room else end, dtype)
                 longer[:start] = self[name]
                 self._columns[name] = longer
             self._columns[name][start:end] = columns.pop(name, blank)

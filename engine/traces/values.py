@@ -125,6 +125,9 @@ class Values:
         if self.has(f"{role}_day"):
             days = self.text(f"{role}_day").cast(pl.String).str.replace(r"([ T]00:00(:00(\.0+)?)?)?\s*$", " ")
             columns = [(days + columns[0].cast(pl.String).str.strip_chars()).alias(columns[0].name)]
+        elif role == "arrival" and self.has("count") and columns and columns[0].dtype == pl.String:
+            # Counts for whole days have no time of day.
+            columns = [columns[0].str.replace(r"^\s*(\w+[-/.]\w+[-/.]\d+)\s*$", "${1} 00:00")]
         return [column for column in columns if column.null_count() < len(column)]
 
     def _first(self, columns: list[pl.Series], dtype: type[pl.DataType]) -> pl.Series:

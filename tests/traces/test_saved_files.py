@@ -19,7 +19,7 @@ from engine.spec.trace import TraceMapping
 from engine.traces.content import read_text
 from engine.traces.history import Outcome
 from engine.traces.mapping import CHOSEN_ROLES
-from engine.traces.reading import read_trace
+from engine.traces.reading import open_table, read_trace
 from tests.traces.files import (
     CLEAN,
     CLEAN_JOBS,
@@ -363,3 +363,19 @@ def test_the_status_of_every_format_can_be_left_unread(system):
 def test_the_figures_of_a_trace_in_whole_seconds_are_its_own():
     _, report = read("start,end\n" + "".join(f"{T + job},{T + job + (job % 5 == 0)}\n" for job in range(200)))
     assert (report.duration_mean, report.duration_p95) == (0.2, 1)
+
+
+def test_counts_for_whole_days():
+    trace, _ = read("date,jobs\n2026-03-16,1000\n2026-03-17,2000\n")
+    assert (len(trace), round(trace.last_arrival / 3600)) == (3000, 48)
+
+
+def test_the_beginning_of_a_compressed_file_can_be_previewed():
+    saved = gzip.compress(("at\n" + "".join(f"{job}\n" for job in range(100_000))).encode())
+    table = open_table(saved[: len(saved) // 2], TraceMapping(), is_cut=True)
+    times = next(table.batches(["at"], {}))["at"].cast(int).to_list()
+    assert (len(times) > 30_000, times) == (True, list(range(len(times))))
+
+
+def test_a_parquet_file_has_a_text():
+    assert read_text(SAVED["Parquet of text"]) == CLEAN

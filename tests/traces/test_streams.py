@@ -154,3 +154,15 @@ def test_a_skipped_row_names_its_file():
 def test_files_that_cannot_be_joined_say_why(second, cause):
     with pytest.raises(SpecError, match=cause):
         together("".join(log("a", 5)), second)
+
+
+def test_two_busy_workers_with_a_coarse_clock_hold_different_jobs():
+    texts = ["created\n" + "".join(f"{T + s}\n" * (100 + (s + k) % 2) for s in range(20)) for k in (0, 1)]
+    assert (together(*texts)[1].jobs, together(texts[0], texts[0])[1].jobs) == (4020, 2010)
+
+
+def test_a_job_that_one_recording_left_running_is_not_judged_by_the_next():
+    first = recording(event("sent", "a", 0, name="x"), event("started", "a", 1), end=2)
+    second = recording(event("sent", "b", 1, name="x"), end=2).replace(str(T // 100), str(T // 100 + 1))
+    history = together(first, second)[0].history
+    assert (history.gaps_us, history.partial.tolist()) == (((2 * 10**6, 100 * 10**6),), [True, False])
