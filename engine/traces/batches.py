@@ -13,7 +13,7 @@ from engine.spec.limits import SizeLimits
 from engine.spec.trace import TraceMapping
 from engine.traces.clock import SECOND
 from engine.traces.event_jobs import jobs_of
-from engine.traces.events import EventLog, happenings, of_events
+from engine.traces.events import HAPPENING, EventLog, happenings, of_events
 from engine.traces.mapping import CHOSEN_ROLES, TIME_ROLES, Columns
 from engine.traces.names import Names, as_ids
 from engine.traces.records import SLURM_IDS, of_records, without_steps
@@ -92,7 +92,8 @@ class Reading:
         frame = frame.with_columns(pl.col(ROW) + source.first_row) if source.first_row else frame
         if source.is_log:
             # The other lines of a log are not about jobs. One that is malformed might have been.
-            frame = frame.filter(happenings(values, frame).is_not_null() | frame[FAULT].is_not_null())
+            frame = frame.with_columns(happenings(values, frame))
+            frame = frame.filter(pl.col(HAPPENING).is_not_null() | pl.col(FAULT).is_not_null())
         values.load(without_steps(values, frame))
         if values.frame.is_empty():
             return

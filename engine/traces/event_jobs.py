@@ -24,6 +24,25 @@ _COLUMNS = {
 }
 
 
+# Rows are in order of job, and these take a tenth of the time that `over("id")` does for a running value.
+_IS_FIRST, _IS_LAST = (pl.col("id").ne_missing(pl.col("id").shift(step)) for step in (1, -1))
+
+
+def _count_so_far(holds: pl.Expr) -> pl.Expr:
+    total = holds.cast(pl.Int64).cum_sum()
+    return total - pl.when(_IS_FIRST).then(total - holds).forward_fill()
+
+
+def _latest(values: pl.Expr) -> pl.Expr:
+    """The job's last that is not null, so far."""
+    owner = pl.when(values.is_not_null()).then("id").forward_fill()
+    return pl.when(owner == pl.col("id")).then(values.forward_fill())
+
+
+def _at_end(values: pl.Expr) -> pl.Expr:
+    return pl.when(_IS_LAST).then(values).backward_fill()
+
+
 def jobs_of(events: pl.DataFrame, log: EventLog, gaps: Gaps, remarks: Remarks) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A job arrives with the first that is heard of it, and lasts as long as its last attempt that ran to an end."""
     events = events.with_columns(pl.lit(None, kind).alias(n) for n, kind in _COLUMNS.items() if n not in events.columns)
@@ -51,7 +70,7 @@ def _in_order(events: pl.DataFrame) -> pl.DataFrame:
     """By job and time, each event once, though several files may tell of it."""
     if events["time"].null_count():
         # Oban's log gives the time of a start, and only the duration with an end.
-        ended = _time.forward_fill().over("id") + pl.col("duration")
+        ended = _latest(_time) + pl.col("duration")
         events = events.sort("id", ROW).with_columns(time=pl.coalesce(_time, ended))
     events = events.sort("id", "time", _ENDS, _event, ROW)
     is_copy = pl.all_horizontal(pl.col(name) == pl.col(name).shift() for name in ("id", "time", "event", "is_exact"))
@@ -112,13 +131,13 @@ def _meets(gaps: Gaps, start: pl.Expr, end: pl.Expr) -> pl.Expr:
 
 def _paired(events: pl.DataFrame, gaps: Gaps) -> pl.DataFrame:
     """A row for each attempt, of which the start or the end may be missing."""
-    runs = events.with_columns(told=_retries.forward_fill().over("id")).filter(_STARTS | _ENDS)
-    runs = runs.with_columns(opened=_STARTS.cum_sum().over("id"), closed=_ENDS.cum_sum().over("id"))
-    running, is_new = pl.col("opened").cast(pl.Int64) - pl.col("closed"), pl.col("id").ne_missing(pl.col("id").shift())
+    runs = events.with_columns(told=_latest(_retries)).filter(_STARTS | _ENDS)
+    runs = runs.with_columns(opened=_count_so_far(_STARTS), closed=_count_so_far(_ENDS))
+    running = pl.col("opened") - pl.col("closed")
     # A quick retry can start before the end of the last attempt is reported, so ends go to starts in order. But where
     # some are missing, an end goes only with the start just before it.
-    is_whole = (running.min().over("id") >= 0) & (running.last().over("id") == 0)
-    adjacent = (_STARTS | is_new | _ENDS.shift()).cum_sum()
+    is_whole = _at_end((running == 0) & (_count_so_far(running < 0) == 0))
+    adjacent = (_STARTS | _IS_FIRST | _ENDS.shift()).cum_sum()
     runs = runs.with_columns(slot=pl.when(~is_whole).then(adjacent).when(_STARTS).then("opened").otherwise("closed"))
     starts = runs.filter(_STARTS).select("id", "slot", "told", "worker", "arrival", start="time")
     ends = runs.filter(_ENDS).select(
@@ -152,22 +171,26 @@ def _paired(events: pl.DataFrame, gaps: Gaps) -> pl.DataFrame:
 
 def _numbered(attempts: pl.DataFrame) -> pl.DataFrame:
     """The count of retries that a job carries shows the failures that were not seen."""
-    told, most, is_last = pl.col("told"), pl.col("most"), pl.col("id").ne_missing(pl.col("id").shift(-1))
-    told_next = pl.when(is_last).then(most).otherwise(told.shift(-1))
+    told, most = pl.col("told"), pl.col("most")
+    told_next = pl.when(_IS_LAST).then(most).otherwise(told.shift(-1))
     did_fail = (_outcome == Outcome.UNSEEN) & (told_next > told)
-    attempts = attempts.with_columns(outcome=pl.when(did_fail).then(Outcome.ERROR).otherwise(_outcome), is_last=is_last)
-    attempts = attempts.with_columns(before=(_FAILED.cum_sum().over("id") - _FAILED).cast(pl.Int64))
+    attempts = attempts.with_columns(outcome=pl.when(did_fail).then(Outcome.ERROR).otherwise(_outcome))
+    attempts = attempts.with_columns(before=_count_so_far(_FAILED) - _FAILED)
     # Whether another attempt was sent for it, or is sure to be.
     is_retried = _FAILED & (
-        ~pl.col("is_last")
-        | (_event != "failed").fill_null(True)
+        ~_IS_LAST
+        | (_event == "retried").fill_null(True)
         | (pl.col("said") == RowState.RETRYING)
         | (most > pl.max_horizontal(told, "before"))
     )
     attempts = attempts.with_columns(is_retried=is_retried.fill_null(False))
-    unseen = (most - pl.col("is_retried").sum().over("id")).fill_null(0).clip(0)
-    hidden = pl.min_horizontal((told - pl.col("before")).fill_null(0).clip(0).cum_max().over("id"), unseen)
-    return attempts.with_columns(number=pl.col("id").cum_count().over("id") + hidden, retries=pl.col("before") + hidden)
+    unseen = (most - _at_end(_count_so_far(pl.col("is_retried")))).fill_null(0).clip(0)
+    # Each job's values lie above those of the last, so that the running maximum begins anew.
+    floor = _IS_FIRST.cast(pl.Int64).cum_sum() * 2**32
+    skipped = ((told - pl.col("before")).fill_null(0).clip(0) + floor).cum_max() - floor
+    attempts = attempts.with_columns(hidden=pl.min_horizontal(skipped, unseen))
+    number = _count_so_far(pl.col("id").is_not_null())
+    return attempts.with_columns(number=number + pl.col("hidden"), retries=pl.col("before") + pl.col("hidden"))
 
 
 def _with_retry_times(attempts: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
@@ -175,7 +198,7 @@ def _with_retry_times(attempts: pl.DataFrame, events: pl.DataFrame) -> pl.DataFr
     sent = events.filter(_retries > 0).with_columns(due=pl.coalesce("ready", pl.when(_event == "sent").then(_time)))
     sent = sent.group_by("id", "retries").agg(pl.col("due", "queue").first(ignore_nulls=True))
     attempts = attempts.join(sent, on=["id", "retries"], how="left", maintain_order="left")
-    is_retry = (_retries > 0) & (pl.col("id").ne_missing(pl.col("id").shift()) | (_retries != _retries.shift()))
+    is_retry = (_retries > 0) & (_IS_FIRST | (_retries != _retries.shift()))
     due = pl.coalesce("due", "arrival", pl.col("start") - pl.col("wait"))
     return attempts.with_columns(due=pl.when(is_retry).then(due))
 
@@ -187,7 +210,7 @@ def _ended(jobs: pl.DataFrame, attempts: pl.DataFrame, gaps: Gaps) -> pl.DataFra
         .then(RowState.DONE)
         .when("is_retried")
         .then(RowState.RETRYING)
-        .when(_FAILED & (_event != "succeeded"))
+        .when(_FAILED)
         .then(RowState.FAILED)
         .when(said != RowState.DONE)
         .then(said)

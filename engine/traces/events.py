@@ -15,8 +15,9 @@ from engine.traces.tables import ROW
 from engine.traces.values import Values
 
 EVENT = pl.Enum(get_args(Happening))
-EVENTS_AT_ONCE = 500_000
-PARTS = 64
+HAPPENING = "\0happening"  # No column of a file has this name.
+EVENTS_AT_ONCE = 1_000_000
+PARTS = 32
 MAX_HALT_US = 10 * SECOND  # From a worker's saying that it stops its jobs to their ends.
 
 
@@ -26,7 +27,8 @@ def happenings(values: Values, frame: pl.DataFrame) -> pl.Series:
     assert format
     texts = frame[values.name("event")]
     found = texts.replace_strict(format.events, default=None, return_dtype=EVENT)
-    return found.set(texts.str.contains(f"^{format.halt}").fill_null(False), "halted") if format.halt else found
+    found = found.set(texts.str.contains(f"^{format.halt}").fill_null(False), "halted") if format.halt else found
+    return found.alias(HAPPENING)
 
 
 def of_events(values: Values) -> pl.DataFrame:
@@ -39,7 +41,7 @@ def of_events(values: Values) -> pl.DataFrame:
         | {role: values.duration(role) for role in ("duration", "wait")}
         | {
             ROW: values.frame[ROW],
-            "event": happenings(values, values.frame),
+            "event": values.frame[HAPPENING],
             "retries": values.count("retries"),
             "said": read_states(values)[0],
             "timed_out": values.text("timed_out") == "true",
@@ -57,7 +59,7 @@ def of_events(values: Values) -> pl.DataFrame:
 
 
 class EventLog:
-    """Beyond half a million events they go to temporary files, so memory does not grow with their number."""
+    """Beyond a million events they go to temporary files, so memory does not grow with their number."""
 
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
@@ -90,7 +92,7 @@ class EventLog:
         while len(self._spilled) < PARTS:
             self._spilled.append((self._stack.enter_context(tempfile.TemporaryFile()), []))  # noqa: SIM115
         events = pl.concat(self._frames, how="diagonal").with_columns(part=pl.col("id").hash() % PARTS)
-        self._frames = []
+        self._frames, self._count = [], 0
         events = events.select(each for each in events if each.count())
         for (part,), frame in (
             events.partition_by("part", as_dict=True, include_key=False).items() if events.height else ()
@@ -100,6 +102,8 @@ class EventLog:
 
     def parts(self) -> Iterator[pl.DataFrame]:
         """Each has all the events of some jobs, and lacks the columns in which they have no value."""
+        if self._spilled and self._frames:
+            self._spill()
         frames, self._frames = self._frames, []
         for file, sizes in self._spilled:
             file.seek(0)

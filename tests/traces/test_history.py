@@ -212,3 +212,15 @@ def test_a_stored_history_that_points_astray_is_refused(change):
         change = {"attempts": replace(history.attempts, **change)}
     with pytest.raises(ValueError, match="is damaged"):
         Trace.from_bytes(replace(trace, history=replace(history, **change)).to_bytes())
+
+
+def test_obans_log_tells_a_failure_that_will_be_retried_from_a_last_one():
+    ends = [("exception", "failure"), ("exception", "discard"), ("stop", "discard"), ("stop", "snoozed")]
+    lines = []
+    for job, (kind, state) in enumerate(ends):
+        about = {"source": "oban", "worker": "A", "id": job}
+        lines.append(about | {"event": "job:start", "system_time": (T + job) * 10**9})
+        lines.append(about | {"event": f"job:{kind}", "state": state, "duration": 5})
+    trace, _ = read(json_lines(lines))
+    assert (trace.failures.tolist(), trace.failed.tolist()) == ([1, 1, 1, 0], [False, True, True, False])
+    assert trace.history.pending.tolist() == [True, False, False, True]
