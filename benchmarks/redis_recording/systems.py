@@ -80,9 +80,9 @@ class Application:
                 os.killpg(process.pid, signal.SIGKILL)
             process.communicate()
 
-    def start_worker(self, *arguments: str) -> subprocess.Popen[str]:
+    def start_worker(self, *arguments: str, **options: Any) -> subprocess.Popen[str]:
         url = ("--url", self.server.url) if self.system == "rq" else ()
-        return self._start(*_WORKERS[self.system], *url, *arguments, stderr=subprocess.DEVNULL)
+        return self._start(*_WORKERS[self.system], *url, *arguments, stderr=subprocess.DEVNULL, **options)
 
     def wait_until_idle(self, connections: int) -> None:
         """Until so many are waiting for a job."""

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 
 from engine.importing.recorded import read_settings
+from engine.spec.trace import TraceMapping
+from engine.traces.reading import read_trace
 from tests.deployment.services import wait_for
 
 ENDS = {"task-succeeded": True, "task-retried": False, "task-failed": False}
@@ -48,5 +50,7 @@ def assert_agrees_with_the_application(app):
         delays = [sign * (own - time) for own, time in zip(sorted(a[edge] for a in app.attempts()), times, strict=True)]
         assert min(delays) > -0.002  # BullMQ counts whole milliseconds.
         assert sorted(delays)[len(delays) // 2] < 0.25
+    trace, _ = read_trace(app.recording, TraceMapping())
+    assert (len(trace), len(trace.history.attempts.job)) == (len(logged), len(app.attempts()))
     assert not app.lines("queuelab-gap")
     assert "secret" not in app.recording.read_text()

@@ -3,6 +3,9 @@ import signal
 import pytest
 
 from engine.importing.recorded import read_settings
+from engine.spec.trace import TraceMapping
+from engine.traces.history import Outcome
+from engine.traces.reading import read_traces
 from tests.deployment.services import wait_for
 from tests.recording_systems.checks import (
     assert_agrees_with_the_application,
@@ -64,6 +67,25 @@ def test_a_follower_has_its_parent_and_a_shutdown_interrupts(application):
     [charge], [mail], [report] = (of_type(app, name) for name in ("Charge", "Mail", "Report"))
     assert field(mail, "parent_id") == charge[0]["uuid"]
     assert sorted(kinds(report)) == ["interrupted", "sent", "sent", "started"]
+
+
+def test_a_log_adds_the_failure_that_redis_does_not_show(application):
+    app = application("sidekiq")
+    with (log := app.folder / "sidekiq.log").open("w") as output:
+        worker = app.start_worker("-c", "1", stdout=output)
+    app.wait_until_idle(1)
+    app.start_recording()
+    app.send(*({"name": "Mail", "label": str(n), "fails": n, "options": {"retry": False}} for n in range(2)))
+    wait_for_attempts(app, 2)
+    app.wait_until_idle(1)
+    app.stop_recording()
+    worker.terminate()
+    worker.wait()
+
+    alone, joined = (read_traces([app.recording, *more], TraceMapping())[0] for more in ([], [log]))
+    assert list(alone.history.attempts.outcome) == [Outcome.DONE, Outcome.DONE]
+    assert list(joined.history.attempts.outcome) == [Outcome.DONE, Outcome.ERROR]
+    assert any("last failure of Mail" in unknown.what for unknown in read_settings(app.recording).unknowns)
 
 
 @pytest.mark.parametrize("system", ["sidekiq", "rq"])

@@ -108,7 +108,7 @@ def _add_limits_of_the_recording(found: Findings, settings: _Settings) -> None:
         return
     found.lacks(
         "Redis shows when a Sidekiq thread finished a job, but not which job. Unless a log gave them, the run times "
-        "of successes are estimates: their sum is measured, but a type's mean can be 20% off and its p95 by more.",
+        "of successes are estimates: their sum is measured, but a type's mean and p95 can be 10% off, or more.",
         _ADD_LOG,
     )
     lacks_for(

@@ -1,6 +1,7 @@
 """Turns BullMQ's events into the recording's."""
 
 import re
+from collections import deque
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from queuelab_site.recording.bullmq.queues import Queue
 from queuelab_site.recording.redis_recorder import Recent, RedisRecorder, json_of, number, text
 
 STORED_FIELDS = ("name", "opts", "timestamp", "parentKey", "atm", "finishedOn")
+_MAX_LINES = 200_000
 _TOKEN = re.compile(rb"([0-9a-f-]{36}):\d+")
 
 
@@ -58,7 +60,7 @@ class Jobs:
         self.known: Recent[bytes, Job] = Recent()  # Those with no outcome yet.
         self.workers: Recent[tuple[str, str], float] = Recent()  # When each last took or ended a job, by queue and id.
         self._recorder = recorder
-        self._lines: list[dict[str, Any]] = []
+        self._lines: deque[dict[str, Any]] = deque()
         self._released: list[tuple[Job, dict[str, Any]]] = []
 
     def handle(self, event: Event, stored: list[Any] | None, token: bytes | None, is_stalled: bool) -> None:
@@ -100,12 +102,16 @@ class Jobs:
                     self._line("revoked", job.uuid, now)
 
     def end_batch(self) -> None:
-        """Lines are held until now, since BullMQ releases a parent before it reports the end of its last child."""
+        """BullMQ releases a parent before it reports the end of its last child."""
         for job, line in self._released:
             line["parent_id"] = job.last_child
-        for line in self._lines:
-            self._recorder.event(**line)
-        self._lines, self._released = [], []
+        self._released.clear()
+
+    def write(self, lines: int | None = None) -> None:
+        """So many, and any that there is no room to hold. All by default."""
+        held = len(self._lines)
+        for _ in range(held if lines is None else min(held, max(lines, held - _MAX_LINES))):
+            self._recorder.event(**self._lines.popleft())
 
     def _line(self, kind: str, uuid: str, timestamp: float, **fields: Any) -> None:
         self._lines.append({"kind": kind, "uuid": uuid, "timestamp": timestamp, **fields})

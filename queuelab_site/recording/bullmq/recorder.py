@@ -15,8 +15,9 @@ from queuelab_site.recording.bullmq.queues import Queue
 from queuelab_site.recording.redis_recorder import RedisRecorder, text
 from queuelab_site.recording.session import Session
 
-_BATCH = 5000  # Events of each queue.
+_BATCH = 12_000  # Events of each queue: all that its stream keeps by default, since the rest would be lost.
 _WAIT_MS = 50
+_CALM = 1000  # A batch of fewer events leaves time to write as many lines.
 _LOOKUPS = 300  # A batch's. Under a flood, keeping up with the events comes first.
 _SCAN_KEYS, _SCAN_SECONDS, _RESCAN_SECONDS = 1000, 0.02, 2
 _WORKER_SECONDS = 60  # Without CLIENT LIST, a worker counts for this long after its last job.
@@ -101,7 +102,7 @@ class BullMQRecorder(RedisRecorder):
         limited = {queue: queue.limiter_commands() for queue in self._queues.values() if queue.has_limiter}
         asked |= {(place, queue): each for queue, commands in limited.items() for place, each in enumerate(commands)}
         if not asked:
-            return
+            return self._jobs.write(_CALM)
         now_ms, replies = self._run(list(asked.values()))
         answers = dict(zip(asked, replies, strict=True))
         for queue, commands in limited.items():
@@ -115,6 +116,12 @@ class BullMQRecorder(RedisRecorder):
                 event.queue.saw_lock(now_ms - event.milliseconds, answers.pop(("lock time", key)))
             self._jobs.handle(event, answers.get(("job", key)), answers.get(("lock", key)), key in stalled)
         self._jobs.end_batch()
+        # The file can wait until a burst is over, and the streams cannot.
+        self._jobs.write(_CALM if len(entries) < _CALM else 0)
+
+    def finish(self, session: Session) -> None:
+        self._jobs.write()
+        super().finish(session)
 
     def _lookups(self, events: list[Event]) -> dict[tuple[Any, Any], tuple[Any, ...]]:
         """Newest first, since the older a job is, the likelier that it has gone."""
@@ -143,7 +150,10 @@ class BullMQRecorder(RedisRecorder):
     def _mark_trimmed(self, session: Session, queue: Queue, first: bytes, oldest: list[Any], length: int) -> None:
         """If the last event that was read is no longer in the stream, later ones may have gone too."""
         is_full = length >= (queue.meta.get("events") or _DEFAULT_MAX_EVENTS)
-        if (queue.has_read or is_full) and oldest and _position(oldest[0][0]) > _position(queue.cursor):
+        milliseconds, sequence = _position(queue.cursor)
+        if _position(first) == (milliseconds, sequence + 1):
+            return
+        if (queue.has_read or is_full) and oldest and _position(oldest[0][0]) > (milliseconds, sequence):
             self.writer.gap(*(_position(each)[0] / 1000 + self.clock_offset for each in (queue.cursor, first)))
             session.say(f"The queue {queue.name} dropped events before they were read. Gaps are marked.")
 
