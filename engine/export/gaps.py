@@ -17,6 +17,7 @@ from engine.units import show_rate
 
 _TIMES = (
     "timeout",
+    "rate_limit_stall",
     "timeout_restart",
     "tick",
     "lease",

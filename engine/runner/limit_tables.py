@@ -33,6 +33,12 @@ def unique_limit(unique: Unique) -> Limit:
     )
 
 
+def _stall_us(setup: ResolvedCell) -> int:
+    """The other workers' heartbeats wake a worker too. These shares were measured on fleets of 2 to 10."""
+    workers = sum(setup.most_workers)
+    return microseconds(setup.policy.platform.rate_limit_stall * (min(0.9, 2.7 / workers) if workers > 1 else 1))
+
+
 class LimitTables:
     """Fills in the limits of the routes and the queues. The cell's shared limits are the first rows, in their order."""
 
@@ -73,6 +79,7 @@ class LimitTables:
             row = rate_limit(limits.rate or 0, limits.burst, limits.window, limits.window_start)
             is_at_receipt = setup.policy.platform.rate_limited_at == "receipt" and limits.throttled == "wait"
             row.is_backdated = is_at_receipt and limits.per == "worker" and not limits.window
+            row.sleep_us = _stall_us(setup) if row.is_backdated else 0
         queue = setup.routes[shared.routes[0]].queue
         row.scope, row.order = Scope.named(limits.per), self._order_of(queue)
         called = {setup.resolved.dependency_of_type[setup.routes[n].job_type] for n in shared.routes}

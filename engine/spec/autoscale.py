@@ -135,6 +135,11 @@ class Platform(Layer, frozen=True):
         title="A worker's rate limit applies at",
         description="At receipt, a job passes the limit and then waits for a slot, as in Celery, so starts can bunch.",
     )
+    rate_limit_stall: Seconds = Field(
+        default=0,
+        title="A worker's rate limit stalls for",
+        description="Once about 50 jobs in a row have waited for it, an idle worker sleeps so long, as in Celery.",
+    )
     timeout_restart: Seconds = Field(
         default=0,
         title="Slot restart",

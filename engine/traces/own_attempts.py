@@ -106,10 +106,13 @@ class OwnAttempts:
         return [(places, about_us[places]) for places in grouped(order, self.type[order], len(self.trace.types))]
 
     def with_timeouts(self, limits_us: Times) -> Self:
-        """Failures that lasted as long as their type's limit, unless that is UNKNOWN, are timeouts."""
+        """Failures that lasted as long as their type's limit are timeouts. Where that is UNKNOWN, all are errors."""
         limit_us = limits_us[self.type]
-        ran_out = self.failed & (limit_us != UNKNOWN) & (self.duration_us >= TIMEOUT_SLACK * limit_us)
-        return replace(self, outcome=np.where(ran_out, np.int8(Outcome.TIMEOUT), self.outcome))
+        ran_out = (limit_us != UNKNOWN) & (
+            (self.duration_us >= TIMEOUT_SLACK * limit_us) | (self.outcome == Outcome.TIMEOUT)
+        )
+        failure = np.where(ran_out, np.int8(Outcome.TIMEOUT), np.int8(Outcome.ERROR))
+        return replace(self, outcome=np.where(self.failed, failure, self.outcome))
 
     def without(self, outages: Iterable[Places], slowdowns: Iterable[tuple[Places, float]]) -> Self:
         """Given the attempts that started in each. What an incident may have caused says nothing about the job."""

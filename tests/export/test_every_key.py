@@ -134,6 +134,7 @@ CHANGES = {
     "platform.poll_backoff": (False, True, {"delivery.poll": 1}),
     "platform.swept_by": ("broker", "workers", LEASED | {"delivery.sweep": 2}),
     "platform.rate_limited_at": ("start", "receipt", LIMITED | {"limits.per": "worker"}),
+    "platform.rate_limit_stall": (2, 3, LIMITED | {"limits.per": "worker", "platform.rate_limited_at": "receipt"}),
     "platform.timeout_restart": (2, 3, {"timeout": 9, "delivery.on.timeout": "dead"}),
     "platform.next_stage_at": ("back", "front", {}),
     "platform.recycles": ("worker", "slot", {"pools": [{"recycle_after": 5}]}),

@@ -3,7 +3,7 @@ import pytest
 
 from engine.importing.inference.clusters import clusters_in
 from engine.planning.retry_waits import retry_schedule
-from tests.importing.toy_system import Task, ToySystem
+from tests.importing.toy_system import Imported, Task, ToySystem
 
 
 def by_chance(share):
@@ -123,6 +123,15 @@ def test_the_backoff_and_the_attempts_are_read_off_the_retries(tmp_path, backoff
     assert [(each.low, each.high) for each in retry_schedule(retry)] == [
         pytest.approx(each, rel=0.03) for each in ranges
     ]
+
+
+def test_a_backoff_is_read_off_a_table_that_times_only_each_jobs_last_attempt(tmp_path):
+    tries = [1 + (n % 3 == 0) + (n % 9 == 0) + (n % 27 == 0) for n in range(300)]
+    rows = (f"{10 * n},{10 * n + 5 * (2 ** (k - 1) - 1) + (k - 1) / 10},0.1,{k}\n" for n, k in enumerate(tries))
+    (path := tmp_path / "jobs.csv").write_text("created_at,started_at,duration,attempts\n" + "".join(rows))
+    found = Imported(path)
+    assert [each.low for each in retry_schedule(found.rules("job").retry, 3)] == [5, 10, 20]
+    assert found.model.backtest.misses == []
 
 
 def test_workers_that_were_full_are_counted(tmp_path):

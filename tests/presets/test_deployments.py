@@ -1,8 +1,9 @@
 """What the real systems do under a limit, a backlog or a shutdown, with figures that can be checked on paper."""
 
+import numpy as np
 import pytest
 
-from tests.engine.simulating import ends, metrics, trace
+from tests.engine.simulating import Run, ends, metrics, trace
 
 
 def backlog(count, duration, pool, **job_type):
@@ -104,3 +105,20 @@ def test_a_dramatiq_retry_joins_the_back_of_the_queue_where_celerys_skips_it():
     retry = {"curve": "fixed", "base": 15, "jitter": "none"}
     assert ends(scenario, {"preset": "dramatiq", "retry": retry})[0] > 200
     assert ends(scenario, {"preset": "celery", "retry": retry})[0] < 80
+
+
+@pytest.mark.parametrize(
+    ("rate", "seconds", "slots", "real_starts"),
+    [
+        (2, 0.1, 2, [20, 20, 11, 9, 9]),
+        (10, 0.05, 2, [54, 9, 10, 9, 9]),
+        (10, 0.3, 8, [53, 65, 65, 65, 64]),
+        (1, 0.1, 20, [9] * 5),
+    ],
+)
+def test_celerys_rate_limit_stalls_in_a_backlog_as_the_real_one_does(rate, seconds, slots, real_starts):
+    """The real starts are those of one Celery 5.7 worker, in each 10 s of a backlog of 900 jobs."""
+    scenario = {"pools": [{"concurrency": slots}], "incidents": [{"kind": "inject", "at": 0, "count": 900}]}
+    run = Run(scenario | {"job_types": [{"duration": seconds}]}, {"preset": "celery", "limits": {"rate": rate}})
+    starts = np.bincount(run.jobs["started_us"] // 10**7)[:5].tolist()
+    assert starts == [pytest.approx(each, rel=0.3, abs=2) for each in real_starts]

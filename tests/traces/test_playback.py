@@ -87,8 +87,14 @@ def test_an_attempt_that_was_cut_off_hangs_if_none_ended_near_the_timeout():
 def test_attempts_that_were_cut_off_run_on_as_the_others_were_ending():
     durations = np.random.default_rng(1).exponential(1, 5000)
     trace = trace_of(*(Job(n, [("ok", d)] if d < 2 else [("timeout", 2)]) for n, d in enumerate(durations)))
-    timeouts = [replay(trace, policy=tried(1) | {"timeout": limit}).metrics["timeouts"] for limit in (2, 4)]
+    timeouts = [
+        replay(trace, policy=tried(1) | {"timeout": limit}, timeouts={"job": 2}).metrics["timeouts"] for limit in (2, 4)
+    ]
     assert timeouts == [sum(durations >= 2), pytest.approx(sum(durations >= 4), rel=0.25)]
+
+
+def test_a_timeout_that_the_scenario_does_not_name_is_a_failure_like_any_other():
+    assert ends(replay(trace_of(Job(0, [("timeout", 2), ("ok", 1)])), policy=NO_WAIT)) == [3]
 
 
 def test_recorded_keys_are_the_jobs_keys():

@@ -57,6 +57,8 @@ def needs_of_workers(
     yield "swept_by", is_swept, "no lease waits for a sweep. Set delivery.lease and delivery.sweep"
     is_limited = any(each.limits.rate and each.limits.per == "worker" for each in rules)
     yield "rate_limited_at", is_limited, 'no worker has a rate limit. Set limits.rate, and limits.per = "worker"'
+    yield "rate_limit_stall", is_limited, 'no worker has a rate limit. Set limits.rate, and limits.per = "worker"'
+    yield "rate_limit_stall", platform.rate_limited_at == "receipt", 'it needs rate_limited_at = "receipt"'
     is_hard = any(each.has_hard_timeout for each in rules)
     yield "timeout_restart", is_hard, 'no timeout leaves its job dead. Set a timeout, and delivery.on.timeout = "dead"'
 

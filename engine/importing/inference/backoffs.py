@@ -52,13 +52,31 @@ class Waits:
 def waits_of(attempts: OwnAttempts, places: Places, usual_wait: float) -> Waits:
     """Among one type's attempts. `usual_wait` is how long a job of it may well have waited for a worker."""
     retries = places[(attempts.retry[places] > 0) & (attempts.retry[places] <= MAX_RETRIES)]
-    retries = retries[(attempts.start_us[retries - 1] != UNKNOWN) & (attempts.duration_us[retries - 1] != UNKNOWN)]
-    is_due = np.count_nonzero(attempts.due_us[retries] != UNKNOWN) > len(retries) / 2
-    until_us = attempts.due_us if is_due else attempts.start_us
-    retries = retries[until_us[retries] != UNKNOWN]
+    retries = retries[(attempts.start_us[retries] != UNKNOWN) | (attempts.due_us[retries] != UNKNOWN)]
     retries = retries[:: -(-len(retries) // MAX_WAITS) or 1]
-    seconds = (until_us[retries] - attempts.start_us[retries - 1] - attempts.duration_us[retries - 1]) / 1e6
-    return Waits(attempts.retry[retries], np.maximum(seconds, 0), 0 if is_due else usual_wait)
+    timed = retries[(attempts.start_us[retries - 1] != UNKNOWN) & (attempts.duration_us[retries - 1] != UNKNOWN)]
+    if len(timed) < len(retries) / 2 and attempts.trace.history.has_arrivals:
+        return _waits_from_totals(attempts, retries[attempts.start_us[retries] != UNKNOWN], usual_wait)
+    is_due = np.count_nonzero(attempts.due_us[timed] != UNKNOWN) > len(timed) / 2
+    until_us = attempts.due_us if is_due else attempts.start_us
+    timed = timed[until_us[timed] != UNKNOWN]
+    seconds = (until_us[timed] - attempts.start_us[timed - 1] - attempts.duration_us[timed - 1]) / 1e6
+    return Waits(attempts.retry[timed], np.maximum(seconds, 0), 0 if is_due else usual_wait)
+
+
+def _waits_from_totals(attempts: OwnAttempts, lasts: Places, usual_wait: float) -> Waits:
+    """Where only a job's last attempt is timed, its last wait is what it took beyond jobs with one retry fewer."""
+    retry, ran_us = attempts.retry[lasts], np.maximum(attempts.duration_us[lasts], 0)
+    totals = (attempts.start_us[lasts] - attempts.trace.at_us[attempts.job[lasts]] - retry * ran_us) / 1e6
+    before, seconds = 0.0, np.full(len(lasts), np.nan)
+    for number in range(1, MAX_RETRIES + 1):
+        if not (own := retry == number).any():
+            break
+        seconds[own], before = totals[own] - before, float(np.median(totals[own]))
+    is_known = ~np.isnan(seconds)
+    # The earlier attempts may have taken another time than the last.
+    slack = 2 * usual_wait + (float(np.median(ran_us)) / 1e6 if len(lasts) else 0)
+    return Waits(retry[is_known], np.maximum(seconds[is_known], 0), slack)
 
 
 def _ranges(retry: Retry, waits: Waits) -> tuple[Floats, Floats]:

@@ -99,12 +99,26 @@ class Learnt:
             going_on = {(each.type, each.kind): n for n, each in enumerate(episodes) if each.is_cut_off}
             for each in episodes_in(self._with_timeouts(OwnAttempts.of(part))):
                 place = going_on.get((each.type, each.kind))
-                if place is not None and each.from_us <= episodes[place].to_us + JOINED_WITHIN_US:
+                if place is not None and self._goes_on(episodes[place], each):
                     attempts = episodes[place].attempts + each.attempts
-                    episodes[place] = replace(episodes[place], to_us=each.to_us, attempts=attempts, is_cut_off=False)
+                    episodes[place] = replace(
+                        episodes[place], to_us=each.to_us, attempts=attempts, is_cut_off=each.is_cut_off
+                    )
                 else:
                     episodes.append(each)
-        return episodes
+        last_us = self.trace.at_us[-1]
+        return [
+            replace(each, is_cut_off=each.is_cut_off and not 0 < each.from_us < each.to_us < last_us)
+            for each in episodes
+        ]
+
+    def _goes_on(self, earlier: Episode, later: Episode) -> bool:
+        """A part that lies wholly within an outage shows none by itself."""
+        if later.from_us <= earlier.to_us + JOINED_WITHIN_US or earlier.kind == "slowdown":
+            return later.from_us <= earlier.to_us + JOINED_WITHIN_US
+        rows = slice(*self.trace.at_us.searchsorted([earlier.to_us, later.from_us]))
+        failures = self.trace.failures[rows][self.trace.type[rows] == earlier.type]
+        return bool(np.count_nonzero(failures) >= 0.9 * earlier.amount * len(failures))
 
     def _add_workers(self, runs: Runs | None) -> None:
         sizes = [each for each in self._assembled.origins if each.key.startswith("scenario.pools.")]
@@ -121,7 +135,7 @@ class Learnt:
             self.found.add(("pools", ANY, "workers"), slots, "enough to be 80% busy at the peak", Basis.ASSUMED)
             self.found.add(("pools", ANY, "concurrency"), 1, "no source", Basis.ASSUMED)
             self.found.lacks(
-                f"How many workers there were. {counted(slots, 'slot')} would be at most 80% busy, and stand in.",
+                f"How many workers there were. They are taken to have {counted(slots, 'slot')}, to be at most 80% busy.",
                 "Give --workers and --concurrency, or the workers' configuration.",
                 ("pools", ANY),
             )

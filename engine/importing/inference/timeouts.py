@@ -22,7 +22,10 @@ def timeout_of(attempts: OwnAttempts, places: Places, told: float | None) -> flo
     if told and (failed >= TIMEOUT_SLACK * told).any() and not (done > 1.5 * told + 1).any():
         return told
     if len(flagged):
-        return as_set(float(np.quantile(flagged, 0.25)))
+        # Where jobs have limits of their own, none is the type's.
+        limit = float(np.quantile(flagged, 0.25))
+        is_one = np.quantile(flagged, 0.9) <= 1.5 * limit + 1 and not (done > 1.1 * limit + LAG).any()
+        return as_set(limit, within=1 - TIMEOUT_SLACK) if is_one else None
     if len(failed) < MIN_CUT_OFF or not len(done):
         return None
     # Failures pile up at the longest time that any attempt took, where successes do not.

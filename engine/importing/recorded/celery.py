@@ -101,6 +101,9 @@ def _add_rules(found: Findings, placed: dict[str, _Placed]) -> None:
                 _add(found, ("policy", "types", name), rule.values | undone, f"{rule.source} of {name}", rule.basis)
         if each.task.queue:
             _add(found, ("job_types", name), {"queue": each.task.queue}, f"the route of {name}", Basis.CONFIGURED)
+    limited = [each.worker.pool for each in active if each.rules["rate limit"].values]
+    if limited and set(limited) <= {"gevent", "eventlet"}:  # They have timers of their own.
+        _add(found, ("policy", "platform"), {"rate_limit_stall": 0}, f"a {limited[0]} pool")
     limits = [each.rules["time limit"] for each in active]
     kinds = {rule.source for rule in limits if rule.values.get("delivery.on.timeout") == "dead"}
     if kinds == {"soft_time_limit"}:  # Unlike the hard limit, it kills no process.

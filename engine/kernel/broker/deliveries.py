@@ -1,6 +1,6 @@
 """A delivery's life, from the broker handing a job to a worker until neither knows of it any more."""
 
-from engine.kernel.broker import leases, parking
+from engine.kernel.broker import leases, limit_timers, parking
 from engine.kernel.broker.jobs import drop_reference, has_outcome, ready_at
 from engine.kernel.broker.routes import route_index, rules_index, rules_of
 from engine.kernel.codes import NONE, DeliveryState, Feature, Logged
@@ -37,6 +37,9 @@ def deliver(s: State, queue: Queue, job: int, worker: int) -> int:
         s.delivery_counts[job].acknowledged = False
         s.usage.held_deliveries += 1
         s.workers[worker].deliveries = ring.appended(s.worker_ring, s.workers[worker].deliveries, index)
+    if uses(s, Feature.LEASES | Feature.LIMITS):
+        delivery.delivered_us = s.run.now_us
+    limit_timers.on_input(s, worker, limit_timers.TURNS_OF_A_RECEIPT)
     leases.grant(s, rules_of(s, delivery).lease, delivery)
     log_delivery(s, Logged.DELIVERED, index, 0)
     return index

@@ -38,7 +38,6 @@ def _renew(s: State, lease: LeaseRules, delivery: Delivery) -> None:
 @inlined
 def grant(s: State, lease: LeaseRules, delivery: Delivery) -> None:
     if uses(s, Feature.LEASES):
-        delivery.delivered_us = s.run.now_us
         delivery.lease_us = lease.length_us
         delivery.expires_us = later(s.run.now_us, delivery.lease_us)
         delivery.renewing = delivery.endless = delivery.armed = False

@@ -4,7 +4,7 @@ A job that must wait does so in one of three places. A limit that is all one que
 job waits in its buffer. Any other is parked in the broker, which `parking` sees to.
 """
 
-from engine.kernel.broker import meters, parking
+from engine.kernel.broker import limit_timers, meters, parking
 from engine.kernel.broker.breakers import breaker_allows
 from engine.kernel.broker.offers import wake_queue, wake_throttled
 from engine.kernel.codes import NONE, Admission, Feature, Scope
@@ -25,6 +25,8 @@ def blocking_meter(s: State, rate: int, concurrency: int, worker: int, starts: i
         index = meters.meter_for(s, rate, worker)
         if not meters.has_room(s, index, float(starts)):
             meters.wake_at(s, index, meters.room_at_us(s, index, float(starts)))
+            return index
+        if limit_timers.has_not_noticed(s, index, worker):
             return index
     return NONE
 
@@ -65,11 +67,15 @@ def _take_start(s: State, delivery: Delivery) -> int:
     if rate != NONE:
         if not meters.has_room(s, rate, 1.0):
             return Admission.THROTTLED
-        due_us = s.countdowns[delivery.job] if uses(s, Feature.COUNTDOWNS) else 0
-        meters.backdate(s, rate, max(delivery.delivered_us, due_us))
+        if s.limits[route.rate].is_backdated:
+            since_us = max(delivery.delivered_us, s.countdowns[delivery.job] if uses(s, Feature.COUNTDOWNS) else 0)
+            if s.limits[route.rate].sleep_us:
+                limit_timers.on_take(s, rate, delivery, since_us)
+            meters.backdate(s, rate, since_us)
         meters.take(s, rate, 1.0)
     if concurrency != NONE:
         s.meters[concurrency].level -= 1
+    limit_timers.on_input(s, delivery.worker, limit_timers.TURNS_OF_A_START)
     return Admission.COUNTED
 
 
@@ -131,6 +137,7 @@ def _give_back(s: State, limit: int, delivery: Delivery) -> None:
 
 @inlined
 def on_attempt_end(s: State, delivery: Delivery) -> None:
+    limit_timers.on_input(s, delivery.worker, limit_timers.TURNS_OF_AN_END)
     if uses(s, Feature.LIMITS) and delivery.admission == Admission.COUNTED:
         limit = s.routes[delivery.route].concurrency
         if limit != NONE:

@@ -161,8 +161,7 @@ def backdate(s: State, index: int, since_us: int) -> None:
     """The bucket overflowed only until the job that is about to take a token asked for it."""
     meter = s.meters[index]
     limit = s.limits[meter.limit]
-    if limit.is_backdated:
-        meter.level = min(meter.level, limit.capacity + (s.run.now_us - since_us) * limit.per_us)
+    meter.level = min(meter.level, limit.capacity + (s.run.now_us - since_us) * limit.per_us)
 
 
 @inlined

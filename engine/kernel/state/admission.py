@@ -16,6 +16,7 @@ class Limit:
     capacity: float = 0
     per_us: float = 0  # What a token bucket gains.
     is_backdated: bool = False  # A job takes its token as of when its worker had it, and then waits for a slot.
+    sleep_us: int = 0  # Of a worker that has fallen behind with its timers.
     period_us: int = NEVER  # A window's length, a unique key's ttl, or the pause after a rebalance.
     queue: int = NONE  # That which it holds back as a whole, or whose rounds it counts.
     twin: int = NONE  # For a concurrency, the rate that exactly the same jobs count against.

@@ -134,6 +134,11 @@ class Worker:
     session_end_us: int = NONE
     heal_us: int = NONE
     readmit_us: int = NONE
+    # For `limit_timers`.
+    awake_us: int = 0
+    timers: Int32 = 0
+    overdue_timers: Int32 = 0
+    timed_meter: Int32 = NONE
 
 
 @row

@@ -107,7 +107,7 @@ def stop_worker(s: State, index: int) -> None:
         run.draining -= 1
         s.recovery.disturbed_until_us = max(s.recovery.disturbed_until_us, later(run.now_us, pool.restart_us))
     worker.draining = worker.recycling = False
-    worker.attempts = worker.blocked_until_us = 0
+    worker.attempts = worker.blocked_until_us = worker.timers = worker.overdue_timers = 0
     worker.grace_us = worker.kill_us = worker.up_us = NONE
     if worker.leaving:
         if worker.cut:
