@@ -135,7 +135,7 @@ class Learnt:
             self.found.add(("pools", ANY, "workers"), slots, "enough to be 80% busy at the peak", Basis.ASSUMED)
             self.found.add(("pools", ANY, "concurrency"), 1, "no source", Basis.ASSUMED)
             self.found.lacks(
-                f"How many workers there were. They are taken to have {counted(slots, 'slot')}, to be at most 80% busy.",
+                f"How many workers there were. The stand-in, {counted(slots, 'slot')}, is at most 80% busy.",
                 "Give --workers and --concurrency, or the workers' configuration.",
                 ("pools", ANY),
             )
