@@ -1,7 +1,7 @@
 """Recorded figures beside those of the model of today's set-up, and which of them miss."""
 
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import median
 from typing import Self
 
 from pydantic import BaseModel, Field
@@ -13,6 +13,7 @@ from engine.units import counted, listed, show_time
 
 ALL_JOBS = "all jobs"
 TIME_TOLERANCE, COUNT_TOLERANCE, FEW = 0.25, 0.1, 3
+NEARLY = 0.03  # Beyond the ends of the replications' range.
 # The broker's own latency is not simulated.
 LEAST_SECONDS = 0.05
 _LOOSE_COUNTS = ("backlog_max", "retries", "attempts", "unfinished", "timeouts")
@@ -22,7 +23,7 @@ class Row(BaseModel, frozen=True):
     type: str = Field(description=f'A job type, or "{ALL_JOBS}".')
     metric: str
     recorded: float
-    simulated: float | None = Field(description="The mean of the replications. Null if none had anything to measure.")
+    simulated: float | None = Field(description="The median of the replications. Null if none had anything to measure.")
     low: float | None = Field(description="The least among the replications.")
     high: float | None
     matches: bool
@@ -40,14 +41,15 @@ class Row(BaseModel, frozen=True):
         """`slack` is what the recording cannot resolve, and `bounds` bracket a figure that it does not give exactly."""
         if not runs:
             return cls(type=type, metric=metric, recorded=recorded, simulated=None, low=None, high=None, matches=False)
-        mean, low, high = fmean(runs), min(runs), max(runs)
+        typical, low, high = median(runs), min(runs), max(runs)
         least, most = min(bounds, default=recorded), max(bounds, default=recorded)
-        nearest, unit = min(max(mean, least), most), METRICS[metric].unit
+        nearest, unit = min(max(typical, least), most), METRICS[metric].unit
         share = COUNT_TOLERANCE if unit != "seconds" and metric not in _LOOSE_COUNTS else TIME_TOLERANCE
         floor = max(slack, LEAST_SECONDS) if unit == "seconds" else FEW + slack if METRICS[metric].counts_events else 0
-        matches = abs(mean - nearest) <= max(share * nearest, floor) or (low <= most and least <= high)
-        recorded, mean, low, high = (float(f"{each:.6g}") for each in (recorded, mean, low, high))
-        return cls(type=type, metric=metric, recorded=recorded, simulated=mean, low=low, high=high, matches=matches)
+        is_among = low <= most * (1 + NEARLY) and least <= high * (1 + NEARLY)
+        matches = is_among or abs(typical - nearest) <= max(share * nearest, floor)
+        recorded, typical, low, high = (float(f"{each:.6g}") for each in (recorded, typical, low, high))
+        return cls(type=type, metric=metric, recorded=recorded, simulated=typical, low=low, high=high, matches=matches)
 
 
 class Course(BaseModel, frozen=True):
@@ -57,7 +59,7 @@ class Course(BaseModel, frozen=True):
     label: str
     times: list[float]
     recorded: list[float]
-    simulated: list[float] = Field(description="The mean of the replications.")
+    simulated: list[float] = Field(description="The median of the replications.")
 
 
 class Backtest(BaseModel, frozen=True):

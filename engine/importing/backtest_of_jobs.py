@@ -89,7 +89,7 @@ def backtest_jobs(data: Experiment, window: Window, names: Sequence[str], delays
             label="Jobs that have arrived and have no outcome",
             times=np.round(measure.edges[1:], 6).tolist(),
             recorded=np.round(course, 2).tolist(),
-            simulated=np.round(np.mean([own[name] for _, own in runs], axis=0), 2).tolist(),
+            simulated=np.round(np.median([own[name] for _, own in runs], axis=0), 2).tolist(),
         )
         for name, course in recorded[1].items()
     ]

@@ -212,5 +212,9 @@ def rate_limit_of(runs: Runs) -> float | None:
     ]
     if len(held_us) < MIN_WAITS or (usual_us := float(np.median(held_us))) < 10 * runs.slack_us:
         return None
-    is_even = (np.abs(held_us - usual_us) < 0.1 * usual_us).mean() >= 0.6 and (gaps_us < 0.7 * usual_us).mean() < 0.05
+    # Jobs that passed the limit may still wait for a slot, and then start close together.
+    is_never_faster = (
+        runs.start_us[MIN_WAITS:] - runs.start_us[:-MIN_WAITS] < 0.7 * MIN_WAITS * usual_us
+    ).mean() < 0.03
+    is_even = (np.abs(held_us - usual_us) < 0.1 * usual_us).mean() >= 0.5 and is_never_faster
     return as_set(1e6 / usual_us) if is_even else None

@@ -27,6 +27,10 @@ class Told:
         self._queues = {each["name"]: each.get("queue", "default") for each in types}
         self._keys = {each.key for each in assembled.origins if each.basis not in ("assumed", "inferred")}
 
+    @property
+    def has_settings(self) -> bool:
+        return any(key.startswith("policy.") and key != "policy.preset" for key in self._keys)
+
     def rules(self, name: str) -> JobRules:
         return self._policy.rules_for(self._queues.get(name, "default"), name)
 
@@ -123,6 +127,9 @@ class Settings:
 
     def tell_what_lacks(self) -> None:
         remedy = "Give a recording from `queuelab record`, or set it in the policy today."
+        if not self.told.has_settings:
+            what = "The settings that jobs do not show, such as prefetch and when a job is acknowledged."
+            self.found.lacks(f"{what} The defaults stand in, which matters most in a crash or a deploy.", remedy)
         if self._no_limit:
             what = f"How many attempts {listed(self._no_limit)} may have: no job was seen to use them up."
             self.found.lacks(f"{what} The default, or the most that a job had, stands in.", remedy)
