@@ -76,9 +76,18 @@ def dumps(spec: Spec) -> tuple[str, str]:
     """A spec as a file's text, and the file's suffix: TOML, or JSON where it needs a null, which TOML lacks."""
     data = to_data(spec)
     try:
-        return tomli_w.dumps(_without_idle_nulls(data)), ".toml"
+        return _as_toml(_without_idle_nulls(data)), ".toml"
     except TypeError:
         return json.dumps(data, indent=2, ensure_ascii=False) + "\n", ".json"
+
+
+def _as_toml(data: dict[str, Any]) -> str:
+    """Each policy is a `[[policies]]` table at the end, since TOML lets nobody add one to a list that is inline."""
+    parts = [tomli_w.dumps({key: value for key, value in data.items() if key != "policies"})]
+    for policy in data.get("policies", ()):
+        body = tomli_w.dumps({"policies": policy})
+        parts.append("[[policies]]\n" + body.removeprefix("[policies]\n"))
+    return "\n".join(filter(None, parts))
 
 
 def _without_idle_nulls(data: Any) -> Any:
