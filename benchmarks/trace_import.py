@@ -25,8 +25,10 @@ from xopen import xopen
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
+from engine.importing.figures import Figures  # noqa: E402
+from engine.importing.model import Model, read_sources  # noqa: E402
+from engine.importing.source import Source  # noqa: E402
 from engine.spec.trace import TraceMapping  # noqa: E402
-from engine.traces.reading import read_trace  # noqa: E402
 
 MAX_RATIO = 3
 MAX_MB, FOR_ROWS = 2000, 20_000_000
@@ -127,9 +129,16 @@ def write(kind: Kind, rows: int, path: Path) -> None:
             file.write(text.encode())
 
 
+def imported_jobs(path: Path) -> int:
+    """All that `queuelab import --json` does."""
+    inputs = read_sources([Source(path.name, path)], TraceMapping(), Figures())
+    assert Model(inputs, scans_all=False).backtest.conclusion
+    return len(inputs.trace or ())
+
+
 def read_once(name: str, reader: str, path: Path) -> dict[str, float]:
     start, used = time.perf_counter(), time.process_time()
-    count = read_trace(path, TraceMapping())[1].jobs if reader == "import" else KINDS[name].library(path).height
+    count = imported_jobs(path) if reader == "import" else KINDS[name].library(path).height
     seconds, cpu = time.perf_counter() - start, time.process_time() - used
     peak_kb = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
     return {"count": count, "seconds": seconds, "cpu": cpu, "mb": int(peak_kb) * 1024 / 1e6}

@@ -1,14 +1,15 @@
 """A fit of a trace's jobs as they are without its incidents, as facts to lay the rest of the model over."""
 
-from dataclasses import replace
+import numpy as np
 
 from engine.fitting.scenario_fit import Fit, fit
 from engine.importing.facts import Basis, Fact
 from engine.importing.inference.learning import Learnt
 from engine.importing.inference.rounding import significant
+from engine.importing.windows import parts_of
 from engine.spec.experiment import Experiment
-from engine.traces.history import History
 from engine.traces.loader import TraceLoader
+from engine.traces.trace import Trace
 
 STRETCHES = 20
 _OF_ARRIVALS = ("rate", "arrivals", "burst", "profile", "every", "cron")
@@ -16,9 +17,15 @@ _OF_FAULTS = ("fail_rate", "poison_rate")
 
 
 def fit_without_incidents(learnt: Learnt, replay: Experiment) -> Fit:
-    played = TraceLoader(given=learnt.trace).replay(replay.scenario)
-    assert played is not None
-    return fit(replace(played.playback.jobs, at_us=learnt.trace.at_us, history=History(), _efforts={}))
+    trace, done = learnt.trace, 0
+    columns = {name: np.empty_like(getattr(trace, name)) for name in ("duration_us", "failures", "failed")}
+    for part in parts_of(trace):
+        played = TraceLoader(given=part).replay(replay.scenario)
+        assert played is not None
+        for name, column in columns.items():
+            column[done : done + len(part)] = getattr(played.playback.jobs, name)
+        done += len(part)
+    return fit(Trace(at_us=trace.at_us, type=trace.type, types=trace.types, **columns))
 
 
 def must_resample(learnt: Learnt, fitted: Fit) -> float | None:

@@ -11,6 +11,7 @@ from engine.traces.history import UNKNOWN, Labels
 from engine.traces.trace import Trace
 
 WINDOW_JOBS = 200_000
+JOBS_AT_ONCE = 1_000_000
 WARMUP_SHARE = 0.1
 
 
@@ -31,9 +32,9 @@ def busiest_window(trace: Trace) -> Window:
     return Window(part_of(trace, first, first + WINDOW_JOBS), False, int(warm_us) / 1e6)
 
 
-def parts_of(trace: Trace, jobs: int) -> Iterator[Trace]:
-    """Of about equal size, and at most that."""
-    edges = np.linspace(0, len(trace), -(-len(trace) // jobs) + 1).astype(int).tolist()
+def parts_of(trace: Trace) -> Iterator[Trace]:
+    """Of about equal size."""
+    edges = np.linspace(0, len(trace), -(-len(trace) // JOBS_AT_ONCE) + 1).astype(int).tolist()
     return (part_of(trace, first, end) for first, end in pairwise(edges))
 
 

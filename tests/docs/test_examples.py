@@ -41,7 +41,7 @@ def test_the_tutorial_from_start_to_finish(tmp_path):
 
 
 def test_the_readmes_commands(tmp_path):
-    _, (_, commands) = blocks("README.md")
+    *_, (_, commands) = blocks("README.md")  # The tutorial's test records a real system.
     for line in commands.splitlines():
         assert queuelab(shlex.split(line, comments=True)[2:], tmp_path)
 

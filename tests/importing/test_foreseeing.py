@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from engine.importing import windows
-from engine.importing.inference import learning
 from tests.importing.test_inference import between, by_chance, doubling, lasting
 from tests.importing.toy_system import Imported, Task, ToySystem
 
@@ -120,7 +119,7 @@ def test_typed_figures_are_backtested(seen, misses):
 
 def test_a_long_trace_is_scanned_in_parts_and_backtested_on_its_busiest(tmp_path, monkeypatch):
     monkeypatch.setattr(windows, "WINDOW_JOBS", 1000)
-    monkeypatch.setattr(learning, "JOBS_SCANNED_AT_ONCE", 1000)
+    monkeypatch.setattr(windows, "JOBS_AT_ONCE", 1000)
     found = ToySystem({"job": Task(10, fails=between(150, 260))}).imported(tmp_path)
     (outage,) = found.scenario["incidents"]
     assert (outage["at"], outage["duration"]) == pytest.approx((150, 110), abs=1)

@@ -26,7 +26,7 @@ from engine.traces.scripts import mean_overrun
 from engine.traces.trace import Trace, grouped
 from engine.units import counted, listed, show_share, show_time
 
-JOBS_SCANNED_AT_ONCE = 1_000_000
+JOBS_SAMPLED = 1_000_000
 ONE_QUEUE = 0.95  # Of a type's jobs.
 JOINED_WITHIN_US = 10**6
 
@@ -77,7 +77,7 @@ class Learnt:
             self.found.add(("job_types", name, "name"), name, "the jobs", Basis.OBSERVED)
         if (queues := self.trace.history.queue) is None:
             return
-        step, split = max(len(self.trace) // JOBS_SCANNED_AT_ONCE, 1), []
+        step, split = max(len(self.trace) // JOBS_SAMPLED, 1), []
         for name, codes in zip(
             self.names, grouped(queues.codes[::step], self.trace.type[::step], len(self.names)), strict=True
         ):
@@ -95,7 +95,7 @@ class Learnt:
     def _scan(self) -> list[Episode]:
         """An incident that goes on from one part into the next is one."""
         episodes: list[Episode] = []
-        for part in parts_of(self.trace, JOBS_SCANNED_AT_ONCE):
+        for part in parts_of(self.trace):
             going_on = {(each.type, each.kind): n for n, each in enumerate(episodes) if each.is_cut_off}
             for each in episodes_in(self._with_timeouts(OwnAttempts.of(part))):
                 place = going_on.get((each.type, each.kind))
