@@ -12,6 +12,7 @@ from experiments.models import (
     SavedScenario,
     Trace,
     TraceContent,
+    TraceImport,
     TraceUse,
 )
 
@@ -42,10 +43,10 @@ class TraceAdmin(NoAdding):
     has_delete_permission = ReadOnly.has_delete_permission
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Trace]:
-        return Trace.objects.defer("fit")
+        return Trace.objects.defer("fit", "model")
 
     def jobs(self, trace: Trace) -> int:
-        return trace.report.jobs
+        return trace.report.jobs if trace.report else 0
 
 
 @admin.register(TraceContent)
@@ -55,13 +56,24 @@ class TraceContentAdmin(ReadOnly):
     search_fields = ["trace__name"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[TraceContent]:
-        return TraceContent.objects.select_related("trace").defer("npz", "trace__fit")
+        return TraceContent.objects.select_related("trace").defer("npz", "trace__fit", "trace__model")
 
 
 @admin.register(TraceUse)
 class TraceUseAdmin(PartOfExperiment):
-    large_columns = ("trace__fit",)
+    large_columns = ("trace__fit", "trace__model")
     list_display = ["trace", "experiment"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).select_related("trace")
+
+
+@admin.register(TraceImport)
+class TraceImportAdmin(ReadOnly):
+    """Its files are not shown: they may hold secrets."""
+
+    list_display = ["name", "status", "stage", "size", "attempts", "author", "created_at"]
+    list_filter = ["status"]
+    list_select_related = ["author"]
+    search_fields = ["name"]
+    fields = ["name", "status", "stage", "size", "attempts", "author", "created_at", "expires_at"]

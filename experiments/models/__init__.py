@@ -6,6 +6,7 @@ from experiments.models.sandbox import Sandbox, SandboxAction
 from experiments.models.schedule import Schedule, ScheduledRun
 from experiments.models.tally import Tally
 from experiments.models.trace import Trace, TraceContent, TraceUse
+from experiments.models.trace_import import FilePart, TraceImport
 from experiments.models.work import Event, Piece, Worker
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Cell",
     "Event",
     "Experiment",
+    "FilePart",
     "Piece",
     "ReplayQuestion",
     "Sandbox",
@@ -26,6 +28,7 @@ __all__ = [
     "Tally",
     "Trace",
     "TraceContent",
+    "TraceImport",
     "TraceUse",
     "Worker",
 ]

@@ -1,4 +1,4 @@
-"""Uploaded traces. Their jobs never change, and one that an experiment replays cannot be deleted."""
+"""Imported uploads. Their jobs never change, and one that an experiment replays cannot be deleted."""
 
 import uuid
 from functools import cached_property, lru_cache
@@ -9,6 +9,7 @@ from django.urls import reverse
 
 import engine
 from engine.spec.errors import spec_error
+from engine.spec.evidence import Unknown
 from engine.traces.loader import TRACE, TraceLoader, uploads_of
 from engine.traces.report import Report
 from experiments.models.authored import Authored
@@ -16,7 +17,11 @@ from experiments.models.experiment import Experiment
 from experiments.models.fields import JSONTextField
 
 if TYPE_CHECKING:
+    from engine.importing.imported import Imported
+    from engine.importing.model import Inputs
     from engine.traces.trace import Trace as Jobs
+
+LARGE_COLUMNS = ("fit", "model")
 
 
 class Trace(Authored):
@@ -25,6 +30,8 @@ class Trace(Authored):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     name = models.CharField(max_length=120)
     findings = JSONTextField(editable=False, help_text="What reading the file found.")
+    has_jobs = models.BooleanField(default=True, editable=False, help_text="Without, it has no findings and no fit.")
+    model = JSONTextField(default=dict, editable=False, help_text="Its experiments, their origins and the backtest.")
     fit = JSONTextField(editable=False, help_text="The scenario fitted to it, and the figures of its charts.")
     experiments = models.ManyToManyField(Experiment, through="TraceUse", related_name="traces")
 
@@ -41,11 +48,49 @@ class Trace(Authored):
     @classmethod
     def newest(cls, name: str) -> Self | None:
         """The newest upload of that name, whoever made it."""
-        return cls.objects.defer("fit").filter(name=name).first()
+        return cls.objects.defer(*LARGE_COLUMNS).filter(name=name).first()
 
     @cached_property
-    def report(self) -> Report:
-        return Report.model_validate(self.findings)
+    def report(self) -> Report | None:
+        return Report.model_validate(self.findings) if self.has_jobs else None
+
+    @cached_property
+    def imported(self) -> "Imported":
+        """An upload from before there were models gets one from its jobs, when it is first asked for."""
+        from engine.importing.imported import Imported
+
+        if not self.model:
+            self.model = self._model_of_jobs().model_dump(mode="json")
+            Trace.objects.filter(pk=self.pk).update(model=self.model)
+        return Imported.model_validate(self.model)
+
+    def inputs(self) -> "Inputs":
+        """What its sources said, from which a Model can be built again."""
+        from engine.importing.model import Inputs
+
+        return Inputs(self.imported.sources, self.imported.findings, _jobs_of(self.pk), self.report)
+
+    def _model_of_jobs(self) -> "Imported":
+        from engine.importing.backtest import Backtest
+        from engine.importing.facts import Findings
+        from engine.importing.imported import Imported
+        from engine.importing.model import Inputs, Model
+
+        inputs, source = Inputs([self.name], [Findings()], _unpacked(self.pk), self.report), {"id": str(self.pk)}
+        try:
+            return Imported.of(inputs, Model(inputs), source)
+        except engine.SpecError as error:
+            # It was accepted once, so it stays of use.
+            unknown = Unknown(what=f"What its jobs show of the system: {error}"[:4000])
+            return Imported(
+                sources=[self.name],
+                findings=[Findings()],
+                replay={"scenario": {"trace": source, "pools": self.fit["scenario"]["pools"]}},
+                fit={"scenario": self.fit["scenario"]},
+                origins=[],
+                unknowns=[unknown],
+                backtest=Backtest(),
+            )
 
 
 class TraceContent(models.Model):
@@ -88,7 +133,7 @@ def _unpacked(trace_id: uuid.UUID) -> "Jobs":
 
 def _jobs_of(trace_id: uuid.UUID) -> "Jobs | None":
     """What this process has unpacked may have been deleted since."""
-    return _unpacked(trace_id) if Trace.objects.filter(pk=trace_id).exists() else None
+    return _unpacked(trace_id) if Trace.objects.filter(pk=trace_id, has_jobs=True).exists() else None
 
 
 TraceLoader.library = _jobs_of

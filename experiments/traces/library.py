@@ -1,25 +1,21 @@
 """Adding and deleting uploads. The file itself is never stored: only its jobs' times, types and failures."""
 
-from pathlib import PurePath
+import tempfile
+import uuid
+from collections.abc import Sequence
+from pathlib import Path, PurePath
 from typing import Any
 
 from django.contrib.auth.models import User
 from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
-from pydantic import Field
 
 from engine import parse
-from engine.spec.trace import TraceMapping
-from engine.spec.values import Name
 from engine.traces.content import check_size
 from engine.units import counted, listed
 from experiments.models import Sandbox, SavedScenario, Trace, TraceContent
-
-
-class Upload(TraceMapping, frozen=True):
-    name: Name | None = Field(
-        default=None, title="Name", description="What the library calls it. If left out, the file's name."
-    )
+from experiments.traces.importing import Outcome, import_sources, source_in
+from experiments.traces.importing import Upload as Upload
 
 
 class InUseError(Exception):
@@ -36,18 +32,27 @@ def content_of(file: "UploadedFile[bytes]") -> bytes:
     return file.read()
 
 
-def add(user: User, content: bytes, file_name: str, upload: Upload) -> Trace:
-    """Raises SpecError."""
-    from engine.fitting.scenario_fit import fit
-    from engine.traces.reading import read_trace
+def name_of(upload: Upload, file_names: Sequence[str]) -> str:
+    stem = PurePath(file_names[0].removesuffix(".gz")).stem if file_names else "Typed figures"
+    return upload.name or "".join(filter(str.isprintable, stem))[:120].strip() or "Trace"
 
-    jobs, report = read_trace(content, upload)
-    name = upload.name or "".join(filter(str.isprintable, PurePath(file_name).stem))[:120].strip() or "Trace"
-    trace = Trace(author=user, name=name, findings=report.model_dump(), fit=fit(jobs).model_dump())
-    npz = jobs.to_bytes()
+
+def add(user: User, content: bytes, file_name: str, upload: Upload) -> Trace:
+    """Import a small file here and now. Raises SpecError."""
+    trace = Trace(id=uuid.uuid4(), author=user, name=name_of(upload, [file_name]))
+    with tempfile.TemporaryDirectory() as folder:
+        source = source_in(Path(folder), 0, file_name or trace.name)
+        source.path.write_bytes(content)
+        return store(trace, import_sources([source], upload, trace.pk))
+
+
+def store(trace: Trace, outcome: Outcome) -> Trace:
+    for column, value in outcome.columns.items():
+        setattr(trace, column, value)
     with transaction.atomic():
         trace.save(force_insert=True)
-        TraceContent.objects.create(trace=trace, npz=npz)
+        if outcome.npz:
+            TraceContent.objects.create(trace=trace, npz=outcome.npz)
     return trace
 
 

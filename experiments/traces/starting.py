@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from django.contrib import messages
 from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
 
@@ -17,32 +16,24 @@ from experiments.models import Trace
 MAX_OFFERED = 200
 
 
+def experiment_of(trace: Trace, way: str) -> Experiment:
+    """Its model, with `today` as the one policy. `way` is "replay" or "fit"."""
+    imported = trace.imported
+    data = imported.fit if way == "fit" and imported.fit else imported.replay
+    kind = "fitted" if data is imported.fit else "replayed"
+    return parse(Experiment, data | {"name": f"{trace.name[:108]}, {kind}" if trace.has_jobs else trace.name})
+
+
 def experiment_from(request: HttpRequest) -> dict[str, Any] | None:
-    """A name, a description and a scenario, for "?replay=ID" or "?fit=ID"."""
+    """For "?replay=ID" or "?fit=ID"."""
     query = request.GET
     if not (way := next((way for way in ("replay", "fit") if way in query), None)):
         return None
-    from engine.fitting.scenario_fit import Fit, starting_point
-
     try:
         trace = get_object_or_404(Trace, pk=UUID(str(query[way])))
     except ValueError:
         raise Http404("There is no such trace.") from None
-    fit = Fit.model_validate(trace.fit)
-    data = starting_point(fit, {"id": str(trace.pk)}, replay=way == "replay")
-    if "trace" in data["scenario"]:
-        data["scenario"]["job_types"] = _named_types(fit.scenario["job_types"], trace.report.job_types)
-    # The note on workers asks for an edit. In the description it would stand beside the verdict ever after.
-    messages.info(request, fit.notes[0])
-    source = f"{'Fitted to' if way == 'fit' else 'Replays'} the trace “{trace.name}”."
-    data["description"] = data["description"].replace(fit.notes[0], source)
-    name = f"{trace.name[:108]}, {'fitted' if way == 'fit' else 'replayed'}"
-    return to_data(parse(Experiment, data | {"name": name}))
-
-
-def _named_types(fitted: list[dict[str, Any]], recorded: int) -> list[dict[str, str]]:
-    """A row for each of the trace's job types, to give it a queue or a dependency. A fit's last may stand for many."""
-    return [{"name": each["name"]} for each in (fitted if len(fitted) == recorded else fitted[:-1] or fitted)]
+    return to_data(experiment_of(trace, way))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -57,5 +48,5 @@ class TracePicker(Box):
         )
 
     def context(self, entry: BoundControl) -> dict[str, Any]:
-        newest = Trace.objects.only("name", "created_at")[:MAX_OFFERED]
+        newest = Trace.objects.filter(has_jobs=True).only("name", "created_at")[:MAX_OFFERED]
         return {"traces": newest, "is_listed": entry.text in ("", *(str(trace.pk) for trace in newest))}

@@ -26,7 +26,7 @@ PREVIEW_BYTES = 4_000_000
 @require_safe
 def traces(request: HttpRequest) -> HttpResponse:
     newer = Trace.objects.filter(name=OuterRef("name"), created_at__gt=OuterRef("created_at"))
-    found = Trace.objects.defer("fit").select_related("author").annotate(is_superseded=Exists(newer))
+    found = Trace.objects.defer("fit", "model").select_related("author").annotate(is_superseded=Exists(newer))
     found = found.filter(name__icontains=request.GET.get("q", "").replace("\0", "").strip())
     return render(request, "traces/list.html", {"page": Paginator(found, PAGE_SIZE).get_page(request.GET.get("page"))})
 

@@ -43,8 +43,8 @@ def test_an_outage_that_hits_nothing_is_joined_to_the_jobs_of_a_trace(signed_in,
 
     stored = Experiment.objects.get()
     assert [(each.name, each.dependency) for each in stored.definition.scenario.job_types] == [
-        ("mail", "api"),
         ("charge", "api"),
+        ("mail", "api"),
     ]
     assert stored.cells.first().load().metrics["retries"] > 20
 
@@ -76,11 +76,11 @@ def test_a_question_that_is_typed_survives_the_way_there_and_back(signed_in):
     assert switched(switched(form, "/tune/"), "/compare/").press("export").content == before
 
 
-def test_the_note_on_workers_is_told_once_and_stays_out_of_the_description(signed_in, trace):
-    form = Form.at(signed_in, f"/tune/?fit={trace.pk}")
-    assert "does not say how many workers" in form.response.text
-    assert form["experiment.description"].startswith("Fitted to the trace “orders”. The fit resamples the trace")
-    assert "workers" not in form["experiment.description"]
+def test_an_upload_is_tuned_from_today_with_what_is_not_known_about_it(signed_in, trace):
+    Form.at(signed_in, f"/tune/?fit={trace.pk}").press("run")
+    stored = Experiment.objects.get(is_tuning=True).definition
+    assert [policy.name for policy in stored.policies] == ["today"]
+    assert any("workers" in each.what for each in stored.scenario.evidence.unknowns)
 
 
 def test_a_folded_job_type_is_summed_up(signed_in):
@@ -105,7 +105,8 @@ def test_a_mistake_in_vary_is_shown_at_the_key_or_at_the_values(signed_in, key, 
     assert list(errors_in(form.press("run"))) == [f"{row}.{box}"]
 
 
-def test_a_column_of_retries_is_shown_as_the_source_of_attempts(signed_in):
+def test_a_column_of_retries_is_shown_as_read(signed_in):
     file = SimpleUploadedFile("jobs.csv", b"at,retries\n0,1\n")
     preview = signed_in.post("/traces/new/", {"file": file}, headers={"HX-Request": "true"}).context["preview"]
-    assert preview.columns[-1].choices[0] == ("", "Automatic: retries")
+    offered = {option.key: option.choices[0][1] for option in preview.columns}
+    assert (offered["retries"], offered["attempts"]) == ("Automatic: retries", "Automatic: none")

@@ -3,8 +3,19 @@ import json
 import pytest
 from django.apps import apps
 from django.urls import reverse
+from django.utils import timezone
 
-from experiments.models import ApiToken, Event, Experiment, ReplayQuestion, SavedPolicy, SavedScenario, Worker
+from experiments.models import (
+    ApiToken,
+    Event,
+    Experiment,
+    FilePart,
+    ReplayQuestion,
+    SavedPolicy,
+    SavedScenario,
+    TraceImport,
+    Worker,
+)
 from experiments.traces import library
 from tests.helpers import SMALL
 from tests.sandbox.driving import paused_sandbox
@@ -27,8 +38,10 @@ def test_every_model_can_be_listed_searched_and_opened(staff_client, finished, u
     SavedPolicy.objects.create(name="Plain")
     SavedScenario.objects.create(name="Small", spec=SMALL["scenario"])
     run(new_schedule(user, name="<i>Odd</i>"))
+    TraceImport.objects.create(name="<i>Odd", expires_at=timezone.now())
 
-    for model in apps.get_app_config("experiments").get_models():
+    # A file's parts may hold secrets.
+    for model in {*apps.get_app_config("experiments").get_models()} - {FilePart}:
         listing = url(model, "changelist")
         for address in (
             listing,

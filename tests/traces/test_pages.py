@@ -69,7 +69,7 @@ def test_a_replay_from_the_builder_downloads_with_its_trace(signed_in, client, u
     form.press("run")
     run_waiting_pieces()
     experiment = Experiment.objects.get()
-    assert experiment.spec["scenario"]["trace"] == {"id": str(trace.pk)}
+    assert experiment.spec["scenario"]["trace"] == {"id": str(trace.pk), "failed_jobs": "draw"}
     for tail in ("", "cells/0/", "report.html"):
         assert signed_in.get(experiment.get_absolute_url() + tail).status_code == 200
     assert "queuelab run orders-replayed.zip" in signed_in.get(experiment.get_absolute_url() + "setup/").text
