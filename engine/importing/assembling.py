@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from engine.importing.deployed_names import with_deployed_names
-from engine.importing.facts import Basis, Fact, FactPath, Findings
-from engine.importing.pool_matching import ANY, MatchedPools, listed, match_pools, pool_in
+from engine.importing.facts import ANY, Basis, Fact, FactPath, Findings
+from engine.importing.pool_matching import MatchedPools, listed, match_pools, pool_in
 from engine.importing.precedence import ROWS, Stated, single_keys, with_value
 from engine.importing.stand_ins import Draft, draft_of, prefixes
 from engine.planning.resolved_cell import ResolvedCell

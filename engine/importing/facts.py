@@ -8,6 +8,11 @@ from engine.spec.evidence import Unknown
 
 FactPath = tuple[str, ...]
 
+ANY = "*"  # In place of a name: whichever pool there is, or every job type.
+# Keys of a pool that help to assemble it, and are in no experiment.
+NOT_QUEUES = "not queues"  # A Celery worker that names no queue serves all but these.
+PROCESS = "process"  # Pools with the same one, as Sidekiq's capsules are, have the same number of workers.
+
 
 class Basis(IntEnum):
     """Where two facts about one key disagree, the higher stands."""

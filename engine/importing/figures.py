@@ -5,14 +5,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from engine.importing.facts import Basis, FactPath, Findings, Observation
+from engine.importing.facts import ANY, Basis, FactPath, Findings, Observation
 from engine.metrics import METRICS
 from engine.presets import PresetName
 from engine.spec.errors import FieldError, unknown
 from engine.spec.values import Name, PositiveCount, PositiveRate, PositiveSeconds, Share, Spec, Text, parse_quantity
 from engine.units import show_rate, show_time
 
-ANY = "*"  # In place of a pool's or a job type's name: whichever there is.
 USUAL_PERIOD = 3600.0
 _PEAKS_IN_PERIOD = 12
 _PERCENTILES = {"run_p50": 0.5, "run_p95": 0.95, "run_p99": 0.99}
@@ -153,7 +152,7 @@ def _flags(*keys: str) -> str:
 def _add_arrivals(found: Findings, figures: Figures, job: FactPath, rate: float) -> None:
     length = figures.length
     if not figures.period:
-        found.add(("scenario", "duration"), length, "a stand-in", Basis.ASSUMED)
+        found.add(("scenario", "duration"), length, "no source", Basis.ASSUMED)
         what = f"The time that the figures cover. {show_time(length)} stands in."
         found.lacks(what, "Give --period.", ("scenario", "duration"))
     found.lacks("Bursts of jobs. They arrive one by one at random, so real waits may be longer.", "Record the jobs.")

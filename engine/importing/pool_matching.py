@@ -6,11 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from engine.importing.facts import Basis, FactPath
+from engine.importing.facts import ANY, Basis, FactPath
 from engine.importing.precedence import FROM_JOBS, Stated
 from engine.spec.evidence import Unknown
 
-ANY = "*"  # Whichever pool there is, or every job type.
 # A pod of a Deployment, or of a StatefulSet.
 _POD = re.compile(r"(.+)-[a-z0-9]{4,10}-[a-z0-9]{5}|(.+)-[0-9]+")
 # The better a source knows which pools there are, the earlier it names them.

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from engine.importing.facts import Basis, FactPath
-from engine.importing.pool_matching import ANY, listed, pool_in
+from engine.importing.facts import ANY, NOT_QUEUES, PROCESS, Basis, FactPath
+from engine.importing.pool_matching import listed, pool_in
 from engine.importing.precedence import Stated, drop_weaker_overrides, settle
 from engine.spec.errors import spec_error, unknown
 from engine.spec.evidence import Unknown
@@ -16,6 +16,7 @@ from engine.spec.scenario import JobType, Pool
 ARRIVAL_KEYS = ("rate", "every", "cron")
 JOBS_OF_QUEUE = "jobs of queue"  # (JOBS_OF_QUEUE, "mail", "delay") is a key of every type in that queue.
 STAND_IN_SECONDS = 3600
+_CELERY_QUEUE = "celery"
 _TOLD = (Basis.CONFIGURED, Basis.REPORTED, Basis.TYPED)
 _SIZE_REMEDY = "Give a recording from `queuelab record`, or the workers' Deployments."
 _SIZE_WORDS = {"workers": "How many workers the pool {} has", "concurrency": "How many slots a worker of {} has"}
@@ -75,6 +76,7 @@ def draft_of(stated: list[Stated], counted: set[int]) -> Draft:
         _fit_pools_to_queues(draft, list(dict.fromkeys([*queue_of.values(), *retry_queues])))
     draft.drop({(JOBS_OF_QUEUE,)})
     _size_pools(draft, stated, general, counted)
+    draft.drop({("pools", name, key) for name in draft.names("pools") for key in (NOT_QUEUES, PROCESS)})
     if draft.generated_types and not (draft.value("scenario", "duration") or draft.value("scenario", "jobs")):
         draft.give(("scenario", "duration"), STAND_IN_SECONDS, "no source")
         draft.lacks("How long a period to simulate. One hour stands in.", "Set it.", ("scenario", "duration"))
@@ -115,15 +117,23 @@ def _pool_names(draft: Draft) -> list[str]:
     return list(dict.fromkeys([*draft.names("pools"), *draft.names("autoscale")]))
 
 
+def _open_pools(draft: Draft) -> dict[str, Stated]:
+    """Those of which it is known only what they do not serve."""
+    names = (name for name in draft.names("pools") if not draft.value("pools", name, "queues"))
+    return {name: fact for name in names if (fact := draft.facts.get(("pools", name, NOT_QUEUES)))}
+
+
 def _place_types(draft: Draft, types: list[str]) -> dict[str, str]:
     """Each type's queue. Many traces and dashboards name none."""
     served = {name: draft.value("pools", name, "queues") or [] for name in _pool_names(draft)}
+    served |= {name: [_CELERY_QUEUE] for name in _open_pools(draft)}
     known = list(dict.fromkeys(queue for queues in served.values() for queue in queues))
     described = [
         path[2] for path, f in draft.facts.items() if path[:2] == ("policy", "queues") and f.basis == Basis.CONFIGURED
     ]
     known = known or list(dict.fromkeys(described))
-    usual, unplaced = JobType().queue if JobType().queue in known or not known else known[0], []
+    usual = next((each for each in (JobType().queue, _CELERY_QUEUE, *known) if each in known), JobType().queue)
+    unplaced = []
     for name in types:
         path = ("job_types", name, "queue")
         if not known or (path in draft.facts and draft.facts[path].basis > Basis.ASSUMED):
@@ -148,6 +158,11 @@ def _place_types(draft: Draft, types: list[str]) -> dict[str, str]:
 
 
 def _fit_pools_to_queues(draft: Draft, queues: list[str]) -> None:
+    for name, fact in _open_pools(draft).items():
+        path, rest = ("pools", name, "queues"), [queue for queue in queues if queue not in fact.value]
+        draft.give(path, rest or [_CELERY_QUEUE], fact.source)
+        what = f"Which queues {listed([name])} serves: its command has no --queues."
+        draft.lacks(f"{what} It is taken to serve all but {listed(fact.value)}.", _SIZE_REMEDY, path)
     served = {name: draft.value("pools", name, "queues") or queues for name in _pool_names(draft)}
     idle = {name for name, its in served.items() if set(its).isdisjoint(queues)}
     draft.drop({(table, name) for table in ("pools", "autoscale") for name in idle})
@@ -167,11 +182,14 @@ def _fit_pools_to_queues(draft: Draft, queues: list[str]) -> None:
 
 def _size_pools(draft: Draft, stated: list[Stated], general: list[Stated], counted: set[int]) -> None:
     pools = _pool_names(draft) or [Pool().name]
+    is_one_process = len({draft.value("pools", name, PROCESS) or name for name in pools}) == 1
     if len(pools) > 1:
-        for fact in (fact for fact in general if fact.basis not in (Basis.ASSUMED, Basis.INFERRED)):
+        shared = [fact for fact in general if is_one_process and fact.path[-1] == "workers"]
+        shared = [fact for fact in shared if fact.basis == Basis.TYPED]
+        for fact in (f for f in general if f.basis not in (Basis.ASSUMED, Basis.INFERRED) and f not in shared):
             what = f"Which of the pools {listed(pools)} has {fact.path[-1]} = {fact.value} ({fact.source})."
             draft.lacks(f"{what} It is not used.", "Set it in that pool.")
-        general = [fact for fact in general if fact.basis == Basis.ASSUMED]
+        general = shared + [fact for fact in general if fact.basis == Basis.ASSUMED]
     of_pool = defaultdict(list)
     for fact in stated:
         of_pool[pool_in(fact.path)].append(fact)

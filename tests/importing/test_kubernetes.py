@@ -3,6 +3,8 @@ import json
 import pytest
 
 import engine
+from engine.importing.assembling import assemble
+from engine.importing.figures import Figures, findings_of
 from tests.importing.config_files import Imported, deployment, manifests, scaler
 
 WORKER = deployment("mail", "celery -A shop worker -Q mail -c 4", replicas=3, grace=120)
@@ -201,3 +203,60 @@ def test_one_name_in_two_namespaces_is_two_pools_and_one_object_twice_is_one():
 def test_refusals(text, message):
     with pytest.raises(engine.SpecError, match=message):
         Imported({"k8s.yaml": text})
+
+
+def test_a_celery_worker_that_names_no_queue_leaves_others_theirs():
+    found = imported(deployment("rest", "celery worker -c 2"), WORKER, queues=["celery", "mail", "sms"])
+    assert found.sizes == {"rest": (2, 2, ["celery", "sms"]), "mail": (3, 4, ["mail"])}
+    assert 'It is taken to serve all but "mail"' in found.unknowns
+    found = imported(deployment("rest", "celery worker -c 2 -X sms"), WORKER, queues=["celery", "mail", "sms"])
+    assert found.pools["rest"]["queues"] == ["celery", "mail"]
+    assert found.pools["unknown workers"]["queues"] == ["sms"]
+
+
+@pytest.mark.parametrize("queues", ["", "-Q celery"])
+def test_jobs_of_no_known_queue_join_celerys_default_and_that_is_said(queues):
+    configs = imported(WORKER, deployment("rest", f"celery worker -c 2 {queues}")).found
+    found = assemble([configs, findings_of(Figures(rate=1, run_mean=1))])
+    assert found.experiment["scenario"]["job_types"][0]["queue"] == "celery"
+    assert [pool["name"] for pool in found.experiment["scenario"]["pools"]] == ["rest"]
+    assert any('"celery" stands in' in each.what for each in found.unknowns)
+
+
+def test_airflow_names_its_queues_with_a_small_q():
+    assert imported(deployment("w", "airflow celery worker -q big -c 16")).sizes == {"w": (2, 16, ["big"])}
+
+
+def test_workers_that_a_script_starts_side_by_side_are_all_pools():
+    first, second = "celery worker -Q a -c 4", "celery worker -Q b -c 8"
+    found = imported(deployment("w", ["sh", "-c", f"{first} & {second} 2>&1 & wait"]))
+    assert list(found.sizes.values()) == [(2, 4, ["a"]), (2, 8, ["b"])]
+    found = imported(deployment("w", ["sh", "-c", f'if [ "$A" ]; then {first}; else {second}; fi']))
+    assert found.sizes == {"w": (2, 4, ["a"])}
+    assert "Which of the 2 worker commands" in found.unknowns
+
+
+def test_settings_that_the_model_cannot_give_to_one_pool_are_listed():
+    found = imported(WORKER, deployment("b", "celery worker -Q mail -c 1 --time-limit 9"))
+    assert 'timeout = 9 (k8s.yaml, Deployment b, --time-limit), which "mail" does not have' in found.unknowns
+    found = imported(WORKER, deployment("b", "celery worker -c 1 --time-limit 9"), queues=["celery", "mail"])
+    assert "Which jobs have timeout = 9" in found.unknowns
+    pools = [deployment(name, f"sidekiq -q x,{x} -q y,{y}") for name, x, y in (("a", 5, 1), ("b", 10, 2), ("c", 1, 5))]
+    found = imported(*pools)
+    assert found.policy["weights"] == {"x": 5, "y": 1}
+    assert [name for name in "abc" if f'The weights of "{name}"' in found.unknowns] == ["c"]
+
+
+def test_a_grace_period_counts_with_no_autoscaler_too():
+    assert 'stopped after 120 s in "mail"' in imported(WORKER).unknowns
+    for grace, then in ((20, "crash"), (30, "requeue")):
+        assert imported(deployment("w", "sidekiq -q a -t 25", grace=grace)).rules("a").delivery.on.deploy == then
+
+
+def test_typed_workers_are_those_of_every_capsule():
+    file = ":concurrency: 9\n:capsules:\n  :one:\n    :concurrency: 1\n    :queues: [x]\n"
+    found = assemble([Imported({"sidekiq.yml": file}).found, findings_of(Figures(workers=4))])
+    assert [(pool["workers"], pool["concurrency"]) for pool in found.experiment["scenario"]["pools"]] == [
+        (4, 9),
+        (4, 1),
+    ]

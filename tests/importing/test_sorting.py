@@ -69,6 +69,8 @@ ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
     [
         ('resource "aws_sqs_queue" "q" {\n}\n', "terraform show -json"),
         ("replicaCount: 2\n", "helm template"),
+        ("services:\n  worker:\n    command: celery worker\n", "Compose file"),
+        ("web: puma\nworker: sidekiq\n", "Procfile"),
         ("", "empty"),
         ('```json\n{"Attributes": {}}\n```', "not valid .* at line 1"),
         (SIDEKIQ + ALIASES, "aliases included"),

@@ -23,6 +23,8 @@ _RUN_ELSEWHERE = {
     r"(?ms)\A(?=.*^service:).*^provider:": "give the template that `serverless package` makes of this file",
     r"(?m)^(replicaCount|fullnameOverride|nameOverride):": "these are Helm's values; give what `helm template` prints",
     r"(?m)^kind: Kustomization\s*$": "this is a kustomization; give what `kubectl kustomize` prints",
+    r"(?m)^services:\s*$|\Aweb: \S|\Aworker: \S": "a Compose file or a Procfile is not read; give --workers and "
+    "--concurrency, or a recording",
 }
 
 
@@ -71,4 +73,5 @@ def read_configs(files: Iterable[tuple[str, Kind, str]]) -> Findings:
     if not found.facts:
         reasons = " ".join(each.what for each in found.unknowns[:3])
         raise spec_error((), f"{listed(names)}: no worker and no SQS queue is described. {reasons}".strip())
+    cluster.note_graces()
     return found

@@ -11,7 +11,8 @@ from engine.importing.configs.environment import Environment
 _SYSTEM_OF_PROGRAM = {"sidekiq": "sidekiq", "sidekiqswarm": "sidekiq", "rqworker": "rq", "rqworker-pool": "rq"}
 _SUBCOMMANDS = {"celery": ("worker",), "rq": ("worker", "worker-pool")}
 _SHORT = {
-    "celery": {"c": "concurrency", "P": "pool", "Q": "queues", "X": "exclude-queues"},
+    # Airflow's `celery worker` has -q.
+    "celery": {"c": "concurrency", "P": "pool", "Q": "queues", "q": "queues", "X": "exclude-queues"},
     "sidekiq": {"c": "concurrency", "q": "queue", "t": "timeout", "e": "environment", "C": "config"},
     "rq": {"n": "num-workers", "ds": "dequeue-strategy", "c": "config", "w": "worker-class"},
 }
@@ -76,15 +77,24 @@ def _parsed(system: str, program: str, words: list[str], environment: Environmen
     return line
 
 
-def worker_command(words: list[str], environment: Environment) -> CommandLine | None:
-    for command in _commands(words):
-        for index, word in enumerate(command):
-            program, rest = word.rpartition("/")[2], command[index + 1 :]
-            if index and command[index - 1] in ("cd", "-u", "--user", "--queue", "-q", "-p", "mkdir", "chown"):
-                continue
-            if program in _SYSTEM_OF_PROGRAM:
-                return _parsed(_SYSTEM_OF_PROGRAM[program], program, rest, environment)
-            for at in (at for at, each in enumerate(rest[:50]) if each in _SUBCOMMANDS.get(program, ())):
-                if not at or rest[at - 1] not in ("-A", "--app"):
-                    return _parsed(program, rest[at], rest[at + 1 :], environment)
+def worker_commands(words: list[str], environment: Environment) -> list[CommandLine]:
+    return [line for command in _commands(words) if (line := _worker_in(command, environment))]
+
+
+def run_together(words: list[str]) -> bool:
+    """Whether a script starts its commands side by side, and does not choose among them."""
+    script = " ".join(words)
+    return bool(re.search(r"[^&>]&(?![&>])", script)) and not re.search(r"\b(else|elif|esac)\b|\|\|", script)
+
+
+def _worker_in(command: list[str], environment: Environment) -> CommandLine | None:
+    for index, word in enumerate(command):
+        program, rest = word.rpartition("/")[2], command[index + 1 :]
+        if index and command[index - 1] in ("cd", "-u", "--user", "--queue", "-q", "-p", "mkdir", "chown"):
+            continue
+        if program in _SYSTEM_OF_PROGRAM:
+            return _parsed(_SYSTEM_OF_PROGRAM[program], program, rest, environment)
+        for at in (at for at, each in enumerate(rest[:50]) if each in _SUBCOMMANDS.get(program, ())):
+            if not at or rest[at - 1] not in ("-A", "--app"):
+                return _parsed(program, rest[at], rest[at + 1 :], environment)
     return None

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from engine.importing.configs import sidekiq_yml
 from engine.importing.configs.autoscalers import Scaler, hpa, scaled_object
-from engine.importing.configs.command_lines import CommandLine, worker_command
+from engine.importing.configs.command_lines import CommandLine, run_together, worker_commands
 from engine.importing.configs.documents import Node, as_name
 from engine.importing.configs.environment import Environment, environment_of
 from engine.importing.configs.sidekiq_yml import SidekiqFile, sidekiq_workers
@@ -63,6 +63,7 @@ class Cluster:
         self.workloads = [(kind, node) for (kind, _, _), node in objects.items() if kind in WORKLOADS]
         self.config_maps = [node for (kind, _, _), node in objects.items() if kind == "ConfigMap"]
         self._maps_in: dict[str, dict[str, Node]] = {}
+        self._graces: list[str] = []
         self.scalers: dict[tuple[str, str], list[Node]] = {}
         # KEDA's come first: the HPA beside one is its own.
         for wanted in ("ScaledObject", "HorizontalPodAutoscaler"):
@@ -103,7 +104,12 @@ class Cluster:
         for node in workload["spec"]["template"]["spec"]["containers"].rows:
             environment = environment_of(node, self._maps(workload))
             commands.append(words := [word.text for word in (*node["command"].rows, *node["args"].rows)])
-            containers.append(_Container(node, environment, worker_command(words, environment)))
+            lines = worker_commands(words, environment)
+            if any(line != lines[0] for line in lines) and not run_together(words):
+                what = f"Which of the {len(lines)} worker commands in {node} runs. The first stands in."
+                self.found.lacks(what, RECORD)
+            lines = lines if run_together(words) else lines[:1]
+            containers += [_Container(node, environment, line) for line in lines or [None]]
         if known := [each for each in containers if each.line]:
             return known
         first = containers[0] if containers else _Container(workload["spec"], Environment(), None)
@@ -140,9 +146,11 @@ class Cluster:
 
     def _of_workload(self, name: str, workload: Node, scaler: Scaler | None) -> list[Workers]:
         containers, fleet = self._containers(workload, scaler), list[Workers]()
+        names = Counter[str]()
         for each in containers:
-            own = name if len(containers) == 1 else f"{name[-60:]} {each.node['name'].text[:40]}"
-            fleet += self._of_container(own, workload, each)
+            own = name if len(containers) == 1 else f"{name[-60:]} {each.node['name'].text[:36]}"
+            names[own] += 1
+            fleet += self._of_container(own + f" {names[own]}" * (names[own] > 1), workload, each)
         if not fleet:
             return []
         size = _replicas(workload, scaler)
@@ -157,11 +165,20 @@ class Cluster:
             if scaler and scaler.queues and not workers.queues and workers.system != "sidekiq":
                 workers.pool["queues"] = Setting(scaler.queues, f"{scaler.node}, its triggers")
                 workers.gaps["queues"] = f"Whether {listed([name])} serves more queues than its scaler watches."
+            _set_grace(workload, workers)
         if scaler:
-            self._add_scaler(workload, scaler, fleet)
+            self._add_scaler(scaler, fleet)
+        if not (scaler and "target" in scaler.keys) and (grace := fleet[0].grace):
+            self._graces.append(f"{grace.value} s in {listed([name])}")
         return fleet
 
-    def _add_scaler(self, workload: Node, scaler: Scaler, fleet: list[Workers]) -> None:
+    def note_graces(self) -> None:
+        """Those that no autoscaler took: a pool has no key for one."""
+        if self._graces:
+            what = f"When workers are deployed. Running jobs are then stopped after {', '.join(self._graces[:10])}."
+            self.found.lacks(what, "To simulate that, add a deploy incident with that `grace`.")
+
+    def _add_scaler(self, scaler: Scaler, fleet: list[Workers]) -> None:
         workers = max(fleet, key=lambda each: len(set(each.queues) & set(scaler.queues)))
         if "target" not in scaler.keys:
             follows = " and ".join(dict.fromkeys(each.what for each in scaler.metrics)) or "no trigger"
@@ -173,13 +190,8 @@ class Cluster:
                 ("autoscale", workers.name),
             )
             return
-        given = workload["spec"]["template"]["spec"]["terminationGracePeriodSeconds"]
-        grace = Setting(given.whole(), str(given)) if given else Setting(GRACE, "Kubernetes' default grace period")
-        if workers.grace and workers.grace.value < grace.value:
-            grace = workers.grace
-        elif workers.grace:  # Killed before it hands its jobs back.
-            workers.rules["delivery", "on", "deploy"] = grace._replace(value="crash")
-        keys, doubts = scaler.keys | {"grace": grace}, list(scaler.doubts)
+        assert workers.grace
+        keys, doubts = scaler.keys | {"grace": workers.grace}, list(scaler.doubts)
         if (processes := workers.processes) > 1:
             scaled = {key: each.value * processes for key, each in keys.items() if key in _COUNTS_OF_PODS}
             scaled |= {"target": keys["target"].value / processes} if keys["signal"].value != "age" else {}
@@ -210,6 +222,16 @@ class Cluster:
             name += f" {number + 1}" * any(each.name == name for each in (*fleet, *more))
             more += sidekiq_workers(name or "sidekiq", file, CommandLine("sidekiq"), Environment(), file.name)
         return more
+
+
+def _set_grace(workload: Node, workers: Workers) -> None:
+    given = workload["spec"]["template"]["spec"]["terminationGracePeriodSeconds"]
+    grace = Setting(given.whole(), str(given)) if given else Setting(GRACE, "Kubernetes' default grace period")
+    if workers.grace and workers.grace.value < grace.value:
+        return
+    if workers.grace:  # Killed before it hands its jobs back.
+        workers.rules["delivery", "on", "deploy"] = grace._replace(value="crash")
+    workers.grace = grace
 
 
 def _scaler(node: Node) -> Scaler:

@@ -9,7 +9,7 @@ from engine.importing.configs.documents import Node, Unresolved, as_name, parse_
 from engine.importing.configs.environment import Environment, is_queue_name
 from engine.importing.configs.erb import Template
 from engine.importing.configs.workers import Setting, Workers, positive
-from engine.importing.facts import Basis
+from engine.importing.facts import PROCESS, Basis
 from engine.importing.pool_matching import listed
 
 # Of Sidekiq 7 and 8.
@@ -150,5 +150,7 @@ def sidekiq_workers(
         )
         process.set_concurrency(workers, concurrency)
         process.set_queues(workers, queues)
+        if len(capsules) > 1:
+            workers.pool[PROCESS] = Setting(name, source)
         fleet.append(workers)
     return fleet

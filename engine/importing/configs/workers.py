@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from engine.importing.configs.command_lines import CommandLine
 from engine.importing.configs.environment import Environment, is_queue_name
-from engine.importing.facts import Basis, FactPath, Findings
+from engine.importing.facts import NOT_QUEUES, Basis, FactPath, Findings
 from engine.importing.pool_matching import listed
 
 RECORD = "Give a recording from `queuelab record`."
@@ -63,6 +63,8 @@ def celery_workers(name: str, line: CommandLine, environment: Environment, sourc
     excluded = (option("exclude-queues") or "").split(",")
     queues = [each.strip() for each in (option("queues") or "").split(",") if each not in (*excluded, "")]
     _set_queues(workers, queues, f"{source}, --queues", "its command has no --queues")
+    if not queues:
+        workers.pool[NOT_QUEUES] = Setting(list(filter(is_queue_name, excluded)), source)
     if pool == "solo":
         workers.pool["concurrency"] = Setting(1, f"{source}, --pool solo")
     elif pool != "threads" and (most := positive((option("autoscale") or "").partition(",")[0])):
@@ -102,19 +104,59 @@ def rq_workers(name: str, line: CommandLine, source: str) -> Workers:
     return workers
 
 
+def _leave_queues_to_their_pools(fleet: list[Workers]) -> None:
+    """A Celery worker with no --queues serves `task_queues`. Most apps set none, and it is then the default queue."""
+    named = [queue for each in fleet for queue in each.queues if queue != "celery"]
+    for each in fleet:
+        excluded = each.pool.pop(NOT_QUEUES, None)
+        if excluded and not each.queues and (queues := excluded.value or list(dict.fromkeys(named))):
+            each.pool[NOT_QUEUES] = excluded._replace(value=queues)
+            del each.gaps["queues"]
+
+
+def _add_rules(found: Findings, fleet: list[Workers]) -> None:
+    """A worker's rule is the policy's if all have it, and otherwise that of the queues that it serves."""
+    for each in fleet:
+        for path, setting in each.rules.items():
+            rivals = [other for other in fleet if path not in other.rules or other.rules[path].value != setting.value]
+            is_common = not rivals or path[0] == "platform"
+            for layer in [()] if is_common else [("queues", queue) for queue in each.queues]:
+                found.add(("policy", *layer, *path), *setting)
+            rule = f"{'.'.join(path)} = {setting.value} ({setting.source})"
+            if not (is_common or each.queues):
+                what = f"Which jobs have {rule}: the queues of {listed([each.name])} are not known. It is left out."
+                found.lacks(what, RECORD, ("policy", *path))
+            elif rivals := [other.name for other in rivals if is_common or set(other.queues) & set(each.queues)]:
+                what = f"The effect of {rule}, which {listed(rivals)} does not have. Here all workers of a queue agree."
+                found.lacks(what, "Check it in the policy.", ("policy", *path))
+
+
+def _add_weights(found: Findings, fleet: list[Workers]) -> None:
+    weights: dict[str, int] = {}
+    for each in fleet:
+        if each.weights:
+            found.add(("policy", "weights"), *each.weights)
+            weights = each.weights.value | weights
+    for each in fleet if weights else ():
+        path = ("pools", each.name, "order")
+        if not each.weights and len(each.queues) > 1:
+            what = f"The strict order of the queues of {listed([each.name])}: weights apply to every pool of a policy."
+            found.lacks(what, "Give its queues weights that are far apart.", path)
+        elif each.weights and len({weights[queue] / own for queue, own in each.weights.value.items()}) > 1:
+            what = f"The weights of {listed([each.name])}: a queue has one weight in a policy, and has another pool's."
+            found.lacks(what, "Set the policy's weights.", path)
+
+
 def add_workers(found: Findings, fleet: list[Workers]) -> None:
     systems = {each.system: each for each in reversed(fleet) if each.system}
+    _leave_queues_to_their_pools(fleet)
     for each in fleet:
         for key, setting in each.pool.items():
             found.add(("pools", each.name, key), *setting)
         for key, what in each.gaps.items():
             found.lacks(what, RECORD, ("pools", each.name, key))
-        for path, setting in each.rules.items():
-            is_common = all(path in other.rules and other.rules[path].value == setting.value for other in fleet)
-            for layer in [()] if is_common or path[0] == "platform" else [("queues", q) for q in each.queues]:
-                found.add(("policy", *layer, *path), *setting)
-        if each.weights:
-            found.add(("policy", "weights"), *each.weights)
+    _add_rules(found, fleet)
+    _add_weights(found, fleet)
     for system, each in reversed(systems.items()):
         found.add(("policy", "preset"), system, f"the workers of {listed([each.name])}", Basis.CONFIGURED)
     if len(systems) > 1:
@@ -123,7 +165,3 @@ def add_workers(found: Findings, fleet: list[Workers]) -> None:
     if systems:
         what = "Each task's retries, time limits and acknowledgement, which are in its code. The defaults stand in."
         found.lacks(what, RECORD, ("policy", "retry"))
-    if any(each.weights for each in fleet):
-        for each in (each for each in fleet if not each.weights and len(each.queues) > 1):
-            what = f"The strict order of the queues of {listed([each.name])}: weights apply to every pool of a policy."
-            found.lacks(what, "Give its queues weights that are far apart.", ("pools", each.name, "order"))

@@ -8,8 +8,7 @@ import numpy as np
 
 from engine.fitting.parametric import needed_slots
 from engine.importing.assembling import assemble
-from engine.importing.facts import Basis, Findings
-from engine.importing.figures import ANY
+from engine.importing.facts import ANY, Basis, Findings
 from engine.importing.inference.dependencies import add_incidents
 from engine.importing.inference.faults import FaultModel, fault_model
 from engine.importing.inference.incidents import Episode, episodes_in

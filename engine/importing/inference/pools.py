@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.importing.facts import Basis, Findings
-from engine.importing.figures import ANY
+from engine.importing.facts import ANY, Basis, Findings
 from engine.importing.inference.rounding import as_set, significant
 from engine.traces.clock import tick_of
 from engine.traces.history import UNKNOWN

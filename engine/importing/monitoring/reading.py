@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.importing.facts import Basis, Findings
-from engine.importing.figures import ANY
+from engine.importing.facts import ANY, Basis, Findings
 from engine.importing.monitoring.arrivals import add_arrivals, filled, first_arrivals
 from engine.importing.monitoring.exporters import BULLMQ, CELERY_EXPORTER, FLOWER, LAMBDA, SQS
 from engine.importing.monitoring.flows import backlog_of, flow_of, flows
