@@ -82,7 +82,7 @@ class ResolvedCell:
             n for index, n in self.pool_of_incident.items() if {"count", "worker"} & incidents[index].model_fields_set
         }
         sized = self.scalers.keys() | self.resized_pools | hit | {n for n, pool in enumerate(pools) if pool.bad_workers}
-        for group in self.pool_groups:
+        for group in (group for group in self.pool_groups if group.queues):
             queues = group.queues
             routes = sorted(route for queue in queues for route in self.routes_of_queue[queue])
             busy = sum(work[route] for route in routes if route < len(work))  # A type's first route has its index.

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from engine import SpecError
+from tests.engine.simulating import result
 from tests.importing.config_files import Imported
 
 ARN = "arn:aws:sqs:eu-west-1:123456789012:"
@@ -212,3 +213,10 @@ def test_a_disabled_mapping_consumes_nothing():
     imported = Imported(files, queues=["orders"])
     assert "ship" not in imported.pools
     assert "is disabled" in imported.unknowns
+
+
+def test_a_function_whose_queue_gets_no_jobs_stays_idle():
+    pools = [{"name": "a", "workers": 50, "queues": ["default"]}, {"name": "b", "workers": 50, "queues": ["idle"]}]
+    scenario = {"jobs": 20, "job_types": [{"rate": 1, "duration": 1}], "pools": pools}
+    (cell,) = result(scenario, {"preset": "sqs-lambda", "timeout": 30}).cells
+    assert cell.metrics["done"] == 20

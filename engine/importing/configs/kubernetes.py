@@ -100,7 +100,7 @@ class Cluster:
 
     def _containers(self, workload: Node, scaler: Scaler | None) -> list[_Container]:
         """Those that run workers. An image's own command is not in the manifest, so names and scalers tell too."""
-        containers, commands = [], []
+        containers, commands = list[_Container](), []
         for node in workload["spec"]["template"]["spec"]["containers"].rows:
             environment = environment_of(node, self._maps(workload))
             commands.append(words := [word.text for word in (*node["command"].rows, *node["args"].rows)])
@@ -109,7 +109,7 @@ class Cluster:
                 what = f"Which of the {len(lines)} worker commands in {node} runs. The first stands in."
                 self.found.lacks(what, RECORD)
             lines = lines if run_together(words) else lines[:1]
-            containers += [_Container(node, environment, line) for line in lines or [None]]
+            containers += [_Container(node, environment, each) for each in lines or (None,)]
         if known := [each for each in containers if each.line]:
             return known
         first = containers[0] if containers else _Container(workload["spec"], Environment(), None)

@@ -126,8 +126,10 @@ def _add_rules(found: Findings, fleet: list[Workers]) -> None:
             if not (is_common or each.queues):
                 what = f"Which jobs have {rule}: the queues of {listed([each.name])} are not known. It is left out."
                 found.lacks(what, RECORD, ("policy", *path))
-            elif rivals := [other.name for other in rivals if is_common or set(other.queues) & set(each.queues)]:
-                what = f"The effect of {rule}, which {listed(rivals)} does not have. Here all workers of a queue agree."
+            elif sharers := [other.name for other in rivals if is_common or set(other.queues) & set(each.queues)]:
+                what = (
+                    f"The effect of {rule}, which {listed(sharers)} does not have. Here all workers of a queue agree."
+                )
                 found.lacks(what, "Check it in the policy.", ("policy", *path))
 
 
