@@ -11,6 +11,7 @@ from engine import Experiment, Problem, SpecError, parse
 from engine.files import dumps
 from engine.importing.figures import Figures
 from engine.importing.model import Inputs, Model, read_sources
+from engine.importing.sorting import rereadable
 from engine.importing.source import Source
 from engine.spec.errors import spec_error
 from engine.spec.parsing import to_data
@@ -34,6 +35,12 @@ def _with_flag(problem: Problem) -> Problem:
 
 
 def run(options: Namespace) -> int:
+    given = [Source(Path(each).name, Path(each)) for each in dict.fromkeys(options.sources)]
+    with rereadable(given) as sources:
+        return _run(options, sources, piped=set(sources) - set(given))
+
+
+def _run(options: Namespace, sources: list[Source], piped: set[Source]) -> int:
     targets = {flag: Path(path) for flag in ("replay", "fit") if (path := getattr(options, flag)) is not None}
     for flag, path in targets.items():
         if os.path.lexists(path) or list(targets.values()).count(path) > 1 or not os.access(path.parent, os.W_OK):
@@ -43,11 +50,16 @@ def run(options: Namespace) -> int:
         mapping, figures = _given(TraceMapping, options), _given(Figures, options)
         if not (options.sources or figures.rate):
             raise spec_error((), "give a recording, a trace or a dashboard's download, or else --rate and a run time")
-        inputs = read_sources([Source(Path(each).name, Path(each)) for each in options.sources], mapping, figures)
+        inputs = read_sources(sources, mapping, figures)
         model = Model(inputs, scans_all=bool(targets))
         if model.is_simulated:
             say_if_compiling()
         files = {path: getattr(model, flag)(_source(inputs, mapping, path)) for flag, path in targets.items()}
+        for flag, path in targets.items():
+            if "trace" in files[path]["scenario"] and not piped.isdisjoint(inputs.traces):
+                raise spec_error(
+                    (f"--{flag}",), "its file reads the jobs again, which a pipe cannot give; save them first"
+                )
         shown = (
             json.dumps(import_report.as_data(inputs, model)) if options.json else import_report.as_text(inputs, model)
         )
