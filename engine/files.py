@@ -3,9 +3,9 @@
 import io
 import json
 import re
-import textwrap
 import tomllib
 import zipfile
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import tomli_w
 
 from engine import presets
-from engine.spec.errors import spec_error
+from engine.spec.errors import SpecError, spec_error
 from engine.spec.experiment import Experiment
 from engine.spec.parsing import parse, to_data
 from engine.spec.values import Spec
@@ -21,7 +21,6 @@ from engine.traces.bundle import ZIP_START, spec_in
 from engine.traces.loader import TraceLoader
 
 MAX_FILE_BYTES = 100_000_000
-_NUMBERS = re.compile(r"= \[\n((?: {4}[-+.e0-9]+,\n)+)\]$", re.MULTILINE)
 
 
 def load(path: str | PathLike[str]) -> Experiment:
@@ -75,12 +74,22 @@ def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def dumps(spec: Spec) -> tuple[str, str]:
-    """A spec as a file's text, and the file's suffix: TOML, or JSON where it needs a null, which TOML lacks."""
+    """A spec as a file's text, and the file's suffix: TOML, or JSON where it needs a null that "none" cannot say."""
     data = to_data(spec)
-    try:
-        return _as_toml(_without_idle_nulls(data)), ".toml"
-    except TypeError:
-        return json.dumps(data, indent=2, ensure_ascii=False) + "\n", ".json"
+    needed = _without_idle_nulls(data)
+    spelled = _with_none_for_null(needed)
+    with suppress(SpecError):
+        if spelled == needed or parse(type(spec), spelled) == parse(type(spec), needed):
+            return _as_toml(spelled), ".toml"
+    return json.dumps(data, indent=2, ensure_ascii=False) + "\n", ".json"
+
+
+def _with_none_for_null(data: Any) -> Any:
+    if isinstance(data, list):
+        return [_with_none_for_null(item) for item in data]
+    if isinstance(data, dict):
+        return {key: _with_none_for_null(value) for key, value in data.items()}
+    return "none" if data is None else data
 
 
 def _as_toml(data: dict[str, Any]) -> str:
@@ -89,13 +98,7 @@ def _as_toml(data: dict[str, Any]) -> str:
     for policy in data.get("policies", ()):
         body = tomli_w.dumps({"policies": policy})
         parts.append("[[policies]]\n" + body.removeprefix("[policies]\n"))
-    return _NUMBERS.sub(_packed, "\n".join(filter(None, parts)))
-
-
-def _packed(numbers: re.Match[str]) -> str:
-    """tomli_w gives each item a line, and a distribution or a profile has hundreds."""
-    lines = textwrap.wrap(" ".join(numbers[1].split()), 100, initial_indent="    ", subsequent_indent="    ")
-    return f"= [{lines[0].strip(' ,')}]" if len(lines) == 1 else "\n".join(["= [", *lines, "]"])
+    return "\n".join(filter(None, parts))
 
 
 def _without_idle_nulls(data: Any) -> Any:

@@ -79,9 +79,9 @@ def test_an_example_is_exported_as_it_came(signed_in, name):
 def test_keys_that_were_left_out_stay_out_and_defaults_that_were_written_stay_in(signed_in):
     data = {
         "scenario": {"jobs": 5, "job_types": [{"rate": 1.0, "arrivals": "poisson"}], "pools": [{"workers": 1}]},
-        "policies": [{"timeout": 9.0, "retry": {"curve": "exponential"}, "queues": {"default": {"timeout": None}}}],
+        "policies": [{"timeout": 9.0, "retry": {"curve": "exponential"}, "queues": {"default": {"timeout": "none"}}}],
     }
-    assert json.loads(Form.at(signed_in, "/compare/").importing(data).press("export").content) == data
+    assert read_data(Form.at(signed_in, "/compare/").importing(data).press("export").content) == data
 
 
 def test_no_key_is_left_without_a_place_in_the_layout():

@@ -47,7 +47,9 @@ def test_a_key_of_the_presets_own_curve_needs_no_curve_beside_it():
 @pytest.mark.parametrize("nothing", [None, "none"])
 def test_none_switches_a_setting_off_and_survives_a_file(nothing):
     written = experiment({"preset": "sqs-lambda", "timeout": nothing, "batch": nothing, "limits": {"ttl": nothing}})
-    [policy] = engine.parse(engine.Experiment, read_data(dumps(written)[0].encode())).policies
+    text, suffix = dumps(written)
+    assert suffix == ".toml"  # Or nobody could add a policy to the file that an import wrote.
+    [policy] = engine.parse(engine.Experiment, read_data(text.encode())).policies
     assert (policy.timeout, policy.batch, policy.limits.ttl, policy.delivery.lease) == (None, None, None, 30)
 
 
