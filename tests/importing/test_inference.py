@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
 
+from engine.importing.inference.backoffs import Waits, best_backoff
 from engine.importing.inference.clusters import clusters_in
 from engine.planning.retry_waits import retry_schedule
+from engine.spec.parsing import parse
+from engine.spec.policy import Policy
+from engine.spec.retry import Retry
 from tests.importing.toy_system import Imported, Task, ToySystem
 
 
@@ -123,6 +127,16 @@ def test_the_backoff_and_the_attempts_are_read_off_the_retries(tmp_path, backoff
     assert [(each.low, each.high) for each in retry_schedule(retry)] == [
         pytest.approx(each, rel=0.03) for each in ranges
     ]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "slack"), [([1, 3, 4, 4, 5, 6, 8], 0), ([*range(1, 11)] * 5, 0), ([*np.arange(1, 17, 0.5)], 0.1)]
+)
+def test_a_sidekiq_jobs_own_wait_keeps_sidekiqs_jitter_and_is_not_shortened_by_the_pollers_tick(seconds, slack):
+    today = parse(Policy, {"preset": "sidekiq"}).retry
+    keys = best_backoff(Waits(np.ones(len(seconds), int), np.array(seconds) + 7.0, slack), today)
+    retry = Retry(**keys, max_attempts=2)
+    assert [(each.low, each.high) for each in retry_schedule(retry)] == [(8, 17)]
 
 
 def test_a_backoff_is_read_off_a_table_that_times_only_each_jobs_last_attempt(tmp_path):

@@ -86,7 +86,14 @@ def _ranges(retry: Retry, waits: Waits) -> tuple[Floats, Floats]:
 
 
 def likelihood(retry: Retry, waits: Waits) -> float:
-    """Of waits that are uniform over the backoff's range, but for a few strays."""
+    """Of waits that are uniform over the backoff's range, but for a few strays.
+
+    Some sources give the time at which a retry fell due, and others that at which a poller found it, a `tick` later.
+    """
+    return max(_likelihood(each, waits) for each in {retry, retry.model_copy(update={"tick": None})})
+
+
+def _likelihood(retry: Retry, waits: Waits) -> float:
     low, high = _ranges(retry, waits)
     inside = (low <= waits.seconds) & (waits.seconds <= high)
     strays = (1 - COVERED) / 10 / (waits.seconds.max() + 1)
@@ -101,16 +108,20 @@ def explains(retry: Retry, waits: Waits) -> bool:
 def best_backoff(waits: Waits, today: Retry) -> Data | None:
     """None if today's is about as good. Where the system has a `tick`, it stays."""
     scored = [
-        (likelihood(Retry(**keys, tick=today.tick), waits) - COST_OF_A_KEY * _size(keys), -place, keys)
+        (likelihood(Retry(**keys, tick=today.tick), waits) - COST_OF_A_KEY * _size(keys, today), -place, keys)
         for place, keys in enumerate(_candidates(waits))
     ]
     score, _, keys = max(scored)
     margin = max(len(waits) / 4, COST_OF_A_KEY) if explains(today, waits) else 0
-    return keys if score + (not margin) * COST_OF_A_KEY * _size(keys) > likelihood(today, waits) + margin else None
+    return (
+        keys if score + (not margin) * COST_OF_A_KEY * _size(keys, today) > likelihood(today, waits) + margin else None
+    )
 
 
-def _size(keys: Data) -> int:
-    return len(keys.keys() & {"cap", "factor"}) + int(keys["jitter"] != "none") + len(keys.get("delays", ()))
+def _size(keys: Data, today: Retry) -> int:
+    """Today's jitter is free: Sidekiq adds its own to any wait that a job chooses."""
+    is_new_jitter = Retry(jitter=keys["jitter"]).jitter != today.jitter
+    return len(keys.keys() & {"cap", "factor"}) + is_new_jitter + len(keys.get("delays", ()))
 
 
 def _candidates(waits: Waits) -> Iterator[Data]:
@@ -125,7 +136,7 @@ def _candidates(waits: Waits) -> Iterator[Data]:
         early = ratios[waits.retry <= max(np.median(waits.retry), 1)]
         bases = {
             _setting(each)
-            for each in (*np.quantile(early, [0.02, 0.25, 0.5, 1]), 2 * early.mean(), np.floor(early.min()))
+            for each in (*np.quantile(early, [0.02, 0.25, 0.5, 1]), 2 * early.mean(), np.floor(early.min() + LAG / 2))
         }
         for base, jitter in product(sorted(bases), _JITTERS):
             yield curve | {"base": base} | jitter
