@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import textwrap
 import tomllib
 import zipfile
 from contextlib import suppress
@@ -21,6 +22,7 @@ from engine.traces.bundle import ZIP_START, spec_in
 from engine.traces.loader import TraceLoader
 
 MAX_FILE_BYTES = 100_000_000
+_NUMBERS = re.compile(r"= \[\n((?: {4}[-+.e0-9]+,\n)+)\]$", re.MULTILINE)
 
 
 def load(path: str | PathLike[str]) -> Experiment:
@@ -98,7 +100,13 @@ def _as_toml(data: dict[str, Any]) -> str:
     for policy in data.get("policies", ()):
         body = tomli_w.dumps({"policies": policy})
         parts.append("[[policies]]\n" + body.removeprefix("[policies]\n"))
-    return "\n".join(filter(None, parts))
+    return _NUMBERS.sub(_packed, "\n".join(filter(None, parts)))
+
+
+def _packed(numbers: re.Match[str]) -> str:
+    """tomli_w gives each item a line, and a distribution or a profile has hundreds."""
+    lines = textwrap.wrap(" ".join(numbers[1].split()), 100, initial_indent="    ", subsequent_indent="    ")
+    return f"= [{lines[0].strip(' ,')}]" if len(lines) == 1 else "\n".join(["= [", *lines, "]"])
 
 
 def _without_idle_nulls(data: Any) -> Any:

@@ -9,6 +9,7 @@ from engine.importing.facts import ANY, Basis, FactPath, Findings, Observation
 from engine.metrics import METRICS
 from engine.presets import PresetName
 from engine.spec.errors import FieldError, unknown
+from engine.spec.parsing import parse, to_data
 from engine.spec.values import Name, PositiveCount, PositiveRate, PositiveSeconds, Share, Spec, Text, parse_quantity
 from engine.units import show_rate, show_time
 
@@ -113,7 +114,8 @@ def _is_share_of_jobs(metric: str, value: str) -> bool:
     return value.endswith("%") and _is_count_of_jobs(metric)
 
 
-def findings_of(figures: Figures) -> Findings:
+def findings_of(figures: Figures, period: float | None = None) -> Findings:
+    """`period` is the time that other sources cover, and so the figures too. Raises SpecError."""
     found = Findings()
     job = ("job_types", figures.job or ANY)
     plain: dict[str, FactPath] = {
@@ -126,6 +128,8 @@ def findings_of(figures: Figures) -> Findings:
     for key, path in plain.items():
         if (value := getattr(figures, key)) is not None:
             found.add(path, value, _flags(key), Basis.TYPED)
+    if period and not figures.period:
+        figures = parse(Figures, to_data(figures) | {"period": period})
     if figures.fail_rate:
         lacks_fault_duration(found, job[1])
     if figures.rate:

@@ -47,7 +47,9 @@ class Inputs:
 def read_sources(sources: Sequence[Source], mapping: TraceMapping, figures: Figures) -> Inputs:
     """Raises SpecError. A problem's path is the option that settles it, if any."""
     found = sort_sources(sources)
-    names, findings = [each.name for each in sources], [*read_findings(found, figures.series), findings_of(figures)]
+    names, findings = [each.name for each in sources], read_findings(found, figures.series)
+    periods = (fact.value for each in findings for fact in each.facts if fact.path == ("scenario", "duration"))
+    findings.append(findings_of(figures, next(periods, None)))
     if not found.traces:
         return Inputs(names, findings)
     from engine.traces.reading import read_traces
@@ -193,9 +195,14 @@ def _beside_jobs(findings: Findings, inputs: Inputs) -> Findings:
     """Metrics of the same system must not bring its jobs a second time."""
     assert inputs.trace is not None
     assert inputs.report is not None
+    is_timed = not inputs.report.without_duration
     for fact in findings.facts:
         if fact.basis == Basis.TYPED and fact.path[0] == "job_types" and fact.path[-1] in ARRIVAL_KEYS:
             raise spec_error(("rate",), "cannot go with a trace, which brings its own jobs; to scale them, set load")
+        if fact.basis == Basis.TYPED and fact.path[::2] == ("job_types", "duration") and is_timed:
+            raise spec_error(
+                (), f"{fact.source}: the trace has its own run times; to replace them, say --duration none"
+            )
     if not any(fact.path[0] == "job_types" and fact.path[-1] in ARRIVAL_KEYS for fact in findings.facts):
         return findings
     kept = ("queue", *["duration"] * (inputs.report.duration_mean is None))

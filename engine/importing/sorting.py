@@ -1,8 +1,11 @@
 """Tells traces, configuration and monitoring data apart by their content, and reads all but the traces' jobs."""
 
+import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from engine.importing import monitoring
 from engine.importing.configs import Kind, kind_of, read_configs
@@ -35,10 +38,21 @@ def naming(source: Source) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def rereadable(sources: Sequence[Source]) -> Iterator[list[Source]]:
+    """Each source is read twice, to tell its kind first. So what comes through a pipe is kept in a file meanwhile."""
+    with ExitStack() as stack:
+        kept = list(sources)
+        for place, source in enumerate(sources):
+            if source.path.exists() and not source.path.is_file():
+                kept[place] = Source(source.name, Path(stack.enter_context(TemporaryDirectory()), source.path.name))
+                with naming(source), Content(source.path).open() as stream, kept[place].path.open("wb") as copy:
+                    shutil.copyfileobj(stream, copy)
+        yield kept
+
+
 def _head(source: Source) -> str:
-    """Empty for what only a trace's reader should open: a pipe can be read once, and a table has no start."""
-    if source.path.exists() and not source.path.is_file():
-        return ""
+    """Empty for a table that has no start, which only a trace's reader opens."""
     content = Content(source.path)
     return "" if content.is_parquet or content.is_workbook else read_text(source.path, HEAD)
 
@@ -71,6 +85,9 @@ def _config_text(source: Source) -> str:
 
 def read_findings(sources: SortedSources, series: str | None = None) -> list[Findings]:
     """`series` says what a dashboard's unnamed series mean. Raises SpecError."""
+    if series and not sources.monitoring:
+        message = "no file was recognised as metrics; a dashboard's CSV has a Time column, and figures in the others"
+        raise spec_error(("series",), message)
     found = []
     for source in sources.recordings:
         with naming(source):

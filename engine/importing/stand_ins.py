@@ -8,7 +8,7 @@ from typing import Any
 
 from engine.importing.facts import ANY, NOT_QUEUES, PROCESS, Basis, FactPath
 from engine.importing.pool_matching import listed, pool_in
-from engine.importing.precedence import Stated, drop_weaker_overrides, settle
+from engine.importing.precedence import Stated, drop_weaker_overrides, overruling, settle
 from engine.spec.errors import spec_error, unknown
 from engine.spec.evidence import Unknown
 from engine.spec.scenario import JobType, Pool
@@ -76,6 +76,7 @@ def draft_of(stated: list[Stated], counted: set[int]) -> Draft:
         _fit_pools_to_queues(draft, list(dict.fromkeys([*queue_of.values(), *retry_queues])))
     draft.drop({(JOBS_OF_QUEUE,)})
     _size_pools(draft, stated, general, counted)
+    _settle_resizes(draft, stated)
     draft.drop({("pools", name, key) for name in draft.names("pools") for key in (NOT_QUEUES, PROCESS)})
     if draft.generated_types and not (draft.value("scenario", "duration") or draft.value("scenario", "jobs")):
         draft.give(("scenario", "duration"), STAND_IN_SECONDS, "no source")
@@ -216,3 +217,23 @@ def _keep_slots(draft: Draft, pool: str, uncounted: list[Stated]) -> None:
             for beaten in (fact for fact in uncounted if fact.by == weak.by and fact.path == known.path):
                 draft.facts[weak.path] = replace(weak, value=math.ceil(weak.value * beaten.value / known.value))
                 return
+
+
+def _settle_resizes(draft: Draft, stated: list[Stated]) -> None:
+    """Metrics show a pool's sizes, and not that its autoscaler chose them. A file has the size of one moment."""
+    resizes = defaultdict(list)
+    for name in (name for name in draft.names("incidents") if draft.value("incidents", name, "kind") == "resize"):
+        resizes[draft.value("incidents", name, "pool")].append(name)
+    for pool, names in resizes.items():
+        path, by = ("pools", pool, "workers"), draft.facts["incidents", names[0], "kind"].by
+        size = draft.facts.get(path)
+        if not size or size.basis == Basis.TYPED or pool in draft.names("autoscale"):
+            draft.drop({("incidents", name) for name in names})
+            continue
+        first = next((fact for fact in stated if (fact.path, fact.by) == (path, by)), size)
+        draft.facts[path] = overruling(first, [size])
+        draft.lacks(
+            f"Why the pool {listed([pool])} changed size. Every policy meets those resizes, whatever its own workers.",
+            "Add its HPA or KEDA manifest, or give --workers. Before you vary the workers, delete the resize incidents.",
+            ("autoscale", pool),
+        )

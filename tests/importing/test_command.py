@@ -1,9 +1,12 @@
 import json
+import os
+import threading
 import tomllib
 
 import pytest
 
 from queuelab_site.cli import main
+from tests.importing.dashboards import Server, attempts
 from tests.importing.test_foreseeing import shop
 
 PATIENT = '\n[[policies]]\nname = "patient"\nextends = "today"\ntypes.charge.retry.max_attempts = 9\n'
@@ -85,3 +88,39 @@ def test_bad_input_names_its_cause(queuelab, tmp_path, line, message):
     (tmp_path / "jobs.csv").write_text("at,duration\n0,1\n")
     code, out, err = queuelab(line)
     assert (code, out, message in err) == (2, "", True)
+
+
+def piped(path, text):
+    os.mkfifo(path)
+    threading.Thread(target=path.write_text, args=[text], daemon=True).start()
+
+
+def test_a_pipe_is_told_by_its_content_like_any_file(queuelab, tmp_path):
+    piped(tmp_path / "a", ":concurrency: 7\n")
+    piped(tmp_path / "b", "arrival,duration\n0,1\n5,1\n")
+    found = json.loads(queuelab("import a b --json")[1])
+    assert found["jobs"] == 2
+    assert {each["key"]: each["value"] for each in found["origins"]}["scenario.pools.sidekiq.concurrency"] == 7
+
+    piped(tmp_path / "c", "arrival,duration\n0,1\n5,1\n")
+    code, _, error = queuelab("import c --replay c.toml")
+    assert (code, (tmp_path / "c.toml").exists()) == (2, False)
+    assert "--replay: its file reads the jobs again" in error
+
+
+def test_typed_run_times_never_go_unused(queuelab, tmp_path):
+    (tmp_path / "t.csv").write_text("arrival,duration\n0,1\n5,1\n")
+    assert "say --duration none" in queuelab("import t.csv --run-mean 9s")[2]
+    assert queuelab("import t.csv --run-mean 9s --duration none --replay t.toml")[0] == 0
+    assert tomllib.loads((tmp_path / "t.toml").read_text())["scenario"]["job_types"][0]["duration"]["mean"] == 9
+    assert "--series: no file was recognised as metrics" in queuelab("import t.csv --series *=ignore")[2]
+
+
+def test_a_histograms_run_times_take_few_lines(queuelab, tmp_path):
+    jobs = attempts(3, 600)
+    jobs.run[::2] *= 15
+    (tmp_path / "m.json").write_text(Server(600).celery("mail", jobs).reply())
+    queuelab("import m.json --fit m.toml")
+    text = (tmp_path / "m.toml").read_text()
+    assert len(tomllib.loads(text)["scenario"]["job_types"][0]["duration"]["values"]) == 100
+    assert text.partition("values = [")[2].partition("]")[0].count("\n") < 10

@@ -19,7 +19,7 @@ from engine.traces.dates import read_dates
 from engine.traces.formats import USUAL
 from engine.traces.mapping import is_usual, key_of
 
-_TIME_HEADER = re.compile(r'(?:^|([,;\t|]))\s*("?)(time|timestamp)\2\s*(?:([,;\t|])|$)', re.IGNORECASE)
+_TIME_HEADER = re.compile(r'(?:^|([,;\t|]))\s*("?)(time|timestamp) *\2\s*(?:([,;\t|])|$)', re.IGNORECASE)
 _LINES_ABOVE = 10
 _ROWS_EXAMINED = 30
 _LONG_HEADERS = ({"series", "value"}, {"metric", "value"})
@@ -93,9 +93,11 @@ def is_grafana_csv(head: str) -> bool:
     except UnusableFileError:
         return table.is_marked and table.headers[table.time] == "Time" and not any(map(is_usual, headers))
     # One bad cell must not turn a chart into jobs, one for each row.
-    are_figures = all(len(_cells(table.column(place))[1]) <= len(table.rows) / 2 for place in table.others)
+    are_figures = [len(_cells(table.column(place))[1]) <= len(table.rows) / 2 for place in table.others]
+    # Nor must a column of remarks, unless the others are a trace's.
+    is_chart = all(are_figures) or (any(are_figures) and not has_durations and not any(map(is_usual, headers)))
     # Jobs come when they will, and a chart's points come evenly.
-    return are_figures and len(steps) > 1 and bool(steps.all() and np.mean(steps == np.median(steps)) > 0.7)
+    return is_chart and len(steps) > 1 and bool(steps.all() and np.mean(steps == np.median(steps)) > 0.7)
 
 
 def read_csv(file: str, text: str) -> Iterator[Series]:

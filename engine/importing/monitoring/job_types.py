@@ -52,6 +52,8 @@ def add_job_type(found: Findings, timeline: Timeline, job: JobType) -> None:
             )
     _add_run_time(found, timeline, job, calm(job.stretches, timeline.steps))
     _add_failures(found, timeline, job)
+    if LAMBDA in timeline.exporters and not timeline.has("batches") and timeline.has("arrivals"):
+        found.lacks("How many jobs a call of the function takes. One stands in.", "Add Lambda's Invocations.")
 
 
 def _add_run_time(found: Findings, timeline: Timeline, job: JobType, usual: Mask) -> None:
@@ -117,8 +119,6 @@ def _add_failures(found: Findings, timeline: Timeline, job: JobType) -> None:
         )
     if BULLMQ in timeline.exporters:
         found.lacks("Attempts that failed and were tried again: BullMQ counts only the last.", "Record the jobs.")
-    if LAMBDA in timeline.exporters and not timeline.has("batches") and timeline.has("arrivals"):
-        found.lacks("How many jobs a call of the function takes. One stands in.", "Add Lambda's Invocations.")
 
 
 def _failure_source(timeline: Timeline) -> str:

@@ -14,7 +14,7 @@ from engine.importing.monitoring.series import Series
 _SIGNS = re.compile(
     r'"resultType"\s*:\s*"(matrix|vector|scalar)"|"(MetricDataResults|Datapoints)"\s*:\s*\[|"errorType"\s*:\s*"'
     r'(bad_data|execution|timeout|canceled)"|"type": "queuelab-metrics"|"queuelab-recording".*"system": "prometheus"'
-    r'|(^|"result"\s*:\s*)\[\s*\{\s*"metric"\s*:\s*\{'
+    r'|(^|"result"\s*:\s*)\[\s*\{\s*("metric"\s*:\s*\{|"values"\s*:\s*\[\s*\[\s*[\d.]+\s*,\s*")'
 )
 _STATISTICS = ("Sum", "Average", "Maximum")
 _SPACE = re.compile(r"\s*")
