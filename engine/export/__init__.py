@@ -26,5 +26,6 @@ def export(chosen: Candidate, system: str, baseline: Candidate | None = None, wh
         return Manifests(chosen, SCALERS[system], None if whole else baseline)
     target = next(each for each in TARGETS.values() if each.name == system)
     if baseline and baseline.runs_on(system) and not whole:
-        return Patch(chosen, target, baseline)
+        has_lambda = chosen.policy.preset == baseline.policy.preset == sqs.WITH_LAMBDA.name
+        return Patch(chosen, sqs.WITH_LAMBDA if has_lambda else target, baseline)
     return Export(chosen.policy, target, chosen.setup, chosen.name, only_decided=not whole)

@@ -1,6 +1,7 @@
 """Amazon SQS: a CloudFormation template of queues."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import ceil
 from statistics import median
 
@@ -13,6 +14,8 @@ DEFAULT_VISIBILITY, LONGEST_VISIBILITY = 30, 43_200
 SHORTEST_RETENTION, LONGEST_RETENTION = 60, 1_209_600
 MAX_RECEIVES = 1000
 LONGEST_POLL = 20
+LONGEST_CALL, LONGEST_WINDOW = 900, 300
+MAX_BATCH, MAX_BATCH_AT_ONCE = 10_000, 10
 
 
 def _fit_one(rules: QueueRules, _workers: int) -> Data:
@@ -29,6 +32,24 @@ def _fit_one(rules: QueueRules, _workers: int) -> Data:
         "delivery": {"lease": lease},
         "in_order": rules.in_order or rules.partitions is not None,
         "limits": {"ttl": min(max(ttl, SHORTEST_RETENTION), LONGEST_RETENTION)},
+    }
+
+
+def _fit_with_lambda(rules: QueueRules, workers: int) -> Data:
+    queue, batch, limits = _fit_one(rules, workers), rules.batch, rules.limits
+    if batch is None and rules.timeout is None:  # No function consumes this queue.
+        return queue | {"timeout": None, "batch": None}
+    size = min(batch.size if batch else 1, MAX_BATCH_AT_ONCE if queue["in_order"] else MAX_BATCH)
+    wait = min(ceil(batch.wait), LONGEST_WINDOW) if batch and not queue["in_order"] else 0
+    if limits.concurrency and limits.per == "fleet":
+        queue["limits"] |= {"concurrency": limits.concurrency, "throttled": "fail"}
+    return queue | {
+        "timeout": min(ceil(rules.timeout or LONGEST_CALL), LONGEST_CALL),
+        "batch": {
+            "size": size,
+            "wait": max(wait, int(size > MAX_BATCH_AT_ONCE)),
+            "on_failure": batch.on_failure if batch else "batch",
+        },
     }
 
 
@@ -85,5 +106,18 @@ TARGET = Target(
         "partitions": "A FIFO queue keeps each key in order, and gives no worker a partition of its own.",
         "in_order": "A FIFO queue stands in for partitions.",
         "batch": "That is up to the consumer's code, or to Lambda's event source mapping.",
+    },
+)
+# Only for a change: a whole function is code too.
+WITH_LAMBDA = replace(
+    TARGET,
+    name="sqs-lambda",
+    fit=each_alone(_fit_with_lambda),
+    reasons=TARGET.reasons
+    | {
+        "timeout": "A function's timeout is whole seconds, up to 15 minutes.",
+        "batch": "A batch lingers for whole seconds up to 300, and for at least 1 if it may have over 10 messages. "
+        "That of a FIFO queue has up to 10, and does not linger.",
+        "limits.throttled": "Reserved concurrency refuses the calls beyond it. To make jobs wait, lower the workers.",
     },
 )

@@ -220,3 +220,46 @@ def test_with_no_baseline_a_default_is_set_if_the_policy_writes_it():
     assert "such as a payment" in exported.cautions[0]
     lock = change(None, {"preset": "bullmq", "delivery": {"lease": 4, "heartbeat": 2}}, "bullmq")
     assert "stalledInterval: 30000" in lock.code
+
+
+LAMBDA = {"preset": "sqs-lambda", "timeout": 10, "delivery": {"lease": 60}, "retry": {"max_attempts": 5}}
+ORDERS = {"jobs": 5, "job_types": [{"rate": 1, "duration": 1, "queue": "orders"}], "pools": [{"workers": 1000}]}
+
+
+def test_a_change_for_lambda_reaches_its_function_and_its_mapping():
+    new = LAMBDA | {"timeout": 20, "batch": {"size": 50, "wait": 2, "on_failure": "job"}, "pools": [{"workers": 20}]}
+    exported = change(LAMBDA, new | {"limits": {"concurrency": 30, "throttled": "fail"}}, "sqs", ORDERS)
+    assert {name: each["Properties"] for name, each in yaml.safe_load(exported.text)["Resources"].items()} == {
+        "FunctionOrders": {"Timeout": 20, "ReservedConcurrentExecutions": 30},
+        "MappingOrders": {
+            "BatchSize": 50,
+            "MaximumBatchingWindowInSeconds": 2,
+            "FunctionResponseTypes": ["ReportBatchItemFailures"],
+            "ScalingConfig": {"MaximumConcurrency": 20},
+        },
+    }
+    assert (exported.system, exported.gaps) == ("sqs", [])
+    assert "batchItemFailures" in exported.cautions[0]
+
+
+def test_a_queue_that_no_function_consumes_gets_no_functions_settings():
+    today = LAMBDA | {"timeout": "none", "batch": "none"}
+    exported = change(today, today | {"delivery": {"lease": 5}}, "sqs", ORDERS)
+    assert ([each.key for each in exported.changes], exported.cautions) == (["VisibilityTimeout"], [])
+
+
+@pytest.mark.parametrize(
+    ("new", "said"),
+    [
+        ({"delivery": {"lease": 5}}, "Lambda refuses a mapping"),
+        ({"timeout": 90}, "Lambda refuses a mapping"),
+        ({"timeout": 2000, "delivery": {"lease": 2000}}, "2000 s becomes 900 s"),
+        ({"batch": {"size": 50}}, "at least 1 if it may have over 10"),
+        ({"limits": {"concurrency": 3}}, "Reserved concurrency refuses"),
+        ({"pools": [{"workers": 1}]}, "MaximumConcurrency is at least 2"),
+        ({"retry": {"max_attempts": 3}}, "Keep the deadLetterTargetArn"),
+    ],
+)
+def test_what_aws_would_refuse_or_lose_is_said(new, said):
+    exported = change(LAMBDA, LAMBDA | new, "sqs", ORDERS)
+    assert said in " ".join([*exported.cautions, *map(str, exported.gaps)])

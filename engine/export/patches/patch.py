@@ -35,9 +35,9 @@ DIALECTS = {
 class Patch(Document):
     def __init__(self, chosen: Candidate, target: Target, baseline: Candidate) -> None:
         super().__init__(Fleet(chosen.policy, chosen.setup), chosen.name)
-        self.target, self.system, self.title = target, target.name, preset(target.name).title
+        self.target, self.system, self.title = target, target.name.partition("-")[0], preset(target.name).title
         self.version, self.file_name, self.comment = target.version, target.file_name, target.comment
-        self.baseline, self._dialect = baseline.name, DIALECTS[target.name]
+        self.baseline, self._dialect = baseline.name, DIALECTS[self.system]
         old = Fleet(baseline.policy, baseline.setup)
         queues = list(dict.fromkeys([*old.queues, *self.fleet.queues]))
         # With no scenario, the only tasks that are known are those that a policy names.

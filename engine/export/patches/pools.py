@@ -9,7 +9,7 @@ from engine.units import counted
 
 # What a policy or `vary` can choose, beside the settings that stand for it in one system or another.
 _POOL_KEYS = {
-    "concurrency": ("concurrency", "--concurrency", "max_concurrent_activities"),
+    "concurrency": ("concurrency", "--concurrency", "max_concurrent_activities", "ScalingConfig"),
     "queues": ("queues", "--queues"),
     "recycle_after": ("--max-tasks-per-child",),
     **dict.fromkeys(("speed", "overhead", "restart", "bad_workers"), ()),
