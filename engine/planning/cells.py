@@ -254,7 +254,8 @@ def _row(rows: Sequence[Any], part: str, key: str) -> int:
         if int(part) >= len(rows):
             raise spec_error(("vary", key), f"there is no row {part}: there are {len(rows)}, numbered from 0")
         return int(part)
-    names = [row.get("name") if isinstance(row, dict) else getattr(row, "name", None) for row in rows]
+    label = "pool" if key.startswith("policy.autoscale.") else "name"
+    names = [row.get(label) if isinstance(row, dict) else getattr(row, label, None) for row in rows]
     if part not in names:
         raise spec_error(("vary", key), unknown("row", part, [name or str(row) for row, name in enumerate(names)]))
     return names.index(part)

@@ -260,3 +260,10 @@ def test_typed_workers_are_those_of_every_capsule():
         (4, 9),
         (4, 1),
     ]
+
+
+def test_an_autoscalers_key_can_be_varied_as_its_origin_names_it():
+    found = imported(WORKER, scaler(KEDA, "mail", triggers=[trigger()]))
+    assert (key := "policy.autoscale.mail.max") in found.sources
+    plan = engine.plan(engine.parse(engine.Experiment, found.assembled.experiment | {"vary": {key: [5, 7]}}))
+    assert [cell.setup.policy.autoscalers[0].max for cell in plan.cells] == [5, 7]
