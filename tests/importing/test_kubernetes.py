@@ -112,6 +112,8 @@ def test_keda_is_read_and_the_hpa_that_it_made_is_not():
         (trigger("rabbitmq", queueName="mail", protocol="http"), "ready_and_running", 20),
         (trigger("prometheus", query="sum(celery_queue_length)", threshold="40"), "ready", 40),
         (trigger("prometheus", query="sidekiq_queue_latency", threshold="9") | {"metricType": "Value"}, "age", 9),
+        (trigger("prometheus", query="queue_latency_ms", threshold="9000") | {"metricType": "Value"}, "age", 9),
+        (trigger("prometheus", query='queue_length{vhost="/1", q=~"a *"}', threshold="4"), "ready", 4),
     ],
 )
 def test_what_a_trigger_counts(given, signal, target):
@@ -186,8 +188,21 @@ def test_a_scaler_that_follows_no_backlog_is_not_made_into_one(given):
 
 
 def test_one_name_in_two_namespaces_is_two_pools_and_one_object_twice_is_one():
-    first, second = (deployment("w", "celery worker -c 1", namespace=name) for name in "ab")
+    first, second = (deployment("w", f"celery worker -c 1 -Q {name}", namespace=name) for name in "ab")
     assert list(imported(first, second, first).pools) == ["a/w", "b/w"]
+
+
+@pytest.mark.parametrize("queues", ["", "-Q mail"])
+def test_production_and_staging_are_not_added_up(queues):
+    with pytest.raises(engine.SpecError, match='the namespaces "prod", "staging"; give one'):
+        imported(*(deployment("w", f"celery worker {queues}", namespace=name) for name in ("prod", "staging")))
+
+
+@pytest.mark.parametrize("query", ["sum(celery_queue_length) / 16", "celery_queue_length*2", "queue_length / workers"])
+def test_a_query_that_scales_its_count_is_no_count_of_jobs(query):
+    found = imported(WORKER, scaler(KEDA, "mail", triggers=[trigger("prometheus", query=query, threshold="1")]))
+    assert "autoscale" not in found.policy
+    assert "a formula in the prometheus trigger" in found.unknowns
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,9 @@ _NO_BACKLOG = re.compile(
     r"rate\(|increase\(|per_second|messages_?(sent|received|deleted)|utili[sz]ation", re.IGNORECASE
 )
 _RUNNING = re.compile(r"unack|active|busy|running|in_?flight|not_?visible|queue_messages\b", re.IGNORECASE)
+_MILLISECONDS = re.compile(r"_(ms|millis(econds)?)\b", re.IGNORECASE)
+_LABELS = re.compile(r"\{[^{}]*\}")
+_ARITHMETIC = re.compile(r"[)\s][*/]|[*/]\s*[\d(]")
 _REDIS = ("listLength", 5, "listName", False)
 # By KEDA trigger: the key of its target, that key's default, the key of its queue, and whether running jobs count.
 _TRIGGERS = {
@@ -69,8 +72,11 @@ def _quantity(node: Node) -> Setting | None:
 
 def _by_name(what: str, name: str, target: Setting | None, is_per_pod: bool) -> Metric:
     """A custom metric, of which only the name tells what it measures."""
+    if _ARITHMETIC.search(_LABELS.sub("", name)):  # Its target is then in other units than jobs or seconds.
+        return Metric(f"a formula in {what}")
     if target and _AGE.search(name) and not is_per_pod:
-        return Metric(what, "age", target, doubt=f"{what} is taken for the oldest job's wait in seconds, by its name")
+        target = target._replace(value=target.value / 1000) if _MILLISECONDS.search(name) else target
+        return Metric(what, "age", target, doubt=f"{what} is taken for the oldest job's wait, by its name")
     if target and is_per_pod and _BACKLOG.search(name) and not (_AGE.search(name) or _NO_BACKLOG.search(name)):
         signal = "ready_and_running" if _RUNNING.search(name) else "ready"
         return Metric(what, signal, target, doubt=f"{what} is taken for a count of jobs, by its name")

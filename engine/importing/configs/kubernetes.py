@@ -79,10 +79,14 @@ class Cluster:
 
     def fleet(self) -> list[Workers]:
         fleet, names = list[Workers](), Counter(_name(node) for _, node in self.workloads)
+        namesakes: dict[str, list[tuple[Node, Workers]]] = {}
         for kind, node in self.workloads:
             name = _name(node) if names[_name(node)] == 1 else f"{_namespace(node)}/{_name(node)}"
             scalers = [each for each in self.scalers.get((kind, _name(node)), ()) if _beside(each, node)]
-            fleet += self._of_workload(name[-100:], node, _scaler(scalers[0]) if scalers else None)
+            own = self._of_workload(name[-100:], node, _scaler(scalers[0]) if scalers else None)
+            _check_one_environment(node, own, namesakes.setdefault(_name(node), []))
+            namesakes[_name(node)] += [(node, each) for each in own]
+            fleet += own
         for (_, name), (node, *_) in self.scalers.items():
             if name in names or "target" not in (scaler := _scaler(node)).keys:
                 continue
@@ -222,6 +226,15 @@ class Cluster:
             name += f" {number + 1}" * any(each.name == name for each in (*fleet, *more))
             more += sidekiq_workers(name or "sidekiq", file, CommandLine("sidekiq"), Environment(), file.name)
         return more
+
+
+def _check_one_environment(workload: Node, fleet: list[Workers], namesakes: list[tuple[Node, Workers]]) -> None:
+    """Staging's workers must not be added to production's."""
+    for other, workers in namesakes:
+        shares = any(not (each.queues and workers.queues) or set(each.queues) & set(workers.queues) for each in fleet)
+        if shares and not _beside(workload, other):
+            namespaces = listed([_namespace(other), _namespace(workload)])
+            raise workload.error(f"it serves the same queues in the namespaces {namespaces}; give one, with kubectl -n")
 
 
 def _set_grace(workload: Node, workers: Workers) -> None:
