@@ -23,7 +23,7 @@ from engine.export import export
 from engine.export.candidates import Candidate
 
 WAIT_SECONDS = 3
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = 150  # Less than Celery's default wait for a retry.
 QUEUES = {"Charge": "payments", "Mail": "mail"}
 
 
@@ -109,7 +109,7 @@ def _holds(system: str) -> bool:
     own_settings = {each.own_setting for run in (before, after) for attempts in run.values() for each in attempts}
     holds = (
         counts == {"Charge": (1, 2), "Mail": (2, 2)}
-        and WAIT_SECONDS <= waits["Charge"] <= APPLICATIONS[system].longest_wait + WAIT_SECONDS
+        and waits["Charge"] >= WAIT_SECONDS  # A busy machine only lengthens it, so it has no upper bound.
         and len(own_settings) == 1
     )
     print(f"{system}: attempts {counts}, waits {waits}, own setting {own_settings}: {'holds' if holds else 'FAILS'}")

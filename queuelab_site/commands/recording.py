@@ -12,13 +12,15 @@ from pydantic import TypeAdapter, ValidationError
 
 from engine.spec.errors import SpecError, spec_error
 from engine.spec.values import PositiveSeconds
-from engine.units import counted
+from engine.units import counted, listed
 from queuelab_site.commands.api_client import Server, open_server
 from queuelab_site.commands.flags.recording import RECORDERS, URL_VARIABLE
 from queuelab_site.commands.watch_screens import printable
 from queuelab_site.recording.addresses import redacted
 from queuelab_site.recording.session import Recorder, Session
 from queuelab_site.recording.writer import WriteError, Writer
+
+_ONLY_FOR = {"--prefix": ("celery", "sidekiq", "bullmq"), "--select": ("prometheus",), "--enable-events": ("celery",)}
 
 
 def _seconds(text: str | None) -> float | None:
@@ -35,6 +37,12 @@ def _recorder(system: str, url: str, options: argparse.Namespace) -> Recorder:
         return kind(url, options)
     except ValueError as error:
         raise spec_error((f"--{system}",), redacted(str(error), url)) from None
+
+
+def _check_flags(system: str, options: argparse.Namespace) -> None:
+    for flag, systems in _ONLY_FOR.items():
+        if getattr(options, flag.removeprefix("--").replace("-", "_")) and system not in systems:
+            raise spec_error((flag,), f"is only for {listed([f'--{each}' for each in systems])}")
 
 
 def _summary(writer: Writer) -> str:
@@ -58,6 +66,7 @@ def run(options: argparse.Namespace) -> int:
     url = (getattr(options, system) or os.environ.get(URL_VARIABLE, "")).strip()
     if not url:
         raise spec_error((f"--{system}",), f"give its address after the flag, or in {URL_VARIABLE}")
+    _check_flags(system, options)
     seconds, recorder = _seconds(options.duration), _recorder(system, url, options)
     with (
         nullcontext()
@@ -71,6 +80,9 @@ def run(options: argparse.Namespace) -> int:
             Session(url, writer, seconds).run(recorder)
         except WriteError as error:
             raise OSError(str(error)) from None
+        except OSError as error:
+            kept = f"\nWhat was recorded until then is kept in {writer.path}" if writer.counts else ""
+            raise OSError(redacted(str(error), url) + kept) from None
         if not writer.counts:
             raise OSError("nothing was recorded")
         print(_summary(writer), flush=True)

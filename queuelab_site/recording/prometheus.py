@@ -50,6 +50,7 @@ class PrometheusRecorder(Recorder):
         self._headers = _authorization(unquote(parts.username or ""), unquote(parts.password or ""))
         self._select = (options.select or "").strip().removeprefix("{").removesuffix("}")
         self._numbers: dict[frozenset[tuple[str, str]], int] = {}
+        self._warning: object = None  # The first of a range. Thanos and remote storage answer in part, with a warning.
 
     def record(self, session: Session) -> None:
         end, seconds = math.floor(time.time()), session.seconds or USUAL_SECONDS
@@ -64,7 +65,7 @@ class PrometheusRecorder(Recorder):
         # Every metric of one range comes before the next range, so that a recording that is cut short is still whole.
         for first in range(0, steps + 1, STEPS_IN_QUERY):
             points = min(STEPS_IN_QUERY, steps + 1 - first)
-            lines = []
+            lines, self._warning = [], None
             for name in names:
                 if session.is_over:
                     return
@@ -73,6 +74,8 @@ class PrometheusRecorder(Recorder):
             for line in lines:
                 session.writer.begin(start)
                 session.writer.line("queuelab-metrics", **line)
+            if self._warning:
+                session.say(f"Some metrics may be missing. Prometheus warns: {str(self._warning)[:300]!r}")
 
     def _metrics(self, start: float, end: float) -> list[str]:
         matching = {"match[]": f"{{{self._select}}}"} if self._select else {}
@@ -129,6 +132,7 @@ class PrometheusRecorder(Recorder):
         try:
             reply = json.loads(body)
             if reply["status"] == "success":
+                self._warning = self._warning or next(iter(reply.get("warnings") or ()), None)
                 return reply["data"]
         except (ValueError, KeyError, TypeError):
             raise OSError(f"{where}: its answer (HTTP {status}) is not that of Prometheus' API") from None

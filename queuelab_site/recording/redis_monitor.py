@@ -1,6 +1,7 @@
 """Following every command that Redis runs, with MONITOR, for the systems that publish no events."""
 
 import argparse
+import math
 import re
 import secrets
 import signal
@@ -93,6 +94,8 @@ class MonitorRecorder(RedisRecorder):
             try:
                 connection.read_response()
             except redis.ResponseError as error:
+                if self.started < math.inf or str(error).startswith("BUSY"):  # A gap, which may end.
+                    raise redis.ConnectionError(str(error)) from None
                 self._read_only_settings(session, error)
             else:
                 with _never_suspended():
@@ -111,6 +114,7 @@ class MonitorRecorder(RedisRecorder):
 
     def _follow(self, session: Session, connection: Any) -> None:
         self._replies.clear()
+        self.is_refused = False
         self.since, self.now = None, time.time()
         handlers = self.handlers() | {b"echo": self._on_marker}
         warm = self.now + self.warm_up_seconds

@@ -1,18 +1,20 @@
 """What the recorders of Sidekiq, BullMQ and RQ share: a connection that only reads, and a bounded memory of jobs."""
 
 import argparse
-import hashlib
 import json
 import math
-import secrets
+import re
 import time
 from abc import abstractmethod
 from collections import Counter, OrderedDict
 from contextlib import suppress
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import NoBackoff
+from redis.connection import parse_url
+from redis.exceptions import NoPermissionError
 from redis.retry import Retry
 
 from queuelab_site.recording.session import Recorder, Session
@@ -77,24 +79,32 @@ def json_of(value: Any, kind: type[Value]) -> Value:
     return kind()
 
 
+def _client(url: str) -> Any:
+    """Raises ValueError for a mistake in the address. It does not connect yet."""
+    timeouts = {"socket_timeout": SOCKET_SECONDS, "socket_connect_timeout": SOCKET_SECONDS}
+    # A silent retry would hide a gap. Every server and proxy speaks version 2 of the protocol.
+    fixed = {"protocol": 2, "decode_responses": False, "retry": Retry(NoBackoff(), 0)}
+    options: Any = timeouts | parse_url(url) | fixed  # type: ignore[no-untyped-call]
+    if "path" not in options and not re.fullmatch(r"/?\d*/?", urlsplit(url).path):  # redis-py would take it for 0.
+        raise ValueError("must end in the number of Redis's database, such as /0")
+    try:
+        pool: Any = redis.ConnectionPool(**options)
+        pool.make_connection()
+    except (TypeError, redis.RedisError) as error:
+        raise ValueError(f"has a parameter that is not understood: {error}") from None
+    return redis.Redis.from_pool(pool)
+
+
 class RedisRecorder(Recorder):
     connection_errors = (redis.ConnectionError, redis.TimeoutError)
     writer: Writer
 
     def __init__(self, url: str, options: argparse.Namespace) -> None:
         super().__init__(url, options)
-        # A silent retry would hide a gap. Every server and proxy speaks version 2 of the protocol.
-        self.redis: Any = redis.Redis.from_url(
-            url,
-            protocol=2,
-            socket_timeout=SOCKET_SECONDS,
-            socket_connect_timeout=SOCKET_SECONDS,
-            retry=Retry(NoBackoff(), 0),
-        )
+        self.redis = _client(url)
         self.job_options = JobOptions()
         self.clock_offset = 0.0  # Added to the server's times, it gives this machine's, which the file is in.
         self.started = math.inf  # A job that was already waiting is written as arriving then.
-        self._secret = secrets.token_bytes(16)
         self._settings_due = 0.0
 
     @abstractmethod
@@ -119,6 +129,9 @@ class RedisRecorder(Recorder):
             self._check_server()
             self.listen(session)
         except (redis.ResponseError, redis.InvalidResponse) as error:
+            # A full memory or a long script passes, and is just the kind of incident that is worth recording.
+            if not isinstance(error, NoPermissionError):
+                raise redis.ConnectionError(str(error).rpartition("caused error: ")[2]) from None
             raise OSError(
                 f"Redis refused a command ({error}). docs/recording-redis.md lists those that recording needs"
             ) from None
@@ -135,10 +148,6 @@ class RedisRecorder(Recorder):
             self.writer.settings(time.time(), self.settings())
             # With thousands of workers, this still takes no more than a twentieth of the time.
             self._settings_due = time.monotonic() + max(SETTINGS_SECONDS, 20 * (time.monotonic() - began))
-
-    def pseudonym(self, *parts: object) -> str:
-        """For an id that the application chose, which may hold an address or a name. The key is never stored."""
-        return hashlib.blake2b(repr(parts).encode(), key=self._secret, digest_size=12).hexdigest()
 
     def event(self, kind: str, uuid: str, timestamp: float, **fields: Any) -> None:
         self.writer.event({"type": f"task-{kind}", "uuid": uuid, "timestamp": round(timestamp, 6), **fields})

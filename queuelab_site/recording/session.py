@@ -1,7 +1,9 @@
 """One run of `record`: its deadline, its signals, and reconnecting. A `Recorder` does the listening."""
 
 import argparse
+import hashlib
 import math
+import secrets
 import signal
 import sys
 import time
@@ -31,6 +33,11 @@ class Recorder(ABC):
     def __init__(self, url: str, options: argparse.Namespace) -> None:
         """A ValueError is reported as a mistake in the address."""
         self.url, self.options = url, options
+        self._secret = secrets.token_bytes(16)
+
+    def pseudonym(self, *parts: object) -> str:
+        """For an id that the application chose, which may hold an address or a name. The key is never stored."""
+        return hashlib.blake2b(repr(parts).encode(), key=self._secret, digest_size=12).hexdigest()
 
     @abstractmethod
     def record(self, session: "Session") -> None:

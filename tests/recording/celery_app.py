@@ -52,4 +52,6 @@ def make_app(url, **settings):
 
 
 if "SHOP_BROKER" in os.environ:
-    app = make_app(os.environ["SHOP_BROKER"], **json.loads(os.environ["SHOP_SETTINGS"]))
+    app = make_app(os.environ["SHOP_BROKER"], **(settings := json.loads(os.environ["SHOP_SETTINGS"])))
+    if "PID" in settings:  # As in a container.
+        os.getpid = lambda: settings["PID"]

@@ -147,6 +147,56 @@ def test_jobs_that_a_new_worker_ran_before_its_events_were_on_are_a_gap(shop):
     assert gap["timestamp"] < done < gap["until"]
 
 
+def test_a_worker_that_restarts_with_its_old_pid_has_its_events_turned_on_again(shop):
+    def start():
+        worker = shop.worker("a@host", "-Q payments -P threads -c 2", PID=7)
+        wait_for(lambda: "enabled by remote" in (shop.folder / "a@host.worker").read_text())
+        return worker
+
+    recording = shop.record("--enable-events")
+    first = start()
+    shop.app().tasks["charge"].delay(1)
+    wait_for(lambda: recording.lines("task-succeeded"))
+    first.kill()
+    first.wait()
+    start()
+
+    assert recording.end() == 0
+    assert control(shop.app(), "disable_events", "a@host") == "task events already disabled"
+
+
+@pytest.mark.usefixtures("store")  # RabbitMQ refuses the second.
+def test_workers_that_share_a_name_are_reported_and_their_events_restored(shop):
+    for queue in ("payments", "mail"):
+        shop.worker("a@host", f"-Q {queue} -P threads -c 2")
+    recording = shop.record("--enable-events")
+    wait_for(lambda: recording.workers().get("a@host", {}).get("is_name_shared"))
+    wait_for(lambda: (shop.folder / "a@host.worker").read_text().count("enabled by remote") == 2)
+    wait_for(lambda: "Several workers are named a@host" in recording.said)
+
+    assert recording.end() == 0
+    assert any("shared the name a@host" in each.what for each in read_settings(recording.path).unknowns)
+    wait_for(lambda: (shop.folder / "a@host.worker").read_text().count("disabled by remote") == 2)
+
+
+def test_events_are_turned_off_again_once_the_broker_is_back_and_no_key_is_left(shop, store):
+    shop.worker("a@host", "-Q payments -P threads -c 2")
+    store.execute_command("ACL", "SETUSER", "recorder", "on", ">word", "~*", "&*", "+@all")
+    recording = shop.record("--enable-events", url=shop.broker.url.replace("//", "//recorder:word@"))
+    wait_for(lambda: "Turned on task events" in recording.said)
+    store.execute_command("ACL", "SETUSER", "recorder", "off")
+    store.client_kill_filter(user="recorder")
+    wait_for(lambda: "connection is lost" in recording.said)
+
+    recording.process.send_signal(signal.SIGTERM)
+    wait_for(lambda: "Trying for" in recording.said)
+    store.execute_command("ACL", "SETUSER", "recorder", "on")
+
+    assert recording.process.wait(60) == 0
+    assert not [each for key in store.scan_iter(_type="set") for each in store.smembers(key) if b"queuelab" in each]
+    assert control(shop.app(), "disable_events", "a@host") == "task events already disabled"
+
+
 def test_workers_that_come_change_and_go_are_recorded(shop):
     app, recording = shop.app(), shop.record()
     worker = shop.worker("a@host", "-E -Q mail -c 1")
@@ -220,12 +270,13 @@ def test_a_pickle_is_never_loaded_and_odd_events_do_no_harm(shop):
         events.producer.publish("{", content_type="application/json", content_encoding="utf-8", **send)
         for odd in (3, [None], {"type": []}, {"type": "worker-heartbeat", "timestamp": 1, "hostname": []}):
             events.producer.publish(odd, **send)
-        events.send("task-sent", uuid="last", name={"card": SECRET})
+        events.send("task-sent", uuid=SECRET, root_id=SECRET, name={"card": SECRET})
 
     (event,) = wait_for(lambda: recording.lines("task-sent"))
 
     assert recording.end() == 0
-    assert (event["uuid"], event.get("name")) == ("last", None)
+    assert (event["uuid"], event.get("name")) == (event["root_id"], None)
+    assert SECRET not in recording.path.read_text()
     assert not trap.exists()
     assert "only JSON is read" in recording.said
 

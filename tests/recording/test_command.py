@@ -55,6 +55,10 @@ def token(transactional_db, django_user_model, monkeypatch):
         (["--celery", "redis://:s3cret@127.0.0.1:{port}/first"], 2, "--celery: "),
         (["--celery", "redis://:s3cret@127.0.0.1:{port}"], 1, "cannot record redis://127.0.0.1:"),
         (["--celery", "amqp://ann:s3cret@127.0.0.1:{port}//"], 1, "cannot record amqp://127.0.0.1:"),
+        (["--rq", "redis://:s3cret@127.0.0.1:{port}/first"], 2, "--rq: must end in the number of Redis's database"),
+        (["--bullmq", "redis://:s3cret@127.0.0.1:{port}?colour=red"], 2, "--bullmq: has a parameter that is not"),
+        (["--rq", "redis://:s3cret@127.0.0.1:{port}", "--prefix", "a"], 2, "--prefix: is only for --celery, --sidekiq"),
+        (["--rq", "redis://:s3cret@127.0.0.1:{port}", "--enable-events"], 2, "--enable-events: is only for --celery"),
     ],
 )
 def test_a_mistake_is_named_without_the_password_and_leaves_no_file(

@@ -138,6 +138,23 @@ def test_what_cannot_be_recorded_says_why(server, record, out):
     assert not out.exists()
 
 
+def test_a_partial_answer_is_reported_and_a_later_failure_keeps_the_file(server, record, out, monkeypatch):
+    def answer(endpoint, asked, whole=server.answer):
+        if out.stat().st_size:
+            return 503, {"status": "error", "errorType": "unavailable", "error": "shutting down"}
+        status, reply = whole(endpoint, asked)
+        return status, reply | {"warnings": ["store eu-1 is down"]}
+
+    monkeypatch.setattr(server, "answer", answer)
+
+    code, said = record(server.url, seconds="1d")
+
+    assert code == 1
+    assert "Some metrics may be missing. Prometheus warns: 'store eu-1 is down'" in said
+    assert f"is kept in {out}" in said
+    assert facts_in(out)["job_types", "mail", "rate"] == 2
+
+
 def _history(end):
     """An hour of 2 jobs a second that take 0.3 s, from an exporter that restarts half-way."""
     labels = 'name="mail",queue_name="celery",hostname="w1"'

@@ -163,3 +163,14 @@ def test_an_rq_job_that_outlives_its_lease_was_interrupted_and_did_not_time_out(
 
     assert [*story.jobs(601).values()] == [[(1, "sent"), (2, "started"), (32, "interrupted"), (600, "failed")]]
     assert not any("timed_out" in line for line in story.lines)
+
+
+def test_an_rq_retry_is_due_after_its_interval_though_its_score_is_in_whole_seconds(tmp_path):
+    story = Story(RQRecorder, tmp_path)
+    story.tell(1, "app:1", "hset", "rq:job:x", "created_at", "then", "retries_left", 1, "retry_intervals", "[5]")
+    story.tell(1, "app:1", "rpush", "rq:queue:default", "x")
+    story.tell(2, "w:1", "hset", "rq:job:x", "status", "started", "worker_name", "w")
+    story.tell(3.75, "w:1", "zadd", "rq:scheduled:default", 8, "x")
+    story.jobs(4)
+
+    assert [line["eta"] for line in story.lines if "eta" in line] == [8.75]

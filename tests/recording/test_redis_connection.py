@@ -1,8 +1,11 @@
 """The recorders against a real Redis that goes away, is outrun, or refuses them."""
 
 import argparse
+import io
 import json
 import time
+from contextlib import redirect_stderr
+from threading import Thread
 
 import pytest
 import redis
@@ -10,10 +13,11 @@ import redis
 from queuelab_site.cli import main
 from queuelab_site.recording import redis_monitor
 from queuelab_site.recording.bullmq import BullMQRecorder
+from queuelab_site.recording.bullmq import recorder as bullmq
 from queuelab_site.recording.rq import RQRecorder
 from queuelab_site.recording.session import Session
 from queuelab_site.recording.writer import Writer
-from tests.deployment.services import Redis
+from tests.deployment.services import Redis, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +31,7 @@ def server():
     server.stop()
 
 
-def _record(kind, server, folder, *steps):
+def _record(kind, server, folder, *steps, query=""):
     """Each step runs after one of the recorder's rounds, and again after the next if it returns False."""
     steps = list(steps)
 
@@ -40,7 +44,7 @@ def _record(kind, server, folder, *steps):
                 steps.pop(0)
 
     writer = Writer(folder / "recording.jsonl", "test")
-    Stepped(server.url, writer, 120).run(kind(server.url, argparse.Namespace(prefix=None)))
+    Stepped(server.url, writer, 120).run(kind(server.url + query, argparse.Namespace(prefix=None)))
     assert not steps
     return [json.loads(line) for line in writer.path.read_text().splitlines()]
 
@@ -69,14 +73,95 @@ def test_a_monitor_that_is_cut_off_or_lags_marks_a_gap_and_goes_on(server, tmp_p
 @pytest.mark.parametrize(("jobs", "has_gap"), [(20, False), (300, True)])
 def test_events_that_bullmq_trims_before_they_are_read_are_a_gap(server, tmp_path, jobs, has_gap):
     def add(ids):
-        for job in ids:
-            for kind in ("added", "waiting"):
-                server.client.xadd("bull:mail:events", {"event": kind, "jobId": job}, maxlen=100, approximate=False)
+        _add_jobs(server, ids, maxlen=100, approximate=False)
 
     steps = lambda _: add([0]), lambda counts: counts["task-sent"] == 1, lambda _: add(range(1, jobs))
     kinds = [line["type"] for line in _record(BullMQRecorder, server, tmp_path, *steps)]
 
     assert ("queuelab-gap" in kinds, kinds.count("task-sent")) == (has_gap, 51 if has_gap else jobs)
+
+
+def _add_jobs(server, ids, **options):
+    with server.client.pipeline() as pipeline:
+        for job in ids:
+            for kind in ("added", "waiting"):
+                pipeline.xadd("bull:mail:events", {"event": kind, "jobId": job}, **options)
+        pipeline.execute()
+
+
+def test_events_that_bullmq_trims_just_after_they_are_read_are_no_gap(server, tmp_path):
+    def add(*ids):
+        time.sleep(0.002)  # So that the ids of the stream do not show that nothing lies between.
+        _add_jobs(server, ids, maxlen=100, approximate=False)
+
+    class Outrun(BullMQRecorder):
+        def _lookups(self, events):
+            if events and events[0].job_id == b"2":
+                add(*range(3, 52))
+            return super()._lookups(events)
+
+    steps = lambda _: add(1), lambda counts: counts["task-sent"] == 1, lambda _: add(2), lambda n: n["task-sent"] == 51
+
+    assert "queuelab-gap" not in [line["type"] for line in _record(Outrun, server, tmp_path, *steps)]
+
+
+@pytest.mark.parametrize("seconds", [60, 0])
+def test_the_end_reads_the_events_that_bullmq_still_has_or_marks_them(server, tmp_path, monkeypatch, seconds):
+    monkeypatch.setattr(bullmq, "_BATCH", 10)
+    monkeypatch.setattr(bullmq, "CATCH_UP_SECONDS", seconds)
+    steps = lambda _: _add_jobs(server, [1]), lambda n: n["task-sent"] == 1, lambda _: _add_jobs(server, range(2, 101))
+
+    kinds = [line["type"] for line in _record(BullMQRecorder, server, tmp_path, *steps)]
+
+    assert ("queuelab-gap" in kinds, kinds.count("task-sent")) == ((False, 100) if seconds else (True, 11))
+
+
+def test_only_the_ids_that_bullmq_counts_are_stored_whatever_the_address_says_of_replies(server, tmp_path):
+    steps = lambda _: _add_jobs(server, [7, "0412345678", "ann@example.com"]), lambda counts: counts["task-sent"] == 3
+
+    text = json.dumps(_record(BullMQRecorder, server, tmp_path, *steps, query="?decode_responses=true&protocol=3"))
+
+    assert [each for each in ("mail:7", "0412345678", "ann@") if each in text] == ["mail:7"]
+
+
+@pytest.mark.parametrize("kind", [RQRecorder, BullMQRecorder])
+def test_a_redis_that_is_busy_for_a_while_leaves_a_gap_and_does_not_end_the_recording(server, tmp_path, kind):
+    def kill_the_script_once_it_has_been_met():
+        wait_for(lambda: "connection is lost" in said.getvalue())
+        server.client.script_kill()
+
+    def begin_a_script(_):
+        server.client.config_set("lua-time-limit", 1)
+        script.send_command("EVAL", "while true do end", 0)
+        killer.start()
+
+    script, killer = (
+        server.client.connection_pool.make_connection(),
+        Thread(target=kill_the_script_once_it_has_been_met),
+    )
+    with redirect_stderr(io.StringIO()) as said:
+        lines = _record(kind, server, tmp_path, begin_a_script, lambda counts: counts["queuelab-gap"] > 0)
+    killer.join()
+    script.disconnect()
+
+    assert "BUSY" in said.getvalue()
+    assert all(line["settings"].get("has_jobs", True) for line in lines if "settings" in line)
+
+
+def test_a_monitor_that_is_withdrawn_leaves_a_gap_to_the_end(server, tmp_path):
+    class Withdrawn(RQRecorder):
+        def listen(self, session):
+            if session.started:
+                session.stop()
+            super().listen(session)
+
+    def withdraw(_):
+        server.client.execute_command("ACL", "SETUSER", "default", "-monitor")
+        server.client.client_kill_filter(_type="normal", skipme=True)
+
+    *_, gap, end = _record(Withdrawn, server, tmp_path, withdraw)
+
+    assert (gap["type"], gap["until"]) == ("queuelab-gap", end["timestamp"])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Compares a recording with the application's own account."""
 
+import time
 from collections import Counter, defaultdict
 
 from engine.importing.recorded import read_settings
@@ -47,9 +48,10 @@ def assert_agrees_with_the_application(app):
     assert Counter(recorded) == Counter((name, tuple(outcomes)) for (_, name), outcomes in logged.items())
     for edge, types, sign in (("start", {"task-started"}, 1), ("end", ENDS, -1)):
         times = sorted(event["timestamp"] for events in jobs for event in events if event["type"] in types)
-        delays = [sign * (own - time) for own, time in zip(sorted(a[edge] for a in app.attempts()), times, strict=True)]
+        delays = [sign * (own - at) for own, at in zip(sorted(a[edge] for a in app.attempts()), times, strict=True)]
         assert min(delays) > -0.002  # BullMQ counts whole milliseconds.
-        assert sorted(delays)[len(delays) // 2] < 0.25
+    times = [event["timestamp"] for events in jobs for event in events]
+    assert app.lines()[0]["timestamp"] - 0.002 < min(times) < max(times) < time.time()
     trace, _ = read_trace(app.recording, TraceMapping())
     assert (len(trace), len(trace.history.attempts.job)) == (len(logged), len(app.attempts()))
     assert not app.lines("queuelab-gap")

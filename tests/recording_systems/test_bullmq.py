@@ -16,11 +16,11 @@ def _wait_until_done(app, *queues):
     wait_for(lambda: not any(app.redis.llen(f"bull:{queue}:active") for queue in queues))
 
 
-def test_every_attempt_and_the_settings_are_recorded(application):
+def test_every_attempt_and_its_options_are_recorded(application):
     app = application("bullmq")
     app.send({"name": "Mail", "label": "before", "queue": "mail"})
     for _ in range(2):
-        app.start_worker("default", json.dumps({"concurrency": 2, "lockDuration": 20_000, "stalledInterval": 45_000}))
+        app.start_worker("default", json.dumps({"concurrency": 2}))
     app.wait_until_idle(2)
     app.start_recording()
     retries = {"attempts": 3, "backoff": {"type": "exponential", "delay": 200}, "priority": 2}
@@ -34,7 +34,7 @@ def test_every_attempt_and_the_settings_are_recorded(application):
         {"name": "Charge", "label": "dies", "fails": 3, "options": retries},
         {"name": "Report", "label": "sum", "after": pieces},
     )
-    app.start_worker("mail", json.dumps({"concurrency": 5, "limiter": {"max": 3, "duration": 1000}}))
+    app.start_worker("mail", json.dumps({"concurrency": 5}))
     wait_for_attempts(app, 24)
     _wait_until_done(app, "default", "mail")
     app.stop_recording()
@@ -42,7 +42,8 @@ def test_every_attempt_and_the_settings_are_recorded(application):
     assert_agrees_with_the_application(app)
     recovered = next(events for events in of_type(app, "Charge") if "succeeded" in kinds(events))
     assert kinds(recovered) == ["sent", "started", "retried"] * 2 + ["sent", "started", "succeeded"]
-    assert 0.2 < recovered[6]["eta"] - recovered[6]["timestamp"] < 0.41
+    # The worker adds the backoff to a time within the attempt.
+    assert recovered[4]["timestamp"] + 0.398 < recovered[6]["eta"] < recovered[6]["timestamp"] + 0.402
     [report], pieces = of_type(app, "Report"), of_type(app, "Thumbnail")
     assert field(report, "parent_id") == max(pieces, key=lambda events: events[-1]["timestamp"])[0]["uuid"]
     assert field(pieces[0], "group") == field(pieces[1], "group") is not None
@@ -50,10 +51,23 @@ def test_every_attempt_and_the_settings_are_recorded(application):
     assert found["pools.default.workers"] == 2
     assert found["policy.types.Charge.retry"] == {"max_attempts": 3, "curve": "exponential", "base": 0.2}
     assert found["job_types.Charge.priority"] == 2
-    assert found["policy.queues.default.delivery.lease"] == 20
-    assert abs(found["policy.queues.default.delivery.sweep"] - 45) < 1
-    assert found["policy.queues.mail.limits.rate"] == "3/1s"
-    assert field(pieces[1], "hostname") in read_settings(app.recording).hosts["default"]
+
+
+def test_the_settings_of_a_worker_are_read_off_its_keys(application):
+    app = application("bullmq")
+    app.start_recording()
+    app.send({"name": "Report", "label": "long", "seconds": 600}, {"name": "Mail", "copies": 500})
+    limiter = {"max": 3, "duration": 1000}
+    options = {"concurrency": 5, "lockDuration": 200_000, "stalledInterval": 450_000, "limiter": limiter}
+    app.start_worker("default", json.dumps(options))
+    under = "policy.queues.default"
+    wanted = {f"{under}.delivery.lease": 200, f"{under}.limits.rate": "3/1s", "pools.default.workers": 1}
+    wait_for(lambda: {key: value for key, value in facts(app).items() if key in wanted} == wanted, pause=0.5)
+    app.stop_recording()
+
+    # It is counted from when the worker sent its command, which a busy machine runs later.
+    assert 450 <= facts(app)[f"{under}.delivery.sweep"] < 540
+    assert field(*of_type(app, "Report"), "hostname") in read_settings(app.recording).hosts["default"]
 
 
 def test_a_stalled_job_is_interrupted_and_uses_no_attempt(application):

@@ -22,7 +22,7 @@ def test_every_attempt_and_the_settings_are_recorded(application):
         {"name": "Mail", "label": "private", "options": private, "then": {"name": "Mail", "label": "follower"}},
         {"name": "Mail", "label": "late", "delay": 1},
         {"name": "Charge", "label": "recovers", "fails": 2, "options": {"retry": {"max": 2, "interval": [0, 1]}}},
-        {"name": "Charge", "label": "slow", "seconds": 60, "queue": "high", "options": {"job_timeout": 1}},
+        {"name": "Charge", "label": "slow", "seconds": 60, "queue": "high", "options": {"job_timeout": 5}},
         {"name": "Charge", "label": "easy", "options": {"retry": {"max": 2, "interval": [0, 1]}}},
         {"name": "Report", "label": "sum", "after": pieces},
     )
@@ -35,7 +35,7 @@ def test_every_attempt_and_the_settings_are_recorded(application):
     recovered = max(of_type(app, "Charge"), key=len)
     assert kinds(recovered) == ["sent", "started", "retried"] * 2 + ["sent", "started", "succeeded"]
     assert [event["retries"] for event in recovered[::3]] == [0, 1, 2]
-    assert round(recovered[6]["eta"] - recovered[6]["timestamp"], 3) == 1
+    assert recovered[4]["timestamp"] < recovered[6]["eta"] <= recovered[6]["timestamp"] + 1.001
     assert [line["type"] for line in app.lines() if line.get("timed_out")] == ["task-failed"]
     [report], (first, last) = of_type(app, "Report"), of_type(app, "Thumbnail")
     assert field(report, "parent_id") == last[0]["uuid"]

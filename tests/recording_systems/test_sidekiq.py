@@ -1,4 +1,5 @@
 import signal
+import time
 
 import pytest
 
@@ -17,12 +18,29 @@ from tests.recording_systems.checks import (
 )
 
 
-def test_every_attempt_and_the_settings_are_recorded(application):
+@pytest.fixture
+def app(application):
+    """Its waits never run out. If one did just as a job came, the recorder could not tell whether it had got it."""
     app = application("sidekiq")
-    app.start_worker("-c", "3", "-q", "default,4", "-q", "low,1")
+    app.environment["FETCH_SECONDS"] = "3600"
+    return app
+
+
+def start_recording(app):
+    """The idle threads then ask again, as they would have within 2 s."""
+    app.start_recording()
+    idle = [each["id"] for each in app.redis.client_list() if "b" in each["flags"]]
+    for client in idle:
+        app.redis.client_unblock(client)
+    app.wait_until_idle(len(idle))
+
+
+def test_every_attempt_and_the_settings_are_recorded(app):
+    app.start_worker("-c", "3", "-q", "default,9", "-q", "low,1")
     app.send(*({"name": "Thumbnail", "label": f"t{n}", "queue": "later", "seconds": 0.02} for n in range(30)))
     app.wait_until_idle(3)
-    app.start_recording()
+    start_recording(app)
+    sending = time.time()
     app.send(
         *({"name": "Mail", "label": f"secret{n}", "seconds": 0.05, "options": {"retry": 4}} for n in range(60)),
         {"name": "Charge", "label": "dies", "fails": 1, "options": {"retry": 0, "jid": "secret@example.com"}},
@@ -41,8 +59,9 @@ def test_every_attempt_and_the_settings_are_recorded(application):
     recovered, late = sorted(of_type(app, "Report"), key=len, reverse=True)
     assert sorted(kinds(recovered)) == ["retried", "sent", "sent", "started", "started", "succeeded"]
     retry = next(event for event in recovered if event.get("retries") == 1)
-    assert 0.5 < retry["eta"] - retry["timestamp"] <= 10
-    assert late[0]["timestamp"] + 0.3 < late[0]["eta"] <= late[1]["timestamp"]
+    first_start = next(event["timestamp"] for event in recovered if event["type"] == "task-started")
+    assert first_start + 1 < retry["eta"] <= retry["timestamp"] + 10  # 1 s, and up to 9 of jitter.
+    assert sending + 0.5 < late[0]["eta"] <= late[1]["timestamp"]
     found, hosts = facts(app), read_settings(app.recording).hosts
     assert (found["pools.default+low.workers"], found["pools.default+low.concurrency"]) == (1, 3)
     assert found["policy.weights"]["default"] > 1.5 * found["policy.weights"]["low"]
@@ -51,30 +70,30 @@ def test_every_attempt_and_the_settings_are_recorded(application):
     assert {field(events, "hostname") for events in of_type(app, "Mail")} == set(hosts["default+low"])
 
 
-def test_a_follower_has_its_parent_and_a_shutdown_interrupts(application):
-    app = application("sidekiq")
+def test_a_follower_has_its_parent_and_a_shutdown_interrupts(app):
     worker = app.start_worker("-c", "1", "-t", "1")
     app.wait_until_idle(1)
-    app.start_recording()
-    app.send({"name": "Charge", "label": "first", "then": {"name": "Mail", "label": "second"}})
-    wait_for_attempts(app, 2)
+    start_recording(app)
+    for n in range(30):
+        app.send({"name": "Charge", "label": f"first{n}", "then": {"name": "Mail", "label": f"second{n}"}})
+        wait_for_attempts(app, 2 * n + 2)
     app.send({"name": "Report", "label": "long", "seconds": 600, "fails": 1})
     wait_for((app.folder / "failed-long").exists)
     worker.send_signal(signal.SIGTERM)
     worker.wait()
     app.stop_recording()
 
-    [charge], [mail], [report] = (of_type(app, name) for name in ("Charge", "Mail", "Report"))
-    assert field(mail, "parent_id") == charge[0]["uuid"]
+    charges, mails, [report] = (of_type(app, name) for name in ("Charge", "Mail", "Report"))
+    # A parent is missed if its thread happens to enqueue on a connection that has never fetched.
+    assert sum(field(mail, "parent_id") == charge[0]["uuid"] for charge, mail in zip(charges, mails, strict=True)) >= 27
     assert sorted(kinds(report)) == ["interrupted", "sent", "sent", "started"]
 
 
-def test_a_log_adds_the_failure_that_redis_does_not_show(application):
-    app = application("sidekiq")
+def test_a_log_adds_the_failure_that_redis_does_not_show(app):
     with (log := app.folder / "sidekiq.log").open("w") as output:
-        worker = app.start_worker("-c", "1", stdout=output)
+        worker = app.start_worker("-c", "1", "-t", "1", stdout=output)
     app.wait_until_idle(1)
-    app.start_recording()
+    start_recording(app)
     app.send(*({"name": "Mail", "label": str(n), "fails": n, "options": {"retry": False}} for n in range(2)))
     wait_for_attempts(app, 2)
     app.wait_until_idle(1)

@@ -31,6 +31,10 @@ def enqueue(job)
 end
 
 if Sidekiq.server?
+  if ENV["FETCH_SECONDS"]
+    require "sidekiq/fetch"
+    Sidekiq::BasicFetch.const_set(:TIMEOUT, ENV["FETCH_SECONDS"].to_i)
+  end
   (Sidekiq.respond_to?(:default_configuration) ? Sidekiq.default_configuration : Sidekiq.options)[:poll_interval_average] = 0.5
 else
   $stdout.sync = true

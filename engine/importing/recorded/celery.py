@@ -200,6 +200,11 @@ def findings(recorded: Recorded) -> Findings:
     _add_prefetch(found, pools, placed)
     transport = longest((stint.worker.transport, stint.seconds) for stint in stints)
     (_add_rabbitmq if transport.driver == "amqp" else _add_redis)(found, transport)
+    if shared := sorted({stint.worker.worker for stint in stints if stint.worker.is_name_shared}):
+        found.lacks(
+            f"Several workers shared the name {listed(shared)}, so they count as one, with a mix of their settings.",
+            "Give each worker a name of its own with -n, and record again.",
+        )
     if silent := sorted({stint.worker.worker for stint in stints if stint.worker.events_off}):
         found.lacks(
             f"Task events were off on {listed(silent)}, so the jobs that ran there are missing from the load.",

@@ -74,6 +74,7 @@ class Worker(_Settings, frozen=True):
     time_limit: Amount = 0
     transport: Transport = Transport()
     events_off: bool = False  # It ran tasks, and sent no event of them.
+    is_name_shared: bool = False  # These settings are then a mix of several workers'.
     ran: tuple[Label, ...] = ()
     retried: tuple[Label, ...] = ()  # Tasks of which it was given a retry.
 

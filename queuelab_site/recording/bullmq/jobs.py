@@ -11,6 +11,7 @@ from queuelab_site.recording.redis_recorder import Recent, RedisRecorder, json_o
 
 STORED_FIELDS = ("name", "opts", "timestamp", "parentKey", "atm", "finishedOn")
 _MAX_LINES = 200_000
+_COUNTED_ID = re.compile(rb"[1-9]\d{0,11}")
 _TOKEN = re.compile(rb"([0-9a-f-]{36}):\d+")
 
 
@@ -24,6 +25,11 @@ class Event(NamedTuple):
     @property
     def key(self) -> bytes:
         return self.queue.base + self.job_id
+
+    @property
+    def has_chosen_id(self) -> bool:
+        """BullMQ counts its own up. The application's can be used again, and can be a phone number."""
+        return not _COUNTED_ID.fullmatch(self.job_id)
 
 
 @dataclass(slots=True)
@@ -118,10 +124,8 @@ class Jobs:
 
     def _meet(self, event: Event, fields: dict[str, Any], now: float) -> Job:
         recorder, created = self._recorder, number(fields.get("timestamp"))
-        # BullMQ counts its own ids up. One that the application chose can be used again, and can be anything.
-        is_counted = event.job_id.isdigit()
         own = f"{event.queue.name}:{text(event.job_id)}"
-        uuid = own if is_counted else recorder.pseudonym(own, created or event.milliseconds)
+        uuid = recorder.pseudonym(own, created or event.milliseconds) if event.has_chosen_id else own
         job = Job(uuid, text(event.fields.get(b"name") or fields.get("name")), fields.get("parentKey"))
         self.known.remember(event.key, job)
         if fields.get("opts"):

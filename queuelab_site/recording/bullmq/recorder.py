@@ -12,11 +12,12 @@ import redis
 
 from queuelab_site.recording.bullmq.jobs import STORED_FIELDS, Event, Jobs
 from queuelab_site.recording.bullmq.queues import Queue
-from queuelab_site.recording.redis_recorder import RedisRecorder, text
+from queuelab_site.recording.redis_recorder import RedisRecorder, number, text
 from queuelab_site.recording.session import Session
 
 _BATCH = 12_000  # Events of each queue: all that its stream keeps by default, since the rest would be lost.
 _WAIT_MS = 50
+CATCH_UP_SECONDS = 10
 _CALM = 1000  # A batch of fewer events leaves time to write as many lines.
 _LOOKUPS = 300  # A batch's. Under a flood, keeping up with the events comes first.
 _SCAN_KEYS, _SCAN_SECONDS, _RESCAN_SECONDS = 1000, 0.02, 2
@@ -57,8 +58,17 @@ class BullMQRecorder(RedisRecorder):
                     session.say("No BullMQ queue is in this Redis yet. Check the database number, and --prefix.")
                 session.wait(_SCAN_SECONDS)
             session.connected()
-        if self._queues:
-            self._read(session, None)
+        self._catch_up(session)
+
+    def _catch_up(self, session: Session) -> None:
+        """Reads up to the end of the recording, and marks what there is no time for."""
+        end_ms, deadline = self._run([])[0], time.monotonic() + CATCH_UP_SECONDS
+        behind = list(self._queues.values())
+        while behind := behind and [each for each in self._read(session, None) if _position(each.cursor)[0] <= end_ms]:
+            if time.monotonic() >= deadline:
+                for queue in behind:
+                    self._mark_gap(queue, b"%d-0" % end_ms)
+                return
 
     def _run(self, commands: list[tuple[Any, ...]]) -> tuple[int, list[Any]]:
         """The server's time in milliseconds, and the replies."""
@@ -83,8 +93,8 @@ class BullMQRecorder(RedisRecorder):
                 self._add_queue(key.removeprefix(self._prefix).removesuffix(b":events"))
             self._scan_due = time.monotonic() + (_SCAN_SECONDS if self._scan_cursor else _RESCAN_SECONDS)
 
-    def _read(self, session: Session, wait_ms: int | None) -> None:
-        """A queue's cursor moves only once all the replies are in, so a failure loses nothing."""
+    def _read(self, session: Session, wait_ms: int | None) -> list[Queue]:
+        """Gives the queues that have more. A cursor moves only once all replies are in, so a failure loses nothing."""
         streams = self.redis.xread({key: queue.cursor for key, queue in self._queues.items()}, _BATCH, wait_ms)
         batches = {self._queues[key]: entries for key, entries in streams}
         entries = [(queue, _position(each)[0], fields) for queue, batch in batches.items() for each, fields in batch]
@@ -99,25 +109,30 @@ class BullMQRecorder(RedisRecorder):
         for queue in batches:
             asked["oldest", queue] = ("XRANGE", queue.base + b"events", "-", "+", "COUNT", 1)
             asked["length", queue] = ("XLEN", queue.base + b"events")
+            asked["kept", queue] = ("HGET", queue.base + b"meta", "opts.maxLenEvents")
         limited = {queue: queue.limiter_commands() for queue in self._queues.values() if queue.has_limiter}
         asked |= {(place, queue): each for queue, commands in limited.items() for place, each in enumerate(commands)}
         if not asked:
-            return self._jobs.write(_CALM)
+            self._jobs.write(_CALM)
+            return []
         now_ms, replies = self._run(list(asked.values()))
         answers = dict(zip(asked, replies, strict=True))
-        for queue, commands in limited.items():
-            queue.saw_limiter(now_ms, *(answers[place, queue] for place in range(len(commands))))
         for queue, batch in batches.items():
-            self._mark_trimmed(session, queue, batch[0][0], answers["oldest", queue], answers["length", queue])
+            self._mark_trimmed(session, queue, batch, *(answers[each, queue] for each in ("oldest", "length", "kept")))
             queue.cursor, queue.has_read = batch[-1][0], True
         for event in events:
             key = event.key
-            if event.kind == b"active" and ("lock time", key) in answers:
-                event.queue.saw_lock(now_ms - event.milliseconds, answers.pop(("lock time", key)))
+            if event.kind == b"active":
+                event.queue.starts_ms.append(event.milliseconds)
+                if ("lock time", key) in answers:
+                    event.queue.saw_lock(now_ms - event.milliseconds, answers.pop(("lock time", key)))
             self._jobs.handle(event, answers.get(("job", key)), answers.get(("lock", key)), key in stalled)
         self._jobs.end_batch()
+        for queue, commands in limited.items():
+            queue.saw_limiter(now_ms, *(answers[place, queue] for place in range(len(commands))))
         # The file can wait until a burst is over, and the streams cannot.
         self._jobs.write(_CALM if len(entries) < _CALM else 0)
+        return [queue for queue, batch in batches.items() if len(batch) >= _BATCH]
 
     def finish(self, session: Session) -> None:
         self._jobs.write()
@@ -137,7 +152,7 @@ class BullMQRecorder(RedisRecorder):
                 continue
             is_stranger = job is None and key not in added
             may_have_failed = event.kind == b"delayed" or event.fields.get(b"prev") == b"active"
-            is_new = event.kind == b"added" and (has_room or not event.job_id.isdigit())
+            is_new = event.kind == b"added" and (has_room or event.has_chosen_id)
             if is_stranger or is_new or (may_have_failed and has_room):
                 asked["job", key] = ("HMGET", key, *STORED_FIELDS)
             if event.kind == b"active" and key not in ended and has_room:
@@ -147,15 +162,24 @@ class BullMQRecorder(RedisRecorder):
                     timed.add(event.queue)
         return asked
 
-    def _mark_trimmed(self, session: Session, queue: Queue, first: bytes, oldest: list[Any], length: int) -> None:
-        """If the last event that was read is no longer in the stream, later ones may have gone too."""
-        is_full = length >= (queue.meta.get("events") or _DEFAULT_MAX_EVENTS)
+    def _mark_trimmed(
+        self, session: Session, queue: Queue, batch: list[Any], oldest: list[Any], length: int, kept: bytes | None
+    ) -> None:
+        """If the last event that was read had left the stream, later ones may have gone too."""
+        first, most = batch[0][0], number(kept) or _DEFAULT_MAX_EVENTS
         milliseconds, sequence = _position(queue.cursor)
-        if _position(first) == (milliseconds, sequence + 1):
+        # The stream is asked a moment after the batch. Unless the batch had all of it, that event left only since.
+        if _position(first) == (milliseconds, sequence + 1) or len(batch) < min(length, most, _BATCH):
             return
-        if (queue.has_read or is_full) and oldest and _position(oldest[0][0]) > (milliseconds, sequence):
-            self.writer.gap(*(_position(each)[0] / 1000 + self.clock_offset for each in (queue.cursor, first)))
-            session.say(f"The queue {queue.name} dropped events before they were read. Gaps are marked.")
+        if (queue.has_read or length >= most) and oldest and _position(oldest[0][0]) > (milliseconds, sequence):
+            self._mark_gap(queue, first)
+            session.say(
+                f"The queue {queue.name} dropped events before they were read. Gaps are marked. "
+                "A larger streams.events.maxLen on the queue prevents this."
+            )
+
+    def _mark_gap(self, queue: Queue, until: bytes) -> None:
+        self.writer.gap(*(_position(each)[0] / 1000 + self.clock_offset for each in (queue.cursor, until)))
 
     def _read_workers(self) -> None:
         """Each names one of its connections after its queue."""

@@ -1,5 +1,6 @@
 """One connection to Celery's broker, which carries both the events and the remote control."""
 
+import itertools
 import json
 import logging
 import ssl
@@ -21,6 +22,7 @@ SCHEMES = ("redis", "rediss", "redis+socket", "amqp", "amqps", "pyamqp")
 TIMEOUT_SECONDS = 10
 # RabbitMQ drops the oldest beyond this, so that a recorder that is stalled cannot fill its memory.
 MAX_WAITING_EVENTS = 100_000
+_MAX_TICKETS = 10_000
 
 # It would print addresses and tracebacks. What matters is raised, and is reported without the password.
 logging.getLogger("kombu").addHandler(logging.NullHandler())
@@ -68,6 +70,9 @@ class Broker:
             OSError,
         )
         self._mailbox: Any = Mailbox("celery", type="fanout")
+        self._id, self._numbers = "", itertools.count()
+        self._tickets: dict[tuple[str, str], str] = {}  # The last that each worker answered, for each command.
+        self.shared_names: set[str] = set()  # Of workers. One request had several answers under each.
 
     @contextmanager
     def connect(
@@ -78,7 +83,13 @@ class Broker:
         def reply(message: Any) -> None:
             for answers in self._decoded(message):
                 for worker, answer in answers.items():
-                    on_reply(str(message.headers.get("ticket")), worker, answer)
+                    command, _, number = str(message.headers.get("ticket")).partition(" ")
+                    if self._tickets.get((worker, command)) == number:
+                        self.shared_names.add(worker)
+                    if len(self._tickets) >= _MAX_TICKETS:
+                        self._tickets.clear()
+                    self._tickets[worker, command] = number
+                    on_reply(command, worker, answer)
 
         def events(message: Any) -> None:
             assert on_event
@@ -86,14 +97,16 @@ class Broker:
                 on_event(event)
 
         self._connection = connection = Connection(**self._settings)
-        # A new name each time, since RabbitMQ keeps an exclusive queue until it notices that its connection has gone.
-        self._id = f"queuelab-{uuid.uuid4()}"
+        # RabbitMQ keeps an exclusive queue until it notices that its connection has gone, so each needs a new name.
+        # Redis keeps it for good, so it is taken up again, with the answers that have come meanwhile.
+        if not self._id or connection.transport.driver_type == "amqp":
+            self._id = f"queuelab-{uuid.uuid4()}"
         own = {"durable": False, "auto_delete": True, "exclusive": True}
         replies = self._mailbox.reply_exchange
         queues = {reply: Queue(f"{self._id}.{replies.name}", replies, self._id, **own)}
+        event_queue = Queue(f"celeryev.{self._id}", get_exchange(connection), "#", max_length=MAX_WAITING_EVENTS, **own)
         if on_event:
-            exchange = get_exchange(connection)
-            queues[events] = Queue(f"celeryev.{self._id}", exchange, "#", max_length=MAX_WAITING_EVENTS, **own)
+            queues[events] = event_queue
         try:
             connection.ensure_connection(max_retries=0)
             self._channel = connection.channel()
@@ -101,7 +114,8 @@ class Broker:
                 Consumer(self._channel, [queue], no_ack=True, on_message=handler, accept=["json"]).consume()
             yield
             with suppress(*self.errors):
-                for queue in queues.values():
+                event_queue(self._channel).declare()  # Kombu deletes from Redis only what this connection has bound.
+                for queue in (queues[reply], event_queue):
                     queue(self._channel).delete()
                 connection.release()
         finally:
@@ -124,7 +138,7 @@ class Broker:
             "method": command,
             "arguments": arguments,
             "destination": workers,
-            "ticket": command,
+            "ticket": f"{command} {next(self._numbers)}",
             "reply_to": {"exchange": self._mailbox.reply_exchange.name, "routing_key": self._id},
         }
         Producer(self._channel, self._mailbox.exchange, serializer="json").publish(request)

@@ -1,11 +1,13 @@
 """Celery's events as lines of a recording."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 _KINDS = ("sent", "received", "started", "succeeded", "retried", "failed", "interrupted", "revoked", "rejected")
 TASK_EVENTS = {f"task-{kind}" for kind in _KINDS}
 _MAX_REMEMBERED = 1000
+_GENERATED_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _LIMIT = re.compile(r"(Soft)?TimeLimitExceeded\(")
 _WRAPPED_LIMIT = re.compile(r"^billiard\.exceptions\.TimeLimitExceeded\b", re.MULTILINE)
 
@@ -18,12 +20,16 @@ def _has_timed_out(event: dict[str, Any]) -> bool:
 
 
 class EventReader:
-    def __init__(self) -> None:
+    def __init__(self, pseudonym: Callable[[str], str]) -> None:
+        self._pseudonym = pseudonym
         self._timed_out: dict[str, None] = {}  # The ids of the tasks that did so last, oldest first.
 
     def line(self, event: dict[str, Any]) -> dict[str, Any] | None:
         """None for an event that is not kept. The writer leaves out the fields that are not."""
         kind = event["type"]
+        for key in ("uuid", "root_id", "parent_id"):
+            if isinstance(task_id := event.get(key), str) and not _GENERATED_ID.fullmatch(task_id):
+                event = event | {key: self._pseudonym(task_id)}
         if kind == "task-cancelled" or (kind == "task-rejected" and event.get("requeue")):
             return event | {"type": "task-interrupted"}
         if kind == "task-started":

@@ -26,7 +26,7 @@ class CeleryRecorder(Recorder):
         super().__init__(url, options)
         self._broker = Broker(url, options.prefix, self._on_unreadable)
         self.connection_errors = self._broker.errors
-        self._events = EventReader()
+        self._events = EventReader(self.pseudonym)
         self._has_begun = False
         self._complete_until = 0.0  # The time of the last event that was read.
         self._over_at = math.inf
@@ -39,6 +39,7 @@ class CeleryRecorder(Recorder):
             self._has_begun, self._session = True, session
             self._workers, self._switch = Workers(self._broker, session), EventSwitch(self._broker, session)
         self._workers.reconnected()
+        self._switch.reconnected()
         self._is_connected = False
         with suppress(_OutOfTimeError), self._broker.connect(self._on_reply, self._on_event):
             self._broker.receive(0.01)  # On Redis, this is what subscribes.
@@ -80,7 +81,8 @@ class CeleryRecorder(Recorder):
             return
         # Only a worker whose answers can be read is switched, since only its answer tells whether to switch it back.
         if command == "stats" and self.options.enable_events and not self._session.is_over and isinstance(answer, dict):
-            self._switch.turn_on(name, answer.get("pid"))
+            uptime = answer.get("uptime")
+            self._switch.turn_on(name, answer.get("pid"), uptime if isinstance(uptime, int) else math.inf)
         self._workers.on_reply(command, name, answer)
 
     def _on_event(self, event: dict[str, Any]) -> None:
@@ -116,10 +118,11 @@ class CeleryRecorder(Recorder):
                 if event["retries"]:
                     state.retried.add(event["name"])
         elif kind in ("worker-online", "worker-heartbeat"):
-            state = self._workers.heard(name, event["pid"])
+            state = self._workers.heard(name, event["pid"], processed=event["processed"])
+            self._switch.offline.discard(name)
             if kind == "worker-online":
                 state.online_at = event["timestamp"]
-            if state.sends_events and not state.silent_tasks:
+            if state.sends_events and not state.silent_tasks and name not in self._broker.shared_names:
                 lost = state.losses.heartbeat(event["timestamp"], event["clock"], event["processed"])
                 if lost:
                     self._session.writer.gap(*lost)
@@ -139,6 +142,8 @@ class CeleryRecorder(Recorder):
                 "Restart it with -E" if self.options.enable_events else "Add --enable-events, or restart it with -E"
             )
             say(f"Task events are off on {listed(silent)}, so its jobs are not recorded. {remedy}.")
+        for name in sorted(self._broker.shared_names):
+            say(f"Several workers are named {name}, so they count as one. Give each a name of its own with -n.")
         if has_waited and not (self._workers.have_answered or self._is_unreadable):
             say(
                 "No worker answers, so no settings are recorded. Check the address, with its database or virtual "

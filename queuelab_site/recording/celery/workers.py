@@ -1,6 +1,7 @@
 """Keeps track of the workers by remote control, and writes each one's settings when they change."""
 
 import hashlib
+import math
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +25,7 @@ _POLLED = ("stats", "active_queues")
 class WorkerState:
     pid: Any = None
     heard: float = field(default_factory=time.time)
+    counters: dict[str, float] = field(default_factory=dict)  # They only grow while its process lives.
     awaited: set[str] = field(default_factory=set)  # Commands.
     times_asked: int = 0  # As a newcomer.
     conf: dict[str, Any] | None = None
@@ -44,6 +46,10 @@ class WorkerState:
     losses: LossDetector = field(default_factory=LossDetector)
     written: Worker | None = None
 
+    def has_restarted(self, pid: Any, counters: dict[str, float]) -> bool:
+        """In a container, it has the same pid as before."""
+        return pid != self.pid or any(value < self.counters.get(key, 0) for key, value in counters.items())
+
     @property
     def events_off(self) -> bool:
         """Celery cannot be asked this: `-E` is in no answer. So it shows only once the worker has run a task."""
@@ -61,11 +67,12 @@ class Workers:
         self._next_newcomers = 0.0
         self.have_answered = False
 
-    def heard(self, name: str, pid: Any) -> WorkerState:
+    def heard(self, name: str, pid: Any, **counters: float) -> WorkerState:
         state = self.states.get(name)
-        if state is None or state.pid != pid:  # It is new, or has restarted under its old name.
+        if state is None or (state.has_restarted(pid, counters) and name not in self._broker.shared_names):
             self.gone(name, state.heard if state else 0)
             state = self.states[name] = WorkerState(pid)
+        state.counters |= counters
         state.heard = time.time()
         return state
 
@@ -122,7 +129,9 @@ class Workers:
 
     def on_reply(self, command: str, name: str, answer: Any) -> None:
         try:
-            state = self.heard(name, answer["pid"]) if command == "stats" else self.states.get(name)
+            state = self.states.get(name)
+            if command == "stats":
+                state = self.heard(name, answer["pid"], uptime=answer.get("uptime", 0))
             if state:
                 self.have_answered = True
                 state.awaited.discard(command)
@@ -137,6 +146,9 @@ class Workers:
             state.totals = {task: int(total) for task, total in answer["total"].items()}
             if state.first_totals is None:
                 state.first_totals = state.totals
+            born = time.time() - answer.get("uptime", math.inf)
+            if state.online_at is None and born > (self._session.started or 0):
+                state.online_at = born  # It sends no heartbeats.
             self._measure_prefetch(name, state, answer["prefetch_count"])
             if state.conf is None and "conf" not in state.awaited:
                 self._ask(name, "conf")
@@ -186,6 +198,7 @@ class Workers:
             fields |= {"prefetch_multiplier": min(fields["prefetch_multiplier"], most), "is_prefetch_measured": False}
         else:
             fields["prefetch_multiplier"] = state.prefetch_multiplier
+        fields["is_name_shared"] = name in self._broker.shared_names
         worker = Worker.model_validate(fields | {"events_off": state.events_off, "retried": sorted(state.retried)})
         if worker != state.written:
             state.written = worker
