@@ -12,6 +12,7 @@ from engine.export.kubernetes.scalers import SCALERS
 from engine.export.patches.patch import Patch
 from engine.export.whole import Export
 from engine.presets import preset
+from engine.results import trust
 
 TARGETS = {each.name: each for each in (celery.TARGET, sidekiq.TARGET, bullmq.TARGET, sqs.TARGET, temporal.TARGET)}
 TITLES: dict[str, str] = {name: preset(name).title for name in TARGETS} | {
@@ -22,6 +23,14 @@ __all__ = ["TARGETS", "TITLES", "Export", "export"]
 
 def export(chosen: Candidate, system: str, baseline: Candidate | None = None, whole: bool = False) -> Document:
     """`system` is one of `TITLES`. A baseline that runs on another system has no settings in this one to change."""
+    document = _document(chosen, system, baseline, whole)
+    if chosen.setup and not document.changes_nothing:
+        # Whoever pastes the change may never have seen the verdict.
+        document.cautions = [*trust.warnings(chosen.setup.resolved.scenario.evidence), *document.cautions]
+    return document
+
+
+def _document(chosen: Candidate, system: str, baseline: Candidate | None, whole: bool) -> Document:
     if system in SCALERS:
         return Manifests(chosen, SCALERS[system], None if whole else baseline)
     target = next(each for each in TARGETS.values() if each.name == system)

@@ -1,7 +1,7 @@
 """Recorded figures beside those of the model of today's set-up, and which of them miss."""
 
 from collections.abc import Sequence
-from statistics import median
+from statistics import median, pstdev
 from typing import Self
 
 from pydantic import BaseModel, Field
@@ -14,6 +14,7 @@ from engine.units import counted, listed, show_time
 ALL_JOBS = "all jobs"
 TIME_TOLERANCE, COUNT_TOLERANCE, FEW = 0.25, 0.1, 3
 NEARLY = 0.03  # Beyond the ends of the replications' range.
+DEVIATIONS = 3
 # The broker's own latency is not simulated.
 LEAST_SECONDS = 0.05
 _LOOSE_COUNTS = ("backlog_max", "retries", "attempts", "unfinished", "timeouts")
@@ -47,6 +48,8 @@ class Row(BaseModel, frozen=True):
         share = COUNT_TOLERANCE if unit != "seconds" and metric not in _LOOSE_COUNTS else TIME_TOLERANCE
         floor = max(slack, LEAST_SECONDS) if unit == "seconds" else FEW + slack if METRICS[metric].counts_events else 0
         is_among = low <= most * (1 + NEARLY) and least <= high * (1 + NEARLY)
+        if unit == "count":  # One recording in ten would lie outside the range of twenty runs by chance.
+            floor = max(floor, DEVIATIONS * pstdev(runs))
         matches = is_among or abs(typical - nearest) <= max(share * nearest, floor)
         recorded, typical, low, high = (float(f"{each:.6g}") for each in (recorded, typical, low, high))
         return cls(type=type, metric=metric, recorded=recorded, simulated=typical, low=low, high=high, matches=matches)
@@ -101,7 +104,7 @@ class Backtest(BaseModel, frozen=True):
             return f"Do not trust this model where it misses the real system{part}: {describe_misses(misses)}.{rest}"
         if self.checked:
             return f"The model matches the real system{part} in all {counted(len(self.rows), 'figure')}."
-        return "The model could not be checked: the sources have no waits, latencies or backlog."
+        return "The model could not be checked: the sources do not show waits, latencies or backlog."
 
 
 def _likeness(row: Row) -> float:

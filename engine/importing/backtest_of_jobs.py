@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.importing.backtest import ALL_JOBS, Backtest, Course, Row
+from engine.importing.backtest import ALL_JOBS, LEAST_SECONDS, Backtest, Course, Row
 from engine.importing.windows import Window
 from engine.planning.plan import plan
 from engine.simulation import JobTimes, job_times
 from engine.spec.experiment import Experiment
-from engine.traces.clock import tick_of
 from engine.traces.history import UNKNOWN, Outcome
 from engine.traces.loader import TraceLoader
 from engine.traces.own_attempts import Places, succeeded
@@ -21,7 +20,7 @@ Floats = NDArray[np.float64]
 JOBS_SIMULATED = 400_000
 MAX_REPLICATIONS = 20
 MAX_TYPES, MAX_COURSES = 50, 12
-MIN_JOBS_FOR_A_TIME = 5
+MIN_JOBS_FOR_A_TIME, MIN_JOBS_FOR_A_P95 = 5, 40
 STEPS = 120
 RUN_ON = 30  # Times as long as the recording, for a model that is far slower than the real system.
 
@@ -47,8 +46,10 @@ def recorded_times(trace: Trace, delays: Sequence[float]) -> JobTimes:
     return JobTimes(trace.type.astype(np.intp), arrived, waited, ended, is_done, trace.failed, retries)
 
 
-def backtest_jobs(data: Experiment, window: Window, names: Sequence[str], delays: Mapping[str, float]) -> Backtest:
-    """The experiment's first cell meets the window's jobs."""
+def backtest_jobs(
+    data: Experiment, window: Window, names: Sequence[str], delays: Mapping[str, float], slack: float
+) -> Backtest:
+    """The experiment's first cell meets the window's jobs. The trace's clock cannot resolve `slack`."""
     trace = window.trace
     real = recorded_times(trace, [delays.get(name, 0) for name in names])
     has_ends = bool(np.count_nonzero(~np.isnan(real.ended)) > len(trace) / 2)
@@ -66,11 +67,6 @@ def backtest_jobs(data: Experiment, window: Window, names: Sequence[str], delays
     )
     recorded = measure.of(real, names)
     runs = [measure.of(each, planned.cells[0].setup.resolved.type_names) for each in job_times(planned, count)]
-    slack = (
-        2 * tick_of(trace.history.attempts.start_us) / 1e6
-        if has_ends and trace.history.attempts and trace.history.attempts.start_us is not None
-        else 0
-    )
     rows = []
     for (name, metric), value in recorded[0].items():
         found = [figures[name, metric] for figures, _ in runs if (name, metric) in figures]
@@ -79,6 +75,17 @@ def backtest_jobs(data: Experiment, window: Window, names: Sequence[str], delays
             and not (value or any(found))
             and (metric != "lost" or not has_ends)
         ):
+            continue
+        # The p95 of a few jobs is their longest, and among many types chance would have some of those miss.
+        if (
+            metric.endswith("p95")
+            and name != ALL_JOBS
+            and len(names) > 1
+            and recorded[0][name, "jobs"] < MIN_JOBS_FOR_A_P95
+        ):
+            continue
+        # Times that are all too short for the clock would match whatever the model.
+        if "_p" in metric and slack > LEAST_SECONDS and max(value, *found, 0) <= slack:
             continue
         # A wait that is small beside the job's own time is of no account.
         own = recorded[0].get((name, "latency_p50"), 0) / 20 if metric.startswith("wait") else 0

@@ -110,7 +110,7 @@ class Model:
         if learnt := self.learnt:
             from engine.importing.backtest_of_jobs import backtest_jobs
 
-            found = backtest_jobs(experiment, learnt.window, learnt.names, learnt.workflows.delays)
+            found = backtest_jobs(experiment, learnt.window, learnt.names, learnt.workflows.delays, learnt.slack)
             # A dashboard's figures may be of another time than the jobs, but those that were typed are meant for them.
             findings = [] if found.checked else findings[-1:]
         if not any(each.observations or each.backlogs for each in findings):

@@ -46,6 +46,7 @@ def caveats(contest: Contest, headline: Headline) -> Iterator[str]:
         if _uses_sjf(contest, leader):
             yield f"The sjf order {_SJF}."
     yield from _of_faults(contest, headline)
+    yield from _of_timeouts(contest, headline)
     yield from trust.warnings(_evidence(contest))
 
 
@@ -63,13 +64,32 @@ def _of_faults(contest: Contest, headline: Headline) -> Iterator[str]:
             f"{show_time(doubt.waits)} in all for one to end, where {headline.names.of(doubt.rival)} waits {longer}. "
             f"{remedy}"
         )
-    elif leader and present and (types := _newly_unproven(contest, leader, present)):
+    elif leader and (types := _newly_unproven(contest, leader, present)):
         yield f"Its retries save jobs of {listed(types)} only if their faults are short, which the data does not show."
+    elif leader and (known := next(trust.beyond_the_record(contest.setups[leader.name]), None)):
+        yield (
+            f"How many jobs of {known.type} its longer retries save is a guess: no recorded job was tried again after "
+            f"{show_time(known.longest or 0)} of waiting."
+        )
     elif not _evidence(contest) and _backoffs_meet_timeless_failures(contest):
         yield "Failures here do not depend on time, which favours the shortest backoff (set fault_duration)."
 
 
-def _newly_unproven(contest: Contest, leader: CellResult, present: CellResult) -> list[str]:
+def _of_timeouts(contest: Contest, headline: Headline) -> Iterator[str]:
+    """A recording has one run time for a job that never timed out."""
+    present, shown = headline.names.present, filter(None, (headline.leader, headline.other))
+    if present and _evidence(contest):
+        before = present.lost_by_cause.get("timeouts", 0)
+        if cell := next((each for each in shown if each.lost_by_cause.get("timeouts", 0) > 2 * before + 1), None):
+            yield (
+                f"A job that {headline.names.of(cell)} cuts off is taken to need as long on every attempt, which the "
+                "data does not show. If a retry may be quicker, fewer are lost."
+            )
+
+
+def _newly_unproven(contest: Contest, leader: CellResult, present: CellResult | None) -> list[str]:
+    if present is None:  # As among a search's finalists, which may all retry at once.
+        return trust.unproven_retries(contest.setups[leader.name]) if _evidence(contest) else []
     new, old = contest.setups[leader.name], contest.setups[present.name]
     return [
         name
@@ -196,4 +216,8 @@ def notes(contest: Contest, headline: Headline) -> Iterator[str]:
         yield "With one replication there is no 95% bound, so the requirements were tried on that run's figures."
     if leader and (duplicates := leader.metrics["duplicates"]):
         yield f"{name_of(leader)} runs {_of(duplicates, leader.metrics['jobs'], 'job')} again, as duplicates."
+    if _evidence(contest) and not contest.fault_doubt:
+        others = (cell for cell in contest.cells if cell is not leader)
+        if names := [cell.name for cell in others if _newly_unproven(contest, cell, headline.names.present)]:
+            yield f"The data does not show what retries as quick as those of {listed(names)} would save."
     yield from trust.remarks(_evidence(contest))

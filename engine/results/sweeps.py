@@ -8,6 +8,7 @@ from typing import NamedTuple
 from engine.planning.cells import CellMaker, is_workers
 from engine.planning.estimates import late_incident
 from engine.planning.grid import Dimension, Grid, offsets
+from engine.results import trust
 from engine.results.result import Answer, CellResult, Verdict
 from engine.results.showing import done_share, show_part
 from engine.spec.errors import SpecError
@@ -53,6 +54,13 @@ class SweepPoint(NamedTuple):
 
 def answers(grid: Grid, outcomes: Mapping[int, SweepPoint], verdicts: Sequence[Verdict]) -> list[Answer]:
     """One sentence or two for each line of the sweep. None unless a number varies and something is required."""
+    found = _answers(grid, outcomes, verdicts)
+    # They may be shown in place of the verdicts.
+    warnings = list(trust.warnings(grid.experiment.scenario.evidence))
+    return [Answer(text=" ".join([each.text, *warnings]), cell=each.cell) for each in found[:1]] + found[1:]
+
+
+def _answers(grid: Grid, outcomes: Mapping[int, SweepPoint], verdicts: Sequence[Verdict]) -> list[Answer]:
     numeric = [dimension for dimension in grid.dimensions if dimension.numbers]
     if not (numeric and grid.experiment.require):
         return []

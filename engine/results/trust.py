@@ -73,6 +73,13 @@ def unproven_retries(setup: ResolvedCell) -> list[str]:
     ]
 
 
+def beyond_the_record(setup: ResolvedCell) -> Iterator[KnownFaults]:
+    """The types whose faults were fitted to shorter waits than these. How many more then end is an extrapolation."""
+    for each in known_faults(setup.resolved):
+        if each.last and each.longest and (total_wait(setup, each.type) or 0) > CLEARLY_LONGER * each.longest:
+            yield each
+
+
 def show_value(metric: str, value: float) -> str:
     return show_metric(METRICS[metric], value) if metric in METRICS else show_number(value)
 
@@ -96,7 +103,7 @@ def warnings(evidence: Evidence | None) -> Iterator[str]:
     if evidence and evidence.misses:
         yield f"Do not rely on this: the model of today's set-up missed the real {describe_misses(evidence.misses)}."
     elif evidence and not evidence.checked:
-        yield "The model was not checked against the real system: its sources have no waits or latencies."
+        yield "The model was not checked against the real system: its sources do not show waits or latencies."
 
 
 def remarks(evidence: Evidence | None) -> Iterator[str]:

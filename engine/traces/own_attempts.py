@@ -117,11 +117,21 @@ class OwnAttempts:
     def without(self, outages: Iterable[Places], slowdowns: Iterable[tuple[Places, float]]) -> Self:
         """Given the attempts that started in each. What an incident may have caused says nothing about the job."""
         outcome, duration_us = self.outcome.copy(), self.duration_us.copy()
-        forgotten = [places[self.failed[places]] for places in outages]
+        forgotten, cut_off = [places[self.failed[places]] for places in outages], [np.empty(0, np.intp)]
         for places, factor in slowdowns:
             timed = places[duration_us[places] > 0]
             duration_us[timed] = np.minimum(np.rint(duration_us[timed] / factor), MAX_US)
-            forgotten.append(places[outcome[places] == Outcome.TIMEOUT])
+            cut_off.append(places[outcome[places] == Outcome.TIMEOUT])
+        # One that a slowdown pushed past its timeout is like a success that was at least as long.
+        cut, dice = np.concatenate(cut_off), np.random.default_rng(0)
+        for kind in np.unique(self.type[cut]).tolist():
+            own, of_type = cut[self.type[cut] == kind], self.by_start[kind][0]
+            usual_us = np.sort(duration_us[of_type[self.outcome[of_type] == Outcome.DONE]])
+            least = usual_us.searchsorted(duration_us[own], "right")
+            is_like = (least < len(usual_us)) & (duration_us[own] > 0)
+            outcome[own[is_like]] = Outcome.DONE
+            duration_us[own[is_like]] = usual_us[dice.integers(least[is_like], len(usual_us))]
+            forgotten.append(own[~is_like])
         for places in forgotten:
             outcome[places], duration_us[places] = Outcome.UNSEEN, UNKNOWN
         return replace(self, outcome=outcome, duration_us=duration_us)

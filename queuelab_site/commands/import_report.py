@@ -9,7 +9,9 @@ from engine.importing.backtest import Backtest, Course
 from engine.importing.model import Inputs, Model
 from engine.importing.wording import events_of, origins_by_source, show_range
 from engine.metrics import METRICS
-from engine.results.trust import show_value
+from engine.results.trust import describe_misses, show_value
+from engine.spec.evidence import Evidence
+from engine.spec.parsing import parse
 from engine.traces.report import Report
 from engine.units import NOTHING, counted, show_number, show_share, show_time
 from queuelab_site.commands.table import aligned, wrapped
@@ -100,15 +102,17 @@ def _chart(course: Course) -> Iterator[str]:
         yield f"{label:<10} {''.join(_BARS[round(each / (top or 1) * (len(_BARS) - 1))] for each in values)}".rstrip()
 
 
-def remarks(inputs: Inputs, model: Model, is_fitted: bool) -> Iterator[str]:
+def remarks(inputs: Inputs, model: Model, fit: dict[str, Any] | None) -> Iterator[str]:
     if report := inputs.report:
         shown = report.skipped_rows[:SKIPPED_ROWS_SHOWN]
         yield from (f"Skipped: {report.line_word} {row.line:,} {row.reason}" for row in shown)
         if hidden := report.skipped - len(shown):
             yield f"Skipped: {counted(hidden, 'more row')}"
         yield from (f"Note: {note.message}{note.option and f' ({flag(note.option)})'}" for note in report.notes)
-    if is_fitted and model.fitted:
+    if fit and model.fitted:
         yield from (f"Note: {note}" for note in model.fitted.notes[1:])
+        if misses := parse(Evidence, fit["scenario"]["evidence"]).misses:
+            yield f"Note: That backtest is the replay's. The fit misses the real {describe_misses(misses)}."
 
 
 def origins_as_comments(model: Model) -> str:

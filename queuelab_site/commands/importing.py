@@ -68,7 +68,7 @@ def _run(options: Namespace, sources: list[Source], piped: set[Source]) -> int:
     for path, experiment in files.items():
         _write(path, experiment, model)
     print(shown, flush=True)
-    for remark in import_report.remarks(inputs, model, is_fitted="fit" in targets):
+    for remark in import_report.remarks(inputs, model, files[targets["fit"]] if "fit" in targets else None):
         print(remark, file=sys.stderr)
     for path in files:
         print(f'Wrote {path}. Add a policy with `extends = "today"`, and give it to `queuelab run`.', file=sys.stderr)

@@ -8,6 +8,7 @@ import pytest
 from queuelab_site.cli import main
 from tests.importing.dashboards import Server, attempts
 from tests.importing.test_foreseeing import shop
+from tests.importing.toy_system import Task, ToySystem
 
 PATIENT = '\n[[policies]]\nname = "patient"\nextends = "today"\ntypes.charge.retry.max_attempts = 9\n'
 
@@ -124,3 +125,10 @@ def test_a_histograms_run_times_take_few_lines(queuelab, tmp_path):
     text = (tmp_path / "m.toml").read_text()
     assert len(tomllib.loads(text)["scenario"]["job_types"][0]["duration"]["values"]) == 100
     assert text.partition("values = [")[2].partition("]")[0].count("\n") < 10
+
+
+def test_a_fits_own_misses_are_told(queuelab, tmp_path):
+    ToySystem({"job": Task(18)}, seconds=200).saved(tmp_path)
+    assert (
+        "The fit misses the real p95 wait of job" in queuelab("import events.jsonl --concurrency 8 --fit fit.toml")[2]
+    )

@@ -1,5 +1,6 @@
 """A small queue system that shares no code with the engine. It writes Celery's events, and tells what happened."""
 
+import csv
 import heapq
 import json
 import random
@@ -118,6 +119,21 @@ class ToySystem:
     def saved(self, folder):
         path = folder / "events.jsonl"
         path.write_text("".join(json.dumps(each) + "\n" for each in self.events))
+        return path
+
+    def as_table(self, folder, tick=1e-6):
+        """A row for each job, which times only its last attempt."""
+        rows = defaultdict(lambda: {"attempts": 0})
+        columns = {"task-sent": "created_at", "task-started": "started_at"}
+        for event in self.events:
+            row, time = rows[event["uuid"]], f"{event['timestamp'] // tick * tick:.6f}"
+            if event["type"] != "task-sent" or not row["attempts"]:
+                row |= {columns.get(event["type"], "finished_at"): time, "status": event["type"].removeprefix("task-")}
+            row["attempts"] += event["type"] == "task-started"
+        with (path := folder / "jobs.csv").open("w", newline="") as file:
+            table = csv.DictWriter(file, list(next(iter(rows.values()))))
+            table.writeheader()
+            table.writerows(rows.values())
         return path
 
     def imported(self, folder, **figures):

@@ -19,6 +19,7 @@ Floats = NDArray[np.float64]
 
 MAX_WAITS = 1000
 MAX_RETRIES = 30
+MIN_FAILURES = 3
 COVERED = 0.9
 LAG, SPREAD = 0.1, 0.02  # A wait is recorded to within these seconds, and this share of it.
 COST_OF_A_KEY = 2.5  # In log likelihood.
@@ -67,7 +68,10 @@ def waits_of(attempts: OwnAttempts, places: Places, usual_wait: float) -> Waits:
 def _waits_from_totals(attempts: OwnAttempts, lasts: Places, usual_wait: float) -> Waits:
     """Where only a job's last attempt is timed, its last wait is what it took beyond jobs with one retry fewer."""
     retry, ran_us = attempts.retry[lasts], np.maximum(attempts.duration_us[lasts], 0)
-    totals = (attempts.start_us[lasts] - attempts.trace.at_us[attempts.job[lasts]] - retry * ran_us) / 1e6
+    # An attempt that fails may take another time than one that succeeds. The jobs that were given up show it.
+    failed_us = ran_us[attempts.failed[lasts]]
+    earlier_us = retry * (np.median(failed_us) if len(failed_us) >= MIN_FAILURES else ran_us)
+    totals = (attempts.start_us[lasts] - attempts.trace.at_us[attempts.job[lasts]] - earlier_us) / 1e6
     before, seconds = 0.0, np.full(len(lasts), np.nan)
     for number in range(1, MAX_RETRIES + 1):
         if not (own := retry == number).any():

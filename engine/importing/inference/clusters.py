@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +42,11 @@ def clusters_in(hits: Mask) -> list[Cluster]:
     # Where they are most of the sequence, it is the calm that stands out.
     if usual > 0.5 and (calm := _scan(~hits, 1 - usual)):
         usual = usual_rate(hits[covered(len(hits), calm)], found)
+    # In a short sequence, a cluster may itself make up the usual rate that hides it.
+    elif hits.any() and not hits.all():
+        densest = _best(_scores(hits, max(_RATES[0], usual), usual))
+        if contrast(hits, slice(densest.first, densest.end)) >= evidence_needed(len(hits)) + 1:
+            usual = usual_rate(hits, [densest])
     for _ in range(_ROUNDS if hits.any() else 0):
         before, found = found, _scan(hits, usual)
         usual = usual_rate(hits, found)
@@ -59,6 +65,29 @@ def excess(hits: Mask, usual: float) -> float:
     )
 
 
+def contrast(hits: Mask, inside: slice) -> float:
+    """The log likelihood ratio of a higher rate inside than outside, against one rate for all."""
+    rate = float(hits.mean())
+    return (own := excess(hits[inside], rate)) and own + excess(~np.delete(hits, inside), 1 - rate)
+
+
+def evidence_needed(length: int) -> float:
+    return math.log(length) + EVIDENCE
+
+
+def levels_in(hits: Mask, cluster: Cluster, usual: float) -> list[Cluster]:
+    """Its parts, where some have a much higher rate than others."""
+    inner = clusters_in(hits[cluster.first : cluster.end])
+    edges = sorted({0, cluster.end - cluster.first, *(edge for each in inner for edge in (each.first, each.end))})
+    parts = [(cluster.first + first, cluster.first + end) for first, end in pairwise(edges)]
+    scored = [Cluster(first, end, excess(hits[first:end], usual)) for first, end in parts]
+    return [each for each in scored if each.score >= EVIDENCE / 2] if inner else [cluster]
+
+
+def _scores(hits: Mask, rate: float, usual: float) -> NDArray[np.float64]:
+    return np.where(hits, math.log(rate / usual), math.log((1 - rate) / (1 - usual)))
+
+
 def _best(scores: NDArray[np.float64]) -> Cluster:
     """The run with the largest sum."""
     sums = np.concatenate([[0], np.cumsum(scores)])
@@ -68,9 +97,9 @@ def _best(scores: NDArray[np.float64]) -> Cluster:
 
 
 def _scan(hits: Mask, usual: float) -> list[Cluster]:
-    needed = math.log(len(hits)) + EVIDENCE
+    needed = evidence_needed(len(hits))
     rates = [rate for rate in (*_RATES, min(6 * usual, _RATES[-1])) if rate > usual + 0.05 and rate > 1.15 * usual]
-    scores = [np.where(hits, math.log(rate / usual), math.log((1 - rate) / (1 - usual))) for rate in set(rates)]
+    scores = [_scores(hits, rate, usual) for rate in set(rates)]
     found, ranges = list[Cluster](), [(0, len(hits))] if scores else []
     while ranges and len(found) < MAX_CLUSTERS:
         low, high = ranges.pop()

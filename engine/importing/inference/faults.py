@@ -22,7 +22,7 @@ Floats = NDArray[np.float64]
 MIN_RETRIES = 5
 MAX_FAULTS = 2000
 MIN_SHARE = 0.001  # Of the jobs. Fewer could not decide between backoffs.
-BETTER = 4.0  # In log likelihood, for a model with more parameters.
+BETTER, FAR_BETTER = 4.0, 6.5  # In log likelihood, for a model with one more parameter, and with up to three.
 _POISON_SHARES = np.array([0, 0.02, 0.05, *np.arange(0.1, 1, 0.05), 0.99])
 _SIGMAS = (0.1, 0.3, 0.6, 1.0, 1.5, 2.2)
 _Z95 = 1.645
@@ -62,7 +62,7 @@ def fault_model(attempts: OwnAttempts, jobs: Places, name: str, waits: Sequence[
     if not len(faulty):
         return FaultModel(_keys(shares))
     share = len(faulty) / max(tried - int((is_fatal | (outcome == Outcome.TIMEOUT)).sum()), 1)
-    faults = _faults(attempts, faulty[:: -(-len(faulty) // MAX_FAULTS)], waits)
+    faults = _faults(attempts, faulty, waits)
     retried = int(np.count_nonzero(faults.has_ended | (faults.failures > 1)))
     tosses = [_toss_likelihood(faults, share, poison) for poison in _POISON_SHARES]
     poison = float(_POISON_SHARES[np.argmax(tosses)]) if max(tosses) > tosses[0] + BETTER else 0
@@ -71,7 +71,7 @@ def fault_model(attempts: OwnAttempts, jobs: Places, name: str, waits: Sequence[
         likelihood, its_poison, duration = _lasting_fault(faults)
         # Faults that are over by the first retry look like tosses, which the recorded attempts already replay.
         is_seen = np.count_nonzero(faults.failures > 1) > share * retried
-        if is_seen and likelihood > tosses[0] + BETTER and likelihood > max(tosses) + BETTER / 2:
+        if is_seen and likelihood > max(tosses) + FAR_BETTER:
             poison, lasts = its_poison, duration
     shares |= {"fail_rate": share * (1 - poison) / max(1 - share * poison, 1e-9)}
     never = share * poison
@@ -87,11 +87,22 @@ def fault_model(attempts: OwnAttempts, jobs: Places, name: str, waits: Sequence[
     return FaultModel(drawn, replayed, retried, known if share >= MIN_SHARE else None)
 
 
+def known_from_waits(
+    attempts: OwnAttempts, jobs: Places, name: str, waits: Sequence[float] | None
+) -> KnownFaults | None:
+    """Only how soon the retries of these jobs came, whatever made them fail."""
+    jobs = jobs[attempts.counts[jobs] > 0]
+    if not len(faulty := jobs[attempts.outcome[attempts.firsts[jobs]] == Outcome.ERROR]):
+        return None
+    return _known(name, _faults(attempts, faulty, waits), waits, None, False, False)
+
+
 def _keys(shares: dict[str, float]) -> dict[str, Any]:
     return {key: significant(share) for key, share in shares.items() if share}
 
 
 def _faults(attempts: OwnAttempts, jobs: Places, waits: Sequence[float] | None) -> _Faults:
+    jobs = jobs[:: -(-len(jobs) // MAX_FAULTS)]
     firsts, counts = attempts.firsts[jobs], attempts.counts[jobs]
     others = np.append(np.flatnonzero(attempts.outcome != Outcome.ERROR), len(attempts))
     failures = np.minimum(others[others.searchsorted(firsts)] - firsts, counts)

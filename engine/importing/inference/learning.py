@@ -9,9 +9,10 @@ import numpy as np
 from engine.fitting.parametric import needed_slots
 from engine.importing.assembling import assemble
 from engine.importing.facts import ANY, Basis, Findings
-from engine.importing.inference.dependencies import add_incidents
-from engine.importing.inference.faults import FaultModel, fault_model
-from engine.importing.inference.incidents import Episode, episodes_in
+from engine.importing.inference.dependencies import add_incidents, incidents_among
+from engine.importing.inference.episodes import Episode
+from engine.importing.inference.faults import FaultModel, fault_model, known_from_waits
+from engine.importing.inference.incidents import episodes_in
 from engine.importing.inference.pools import Runs, add_pools, rate_limit_of, runs_of
 from engine.importing.inference.settings import Settings, Told
 from engine.importing.inference.timeouts import timeout_of
@@ -28,6 +29,7 @@ from engine.units import counted, listed, show_share, show_time
 JOBS_SAMPLED = 1_000_000
 ONE_QUEUE = 0.95  # Of a type's jobs.
 JOINED_WITHIN_US = 10**6
+MIN_UNSEEN = 0.02  # Of the jobs.
 
 
 class Learnt:
@@ -52,13 +54,16 @@ class Learnt:
             and (timeout := timeout_of(recorded, places, self._told.rules(name).timeout))
         }
         recorded = self._with_timeouts(recorded)
-        self._episodes = self._scan() if scans_all and not self.window.is_whole else episodes_in(recorded)
+        episodes = self._scan() if scans_all and not self.window.is_whole else episodes_in(recorded)
+        self._episodes = incidents_among(self.found, episodes, self.names)
         self.incidents = add_incidents(self.found, self._episodes, self.names)
         self.workflows = add_workflows(self.found, recorded, self.names)
         runs = runs_of(self.window.trace)
+        self.slack = runs.slack_us / 1e6 if runs else 0  # What the clock cannot resolve.
         self._add_workers(runs)
         self.faults = self._add_settings(recorded, runs)
         self._tell_gaps()
+        self._tell_of_backlog()
 
     @property
     def replayed(self) -> dict[str, Any]:
@@ -144,6 +149,10 @@ class Learnt:
         slowed = [(places, each.amount) for each, places in hit if each.kind == "slowdown"]
         own = recorded.without([places for each, places in hit if each.kind != "slowdown"], slowed)
         trace, settings, faults = self.window.trace, Settings(self.found, self._told, recorded), {}
+        # That a prompt retry gets through a partial outage, or that any gets through at all, takes retries to show.
+        retried = set(np.unique(recorded.type[recorded.retry > 0]).tolist())
+        outages = [each for each, _ in hit if each.kind != "slowdown"]
+        unproven = {each.type for each in outages if each.amount < 1 or each.type not in retried}
         jobs_of = grouped(np.arange(len(trace)), trace.type, len(self.names))
         runs_of_type = grouped(np.arange(len(runs)), runs.type, len(self.names)) if runs else None
         for kind, (name, jobs, places) in enumerate(zip(self.names, jobs_of, self._of_type, strict=True)):
@@ -151,6 +160,9 @@ class Learnt:
             if len(places):
                 settings.learn(name, jobs, places, self._timeouts.get(kind), its_runs.usual_wait if its_runs else 0)
                 faults[name] = fault_model(own, jobs, name, settings.waits.get(name))
+                if not faults[name].known and kind in unproven:
+                    known = known_from_waits(recorded, jobs, name, settings.waits.get(name))
+                    faults[name] = replace(faults[name], known=known)
             if its_runs and not self._told.rules(name).limits.rate:
                 self._add_rate_limit(name, its_runs)
         settings.learn_retry_queues(self.names)
@@ -180,6 +192,19 @@ class Learnt:
                 guess = "Next to none ended shortly before, so they are taken to hang."
                 guess = guess if hangs else "They are taken to go on ending as others did shortly before."
                 self.found.lacks(f"How long the attempts of {listed(names)} that timed out would have run. {guess}", "")
+
+    def _tell_of_backlog(self) -> None:
+        history = self.window.trace.history
+        if history.partial is None or not history.has_arrivals:
+            return
+        if (count := int(np.count_nonzero(history.partial))) >= MIN_UNSEEN * len(
+            history.partial
+        ) and not history.gaps_us:
+            self.found.lacks(
+                f"When {counted(count, 'job')} were sent: before the recording, or by a sender that tells nothing. "
+                "They arrive when they were first seen, so a backlog that they were in is understated.",
+                "Record from a time when the queues are short.",
+            )
 
     def _tell_gaps(self) -> None:
         if gaps := self.trace.history.gaps_us:

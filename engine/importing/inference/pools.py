@@ -92,9 +92,9 @@ def runs_of(trace: Trace) -> Runs | None:
     if trace.history.partial is not None:
         ready_us[trace.history.partial[jobs]] = UNKNOWN
     workers = recorded.worker.codes[rows] if recorded.worker else np.full(len(rows), UNKNOWN, np.int32)
-    return Runs(
-        start_us, start_us + recorded.duration_us[rows], ready_us, trace.type[jobs], workers, 2 * tick_of(start_us)
-    )
+    # A job that was put at random within its tick has kept its wait.
+    tick_us = max(tick_of(start_us), tick_of(start_us - trace.at_us[jobs]))
+    return Runs(start_us, start_us + recorded.duration_us[rows], ready_us, trace.type[jobs], workers, 2 * tick_us)
 
 
 def add_pools(
@@ -180,10 +180,12 @@ def _present(hosts: Sequence[Runs]) -> tuple[int, int]:
 
 
 def _add_pace(found: Findings, name: str, hosts: Sequence[Runs], is_full: bool, key: str) -> None:
-    if not is_full:
+    why = "no job was seen to wait for one. The most attempts that ran at once stand in, and there may be more."
+    if is_blurred := any(each.slack_us > 2 * np.median(each.end_us - each.start_us) for each in hosts):
+        why = "the clock is too coarse to show which attempts ran at once. There may be far fewer than stand in."
+    if is_blurred or not is_full:
         found.lacks(
-            f"How many slots {'there are' if name == ANY else f'the pool {name} has'}: no job was seen to wait for "
-            "one. The most attempts that ran at once stand in, and there may be more.",
+            f"How many slots {'there are' if name == ANY else f'the pool {name} has'}: {why}",
             "Give --workers and --concurrency, or a recording from `queuelab record`.",
             ("pools", name, key),
         )

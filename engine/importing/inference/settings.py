@@ -17,6 +17,8 @@ from engine.traces.history import UNKNOWN, Outcome
 from engine.traces.own_attempts import MAX_FAILURES_LISTED, OwnAttempts, Places
 from engine.units import counted, listed
 
+CURVE_SHOWN_BY = 3  # Retries. A first wait of 2 s fits every curve.
+
 
 class Told:
     """The policy as the sources other than the jobs have it."""
@@ -49,6 +51,7 @@ class Settings:
     waits: dict[str, Sequence[float]] = field(default_factory=dict)  # Of the types whose backoff is known.
     _no_limit: list[str] = field(default_factory=list)
     _no_backoff: list[str] = field(default_factory=list)
+    _no_curve: list[str] = field(default_factory=list)
 
     def _add(self, name: str, values: dict[str, Any], source: str, basis: Basis = Basis.OBSERVED) -> None:
         for key, value in values.items():
@@ -107,6 +110,8 @@ class Settings:
             values = {key: value for key, value in reset.items() if getattr(retry, key)} | keys
             source = f"the waits of {len(waits):,} {'retry' if len(waits) == 1 else 'retries'}"
             self._add(name, {f"retry.{key}": value for key, value in values.items()}, source)
+            if (seen := int(waits.retry.max())) < CURVE_SHOWN_BY:
+                self._no_curve.append(f"{name} (after retry {seen})")
             retry = Retry.model_validate(keys | {"max_attempts": most, "tick": retry.tick})
         if len(waits) or self.told.gives(name, "retry.curve", "retry.base", "delivery.on.error"):
             self.waits[name] = retry_waits(rules.model_copy(update={"retry": retry}), MAX_FAILURES_LISTED)
@@ -135,3 +140,6 @@ class Settings:
             self.found.lacks(f"{what} The default, or the most that a job had, stands in.", remedy)
         if self._no_backoff:
             self.found.lacks(f"How long a retry of {listed(self._no_backoff)} waits. The default stands in.", remedy)
+        if self._no_curve:
+            what = f"How long the later retries of {listed(self._no_curve)} wait: none was seen."
+            self.found.lacks(f"{what} The simplest curve that fits the first stands in.", remedy)
