@@ -136,3 +136,14 @@ def test_jobs_from_before_the_recording_are_told_of(tmp_path):
     begin = system.events[0]["timestamp"] + 20
     system.events = [each | {"name": "job"} for each in system.events if each["timestamp"] > begin]
     assert "a backlog that they were in is understated" in system.imported(tmp_path).unknowns
+
+
+def test_a_rare_type_shares_a_dependency_though_it_met_only_some_of_its_outages(tmp_path):
+    def down(job, now):
+        return 60 < now % 100 < 75
+
+    tasks = {f"job {n}": Task(3 / n**1.3, fails=down if n % 2 else by_chance(0.02)) for n in range(1, 60)}
+    system = ToySystem(tasks)
+    found = system.imported(tmp_path, **SLOTS)
+    assert len(found.scenario["dependencies"]) <= 3
+    assert found.run().cells[0].metrics["lost"] == pytest.approx(system.lost.total(), rel=0.05)

@@ -56,7 +56,7 @@ class Learnt:
         recorded = self._with_timeouts(recorded)
         episodes = self._scan() if scans_all and not self.window.is_whole else episodes_in(recorded)
         self._episodes = incidents_among(self.found, episodes, self.names)
-        self.incidents = add_incidents(self.found, self._episodes, self.names)
+        self.incidents = add_incidents(self.found, self._episodes, trace, self.names)
         self.workflows = add_workflows(self.found, recorded, self.names)
         runs = runs_of(self.window.trace)
         self.slack = runs.slack_us / 1e6 if runs else 0  # What the clock cannot resolve.

@@ -74,7 +74,7 @@ def _alike(time: Episode, types: Sequence["_Failures"], needed: float) -> list[E
     if fits.max() < needed:
         return shown
     prior = float(_SHARES_OF_TYPES[fits.argmax(), 0])
-    likely = [each for each, odds in rest if odds > np.log((1 - prior) / prior)]
+    likely = [each for each, odds in rest if odds > max(np.log((1 - prior) / prior), 0)]
     # Each has too few attempts for a share or a pace of its own.
     own = [each.outage_like(time) for each in likely]
     pace = sum(each.fail_after * each.attempts for each in own) / max(sum(each.attempts for each in own), 1)
@@ -172,7 +172,7 @@ class _Failures:
         before, after, common = (
             excess(each, self._usual) for each in (self.line.failed[old], self.line.failed[new], kept)
         )
-        return self.outage_like(time) if min(after, common) > before - EVIDENCE_AT_A_KNOWN_TIME else own
+        return self.outage_like(time) if min(after, common) > max(before - EVIDENCE_AT_A_KNOWN_TIME, 0) else own
 
     def outage_like(self, known: Episode) -> Episode:
         own = self.line.during(known)
