@@ -163,6 +163,7 @@ class Fleet:
     @cached_property
     def _longest_graces(self) -> dict[str, float]:
         graces = [(name, scaler.rules.grace) for name, scaler in self.scalers.items()]
+        graces += [(pool.name, pool.grace) for pool in self.pools]
         if self.setup:
             incidents = self.setup.resolved.scenario.incidents
             hits = ((self.pools[hit].name, incidents[index]) for index, hit in self.setup.pool_of_incident.items())

@@ -1,13 +1,12 @@
 """Parts of a long trace. Looking at one at a time keeps an import's memory near that of the trace itself."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from engine.traces.history import UNKNOWN, Labels
+from engine.traces.parts import part_of
 from engine.traces.trace import Trace
 
 WINDOW_JOBS = 200_000
@@ -36,20 +35,3 @@ def parts_of(trace: Trace) -> Iterator[Trace]:
     """Of about equal size."""
     edges = np.linspace(0, len(trace), -(-len(trace) // JOBS_AT_ONCE) + 1).astype(int).tolist()
     return (part_of(trace, first, end) for first, end in pairwise(edges))
-
-
-def _cut(table: Any, rows: slice) -> dict[str, Any]:
-    columns = {each.name: getattr(table, each.name) for each in fields(table)}
-    labels = {name: Labels(each.codes[rows], each.names) for name, each in columns.items() if isinstance(each, Labels)}
-    return labels | {name: each[rows] for name, each in columns.items() if isinstance(each, np.ndarray)}
-
-
-def part_of(trace: Trace, first: int, end: int) -> Trace:
-    history, rows = trace.history, slice(first, end)
-    columns = _cut(history, rows)
-    if attempts := history.attempts:
-        own = _cut(attempts, slice(*attempts.job.searchsorted(np.array([first, end], attempts.job.dtype))))
-        columns["attempts"] = replace(attempts, **own | {"job": own["job"] - np.int32(first)})
-    if (parent := columns.get("parent")) is not None:
-        columns["parent"] = np.where((first <= parent) & (parent < end), parent - first, UNKNOWN).astype(np.int32)
-    return replace(trace, **_cut(trace, rows), history=replace(history, **columns), _efforts={})

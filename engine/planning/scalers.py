@@ -56,6 +56,8 @@ def with_defaults(scale: Autoscale, platform: Platform, slots: int) -> Autoscale
 
 def _resolved(scale: Autoscale, platform: Platform, index: int, pool: Pool, path: KeyPath) -> ResolvedScaler:
     rules = with_defaults(scale, platform, pool.concurrency)
+    if rules.grace is None and pool.grace is not None:
+        rules = rules.model_copy(update={"grace": pool.grace})
     like, written = rules.like, scale.model_fields_set
     if rules.max is None:
         raise spec_error((*path, "max"), "is required")

@@ -16,6 +16,7 @@ def incident_rows(setup: ResolvedCell) -> Rows:
     for index, (incident, salt) in enumerate(zip(resolved.scenario.incidents, incident_salts(resolved), strict=True)):
         keys = vars(incident)
         count, only = keys.get("count", keys.get("workers")), keys.get("worker")
+        pool, grace = setup.pool_of_incident.get(index, NONE), keys.get("grace")
         row = Incident(
             kind=IncidentKind.named(incident.kind),
             at_us=microseconds(incident.at),
@@ -23,10 +24,10 @@ def incident_rows(setup: ResolvedCell) -> Rows:
             count=UNLIMITED if count is None else count,
             job=keys.get("job", NONE),
             amount=keys.get("share", keys.get("factor", 0)),
-            grace_us=or_never(keys.get("grace")),
+            grace_us=or_never(setup.pools[pool].grace if grace is None and pool != NONE else grace),
             hangs=keys.get("effect") == "hang",
             salt=salt,
-            pool=setup.pool_of_incident.get(index, NONE),
+            pool=pool,
             first_worker=only or 0,
             end_worker=UNLIMITED if only is None else only + 1,
             dependency=resolved.dependency_of_incident.get(index, NONE),

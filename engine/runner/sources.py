@@ -121,6 +121,7 @@ class WorkloadTables:
                     max_attempts=incident.max_attempts or 0,
                     job_key=key_number(incident.key),
                     of_incident=True,
+                    unmeasured=not incident.measured,
                 )
                 sources.append(source)
             elif index in surges:

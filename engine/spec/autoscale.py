@@ -72,7 +72,9 @@ class Autoscale(Spec, frozen=True):
         default=300, title="Cooldown", description='Like "keda": it goes to zero this long after it last saw work.'
     )
     grace: Seconds | None = Field(
-        default=None, title="Grace", description="A leaving worker is stopped after this long. It finishes if left out."
+        default=None,
+        title="Grace",
+        description="A leaving worker is stopped after this long. If left out, the pool's grace.",
     )
 
     @model_validator(mode="after")

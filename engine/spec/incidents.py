@@ -78,6 +78,9 @@ class Inject(Momentary, frozen=True):
         default=None, title="Attempts", description="Their own attempt limit, in place of the policy's."
     )
     key: JobKey = None
+    measured: bool = Field(
+        default=True, title="Measured", description="If false, the results show only what they do to the other jobs."
+    )
 
 
 class Crash(Momentary, frozen=True):
@@ -97,12 +100,13 @@ class Deploy(Momentary, frozen=True):
     grace: Seconds | None = Field(
         default=None,
         title="Grace",
-        description="What still runs after this long is stopped, as delivery.on.deploy says. No limit if left out.",
+        description="What still runs after this long is stopped, as delivery.on.deploy says. If left out, the "
+        "pool's grace.",
     )
 
 
 class Resize(Momentary, frozen=True):
-    """The number of workers changes. New ones work at once; those that leave finish their work first."""
+    """The number of workers changes. New ones work at once; those that leave have the pool's grace."""
 
     kind: Literal["resize"]
     pool: PoolName = None

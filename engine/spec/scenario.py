@@ -187,6 +187,11 @@ class Pool(Spec, frozen=True):
         title="Restart time",
         description="How long a worker is down to restart. If left out, a recycled slot takes 1 s.",
     )
+    grace: Seconds | None = Field(
+        default=None,
+        title="Grace",
+        description="How long a worker that is told to stop may finish its jobs. No limit if left out.",
+    )
     bad_workers: Count = Field(
         default=0, title="Bad workers", description="Workers that take jobs, spend the time and never acknowledge."
     )

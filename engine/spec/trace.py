@@ -110,6 +110,19 @@ class Replayed(Spec, frozen=True):
         title="Recorded timeouts",
         description="By job type. An attempt that failed after this long was cut off, and would have run longer.",
     )
+    default_type: Name | None = Field(
+        default=None,
+        title="Default type",
+        description='Of the jobs that have none. If left out, the only declared type, or else "job".',
+    )
+    skip: Seconds = Field(
+        default=0,
+        title="Skip",
+        description="Leave out the jobs that arrived before this, and play the rest from time 0.",
+    )
+    length: PositiveSeconds | None = Field(
+        default=None, title="Length", description="Leave out the jobs that arrived later than this after the skip."
+    )
     resample: PositiveSeconds | None = Field(
         default=None,
         title="Resample",

@@ -6,13 +6,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from engine.spec.values import microseconds
+from engine.spec.errors import spec_error
+from engine.spec.values import MAX_SECONDS, microseconds
 from engine.traces.history import UNKNOWN
 from engine.traces.links import Flow, Links, links_of
 from engine.traces.own_attempts import OwnAttempts, Times
+from engine.traces.parts import part_of
 from engine.traces.scripts import Scripts, scripts_of
 from engine.traces.stretches import cuts_us
 from engine.traces.trace import Trace
+from engine.units import show_time
 
 PLAYBACKS_KEPT = 8
 
@@ -37,6 +40,8 @@ class Manner:
     timeouts: tuple[tuple[int, float], ...] = ()
     flows: tuple[tuple[int, Flow], ...] = ()
     resample: float | None = None
+    skip: float = 0
+    length: float | None = None
 
 
 def undisturbed(trace: Trace, manner: Manner) -> OwnAttempts:
@@ -52,11 +57,23 @@ def undisturbed(trace: Trace, manner: Manner) -> OwnAttempts:
     return attempts.without([places for each, places in windows if not each.factor], slowed)
 
 
+def _played_part(trace: Trace, manner: Manner) -> Trace:
+    """A recorded trace is in order of arrival."""
+    ends = manner.skip, manner.skip + (manner.length or MAX_SECONDS)
+    first, end = trace.at_us.searchsorted([*map(microseconds, ends)]).tolist()
+    if first == end:
+        last = show_time(trace.last_arrival)
+        raise spec_error(("scenario", "trace", "skip"), f"no job arrived in that part of the trace, which lasts {last}")
+    return part_of(trace, first, end)
+
+
 class Playback:
     """`jobs` is the trace with the arrivals and durations to play, and `arriving` those that no workflow enqueues."""
 
     def __init__(self, trace: Trace, manner: Manner) -> None:
         self.manner = manner
+        if manner.skip or manner.length:
+            trace = _played_part(trace, manner)
         self.scripts: Scripts | None = None
         self.links: Links | None = None
         recorded, at_us, duration_us, failures = trace.history.attempts, trace.at_us, trace.duration_us, trace.failures
@@ -67,6 +84,8 @@ class Playback:
         if manner.flows:
             self.links = links_of(trace, dict(manner.flows))
             at_us = self.links.at_us
+        if manner.skip:
+            at_us = np.maximum(at_us - microseconds(manner.skip), 0)
         self.jobs = self.arriving = jobs = Trace(
             at_us, duration_us, trace.type, failures, trace.failed & (failures > 0), trace.types, history=trace.history
         )

@@ -34,7 +34,8 @@ class ScenarioTrace:
     def __init__(self, trace: Trace, how: Replayed, scenario: Scenario, remarks: Sequence[Problem]) -> None:
         self.how, self.remarks = how, remarks
         self.load, declared = scenario.load, scenario.job_types
-        self.names = [name or (declared[0].name if len(declared) == 1 else "job") for name in trace.types]
+        self.default_type = how.default_type or (declared[0].name if len(declared) == 1 else "job")
+        self.names = [name or self.default_type for name in trace.types]
         self._places: dict[str, list[int]] = {}
         for place, name in enumerate(self.names):
             self._places.setdefault(name, []).append(place)
@@ -64,6 +65,8 @@ class ScenarioTrace:
             tuple((place, seconds) for name, seconds in how.timeouts.items() for place in self._places[name]),
             tuple((place, self._flow(each)) for place, each in declared if each.then),
             how.resample,
+            how.skip,
+            how.length,
         )
 
     def _flow(self, job_type: JobType) -> Flow:
@@ -106,8 +109,11 @@ class ScenarioTrace:
     def moved(self, incident: Incident) -> Incident:
         """An incident that the trace was recorded in keeps its place among the jobs, whatever the load."""
         is_recorded = any((each.kind, each.at) == (incident.kind, incident.at) for each in self.how.incidents)
-        moves = is_recorded and self.load != 1 and not self.how.resample
-        return incident.model_copy(update={"at": incident.at / self.load}) if moves else incident
+        if not is_recorded or self.how.resample or (self.load == 1 and not self.how.skip):
+            return incident
+        at = (incident.at - self.how.skip) / self.load
+        left = max(vars(incident)["duration"] + min(at, 0), 0)
+        return incident.model_copy(update={"at": max(at, 0), "duration": left})
 
     def completed(self, job_type: JobType) -> JobType:
         """The type, with a duration for its traced jobs that have none."""

@@ -75,7 +75,9 @@ _GROUPS: dict[type[Spec], tuple[Group, ...]] = {
     ),
     Pool: (
         _group("name workers concurrency"),
-        _group("queues speed overhead restart recycle_after bad_workers price", "Queues, speed, restarts and price"),
+        _group(
+            "queues speed overhead restart grace recycle_after bad_workers price", "Queues, speed, restarts and price"
+        ),
     ),
     Dependency: (
         _group("name capacity rate"),

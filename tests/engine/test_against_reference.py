@@ -91,3 +91,14 @@ def test_with_stages_that_are_parallel_or_vary_in_size(seed):
     for place, stage in enumerate(stage for each in scenario["job_types"] for stage in each.get("then", ())):
         stage |= {"parallel": (seed + place) % 2 == 0, "count": [0.4, 1, 1.5][(seed + place) % 3]}
     assert_agrees((scenario, policy), seed % 4)
+
+
+@pytest.mark.parametrize("seed", sweep(range(30), usual=6))
+def test_with_a_pools_own_grace_and_jobs_that_are_not_measured(seed):
+    scenario, policy = core_case(seed)
+    for pool in (*scenario["pools"], *policy.get("pools", ())):
+        pool["grace"] = seed % 3
+    hit = {"kind": ["resize", "deploy"][seed % 2], "at": 6, "pool": scenario["pools"][0]["name"]}
+    hidden = {"kind": "inject", "at": 4, "type": "t0", "count": 9, "measured": False}
+    scenario["incidents"] = [*scenario.get("incidents", ()), hidden, hit | ({} if seed % 2 else {"workers": 1})]
+    assert_agrees((scenario, policy), seed % 4)

@@ -88,3 +88,15 @@ def test_the_highest_numbered_worker_leaves_busy_or_not():
 def test_a_crash_hits_a_worker_that_is_leaving():
     scenario = hit(hit(trace((0, 100), (0, 100), pools=[{"workers": 2}]), "resize", 1, workers=1), "crash", 8)
     assert metrics(scenario).crashes == 2
+
+
+def test_a_pools_grace_stops_the_jobs_of_a_deploy_or_a_resize():
+    scenario = trace((0, 10), (0, 10), pools=[{"workers": 2, "grace": 3}])
+    assert ends(hit(scenario, "resize", 1, workers=1)) == [10, 20]
+    assert ends(hit(scenario, "deploy", 1)) == [19, 19]
+    assert ends(hit(scenario, "deploy", 1, grace=20)) == [10, 10]
+
+
+def test_jobs_that_are_not_measured_count_only_by_what_they_do_to_the_others():
+    found = metrics(hit(trace((1, 1)), "inject", 0, count=3, duration=2, measured=False))
+    assert (found.jobs, found.done, found.lost, found.wait_max) == (1, 1, 0, 5)

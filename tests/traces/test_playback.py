@@ -193,3 +193,17 @@ def test_a_resampled_trace_goes_on_for_the_duration_at_the_load():
     spec = replaying(STRETCHES, {"duration": 54_655, "load": 2}, how={"resample": 50})
     assert engine.run(spec).cells[0].metrics["jobs"] == pytest.approx(2400, abs=12)
     assert engine.plan(spec).jobs_per_run[0] == pytest.approx(2400, abs=12)
+
+
+def test_a_part_of_a_trace_plays_from_time_0():
+    trace = trace_of(*(Job(at) for at in (0, 10, 12, 19, 20, 30)))
+    assert arrivals(replay(trace, skip=10, length=10)) == [("job", 0), ("job", 2), ("job", 9)]
+    with pytest.raises(engine.SpecError, match="no job arrived in that part of the trace, which lasts 30 s"):
+        replay(trace, skip=31)
+
+
+def test_a_recorded_outage_keeps_its_place_in_a_part_of_the_trace():
+    trace = trace_of(Job(0), Job(10, [("error", 0.5, 10), ("ok", 1, 20)]))
+    outage = [{"kind": "outage", "at": 7, "duration": 5}]
+    run = replay(trace, CALLS | {"incidents": outage}, NO_WAIT, incidents=outage, skip=9)
+    assert ends(run) == [4]

@@ -12,6 +12,7 @@ _POOL_KEYS = {
     "concurrency": ("concurrency", "--concurrency", "max_concurrent_activities", "ScalingConfig"),
     "queues": ("queues", "--queues"),
     "recycle_after": ("--max-tasks-per-child",),
+    "grace": ("timeout", "graceful_shutdown_timeout"),
     **dict.fromkeys(("speed", "overhead", "restart", "bad_workers"), ()),
 }
 

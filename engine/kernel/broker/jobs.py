@@ -45,6 +45,9 @@ def enqueue(s: State, arrival: Arrival, join: int) -> None:
     job.fresh = True
     run.arrived += 1
     job_type.arrived += 1
+    if uses(s, Feature.INCIDENTS) and s.sources[job.source].unmeasured:
+        job.measured = False
+        job_type.unmeasured += 1
     if uses(s, Feature.INCIDENTS) and s.named_jobs[run.next_named_job].number == job.number:
         s.named_jobs[run.next_named_job].job = index
         run.next_named_job += 1

@@ -90,6 +90,6 @@ def on_incident(s: State, index: int, ending: bool) -> None:
     elif kind == IncidentKind.DELETE:
         delete(s, s.named_jobs[incident.named_job])
     elif kind == IncidentKind.RESIZE:
-        resize(s, s.pools[incident.pool], incident.count, 0, NEVER)
+        resize(s, s.pools[incident.pool], incident.count, 0, incident.grace_us)
     elif incident.pool != NONE and (kind != IncidentKind.PARTITION or incident.end_us > incident.at_us):
         _hit_workers(s, incident, s.pools[incident.pool])

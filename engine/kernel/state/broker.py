@@ -112,7 +112,7 @@ class JobType:
 
     # Counts of all its jobs.
     arrived: int = 0
-    arrived_in_warmup: int = 0
+    unmeasured: int = 0
     waiting: int = 0
     all_done: int = 0
     all_dead: int = 0

@@ -59,6 +59,7 @@ class Source:
     max_attempts: int = 0  # In place of the queue's, unless 0.
     job_key: int = NONE  # In place of one that is drawn.
     of_incident: bool = False
+    unmeasured: bool = False
     first_stretch: int = 0
     first_part: int = 0  # Its profile, in `s.profile_sums`.
     part_count: int = 0

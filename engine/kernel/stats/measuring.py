@@ -52,7 +52,7 @@ def _measure_jobs(s: State, window_us: int) -> None:
     for index in range(type_count):
         job_type, row = s.types[index], (1 + index) * COLUMNS
         latencies, waits = summary_row(s, LATENCY, index), summary_row(s, WAIT, index)
-        jobs, done = job_type.arrived - job_type.arrived_in_warmup if s.stats.warm else 0, s.summaries[latencies].count
+        jobs, done = job_type.arrived - job_type.unmeasured if s.stats.warm else 0, s.summaries[latencies].count
         lost, workflows = jobs - done - job_type.merged, summary_row(s, WORKFLOW, index)
         _add(s, row, Column.JOBS, float(jobs))
         _add(s, row, Column.DONE, float(done))

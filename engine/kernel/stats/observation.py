@@ -17,7 +17,7 @@ def _end_warmup(s: State, is_between_instants: bool) -> None:
     s.stats.workers_max = s.stats.workers
     take_totals(s, s.stats.at_window_start)
     for index in range(s.workload.type_count):
-        s.types[index].arrived_in_warmup = s.types[index].arrived
+        s.types[index].unmeasured = s.types[index].arrived
 
 
 @compiled

@@ -85,6 +85,7 @@ def arrivals(scenario, records, seed):
         own_seed = split_mix(seed, sources[source][0]) + index * 0xD1B54A32D192ED03
         key = row and row.key and (int(row.key) if row.key.isdigit() else number)
         jobs.append(Job(scenario.job_types[kind], at, duration, own_seed, key, getattr(row, "failures", 0)))
+        jobs[-1].measured = getattr(row, "measured", True)
     return jobs
 
 

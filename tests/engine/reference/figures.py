@@ -54,7 +54,7 @@ def _of_workers(world, window_end):
 
 
 def figures(world, window_end):
-    jobs = [job for job in world.jobs if job.arrival >= world.warmup]
+    jobs = [job for job in world.jobs if job.measured and job.arrival >= world.warmup]
     counted = ("timeouts", "crashes", "duplicates", "empty_polls", "backlog_max", "scalings")
     counts = {name: world.counts[name] for name in counted}
     return counts | _of_jobs(jobs) | _of_workflows(jobs) | _of_workers(world, window_end)

@@ -8,13 +8,13 @@ def _hit(world, incident, pool):
     present = pool.members + [worker for worker in pool.places if worker.leaving]
     up = [worker for worker in present if worker.state == "up"]
     if incident.kind == "resize":
-        workers.resize(world, pool, incident.workers)
+        workers.resize(world, pool, incident.workers, grace=us(pool.spec.grace))
     elif incident.kind == "crash":
         for worker in up[: incident.count]:
             workers.crash(world, worker)
     elif incident.kind == "deploy":
         for worker in up:
-            workers.restart(world, worker, us(incident.grace))
+            workers.restart(world, worker, us(pool.spec.grace if incident.grace is None else incident.grace))
     elif incident.kind == "partition" and incident.duration:
         for worker in present[: incident.count]:
             worker.cut, worker.next_poll = True, None

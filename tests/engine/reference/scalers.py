@@ -87,7 +87,8 @@ class Scaler:
         if self.next_poll == now:
             self.next_poll += us(rules.poll)
             size = self._size_at_poll(size)
-        workers.resize(self.world, self.pool, size, us(rules.startup), us(rules.grace))
+        grace = self.pool.spec.grace if rules.grace is None else rules.grace
+        workers.resize(self.world, self.pool, size, us(rules.startup), us(grace))
         return True
 
 

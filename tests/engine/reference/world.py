@@ -21,6 +21,7 @@ class Job:
     key: object = None
     failures: int = 0
     parent: "Job | None" = None
+    measured: bool = True
     number: int = -1
     delay: int = 0
     units: float = 1
@@ -175,7 +176,7 @@ class World:
         self.sizes = []  # Whenever they may have changed: the time, and each pool's workers.
 
     def count(self, metric, job=None):
-        self.counts[metric] += (job.arrival if job else self.now) >= self.warmup
+        self.counts[metric] += job.measured and job.arrival >= self.warmup if job else self.now >= self.warmup
 
     def during(self, kind):
         incidents = sorted((each for each in self.scenario.incidents if each.kind == kind), key=lambda each: each.at)
