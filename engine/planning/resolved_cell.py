@@ -230,14 +230,14 @@ class ResolvedCell:
     def _key_problems(self) -> Iterator[Problem]:
         """A setting that goes by keys must reach some job that has one."""
         reaches: dict[KeyPath, bool] = {}
-        for route in self.routes if any(map(_keyed_settings, self.distinct_rules)) else ():
-            for table, *keys in _keyed_settings(route.rules):
+        for route in self.routes if any(map(keyed_settings, self.distinct_rules)) else ():
+            for table, *keys in keyed_settings(route.rules):
                 path = (*self.route_path(route, table), *keys)
                 reaches[path] = reaches.get(path, False) or route.job_type in self.resolved.keyed_types
         yield from (Problem(path, _NO_KEYS) for path, is_reached in reaches.items() if not is_reached)
 
 
-def _keyed_settings(rules: QueueRules) -> list[tuple[str, ...]]:
+def keyed_settings(rules: QueueRules) -> list[tuple[str, ...]]:
     limits = rules.limits
     uses = {
         ("unique",): rules.unique,

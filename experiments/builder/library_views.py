@@ -29,7 +29,7 @@ LIST_OF = {"scenario": "scenarios", "policy": "policies"}
 def scenarios(request: HttpRequest) -> HttpResponse:
     page = _found(request, SavedScenario)
     rows = [(saved, catalogue.scenario_facts(saved), saved.can_change(request.user)) for saved in page]
-    return render(request, "builder/scenarios.html", {"page": page, "rows": rows})
+    return render(request, "builder/scenarios.html", {"page": page, "rows": rows, "schedules": Schedule.objects.all()})
 
 
 @require_safe
@@ -39,6 +39,7 @@ def policies(request: HttpRequest) -> HttpResponse:
     context = {
         "page": page,
         "rows": rows,
+        "schedules": Schedule.objects.all(),
         "built_in": catalogue.built_in_policies(),
         "presets": catalogue.preset_policies(),
     }
@@ -147,7 +148,7 @@ def _holds(saved: Saved, fields: dict[str, Any]) -> bool:
 def delete(request: HttpRequest, pk: str, model: type[Saved], noun: str) -> HttpResponse:
     saved = get_object_or_404(model, pk=pk)
     saved.check_can_change(request.user)
-    if names := [f"“{schedule}”" for schedule in Schedule.following(saved)]:
+    if names := [f"“{schedule}”" for schedule in Schedule.objects.all() if schedule.follows(saved)]:
         messages.warning(request, f"These schedules cannot run until they are edited: {listed(names)}.")
     saved.delete()
     messages.success(request, f"Deleted “{saved.name}”. Experiments that used it keep their own copy.")

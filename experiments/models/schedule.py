@@ -4,15 +4,18 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any, Self
 
+from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
 from django.urls import reverse
 from django.utils import timezone
 
+from engine.units import counted
 from experiments.models.authored import Authored
 from experiments.models.experiment import Experiment
 from experiments.models.fields import JSONTextField
 from experiments.models.library import SavedPolicy, SavedScenario
+from experiments.models.trace import LARGE_COLUMNS, Trace
 from experiments.schedules.cron import in_words, times_after, validate_cron
 
 LATE_AFTER = timedelta(minutes=2)
@@ -30,6 +33,9 @@ class Schedule(Authored):
     scenario = models.ForeignKey(SavedScenario, models.SET_NULL, null=True, related_name="schedules")
     policies = JSONTextField(help_text="By reference, each policy's name when it was chosen.")
     trace_name = models.CharField("trace", max_length=120, blank=True)
+    trace_author = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+", verbose_name="uploaded by"
+    )
     fresh_seed = models.BooleanField("a fresh seed each time", default=False)
     replications = models.PositiveIntegerField(
         null=True, blank=True, validators=[MinValueValidator(2), MaxValueValidator(1000)]
@@ -57,11 +63,26 @@ class Schedule(Authored):
     def get_absolute_url(self) -> str:
         return reverse("schedule", args=[self.pk])
 
-    @classmethod
-    def following(cls, saved: SavedScenario | SavedPolicy) -> list[Self]:
+    def follows(self, saved: SavedScenario | SavedPolicy | Trace) -> bool:
+        """Whether its next run would take it."""
         if isinstance(saved, SavedScenario):
-            return list(cls.objects.filter(scenario=saved))
-        return [schedule for schedule in cls.objects.all() if str(saved.pk) in schedule.policies]
+            return self.scenario_id == saved.pk
+        if isinstance(saved, Trace):
+            return self.trace_name == saved.name and self.uploads.first() == saved
+        return str(saved.pk) in self.policies
+
+    @property
+    def uploaders(self) -> set[int | None]:
+        """Whose uploads it follows: anyone may use the same name. Uploads outlive their author, as None."""
+        return {self.trace_author_id} if self.trace_author_id else {None, self.author_id}
+
+    @property
+    def uploads(self) -> models.QuerySet[Trace]:
+        """The newest first."""
+        is_theirs = models.Q(author__in=self.uploaders - {None})
+        if None in self.uploaders:
+            is_theirs |= models.Q(author=None)
+        return Trace.objects.defer(*LARGE_COLUMNS).filter(is_theirs, name=self.trace_name, has_jobs=True)
 
     def times_after(self, moment: datetime) -> Iterator[datetime]:
         return times_after(self.cron, self.time_zone, moment)
@@ -111,6 +132,8 @@ class ScheduledRun(models.Model):
     missed = models.PositiveIntegerField(default=0, help_text="Earlier times that had come too, and had no run.")
     status = models.CharField(max_length=10, choices=Status, default=Status.RUNNING)
     failure = models.TextField(blank=True, help_text="Why it failed.")
+    waits_for_worker = models.BooleanField(default=False, help_text="It follows a trace, so a worker must begin it.")
+    taken_at = models.DateTimeField(null=True, help_text="When that worker did.")
 
     inputs = JSONTextField(default=dict, help_text="The `name`, `version` and `identity` of each input.")
     seed = models.CharField(max_length=20, blank=True)
@@ -124,6 +147,7 @@ class ScheduledRun(models.Model):
     bad_stretches = JSONTextField(default=dict, help_text="Requirements that the worst window misses, likewise.")
     undecided = JSONTextField(default=dict, help_text="Requirements that are neither met nor missed, likewise.")
     regressions = JSONTextField(default=dict, help_text="Clear regressions, likewise.")
+    drift = JSONTextField(default=dict, help_text="How the model compared with the upload that it followed, if any.")
     accepted = models.BooleanField(default=False, help_text="Its regressions are accepted, and it is a baseline.")
     mail_due_at = models.DateTimeField(null=True, db_index=True, help_text="When to try sending its e-mail.")
     mail_failure = models.TextField(blank=True)
@@ -160,11 +184,38 @@ class ScheduledRun(models.Model):
         return {} if self.accepted else dict(self.regressions)
 
     @property
+    def has_drifted(self) -> bool:
+        return bool(self.drift_findings)
+
+    @property
+    def is_unchecked(self) -> bool:
+        """It followed a trace, and its model could not be backtested on the upload."""
+        return bool(self.drift.get("why_unchecked"))
+
+    @property
+    def drift_findings(self) -> list[str]:
+        """A sentence for each difference. The likely causes come before the figures that moved."""
+        found = []
+        for kind in "settings", "new_work", "figures":
+            since = f", as of run {number}" if (number := self.drift.get(f"{kind}_from")) else ""
+            found += [f"{each}{since}." for each in self.drift.get(kind, ())]
+        return found
+
+    @property
+    def drift_flags(self) -> dict[str, str]:
+        if found := self.drift_findings:
+            more = [f"It has {counted(len(found) - 2, 'more difference')}."] * (len(found) > 2)
+            return {"drift": " ".join(["The model has drifted from production.", *found[:2], *more])}
+        if self.is_unchecked and self.drift["was_checked"]:
+            return {"unchecked": f"The model was not checked against production: {self.drift['why_unchecked']}."}
+        return {}
+
+    @property
     def flags(self) -> dict[str, str]:
-        """All that is wrong or in doubt, the gravest first. A key stays the same for as long as the fault does."""
+        """All that is wrong or in doubt. A key stays the same for as long as the fault does."""
         if self.failure:
             return {self.failure: self.failure}
-        return {**self.breaches, **self.open_regressions, **self.bad_stretches, **self.undecided}
+        return {**self.drift_flags, **self.breaches, **self.open_regressions, **self.bad_stretches, **self.undecided}
 
     @property
     def earlier(self) -> ScheduledRunQuerySet:

@@ -4,14 +4,17 @@ from zoneinfo import available_timezones
 
 from django import forms
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
+from django.db.models import Exists, OuterRef
 
 import engine
 from engine.metrics import METRICS
+from engine.units import listed
 from experiments.builder.catalogue import built_in_policies, preset_policies
 from experiments.models import SavedPolicy, SavedScenario, Schedule, Trace
-from experiments.schedules import inputs
+from experiments.schedules import following, inputs
 from experiments.schedules.cron import validate_cron
 
 MAX_POLICIES = 12
@@ -34,7 +37,7 @@ def _policy_groups() -> dict[str, dict[str, str]]:
 
 
 def _trace_names() -> list[tuple[str, str]]:
-    names = Trace.objects.order_by("name").values_list("name", flat=True).distinct()
+    names = Trace.objects.filter(has_jobs=True).order_by("name").values_list("name", flat=True).distinct()
     return [("", "None: the scenario as it is"), *((name, name) for name in names)]
 
 
@@ -60,14 +63,22 @@ class ScheduleForm(forms.ModelForm[Schedule]):
         label="Trace",
         required=False,
         choices=_trace_names,
-        help_text="Each run replays the newest upload of this name, in place of the scenario's own trace.",
+        help_text="Each run replays the newest upload of this name, in place of the scenario's own jobs, "
+        "and checks the policy named today against it.",
+    )
+    trace_author = forms.ModelChoiceField(
+        User.objects.filter(Exists(Trace.objects.filter(author=OuterRef("pk")))).order_by("username"),
+        label="Uploaded by",
+        required=False,
+        empty_label="Whoever has uploaded it so far",
+        help_text="Later uploads of the same name by anyone else are not followed.",
     )
 
     class Meta:
         model = Schedule
         fields = [
-            *("name", "cron", "time_zone", "scenario", "policies", "trace_name", "fresh_seed", "replications"),
-            *("objective", "require", "recipients"),
+            *("name", "cron", "time_zone", "scenario", "policies", "trace_name", "trace_author", "fresh_seed"),
+            *("replications", "objective", "require", "recipients"),
         ]
         widgets = {
             "cron": forms.TextInput({"autocomplete": "off", "spellcheck": "false"}),
@@ -102,6 +113,15 @@ class ScheduleForm(forms.ModelForm[Schedule]):
             raise ValidationError(f"Choose at most {MAX_POLICIES} policies.")
         return chosen
 
+    def clean_trace_author(self) -> User | None:
+        if not (name := self.cleaned_data.get("trace_name")):
+            return None
+        chosen: User | None = self.cleaned_data["trace_author"]
+        uploaders = [chosen] if chosen else User.objects.filter(trace__name=name, trace__has_jobs=True).distinct()
+        if len(uploaders) > 1:
+            raise ValidationError(f"Choose one: {listed(sorted(map(str, uploaders)))} have uploads of this name.")
+        return next(iter(uploaders), None)
+
     def clean_recipients(self) -> str:
         addresses = list(dict.fromkeys(Schedule(recipients=self.cleaned_data["recipients"]).addresses))
         if len(addresses) > MAX_RECIPIENTS:
@@ -120,7 +140,10 @@ class ScheduleForm(forms.ModelForm[Schedule]):
 
     def _try(self, schedule: Schedule) -> None:
         try:
-            engine.plan(inputs.current(schedule).experiment)
+            if (now := inputs.current(schedule)).upload:
+                following.check_quickly(now)
+            else:
+                engine.plan(now.experiment)
         except engine.SpecError as error:
             for problem in error.problems:
                 field = str(problem.path[0]) if problem.path and problem.path[0] in self.fields else None

@@ -11,7 +11,6 @@ import engine
 from engine.spec.errors import Problem, spec_error
 from engine.spec.experiment import with_presets_expanded
 from engine.spec.parsing import to_data
-from engine.spec.trace import Replayed
 from engine.units import counted
 from experiments.builder.catalogue import ListedPolicy, find_policy
 from experiments.models import Schedule, Trace
@@ -29,8 +28,9 @@ class Input(TypedDict):
 
 @dataclass(frozen=True)
 class Current:
-    experiment: engine.Experiment
+    experiment: engine.Experiment  # With the scenario as it is saved, whatever the upload.
     inputs: dict[str, Input]
+    upload: Trace | None
 
 
 def policy_references(inputs: dict[str, Input]) -> list[str]:
@@ -51,11 +51,7 @@ def current(schedule: Schedule) -> Current:
         "scenario": dict(scenario.spec),
         "policies": [to_data(each.policy) for each in policies],
     }
-    trace = _newest(schedule.trace_name) if schedule.trace_name else None
-    if trace:
-        own = scenario.spec.get("trace")
-        replay = {key: own[key] for key in Replayed.model_fields if isinstance(own, dict) and key in own}
-        data["scenario"]["trace"] = {"id": str(trace.pk), **replay}
+    trace = _newest(schedule) if schedule.trace_name else None
     if schedule.fresh_seed:
         data["scenario"]["seed"] = secrets.randbits(31)
     experiment = engine.parse(engine.Experiment, data)
@@ -73,7 +69,7 @@ def current(schedule: Schedule) -> Current:
     replications = counted(stated, "replication") if stated else "as many replications as the answer needs,"
     inputs["chance"] = _input("Chance", f"{replications} with {seed}")
     inputs["engine"] = _input("Engine", f"version {engine.ENGINE_VERSION}")
-    return Current(experiment, inputs)
+    return Current(experiment, inputs, trace)
 
 
 def _policy(reference: str, last_name: str) -> ListedPolicy:
@@ -86,9 +82,10 @@ def _policy(reference: str, last_name: str) -> ListedPolicy:
     return found
 
 
-def _newest(name: str) -> Trace:
-    if (trace := Trace.newest(name)) is None:
-        raise spec_error(("trace_name",), f"there is no upload named “{name}”")
+def _newest(schedule: Schedule) -> Trace:
+    if (trace := schedule.uploads.first()) is None:
+        whose = f" by {schedule.trace_author}" if schedule.trace_author else ""
+        raise spec_error(("trace_name",), f"there is no upload named “{schedule.trace_name}”{whose} that has jobs")
     return trace
 
 

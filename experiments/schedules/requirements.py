@@ -46,8 +46,12 @@ def stored_outcomes(run: ScheduledRun) -> list[Outcome]:
 
 def _outcome(reference: str, cell: CellResult, check: Check) -> Outcome:
     state, detail = MET if check.met else UNDECIDED if check.undecided else MISSED, describe_check(check)
+    figure = parse_requirement(check.requirement).figure
     if cell.stopped:
         detail = f"it was stopped early because {cell.why_stopped}"
+    elif figure.job_type and not cell.by_type.get(figure.job_type, {}).get("jobs"):
+        # It loses none, but a type that was renamed must not pass for ever.
+        state, detail = MISSED, f"there was no job of the type {figure.job_type}"
     elif check.hides_bad_stretch:
         state, detail = BAD_STRETCH, f"{detail} over the whole run, but {describe_bad_stretch(check)}"
     window = parse_requirement(check.worst_window.requirement).figure.window if check.worst_window else 0

@@ -4,6 +4,7 @@ Beat only sends a tick. What is due is in the database, so a tick that is lost, 
 """
 
 import logging
+import threading
 from collections import deque
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
@@ -16,14 +17,19 @@ from django.utils import timezone
 import engine
 from engine.planning.plan import WORK_PER_RUN
 from experiments import execution
+from experiments.execution.notify import notify_workers
 from experiments.models import Experiment, Schedule, ScheduledRun, Status
-from experiments.schedules import inputs, judging, keeping, mail, requirements
+from experiments.schedules import following, inputs, judging, keeping, mail, requirements
 
 logger = logging.getLogger(__name__)
 
+TASK = "experiments.run_schedules"
 MAX_MISSED_COUNTED = 10_000
 LONGEST_START = timedelta(minutes=10)
 FAILED, CANCELLED, DONE = ScheduledRun.Status.FAILED, ScheduledRun.Status.CANCELLED, ScheduledRun.Status.DONE
+
+# One backtest at a time in a process, so that its other threads stay free for ticks.
+_backtesting = threading.Lock()
 
 
 def tick() -> None:
@@ -33,27 +39,51 @@ def tick() -> None:
     for schedule_id in list(due.values_list("pk", flat=True)):
         start(schedule_id, by_hand=False)
     mail.send_due()
+    _begin_waiting_runs()
+
+
+def _begin_waiting_runs() -> None:
+    if not _backtesting.acquire(blocking=False):
+        return
+    try:
+        waiting = ScheduledRun.objects.running().filter(waits_for_worker=True)
+        while run := waiting.order_by("pk").select_related("schedule").first():
+            if waiting.filter(pk=run.pk).update(waits_for_worker=False, taken_at=timezone.now()):
+                _begin(run)
+    finally:
+        _backtesting.release()
 
 
 def start(schedule_id: int, by_hand: bool) -> ScheduledRun | None:
     """None if a run is in progress, or if its time has not come. A time that finds a run in progress stays due."""
     if (run := _claim(schedule_id, by_hand)) is None:
         return None
+    if not run.waits_for_worker:
+        _begin(run)
+    elif by_hand:
+        transaction.on_commit(lambda: notify_workers(1, TASK))
+    return run
+
+
+def _begin(run: ScheduledRun) -> None:
     schedule = run.schedule
     try:
         now = inputs.current(schedule)
+        spec, drift = now.experiment, dict[str, Any]()
+        if now.upload and schedule.scenario:
+            spec, drift = following.on_newest_upload(run, now, schedule.scenario)
         author = schedule.author if schedule.author and schedule.author.is_active else None
-        experiment = execution.submit(author, now.experiment)
+        experiment = execution.submit(author, spec)
     except engine.SpecError as error:
         _end(run, FAILED, failure=inputs.why_not(error, schedule))
     except Exception:
-        logger.exception("Schedule %s could not start", schedule_id)
+        logger.exception("Schedule %s could not start", schedule.pk)
         _end(run, FAILED, failure="It could not start. The server's log has the details.")
     else:
         last = run.earlier.done().light().first()
         changes = inputs.changes(last.inputs, now.inputs) if last else []
-        _write(run, experiment=experiment, inputs=now.inputs, changes=changes, seed=str(now.experiment.scenario.seed))
-    return run
+        seed = str(spec.scenario.seed)
+        _write(run, experiment=experiment, inputs=now.inputs, changes=changes, seed=seed, drift=drift)
 
 
 @transaction.atomic
@@ -69,6 +99,7 @@ def _claim(schedule_id: int, by_hand: bool) -> ScheduledRun | None:
         row.update(next_run_at=next(schedule.times_after(now), None))
     elif not by_hand:
         return None
+    run.waits_for_worker = bool(schedule.trace_name)
     run.save()
     return run
 
@@ -86,7 +117,7 @@ def settle(run: ScheduledRun) -> None:
     if experiment is None:
         if run.inputs:
             _end(run, CANCELLED)  # Its experiment was deleted.
-        elif timezone.now() - run.created_at > LONGEST_START:
+        elif not run.waits_for_worker and timezone.now() - (run.taken_at or run.created_at) > LONGEST_START:
             _end(run, FAILED, failure="The process that was starting it stopped.")
     elif not run.inputs:
         return  # It was still starting when it was read.

@@ -46,6 +46,8 @@ class ScheduleStatus:
 def tag_of(run: ScheduledRun) -> Tag:
     if run.status != ScheduledRun.Status.DONE:
         return Tag(run.status, {"failed": "bad", "running": "accent"}.get(run.status, ""))
+    if run.has_drifted:
+        return Tag("drifted", "bad")
     if run.breaches:
         return Tag("misses requirements", "bad")
     if run.open_regressions:
@@ -54,6 +56,8 @@ def tag_of(run: ScheduledRun) -> Tag:
         return Tag("bad stretch", "warn")
     if run.undecided:
         return Tag("undecided", "warn")
+    if run.is_unchecked:
+        return Tag("not backtested", "warn" if run.flags else "")
     return Tag("accepted" if run.regressions else "fine", "good")
 
 
@@ -73,13 +77,15 @@ def statuses(schedules: Iterable[Schedule]) -> list[ScheduleStatus]:
     running = _by_schedule(ScheduledRun.objects.light().running())
     policies = {str(pk) for pk in SavedPolicy.objects.values_list("pk", flat=True)}
     policies |= {each.reference for each in (*built_in_policies(), *preset_policies())}
-    traces = set(Trace.objects.filter(name__in=rows.values("trace_name")).values_list("name", flat=True))
+    uploads = Trace.objects.filter(name__in=rows.values("trace_name"), has_jobs=True)
+    traces = set(uploads.values_list("name", "author"))
 
     def gone(schedule: Schedule) -> list[str]:
+        has_trace = not schedule.trace_name or any((schedule.trace_name, e) in traces for e in schedule.uploaders)
         return [
             *["its scenario"] * (schedule.scenario_id is None),
             *(f"the policy “{name}”" for reference, name in schedule.policies.items() if reference not in policies),
-            *[f"the trace “{schedule.trace_name}”"] * (schedule.trace_name not in {"", *traces}),
+            *[f"the trace “{schedule.trace_name}”"] * (not has_trace),
         ]
 
     return [ScheduleStatus(each, last.get(each.pk), running.get(each.pk), gone(each)) for each in schedules]

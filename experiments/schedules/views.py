@@ -17,7 +17,7 @@ import engine
 from engine.spec.goals import parse_figure
 from experiments import execution
 from experiments.common.optimistic_lock import OptimisticLock
-from experiments.models import SavedScenario, Schedule, ScheduledRun
+from experiments.models import SavedScenario, Schedule, ScheduledRun, Trace
 from experiments.results.choices import Choices
 from experiments.schedules import inputs, requirements, running
 from experiments.schedules.forms import ScheduleForm, TimingForm
@@ -54,6 +54,7 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     }
     if last := now["status"].last:
         context |= {"outcomes": tagged_outcomes(last), "undecided_means": requirements.UNDECIDED_MEANS}
+        context["upload"] = Trace.objects.only("created_at").filter(pk=last.drift.get("upload")).first()
     if trends.runs:
         context |= {
             "charts": [trends.chart(figure) for figure in trends.watched],
@@ -61,9 +62,13 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
             "speed_chart": trends.speed,
         }
     try:
-        context["inputs"] = inputs.current(schedule).inputs
+        current = inputs.current(schedule)
     except engine.SpecError as error:
         context["refusal"] = inputs.why_not(error, schedule)
+    else:
+        context["inputs"] = current.inputs
+        if current.upload and (newest := Trace.newest(schedule.trace_name)) != current.upload:
+            context["passed_over"] = newest
     return render(request, "schedules/schedule.html", context)
 
 

@@ -2,6 +2,7 @@
 
 import html
 import secrets
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -15,6 +16,7 @@ from django.utils.safestring import mark_safe
 from django.utils.timesince import timesince
 
 from engine import units
+from experiments.models import SavedPolicy, SavedScenario, Schedule, Trace
 from experiments.results.changes import Change
 from experiments.results.charts import Chart
 from experiments.results.entries import TableEntry
@@ -37,6 +39,13 @@ def form_token() -> str:
 def ago(moment: datetime) -> str:
     seconds = (timezone.now() - moment).total_seconds()
     return "just now" if seconds < 60 else f"{timesince(moment, depth=1)} ago"
+
+
+@register.filter
+def followers(saved: SavedScenario | SavedPolicy | Trace, schedules: Iterable[Schedule]) -> str:
+    """A sentence to add to the question whether to delete it."""
+    names = [f"“{each}”" for each in schedules if each.follows(saved)]
+    return f" It is the input of the schedule{'s' * (len(names) > 1)} {units.listed(names)}." if names else ""
 
 
 @register.filter

@@ -15,7 +15,7 @@ from engine import SpecError
 from engine.spec.errors import spec_error
 from engine.traces.content import max_bytes
 from experiments.accounts import SignedInRequest
-from experiments.models import Trace
+from experiments.models import Schedule, Trace
 from experiments.traces import downloads, library
 
 PAGE_SIZE = 25
@@ -74,6 +74,7 @@ def trace(request: HttpRequest, trace_id: UUID) -> HttpResponse:
         "charts": [chart for chart in (arrivals_chart(fit), durations_chart(fit)) if chart],
         "newest": Trace.newest(shown.name),
         "experiments": shown.experiments.only("name", "created_at")[:MAX_LISTED],
+        "schedules": Schedule.objects.all(),
         "can_change": shown.can_change(request.user),
     }
     return render(request, "traces/trace.html", context)

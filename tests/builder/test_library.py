@@ -135,7 +135,7 @@ def test_a_duplicate_leaves_the_original(signed_in, saved, model):
 
 def test_a_list_is_searched_and_paged_in_a_few_queries(signed_in, user, model, django_assert_max_num_queries):
     model.objects.bulk_create(model(author=user, name=f"<i>{number:02}", spec=SPECS[model]) for number in range(30))
-    with django_assert_max_num_queries(4):
+    with django_assert_max_num_queries(5):
         text = signed_in.get(LISTS[model], {"page": 2}).text
     assert ("&lt;i&gt;29" in text, "&lt;i&gt;24" in text, "<i>" in text) == (True, False, False)
     assert len(signed_in.get(LISTS[model], {"q": ">1"}).context["rows"]) == 10

@@ -36,6 +36,8 @@ def run(schedule, scenario=None):
     if scenario:
         change(schedule.scenario, spec=scenario)
     assert running.start(schedule.pk, by_hand=True)
+    if schedule.trace_name:
+        running.tick()
     run_waiting_pieces()
     running.tick()
     return schedule.runs.first()

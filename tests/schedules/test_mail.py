@@ -53,6 +53,25 @@ def test_mail_that_cannot_be_sent_is_shown_and_tried_again(watched, settings, ma
     assert watched.runs.get().mail_failure == ""
 
 
+def test_an_alert_that_is_sent_late_still_comes_before_the_recovery(watched, settings, mailoutbox):
+    run(watched, steady(10))
+    working = settings.EMAIL_BACKEND
+    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", free_port()
+    alert = run(watched, steady(12))
+    settings.EMAIL_BACKEND = working
+    recovery = run(watched, steady(10))
+    assert (mailoutbox, recovery.mail_failure) == ([], alert.mail_failure)
+
+    watched.runs.filter(pk=alert.pk).update(mail_due_at=timezone.now())
+    running.tick()
+
+    assert [each.subject.removeprefix("[QueueLab] Nightly ") for each in mailoutbox] == [
+        "has regressed",
+        "is fine again",
+    ]
+
+
 def test_the_server_comes_from_one_url(monkeypatch):
     monkeypatch.setenv("EMAIL_URL", "smtp+tls://me%40example.com:secret@mail.example.com")
     read = [mail_server()[f"EMAIL_{name}"] for name in ("HOST", "PORT", "HOST_USER", "HOST_PASSWORD", "USE_TLS")]
