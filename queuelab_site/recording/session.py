@@ -71,16 +71,19 @@ class Session:
         while not self.is_over and (left := until - time.monotonic()) > 0:
             time.sleep(min(left, _WAKE_SECONDS))
 
-    def connected(self, complete_until: float | None = None) -> None:
+    def connected(self, complete_until: float | None = None, has_resumed: bool = False) -> None:
         """The system has just answered. The first call starts the clock; the first after a failure marks the gap.
 
         If the connection now fails, the gap starts at `complete_until`, which is the present unless given.
+        `has_resumed` is for a system that has kept what happened while it could not be reached.
         """
         now = time.time()
         if self.started is None:
             self.started, self._deadline = now, time.monotonic() + (self.seconds or math.inf)
             self.writer.begin(now)
             _print(f"Recording {shown(self._url)} to {self.writer.path}. Ctrl-C ends it and keeps the file.")
+        elif self._failures and has_resumed:
+            self.say("Connected again, and reading on from where it stopped.", once=False)
         elif self._failures:
             self.writer.gap(self._answered, now)
             self.say("Connected again. The gap is marked.", once=False)

@@ -148,18 +148,18 @@ def test_jobs_that_a_new_worker_ran_before_its_events_were_on_are_a_gap(shop):
 
 
 def test_a_worker_that_restarts_with_its_old_pid_has_its_events_turned_on_again(shop):
-    def start():
+    def start(successes):
         worker = shop.worker("a@host", "-Q payments -P threads -c 2", PID=7)
         wait_for(lambda: "enabled by remote" in (shop.folder / "a@host.worker").read_text())
+        shop.app().tasks["charge"].delay(1)
+        wait_for(lambda: len(recording.lines("task-succeeded")) == successes)
         return worker
 
     recording = shop.record("--enable-events")
-    first = start()
-    shop.app().tasks["charge"].delay(1)
-    wait_for(lambda: recording.lines("task-succeeded"))
+    first = start(1)
     first.kill()
     first.wait()
-    start()
+    start(2)
 
     assert recording.end() == 0
     assert control(shop.app(), "disable_events", "a@host") == "task events already disabled"

@@ -36,8 +36,8 @@ def _record(kind, server, folder, *steps, query=""):
     steps = list(steps)
 
     class Stepped(Session):
-        def connected(self, complete_until=None):
-            super().connected(complete_until)
+        def connected(self, complete_until=None, has_resumed=False):
+            super().connected(complete_until, has_resumed)
             if not steps:
                 self.stop()
             elif steps[0](self.writer.counts) is not False:
@@ -124,8 +124,22 @@ def test_only_the_ids_that_bullmq_counts_are_stored_whatever_the_address_says_of
     assert [each for each in ("mail:7", "0412345678", "ann@") if each in text] == ["mail:7"]
 
 
-@pytest.mark.parametrize("kind", [RQRecorder, BullMQRecorder])
-def test_a_redis_that_is_busy_for_a_while_leaves_a_gap_and_does_not_end_the_recording(server, tmp_path, kind):
+@pytest.mark.parametrize("has_restarted", [False, True])
+def test_a_lost_connection_is_no_gap_while_bullmq_still_has_the_events(server, tmp_path, has_restarted):
+    def disturb(_):
+        if has_restarted:
+            server.stop()
+            server.start()
+        server.client.client_kill_filter(_type="normal", skipme=True)
+        _add_jobs(server, [2])
+
+    steps = lambda _: _add_jobs(server, [1]), lambda n: n["task-sent"] == 1, disturb, lambda n: n["task-sent"] == 2
+    lines = _record(BullMQRecorder, server, tmp_path, *steps)
+
+    assert any(line["type"] == "queuelab-gap" for line in lines) == has_restarted
+
+
+def test_a_redis_that_is_busy_for_a_while_leaves_a_gap_and_does_not_end_the_recording(server, tmp_path):
     def kill_the_script_once_it_has_been_met():
         wait_for(lambda: "connection is lost" in said.getvalue())
         server.client.script_kill()
@@ -140,7 +154,7 @@ def test_a_redis_that_is_busy_for_a_while_leaves_a_gap_and_does_not_end_the_reco
         Thread(target=kill_the_script_once_it_has_been_met),
     )
     with redirect_stderr(io.StringIO()) as said:
-        lines = _record(kind, server, tmp_path, begin_a_script, lambda counts: counts["queuelab-gap"] > 0)
+        lines = _record(RQRecorder, server, tmp_path, begin_a_script, lambda counts: counts["queuelab-gap"] > 0)
     killer.join()
     script.disconnect()
 

@@ -39,26 +39,43 @@ class BullMQRecorder(RedisRecorder):
         self._jobs = Jobs(self)
         self._workers: list[dict[str, Any]] | None = None
         self._first_cursor = b""
+        self._run_id: object = None
+        self._reader = self.redis
         self._scan_cursor, self._scan_due = 0, 0.0
 
     def listen(self, session: Session) -> None:
+        # The pool replaces a closed connection unseen, so one is kept out of it, on which a restart shows.
+        with self.redis.client() as self._reader:
+            self._follow(session)
+
+    def _follow(self, session: Session) -> None:
         if not self._first_cursor:
             self._first_cursor = b"%d-0" % (self._run([])[0] - 1)
             self.started = time.time()
         self._scan()
         self.writer.begin(self.started)
-        session.connected()
+        # The streams still have what was missed, unless Redis has restarted or failed over.
+        before, self._run_id = self._run_id, self._read_run_id()
+        if not (before and before == self._run_id):
+            session.connected()
         while not session.is_over:
             self._scan()
             self.update_settings()
-            if self._queues:
-                self._read(session, _WAIT_MS)
-            else:
+            behind = self._read(session, _WAIT_MS) if self._queues else []
+            if not self._queues:
                 if not self._scan_cursor:
                     session.say("No BullMQ queue is in this Redis yet. Check the database number, and --prefix.")
                 session.wait(_SCAN_SECONDS)
-            session.connected()
+            session.connected(min((self._time(each.cursor) for each in behind), default=None), has_resumed=True)
         self._catch_up(session)
+
+    def _read_run_id(self) -> object:
+        with suppress(redis.ResponseError):
+            return self._reader.info("server").get("run_id")
+        return None
+
+    def _time(self, entry_id: bytes) -> float:
+        return _position(entry_id)[0] / 1000 + self.clock_offset
 
     def _catch_up(self, session: Session) -> None:
         """Reads up to the end of the recording, and marks what there is no time for."""
@@ -67,7 +84,7 @@ class BullMQRecorder(RedisRecorder):
         while behind := behind and [each for each in self._read(session, None) if _position(each.cursor)[0] <= end_ms]:
             if time.monotonic() >= deadline:
                 for queue in behind:
-                    self._mark_gap(queue, b"%d-0" % end_ms)
+                    self.writer.gap(self._time(queue.cursor), end_ms / 1000 + self.clock_offset)
                 return
 
     def _run(self, commands: list[tuple[Any, ...]]) -> tuple[int, list[Any]]:
@@ -88,14 +105,14 @@ class BullMQRecorder(RedisRecorder):
         """A little at a time, since finished jobs can leave millions of keys."""
         if time.monotonic() >= self._scan_due:
             pattern = re.sub(rb"[*?[\]\\]", rb"\\\g<0>", self._prefix) + b"*:events"
-            self._scan_cursor, keys = self.redis.scan(self._scan_cursor, pattern, _SCAN_KEYS)
+            self._scan_cursor, keys = self._reader.scan(self._scan_cursor, pattern, _SCAN_KEYS)
             for key in keys:
                 self._add_queue(key.removeprefix(self._prefix).removesuffix(b":events"))
             self._scan_due = time.monotonic() + (_SCAN_SECONDS if self._scan_cursor else _RESCAN_SECONDS)
 
     def _read(self, session: Session, wait_ms: int | None) -> list[Queue]:
         """Gives the queues that have more. A cursor moves only once all replies are in, so a failure loses nothing."""
-        streams = self.redis.xread({key: queue.cursor for key, queue in self._queues.items()}, _BATCH, wait_ms)
+        streams = self._reader.xread({key: queue.cursor for key, queue in self._queues.items()}, _BATCH, wait_ms)
         batches = {self._queues[key]: entries for key, entries in streams}
         entries = [(queue, _position(each)[0], fields) for queue, batch in batches.items() for each, fields in batch]
         entries.sort(key=lambda entry: entry[1])
@@ -172,14 +189,11 @@ class BullMQRecorder(RedisRecorder):
         if _position(first) == (milliseconds, sequence + 1) or len(batch) < min(length, most, _BATCH):
             return
         if (queue.has_read or length >= most) and oldest and _position(oldest[0][0]) > (milliseconds, sequence):
-            self._mark_gap(queue, first)
+            self.writer.gap(self._time(queue.cursor), self._time(first))
             session.say(
                 f"The queue {queue.name} dropped events before they were read. Gaps are marked. "
                 "A larger streams.events.maxLen on the queue prevents this."
             )
-
-    def _mark_gap(self, queue: Queue, until: bytes) -> None:
-        self.writer.gap(*(_position(each)[0] / 1000 + self.clock_offset for each in (queue.cursor, until)))
 
     def _read_workers(self) -> None:
         """Each names one of its connections after its queue."""

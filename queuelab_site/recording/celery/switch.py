@@ -1,5 +1,6 @@
 """`--enable-events`: turns task events on where they are off, and afterwards off again on only those workers."""
 
+import math
 import shlex
 import time
 from typing import Any, NamedTuple
@@ -34,7 +35,7 @@ class EventSwitch:
         before, now = self._seen.get(name), time.time()
         self._seen[name], born = _Sighting(pid, uptime, now), now - uptime
         is_another = before is None or before.pid != pid or uptime < before.uptime
-        if is_another and born > self._turned_on.get(name, now):
+        if is_another and born > self._turned_on.get(name, math.inf) and name not in self._broker.shared_names:
             del self._turned_on[name]  # A worker that has restarted has its own setting again.
         if is_another or (before and born > before.time):
             self.unanswered.add(name)
