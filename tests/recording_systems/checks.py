@@ -1,11 +1,13 @@
 """Compares a recording with the application's own account."""
 
 import time
+import tomllib
 from collections import Counter, defaultdict
 
 from engine.importing.recorded import read_settings
 from engine.spec.trace import TraceMapping
 from engine.traces.reading import read_trace
+from queuelab_site.cli import main
 from tests.deployment.services import wait_for
 
 ENDS = {"task-succeeded": True, "task-retried": False, "task-failed": False}
@@ -36,6 +38,13 @@ def facts(app):
     return found | {
         f"{key}.{name}": each[name] for key, each in found.items() if isinstance(each, dict) for name in each
     }
+
+
+def imported(app):
+    """The experiment that `queuelab import` writes."""
+    path = app.folder / "today.toml"
+    assert main(["import", str(app.recording), "--replay", str(path)]) == 0
+    return tomllib.loads(path.read_text())
 
 
 def assert_agrees_with_the_application(app):

@@ -3,6 +3,7 @@ from tests.recording_systems.checks import (
     assert_agrees_with_the_application,
     facts,
     field,
+    imported,
     kinds,
     of_type,
     wait_for_attempts,
@@ -46,3 +47,8 @@ def test_every_attempt_and_the_settings_are_recorded(application):
     assert found["policy.types.rq_app.Charge.retry"] == {"max_attempts": 3, "curve": "list", "delays": [0, 1]}
     assert found["policy.timeout"] == 180
     assert field(report, "hostname") in read_settings(app.recording).hosts["default+high"]
+    experiment = imported(app)
+    [today], pools = experiment["policies"], experiment["scenario"]["pools"]
+    assert (today["name"], today["preset"], today["timeout"]) == ("today", "rq", 180)
+    assert today["types"]["rq_app.Charge"]["retry"].items() >= found["policy.types.rq_app.Charge.retry"].items()
+    assert {pool["name"]: pool["workers"] for pool in pools} == {"default+high": 2, "later": 1}
