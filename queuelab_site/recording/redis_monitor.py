@@ -88,6 +88,9 @@ class MonitorRecorder(RedisRecorder):
         with suppress(redis.ResponseError):
             if self.redis.info("replication").get("role") == "slave":
                 raise OSError("this Redis is a replica, which does not see the workers' commands; give the primary")
+        self._replies.clear()
+        self.since, self.now = None, time.time()
+        handlers = self.handlers() | {b"echo": self._on_marker}  # It can take seconds, in which commands would pile up.
         connection = self.redis.connection_pool.make_connection()
         try:
             connection.send_command("MONITOR")
@@ -99,7 +102,7 @@ class MonitorRecorder(RedisRecorder):
                 self._read_only_settings(session, error)
             else:
                 with _never_suspended():
-                    self._follow(session, connection)
+                    self._follow(session, connection, handlers)
         finally:
             connection.disconnect()
 
@@ -112,12 +115,15 @@ class MonitorRecorder(RedisRecorder):
             self.update_settings()
             session.wait(SETTINGS_SECONDS)
 
-    def _follow(self, session: Session, connection: Any) -> None:
-        self._replies.clear()
-        self.is_refused = False
-        self.since, self.now = None, time.time()
-        handlers = self.handlers() | {b"echo": self._on_marker}
-        warm = self.now + self.warm_up_seconds
+    def _follow(self, session: Session, connection: Any, handlers: dict[bytes, Handler]) -> None:
+        self.is_refused, self.now = False, time.time()
+        warm = math.inf if self.warm_up_seconds else self.now
+
+        def on_echo(_: list[Any]) -> None:
+            """The warm-up counts from the answers to the first tick, however long those took to read."""
+            nonlocal warm
+            warm = min(warm, self.now + self.warm_up_seconds)
+
         while not session.is_over:
             if self.since is None and self.now >= warm:
                 session.connected()
@@ -128,7 +134,7 @@ class MonitorRecorder(RedisRecorder):
                 session.connected(complete_until=self.now)
                 self.update_settings()
             self.tick()
-            self.ask([], lambda _: None)  # Its echo shows that a quiet connection is alive.
+            self.ask([], on_echo)  # Its echo shows that a quiet connection is alive.
             self._read(connection, handlers)
         if self.since is not None:
             drained: list[Any] = []

@@ -162,6 +162,30 @@ def test_a_redis_that_is_busy_for_a_while_leaves_a_gap_and_does_not_end_the_reco
     assert all(line["settings"].get("has_jobs", True) for line in lines if "settings" in line)
 
 
+def test_a_warm_up_lasts_until_its_first_questions_are_answered(server, tmp_path, monkeypatch):
+    """Or Sidekiq's jobs would be taken from a copy of a queue whose length is not known yet."""
+    monkeypatch.setattr(redis_monitor, "MAX_LAG_SECONDS", 100)
+    monkeypatch.setattr(redis_monitor, "_TICK_SECONDS", 0.002)
+    story = []
+
+    class Slow(RQRecorder):
+        warm_up_seconds = 0.01
+
+        def tick(self):
+            if not story:
+                time.sleep(0.02)
+                server.client.eval("for n = 1, 10000 do redis.call('hget', 'other', n) end", 0)
+                story.append("asked")
+                self.ask([("LLEN", "queue")], lambda _: story.append("answered"))
+
+        def begin(self):
+            story.append("begun")
+
+    _record(Slow, server, tmp_path)
+
+    assert story == ["asked", "answered", "begun"]
+
+
 def test_a_monitor_that_is_withdrawn_leaves_a_gap_to_the_end(server, tmp_path):
     class Withdrawn(RQRecorder):
         def listen(self, session):
