@@ -82,7 +82,8 @@ def database(home: Path) -> dict[str, Any]:
         options = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=20s"}
     else:
         # Without IMMEDIATE, a transaction that reads and then writes fails at once with "database is locked".
-        pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL"
+        # Without secure_delete, an upload's raw file would stay in the free pages.
+        pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
         options = {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": pragmas}
     usual = {"ENGINE": "django.db.backends.sqlite3", "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
     return usual | given | {"OPTIONS": options | given.get("OPTIONS", {})}

@@ -47,6 +47,7 @@ CSRF_COOKIE_NAME = "queuelab_csrf"
 SESSION_COOKIE_AGE = 90 * 86_400
 DATA_UPLOAD_MAX_MEMORY_SIZE = 20_000_000
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 50_000
+FILE_UPLOAD_HANDLERS = ["experiments.traces.middleware.NamelessFileUploadHandler"]
 
 INSTALLED_APPS = [
     "experiments",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import BaseModel, Field
 
 from engine.importing.assembling import Origin
-from engine.importing.backtest import Backtest
+from engine.importing.backtest import Backtest, Course, Row
 from engine.importing.facts import Findings
 from engine.spec.errors import SpecError
 from engine.spec.evidence import Unknown
@@ -48,14 +48,27 @@ class Imported(BaseModel, frozen=True):
         )
 
     @property
-    def summary(self) -> Data:
-        """What `import --json` adds to the trace's figures."""
-        backtest = self.backtest.model_dump(mode="json")
-        return {
-            "incidents": self.replay["scenario"].get("incidents", []),
-            "origins": [each.model_dump(mode="json") for each in self.origins],
-            "unknowns": [each.model_dump(mode="json", exclude={"path"}) for each in self.unknowns],
-            "backtest": backtest["rows"],
-            "backtest_courses": backtest["courses"],
-            "backtest_conclusion": self.backtest.conclusion,
-        }
+    def summary(self) -> "Summary":
+        return Summary.of(self.replay, self.origins, self.unknowns, self.backtest)
+
+
+class Summary(BaseModel, frozen=True):
+    """What `import --json` and the API add to the trace's figures."""
+
+    incidents: list[Data] = Field(description="The outages and slowdowns that were found.")
+    origins: list[Origin] = Field(description="Where each value came from.")
+    unknowns: list[Data] = Field(description="What no source told.")
+    backtest: list[Row]
+    backtest_courses: list[Course]
+    backtest_conclusion: str
+
+    @classmethod
+    def of(cls, experiment: Data, origins: list[Origin], unknowns: list[Unknown], backtest: Backtest) -> Self:
+        return cls(
+            incidents=experiment["scenario"].get("incidents", []),
+            origins=origins,
+            unknowns=[each.model_dump(mode="json", exclude={"path"}) for each in unknowns],
+            backtest=backtest.rows,
+            backtest_courses=backtest.courses,
+            backtest_conclusion=backtest.conclusion,
+        )

@@ -1,18 +1,22 @@
 """An import's findings in words, for the command line and the site."""
 
 import json
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 from engine.explain.describe import describe_stages
+from engine.files import dumps
 from engine.importing.assembling import Origin
 from engine.importing.backtest import Row
 from engine.results.trust import show_value
+from engine.spec.experiment import Experiment
 from engine.spec.parsing import parse
 from engine.spec.scenario import JobType
 from engine.units import listed, show_number, show_share, show_time
 
 MAX_KEYS = 8
+MAX_COMMENTS = 40
 LONGEST_VALUE = 40
 
 
@@ -79,3 +83,18 @@ def show_range(row: Row) -> str:
     if row.low is None or row.high is None or row.low == row.high:
         return ""
     return f"{show_value(row.metric, row.low)} to {show_value(row.metric, row.high)}"
+
+
+def written(experiment: Experiment, origins: Sequence[Origin]) -> tuple[str, str]:
+    """An imported experiment's file, and its suffix."""
+    text, suffix = dumps(experiment)
+    return (_as_comments(origins) if suffix == ".toml" else "") + text, suffix
+
+
+def _as_comments(origins: Sequence[Origin]) -> str:
+    lines = ["Where each value came from:"]
+    for source, keys in origins_by_source(origins, with_values=False)[:MAX_COMMENTS]:
+        # As JSON, so that no character of a name can end the comment.
+        text = json.dumps(f"{source}: {keys}", ensure_ascii=False)[1:-1].replace("\x7f", " ").replace('\\"', '"')
+        lines += textwrap.wrap(text, 116, initial_indent="- ", subsequent_indent="  ")
+    return "".join(f"# {line}\n" for line in lines) + "\n"

@@ -43,9 +43,9 @@ class ParquetTable(TraceTable):
         self._content = content
         with self._rows() as rows:
             self._fields = dict(_fields(rows.collect_schema().items()))
-            self._length: int = rows.select(pl.len()).collect().item()
+            self.length: int = rows.select(pl.len()).collect().item()
         # It can hold far more rows than any file of text of its size.
-        check_unpacked(self._length * LEAST_BYTES_A_ROW, content.is_streamed)
+        check_unpacked(self.length * LEAST_BYTES_A_ROW, content.is_streamed)
         self.names = list(self._fields)
 
     @contextmanager
@@ -73,14 +73,14 @@ class ParquetTable(TraceTable):
             return rows.slice(first, count).select(**columns).collect()
 
     def batches(self, names: Sequence[str], types: Types) -> Iterator[pl.DataFrame]:
-        for first in range(0, self._length, PARQUET_BATCH):
+        for first in range(0, self.length, PARQUET_BATCH):
             yield self._read(names, types, first, PARQUET_BATCH).with_row_index(ROW, first).with_columns(no_fault())
 
     def sample(self) -> pl.DataFrame:
         return self._read(self.names, {}, 0, ROWS_SAMPLED)
 
     def as_csv(self, most: int | None) -> bytes:
-        count = min(most or self._length, self._length)
+        count = min(most or self.length, self.length)
         check_unpacked(count * LEAST_BYTES_A_ROW)
         return self._read(self.names, {}, 0, count).write_csv().encode()
 

@@ -57,7 +57,9 @@ def edit_scenario(request: HttpRequest, pk: str = "") -> HttpResponse:
     if request.method == "POST":
         return _posted(request, ScenarioEditor(request.POST), SavedScenario, pk)
     if not pk and (traced := experiment_from(request)):
-        return _page(request, ScenarioEditor.filled(traced["name"], traced["description"], traced["scenario"]), None)
+        return _page(
+            request, ScenarioEditor.filled(traced["name"], traced.get("description", ""), traced["scenario"]), None
+        )
     if not (reference := pk or request.GET.get("copy")):
         return _page(request, ScenarioEditor.filled("New scenario", "", starters.SCENARIO), None)
     if (saved := catalogue.find_saved(SavedScenario, reference)) is None:
@@ -77,6 +79,9 @@ def edit_policy(request: HttpRequest, pk: str = "") -> HttpResponse:
             except SpecError as error:
                 messages.error(request, f"The policy does not fit that scenario, so choose another: {error}")
         return _posted(request, posted, SavedPolicy, pk)
+    if not pk and (traced := experiment_from(request)):
+        today = traced["policies"][0]
+        return _page(request, PolicyEditor.filled(today["name"], f"As imported: {traced['name']}.", today), None)
     if not (reference := pk or request.GET.get("copy")):
         return _page(request, PolicyEditor.filled("New policy", "", starters.POLICY), None)
     if (found := catalogue.find_policy(reference)) is None:

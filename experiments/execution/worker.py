@@ -1,4 +1,4 @@
-"""A Celery worker's life: it takes pieces, keeps their leases alive, and sweeps up after other workers.
+"""A Celery worker's life: it takes pieces and imports, keeps their leases alive, and sweeps up after other workers.
 
 Pieces run on threads of their own, so Celery's are always free for replays and schedules.
 """
@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, close_old_connections, connection
@@ -21,7 +22,8 @@ from experiments.common.storage import storage_trouble
 from experiments.execution import leases
 from experiments.execution.lifecycle import cancel_left_by_earlier_engines, refuse_other_versions
 from experiments.execution.scheduler import LOAN_SECONDS, RunningPiece, Scheduler
-from experiments.models import Worker
+from experiments.models import TraceImport, Worker
+from experiments.traces import attempts
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +49,15 @@ class WorkerProcess:
         self._scheduler = Scheduler(self.row.name, threads)
         self._pool = ThreadPoolExecutor(self._scheduler.capacity, "piece")
         self._dispatching = threading.Lock()
+        # One large import at a time bounds the memory, and a small one never waits for it.
+        self._importers = [
+            threading.Thread(
+                target=self._repeat,
+                args=(partial(self._import, is_small), partial(self.stopping.wait, POLL_SECONDS)),
+                daemon=True,
+            )
+            for is_small in (True, False)
+        ]
 
     def start(self) -> None:
         threading.Thread(target=self._load_kernel, daemon=True).start()
@@ -57,12 +68,16 @@ class WorkerProcess:
             (self._sweep, lambda: self.stopping.wait(SWEEP_SECONDS)),
         ):
             threading.Thread(target=self._repeat, args=(chore, pause), daemon=True).start()
+        for importer in self._importers:
+            importer.start()
 
     def shut_down(self) -> None:
-        """Returns once every piece has been handed back."""
+        """Returns once every piece and import has been handed back."""
         self.stopping.set()
         with self._dispatching:
             self._pool.shutdown()
+        for importer in self._importers:
+            importer.join()
         self._sign_off()
 
     def _sign_off(self) -> None:
@@ -73,6 +88,10 @@ class WorkerProcess:
         with self._dispatching:
             while self.ready.is_set() and not self.stopping.is_set() and (running := self._scheduler.claim_next()):
                 self._pool.submit(self._run, running)
+
+    def _import(self, is_small: bool) -> None:
+        if self.ready.is_set():
+            attempts.carry_out_next(TraceImport.objects.filter(is_small=is_small), self.stopping.is_set)
 
     def _run(self, running: RunningPiece) -> None:
         try:
@@ -160,6 +179,7 @@ class WorkerProcess:
 
     def _sweep(self) -> None:
         leases.reap(spare=[each.piece.pk for each in list(self._scheduler.running) if each.lost_at is None])
+        attempts.reap()
         cancel_left_by_earlier_engines()
         refuse_other_versions(self.row.name)
 

@@ -64,6 +64,14 @@ class Trace(Authored):
             Trace.objects.filter(pk=self.pk).update(model=self.model)
         return Imported.model_validate(self.model)
 
+    def experiment(self, way: str) -> engine.Experiment:
+        """Its model, with `today` as the one policy. `way` is "replay" or "fit"."""
+        imported = self.imported
+        data = imported.fit if way == "fit" and imported.fit else imported.replay
+        kind = "fitted" if data is imported.fit else "replayed"
+        name = f"{self.name[:108]}, {kind}" if self.has_jobs else self.name
+        return engine.parse(engine.Experiment, data | {"name": name})
+
     def inputs(self) -> "Inputs":
         """What its sources said, from which a Model can be built again."""
         from engine.importing.model import Inputs

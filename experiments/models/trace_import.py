@@ -5,6 +5,7 @@ import uuid
 from django.db import models
 from django.urls import reverse
 
+from engine import Problem, SpecError
 from experiments.models.authored import Authored
 from experiments.models.fields import JSONTextField
 
@@ -54,6 +55,10 @@ class TraceImport(Authored):
     @property
     def has_failed(self) -> bool:
         return self.status == self.Status.FAILED
+
+    @property
+    def error(self) -> SpecError:
+        return SpecError(Problem((each["field"],) if each["field"] else (), each["message"]) for each in self.problems)
 
     @property
     def step(self) -> str:

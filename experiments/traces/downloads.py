@@ -1,7 +1,11 @@
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 from uuid import UUID
 
 from django.http import HttpResponse
 from django.utils.http import content_disposition_header
+from django.utils.text import slugify
 
 import engine
 from engine.files import dumps
@@ -20,9 +24,18 @@ def trace_file(trace_id: UUID) -> HttpResponse:
     return _attachment(TraceContent.of(trace_id), stored_name(trace_id), "application/octet-stream")
 
 
-def spec_file(spec: Spec, stem: str) -> HttpResponse:
+def imported_file(trace: Trace, way: str) -> HttpResponse:
+    """What `queuelab import` writes for `--replay` or `--fit`."""
+    from engine.importing.wording import written
+
+    experiment = trace.experiment(way)
+    write = partial(written, origins=trace.imported.origins)
+    return spec_file(experiment, slugify(experiment.name) or "imported", write)
+
+
+def spec_file(spec: Spec, stem: str, write: Callable[[Any], tuple[str, str]] = dumps) -> HttpResponse:
     """A file for `queuelab run`. If the spec names uploaded traces, it is a zip file that holds them too."""
-    text, suffix = dumps(spec)
+    text, suffix = write(spec)
     if not (isinstance(spec, engine.Experiment) and (named := uploads_of(spec))):
         return _attachment(text, stem + suffix, f"application/{suffix[1:]}; charset=utf-8")
     stored = Trace.objects.filter(pk__in=named).values_list("pk", flat=True)

@@ -20,7 +20,7 @@ from engine.importing.source import Source
 from engine.spec.trace import TraceMapping
 from engine.spec.values import Name
 
-REQUEST, REPLY, JOBS = "request.json", "reply.json", "jobs.npz"
+REQUEST, STAGE, REPLY, JOBS = "request.json", "stage.txt", "reply.json", "jobs.npz"
 MAX_NAME_BYTES = 200
 
 
@@ -76,6 +76,11 @@ def import_sources(
     return Outcome(columns, None if inputs.trace is None else inputs.trace.to_bytes())
 
 
+def stage_in(folder: Path) -> str:
+    """How far the process in that folder has come. Empty while it is being written."""
+    return (folder / STAGE).read_text() if (folder / STAGE).exists() else ""
+
+
 def _stop_with_parent(folder: Path) -> None:
     while os.read(0, 1):
         pass
@@ -92,7 +97,7 @@ def _main(folder: Path) -> None:
     reply: dict[str, Any]
     try:
         upload = parse(Upload, request["options"])
-        outcome = import_sources(sources, upload, request["id"], lambda stage: print(stage, flush=True))
+        outcome = import_sources(sources, upload, request["id"], (folder / STAGE).write_text)
         if outcome.npz:
             (folder / JOBS).write_bytes(outcome.npz)
         reply = {"columns": outcome.columns}

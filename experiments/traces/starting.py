@@ -7,21 +7,13 @@ from uuid import UUID
 from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
 
-from engine import Experiment, Problem, parse
+from engine import Problem
 from engine.spec.parsing import to_data
 from experiments.builder.bound_controls import BoundControl
 from experiments.builder.controls import Box
 from experiments.models import Trace
 
 MAX_OFFERED = 200
-
-
-def experiment_of(trace: Trace, way: str) -> Experiment:
-    """Its model, with `today` as the one policy. `way` is "replay" or "fit"."""
-    imported = trace.imported
-    data = imported.fit if way == "fit" and imported.fit else imported.replay
-    kind = "fitted" if data is imported.fit else "replayed"
-    return parse(Experiment, data | {"name": f"{trace.name[:108]}, {kind}" if trace.has_jobs else trace.name})
 
 
 def experiment_from(request: HttpRequest) -> dict[str, Any] | None:
@@ -33,7 +25,7 @@ def experiment_from(request: HttpRequest) -> dict[str, Any] | None:
         trace = get_object_or_404(Trace, pk=UUID(str(query[way])))
     except ValueError:
         raise Http404("There is no such trace.") from None
-    return to_data(experiment_of(trace, way))
+    return to_data(trace.experiment(way))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,6 +1,7 @@
 """The trace library's pages. What needs NumPy or Polars is imported when first used, to keep start-up quick."""
 
 from typing import Any
+from urllib.parse import urlencode
 from uuid import UUID
 
 from django.contrib import messages
@@ -9,85 +10,116 @@ from django.db.models import Exists, OuterRef
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
-from django_htmx.http import HttpResponseClientRedirect
+from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefresh
 
 from engine import SpecError
-from engine.spec.errors import spec_error
+from engine.importing.wording import events_of, show_origin_value
 from engine.traces.content import max_bytes
 from experiments.accounts import SignedInRequest
-from experiments.models import Schedule, Trace
-from experiments.traces import downloads, library
+from experiments.execution import worker_state
+from experiments.models import Trace, TraceImport
+from experiments.models.trace import LARGE_COLUMNS
+from experiments.traces import downloads, library, options, receiving
+from experiments.traces.backtest import sections_of
 
 PAGE_SIZE = 25
 MAX_LISTED = 10
-PREVIEW_BYTES = 4_000_000
+MAX_ORIGINS = 1000
 
 
 @require_safe
 def traces(request: HttpRequest) -> HttpResponse:
+    words = request.GET.get("q", "").replace("\0", "").strip()
     newer = Trace.objects.filter(name=OuterRef("name"), created_at__gt=OuterRef("created_at"))
-    found = Trace.objects.defer("fit", "model").select_related("author").annotate(is_superseded=Exists(newer))
-    found = found.filter(name__icontains=request.GET.get("q", "").replace("\0", "").strip())
-    return render(request, "traces/list.html", {"page": Paginator(found, PAGE_SIZE).get_page(request.GET.get("page"))})
+    found = Trace.objects.defer(*LARGE_COLUMNS).select_related("author").annotate(is_superseded=Exists(newer))
+    page = Paginator(found.filter(name__icontains=words), PAGE_SIZE).get_page(request.GET.get("page"))
+    imports = TraceImport.objects.select_related("author").filter(name__icontains=words).reverse()
+    return render(request, "traces/list.html", {"page": page, "imports": imports[: PAGE_SIZE * (page.number == 1)]})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def upload(request: SignedInRequest) -> HttpResponse:
-    """The browser keeps the file and sends it again with each change, so none of it is stored before it is read."""
-    context: dict[str, Any] = {"most_mb": max_bytes() // 10**6, "preview_bytes": PREVIEW_BYTES}
+    """The browser keeps the files, and sends their beginnings with each change. Only saving stores anything."""
+    given = request.POST if request.method == "POST" else request.GET
+    texts = {key: given.get(key, "") for key in library.Upload.model_fields}
+    context: dict[str, Any] = {"most_mb": max_bytes() // 10**6, "preview_bytes": receiving.PREVIEW_BYTES}
+    context |= options.form_of(texts)
     if request.method != "POST":
-        return render(request, "traces/upload.html", context | {"name": request.GET.get("name", "")})
+        return render(request, "traces/upload.html", context)
     from experiments.traces.preview import Preview
 
-    texts = {key: request.POST.get(key, "") for key in library.Upload.model_fields}
-    preview, is_htmx = Preview(texts, is_cut="cut" in request.POST), "HX-Request" in request.headers
+    preview, is_htmx, cut = Preview(), "HX-Request" in request.headers, request.POST.getlist("cut")
+    refusals = []
     try:
-        if (file := request.FILES.get("file")) is None:
-            raise spec_error((), "choose a file")
-        content = library.content_of(file)
-        if "save" in request.POST and not preview.is_cut:
+        chosen = library.options_from(texts)
+        if "save" in request.POST and not cut:
             try:
-                url = library.add(
-                    request.user, content, file.name or "", library.options_from(texts)
-                ).get_absolute_url()
-                return HttpResponseClientRedirect(url) if is_htmx else redirect(url)
+                row = receiving.wait_if_small(receiving.receive(request.user, receiving.files_in(request), chosen))
+                return HttpResponseClientRedirect(row.get_absolute_url()) if is_htmx else redirect(row)
             except SpecError as error:
-                preview.refuse(error)
-        preview.is_cut |= len(content) > PREVIEW_BYTES
-        preview.read(content[:PREVIEW_BYTES])
+                refusals.append(error)
+        preview.read(receiving.files_in(request), cut, chosen)
     except SpecError as error:
-        preview.refuse(error)
-    context |= {"preview": preview, "name": texts["name"]}
+        refusals.append(error)
+    errors = refusals or preview.errors
+    context |= {
+        "preview": preview,
+        "problems": [text for error in errors for text in options.in_words(error)],
+        "marks": {"found": preview.found, "wrong": [each.field for error in errors for each in error.problems]},
+    }
     return render(request, "traces/preview.html" if is_htmx else "traces/upload.html", context)
 
 
 @require_safe
 def trace(request: HttpRequest, trace_id: UUID) -> HttpResponse:
+    shown = library.find(trace_id)
+    if "HX-Request" in request.headers and (isinstance(shown, Trace) or shown.has_failed):
+        return HttpResponseClientRefresh()
+    context: dict[str, Any] = {"trace": shown, "can_change": shown.can_change(request.user)}
+    if isinstance(shown, TraceImport):
+        context |= {"workers": worker_state(), "problems": options.in_words(shown.error)}
+        return render(
+            request, "traces/import.html", context | {"again": urlencode(shown.options | {"name": shown.name})}
+        )
+    imported = shown.imported
+    context |= {
+        "imported": imported,
+        "sections": sections_of(imported),
+        "events": events_of(imported.replay),
+        "origins": [
+            (each, show_origin_value(each.value), [(show_origin_value(c.value), c.source) for c in each.overruled])
+            for each in imported.origins[:MAX_ORIGINS]
+            if each.key != "scenario.trace"
+        ],
+        "more_origins": len(imported.origins[MAX_ORIGINS:]),
+        "newest": Trace.newest(shown.name),
+        "experiments": shown.experiments.only("name", "created_at")[:MAX_LISTED],
+    }
+    return render(request, "traces/trace.html", context | (_of_fit(shown) if imported.fit else {}))
+
+
+def _of_fit(shown: Trace) -> dict[str, Any]:
     from engine.fitting.scenario_fit import Fit
     from experiments.traces.charts import arrivals_chart, durations_chart
 
-    shown = get_object_or_404(Trace.objects.select_related("author"), pk=trace_id)
     fit = Fit.model_validate(shown.fit)
-    context = {
-        "trace": shown,
-        "fit": fit,
-        "charts": [chart for chart in (arrivals_chart(fit), durations_chart(fit)) if chart],
-        "newest": Trace.newest(shown.name),
-        "experiments": shown.experiments.only("name", "created_at")[:MAX_LISTED],
-        "schedules": Schedule.objects.all(),
-        "can_change": shown.can_change(request.user),
-    }
-    return render(request, "traces/trace.html", context)
+    return {"fit": fit, "charts": [chart for chart in (arrivals_chart(fit), durations_chart(fit)) if chart]}
 
 
 @require_safe
 def file(request: HttpRequest, trace_id: UUID) -> HttpResponse:
-    return downloads.trace_file(get_object_or_404(Trace.objects.only("pk"), pk=trace_id).pk)
+    return downloads.trace_file(get_object_or_404(Trace.objects.only("pk"), pk=trace_id, has_jobs=True).pk)
+
+
+@require_safe
+def experiment_file(request: HttpRequest, trace_id: UUID) -> HttpResponse:
+    shown = get_object_or_404(Trace.objects.defer("fit"), pk=trace_id)
+    return downloads.imported_file(shown, request.GET.get("way", "replay"))
 
 
 @require_POST
 def delete(request: HttpRequest, trace_id: UUID) -> HttpResponse:
-    doomed = get_object_or_404(Trace.objects.only("name", "author"), pk=trace_id)
+    doomed = library.find(trace_id)
     doomed.check_can_change(request.user)
     try:
         library.delete(doomed)

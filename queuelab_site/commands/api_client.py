@@ -9,13 +9,13 @@ from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Any, BinaryIO
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from engine.spec.errors import spec_error
 from queuelab_site.commands.watch_screens import printable
 
 TIMEOUT_SECONDS = 60
-UPLOAD_TIMEOUT_SECONDS = 600  # The site may read the whole file before it answers.
+UPLOAD_TIMEOUT_SECONDS = 600  # The site stores the whole file before it answers.
 
 
 class Server:
@@ -39,6 +39,7 @@ class Server:
     def upload(self, path: str, file: Path) -> Any:
         """Sends the file as the body, a block at a time."""
         headers = {"Content-Type": "application/octet-stream", "Content-Length": str(file.stat().st_size)}
+        headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{quote(file.name, errors='replace')}"
         with file.open("rb") as body:
             return self._request(self._connect(timeout=UPLOAD_TIMEOUT_SECONDS), "POST", path, body, headers, "")
 

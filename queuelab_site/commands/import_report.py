@@ -1,11 +1,10 @@
 """What `import` prints: the trace, what was found in it, each value's origin, the unknowns and the backtest."""
 
-import json
-import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from engine.importing.backtest import Backtest, Course
+from engine.importing.imported import Summary
 from engine.importing.model import Inputs, Model
 from engine.importing.wording import events_of, origins_by_source, show_range
 from engine.metrics import METRICS
@@ -28,15 +27,9 @@ def flag(option: object) -> str:
 
 
 def as_data(inputs: Inputs, model: Model) -> dict[str, Any]:
-    backtest, scenario = model.backtest.model_dump(mode="json"), model.assembled.experiment["scenario"]
-    return (inputs.report.model_dump(mode="json") if inputs.report else {}) | {
-        "incidents": scenario.get("incidents", []),
-        "origins": [each.model_dump(mode="json") for each in model.assembled.origins],
-        "unknowns": [each.model_dump(mode="json", exclude={"path"}) for each in model.assembled.unknowns],
-        "backtest": backtest["rows"],
-        "backtest_courses": backtest["courses"],
-        "backtest_conclusion": model.backtest.conclusion,
-    }
+    found = model.assembled
+    summary = Summary.of(found.experiment, found.origins, found.unknowns, model.backtest)
+    return (inputs.report.model_dump(mode="json") if inputs.report else {}) | summary.model_dump(mode="json")
 
 
 def as_text(inputs: Inputs, model: Model) -> str:
@@ -113,12 +106,3 @@ def remarks(inputs: Inputs, model: Model, fit: dict[str, Any] | None) -> Iterato
         yield from (f"Note: {note}" for note in model.fitted.notes[1:])
         if misses := parse(Evidence, fit["scenario"]["evidence"]).misses:
             yield f"Note: That backtest is the replay's. The fit misses the real {describe_misses(misses)}."
-
-
-def origins_as_comments(model: Model) -> str:
-    lines = ["Where each value came from:"]
-    for source, keys in origins_by_source(model.assembled.origins, with_values=False)[:MAX_LINES]:
-        # As JSON, so that no character of a name can end the comment.
-        text = json.dumps(f"{source}: {keys}", ensure_ascii=False)[1:-1].replace("\x7f", " ").replace('\\"', '"')
-        lines += textwrap.wrap(text, 116, initial_indent="- ", subsequent_indent="  ")
-    return "".join(f"# {line}\n" for line in lines) + "\n"

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from engine import Experiment, Problem, SpecError, parse
-from engine.files import dumps
 from engine.importing.figures import Figures
 from engine.importing.model import Inputs, Model, read_sources
 from engine.importing.sorting import rereadable
 from engine.importing.source import Source
+from engine.importing.wording import written
 from engine.spec.errors import spec_error
 from engine.spec.parsing import to_data
 from engine.spec.trace import TraceMapping
@@ -81,6 +81,5 @@ def _source(inputs: Inputs, mapping: TraceMapping, target: Path) -> dict[str, An
 
 
 def _write(path: Path, experiment: dict[str, Any], model: Model) -> None:
-    text, suffix = dumps(parse(Experiment, {"name": path.stem.strip()[:120] or "Imported"} | experiment))
-    comments = import_report.origins_as_comments(model) if suffix == ".toml" else ""
-    path.write_text(comments + text, encoding="utf-8")
+    named = parse(Experiment, {"name": path.stem.strip()[:120] or "Imported"} | experiment)
+    path.write_text(written(named, model.assembled.origins)[0], encoding="utf-8")

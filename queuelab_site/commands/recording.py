@@ -3,10 +3,11 @@
 import argparse
 import os
 import shlex
+import time
 from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -21,6 +22,7 @@ from queuelab_site.recording.session import Recorder, Session
 from queuelab_site.recording.writer import WriteError, Writer
 
 _ONLY_FOR = {"--prefix": ("celery", "sidekiq", "bullmq"), "--select": ("prometheus",), "--enable-events": ("celery",)}
+POLL_SECONDS = 1
 
 
 def _seconds(text: str | None) -> float | None:
@@ -52,13 +54,18 @@ def _summary(writer: Writer) -> str:
     return f"Saved {saved} in {writer.path}" + (f", with {counted(gaps, 'gap')}." if gaps else ".")
 
 
-def _upload(server: Server, path: Path) -> str:
-    """Gives the address of its page."""
+def _upload(server: Server, path: Path) -> None:
+    """Waits for the site's worker, since the import can still fail."""
     try:
-        trace = server.upload(f"traces?{urlencode({'name': path.stem[:120]}, errors='replace')}", path)
+        state = server.upload(f"traces?{urlencode({'name': path.stem[:120]}, errors='replace')}", path)
+        print(f"Uploaded: {printable(str(state.get('url')))}", flush=True)
+        while "progress" in state and state.get("workers") != "absent":
+            time.sleep(POLL_SECONDS)
+            state = server.get(f"traces/{quote(str(state.get('id')))}", missing="it was cancelled on the site")
     except (OSError, SpecError) as error:
         raise OSError(f"the upload failed: {error}\n{path} is kept, and the site's Traces page takes it") from None
-    return printable(str(trace.get("url") or f"{server.url}/traces/{trace.get('id')}/"))
+    waiting = "The site has no worker running, and imports it when one starts."
+    print(printable(str(state.get("backtest_conclusion", waiting))))
 
 
 def run(options: argparse.Namespace) -> int:
@@ -87,7 +94,7 @@ def run(options: argparse.Namespace) -> int:
             raise OSError("nothing was recorded")
         print(_summary(writer), flush=True)
         if server:
-            print(f"Uploaded: {_upload(server, writer.path)}")
+            _upload(server, writer.path)
         else:
             print(f"Next: queuelab import {shlex.quote(options.out)} --replay today.toml")
     return 0
