@@ -14,7 +14,7 @@ from engine.planning.resolved_cell import ResolvedCell
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.spec.errors import KeyPath, Problem, SpecError, spec_error, unknown
 from engine.spec.experiment import Experiment, Range
-from engine.spec.parsing import Model, field_types, parse
+from engine.spec.parsing import Model, field_types, parse, to_data
 from engine.spec.policy import Policy
 from engine.spec.values import Spec, parse_quantity
 from engine.traces.loader import TraceLoader
@@ -22,6 +22,7 @@ from engine.traces.loader import TraceLoader
 Values = dict[str, Any]
 Checkpoint = Callable[[], None]
 MIN_DIGITS = 4
+_UNSET = object()
 # What a user can choose, though it is written in the scenario.
 _REMEDY = re.compile(
     r"scenario\.(pools(\.[^.]+(\.(workers|concurrency|queues|recycle_after))?)?"
@@ -186,13 +187,43 @@ def _shortened(points: list[float]) -> list[float]:
     return points
 
 
+def _parts_of(key: str) -> list[str]:
+    """The name of a job type or a queue may have dots, as a Celery task's does. It ends where a setting begins."""
+    parts = key.split(".")
+    if parts[:2] in (["policy", "types"], ["policy", "queues"]):
+        for end in range(3, len(parts)):
+            if _is_setting([parts[1], *parts[end : end + 2]]):
+                return [*parts[:2], ".".join(parts[2:end]), *parts[end:]]
+    return parts
+
+
+def _is_setting(parts: list[str]) -> bool:
+    return all(
+        any(issubclass(table, Spec) and part in table.model_fields for table in field_types(Policy, parts[:depth]))
+        for depth, part in enumerate(parts)
+    )
+
+
+def overrides_of(policy: Policy, key: str) -> dict[tuple[str, str], str]:
+    """Of a `vary` key for a whole policy: the keys that stand above it, by "types" or "queues" and the name."""
+    root, *parts = key.split(".")
+    data, found = to_data(policy) if root == "policy" else {}, {}
+    for table in ("types", "queues"):
+        for name, node in data.get(table, {}).items():
+            for part in parts:
+                node = node.get(part, _UNSET) if isinstance(node, dict) else _UNSET
+            if node is not _UNSET:
+                found[table, name] = ".".join([root, table, name, *parts])
+    return found
+
+
 def _varied(spec: Model, root: str, path: KeyPath, values: Values) -> Model:
     changes = {key: value for key, value in values.items() if key.startswith(f"{root}.")}
     if not changes:
         return spec
     data: Any = spec
     for key, value in changes.items():
-        data = _with_value(data, key.split(".")[1:], value, key)
+        data = _with_value(data, _parts_of(key)[1:], value, key)
     try:
         return parse(type(spec), data)
     except SpecError as error:
@@ -239,7 +270,7 @@ class _Opened(dict[str, Any]):
 
 def written_value(scenario: Spec, policy: Policy, key: str) -> Any:
     """What a `vary` key is without `vary`. None if its table is left out."""
-    root, *parts = key.split(".")
+    root, *parts = _parts_of(key)
     node: Any = scenario if root == "scenario" else policy
     for part in parts:
         if isinstance(node, tuple | list):

@@ -2,7 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from engine import Experiment, parse
+from engine.planning.cells import overrides_of, vary_axes, written_value
+from engine.planning.key_values import as_number
 from engine.spec.incidents import Outage
+from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
 from experiments.builder.notation import write_time
 
@@ -12,6 +16,7 @@ FIRST_WAIT = "policy.retry.base"
 ROUND_WAITS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 LONG_OUTAGE = 15  # From here on, the usual first question has no answer.
 MAX_ROWS = 4
+MAX_FAILING = 2
 MAX_STEPS = 40
 
 
@@ -19,6 +24,7 @@ class Suggestion(NamedTuple):
     label: str
     key: str
     values: Any
+    kind: str = ""  # The key that it stands for in a first question.
 
 
 def _range(first: float | str, last: float | str, steps: int) -> dict[str, Any]:
@@ -43,11 +49,13 @@ _OF_POLICY = (
 )
 
 
-def suggested(scenario: Scenario) -> list[Suggestion]:
+def suggested(scenario: Scenario, today: Policy | None = None) -> list[Suggestion]:
+    """`today` is given for an imported system, whose present values are then among those to try."""
     found = [Suggestion("Load, as a multiple of today's", "scenario.load", _range(0.5, 4, 36))]
     for row, pool in enumerate(scenario.pools[:MAX_ROWS]):
         of = f" of {pool.name}" * (len(scenario.pools) > 1)
-        found.append(Suggestion(f"Workers{of}", f"scenario.pools.{row}.workers", _around(pool.workers)))
+        kind = WORKERS if today or not row else ""
+        found.append(Suggestion(f"Workers{of}", f"scenario.pools.{row}.workers", _around(pool.workers), kind))
         found.append(Suggestion(f"Concurrency{of}", f"scenario.pools.{row}.concurrency", _around(pool.concurrency)))
     for row, job_type in enumerate(scenario.job_types[:MAX_ROWS]):
         of = f" of {job_type.name}" * (len(scenario.job_types) > 1)
@@ -56,7 +64,41 @@ def suggested(scenario: Scenario) -> list[Suggestion]:
     if outage := _long_outage(scenario):
         waits = [write_time(wait) for wait in ROUND_WAITS if wait <= outage / 2]
         outlasting = {ATTEMPTS: [4, 6, 8, 10, 15, 20, 30], FIRST_WAIT: waits}
-    return [*found, *(each._replace(values=outlasting.get(each.key, each.values)) for each in _OF_POLICY)]
+    general = [each._replace(values=outlasting.get(each.key, each.values), kind=each.key) for each in _OF_POLICY]
+    if today is None:
+        return [*found, *general]
+    found += [placed for each in general for placed in _where_set(each, scenario, today)]
+    return [_with_present_value(each, scenario, today) for each in found]
+
+
+def _where_set(general: Suggestion, scenario: Scenario, today: Policy) -> list[Suggestion]:
+    """An import gives job types and queues values of their own. A first question is about the types that fail."""
+    own = overrides_of(today, general.key)
+    down = {each.dependency for each in scenario.incidents if isinstance(each, Outage)}
+    faulty = {each.type for each in scenario.evidence.faults} if scenario.evidence else set()
+    failing = [each for each in scenario.job_types if each.dependency and down & {each.dependency, None}]
+    failing = failing or [each for each in scenario.job_types if each.name in faulty]
+    first = [
+        own.get(("types", each.name)) or own.get(("queues", today.routes.get(each.name, each.queue))) or general.key
+        for each in failing[:MAX_FAILING]
+    ] or [general.key]
+    labels = {general.key: general.label} | {key: f"{general.label} of {name}" for (_, name), key in own.items()}
+    return [
+        Suggestion(labels[key], key, general.values, general.kind * (key in first))
+        for key in dict.fromkeys([*first, *list(labels)[: MAX_ROWS + 1]])
+    ]
+
+
+def _with_present_value(each: Suggestion, scenario: Scenario, today: Policy) -> Suggestion:
+    """Without it, no cell would be today's set-up, and there would be no baseline."""
+    present = written_value(scenario, today, each.key) if each.kind else None
+    if not isinstance(present, int | float):
+        return each
+    values = vary_axes(parse(Experiment, {"scenario": {}, "vary": {each.key: each.values}}))[each.key]
+    by_number = {number: value for value in values if (number := as_number(each.key, value)) is not None}
+    if present in by_number or len(by_number) < len(values):
+        return each
+    return each._replace(values=[value for _, value in sorted((by_number | {present: present}).items())])
 
 
 def first_requirements(scenario: Scenario) -> list[str]:

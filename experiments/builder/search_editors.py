@@ -11,7 +11,9 @@ from django.contrib.auth.models import User
 
 import engine
 from engine import Experiment, Plan
+from engine.planning.cells import is_today
 from engine.spec.errors import KeyPath, spec_error
+from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
 from engine.spec.values import Spec
 from engine.tuning import Space
@@ -42,6 +44,7 @@ class SweepEditor(CompareEditor):
     template = "builder/sweep.html"
     previews_calmest = True  # Some of its cells are meant to be overloaded; only all of them would be a mistake.
     first_keys: ClassVar[tuple[str, ...]] = (WORKERS,)
+    most_first: ClassVar[int | None] = 1
 
     @classmethod
     def filled(cls, data: dict[str, Any], library: Sequence[str] = ()) -> Self:
@@ -52,10 +55,8 @@ class SweepEditor(CompareEditor):
 
     def completed(self) -> Self:
         """What the form leaves open is filled with a first question."""
-        first = {
-            "require": first_requirements(self._scenario),
-            "vary": {each.key: each.values for each in self.suggestions if each.key in self.first_keys},
-        }
+        varied = [each for each in self.suggestions if each.kind in self.first_keys][: self.most_first]
+        first = {"require": first_requirements(self._scenario), "vary": {each.key: each.values for each in varied}}
         editor = super().completed()
         for key, value in first.items():
             if not ((typed := self.experiment.parts[key]).is_set or typed.has_errors):
@@ -69,7 +70,15 @@ class SweepEditor(CompareEditor):
     @property
     def suggestions(self) -> list[Suggestion]:
         """Common settings, with ranges around what the form holds."""
-        return suggested(self._scenario)
+        return suggested(self._scenario, self._imported_today)
+
+    @cached_property
+    def _imported_today(self) -> Policy | None:
+        for row in self.rows.children if self.mode == "rows" and self._scenario.evidence else ():
+            with suppress(engine.SpecError):
+                if is_today((policy := engine.parse(Policy, row.value)).name):
+                    return policy
+        return None
 
     @cached_property
     def _scenario(self) -> Scenario:
@@ -104,6 +113,7 @@ class TuneEditor(SweepEditor):
 
     template = "builder/tune.html"
     first_keys = (WORKERS, ATTEMPTS, FIRST_WAIT)
+    most_first = None
 
     def __init__(self, texts: Texts) -> None:
         super().__init__(texts)

@@ -10,11 +10,11 @@ from engine.explain.advice.idle_policy import idle_in_policy
 from engine.explain.advice.idle_rules import idle_rules
 from engine.explain.advice.idle_scenario import idle_in_scenario, trace_remarks
 from engine.explain.advice.job_groups import job_groups
-from engine.planning.cells import Cell
+from engine.planning.cells import Cell, overrides_of
 from engine.planning.plan import Plan
 from engine.planning.replications import fewer_than_usual
 from engine.spec.errors import KeyPath, Problem
-from engine.units import counted
+from engine.units import counted, listed
 
 MAX_CELLS_EXAMINED = 200
 MAX_ROUTES_EXAMINED = 10_000
@@ -37,7 +37,20 @@ def advise(plan: Plan) -> list[Problem]:
             idle[owner] = {path: problem for path, problem in idle.get(owner, found).items() if path in found}
     fewer = fewer_than_usual(plan.experiment.replications, plan.replications)
     unused = _one_for_each_cause(problem for found in idle.values() for problem in found.values())
-    return [*filter(None, [fewer]), *of_traces, *_with_few_repeats(clashing | {each.path: each for each in unused})]
+    of_keys = _with_few_repeats(clashing | {each.path: each for each in unused})
+    return [*filter(None, [fewer]), *of_traces, *_out_of_reach(plan), *of_keys]
+
+
+def _out_of_reach(plan: Plan) -> Iterator[Problem]:
+    """An imported policy has most of its settings by job type, where a key for the whole policy changes nothing."""
+    vary = plan.experiment.vary
+    for key in vary:
+        for policy in plan.experiment.policies:
+            if own := {name: each for (_, name), each in overrides_of(policy, key).items() if each not in vary}:
+                remedy = f'To reach one, vary "{next(iter(own.values()))}".'
+                message = f'It does not reach {listed(list(own))}, for which "{policy.name}" sets a value. {remedy}'
+                yield Problem(("vary", key), message)
+                break
 
 
 def _sample(cells: list[Cell]) -> list[Cell]:
