@@ -22,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import engine
 from engine.files import dumps
 from engine.fitting.fit_check import busy_seconds
-from engine.fitting.scenario_fit import Fit, fit, starting_point
+from engine.fitting.scenario_fit import Fit, fit
 from engine.planning.plan import plan
 from engine.simulation import load_kernel, run_plan
 from engine.spec.scenario import Scenario
@@ -76,6 +76,12 @@ def setups(busy_slots: float, load: float) -> Iterator[tuple[str, int, float, fl
         yield "load", slots, busy_slots * traffic / slots / load, traffic
 
 
+def experiment_on(fitted: Fit, path: Path) -> dict[str, Any]:
+    """The chosen kind of fit alone, without the incidents and settings that an import adds."""
+    resampled = {"trace": {"file": path.name, "resample": fitted.resample}, "pools": fitted.scenario["pools"]}
+    return {"description": " ".join(fitted.notes), "scenario": resampled if fitted.resample else fitted.scenario}
+
+
 def waits(data: dict[str, Any], loader: TraceLoader, slots: int, speed: float, traffic: float) -> list[float]:
     scenario = data["scenario"] | {"load": traffic, "pools": [{"workers": slots, "speed": speed}]}
     experiment = engine.parse(engine.Experiment, {"scenario": scenario, "replications": REPLICATIONS})
@@ -86,7 +92,7 @@ def waits(data: dict[str, Any], loader: TraceLoader, slots: int, speed: float, t
 
 def ratios(path: Path, loader: TraceLoader, trace: Trace, fitted: Fit, load: float, verbose: bool) -> list[float]:
     """For the mean and for p95, the ratio that is furthest from 1."""
-    written = [starting_point(fitted, {"file": path.name}, replay) for replay in (True, False)]
+    written = [{"scenario": {"trace": {"file": path.name}}}, experiment_on(fitted, path)]
     work, found = busy_seconds(trace), []
     for way, slots, speed, traffic in setups(work / (trace.last_arrival - trace.at_us[0] / 1e6), load):
         real, own = (waits(each, loader, slots, speed, traffic) for each in written)
@@ -110,7 +116,7 @@ def measure(path: Path, verbose: bool = False) -> Measured:
     start = time.process_time()
     fitted = fit(played.trace)
     seconds = time.process_time() - start
-    text = dumps(engine.parse(engine.Experiment, starting_point(fitted, {"file": path.name})))[0]
+    text = dumps(engine.parse(engine.Experiment, experiment_on(fitted, path)))[0]
     found = [each for load in (0.7, 0.9) for each in ratios(path, loader, played.trace, fitted, load, verbose)]
     return Measured(played.trace, fitted, found, text.count("\n"), seconds)
 

@@ -67,12 +67,3 @@ def _percentiles(resolved: ResolvedScenario, jobs: NDArray[np.intp]) -> list[flo
     values = np.concatenate([even_values(each.duration, len(SHARES)) for each in resolved.job_types])
     found = np.percentile(values, PERCENTILES, weights=np.repeat(jobs, len(SHARES)), method="inverted_cdf")
     return [rounded(value) for value in found]
-
-
-def starting_point(fitted: Fit, source: Data, replay: bool = False) -> Data:
-    """An experiment on the chosen kind of fit, or one that replays the trace at `source` on the same workers."""
-    pools = fitted.scenario["pools"]
-    if replay:
-        return {"description": fitted.notes[0], "scenario": {"trace": source, "pools": pools}}
-    resampled = {"trace": source | {"resample": fitted.resample}, "pools": pools}
-    return {"description": " ".join(fitted.notes), "scenario": resampled if fitted.resample else fitted.scenario}

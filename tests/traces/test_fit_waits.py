@@ -7,7 +7,7 @@ import engine
 from benchmarks import fits
 from engine.files import dumps
 from engine.fitting import choice, fit_check
-from engine.fitting.scenario_fit import Fit, fit, starting_point
+from engine.fitting.scenario_fit import Fit, fit
 from tests.traces.generated import trace_of
 
 DAY = 86_400
@@ -35,7 +35,6 @@ def test_a_fit_that_passes_needs_no_trace(rng):
     assert (fitted.resample, fitted.is_alike) == (None, True)
     assert fitted.wait_ratio == pytest.approx(1, abs=0.1)
     assert fitted.notes[1].startswith("The fit is of rates and distributions. Checked at 70% and 90% load")
-    assert starting_point(fitted, {"file": "jobs.csv"})["scenario"] == fitted.scenario
 
 
 def test_a_fit_that_misses_gives_way_to_resampling(rng):
@@ -45,9 +44,7 @@ def test_a_fit_that_misses_gives_way_to_resampling(rng):
     assert "times too short with 1 slot kept 70% busy" in fitted.notes[1]
     assert "replay" not in fitted.notes[1]
     assert fitted.scenario["job_types"][0]["rate"] > 0
-    written = starting_point(fitted, {"file": "jobs.csv"})["scenario"]
-    assert written == {"trace": {"file": "jobs.csv", "resample": fitted.resample}, "pools": fitted.scenario["pools"]}
-    assert starting_point(fitted, {"id": "a"}, replay=True)["scenario"]["trace"] == {"id": "a"}
+    assert fitted.resample
 
 
 def test_paced_jobs_wait_too_long_at_random(rng):
@@ -103,4 +100,4 @@ def test_even_a_scenario_of_many_uneven_types_is_short(rng):
 
 def test_a_fit_stored_before_there_were_kinds_is_parametric(rng):
     stored = fit(trace_of(batches(rng))).model_dump(exclude={"resample", "wait_ratio", "is_alike"})
-    assert starting_point(Fit.model_validate(stored), {"id": "a"})["scenario"] == stored["scenario"]
+    assert Fit.model_validate(stored).resample is None
