@@ -3,6 +3,7 @@
 import re
 from collections import Counter, deque
 from html import unescape
+from io import BytesIO
 from urllib.parse import parse_qsl, urljoin, urlsplit
 
 from django.urls import resolve
@@ -12,7 +13,7 @@ from experiments import execution
 from experiments.models import ApiToken, Experiment, SavedPolicy, SavedScenario
 from experiments.sandbox import actions, lifecycle
 from experiments.sandbox.transactions import transact
-from experiments.traces import library
+from experiments.traces import library, receiving
 from tests.helpers import run_waiting_pieces
 from tests.schedules.scheduling import new_schedule, run
 
@@ -55,6 +56,8 @@ def populate(user, name):
         "scenario": saved,
         "policy": SavedPolicy.objects.create(author=user, name=name, description=name, spec=policy),
     }
+    source = receiving.SentFile(name, 5, BytesIO(b"at\n0\n"))
+    samples["import"] = receiving.receive(user, [source], library.Upload(name=name))
     run_waiting_pieces()
     policies = {str(samples["policy"].pk): name}
     samples["schedule"] = new_schedule(user, name=name, scenario=saved, policies=policies, require=f"{name}.done < 1")

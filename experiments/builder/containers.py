@@ -27,7 +27,7 @@ class Section:
 
     @property
     def is_open(self) -> bool:
-        return self.is_set or any(entry.has_errors for entry in self.entries)
+        return (self.is_set and not self.group.stays_folded) or any(entry.has_errors for entry in self.entries)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

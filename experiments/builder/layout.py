@@ -26,6 +26,7 @@ class Group:
     fold: str = ""  # The title that it is folded under.
     heading: str = ""
     only_if_set: bool = False  # Nobody fills it in by hand.
+    stays_folded: bool = False  # Even when it is set.
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ _GROUPS: dict[type[Spec], tuple[Group, ...]] = {
         _group("warmup until profile", "Warm-up, stopping and a shared profile"),
         _group("trace", "Trace: recorded or listed jobs"),
         _group("job_types pools dependencies incidents"),
-        _group("evidence", "Evidence: what an import checked"),
+        Group(("evidence",), "Evidence: what an import checked", stays_folded=True),
     ),
     JobType: (
         _group("name rate fail_rate duration fault_duration"),

@@ -1,6 +1,7 @@
 """Tags and filters that any page can use: `{% load queuelab %}`."""
 
 import html
+import re
 import secrets
 from collections.abc import Iterable
 from datetime import datetime
@@ -46,6 +47,12 @@ def followers(saved: SavedScenario | SavedPolicy | Trace, schedules: Iterable[Sc
     """A sentence to add to the question whether to delete it."""
     names = [f"“{each}”" for each in schedules if each.follows(saved)]
     return f" It is the input of the schedule{'s' * (len(names) > 1)} {units.listed(names)}." if names else ""
+
+
+@register.filter
+def with_code(text: str) -> str:
+    """The engine's sentences put a command or a key in backticks."""
+    return mark_safe(re.sub("`([^`]+)`", r"<code>\1</code>", html.escape(text)))
 
 
 @register.filter

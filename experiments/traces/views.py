@@ -19,6 +19,7 @@ from experiments.accounts import SignedInRequest
 from experiments.execution import worker_state
 from experiments.models import Trace, TraceImport
 from experiments.models.trace import LARGE_COLUMNS
+from experiments.sandbox import lifecycle
 from experiments.traces import downloads, library, options, receiving
 from experiments.traces.backtest import sections_of
 
@@ -115,6 +116,16 @@ def file(request: HttpRequest, trace_id: UUID) -> HttpResponse:
 def experiment_file(request: HttpRequest, trace_id: UUID) -> HttpResponse:
     shown = get_object_or_404(Trace.objects.defer("fit"), pk=trace_id)
     return downloads.imported_file(shown, request.GET.get("way", "replay"))
+
+
+@require_POST
+def sandbox(request: SignedInRequest, trace_id: UUID) -> HttpResponse:
+    shown = get_object_or_404(Trace.objects.defer("fit"), pk=trace_id)
+    try:
+        return redirect(lifecycle.create(request.user, shown.experiment("replay")))
+    except SpecError as error:
+        messages.error(request, f"It does not fit a sandbox: {error}")
+        return redirect(shown)
 
 
 @require_POST

@@ -108,5 +108,4 @@ def test_a_mistake_in_vary_is_shown_at_the_key_or_at_the_values(signed_in, key, 
 def test_a_column_of_retries_is_shown_as_read(signed_in):
     file = SimpleUploadedFile("jobs.csv", b"at,retries\n0,1\n")
     preview = signed_in.post("/traces/new/", {"file": file}, headers={"HX-Request": "true"}).context["preview"]
-    offered = {option.key: option.choices[0][1] for option in preview.columns}
-    assert (offered["retries"], offered["attempts"]) == ("Automatic: retries", "Automatic: none")
+    assert (preview.found["retries"], preview.found.get("attempts", "")) == ("retries", "")

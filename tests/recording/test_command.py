@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from experiments.models import ApiToken, Trace
+from experiments.models import ApiToken, Trace, TraceImport
 from queuelab_site.cli import main
 from queuelab_site.commands import recording
 from queuelab_site.recording.addresses import redacted, shown
@@ -154,6 +154,15 @@ def test_an_upload_becomes_a_trace(record, token, live_server, capsys):
     trace = Trace.objects.get()
     assert trace.name == "monday"
     assert f"Uploaded: {live_server.url}{trace.get_absolute_url()}" in capsys.readouterr().out
+
+
+def test_a_large_upload_is_left_to_a_worker_that_is_yet_to_start(record, token, live_server, monkeypatch, capsys):
+    monkeypatch.setattr("experiments.traces.receiving.SMALL_BYTES", 0)
+
+    assert record("--upload", live_server.url) == 0
+
+    assert "imports it when one starts" in capsys.readouterr().out
+    assert TraceImport.objects.get().files == ["monday.jsonl"]
 
 
 def test_a_wrong_token_is_refused_before_recording(record, token, live_server, monkeypatch, tmp_path, capsys):

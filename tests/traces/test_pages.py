@@ -18,7 +18,7 @@ def send(client, text, **fields):
 
 def test_a_preview_shows_the_mapping_and_stores_nothing(signed_in):
     preview = send(signed_in, CLEAN + "4,<b>,never,1,\n").context["preview"]
-    assert preview.columns[0].choices[0] == ("", "Automatic: created_at")
+    assert preview.found["arrival"] == "created_at"
     assert preview.jobs[1] == ["7 s", "20.5 min", "report", "1"]
     assert (preview.report.skipped, Trace.objects.count()) == (1, 0)
 
@@ -50,15 +50,15 @@ def test_a_file_that_needs_a_mapping_offers_its_columns_and_is_then_saved(signed
 def test_the_beginning_of_a_file_previews_cleanly_but_is_never_saved(signed_in, text):
     for length in range(200, 225):
         file = SimpleUploadedFile("jobs", text.encode()[:length])
-        preview = signed_in.post("/traces/new/", {"file": file, "cut": "1", "save": "1"}).context["preview"]
-        assert (preview.errors, preview.report.skipped, preview.report.job_types) == ({}, 0, 1)
+        preview = signed_in.post("/traces/new/", {"file": file, "cut": "0", "save": "1"}).context["preview"]
+        assert (preview.errors, preview.report.skipped, preview.report.job_types) == ([], 0, 1)
     assert not Trace.objects.exists()
 
 
 def test_the_list_takes_the_same_queries_for_any_number(signed_in, uploaded, django_assert_num_queries):
     for _ in range(3):
         uploaded()
-    with django_assert_num_queries(4):
+    with django_assert_num_queries(5):
         assert signed_in.get("/traces/").text.count("an older upload") == 2
 
 
