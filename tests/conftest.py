@@ -5,7 +5,10 @@ import pytest
 import engine
 from experiments import execution
 from experiments.models import Experiment
+from experiments.traces import receiving
 from tests.helpers import SMALL, client_of, run_waiting_pieces
+
+receiving.WAIT_SECONDS = 900  # Whether a small upload gets a 201 must not depend on the machine's load.
 
 
 def pytest_collection_finish():

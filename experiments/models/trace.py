@@ -90,11 +90,12 @@ class Trace(Authored):
         except engine.SpecError as error:
             # It was accepted once, so it stays of use.
             unknown = Unknown(what=f"What its jobs show of the system: {error}"[:4000])
+            today = {"policies": [{"name": "today"}]}
             return Imported(
                 sources=[self.name],
                 findings=[Findings()],
-                replay={"scenario": {"trace": source, "pools": self.fit["scenario"]["pools"]}},
-                fit={"scenario": self.fit["scenario"]},
+                replay={"scenario": {"trace": source, "pools": self.fit["scenario"]["pools"]}} | today,
+                fit={"scenario": self.fit["scenario"]} | today,
                 origins=[],
                 unknowns=[unknown],
                 backtest=Backtest(),

@@ -14,10 +14,11 @@ from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefre
 
 from engine import SpecError
 from engine.importing.wording import events_of, show_origin_value
+from engine.results.trust import describe_misses
 from engine.traces.content import max_bytes
 from experiments.accounts import SignedInRequest
 from experiments.execution import worker_state
-from experiments.models import Trace, TraceImport
+from experiments.models import Schedule, Trace, TraceImport
 from experiments.models.trace import LARGE_COLUMNS
 from experiments.sandbox import lifecycle
 from experiments.traces import downloads, library, options, receiving
@@ -94,6 +95,7 @@ def trace(request: HttpRequest, trace_id: UUID) -> HttpResponse:
         ],
         "more_origins": len(imported.origins[MAX_ORIGINS:]),
         "newest": Trace.newest(shown.name),
+        "schedules": Schedule.objects.all(),
         "experiments": shown.experiments.only("name", "created_at")[:MAX_LISTED],
     }
     return render(request, "traces/trace.html", context | (_of_fit(shown) if imported.fit else {}))
@@ -104,7 +106,12 @@ def _of_fit(shown: Trace) -> dict[str, Any]:
     from experiments.traces.charts import arrivals_chart, durations_chart
 
     fit = Fit.model_validate(shown.fit)
-    return {"fit": fit, "charts": [chart for chart in (arrivals_chart(fit), durations_chart(fit)) if chart]}
+    evidence = shown.experiment("fit").scenario.evidence
+    return {
+        "fit": fit,
+        "fit_misses": describe_misses(evidence.misses) if evidence and evidence.misses else "",
+        "charts": [chart for chart in (arrivals_chart(fit), durations_chart(fit)) if chart],
+    }
 
 
 @require_safe

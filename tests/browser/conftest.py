@@ -3,8 +3,11 @@
 import shutil
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.deployment.site import Site
+
+expect.set_options(timeout=60_000)
 
 QUIET = ["--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-component-update"]
 

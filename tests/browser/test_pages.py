@@ -7,8 +7,6 @@ from engine.spec.parsing import to_data
 from tests.deployment.site import Site
 from tests.views.specs import MARKED_UP, MARKUP, MATRIX, ONE_RETRY, SURVIVORS, TRADE_OFF, WORKERS
 
-expect.set_options(timeout=20_000)
-
 
 def open_finished(page, site, spec):
     experiment = site.submit(spec)

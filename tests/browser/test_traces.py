@@ -12,18 +12,21 @@ from tests.traces.systems import SIDEKIQ_YML, WITH_KEYS, shop_events
 IMPORT_MS = 300_000  # The simulator may have to be compiled first.
 
 
-def choose(page, text, name="orders.csv"):
-    page.get_by_label("Files", exact=True).set_input_files(
-        {"name": name, "mimeType": "text/csv", "buffer": text.encode()}
-    )
+@pytest.fixture
+def choose(page, tmp_path):
+    def choose_file(text, name="orders.csv"):
+        (tmp_path / name).write_text(text)
+        page.get_by_label("Files", exact=True).set_input_files(tmp_path / name)
+
+    return choose_file
 
 
-def test_a_trace_is_mapped_saved_fitted_and_replayed_by_a_worker(page):
+def test_a_trace_is_mapped_saved_fitted_and_replayed_by_a_worker(page, choose):
     # Large enough that the preview is sent only its beginning.
     text = "when;Took (ms);kind;args\n" + "".join(f"{job};250,5;mail;{'x' * 2000}\n" for job in range(2500))
     page.goto("/traces/")
     page.get_by_role("link", name="Upload a trace").click()
-    choose(page, text)
+    choose(text)
     expect(page.get_by_role("alert").filter(has_text="name the column")).to_be_visible()
 
     page.get_by_label("Arrival", exact=True).fill("when")
@@ -53,11 +56,11 @@ def imported(page):
     return page.url
 
 
-def test_files_are_chosen_in_turn_and_a_large_import_ends_on_its_page(page):
+def test_files_are_chosen_in_turn_and_a_large_import_ends_on_its_page(page, choose):
     page.goto("/traces/new/")
-    choose(page, "at,duration,queue,args\n" + "".join(f"{job},1,mail,{'x' * 9000}\n" for job in range(2500)))
-    choose(page, "nonsense", "mistake.txt")
-    choose(page, SIDEKIQ_YML, "sidekiq.yml")
+    choose("at,duration,queue,args\n" + "".join(f"{job},1,mail,{'x' * 9000}\n" for job in range(2500)))
+    choose("nonsense", "mistake.txt")
+    choose(SIDEKIQ_YML, "sidekiq.yml")
     button(page, "Remove mistake.txt").click()
     expect(page.locator("#sources li")).to_have_text(["orders.csv: Jobs", "sidekiq.yml: Sidekiq's settings"])
 
@@ -80,9 +83,9 @@ def test_typed_figures_need_no_file_and_a_wrong_one_is_marked(page):
 
 
 @pytest.mark.parametrize("kind", ["workflows", "keys"])
-def test_an_imported_system_can_be_watched_in_the_replay_and_the_sandbox(page, site, kind):
+def test_an_imported_system_can_be_watched_in_the_replay_and_the_sandbox(page, site, choose, kind):
     page.goto("/traces/new/")
-    choose(page, shop_events() if kind == "workflows" else WITH_KEYS, kind)
+    choose(shop_events() if kind == "workflows" else WITH_KEYS, kind)
     upload = imported(page)
     if kind == "workflows":
         expect(page.locator("#found")).to_contain_text("thumb, then album")
@@ -94,13 +97,13 @@ def test_an_imported_system_can_be_watched_in_the_replay_and_the_sandbox(page, s
     experiment = page.url.split("/experiments/")[1].split("/")[0]
     assert site.ended(experiment)["status"] == "done"
     page.goto(f"/experiments/{experiment}/replay/?cell=0&t=50")
-    expect(count(page, "done")).to_have_text(re.compile(r"\d\d"), timeout=60_000)
+    expect(count(page, "done")).to_have_text(re.compile(r"\d\d"))
 
     page.goto(upload)
     button(page, "Watch it in a sandbox").click()
     page.wait_for_selector("replay-viewer[data-time]", timeout=120_000)
     page.get_by_label("Speed").select_option("30")
-    expect(tile(page, "done")).to_have_text(re.compile(r"\d\d"), timeout=60_000)
+    expect(tile(page, "done")).to_have_text(re.compile(r"\d\d"))
     button(page, "Pause").click()
 
 

@@ -9,6 +9,7 @@ import pytest
 
 import engine
 from engine.importing.figures import Figures
+from engine.spec.errors import spec_error
 from engine.spec.trace import TraceMapping
 from experiments.models import Experiment, SavedPolicy, SavedScenario, Trace
 from experiments.traces import library
@@ -101,6 +102,7 @@ def test_the_page_sets_recorded_beside_simulated_and_says_what_not_to_trust(sign
     assert shaded == {"all jobs", "shop.charge"}
     for text in ("Do not trust this model", "every attempt of shop.charge failed", "Not known", "Not 3, as the most"):
         assert text in page.text
+    assert "The fit misses the real" in page.text
     assert "<b>receipt" not in page.text
 
 
@@ -177,11 +179,19 @@ def test_a_key_that_job_types_override_is_said_not_to_reach_them(signed_in, shop
     assert any('vary "policy.types.shop.charge.retry.max_attempts"' in each.message for each in advice)
 
 
-def test_an_upload_from_before_there_were_models_gets_one_and_runs(signed_in, user):
+def refuse(*_):
+    raise spec_error((), "it is too odd")
+
+
+@pytest.mark.parametrize("is_refused", [False, True])
+def test_an_upload_from_before_there_were_models_gets_one_and_runs(signed_in, user, monkeypatch, is_refused):
     old = library.add(user, WITH_KEYS.encode(), "old.csv", library.Upload())
     Trace.objects.update(model={})
+    if is_refused:
+        monkeypatch.setattr("engine.importing.model.Model", refuse)
 
-    assert signed_in.get(old.get_absolute_url()).status_code == 200
+    assert ("it is too odd" in signed_in.get(old.get_absolute_url()).text) == is_refused
+    assert Form.at(signed_in, f"/policies/new/?replay={old.pk}")["about.name"] == "today"
     for way in ("replay", "fit"):
         Form.at(signed_in, f"/compare/?{way}={old.pk}").press("run")
     run_waiting_pieces()

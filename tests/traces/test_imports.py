@@ -57,6 +57,13 @@ def test_a_large_upload_is_polled_for_and_leaves_no_raw_file(signed_in, send, tm
     assert (raw_files(tmp_path), TraceImport.objects.count()) == (0, 0)
 
 
+def test_a_small_upload_that_takes_too_long_is_left_to_a_worker(signed_in, send, monkeypatch):
+    monkeypatch.setattr(receiving, "SMALL_BYTES", 1000)
+    monkeypatch.setattr(receiving, "WAIT_SECONDS", -1)
+    reply = send()
+    assert (reply.status_code, reply.json()["status"]) == (202, "queued")
+
+
 def test_a_failure_names_its_option_deletes_the_files_and_is_forgotten_later(signed_in, send, tmp_path):
     reply = send(arrival="<i>nope", time_unit="ms")
     work()
