@@ -223,7 +223,7 @@ def _varied(spec: Model, root: str, path: KeyPath, values: Values) -> Model:
         return spec
     data: Any = spec
     for key, value in changes.items():
-        data = _with_value(data, _parts_of(key)[1:], value, key)
+        data = with_value(data, _parts_of(key)[1:], value, key)
     try:
         return parse(type(spec), data)
     except SpecError as error:
@@ -239,21 +239,21 @@ def _placed(problem: Problem, root: str, path: KeyPath, changes: Values) -> Prob
     return Problem(("vary", key), f"{inner} {problem.message}".strip())
 
 
-def _with_value(node: Any, parts: list[str], value: Any, key: str) -> Any:
+def with_value(node: Any, parts: list[str], value: Any, key: str) -> Any:
     """`node` with `value` put at `parts`. Only the tables on the way are opened, so the rest is not checked again."""
     if not parts:
         return value
     part, *rest = parts
     if isinstance(node, tuple | list):
         row = _row(node, part, key)
-        return [*node[:row], _with_value(node[row], rest, value, key), *node[row + 1 :]]
+        return [*node[:row], with_value(node[row], rest, value, key), *node[row + 1 :]]
     if isinstance(node, Spec):
         node = _Opened(node)
     if not isinstance(node, dict | None):
         raise spec_error(("vary", key), f'cannot reach "{part}" inside {show_value(node)}, which is not a table')
     table = {} if node is None else copy(node)
     inner = table.reach(part) if isinstance(table, _Opened) else table.get(part)
-    table[part] = _with_value(inner, rest, value, key)
+    table[part] = with_value(inner, rest, value, key)
     return table
 
 

@@ -72,7 +72,7 @@ class Changes:
         if figure.name == "workers_mean" and not self.contest.is_steady:
             return "cuts" if after < before else "raises", f"workers from {show_number(before)} to {show_number(after)}"
         if self.contest.is_steady:
-            before, after = (_a_month(each, figure) for each in (self.other, self.cell))
+            before, after = (a_month(each, figure) for each in (self.other, self.cell))
             amount = f"{show_roughly(abs(after - before))} {more}{'worker-hours ' * (not is_money)}a month"
         elif is_money:
             amount = f"{show_roughly(abs(after - before))} {more}a run"
@@ -87,7 +87,7 @@ class Changes:
         return "takes", amount
 
 
-def _a_month(cell: CellResult, cost: Figure) -> float:
+def a_month(cell: CellResult, cost: Figure) -> float:
     """Money or worker-hours, if the run's traffic went on."""
     hours = (cell.metrics["workers_mean"] or 0) * HOURS_A_MONTH
     return (

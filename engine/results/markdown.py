@@ -17,6 +17,10 @@ def as_text(text: str) -> str:
     return _LINKED.sub("&#8203;", _ACTIVE.sub(r"\\\g<0>", " ".join(text.split())))
 
 
+def grid(rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def markdown(experiment: Experiment, result: Result) -> str:
     blocks = [f"### {as_text(experiment.name)}"]
     for conclusion in conclusions(result):
@@ -26,7 +30,7 @@ def markdown(experiment: Experiment, result: Result) -> str:
             has_remarks = any(row[-1] for row in table.rows)
             head, *rows = ([*map(as_text, row if has_remarks else row[:-1])] for row in table.rows[: MAX_ROWS + 1])
             rule = ["---", *["--:"] * (len(table.rows[0]) - 2), *["---"] * has_remarks]
-            blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows)))
+            blocks.append(grid([head, rule, *rows]))
             blocks.append(f"The first {MAX_ROWS} of {len(table.rows) - 1:,} cells." * (len(rows) < len(table.rows) - 1))
         blocks.append(as_text(table.footnote))
     blocks.append(f"Simulated by QueueLab: {method(result.cells)}")

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
 from engine import presets
+from engine.spec.audit import Audit
 from engine.spec.errors import distinct_names
 from engine.spec.extending import extended
 from engine.spec.goals import parse_figure, parse_requirement
@@ -87,6 +88,9 @@ class Experiment(Spec, frozen=True):
         default_factory=dict,
         title="Vary",
         description='Values to try in every combination, under every policy, by key: "scenario.pools.0.workers".',
+    )
+    audit: Audit | None = Field(
+        default=None, title="Audit", description="What an audit tries, and what must be survived."
     )
     # An `engine.traces.loader.TraceLoader`, if it was loaded from a file: nothing that is parsed can set it.
     _trace_loader: Any = None

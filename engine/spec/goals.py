@@ -135,6 +135,15 @@ class Requirement:
         return value < self.limit if self.is_ceiling else value > self.limit
 
 
+def strain_of(requirement: Requirement, bound: float) -> float:
+    """The figure over its limit: above 1 misses it."""
+    if requirement.is_ceiling:
+        return bound / requirement.limit if requirement.limit > 0 else 1 + bound if bound > requirement.limit else 0
+    if (requirement.of_jobs or requirement.figure.metric.unit == "share") and requirement.limit < 1:
+        return (1 - bound) / (1 - requirement.limit)  # 98% on time is twice as bad as 99%.
+    return requirement.limit / bound if bound > 0 else 5e17
+
+
 def written_time(seconds: float) -> str:
     """As in a file, in the largest unit of which it is a whole number: "90s", "5m"."""
     unit = next((unit for unit in ("d", "h", "m") if not seconds % SECONDS_IN[unit]), "s")

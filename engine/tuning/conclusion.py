@@ -9,9 +9,9 @@ from engine.results.result import CellResult, Verdict
 from engine.results.showing import show_figure
 from engine.results.verdict import verdict_of
 from engine.spec.errors import SpecError
+from engine.spec.goals import strain_of
 from engine.tuning.search import SearchState
 from engine.tuning.space import Space
-from engine.tuning.standings import strain_of
 from engine.units import counted, listed
 
 

@@ -14,7 +14,7 @@ from engine.planning.plan import Plan
 from engine.results.comparing import MIN_LEAD
 from engine.results.contest import COSTS, guarded
 from engine.results.statistics import paired_difference, t_quantile
-from engine.spec.goals import Requirement
+from engine.spec.goals import strain_of
 
 # A row of figures: these, a share for each harm, and then one for each requirement.
 OBJECTIVE, COST, LATENCY, LOST, JOBS, FIRST_HARM = range(6)
@@ -141,11 +141,3 @@ def _moments(column: tuple[float | None, ...]) -> tuple[float, float]:
     values = [math.nan if value is None else value for value in column]
     mean = math.fsum(values) / len(values)
     return mean, math.sqrt(math.fsum((value - mean) * (value - mean) for value in values) / max(len(values) - 1, 1))
-
-
-def strain_of(requirement: Requirement, bound: float) -> float:
-    if requirement.is_ceiling:
-        return bound / requirement.limit if requirement.limit > 0 else 1 + bound if bound > requirement.limit else 0
-    if (requirement.of_jobs or requirement.figure.metric.unit == "share") and requirement.limit < 1:
-        return (1 - bound) / (1 - requirement.limit)  # 98% on time is twice as bad as 99%.
-    return requirement.limit / bound if bound > 0 else HOPELESS / 2

@@ -3,6 +3,7 @@
 import argparse
 from typing import Any, NamedTuple
 
+from queuelab_site.commands.flags.auditing import add_audit
 from queuelab_site.commands.flags.columns import COLUMN_FLAGS
 from queuelab_site.commands.flags.figures import FIGURE_FLAGS
 from queuelab_site.commands.flags.recording import add_record
@@ -146,6 +147,7 @@ def add_commands(commands: Any) -> None:
     )
     add_output_flags(tune)
 
+    add_audit(commands, _positive)
     add_record(commands)
     _add_import(commands)
     _add_watch(commands)

@@ -1,0 +1,63 @@
+"""A changed set-up, as its user would ship it."""
+
+from collections.abc import Iterator
+
+from engine.auditing.levers import system_of
+from engine.auditing.result import Change, Remedy, Usage
+from engine.auditing.setups import Setup
+from engine.auditing.wording import describe_price, show_setting
+from engine.export import export
+from engine.export.candidates import Candidate
+from engine.export.document import Document
+from engine.units import counted, listed, show_time
+
+
+def _of_pools(setup: Setup, today: Setup) -> Iterator[str]:
+    for name, pool in setup.pools.items():
+        of_pool, workers = f" of {name}" * (len(setup.pools) > 1), setup.most_workers(name)
+        if workers != today.most_workers(name):
+            yield f"{'up to ' * bool(setup.scaler(name))}{counted(workers, 'worker')}{of_pool}"
+        if pool.concurrency != today.pools[name].concurrency:
+            yield f"a concurrency of {pool.concurrency}{of_pool.replace('of', 'in', 1)}"
+        if pool.grace != today.pools[name].grace:
+            yield f"{show_time(pool.grace or 0)} of grace for a stopping worker{of_pool}"
+
+
+def _of_rules(setup: Setup, document: Document | None) -> Iterator[str]:
+    """Each setting once, with the tasks or queues that get it."""
+    places: dict[str, list[str]] = {}
+    for change in document.changes if document else ():
+        if change.place.kind != "pool" or change.key not in ("workers", "--concurrency", "concurrency", "timeout"):
+            is_named = change.place.kind == "task" and len(setup.resolved.type_names) > 1
+            places.setdefault(f"{change.key} = {change.new.shown}", []).extend([change.place.name] * is_named)
+    for path, value in () if document else setup.changes.items():
+        if path[0] == "breaker":
+            places["a circuit breaker"] = []
+        elif path[0] not in ("pools", "autoscale"):
+            names, keys = (path[1:2], path[2:]) if path[0] in ("types", "queues") else ((), path)
+            places.setdefault(show_setting(".".join(keys), value), []).extend(names)
+    for setting, named in places.items():
+        yield setting + (f" for {listed(named)}" if 0 < len(named) < len(setup.resolved.type_names) else "")
+
+
+def remedy_of(setup: Setup, today: Setup, usage: Usage, usual: Usage) -> tuple[Remedy, str]:
+    """Without its text. Also gives its price in words."""
+    system, document = system_of(today), None
+    if system:
+        new, old = (
+            Candidate("the remedy", setup.policy, setup.cell),
+            Candidate(today.policy.name, today.policy, today.cell),
+        )
+        document = export(new, system, old)
+    hours = round(usage.worker_hours - usual.worker_hours, 1)
+    cost = None if usage.cost is None or usual.cost is None else round(usage.cost - usual.cost, 2)
+    remedy = Remedy(
+        changes=[Change(path=list(path), value=value) for path, value in setup.changes.items()],
+        settings=listed([*_of_rules(setup, document), *_of_pools(setup, today)], 100),
+        worker_hours=hours,
+        cost=cost,
+        system=system,
+        export=document.text if document else None,
+        text="",
+    )
+    return remedy, describe_price(hours, cost)

@@ -1,0 +1,244 @@
+"""Tries a set-up under one fault of one size, and says whether it breaks."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import accumulate
+
+from engine.auditing.faults import ASSUMED, Fault, Load, Strike
+from engine.auditing.peak import DAY, HOUR, Peak
+from engine.auditing.setups import Setup
+from engine.planning.cells import Cell
+from engine.planning.resolved_cell import ResolvedCell
+from engine.planning.resolved_scenario import ResolvedScenario
+from engine.planning.retry_waits import retry_waits
+from engine.searching.judging import FEW, HARMS, Breach, deciding, excess, harm_of, missed_requirements
+from engine.searching.outcome import Outcome, bottleneck
+from engine.searching.steps import Steps, probe
+from engine.spec.experiment import Experiment
+from engine.spec.goals import Requirement, parse_requirement
+from engine.spec.parsing import parse
+from engine.spec.policy import Policy
+from engine.spec.scenario import Dependency, Scenario
+
+USUAL_REPLICATIONS, FEWEST_REPLICATIONS, MORE_REPLICATIONS = 10, 3, 4
+JOBS_FOR_FEWER = 2_000_000  # So many in all the replications leave little to chance.
+TAIL_WINDOWS, LASTING_WINDOWS, MOST_WINDOWS = 4, 6, 100
+JOBS_AT_CAPACITY = 10_000  # They show an overload of about 2%.
+PATIENCE = 4  # A set-up that seems never to recover is watched so many times as long.
+STILL_LOSING = 0.05
+WINDOW_JOBS, TYPE_JOBS = 30_000, 20
+NO_FAULT = Load(None, ())
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """What breaks a set-up. Whatever it misses with no fault is reported apart, and left out here."""
+
+    requirements: frozenset[str]
+    harms: frozenset[str] = frozenset(HARMS)  # Those that no requirement bounds.
+    backlog: bool = True
+    usual_loss: float = 0  # The share of the jobs that is lost with no fault.
+    has_own_harm: bool = False
+    counts_own_harm: bool = False
+
+
+@dataclass(frozen=True)
+class Trial:
+    size: float
+    outcome: Outcome
+    is_final: bool
+    breaches: list[Breach] = field(default_factory=list)  # The gravest first.
+
+    def has(self, *kinds: str) -> bool:
+        return any(each.kind in kinds for each in self.breaches)
+
+    @property
+    def does_harm(self) -> bool:
+        return self.has("stopped", "backlog", "lost", "duplicates")
+
+    @property
+    def badness(self) -> tuple[bool, float, float]:
+        harm = sum(each.amount for each in self.breaches if each.kind in HARMS)
+        strain = max((each.amount for each in self.breaches if each.kind == "requirement"), default=0)
+        return self.has("stopped", "backlog"), harm, strain
+
+
+def is_about_faults(requirement: Requirement) -> bool:
+    """Not so a cost or a count of attempts, which grows with the length of the run."""
+    name = requirement.figure.metric.name
+    if name in ("done", "workflows_lost") and not requirement.is_ceiling:
+        return requirement.of_jobs
+    others = ("recovery", "backlog_max", "workers_max", "out_of_order")
+    return requirement.can_have_windows or (requirement.is_ceiling and (name in others or bool(harm_of(requirement))))
+
+
+class Prober:
+    """All its probes share one time line: a lead-in, the fault at `start`, more arrivals, and time to finish."""
+
+    def __init__(self, experiment: Experiment, peak: Peak, written: Policy, assumed: tuple[str, ...]) -> None:
+        self.peak, self._assumed, self._stated = peak, assumed, experiment.replications
+        self.requirements = [each for each in map(parse_requirement, experiment.require) if is_about_faults(each)]
+        self._rate = sum(peak.rates.values())
+        self.window = self._window()
+        self._longest_window = max([self.window, *(each.figure.window for each in self.requirements)])
+        self.start = self._lead_in(Setup(peak.resolved, written))
+        self.resolved = peak.at_busiest(self.start)
+        self.today = Setup(self.resolved, written)
+        trace, load = self.resolved.trace, bottleneck(self.today.cell)
+        self._fails_by_itself = bool(trace and trace.failing) or any(
+            each.fail_rate or each.poison_rate or each.crash_rate or each.hang_rate for each in self.resolved.job_types
+        )
+        self._rate_at_capacity = self._rate * (max(load.limit / load.with_retries, 1) if load else 1)
+        self.usual_length = self._end(NO_FAULT, Strike(), 1)
+
+    def _window(self) -> float:
+        """Long enough for a percentile of each type that a requirement names, if that makes it not too long."""
+        named = [self.peak.rates.get(each.figure.job_type or "", 0) for each in self.requirements]
+        lengths = [self.peak.window(rate * 100 / TYPE_JOBS) for rate in named if rate]
+        return max([self.peak.window(self._rate), *(each for each in lengths if each * self._rate <= WINDOW_JOBS)])
+
+    def _lead_in(self, setup: Setup) -> float:
+        """Time for queues to fill, and for autoscalers to settle from their largest size, before one calm window."""
+        if self.peak.is_batch:
+            return 1
+        settling = [min(3 * self.peak.typical(name), DAY) for name in self.peak.rates if self.peak.work(name)]
+        for scaler in filter(None, map(setup.scaler, setup.pools)):
+            steps = (scaler.max or 0) / (scaler.step_down or math.inf)
+            settling.append(min(scaler.stabilize + (steps + 4) * scaler.interval, HOUR) + self._longest_window)
+        return self._longest_window * math.ceil(max([1, *settling]) / self._longest_window)
+
+    def _end(self, fault: Fault, strike: Strike, patience: float) -> float:
+        """Of the arrivals. There are few such times, so that probes share their controls."""
+        window, period = self.window, self.peak.period
+        if fault.passes:
+            over = self.start + strike.length
+            least = over + patience * max(TAIL_WINDOWS * window, self._longest_window, over / 2, 2 * period)
+        else:
+            filled = min(JOBS_AT_CAPACITY / (self._rate_at_capacity or 1), MOST_WINDOWS * window)
+            least = self.start + max(LASTING_WINDOWS * window, self._longest_window, filled, 3 * period)
+        doubled = 2 ** math.ceil(math.log2(least / window))
+        return next(window * doubled * share for share in (5 / 8, 6 / 8, 7 / 8, 1) if window * doubled * share >= least)
+
+    def _until(self, setup: Setup, end: float) -> float:
+        """Time for every lease to end and a few more retries to come, but not for a poison job to loop for long."""
+        waits = [HOUR, 2 * end, 4 * max(map(self.peak.longest, self.peak.rates))]
+        for rules in setup.cell.distinct_rules:
+            if isinstance(lease := rules.delivery.lease, int | float):
+                waits.append(2 * (lease + (rules.delivery.sweep or 0)))
+            totals = list(accumulate(retry_waits(rules)))
+            waits += totals[: sum(total < end for total in totals) + 3][-1:]
+        return end + min(2 * max(waits), 30 * DAY)
+
+    def scenario(self, setup: Setup, fault: Fault, size: float, patience: float = 1) -> tuple[Scenario, Policy]:
+        strike = fault.strike(self.peak, setup, size)
+        return self._struck(setup, strike, self._end(fault, strike, patience), fault.target == ASSUMED)
+
+    def _struck(self, setup: Setup, strike: Strike, end: float, is_assumed: bool = False) -> tuple[Scenario, Policy]:
+        base, changed = self.resolved.scenario, setup.changed(strike.changes)
+        types, dependencies = [*base.job_types, *strike.canaries.values()], base.dependencies
+        if is_assumed:
+            calling = {*self._assumed, *(each.name for each in strike.canaries.values())}
+            types = [
+                each.model_copy(update={"dependency": ASSUMED}) if each.name in calling else each for each in types
+            ]
+            dependencies = (*dependencies, Dependency(name=ASSUMED))
+        keys = {key: getattr(base, key) for key in base.model_fields_set} | {
+            "duration": end,
+            "until": self._until(setup, end),
+            "warmup": max(self.start - self._longest_window, 0),
+            "load": base.load * strike.load,
+            "job_types": types,
+            "dependencies": dependencies,
+            "incidents": [each | {"at": self.start + each["at"]} for each in strike.incidents],
+        }
+        scaled = {(*changed.pool_path(p), "workers"): changed.most_workers(p) for p in setup.pools if setup.scaler(p)}
+        policy = changed.changed(scaled).policy
+        copies = {}
+        for table in ("types", "routes"):
+            rows = getattr(policy, table)
+            if own := {canary.name: rows[name] for name, canary in strike.canaries.items() if name in rows}:
+                copies[table] = rows | own
+        return parse(Scenario, keys), policy.model_copy(update=copies) if copies else policy
+
+    def _cell(self, setup: Setup, strike: Strike, end: float, is_assumed: bool) -> Cell:
+        scenario, policy = self._struck(setup, strike, end, is_assumed)
+        return Cell(policy.name, {}, ResolvedCell(ResolvedScenario(scenario, self.peak.loader), policy))
+
+    def _run(self, setup: Setup, fault: Fault, size: float, end: float, count: int) -> Steps[Outcome]:
+        strike = fault.strike(self.peak, setup, size)
+        build = partial(self._cell, setup, strike, end, fault.target == ASSUMED)
+        return probe((setup, strike != Strike() and (fault, float(size)), end), build, count)
+
+    def _replications(self, end: float, load: float) -> int:
+        """Fewer of long or large runs."""
+        affordable = min(
+            USUAL_REPLICATIONS * 2 * self.usual_length / end, JOBS_FOR_FEWER / (self._rate * load * end or 1)
+        )
+        return self._stated or round(min(max(affordable, FEWEST_REPLICATIONS), USUAL_REPLICATIONS))
+
+    def trial(self, setup: Setup, fault: Fault, size: float, criteria: Criteria, is_thorough: bool) -> Steps[Trial]:
+        strike = fault.strike(self.peak, setup, size)
+        end, is_calm = self._end(fault, strike, 1), strike == Strike()
+        most = self._replications(end, strike.load)
+        count = most if is_thorough else 1
+        outcome = yield from self._run(setup, fault, size, end, count)
+        if is_calm and is_thorough and not self._stated and any(deciding(each).undecided for each in outcome.checks):
+            count = most = MORE_REPLICATIONS * most  # All else rests on whether it holds with no fault.
+            outcome = yield from self._run(setup, fault, size, end, count)
+        is_final = outcome.is_exact or count == most
+        if outcome.refusal or outcome.stop_reason:
+            return Trial(size, outcome, True, [Breach("stopped")])
+        harms = {}
+        for name in HARMS:
+            found = outcome.harm(name).mean
+            if found and (criteria.has_own_harm or (is_final and found * count < 10 * FEW * strike.load)):
+                # With no fault at all, the question is whether the changes do harm.
+                control = yield from self._run(self.today if is_calm else setup, NO_FAULT, 1, end, count)
+                canaries = [each.name for each in strike.canaries.values()]
+                found = excess(name, outcome, control, canaries, self._fails_by_itself)
+            harms[name] = found
+        is_stuck = self._is_stuck(outcome, fault, criteria, harms["lost"])
+        if is_stuck and fault.passes and is_final:
+            longer = yield from self._run(setup, fault, size, self._end(fault, strike, PATIENCE), 1)
+            if not (is_stuck := bool(longer.stop_reason) or self._is_stuck(longer, fault, criteria, harms["lost"])):
+                outcome = outcome.model_copy(update={"recovery": longer.recovery})
+        breaches = _breaches(outcome, fault, criteria, harms, is_stuck)
+        return Trial(size, outcome, is_final, breaches + _own_harm(outcome) if criteria.counts_own_harm else breaches)
+
+    def _is_stuck(self, outcome: Outcome, fault: Fault, criteria: Criteria, lost: float) -> bool:
+        is_losing = fault.passes and lost > 0 and outcome.late_loss > STILL_LOSING + 2 * criteria.usual_loss
+        return is_losing or (criteria.backlog and outcome.overloaded)
+
+    def shown(self, name: str, setup: Setup) -> Steps[Outcome]:
+        """The same run once more, under that name, for its whole result."""
+
+        def build() -> Cell:
+            return replace(self._cell(setup, Strike(), self.usual_length, False), name=name)
+
+        return probe(("shown", name), build, self._replications(self.usual_length, 1))
+
+
+def _own_harm(outcome: Outcome) -> list[Breach]:
+    """What a set-up loses anyway comes by chance, so only the whole run tells whether it is too much."""
+    missed = ((parse_requirement(check.requirement), check) for check in outcome.checks if check.missed)
+    return [
+        Breach(name, outcome.harm(name).mean, requirement, check)
+        for requirement, check in missed
+        if (name := harm_of(requirement)) and check.bound is not None
+    ]
+
+
+def _breaches(
+    outcome: Outcome, fault: Fault, criteria: Criteria, harms: dict[str, float], is_stuck: bool
+) -> list[Breach]:
+    of_harm: dict[str | None, list[Breach]] = {}
+    for breach in missed_requirements(outcome, criteria.requirements):
+        if breach.requirement and (fault.passes or breach.requirement.figure.metric.name != "recovery"):
+            of_harm.setdefault(harm_of(breach.requirement), []).append(breach)
+    found = [Breach("backlog")] if is_stuck and not fault.only_harms else []
+    for name in HARMS:
+        if harms[name] and (name in criteria.harms or name in of_harm):
+            bounded = of_harm.get(name, [Breach(name)])[0]
+            found.append(replace(bounded, kind=name, amount=harms[name]))
+    return found + ([] if fault.only_harms else sorted(of_harm.get(None, []), key=lambda each: -each.amount))

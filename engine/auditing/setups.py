@@ -1,0 +1,94 @@
+"""The set-up under audit, and those that differ from it by some changes."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from engine.planning.cells import with_value
+from engine.planning.resolved_cell import ResolvedCell
+from engine.planning.resolved_scenario import ResolvedScenario
+from engine.spec.autoscale import Autoscale
+from engine.spec.parsing import parse
+from engine.spec.policy import Policy, QueueRules
+from engine.spec.scenario import Pool
+
+Path = tuple[str, ...]
+Changes = Mapping[Path, Any]  # A policy's keys. Pools and autoscalers go by their numbers.
+KUBERNETES_GRACE, SIDEKIQ_GRACE = 30.0, 25.0
+
+
+class Setup:
+    """Its policy has the pools, so a change is to a policy alone. Equal changes give the same object."""
+
+    def __init__(self, resolved: ResolvedScenario, written: Policy, changes: Changes | None = None) -> None:
+        self.resolved, self._written, self.changes = resolved, written, dict(changes or {})
+        self._family: dict[str, Setup] = {}
+
+    def __repr__(self) -> str:
+        return repr(sorted(self.changes.items(), key=lambda change: change[0]))
+
+    def changed(self, changes: Changes) -> "Setup":
+        if not changes:
+            return self
+        setup = Setup(self.resolved, self._written, self.changes | dict(changes))
+        setup._family = self._family
+        return self._family.setdefault(repr(setup), setup)
+
+    @cached_property
+    def policy(self) -> Policy:
+        """Raises SpecError."""
+        data: Any = self._written.model_copy(update={"pools": self._written.pools or self.resolved.scenario.pools})
+        for path, value in self.changes.items():
+            data = with_value(data, list(path), value, ".".join(path))
+        return parse(Policy, data)
+
+    @cached_property
+    def cell(self) -> ResolvedCell:
+        """Raises SpecError."""
+        return ResolvedCell(self.resolved, self.policy)
+
+    @cached_property
+    def pools(self) -> dict[str, Pool]:
+        return {pool.name: pool for pool in self.policy.pools or ()}
+
+    def rules(self, job_type: str) -> QueueRules:
+        return self.cell.routes[self.resolved.type_index[job_type]].rules
+
+    def queue(self, job_type: str) -> str:
+        return self.cell.queue_names[self.cell.queue_of_type[self.resolved.type_index[job_type]]]
+
+    def pools_of(self, job_type: str) -> tuple[str, ...]:
+        numbers = self.cell.pools_of_queue(self.cell.queue_of_type[self.resolved.type_index[job_type]])
+        return tuple(self.cell.pools[number].name for number in numbers)
+
+    def pool_path(self, pool: str) -> Path:
+        return "pools", str(list(self.pools).index(pool))
+
+    def scaler(self, pool: str) -> Autoscale | None:
+        """With its defaults filled in. A platform's own ramp is none."""
+        found = self.cell.scalers.get(list(self.pools).index(pool))
+        return found.rules if found and "autoscale" in found.path else None
+
+    def scaler_path(self, pool: str) -> Path:
+        path = self.cell.scalers[list(self.pools).index(pool)].path
+        return tuple(map(str, path[path.index("autoscale") :]))
+
+    def most_workers(self, pool: str) -> int:
+        return (scaler.max or 0) if (scaler := self.scaler(pool)) else self.pools[pool].workers
+
+    def resized(self, pool: str, workers: int) -> Changes:
+        """The changes after which the pool has at most so many workers."""
+        scaler, own = self.scaler(pool), (*self.pool_path(pool), "workers")
+        if scaler is None:
+            return {own: workers}
+        path = self.scaler_path(pool)
+        changes = {(*path, "max"): workers} | ({(*path, "min"): workers} if scaler.min > workers else {})
+        return changes | ({own: workers} if self.pools[pool].workers > workers else {})
+
+    def known_grace(self, pool: str) -> float | None:
+        scaler = self.scaler(pool)
+        return scaler.grace if scaler and self.pools[pool].grace is None else self.pools[pool].grace
+
+    def grace(self, pool: str) -> float:
+        known = self.known_grace(pool)
+        return known if known is not None else SIDEKIQ_GRACE if self.policy.preset == "sidekiq" else KUBERNETES_GRACE

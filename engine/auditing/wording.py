@@ -1,0 +1,230 @@
+"""An audit's sentences."""
+
+from collections.abc import Iterator, Sequence
+
+from engine.auditing.breaking_points import BreakingPoint
+from engine.auditing.faults import Fault
+from engine.auditing.probing import NO_FAULT, Trial
+from engine.auditing.result import Calm, Capacity, Finding, PoolSize, Remedy, Report, Usage
+from engine.planning.load import Load
+from engine.results.causes import about
+from engine.results.showing import show_part
+from engine.searching.judging import Breach
+from engine.searching.outcome import Outcome
+from engine.spec.goals import parse_requirement
+from engine.units import counted, listed, show_number, show_roughly, show_share, show_time
+
+MAX_TOLD = 3
+
+
+def capital(text: str) -> str:
+    """A name keeps its case, so no sentence begins with one."""
+    return text[:1].upper() + text[1:]
+
+
+def at_size(fault: Fault, size: float) -> str:
+    return fault.describe(fault.show(size))
+
+
+def briefly(fault: Fault, size: float) -> str:
+    """Where the fault has just been named. A bare count would not do."""
+    return fault.show(size) if fault.unit in ("factor", "seconds") else at_size(fault, size)
+
+
+def _misses(breach: Breach) -> str:
+    assert breach.check is not None
+    check, requirement = breach.check, parse_requirement(breach.check.requirement)
+    figure = "" if check.mean is None else f" ({requirement.show(check.mean)})"
+    return f"{'may miss' if check.undecided else 'misses'} {check.requirement}{figure}"
+
+
+def effect(fault: Fault, trial: Trial) -> str:
+    """What follows the fault in a sentence."""
+    breach, outcome = trial.breaches[0], trial.outcome
+    if breach.kind == "stopped":
+        return f"cannot be simulated to its end, because {outcome.refusal or outcome.stop_reason}"
+    if breach.kind == "backlog" and trial.has("lost"):
+        return "loses jobs" + (", and goes on losing them after the fault has ended" * fault.passes)
+    if breach.kind == "backlog":
+        return "leaves a backlog that does not clear"
+    if breach.kind == "requirement":
+        return _misses(breach)
+    others = "other " * (fault.family in ("poison", "noisy_key"))
+    harm = f"loses {others}jobs" if breach.kind == "lost" else f"makes {others}jobs run twice"
+    return harm + (f", and so {_misses(breach)}" if breach.check else "")
+
+
+def _opening(point: BreakingPoint, broken: Trial) -> str:
+    fault = point.fault
+    if point.holds and fault.unit in ("factor", "seconds"):
+        return fault.describe(f"over {fault.show(point.holds.size)}")
+    is_any = not point.holds and fault.unit == "seconds" and fault.family != "long_job"
+    return fault.describe("even a moment") if is_any else at_size(fault, broken.size)
+
+
+def _why(trial: Trial) -> str:
+    return f" They {trial.outcome.why_lost}." if trial.has("lost") and trial.outcome.why_lost else ""
+
+
+def describe_point(point: BreakingPoint) -> str:
+    fault, broken = point.fault, point.breaks
+    if broken is None:
+        return f"It survives {at_size(fault, point.holds_at)}, the most that was tried."
+    text = f"{capital(_opening(point, broken))} {effect(fault, broken)}.{_why(broken)}"
+    if point.harms:
+        text += f" At {fault.show(point.harms.size)} it {effect(fault, point.harms)}.{_why(point.harms)}"
+    if point.stuck and point.stuck not in (broken, point.harms):
+        text += f" At {fault.show(point.stuck.size)} it never recovers, although the fault has ended."
+    elif point.stuck:
+        text += " It never recovers."
+    if point.holds_again:
+        text += f" A larger fault is not always worse: it survives {fault.show(point.holds_again.size)}."
+    return text
+
+
+def describe_calm(trial: Trial, outcome: Outcome) -> str:
+    jobs = sum(outcome.jobs.values())
+    lost, repeated = (outcome.harm(name).mean for name in ("lost", "duplicates"))
+    parts = [f"With no fault, at its busiest, it already {effect(NO_FAULT, trial)}."] if trial.breaches else []
+    if lost:
+        why = f": they {outcome.why_lost}" if outcome.why_lost else ""
+        parts.append(f"With no fault it loses {show_part(lost, jobs)} of its jobs{why}.")
+    if repeated:
+        parts.append(f"With no fault it runs {show_part(repeated, jobs)} of its jobs twice.")
+    if parts:
+        parts.append("The findings leave that out.")
+    return " ".join(parts) or "With no fault it holds, and loses no job."
+
+
+def show_money(amount: float) -> str:
+    return show_roughly(amount) if abs(amount) >= 1 else show_number(amount)
+
+
+def describe_price(hours: float, cost: float | None) -> str:
+    if hours < 0.5 and (cost or 0) < 0.005:
+        return "at no extra cost"
+    more = f"{show_roughly(hours)} more worker-hours"
+    return f"for {more} a month" if cost is None else f"for {show_money(cost)} more a month ({more})"
+
+
+def describe_cure(fault: Fault, size: float, only_harm: bool, settings: str, price: str) -> str:
+    if fault == NO_FAULT:
+        return f"With {settings} it holds, {price}."
+    if only_harm:
+        return (
+            f"With {settings} it loses no job in {at_size(fault, size)}, {price}. No setting was found that also "
+            "keeps the requirements on time."
+        )
+    return f"With {settings} it survives {briefly(fault, size)}, {price}."
+
+
+def describe_side_effect(settings: str, cured: str, worsened: Fault) -> str:
+    worse = "it then does harm with no fault" if worsened == NO_FAULT else f"it is then worse off with {worsened.title}"
+    return f"With {settings} it would survive {cured}, but {worse}."
+
+
+def _usage(usage: Usage) -> str:
+    hours = f"{show_roughly(usage.worker_hours)} worker-hours"
+    return f"{hours} a month" if usage.cost is None else f"{hours} and a cost of {show_money(usage.cost)} a month"
+
+
+def _scaler(pool: PoolSize) -> str:
+    keys = dict(pool.autoscale or {})
+    target = keys.get("target")
+    if keys.get("signal") == "utilization" and isinstance(target, float):
+        keys["target"] = show_share(target)
+    return f"{pool.name}: " + ", ".join(f"{key} = {value}" for key, value in keys.items() if key != "pool")
+
+
+def describe_capacity(capacity: Capacity, has_requirements: bool) -> str:
+    assert capacity.usage is not None
+    pools = capacity.pools
+    each = f" ({listed([f'{pool.workers:,} of {pool.name}' for pool in pools], 8)})" * (len(pools) > 1)
+    room = f"breaks at {show_number(capacity.breaks_at)} times" if capacity.breaks_at else "has room to spare"
+    text = (
+        f"For {show_number(capacity.load)} times the load, run {counted(capacity.usage.workers, 'worker')} at the peak"
+        f"{each}, against {capacity.today.workers:,} today: {_usage(capacity.usage)}. That {room}."
+    )
+    if scalers := [_scaler(pool) for pool in pools if pool.autoscale]:
+        text += f" Autoscale {'; '.join(scalers)}."
+    if not has_requirements and capacity.latency_p95 is not None:
+        text += (
+            f" It only just keeps up, with a p95 latency of {about(capacity.latency_p95)}: require one for more room."
+        )
+    if capacity.scaled_usage:
+        scalers = [_scaler(pool) for pool in capacity.scaled_pools if pool.autoscale]
+        text += f" An autoscaler would bring that down to {_usage(capacity.scaled_usage)} ({'; '.join(scalers)})."
+    return text
+
+
+def describe_no_capacity(fault: Fault, trial: Trial, full: Sequence[Load]) -> str:
+    text = f"No number of workers was found for {at_size(fault, trial.size)}"
+    text += f": with plenty, it still {effect(fault, trial)}." if trial.breaches else "."
+    limits = [f"{each.name} allows {each.shown(each.limit)} and would get {show_number(each.peak)}" for each in full]
+    return text + (f" The limit is elsewhere: {listed(limits)}." if limits else "")
+
+
+def _count(findings: Sequence[Finding]) -> str:
+    return f"{len(findings)} fault{'s' * (len(findings) != 1)}"
+
+
+def headline(report: Report) -> str:
+    calm, findings = report.no_fault, report.findings
+    assert isinstance(calm, Calm)
+    unsafe = [each for each in findings if not each.is_safe]
+    if not calm.holds:
+        text = calm.text.partition(". ")[0].removesuffix(".") + "."
+    elif unsafe:
+        text = (
+            f"It is not safe against {len(unsafe)} of the {_count(findings)} tried. The worst: {_lower(unsafe[0].text)}"
+        )
+    else:
+        text = f"It survives all {_count(findings)} tried, at the sizes that it should."
+        text += next((f" The first to break it: {_lower(each.text)}" for each in findings if each.breaks_at), "")
+    return " ".join([text, *_gate(findings), *_advice(report.recommended, unsafe)])
+
+
+def _lower(text: str) -> str:
+    return text[:1].lower() + text[1:]
+
+
+def _gate(findings: Sequence[Finding]) -> Iterator[str]:
+    required = [each for each in findings if each.is_required]
+    if missed := [each.title for each in required if not each.is_safe]:
+        yield f"It does not survive what it must: {listed(missed)}."
+    elif required:
+        yield "It survives all that it must."
+
+
+def _advice(remedy: Remedy | None, unsafe: Sequence[Finding]) -> Iterator[str]:
+    if remedy:
+        yield remedy.text
+    elif unsafe:
+        yield "No change of settings was found that helps."
+
+
+def describe_recommended(
+    settings: str,
+    price: str,
+    left: Sequence[BreakingPoint],
+    lowered: Sequence[tuple[BreakingPoint, BreakingPoint]],
+    holds_calm: bool,
+) -> str:
+    """`left` are still not safe. `lowered` has the points before and after of those that now break sooner."""
+    if not holds_calm:
+        outcome = "still does not hold with no fault"
+    elif left:
+        outcome = f"is safe but for {listed([each.fault.title for each in left], MAX_TOLD + 1)}"
+    else:
+        outcome = "survives every fault at the size that it should"
+    text = f"Use {settings}, {price}. Audited again with that, it {outcome}."
+    prices = [
+        f"{new.fault.title} ({new.fault.show(new.holds_at)}, from {old.fault.show(old.holds_at)})"
+        for old, new in lowered
+    ]
+    return text + (f" It has less room for {listed(prices, MAX_TOLD + 1)}." if prices else "")
+
+
+def show_setting(key: str, value: object) -> str:
+    is_time = key.endswith(("timeout", "lease", "grace", "base", "cap", "ttl", "heartbeat"))
+    return f"{key} = {show_time(value) if is_time and isinstance(value, int | float) else value}"

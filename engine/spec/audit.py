@@ -1,0 +1,69 @@
+"""What an audit tries, and what the set-up must survive."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from engine.spec.values import PositiveCount, PositiveNumber, PositiveSeconds, Spec, Text
+
+FaultKind = Literal[
+    "load",
+    "burst",
+    "noisy_key",
+    "outage",
+    "hang",
+    "slowdown",
+    "lost_workers",
+    "crash",
+    "deploy",
+    "scale_down",
+    "poison",
+    "long_job",
+]
+Factor = Annotated[PositiveNumber, Field(ge=1, le=1000)]
+Length = Annotated[PositiveSeconds, Field(le=7 * 86_400)]
+
+
+class Survive(Spec, frozen=True):
+    """The sizes of fault that the set-up must survive. If it does not, the audit exits with 3."""
+
+    load: Factor | None = Field(default=None, title="Load", description="So many times the load, for good.")
+    burst: PositiveCount | None = Field(default=None, title="Burst", description="So many jobs at once.")
+    noisy_key: PositiveCount | None = Field(
+        default=None, title="Noisy key", description="So many jobs at once from one key."
+    )
+    outage: Length | None = Field(default=None, title="Outage", description="A dependency refuses calls for so long.")
+    hang: Length | None = Field(default=None, title="Hang", description="A dependency answers no call for so long.")
+    slowdown: Factor | None = Field(
+        default=None, title="Slowdown", description="A dependency is so many times slower, for ten minutes."
+    )
+    lost_workers: PositiveCount | None = Field(
+        default=None, title="Lost workers", description="A pool has so many fewer workers, for good."
+    )
+    crash: PositiveCount | None = Field(default=None, title="Crash", description="So many busy workers die at once.")
+    deploy: Annotated[PositiveCount, Field(le=10)] | None = Field(
+        default=None, title="Deploys", description="So many deploys in a row."
+    )
+    scale_down: PositiveCount | None = Field(
+        default=None, title="Scale-down", description="So many busy workers are told to stop."
+    )
+    poison: PositiveCount | None = Field(
+        default=None, title="Poison jobs", description="So many jobs that always crash their worker, hang or fail."
+    )
+    long_job: Length | None = Field(default=None, title="Long job", description="One job runs for so long.")
+
+
+class Audit(Spec, frozen=True):
+    """The settings of `queuelab audit`. None is needed."""
+
+    policy: Annotated[Text, Field(min_length=1)] | None = Field(
+        default=None,
+        title="Policy",
+        description='The policy or cell to audit. If left out, "today", or else the first.',
+    )
+    faults: tuple[FaultKind, ...] | None = Field(
+        default=None,
+        title="Faults",
+        description="The kinds of fault to try, beside those in `survive`. All if left out.",
+    )
+    survive: Survive = Field(default_factory=Survive, title="Must survive", description="Sizes that must not break it.")

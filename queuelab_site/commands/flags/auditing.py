@@ -1,0 +1,37 @@
+"""The flags of `audit` and `capacity`."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+def add_audit(commands: Any, positive: Callable[[str], int]) -> None:
+    audit = commands.add_parser("audit", help="find the smallest faults that break a set-up, and what would cure them")
+    audit.set_defaults(handler="auditing:audit")
+    capacity = commands.add_parser(
+        "capacity", help="find the workers that a set-up needs for more load, and their cost"
+    )
+    capacity.set_defaults(handler="auditing:capacity", html=None, jobs_csv=None)
+    for parser in (audit, capacity):
+        parser.add_argument(
+            "file", metavar="FILE", help="a TOML or JSON file, or a name that `queuelab examples` lists"
+        )
+        parser.add_argument("--policy", metavar="NAME", help='a policy or a cell (default: "today", or else the first)')
+        parser.add_argument(
+            "--save", metavar="FOLDER", help="also write experiment files that run or export the answers"
+        )
+        parser.add_argument("--threads", metavar="N", type=positive, help="threads to run on (default: every core)")
+        formats = parser.add_mutually_exclusive_group()
+        formats.add_argument("--json", action="store_true", help="print the whole result as JSON")
+        formats.add_argument("--markdown", action="store_true", help="print the answer as Markdown")
+    audit.set_defaults(jobs_csv=None)
+    audit.add_argument("--html", metavar="PATH", help="also write a report that opens offline")
+    audit.add_argument(
+        "--survive",
+        metavar="FAULT=SIZE",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="exit with 3 unless it survives this, such as load=2 outage=10m",
+    )
+    audit.add_argument("--faults", metavar="LIST", help="try only these kinds, such as outage,deploy (default: all)")
+    capacity.add_argument("--load", metavar="TIMES", required=True, help="how many times today's traffic")
