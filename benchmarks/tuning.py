@@ -17,9 +17,8 @@ from engine.planning.grid import Grid
 from engine.planning.replications import USUAL_REPLICATIONS
 from engine.results.comparing import MIN_LEAD
 from engine.results.contest import COSTS
-from engine.spec.goals import parse_requirement
+from engine.spec.goals import parse_requirement, strain_of
 from engine.tuning import TuningResult, tune
-from engine.tuning.standings import strain_of
 
 Data = dict[str, Any]
 WORKERS = "scenario.pools.0.workers"

@@ -359,7 +359,7 @@ class Poison(Fault):
     def strike(self, peak: Peak, setup: Setup, size: float) -> Strike:
         name = self.types[0]
         poison = _canary(peak, name, poison_rate=1, poison_effect=self.effect)
-        key = {"key": peak.busiest_key} if poison.keys else {}
+        key: Data = {"key": peak.busiest_key} if poison.keys else {}
         return Strike([_inject(poison, count=int(size), measured=False, **key)], canaries={name: poison})
 
     def describe(self, size: str) -> str:

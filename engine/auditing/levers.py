@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from engine.auditing.faults import Fault, time_limits
@@ -46,7 +47,7 @@ def system_of(setup: Setup) -> str | None:
 
 
 def _read(rules: QueueRules, key: str) -> Any:
-    return reduce(lambda table, name: getattr(table, name, None), key.split("."), rules)
+    return attrgetter(key)(rules)
 
 
 def _times(low: float, high: float) -> list[float]:

@@ -79,7 +79,7 @@ class Peak:
         self._data["trace"] = played = to_data(source) | {"default_type": trace.default_type}
         if span > 1.5 * (hour := HOUR * trace.load):
             work = np.bincount((jobs.at_us / 60e6 / trace.load).astype(np.intp), jobs.duration_us.clip(min=1))
-            first = _busiest(work, 60, repeats=False) * 60 * trace.load
+            first = _busiest(work.astype(float), 60, repeats=False) * 60 * trace.load
             played |= {"skip": trace.how.skip + first, "length": hour}
             self.notes.append(
                 f"The trace's busiest hour, which begins after {show_time(first)}, is played over and over."
@@ -114,7 +114,7 @@ class Peak:
         written = self._written
         self._profiled = [each for each in written.job_types if each.profile and each.rate]
         period = min(max((each.profile.period for each in self._profiled if each.profile), default=0), LONGEST_SEARCH)
-        times = np.arange(max(math.ceil(period / 60), 60) + 1) * 60.0
+        times = np.arange(0, max(period, HOUR) + 60, 60, np.float64)
         work = np.zeros(len(times) - 1)
         for each in self._profiled:
             assert each.profile is not None

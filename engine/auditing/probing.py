@@ -12,7 +12,7 @@ from engine.planning.cells import Cell
 from engine.planning.resolved_cell import ResolvedCell
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.planning.retry_waits import retry_waits
-from engine.searching.judging import FEW, HARMS, Breach, deciding, excess, harm_of, missed_requirements
+from engine.searching.judging import FEW, HARMS, Breach, Kind, deciding, excess, harm_of, missed_requirements
 from engine.searching.outcome import Outcome, bottleneck
 from engine.searching.steps import Steps, probe
 from engine.spec.experiment import Experiment
@@ -117,7 +117,7 @@ class Prober:
         else:
             filled = min(JOBS_AT_CAPACITY / (self._rate_at_capacity or 1), MOST_WINDOWS * window)
             least = self.start + max(LASTING_WINDOWS * window, self._longest_window, filled, 3 * period)
-        doubled = 2 ** math.ceil(math.log2(least / window))
+        doubled: int = 2 ** math.ceil(math.log2(least / window))
         return next(window * doubled * share for share in (5 / 8, 6 / 8, 7 / 8, 1) if window * doubled * share >= least)
 
     def _until(self, setup: Setup, end: float) -> float:
@@ -230,7 +230,7 @@ def _own_harm(outcome: Outcome) -> list[Breach]:
 
 
 def _breaches(
-    outcome: Outcome, fault: Fault, criteria: Criteria, harms: dict[str, float], is_stuck: bool
+    outcome: Outcome, fault: Fault, criteria: Criteria, harms: dict[Kind, float], is_stuck: bool
 ) -> list[Breach]:
     of_harm: dict[str | None, list[Breach]] = {}
     for breach in missed_requirements(outcome, criteria.requirements):

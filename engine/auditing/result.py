@@ -118,8 +118,8 @@ class Report(_Frozen, frozen=True):
     @property
     def remedies(self) -> dict[str, Remedy]:
         """Each by a name that a policy can have."""
-        named = [("recommended", self.recommended), ("capacity", self.capacity and self.capacity.remedy)]
-        named += [("no fault", self.no_fault and self.no_fault.remedy)]
+        parts = {"capacity": self.capacity, "no fault": self.no_fault}
+        named = [("recommended", self.recommended), *((name, each.remedy) for name, each in parts.items() if each)]
         named += [(f"against {each.title}"[:120], each.remedy) for each in self.findings]
         return {name: remedy for name, remedy in named if remedy}
 

@@ -86,7 +86,8 @@ class Subject:
 
         With no finding, it is the busiest hour with no fault.
         """
-        fault, size = NO_FAULT, 1.0
+        fault: Fault = NO_FAULT
+        size = 1.0
         if finding:
             types, target = tuple(finding.job_types), finding.target
             singles = (each for each in self._catalogue.faults if (each.kind, each.types) == (finding.fault, types))
@@ -102,7 +103,7 @@ class Subject:
         if remedy:
             policies.append(self._named(self.prober.scenario(self.setup_of(remedy), fault, size)[1], "remedy"))
         name = fault.describe(fault.show(size)) if finding else "the busiest hour"
-        keys = {"name": f"{self.experiment.name[:60]}: {name}"[:120], "description": "", "audit": None}
+        keys: dict[str, object] = {"name": f"{self.experiment.name[:60]}: {name}"[:120], "description": "", "audit": None}
         keys |= {"scenario": scenario, "policies": tuple(policies), "require": self.judged.require}
         return self.experiment.model_copy(update=keys)
 

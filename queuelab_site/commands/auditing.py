@@ -114,10 +114,6 @@ def _lines(subject: Subject, result: AuditResult) -> Iterator[str]:
 
 def _write(subject: Subject, result: AuditResult, options: Namespace) -> None:
     sys.stdout.flush()
-    if options.html:
-        from experiments.results.audit_report import audit_report_html
-
-        Path(options.html).write_text(audit_report_html(result, subject.experiment), encoding="utf-8")
     if not options.save:
         return
     files = {"remedies": subject.with_remedies(list(result.remedies.items()))}

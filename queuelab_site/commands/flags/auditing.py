@@ -10,8 +10,9 @@ def add_audit(commands: Any, positive: Callable[[str], int]) -> None:
     capacity = commands.add_parser(
         "capacity", help="find the workers that a set-up needs for more load, and their cost"
     )
-    capacity.set_defaults(handler="auditing:capacity", html=None, jobs_csv=None)
+    capacity.set_defaults(handler="auditing:capacity")
     for parser in (audit, capacity):
+        parser.set_defaults(html=None, jobs_csv=None)
         parser.add_argument(
             "file", metavar="FILE", help="a TOML or JSON file, or a name that `queuelab examples` lists"
         )
@@ -23,8 +24,6 @@ def add_audit(commands: Any, positive: Callable[[str], int]) -> None:
         formats = parser.add_mutually_exclusive_group()
         formats.add_argument("--json", action="store_true", help="print the whole result as JSON")
         formats.add_argument("--markdown", action="store_true", help="print the answer as Markdown")
-    audit.set_defaults(jobs_csv=None)
-    audit.add_argument("--html", metavar="PATH", help="also write a report that opens offline")
     audit.add_argument(
         "--survive",
         metavar="FAULT=SIZE",
