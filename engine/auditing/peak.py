@@ -114,7 +114,7 @@ class Peak:
         written = self._written
         self._profiled = [each for each in written.job_types if each.profile and each.rate]
         period = min(max((each.profile.period for each in self._profiled if each.profile), default=0), LONGEST_SEARCH)
-        times = np.arange(0, max(period, HOUR) + 60, 60, np.float64)
+        times = np.arange(0, max(period, HOUR) + 60, 60, dtype=np.float64)
         work = np.zeros(len(times) - 1)
         for each in self._profiled:
             assert each.profile is not None

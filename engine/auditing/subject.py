@@ -103,7 +103,11 @@ class Subject:
         if remedy:
             policies.append(self._named(self.prober.scenario(self.setup_of(remedy), fault, size)[1], "remedy"))
         name = fault.describe(fault.show(size)) if finding else "the busiest hour"
-        keys: dict[str, object] = {"name": f"{self.experiment.name[:60]}: {name}"[:120], "description": "", "audit": None}
+        keys: dict[str, object] = {
+            "name": f"{self.experiment.name[:60]}: {name}"[:120],
+            "description": "",
+            "audit": None,
+        }
         keys |= {"scenario": scenario, "policies": tuple(policies), "require": self.judged.require}
         return self.experiment.model_copy(update=keys)
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from engine.spec.values import PositiveCount, PositiveNumber, PositiveSeconds, Spec, Text
+from engine.spec.values import Line, PositiveCount, PositiveNumber, PositiveSeconds, Spec
 
 FaultKind = Literal[
     "load",
@@ -56,7 +56,7 @@ class Survive(Spec, frozen=True):
 class Audit(Spec, frozen=True):
     """The settings of `queuelab audit`. None is needed."""
 
-    policy: Annotated[Text, Field(min_length=1)] | None = Field(
+    policy: Annotated[Line, Field(min_length=1)] | None = Field(
         default=None,
         title="Policy",
         description='The policy or cell to audit. If left out, "today", or else the first.',

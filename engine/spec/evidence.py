@@ -1,16 +1,20 @@
 """What an imported scenario rests on, so that every answer built on it can say how far to trust it."""
 
+from typing import Annotated
+
 from pydantic import Field
 
-from engine.spec.values import Count, Name, Seconds, Spec, Text
+from engine.spec.values import Count, Line, Name, Seconds, Spec
+
+Filled = Annotated[Line, Field(min_length=1)]
 
 
 class Unknown(Spec, frozen=True):
     """Something that no source told."""
 
-    what: Text = Field(title="Not known", description="What it is, and what stands in for it.")
-    remedy: Text = Field(default="", title="To learn it", description="Which source or key would settle it.")
-    path: tuple[Text, ...] = Field(default=(), title="Key", description="The setting that it concerns, if one.")
+    what: Filled = Field(title="Not known", description="What it is, and what stands in for it.")
+    remedy: Line = Field(default="", title="To learn it", description="Which source or key would settle it.")
+    path: tuple[Filled, ...] = Field(default=(), title="Key", description="The setting that it concerns, if one.")
 
 
 class Miss(Spec, frozen=True):
@@ -38,7 +42,7 @@ class KnownFaults(Spec, frozen=True):
 class Evidence(Spec, frozen=True):
     """What an imported scenario rests on."""
 
-    sources: tuple[Text, ...] = Field(default=(), title="Sources", description="The files that it was built from.")
+    sources: tuple[Filled, ...] = Field(default=(), title="Sources", description="The files that it was built from.")
     checked: Count = Field(
         default=0, title="Figures checked", description="How many recorded figures the backtest compared."
     )

@@ -110,6 +110,10 @@ def _at_least_a_tick(seconds: float) -> float:
     return seconds
 
 
+def _one_line(text: object) -> object:
+    return " ".join(text.splitlines()).strip() if isinstance(text, str) else text
+
+
 def _printable(name: str) -> str:
     if any(unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp") for character in name):
         raise ValueError("must not contain line breaks or control characters")
@@ -164,6 +168,7 @@ CountOrUnlimited = Annotated[int | Literal["unlimited"], BeforeValidator(_count_
 Name = Annotated[str, Field(max_length=120), AfterValidator(_printable)]
 Key = Annotated[Name, BeforeValidator(_key_text), WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number"}]})]
 Text = Annotated[str, Field(max_length=4000), AfterValidator(storable)]
+Line = Annotated[Text, BeforeValidator(_one_line)]
 
 
 def microseconds(seconds: float) -> int:
