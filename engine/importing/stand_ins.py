@@ -234,6 +234,6 @@ def _settle_resizes(draft: Draft, stated: list[Stated]) -> None:
         draft.facts[path] = overruling(first, [size])
         draft.lacks(
             f"Why the pool {listed([pool])} changed size. Every policy meets those resizes, whatever its own workers.",
-            "Add its HPA or KEDA manifest, or give --workers. Before you vary the workers, delete the resize incidents.",
+            "Add its HPA or KEDA manifest, or give --workers. Delete the resize incidents before varying workers.",
             ("autoscale", pool),
         )

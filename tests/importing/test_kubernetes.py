@@ -279,6 +279,7 @@ def test_typed_workers_are_those_of_every_capsule():
 
 def test_an_autoscalers_key_can_be_varied_as_its_origin_names_it():
     found = imported(WORKER, scaler(KEDA, "mail", triggers=[trigger()]))
-    assert (key := "policy.autoscale.mail.max") in found.sources
+    key = "policy.autoscale.mail.max"
+    assert key in found.sources
     plan = engine.plan(engine.parse(engine.Experiment, found.assembled.experiment | {"vary": {key: [5, 7]}}))
     assert [cell.setup.policy.autoscalers[0].max for cell in plan.cells] == [5, 7]
