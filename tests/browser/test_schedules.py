@@ -2,6 +2,8 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.deployment.services import wait_for
+from tests.schedules.production import recording
 from tests.schedules.scheduling import steady
 
 
@@ -37,6 +39,44 @@ def test_a_schedule_is_made_flags_a_regression_and_is_paused(page, site):
     expect(page.locator("#status")).to_contain_text("were accepted")
     page.get_by_role("button", name="Pause").click()
     expect(page.locator("#times")).to_contain_text("None while it is paused")
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Delete").click()
+    expect(page.get_by_text("No schedules yet")).to_be_visible()
+
+
+def test_a_worker_flags_an_imported_model_that_drifts_and_clears_it(page, site):
+    def upload(**day):
+        added = site.request("POST", "/api/traces?name=drifting", recording(reports=3, **day).decode()).json["id"]
+        wait_for(lambda: site.request("GET", f"/api/traces/{added}").status == 200, 180)
+        return added
+
+    first = upload()
+    for noun, name in ("scenarios", "Drifting shop"), ("policies", "Drifting shop, today"):
+        page.goto(f"/{noun}/new/?replay={first}")
+        page.get_by_label("Name", exact=True).first.fill(name)
+        page.get_by_role("button", name="Save", exact=True).click()
+        page.wait_for_url(f"**/{noun}/")
+    upload(seed=2, outage=90, slots=2)
+    page.goto("/schedules/new/")
+    page.get_by_label("Name", exact=True).fill("Shop every night")
+    page.get_by_label("Scenario", exact=True).select_option(label="Drifting shop")
+    page.get_by_label("Trace", exact=True).select_option("drifting")
+    page.get_by_role("group", name="Policies").get_by_role("checkbox", name="Drifting shop, today").check()
+    page.get_by_label("Replications").fill("3")
+    page.get_by_role("button", name="Save and run").click()
+    expect(page.locator("#drift")).to_contain_text("2 slots in production", timeout=180_000)
+
+    upload(seed=3, outage=None)
+    page.get_by_role("button", name="Run now").click()
+
+    expect(page.locator("#drift")).to_contain_text("matches the upload", timeout=60_000)
+    schedule = page.url
+    page.get_by_role("link", name="See the full result").click()
+    page.wait_for_url("**/experiments/**")
+    run = site.request("GET", f"/api/experiments/{page.url.rstrip('/').rpartition('/')[2]}/result").json
+    # The first outage is known for the recording's only if the form saved it as the import wrote it.
+    assert run["cells"][0]["metrics"]["lost"] == 0
+    page.goto(schedule)
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Delete").click()
     expect(page.get_by_text("No schedules yet")).to_be_visible()
