@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from engine.importing.inference.clusters import clusters_in
+from engine.importing.inference.faults import _Faults, _lasting_fault
 from tests.importing.test_foreseeing import CHANGES, of_type
 from tests.importing.test_inference import between, by_chance, doubling, times_of
 from tests.importing.toy_system import Imported, Task, ToySystem
@@ -147,3 +148,29 @@ def test_a_rare_type_shares_a_dependency_though_it_met_only_some_of_its_outages(
     found = system.imported(tmp_path, **SLOTS)
     assert len(found.scenario["dependencies"]) <= 3
     assert found.run().cells[0].metrics["lost"] == pytest.approx(system.lost.total(), rel=0.05)
+
+
+def test_a_job_that_still_waits_to_be_retried_shows_that_another_attempt_is_allowed(tmp_path):
+    system = ToySystem({"job": Task(1, fails=by_chance(0.95), attempts=30, backoff=doubling)}, seconds=200)
+    end = system.events[0]["timestamp"] + 200
+    system.events = [each for each in system.events if each["timestamp"] < end]
+    found = system.imported(tmp_path)
+    assert found.rules("job").retry.max_attempts == found.inputs.trace.failures.max() + 1
+    assert "lost" not in {each.metric for each in found.model.backtest.misses}
+
+
+def test_a_pause_is_told_with_the_incident_that_brings_it_back(tmp_path):
+    starts = [n / 2 if not 200 <= n < 320 else 160 + (n - 200) / 1000 for n in range(1000)]
+    rows = "".join(f"{n / 2},{start},0.001\n" for n, start in enumerate(starts))
+    (path := tmp_path / "jobs.csv").write_text("created_at,started_at,duration\n" + rows)
+    found = Imported(path)
+    (pause,) = (each for each in found.model.assembled.unknowns if "Why nothing ran" in each.what)
+    assert 'kind = "stall", at = 100, duration = 60 ' in pause.remedy
+    assert "Why nothing ran" not in ToySystem({"job": Task(30)}, seconds=60).imported(tmp_path).unknowns
+
+
+def test_faults_are_timed_where_a_coarse_clock_puts_a_failure_after_the_success(recwarn):
+    times = np.array([3.0, 2, 2, 2, 2]), np.array([2.0, 6, 6, 6, 6])
+    faults = _Faults(np.full(5, 2), np.ones(5, np.bool_), *times, np.full(5, 2.0), np.full(5, 2.0))
+    assert 2 <= _lasting_fault(faults)[2]["p50"] <= 6
+    assert not recwarn

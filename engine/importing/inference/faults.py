@@ -142,7 +142,9 @@ def _toss_likelihood(faults: _Faults, share: float, poison: float) -> float:
 
 def _lasting_fault(faults: _Faults) -> tuple[float, float, dict[str, Any]]:
     """The best on a grid: its log likelihood, its share of poison jobs and its distribution."""
-    low, high = np.log(np.maximum(faults.lasted, 1e-9)), np.log(np.maximum(faults.over_by, 1e-6))
+    high = np.log(np.maximum(faults.over_by, 1e-6))
+    # On a coarse clock, or where only the last attempt is timed, the last failure may seem no earlier than the success.
+    low = np.minimum(np.log(np.maximum(faults.lasted, 1e-9)), high - 0.1)
     seen = np.concatenate([low[faults.failures > 1], high[faults.has_ended]])
     medians, best = (
         np.linspace(np.quantile(seen, 0.02) - 1.5, seen.max() + 0.5, 40)[:, None],

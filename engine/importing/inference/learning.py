@@ -13,6 +13,7 @@ from engine.importing.inference.dependencies import add_incidents, incidents_amo
 from engine.importing.inference.episodes import Episode
 from engine.importing.inference.faults import FaultModel, fault_model, known_from_waits
 from engine.importing.inference.incidents import episodes_in
+from engine.importing.inference.pauses import tell_of_pause
 from engine.importing.inference.pools import Runs, add_pools, rate_limit_of, runs_of
 from engine.importing.inference.settings import Settings, Told
 from engine.importing.inference.timeouts import timeout_of
@@ -60,6 +61,8 @@ class Learnt:
         self.workflows = add_workflows(self.found, recorded, self.names)
         runs = runs_of(self.window.trace)
         self.slack = runs.slack_us / 1e6 if runs else 0  # What the clock cannot resolve.
+        if runs:
+            tell_of_pause(self.found, runs, trace.history.gaps_us)
         self._add_workers(runs)
         self.faults = self._add_settings(recorded, runs)
         self._tell_gaps()

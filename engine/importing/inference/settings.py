@@ -95,8 +95,10 @@ class Settings:
             if most != limit:
                 self._add(name, {"retry.max_attempts": most}, f"{counted(dead, 'job')} given up after {most}")
             return most
+        if trace.history.pending is not None:  # A job that was to be tried again had an attempt left.
+            most = max(most, int((trace.failures[jobs] + trace.history.pending[jobs]).max()))
         if isinstance(limit, int) and limit < most:
-            self._add(name, {"retry.max_attempts": most}, f"a job that had {most} attempts")
+            self._add(name, {"retry.max_attempts": most}, f"a job that was allowed {most} attempts")
             limit, is_told = most, False
         if not is_told:
             self._no_limit.append(name)
