@@ -5,7 +5,7 @@ import numpy as np
 from engine.importing.facts import Findings
 from engine.importing.inference.pools import MIN_WAITS, Runs
 from engine.traces.history import UNKNOWN
-from engine.units import counted, show_time
+from engine.units import show_time
 
 MIN_PAUSE_US = 5_000_000
 
@@ -22,7 +22,7 @@ def tell_of_pause(found: Findings, runs: Runs, gaps_us: tuple[tuple[int, int], .
         place = int(lengths_us.argmax())
         at, seconds = round(idle_us[place] / 1e6), round(lengths_us[place] / 1e6)
         found.lacks(
-            f"Why nothing ran from {show_time(at)} for {show_time(seconds)}, while {counted(int(waiting[place]), 'job')} "
+            f"Why nothing ran from {show_time(at)} for {show_time(seconds)}, while {int(waiting[place]):,} jobs "
             "or more waited. The model has no such pause, unless a limit brings it.",
-            f'If it was a deploy or the broker, add the incident {{ kind = "stall", at = {at}, duration = {seconds} }}.',
+            f'For a deploy or the broker, add the incident {{ kind = "stall", at = {at}, duration = {seconds} }}.',
         )
