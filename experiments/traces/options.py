@@ -34,6 +34,11 @@ class Option:
     placeholder: str
     is_column: bool
 
+    @property
+    def flag(self) -> str:
+        """The importer's messages call it this."""
+        return f"--{self.key}".replace("_", "-")
+
 
 def _option(key: str, value: object) -> Option:
     about, choices = Upload.model_fields[key], _CHOICES.get(key, [])
