@@ -24,8 +24,11 @@ def test_with_no_room_it_says_so_keeps_everything_and_then_carries_on(new_site):
         for process in (server, *server.children()):
             process.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
 
-    limit_files(LESS_THAN_A_PAGE)
     with closing(sqlite3.connect(site.home / "broker.sqlite3")) as broker, broker:
+        # The worker can find and finish a piece before the site has published its message.
+        tables = "SELECT 1 FROM sqlite_master WHERE name = 'kombu_message'"
+        wait_for(lambda: broker.execute(tables).fetchall() and broker.execute("SELECT 1 FROM kombu_message").fetchall())
+        limit_files(LESS_THAN_A_PAGE)
         # A message that the worker sees, and has no room to mark as taken.
         assert broker.execute("UPDATE kombu_message SET visible = 1").rowcount
     refused = site.request("POST", "/api/experiments", ONE_PIECE)
