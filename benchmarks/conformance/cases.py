@@ -45,6 +45,9 @@ class Case:
             for place, name in enumerate(self.names(number))
         }
 
+    def refuses(self, job: str, at: float) -> bool:
+        return self.outage is not None and self.outage[0] <= at < self.outage[1]
+
     def scenario(self, processes: int, overhead: float) -> dict[str, Any]:
         """Each worker is made of so many `processes`, which share its slots."""
         job_types: list[dict[str, Any]] = [{"name": "first", "delay": self.countdown, "dependency": "service"}]
@@ -81,6 +84,10 @@ def _flaky(chance: random.Random) -> tuple[float, int]:
 
 def _mixed(chance: random.Random) -> tuple[float, int]:
     return 12 if chance.random() < 0.1 else round(chance.uniform(0.6, 1.4), 3), 0
+
+
+def _short(chance: random.Random) -> tuple[float, int]:
+    return round(chance.uniform(0.2, 0.4), 3), 0
 
 
 def _poisson(seed: int, rate: float, seconds: float, draw: Draw) -> list[Job]:
@@ -133,6 +140,14 @@ def cases(seconds: float, seed: int) -> list[Case]:
             grace=8,
         ),
         Case("rate-limit", "A rate limit", _poisson(seed + 5, 0.9, seconds, _plain), ("rate limit",), concurrency=4),
+        Case(
+            "rate-backlog",
+            "A rate limit with a backlog",
+            _poisson(seed + 9, 6, seconds / 6, _short),
+            ("fast rate limit",),
+            workers=1,
+            concurrency=4,
+        ),
         Case("chain", "A chain", _poisson(seed + 6, 0.7, seconds, _flaky), ("retries", "chain")),
         Case("time-limit", "A hard time limit", _poisson(seed + 7, 1.4, seconds, _mixed), ("time limit",)),
         Case(

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import engine
+from benchmarks.conformance.deployment import kill
 from benchmarks.conformance.driver import environment_of, own_redis
 from benchmarks.conformance.systems import APPS, MODULES, SYSTEMS, Data
-from benchmarks.conformance.trial import kill
 from engine.export import export
 from engine.export.candidates import Candidate
 

@@ -11,10 +11,11 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from benchmarks.conformance.cases import Case
+from benchmarks.conformance.deployment import Stopped
 from benchmarks.conformance.installing import install
 from benchmarks.conformance.service import Attempt
 from benchmarks.conformance.systems import System
-from benchmarks.conformance.trial import Stopped, Trial
+from benchmarks.conformance.trial import Trial
 from tests.deployment.services import Postgres, RabbitMQ, Redis
 
 ROOT = Path(__file__).parents[2]

@@ -5,9 +5,9 @@ import threading
 import time
 from collections import Counter, defaultdict
 from socketserver import StreamRequestHandler, ThreadingTCPServer
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
-from benchmarks.conformance.cases import REFUSAL_SECONDS, Case
+from benchmarks.conformance.cases import REFUSAL_SECONDS, Job
 
 Outcome = Literal["ok", "error", "interrupted"]
 
@@ -18,6 +18,13 @@ class Attempt(NamedTuple):
     start: float
     end: float
     outcome: Outcome
+
+
+class Workload(Protocol):
+    def steps(self) -> dict[str, Job]:
+        """Every job that may call, by its name."""
+
+    def refuses(self, job: str, at: float) -> bool: ...
 
 
 class Gate:
@@ -31,9 +38,9 @@ class Service(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, workload: Workload) -> None:
         super().__init__(("127.0.0.1", 0), _Call)
-        self.case, self.steps = case, case.steps()
+        self.workload, self.steps = workload, workload.steps()
         self.gates: defaultdict[str, Gate] = defaultdict(Gate)
         self.attempts: list[Attempt] = []
         self.started: Counter[str] = Counter()
@@ -54,7 +61,7 @@ class Service(ThreadingTCPServer):
         with self.lock:
             self.started[job] += 1
             number = self.started[job]
-        if self.case.outage and self.case.outage[0] <= at < self.case.outage[1]:
+        if self.workload.refuses(job, at):
             return REFUSAL_SECONDS, "error"
         step = self.steps[job]
         return step.duration, "error" if number <= step.failures else "ok"

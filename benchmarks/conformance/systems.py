@@ -86,6 +86,7 @@ _ALL = [
             "recovery": Setting({"delivery": {"lease": 40, "sweep": 10}}),
             "no prefetch": Setting({"delivery": {"ack": "late", "prefetch": 0}}),
             "rate limit": Setting({"limits": {"rate": "30/min"}}),
+            "fast rate limit": Setting({"limits": {"rate": 4}}),
             "chain": _DEFAULTS,
             "time limit": Setting({"timeout": 4}),
             "short lease": Setting({"delivery": {"lease": 4, "sweep": 0.1}}),

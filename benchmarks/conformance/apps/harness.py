@@ -1,4 +1,4 @@
-"""How a Python application talks to the driver. harness.mjs and sidekiq.rb do the same in their languages."""
+"""How a Python application talks to the driver. harness.mjs and harness.rb do the same in their languages."""
 
 import json
 import os
