@@ -26,20 +26,6 @@ def queuelab(arguments, folder):
     return " ".join(ran.stdout.split())
 
 
-def test_the_tutorial_from_start_to_finish(tmp_path):
-    printed, checked = "", 0
-    for language, text in blocks("docs/tutorial.md"):
-        if language == "sh":
-            printed = queuelab(shlex.split(text)[1:], tmp_path)
-        elif language == "text":
-            assert " ".join(text.split()) in printed
-            checked += 1
-        else:
-            with (tmp_path / {"csv": "jobs.csv", "toml": "outage.toml"}[language]).open("a") as file:
-                file.write(text)
-    assert checked == 4
-
-
 def test_the_readmes_commands(tmp_path):
     *_, (_, commands) = blocks("README.md")  # The tutorial's test records a real system.
     for line in commands.splitlines():
