@@ -96,11 +96,26 @@ def _with_none_for_null(data: Any) -> Any:
 
 def _as_toml(data: dict[str, Any]) -> str:
     """Each policy is a `[[policies]]` table at the end, since TOML lets nobody add one to a list that is inline."""
-    parts = [tomli_w.dumps({key: value for key, value in data.items() if key != "policies"})]
+    parts = [tomli_w.dumps({key: value for key, value in data.items() if key not in ("vary", "policies")})]
+    if "vary" in data:
+        # The order of its keys is that of the cells, and tomli_w would put every range after every list.
+        parts.append("".join(["[vary]\n", *(f"{pair}\n" for pair in _pairs(data["vary"]))]))
     for policy in data.get("policies", ()):
         body = tomli_w.dumps({"policies": policy})
         parts.append("[[policies]]\n" + body.removeprefix("[policies]\n"))
     return _NUMBERS.sub(_packed, "\n".join(filter(None, parts)))
+
+
+def _pairs(table: dict[str, Any]) -> list[str]:
+    return [tomli_w.dumps({key: 0}).removesuffix("0\n") + _inline(value) for key, value in table.items()]
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_pairs(value))} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    return tomli_w.dumps({"value": value}).removeprefix("value = ").removesuffix("\n")
 
 
 def _packed(numbers: re.Match[str]) -> str:
