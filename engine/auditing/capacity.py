@@ -8,7 +8,7 @@ from engine.auditing.faults import Load
 from engine.auditing.levers import workers_lever
 from engine.auditing.probing import Criteria, Prober
 from engine.auditing.remedies import Goal, Remedies, least_steps
-from engine.auditing.result import Capacity, PoolSize, Usage
+from engine.auditing.result import Capacity, PoolSize
 from engine.auditing.setups import Setup
 from engine.auditing.wording import describe_capacity, describe_no_capacity
 from engine.planning.cells import Cell
@@ -16,6 +16,7 @@ from engine.planning.load import offered_load
 from engine.planning.resolved_cell import ResolvedCell
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.results.changes import HOURS_A_MONTH
+from engine.results.usage import Usage
 from engine.searching.judging import excess, harm_of, missed_requirements
 from engine.searching.outcome import Outcome
 from engine.searching.steps import Steps, probe, together

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from engine.auditing.levers import system_of
-from engine.auditing.result import Change, Remedy, Usage
+from engine.auditing.result import Change, Remedy
 from engine.auditing.setups import Setup
 from engine.auditing.wording import describe_price, show_setting
 from engine.export import export
 from engine.export.candidates import Candidate
 from engine.export.document import Document
+from engine.results.usage import Usage
 from engine.units import counted, listed, show_time
 
 

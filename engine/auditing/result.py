@@ -3,18 +3,11 @@
 from pydantic import BaseModel, Field, JsonValue
 
 from engine.results.result import Result
+from engine.results.usage import Usage
 
 
 class _Frozen(BaseModel, frozen=True, defer_build=True):
     pass
-
-
-class Usage(_Frozen, frozen=True):
-    """For a month, if the scenario's traffic went on."""
-
-    workers: int = Field(description="The most that it can have at once.")
-    worker_hours: float
-    cost: float | None = Field(description="Null if no pool has a price.")
 
 
 class Change(_Frozen, frozen=True):

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from engine.auditing.breaking_points import BreakingPoint
 from engine.auditing.faults import Fault
 from engine.auditing.probing import NO_FAULT, Trial
-from engine.auditing.result import Calm, Capacity, Finding, PoolSize, Remedy, Report, Usage
+from engine.auditing.result import Calm, Capacity, Finding, PoolSize, Remedy, Report
 from engine.planning.load import Load
 from engine.results.causes import about
 from engine.results.showing import show_part
+from engine.results.usage import describe_usage, show_money
 from engine.searching.judging import Breach
 from engine.searching.outcome import Outcome
 from engine.spec.goals import parse_requirement
@@ -96,10 +97,6 @@ def describe_calm(trial: Trial, outcome: Outcome) -> str:
     return " ".join(parts) or "With no fault it holds, and loses no job."
 
 
-def show_money(amount: float) -> str:
-    return show_roughly(amount) if abs(amount) >= 1 else show_number(amount)
-
-
 def describe_price(hours: float, cost: float | None) -> str:
     if hours < 0.5 and (cost or 0) < 0.005:
         return "at no extra cost"
@@ -123,11 +120,6 @@ def describe_side_effect(settings: str, cured: str, worsened: Fault) -> str:
     return f"With {settings} it would survive {cured}, but {worse}."
 
 
-def _usage(usage: Usage) -> str:
-    hours = f"{show_roughly(usage.worker_hours)} worker-hours"
-    return f"{hours} a month" if usage.cost is None else f"{hours} and a cost of {show_money(usage.cost)} a month"
-
-
 def _scaler(pool: PoolSize) -> str:
     keys = dict(pool.autoscale or {})
     target = keys.get("target")
@@ -143,7 +135,7 @@ def describe_capacity(capacity: Capacity, has_requirements: bool) -> str:
     room = f"breaks at {show_number(capacity.breaks_at)} times" if capacity.breaks_at else "has room to spare"
     text = (
         f"For {show_number(capacity.load)} times the load, run {counted(capacity.usage.workers, 'worker')} at the peak"
-        f"{each}, against {capacity.today.workers:,} today: {_usage(capacity.usage)}. That {room}."
+        f"{each}, against {capacity.today.workers:,} today: {describe_usage(capacity.usage)}. That {room}."
     )
     if scalers := [_scaler(pool) for pool in pools if pool.autoscale]:
         text += f" Autoscale {'; '.join(scalers)}."
@@ -153,7 +145,9 @@ def describe_capacity(capacity: Capacity, has_requirements: bool) -> str:
         )
     if capacity.scaled_usage:
         scalers = [_scaler(pool) for pool in capacity.scaled_pools if pool.autoscale]
-        text += f" An autoscaler would bring that down to {_usage(capacity.scaled_usage)} ({'; '.join(scalers)})."
+        text += (
+            f" An autoscaler would bring that down to {describe_usage(capacity.scaled_usage)} ({'; '.join(scalers)})."
+        )
     return text
 
 

@@ -88,14 +88,17 @@ class CellMaker:
         self._scenarios: dict[str, ResolvedScenario] = {}
         self._policies: dict[tuple[int, str], Policy] = {}
 
-    def cell(self, policy: int, values: Values) -> Cell:
+    def cell(self, policy: int, values: Values, load: float = 1) -> Cell:
+        """At `load` times the load that it has as written."""
         base, path = self._experiment.policies[policy], ("policies", policy)
-        of_scenario = repr([value for key, value in values.items() if key.startswith("scenario.")])
+        of_scenario = repr([load, *(value for key, value in values.items() if key.startswith("scenario."))])
         of_policy = policy, repr([value for key, value in values.items() if key.startswith("policy.")])
         described = ", ".join(f"{self._labels[key]}={show_value(value)}" for key, value in values.items())
         with _blaming(described):
             if of_scenario not in self._scenarios:
                 scenario = _varied(self._experiment.scenario, "scenario", ("scenario",), values)
+                if load != 1:
+                    scenario = scenario.model_copy(update={"load": float(f"{scenario.load * load:.12g}")})
                 self._scenarios[of_scenario] = ResolvedScenario(scenario, self._trace_loader)
             if of_policy not in self._policies:
                 self._policies[of_policy] = _varied(base, "policy", path, values)

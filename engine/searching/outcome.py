@@ -40,6 +40,7 @@ class Outcome(BaseModel, frozen=True):
     late_loss: float = 0  # The share of the jobs that were still being lost as the arrivals ended.
     overloaded: bool = False
     checks: list[Check] = []
+    unmeasured: list[str] = []  # The requirements for which some run had no figure.
     recovery: float | None = None
     latency_p95: float | None = None
     workers_max: float = 0
@@ -129,6 +130,7 @@ def outcome_of(setup: ResolvedCell, cell: CellResult) -> Outcome:
         late_loss=course.late_loss,
         overloaded=overloaded,
         checks=[_judged(cell, check) for check in cell.checks],
+        unmeasured=[check.requirement for check in cell.checks if check.bound is None],
         recovery=recovery,
         latency_p95=figures["latency_p95"],
         workers_max=figures["workers_max"] or 0,

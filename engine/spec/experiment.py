@@ -13,7 +13,7 @@ from engine.spec.parsing import to_data
 from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
 from engine.spec.unions import plain_or_table, shape
-from engine.spec.values import Name, PositiveCount, Spec, Text
+from engine.spec.values import Name, PositiveCount, Share, Spec, Text
 
 
 class Range(Spec, frozen=True, serialize_by_alias=True):
@@ -75,6 +75,11 @@ class Experiment(Spec, frozen=True):
         max_length=100,
         title="Requirements",
         description='Bounds that a winner must meet: "lost < 0.1%", or "wait_p95 < 60s in every 5m".',
+    )
+    margin: Share = Field(
+        default=0,
+        title="Margin",
+        description='For tuning only: the best cell must also hold at so much more load, such as "30%".',
     )
     scenario: Scenario = Field(
         title="Scenario", description="The system under test: jobs, workers, dependencies and incidents."

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from engine.spec.durations import Duration, Empirical
 from engine.spec.errors import Problem, spec_error, unknown
@@ -13,6 +14,7 @@ from engine.spec.trace import Replayed
 from engine.traces.history import UNKNOWN
 from engine.traces.links import Flow
 from engine.traces.playback import Disturbance, Manner, playback_of
+from engine.traces.scripts import Fate
 from engine.traces.trace import Trace
 
 
@@ -127,6 +129,21 @@ class ScenarioTrace:
     def longest(self, name: str) -> float | None:
         """The longest recorded duration of a type, or None if it has no job here."""
         return max((self.playback.jobs.totals[place].longest for place in self._places.get(name, ())), default=None)
+
+    def never_succeeding(self, name: str) -> float:
+        """How many of a type's jobs fail however often they are tried."""
+        jobs, scripts = self.playback.jobs, self.playback.scripts
+        is_doomed = jobs.failed & (self.how.failed_jobs == "poison")
+        if scripts:
+            is_doomed[np.repeat(np.arange(len(jobs)), scripts.counts)[scripts.fate == Fate.FAILS_FOR_GOOD]] = True
+        return float(np.isin(jobs.type[is_doomed], self._places.get(name, ())).sum()) * self.passes
+
+    def recorded_durations(self, name: str) -> tuple[NDArray[np.float64], float]:
+        """Those of a type's jobs that did not end in failure, and how many jobs they stand for."""
+        jobs = self.trace
+        is_known = np.isin(jobs.type, self._places.get(name, ())) & (jobs.duration_us != UNKNOWN)
+        seconds = jobs.duration_us[is_known & ~jobs.failed] / 1e6
+        return seconds, float(is_known.sum()) * self.passes * bool(len(seconds))
 
     def effort(self, name: str, max_attempts: int = 1, timeout: float | None = None) -> Effort:
         efforts = self.trace.effort(max_attempts, self.how.failed_jobs == "poison", timeout)

@@ -10,7 +10,7 @@ __all__ = ["Space", "TuningResult", "tune", "tune_space"]
 
 
 def tune(experiment: Experiment, threads: int | None = None, budget: int | None = None) -> TuningResult:
-    """Raises SpecError. `budget` is the most runs to spend."""
+    """Raises SpecError. `budget` is the most runs to spend, beside those that find the headroom."""
     return tune_space(Space(experiment, budget), threads)
 
 

@@ -1,24 +1,29 @@
 """The verdict among the finalists, in the words of a search."""
 
-import math
 from collections.abc import Iterator
 
-from engine.results.contest import Contest
+from engine.planning.attainable import why_unmeetable
+from engine.results.changes import a_month
 from engine.results.headline import Headline
 from engine.results.result import CellResult, Verdict
 from engine.results.showing import show_figure
+from engine.results.usage import Usage, describe_usage
 from engine.results.verdict import verdict_of
 from engine.spec.errors import SpecError
-from engine.spec.goals import strain_of
-from engine.tuning.search import SearchState
+from engine.spec.goals import Figure
+from engine.tuning.margin import FinalContest
+from engine.tuning.misses import Attempt, misses
+from engine.tuning.result import times_the_load
+from engine.tuning.search import SearchState, Unmet
 from engine.tuning.space import Space
 from engine.units import counted, listed
 
 
-def conclude(space: Space, state: SearchState, contest: Contest, any_looked_met: bool) -> Verdict:
+def conclude(space: Space, state: SearchState, contest: FinalContest, any_looked_met: bool) -> Verdict:
     """The usual rules, except that all the finalists compete, whatever their `scenario.*` values."""
     best = contest.ranked[0] if contest.ranked else None
-    verdict = verdict_of(contest, _found(contest, best) if best else _not_found(contest, any_looked_met))
+    text = _found(space, contest, best) if best else _not_found(space, state, contest, any_looked_met)
+    verdict = verdict_of(contest, text)
     unexplained = [
         f"{cell.name} {verdict.ruled_out[cell.name]}."
         for cell in contest.cells
@@ -29,12 +34,28 @@ def conclude(space: Space, state: SearchState, contest: Contest, any_looked_met:
     return verdict.model_copy(update={"values": {}, "notes": notes})
 
 
-def _found(contest: Contest, best: CellResult) -> str:
+def usage_of(space: Space, best: CellResult) -> Usage | None:
+    """Where the workers are tuned, and the traffic goes on."""
+    parts = {part for each in space.grid.dimensions for part in each.key.split(".")}
+    has_own_fleet = any(each.pools or each.autoscale for each in space.experiment.policies)
+    if not (space.has_traffic and (has_own_fleet or parts & {"pools", "autoscale"})):
+        return None
+    return Usage(
+        workers=round(best.metrics["workers_max"] or 0),
+        worker_hours=round(a_month(best, Figure.named("worker_seconds")), 6),
+        cost=None if best.metrics["cost"] is None else round(a_month(best, Figure.named("cost")), 6),
+    )
+
+
+def _found(space: Space, contest: FinalContest, best: CellResult) -> str:
     objective = contest.objective
     text = f"The best cell found is {best.name}, with {objective.label} {show_figure(best, objective)}."
+    if usage := usage_of(space, best):
+        text += f" That is {counted(usage.workers, 'worker')} at the peak: {describe_usage(usage)}."
     if best.checks:
         whole = " over the whole run" * best.hides_bad_stretch
-        text += f" It met the requirements{whole} on {counted(best.replications, 'fresh replication')}."
+        also = f", also at {times_the_load(space.load)}" * (space.load > 1)
+        text += f" It met the requirements{whole} on {counted(best.replications, 'fresh replication')}{also}."
     if contest.unbeaten:
         text += f" It is not clearly over 1% ahead of {listed([cell.name for cell in contest.unbeaten])}."
     for cell in [*filter(contest.looks_ahead, contest.may_be_better)][:1]:
@@ -42,23 +63,49 @@ def _found(contest: Contest, best: CellResult) -> str:
     return " ".join([text, *Headline(contest).against_present(best)])
 
 
-def _not_found(contest: Contest, any_looked_met: bool) -> str:
-    def distance(cell: CellResult) -> float:
-        pairs = zip(contest.plan.requirements, cell.checks, strict=True)
-        strains = (math.inf if c.mean is None else strain_of(each, c.mean) for each, c in pairs if not c.met)
-        return math.inf if cell.stopped else max(strains, default=0)
+def unmet_of(contest: FinalContest, place: int) -> Unmet:
+    """Its figures are those at the load of the search, so that they compare with any other cell's."""
+    cell, loaded, objective = contest.cells[place], contest.loaded[place], contest.objective
+    means = [check.mean for check in loaded.checks]
+    return Unmet(
+        name=cell.name,
+        attempt=Attempt(means=means, stopped=bool(cell.stopped or loaded.stopped), overloaded=loaded.overloaded),
+        score=(cell.mean(objective) or 0) * (1 if objective.metric.better == "lower" else -1),
+        reason=Headline(contest).reason(cell),
+        is_undecided=cell.name in contest.undecided,
+        has_met=cell.meets_requirements and loaded.meets_requirements,
+    )
 
-    closest = min(contest.cells, key=distance)
-    reason = Headline(contest).reason(closest)
-    if closest.stopped or closest.meets_requirements:
-        return f"No cell tried can be chosen: {closest.name} {reason}."
+
+def closest_of(space: Space, state: SearchState) -> Unmet:
+    """Among all the cells that were ever finalists."""
+    cells = list(state.unmet.values())
+    found = misses(space.sample.requirements, [each.attempt for each in cells])
+    return min(zip(found, cells, strict=True), key=lambda pair: (pair[0], pair[1].score))[1]
+
+
+def _not_found(space: Space, state: SearchState, contest: FinalContest, any_looked_met: bool) -> str:
+    closest = closest_of(space, state)
+    if closest.attempt.stopped or closest.has_met:
+        return f"No cell tried can be chosen: {closest.name} {closest.reason}."
     if closest.is_undecided:
         none = "No cell tried is shown to meet the requirements"
     elif any_looked_met:
         none = "No finalist met the requirements on fresh replications"
     else:
         none = "No cell tried meets the requirements"
-    return f"{none}. The closest is {closest.name}, which {reason}."
+    margin = " with the margin" * (space.load > 1)
+    return " ".join(
+        [f"{none}{margin}.", *_unmeetable(space, contest), f"The closest is {closest.name}, which {closest.reason}."]
+    )
+
+
+def _unmeetable(space: Space, contest: FinalContest) -> Iterator[str]:
+    """What the jobs rule out on paper, where the runs agree."""
+    setups = [*contest.setups.values(), *(cell.setup for cell in space.sample.cells)]
+    for place, requirement in enumerate(contest.plan.requirements):
+        if all(cell.checks[place].missed for cell in contest.cells) and (why := why_unmeetable(requirement, setups)):
+            yield why
 
 
 def _notes(space: Space, state: SearchState, best: CellResult | None) -> Iterator[str]:

@@ -11,7 +11,11 @@ from random import Random
 from pydantic import BaseModel
 
 from engine.results.comparing import MIN_LEAD
+from engine.results.result import Samples
+from engine.searching.outcome import Outcome
 from engine.spec.limits import SizeLimits
+from engine.tuning.misses import Attempt, misses
+from engine.tuning.result import TuningResult
 from engine.tuning.space import FINALISTS, Space
 from engine.tuning.standings import Judge, Standing, Trial
 
@@ -30,6 +34,26 @@ class SearchStep(BaseModel):
     stop: int = 1
     level: int = 0
     is_final: bool = False
+
+
+class Unmet(BaseModel):
+    """A finalist that could not be chosen."""
+
+    name: str
+    attempt: Attempt
+    score: float
+    reason: str
+    is_undecided: bool
+    has_met: bool  # It is out for another reason than the requirements.
+
+
+class Measuring(BaseModel):
+    """The search has ended, and the headroom of its best cell is being found."""
+
+    result: TuningResult
+    samples: list[Samples]  # Of its cells, whose JSON leaves them out.
+    outcomes: dict[str, Outcome] = {}
+    runs: int = 0
 
 
 class SearchState(BaseModel):
@@ -54,6 +78,8 @@ class SearchState(BaseModel):
     leader: int | None = None
     last_gain: int = 0  # How many cells had been tried when the leader last changed.
     is_cut_short: bool = False
+    unmet: dict[int, Unmet] = {}
+    measuring: Measuring | None = None
 
 
 class Search:
@@ -65,7 +91,7 @@ class Search:
     @property
     def _runs_left(self) -> int:
         state = self._state
-        return state.budget + state.extra_runs - FINALISTS * self._replications - state.runs
+        return state.budget + state.extra_runs - self._space.confirming_runs - state.runs
 
     def standings(self) -> list[Standing]:
         """A cell that missed the requirements on fresh replications is out, whatever its other runs say."""
@@ -75,6 +101,10 @@ class Search:
             else each
             for each in self.judge.standings(self._state.trials)
         ]
+
+    def closest_first(self, standings: list[Standing]) -> list[Standing]:
+        found = misses(self._space.sample.requirements, [each.attempt for each in standings])
+        return [standings[n] for n in sorted(range(len(found)), key=lambda n: (found[n], standings[n].score))]
 
     def _rng(self) -> Random:
         # Only `random()` is used, whose sequence Python keeps from version to version.
@@ -129,7 +159,7 @@ class Search:
         contending = {each.trial.index for each in ranked}
         bar = _improved(ranked[0].score) if ranked else float("inf")
         near = [each for each in standings if each.trial.index not in contending and each.score < bar]
-        near.sort(key=lambda each: (max(each.strain, 1), each.harms))
+        near = sorted(near, key=lambda each: (max(each.strain, 1), each.harms)) if ranked else self.closest_first(near)
         phase = self._state.steps % 5
         if phase == 4 and (cells := self._untried(self._space.spread(len(self._space.grid.dimensions), rng))):
             return SearchStep(indexes=cells[:room])
@@ -160,7 +190,7 @@ class Search:
         likely = [each for each in ranked if each.strain <= 1]
         closest = sorted(standings, key=lambda each: (each.strain, each.score))
         if not ranked:
-            chosen = closest
+            chosen = self.closest_first(standings)
         elif self._state.confirmations == MAX_CONFIRMATIONS - 1:
             safest = min(ranked, key=lambda each: (each.strain, -each.score))
             chosen = [safest, *self._safer(likely, standings), *ranked]

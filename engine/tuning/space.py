@@ -1,5 +1,6 @@
 """The cells that tuning may choose from. Each is known by its index in the grid, and built only when wanted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from random import Random
@@ -46,7 +47,9 @@ class Space:
         self._batch_limits = replace(self.limits, total_jobs=10**30)
         _check_axes(experiment, self.limits)
         self._maker = CellMaker(experiment)
-        self._cells: dict[int, Cell | SpecError] = {}
+        self._cells: dict[tuple[int, float], Cell | SpecError] = {}
+        self.load = round(1 + experiment.margin, 9)  # At which it searches.
+        self.final_loads = list(dict.fromkeys([1, self.load]))
         try:
             self.grid = Grid(experiment)
         except ValueError:
@@ -60,18 +63,33 @@ class Space:
         self._orders = {each.stride: each.ascending() for each in self.grid.dimensions}
         # The cells that stand for all. They are never run together, so the limit on jobs applies to the budget instead.
         self.sample = plan_cells(experiment, self._examples(), self._batch_limits)
+        if experiment.margin and not self.has_traffic:
+            raise spec_error(
+                ("margin",), "needs a job type that has a rate, or a trace, since load leaves injects alone"
+            )
         self.replications = self.sample.replications
         self.budget = self._checked_budget(budget)
         self.is_capped = budget is not None or experiment.replications is not None
 
+    @property
+    def has_traffic(self) -> bool:
+        """Whether more load would change anything."""
+        return all(each.generates or each.trace for each in self.sample.scenarios)
+
+    @property
+    def confirming_runs(self) -> int:
+        """The fewest that the finalists need."""
+        return FINALISTS * self.replications * len(self.final_loads)
+
     def _checked_budget(self, wanted: int | None) -> int:
         replications, dimensions = self.replications, len(self.grid.dimensions)
-        if wanted is not None and wanted < (fewest := (FINALISTS + 2) * replications + FINALISTS):
+        if wanted is not None and wanted < (fewest := self.confirming_runs + 2 * replications + FINALISTS):
             raise spec_error(("budget",), f"must be at least {fewest:,} runs, to search and then confirm the finalists")
         usual = min(
             self.grid.size * replications // SHARE_OF_GRID, BUDGET_PER_DIMENSION * dimensions * max(replications, 10)
         )
-        budget = wanted or max(usual, MIN_BUDGET * replications, MIN_RUNS)
+        for_margin = self.confirming_runs - FINALISTS * replications
+        budget = wanted or max(usual, MIN_BUDGET * replications, MIN_RUNS) + for_margin
         path = ("budget",) if wanted else ("replications",)
         self.limits.check("runs", budget, path)
         self.limits.check("total_jobs", budget * self.sample.jobs / self.sample.runs, path)
@@ -87,32 +105,36 @@ class Space:
             for place in order if len(order) <= MAX_VALUES_CHECKED or not dimension.numbers else (order[0], order[-1]):
                 indexes = [dimension.moved(index, place) for index in settings]
                 found.append(next(filter(self.can_run, indexes), indexes[0]))
-                self.cell(found[-1])
+                self.cell(found[-1], self.load)
         self.examples = list(dict.fromkeys(found))
         return [*map(self.cell, self.examples)]
 
-    def cell(self, index: int) -> Cell:
-        """Raises SpecError if its values do not go together, or pass a limit."""
-        if index not in self._cells:
+    def cell(self, index: int, load: float = 1) -> Cell:
+        """At so many times its own load. Raises SpecError if its values do not go together, or pass a limit."""
+        if (index, load) not in self._cells:
             try:
-                cell = self._maker.cell(self.grid.policy_number(index), self.grid.values_of(index))
+                cell = self._maker.cell(self.grid.policy_number(index), self.grid.values_of(index), load)
                 plan_cells(self.experiment.model_copy(update={"replications": 1}), [cell], self.limits)
-                self._cells[index] = cell
+                self._cells[index, load] = cell
             except SpecError as error:
-                self._cells[index] = error
-        if isinstance(known := self._cells[index], SpecError):
+                self._cells[index, load] = error
+        if isinstance(known := self._cells[index, load], SpecError):
             raise known
         return known
 
     def can_run(self, index: int) -> bool:
         try:
-            self.cell(index)
+            for load in self.final_loads:
+                self.cell(index, load)
         except SpecError:
             return False
         return True
 
-    def batch(self, indexes: list[int], replications: range, is_final: bool = False) -> TrialBatch:
-        plan = plan_cells(self.experiment, [*map(self.cell, indexes)], self._batch_limits)
+    def batch(
+        self, indexes: list[int], replications: range, is_final: bool = False, loads: Sequence[float] = (1,)
+    ) -> TrialBatch:
+        cells = [self.cell(index, load) for load in loads for index in indexes]
+        plan = plan_cells(self.experiment, cells, self._batch_limits)
         batch = TrialBatch(**{field.name: getattr(plan, field.name) for field in fields(plan)})
         return replace(batch, replications=len(replications), first=replications.start, is_final=is_final)
 

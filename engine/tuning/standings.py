@@ -15,6 +15,7 @@ from engine.results.comparing import MIN_LEAD
 from engine.results.contest import COSTS, guarded
 from engine.results.statistics import paired_difference, t_quantile
 from engine.spec.goals import strain_of
+from engine.tuning.misses import Attempt
 
 # A row of figures: these, a share for each harm, and then one for each requirement.
 OBJECTIVE, COST, LATENCY, LOST, JOBS, FIRST_HARM = range(6)
@@ -45,7 +46,11 @@ class Standing:
     strain: float  # The worst requirement's figure over its limit: above 1 misses it.
     is_hopeful: bool
     is_complete: bool
+    attempt: Attempt
     harms: list[float]  # Shares of workflows lost, and of jobs lost or duplicated, where no requirement bounds them.
+
+    def is_ahead_of(self, other: "Standing") -> bool:
+        return self.score < other.score - MIN_LEAD * abs(other.score)
 
     @property
     def looks_met(self) -> bool:
@@ -57,7 +62,7 @@ class Judge:
     def __init__(self, plan: Plan, replications: int) -> None:
         self._replications, self._requirements = replications, plan.requirements
         self._sign = 1 if plan.objective.metric.better == "lower" else -1
-        self._is_for_cost = plan.objective.name in COSTS
+        self._must_keep_up = plan.objective.name in COSTS or plan.experiment.margin > 0
         self._harms = [FIRST_HARM + HARMS.index(name) for name in guarded(plan)]
         self._margin = t_quantile(0.05, replications - 1) / math.sqrt(replications) if replications > 1 else 0
         self._more_harm: dict[tuple[int, int, int, int], bool] = {}
@@ -115,9 +120,11 @@ class Judge:
         count, moments = len(trial.rows), self.moments(trial)
         is_complete = trial.is_exact or count == self._replications
         means = [mean * (1 if is_complete else factor) for (mean, _), factor in zip(moments, bias, strict=True)]
-        if trial.stopped or any(map(math.isnan, means[FIRST_REQUIRED:])):
-            return Standing(trial, HOPELESS, HOPELESS, False, True, [1.0] * len(self._harms))
-        is_no_saving = trial.overloaded and self._is_for_cost
+        required = [None if math.isnan(mean) else mean for mean in means[FIRST_REQUIRED:]]
+        attempt = Attempt(means=required, stopped=trial.stopped, overloaded=trial.overloaded)
+        if trial.stopped or None in required:
+            return Standing(trial, HOPELESS, HOPELESS, False, True, attempt, [1.0] * len(self._harms))
+        is_no_saving = trial.overloaded and self._must_keep_up
         strain, is_hopeful = float(is_no_saving), not is_no_saving
         for column, (requirement, spread) in enumerate(zip(self._requirements, spreads, strict=True), FIRST_REQUIRED):
             mean, deviation = means[column], moments[column][1]
@@ -133,8 +140,8 @@ class Judge:
             is_hopeful &= requirement.allows(round(mean - side * doubt, 12))
         harms = [0 if math.isnan(means[column]) else means[column] for column in self._harms]
         if math.isnan(means[OBJECTIVE]):
-            return Standing(trial, HOPELESS, strain, False, True, harms)
-        return Standing(trial, self._sign * means[OBJECTIVE], strain, is_hopeful, is_complete, harms)
+            return Standing(trial, HOPELESS, strain, False, True, attempt, harms)
+        return Standing(trial, self._sign * means[OBJECTIVE], strain, is_hopeful, is_complete, attempt, harms)
 
 
 def _moments(column: tuple[float | None, ...]) -> tuple[float, float]:

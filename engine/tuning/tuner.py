@@ -8,18 +8,22 @@ import numpy as np
 
 from engine.planning.cells import Cell
 from engine.planning.harms import HARMS
+from engine.planning.plan import Plan
 from engine.planning.replications import BUDGET, next_counts
-from engine.results.contest import Contest
 from engine.results.result import ENGINE_VERSION, CellResult
 from engine.runner import aggregation, rounds
 from engine.runner.overload import overloaded
 from engine.runner.partial_result import PartialResult
+from engine.searching.steps import Stepper
 from engine.spec.goals import Figure, Floats
-from engine.tuning.conclusion import conclude
-from engine.tuning.result import Exploration, Tried, TuningResult
-from engine.tuning.search import MAX_CONFIRMATIONS, Search, SearchState, SearchStep
-from engine.tuning.space import Space, TrialBatch
-from engine.tuning.standings import COST, LATENCY, LOST, Row, Trial
+from engine.tuning.conclusion import closest_of, conclude, unmet_of, usage_of
+from engine.tuning.headroom import find_headroom
+from engine.tuning.margin import FinalContest
+from engine.tuning.misses import strains
+from engine.tuning.result import Exploration, Headroom, Tried, TuningResult
+from engine.tuning.search import MAX_CONFIRMATIONS, Measuring, Search, SearchState, SearchStep
+from engine.tuning.space import Space
+from engine.tuning.standings import COST, FIRST_REQUIRED, LATENCY, LOST, Row, Standing, Trial
 
 __all__ = ["SearchState", "Tuner", "on_front"]
 
@@ -40,6 +44,8 @@ class Tuner:
         self._cost = Figure.named("cost" if Figure.named("cost") in goals else "worker_seconds")
         self._today = [] if space.today is None else [space.today]  # It is run beside the finalists, to compare.
         self._take(self.state.step if state else self._search.first_step())
+        if self.state.measuring:
+            self._measure(self.state.measuring)
 
     @property
     def saved(self) -> str:
@@ -52,11 +58,43 @@ class Tuner:
 
     def _take(self, step: SearchStep) -> None:
         self.state.step = step
-        self.batch: TrialBatch = self.space.batch(step.indexes, range(step.start, step.stop), step.is_final)
+        loads = self.space.final_loads if step.is_final else [self.space.load]
+        self.batch: Plan = self.space.batch(step.indexes, range(step.start, step.stop), step.is_final, loads)
+
+    def _measure(self, measuring: Measuring) -> TuningResult | None:
+        """Begin or resume the search for the best cell's headroom, on the replications that confirmed it."""
+        space, state, best = self.space, self.state, measuring.result.best
+        assert best is not None
+        assert state.held is not None
+        search = find_headroom(space, state.held, best)
+        self._stepper: Stepper[Headroom] = Stepper(
+            search, space.experiment, space.limits, None, measuring.outcomes, state.step.start
+        )
+        state.measuring = measuring
+        return self._measured(measuring)
+
+    def _measured(self, measuring: Measuring) -> TuningResult | None:
+        measuring.outcomes, found = self._stepper.outcomes, measuring.result
+        if (headroom := self._stepper.result) is None:
+            self.batch = self._stepper.batch
+            return None
+        cells = [cell.with_samples(samples) for cell, samples in zip(found.cells, measuring.samples, strict=True)]
+        (verdict,) = found.verdicts
+        changes = {
+            "cells": cells,
+            "best": next(cell for cell in cells if cell.name == verdict.leader),
+            "verdicts": [verdict.model_copy(update={"text": f"{verdict.text} {headroom.text}"})],
+            "headroom": headroom.model_copy(update={"runs": measuring.runs}),
+        }
+        return found.model_copy(update=changes)
 
     def advance(self, partials: Iterable[PartialResult]) -> TuningResult | None:
         """Take in all the runs of `batch`. Gives the result, or else sets the next batch."""
         state = self.state
+        if measuring := state.measuring:
+            measuring.runs += self.batch.runs
+            self._stepper.advance(partials)
+            return self._measured(measuring)
         state.runs, state.steps = state.runs + self.batch.runs, state.steps + 1
         if state.step.is_final:
             return self._judge_finalists(aggregation.cells_of(self.batch, partials, range(len(self.batch.cells))))
@@ -76,7 +114,7 @@ class Tuner:
         """On replications that no cell has met yet."""
         state, usual = self.state, self.space.replications
         finalists = list(dict.fromkeys([*finalists, *self._today]))
-        spare = (state.budget + state.extra_runs - state.runs) // len(finalists)
+        spare = (state.budget + state.extra_runs - state.runs) // (len(finalists) * len(self.space.final_loads))
         count = max(usual, min(spare, max(MAX_FRESH * usual, MIN_FRESH)))
         if not any(self.space.cell(index).setup.has_chance for index in finalists):
             count = 1
@@ -119,7 +157,7 @@ class Tuner:
             if partial.replications[0, 0] == 0:  # Its first run alone, which is the same however a batch is cut.
                 trial.overloaded = bool(overloaded(backlogs[None, :1], np.array([not trial.is_exact]))[0])
 
-    def _looking_again(self, contest: Contest) -> SearchStep | None:
+    def _looking_again(self, contest: FinalContest) -> SearchStep | None:
         """The finalists that are still in question, on more replications. Their first ones are run again, not kept."""
         state, batch = self.state, self.batch
         doubtful = [*contest.may_be_better, *contest.in_doubt]
@@ -134,27 +172,28 @@ class Tuner:
             if cell.name in names or state.step.indexes[place] in self._today
         ]
         work = sum(rounds.work_of_run(batch, place, contest.cells[place]) for place in places)
+        work, runs = work * sum(self.space.final_loads), len(places) * len(self.space.final_loads)
         most = (BUDGET - state.confirming_work) / work
         if state.is_capped:
-            most = min(most, (state.budget - state.runs) / len(places))
+            most = min(most, (state.budget - state.runs) / runs)
         count = next((count for count in next_counts(batch.replications) if count <= most), None)
         if count is None:
             return None
         state.confirming_work += count * work
-        state.extra_runs += count * len(places) * (not state.is_capped)
+        state.extra_runs += count * runs * (not state.is_capped)
         indexes = [state.step.indexes[place] for place in places]
         return SearchStep(indexes=indexes, start=state.step.start, stop=state.step.start + count, is_final=True)
 
     def _judge_finalists(self, by_place: dict[int, CellResult]) -> TuningResult | None:
-        state, cells = self.state, [by_place[place] for place in range(len(by_place))]
+        state, space = self.state, self.space
         any_looked_met = any(each.looks_met for each in self._search.judge.standings(state.trials))
-        contest = Contest(self.batch, list(range(len(cells))), cells, is_search=True)
+        contest = FinalContest(self.batch, [by_place[place] for place in range(len(by_place))], space.load)
+        cells = contest.cells
         finalists = dict(zip(state.step.indexes, cells, strict=True))
         best = contest.ranked[0] if contest.ranked else None
         state.held = next((index for index, cell in finalists.items() if cell is best), None)
-        unmet = [
-            index for index, cell in finalists.items() if cell.name in contest.unfit or not cell.meets_requirements
-        ]
+        unmet = [index for index, cell in finalists.items() if cell.name in contest.unfit or not contest.holds(cell)]
+        state.unmet |= {index: unmet_of(contest, state.step.indexes.index(index)) for index in unmet}
         undecided = [index for index in unmet if finalists[index].name in contest.undecided]
         state.failed += [index for index in unmet if index not in (*undecided, *state.failed)]
         if step := self._looking_again(contest):
@@ -169,41 +208,68 @@ class Tuner:
             self._go_on()
             return None
         state.failed = [index for index in state.failed if index not in finalists]  # The verdict speaks of those.
-        verdict = conclude(self.space, state, contest, any_looked_met)
-        return TuningResult(
+        result = TuningResult(
             engine=ENGINE_VERSION,
             cells=cells,
-            verdicts=[verdict],
+            verdicts=[conclude(space, state, contest, any_looked_met)],
             best=best,
             runs=state.runs,
-            search=self.exploration(cells),
+            search=self.exploration(contest),
+            closest=None if best else closest_of(space, state).name,
+            usage=usage_of(space, best) if best else None,
         )
+        if not (best and space.has_traffic):
+            return result
+        return self._measure(Measuring(result=result, samples=[cell.samples for cell in cells]))
 
     def so_far(self) -> dict[str, Any]:
         """The keys that the result will have beside its cells and verdicts, as they stand."""
         return {"best": None, "runs": self.state.runs, "search": self.exploration().model_dump(mode="json")}
 
-    def exploration(self, confirmed: Iterable[CellResult] = ()) -> Exploration:
+    def _binding(self, standings: list[Standing], contest: FinalContest | None) -> int | None:
+        """Which requirement: the one that is most strained in the nearest miss that would beat the best cell."""
+        requirements = self.space.sample.requirements
+        if not (requirements and standings):
+            return None
+        if contest:
+            best = next((each for each in standings if each.trial.index == self.state.held), None)
+        else:
+            best = min((each for each in standings if each.looks_met), key=lambda each: each.score, default=None)
+        of_cell = strains(requirements, [each.attempt for each in standings])
+        rows = {each.trial.index: row for each, row in zip(standings, of_cell, strict=True)}
+        better = [each for each in standings if best is None or each.is_ahead_of(best)]
+        missing = self._search.closest_first([each for each in better if max(rows[each.trial.index]) > 1])
+        # One that is only just short of the limit may look as if it met it.
+        failing = [each for each in better if not each.looks_met and not each.trial.overloaded]
+        row = rows[(missing or failing or [best or standings[0]])[0].trial.index]
+        return row.index(max(row))
+
+    def exploration(self, contest: FinalContest | None = None) -> Exploration:
+        """`contest` is that of the last finalists, once the search has ended."""
         state, judge = self.state, self._search.judge
-        fresh = {cell.name: cell for cell in confirmed}
+        standings = self._search.standings() if state.trials else []
+        fresh = {cell.name: cell for cell in contest.loaded} if contest else {}
+        place = self._binding(standings, contest)
         rows: list[tuple[str, int, Row, bool]] = []
-        for standing in self._search.standings() if state.trials else ():
+        for standing in standings:
             trial = standing.trial
             cell = fresh.get(trial.name)
             if trial.stopped or (cell and cell.stopped):
                 # The means of the runs that did end would flatter it.
-                rows.append((trial.name, self.batch.replications if cell else len(trial.rows), [None] * 3, False))
-            elif cell:
+                rows.append((trial.name, self.batch.replications if cell else len(trial.rows), [None] * 4, False))
+            elif cell and contest:
                 of_type = cell.by_type[self._latency.job_type] if self._latency.job_type else cell.metrics
                 done, lost = cell.metrics["done"] or 0, cell.metrics["lost"] or 0
                 share = lost / (done + lost) if done + lost else None
                 figures = [cell.metrics[self._cost.name], of_type[self._latency.metric.name], share]
-                rows.append((trial.name, self.batch.replications, figures, cell.meets_requirements))
+                figures.append(None if place is None else cell.checks[place].mean)
+                rows.append((trial.name, self.batch.replications, figures, contest.holds(cell)))
             else:
                 means = [judge.moments(trial)[column][0] for column in (COST, LATENCY, LOST)]
+                means.append(math.nan if place is None else judge.moments(trial)[FIRST_REQUIRED + place][0])
                 met = standing.looks_met
                 rows.append((trial.name, len(trial.rows), [None if math.isnan(m) else round(m, 9) for m in means], met))
-        front = on_front([figures for _, _, figures, _ in rows])
+        front = on_front([figures[:3] for _, _, figures, _ in rows])
         return Exploration(
             space=self.space.grid.size,
             budget=state.budget,
@@ -212,9 +278,20 @@ class Tuner:
             finalists=state.step.indexes if fresh else [],
             latency_metric=self._latency.name,
             cost_metric=self._cost.name,
+            binding=None if place is None else self.space.sample.requirements[place].text,
+            load=self.space.load,
             tried=[
-                Tried(name=name, replications=count, cost=cost, latency=latency, lost=lost, met=met, pareto=pareto)
-                for (name, count, (cost, latency, lost), met), pareto in zip(rows, front, strict=True)
+                Tried(
+                    name=name,
+                    replications=count,
+                    cost=cost,
+                    latency=latency,
+                    lost=lost,
+                    binding=bound,
+                    met=met,
+                    pareto=pareto,
+                )
+                for (name, count, (cost, latency, lost, bound), met), pareto in zip(rows, front, strict=True)
             ],
         )
 

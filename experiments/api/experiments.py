@@ -94,7 +94,7 @@ def submit(
     response: HttpResponse,
     key: Annotated[str, Header(alias="Idempotency-Key", max_length=200, pattern="^[ -~]*$")] = "",
     tune: Annotated[bool, Query(description="Search `vary` for the best cell, and do not run it whole.")] = False,
-    budget: Annotated[int | None, Query(description="With `tune`: the most runs to spend.")] = None,
+    budget: Annotated[int | None, Query(description="With `tune`: the most runs for the search.")] = None,
 ) -> Reply[Experiment]:
     """Queue an experiment. Sending an `Idempotency-Key` again gives the same experiment, or 409 if the body differs."""
     try:

@@ -162,6 +162,7 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     (Experiment, "replications"): Hint(placeholder="automatic"),
     (Experiment, "objective"): Hint(suggest="metrics", placeholder="none chosen"),
     (Experiment, "require"): Hint(row="requirement", placeholder="e.g. lost < 0.1%", suggest="requirements", wide=True),
+    (Experiment, "margin"): Hint(placeholder="none"),
     (Experiment, "policies"): Hint(row="policy", long=True),
     (Experiment, "vary"): Hint(row="key to vary", pair=("Key", "Try"), suggest="keys", wide=True),
     (Scenario, "load"): Hint(unit="×"),

@@ -1,10 +1,16 @@
 """The settings that people most often sweep or tune, each with values to start from."""
 
+import math
+from contextlib import suppress
+from decimal import ROUND_CEILING, Context
 from typing import Any, NamedTuple
 
-from engine import Experiment, parse
+from engine import Experiment, SpecError, parse
+from engine.planning.attainable import JobLimits
 from engine.planning.cells import overrides_of, vary_axes, written_value
 from engine.planning.key_values import as_number
+from engine.planning.resolved_scenario import ResolvedScenario
+from engine.spec.goals import Figure
 from engine.spec.incidents import Outage
 from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
@@ -15,6 +21,9 @@ ATTEMPTS = "policy.retry.max_attempts"
 FIRST_WAIT = "policy.retry.base"
 ROUND_WAITS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 LONG_OUTAGE = 15  # From here on, the usual first question has no answer.
+USUAL_LATENCY, USUAL_LOSS = 30, 0.001
+ROOM = 1.5  # Times the latency that the jobs would have if none ever waited.
+ROUND_LATENCIES = (45, 60, 90, *(60 * minutes for minutes in (2, 3, 5, 10, 15, 20, 30, 45, 60, 90)))
 MAX_ROWS = 4
 MAX_FAILING = 2
 MAX_STEPS = 40
@@ -102,9 +111,24 @@ def _with_present_value(each: Suggestion, scenario: Scenario, today: Policy) -> 
 
 
 def first_requirements(scenario: Scenario) -> list[str]:
-    """No job that meets an outage can be done before it ends."""
+    """Ones that some setting can meet. No job that meets an outage can be done before it ends."""
     outage = _long_outage(scenario)
-    return [f"latency_p99 < {write_time(round(1.5 * outage))}" if outage else "latency_p95 < 30s", "lost < 0.1%"]
+    figure = Figure.named("latency_p99" if outage else "latency_p95")
+    least = doomed = chance = 0.0
+    with suppress(SpecError):
+        limits = JobLimits(ResolvedScenario(scenario), max(pool.speed for pool in scenario.pools))
+        least, doomed = limits.latency(figure), limits.doomed()
+        chance = 2 * math.sqrt(doomed / max(limits.jobs(), 1))
+    latency: float = round(1.5 * outage) if outage else USUAL_LATENCY
+    if (needed := outage + ROOM * least) > latency:
+        latency = next((each for each in ROUND_LATENCIES if each >= needed), math.ceil(needed / 3600) * 3600)
+    lost = _rounded_up(100 * (doomed + max(USUAL_LOSS, doomed / 10, chance)))
+    return [f"{figure.name} < {write_time(latency)}", *[f"lost < {lost:g}%"] * (lost < 100)]
+
+
+def _rounded_up(number: float) -> float:
+    """To two digits."""
+    return float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(f"{number:.9g}"))
 
 
 def _long_outage(scenario: Scenario) -> float:

@@ -34,8 +34,8 @@ WHOLE_NUMBER = re.compile("[0-9]{1,15}|[0-9]{1,3}(,[0-9]{3}){1,4}")
 BUDGET = Box(
     kind="number",
     label="Budget",
-    help="The most runs to spend. Left out, the search takes at most a fifth of a large grid's, and the finalists "
-    "may get more.",
+    help="The most runs to spend on the search. Left out, it takes at most a fifth of a large grid's, and the "
+    "finalists may get more. Finding the best cell's headroom takes some more in either case.",
     hint=Hint(unit="runs", placeholder="automatic"),
 )
 
@@ -144,7 +144,7 @@ class TuneEditor(SweepEditor):
 
     @property
     def question(self) -> list[BoundControl]:
-        return [*super().question, self.budget]
+        return [*super().question, self.experiment.parts["margin"], self.budget]
 
     def locate(self, path: KeyPath) -> tuple[BoundControl, KeyPath] | None:
         return (self.budget, ()) if path == ("budget",) else super().locate(path)

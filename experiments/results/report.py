@@ -55,7 +55,7 @@ def report_html(result: Result, experiment: Experiment) -> str:
         replications_text(result.cells),
         [verdict.model_dump() for verdict in result.verdicts],
         [answer.model_dump() for answer in result.answers],
-        result.model_dump(include={"runs", "search"}),
+        result.model_dump(include={"runs", "search", "headroom"}),
         _chosen_budget(result, experiment) if isinstance(result, TuningResult) else None,
         markdown(experiment, result) if len(result.cells) <= MAX_ROWS else "",
     )

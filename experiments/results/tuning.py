@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from engine.planning.plan import objective_of
 from engine.planning.replications import first_replications
 from engine.spec.goals import parse_requirement
-from engine.tuning.result import Exploration, spending
+from engine.tuning.result import Exploration, Headroom, spending
 from experiments.results.charts import Chart
 from experiments.results.charts.pareto import pareto
 from experiments.results.reading import Reading
@@ -17,13 +18,14 @@ class TuningView:
 
     def __init__(self, reading: Reading, found: Mapping[str, Any]) -> None:
         self._reading, self._runs, self._search = reading, found["runs"], Exploration.model_validate(found["search"])
+        self._headroom = Headroom.model_validate(found["headroom"]) if found.get("headroom") else None
 
     @property
     def spending(self) -> str:
         experiment, jobs = self._reading.experiment, [point.jobs or 0 for point in self._reading.points.values()]
         # The search's own count of replications is stored only until the finalists' takes its place.
         usual = first_replications(experiment, max(jobs)) if jobs else self._search.replications
-        return spending(self._search, self._runs, usual)
+        return spending(self._search, self._runs, usual, self._headroom)
 
     @property
     def replications(self) -> int:
@@ -36,7 +38,12 @@ class TuningView:
         finalists, leader = [point.name for point in reading.points.values()], reading.findings.leader(0)
         requirements = [*map(parse_requirement, reading.experiment.require)]
         return pareto(
-            self._search, requirements, finalists, None if leader is None else finalists[leader], reading.link
+            self._search,
+            objective_of(reading.experiment),
+            requirements,
+            finalists,
+            None if leader is None else finalists[leader],
+            reading.link,
         )
 
 

@@ -143,7 +143,13 @@ def add_commands(commands: Any) -> None:
     tune.set_defaults(handler="tuning:run")
     tune.add_argument("file", metavar="FILE", help="a TOML or JSON file, or a name that `queuelab examples` lists")
     tune.add_argument(
-        "--budget", metavar="N", type=_positive, help="most runs to spend (default: up to a fifth of a large grid's)"
+        "--budget",
+        metavar="N",
+        type=_positive,
+        help="most runs to spend, beside those for the headroom (default: up to a fifth of a large grid's)",
+    )
+    tune.add_argument(
+        "--margin", metavar="SHARE", help="the best cell must also hold at so much more load, such as 30%%"
     )
     add_output_flags(tune)
 

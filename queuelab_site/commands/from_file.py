@@ -1,6 +1,7 @@
 """`run` and `examples`: experiment files, the user's own or built in."""
 
 import os
+import sys
 from argparse import Namespace
 
 import engine
@@ -19,7 +20,10 @@ def load(name: str) -> engine.Experiment:
 
 
 def run(options: Namespace) -> int:
-    return execute(engine.plan(load(options.file)), options)
+    plan = engine.plan(load(options.file))
+    if plan.experiment.margin:
+        print("Warning: margin: only `queuelab tune` keeps a margin, so this run does not", file=sys.stderr)
+    return execute(plan, options)
 
 
 def examples(options: Namespace) -> int:

@@ -7,9 +7,11 @@ from pathlib import Path
 from engine import Problem, SpecError
 from engine.metrics import METRICS
 from engine.results.showing import show_part
+from engine.spec.errors import spec_error
 from engine.spec.goals import parse_figure
+from engine.spec.values import parse_share
 from engine.tuning import Space, TuningResult, tune_space
-from engine.tuning.result import spending
+from engine.tuning.result import spending, times_the_load
 from engine.units import NOTHING, show_metric
 from queuelab_site.commands.execution import EXIT_UNMET, prepare, print_result, progress_bar
 from queuelab_site.commands.from_file import load
@@ -26,7 +28,8 @@ def run(options: Namespace) -> int:
     finalists = space.batch(result.search.finalists, range(1))
     print_result(space.sample, result, options)
     if not (options.json or options.csv or options.markdown):
-        print("", *_trade_offs(result), *wrapped(spending(result.search, result.runs, space.replications)), sep="\n")
+        spent = spending(result.search, result.runs, space.replications, result.headroom)
+        print("", *_trade_offs(result), *wrapped(spent), sep="\n")
     sys.stdout.flush()
     if result.best is None and (options.json or options.csv):
         print(result.verdicts[0].text, file=sys.stderr)
@@ -45,10 +48,19 @@ def run(options: Namespace) -> int:
 def _space(options: Namespace) -> Space:
     experiment = load(options.file)
     try:
+        if options.margin is not None:
+            experiment = experiment.model_copy(update={"margin": _margin(options.margin)})
         return Space(experiment, options.budget)
     except SpecError as error:
         problems = (Problem(("--budget",), p.message) if p.path == ("budget",) else p for p in error.problems)
         raise SpecError(problems) from None
+
+
+def _margin(text: str) -> float:
+    try:
+        return float(parse_share(text))
+    except ValueError as error:
+        raise spec_error(("--margin",), str(error)) from None
 
 
 def _trade_offs(result: TuningResult) -> list[str]:
@@ -59,7 +71,8 @@ def _trade_offs(result: TuningResult) -> list[str]:
         return []
     places = dict.fromkeys(step * (len(front) - 1) // (MAX_TRADE_OFFS - 1) for step in range(MAX_TRADE_OFFS))
     cost, latency = METRICS[result.search.cost_metric], parse_figure(result.search.latency_metric)
-    rows = [["trade-offs among the cells tried", cost.label, latency.label, "jobs lost", "replications", ""]]
+    where = "among the cells tried" if result.search.load == 1 else f"at {times_the_load(result.search.load)}"
+    rows = [[f"trade-offs {where}", cost.label, latency.label, "jobs lost", "replications", ""]]
     for each in map(front.__getitem__, places):
         figures = [show_metric(cost, each.cost), show_metric(latency.metric, each.latency)]
         lost = NOTHING if each.lost is None else show_part(each.lost, 1)

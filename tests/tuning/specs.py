@@ -15,6 +15,14 @@ def poisson(rate, jobs, **scenario):
     return {"jobs": jobs, "job_types": [{"rate": rate, "duration": {"dist": "exponential", "mean": 1}}], **scenario}
 
 
+def erlang_c_wait(workers, load):
+    """The mean wait in an M/M/c queue whose jobs take 1 s on average."""
+    blocked = 1.0
+    for count in range(1, workers + 1):
+        blocked = load * blocked / (count + load * blocked)
+    return workers * blocked / (workers - load * (1 - blocked)) / (workers - load)
+
+
 # Twelve jobs of 1 s arrive at once, and nothing is left to chance: w workers finish in ceil(12 / w) seconds.
 TWELVE = {
     "objective": "worker_seconds",

@@ -28,7 +28,7 @@ def test_the_table_gives_the_answer_the_trade_offs_and_the_cost(tune, tmp_path):
     code, out, _ = tune("--html", tmp_path / "report.html", "--jobs-csv", tmp_path / "jobs.csv")
     assert code == 0
     for part in ("The best cell found is default (workers=", "trade-offs", "The whole grid would take at least 640."):
-        assert part in out
+        assert part in " ".join(out.split())
     assert "Cost, latency and lost jobs" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert len((tmp_path / "jobs.csv").read_text().splitlines()) == 1 + 3 * 1500
 
@@ -43,3 +43,20 @@ def test_a_budget_that_is_too_small_is_refused(tune):
     code, _, err = tune("--budget", 3)
     assert code == 2
     assert "--budget: must be at least 23 runs" in err
+
+
+def test_a_margin_is_kept_and_the_headroom_is_in_every_output(tune, tmp_path):
+    result = json.loads(tune("--json", "--margin", "30%")[1])
+    assert result == json.loads(tune("--json", margin=0.3)[1])
+    assert result["headroom"]["holds_at"] >= 1.3
+    holds = f"It holds up to {result['headroom']['holds_at']} times the load"
+    assert holds in tune("--markdown", "--margin", "0.3", "--html", tmp_path / "report.html")[1]
+    report = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert holds in report
+    assert f"took {result['headroom']['runs']} more to find the headroom" in report
+
+
+def test_a_margin_that_cannot_be_read_is_refused(tune):
+    code, _, err = tune("--margin", "30")
+    assert code == 2
+    assert '--margin: must be from 0 to 1, or from "0%" to "100%"' in err

@@ -6,15 +6,7 @@ from engine.runner import chunks
 from engine.tuning import Space, tune
 from engine.tuning.tuner import Tuner, on_front
 from tests.sweeps import sweep
-from tests.tuning.specs import STAFFING, TWELVE, WORKERS, experiment, poisson, steps
-
-
-def erlang_c_wait(workers, load):
-    """The mean wait in an M/M/c queue whose jobs take 1 s on average."""
-    blocked = 1.0
-    for count in range(1, workers + 1):
-        blocked = load * blocked / (count + load * blocked)
-    return workers * blocked / (workers - load * (1 - blocked)) / (workers - load)
+from tests.tuning.specs import STAFFING, TWELVE, WORKERS, erlang_c_wait, experiment, poisson, steps
 
 
 @pytest.mark.parametrize(("load", "limit", "expected"), [(4, 0.25, 6), (10, 0.15, 13), (40, 0.087, 45)])
@@ -60,9 +52,10 @@ def test_the_result_goes_by_the_seed_and_not_by_threads_or_pieces(monkeypatch):
 def batches_of(spec, before=lambda tuner, tallies: None):
     tuner, result, batches = Tuner(Space(spec)), None, []
     while result is None:
-        batches.append(tuner.batch)
         tallies = chunks.run_chunks(tuner.batch)
-        before(tuner, tallies)
+        if not tuner.state.measuring:
+            batches.append(tuner.batch)
+            before(tuner, tallies)
         result = tuner.advance(tallies)
     return batches, result
 

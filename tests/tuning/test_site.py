@@ -138,3 +138,26 @@ def test_the_tune_page_caps_the_finalists_only_by_a_typed_budget(signed_in, staf
     expected = tune(experiment(CLOSE_CALL), budget=budget).model_dump_json()
     assert [each.result_json() for each in Experiment.objects.all()] == [expected] * 2
     assert Form.at(signed_in, f"/tune/?from={first.pk}")["budget"] == str(budget or "")
+
+
+def test_the_tune_page_keeps_a_margin(signed_in, settings):
+    settings.QUEUELAB_PIECE_JOBS = 20_000
+    form = Form.at(signed_in, "/tune/").importing(STAFFING)
+    form["experiment.margin"] = "30%"
+    form.press("run")
+    run_waiting_pieces()
+
+    stored, expected = Experiment.objects.get(), tune(experiment(STAFFING, margin=0.3))
+    assert stored.result_json() == expected.model_dump_json()
+    page = signed_in.get(stored.get_absolute_url()).text
+    assert f"It holds up to {expected.headroom.holds_at} times the load" in page
+    assert "These figures are at 1.3 times the load" in page
+
+
+def test_a_tuning_that_was_stored_without_headroom_opens(finished, signed_in):
+    stored = finished(STAFFING, tune=True)
+    search = {key: value for key, value in stored.tuning["search"].items() if key not in ("binding", "load")}
+    search["tried"] = [{key: value for key, value in each.items() if key != "binding"} for each in search["tried"]]
+    Experiment.objects.update(tuning={"best": stored.tuning["best"], "runs": stored.tuning["runs"], "search": search})
+    for tail in ("", "report.html"):
+        assert "Cost, latency and lost jobs" in signed_in.get(stored.get_absolute_url() + tail).text
