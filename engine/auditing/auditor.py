@@ -110,8 +110,10 @@ class Auditor:
         self._of_calm = Remedies(self._prober, self._all, points)
         broken = [each for each in points if each.breaks]
         step = (REMEDIED - FOUND) / (len(broken) + 2)
-        tasks = [self._cure_calm(calm, points), self._capacity(), *(self._cure(each, step) for each in broken)]
+        singles, pairs = ([each for each in broken if (each.fault.kind in PAIRS) == kind] for kind in (False, True))
+        tasks = [self._cure_calm(calm, points), self._capacity(), *(self._cure(each, step) for each in singles)]
         cures = yield from together(tasks)
+        cures += yield from together(self._cure(each, step, _cure_of_first(each.fault, cures)) for each in pairs)
         setup = yield from self._combined([cure for cure in cures if cure])
         self._share = RECOMMENDED
         if setup is not self._today:
@@ -165,7 +167,7 @@ class Auditor:
                 fault = pair(named.target, point.fault.types, named.of)
                 most = rounded(SLACK * point.holds_at) if point.breaks else min(point.aim, point.holds_at)
                 sizes = [size for size in fault.sizes(self.subject.peak, setup, most) if size < most][::2]
-                yield fault, [*sizes, most], min(fault.usual(self.subject.peak), most)
+                yield fault, [*sizes, most], min(fault.usual(self.subject.peak), point.aim)
 
     def _remedy(self, setup: Setup, load: float = 1) -> Steps[tuple[Remedy, str]]:
         usage, usual = yield from together(self._planner.usage(each, load) for each in (setup, self._today))
@@ -189,7 +191,7 @@ class Auditor:
         self._tell(no_fault=_calm_of(calm).model_copy(update={"remedy": remedy}))
         return cure
 
-    def _cure(self, point: BreakingPoint, step: float) -> Steps[Cure | None]:
+    def _cure(self, point: BreakingPoint, step: float, start: Setup | None = None) -> Steps[Cure | None]:
         """Gives those that belong in the recommended set."""
         assert point.breaks is not None
         fault, size = point.fault, point.aim
@@ -198,26 +200,28 @@ class Auditor:
             size = rounded(point.breaks.size * (1.5 if fault.unit == "factor" else MORE_ROOM), 2)
             size = point.breaks.size if is_whole and fault.unit != "jobs" else size
         remedies = self._of_calm if fault.kind == "load" else self._remedies
-        cure = yield from remedies.find(self._today, Goal(fault, size))
+        start = start if start and not point.is_safe else self._today
+        full = yield from remedies.find(start, Goal(fault, size, smaller=point.breaks.size))
+        # Nobody asked for this size, so workers that only keep jobs on time through it are offered but not recommended.
+        is_dear = bool(full and fault.passes and not self.subject.stated(fault) and full.setup.is_larger_than(start))
         harmful = point.harms or (point.breaks if point.breaks.does_harm and remedies.has_requirements else None)
-        if (cure is None or cure.worsens) and harmful and harmful.size <= size:
-            lesser = yield from remedies.find(self._today, Goal(fault, size, only_harm=True))
-            cure = lesser if lesser and not lesser.worsens else cure or lesser
+        lesser = None
+        if (full is None or full.worsens or is_dear) and harmful and harmful.size <= size:
+            lesser = yield from remedies.find(start, Goal(fault, size, True, harmful.size))
         self._share += step
-        if cure is None or cure.setup is self._today:
-            self._add_to(
-                fault, why_no_remedy=f"No change of settings was found that survives {wording.briefly(fault, size)}."
-            )
+        found = [each for each in (full, lesser) if each and each.setup is not self._today]
+        if not (clean := [each for each in found if not each.worsens]):
+            why = wording.describe_no_cure(fault, size, self._today.policy.preset)
+            for cure in found[:1]:
+                assert cure.worsens is not None
+                settings = (yield from self._remedy(cure.setup))[0].settings
+                why = wording.describe_side_effect(settings, wording.briefly(fault, size), cure.worsens)
+            self._add_to(fault, why_no_remedy=why)
             return None
-        remedy = yield from self._worded(cure)
-        if cure.worsens:
-            self._add_to(
-                fault,
-                why_no_remedy=wording.describe_side_effect(remedy.settings, wording.briefly(fault, size), cure.worsens),
-            )
+        self._add_to(fault, remedy=(yield from self._worded(clean[0])))
+        if point.is_safe or (is_dear and not point.breaks.does_harm and clean[-1] is full):
             return None
-        self._add_to(fault, remedy=remedy)
-        return None if point.is_safe else cure
+        return clean[-1]
 
     def _capacity(self) -> Steps[Cure | None]:
         fault = next((each for each in self.subject.faults if each.kind == "load"), None)
@@ -258,6 +262,12 @@ class Auditor:
         lowered = [(old, new) for old, new in pairs if new.breaks and new.breaks.size < SLACK * old.holds_at]
         text = wording.describe_recommended(remedy.settings, price, left, lowered, not calm.breaches)
         self._tell(recommended=remedy.model_copy(update={"text": text}))
+
+
+def _cure_of_first(pair: Fault, cures: Sequence[Cure | None]) -> Setup | None:
+    """A pair needs at least what its first fault does."""
+    goals = ((cure.goal.fault, cure.setup) for cure in cures if cure)
+    return next((setup for fault, setup in goals if (fault.kind, fault.types) == (pair.family, pair.types)), None)
 
 
 def _calm_of(trial: Trial) -> Calm:

@@ -33,11 +33,11 @@ class BreakingPoint:
         return self.breaks is None or self.breaks.size > self.aim
 
     @property
-    def severity(self) -> tuple[bool, bool, float]:
-        """The worst sorts first. Harm within the aim comes before slowness."""
-        harmful = [each for each in (self.breaks, self.harms, self.stuck) if each and each.does_harm]
-        is_harmless = not any(each.size <= self.aim for each in harmful)
-        return self.is_safe, is_harmless, self.holds_at / self.aim + (1e9 if self.breaks is None else 0)
+    def severity(self) -> tuple[float, ...]:
+        """The worst sorts first. Within the aim, lost jobs come before other harm, and that before slowness."""
+        within = [each for each in (self.breaks, self.harms, self.stuck) if each and each.size <= self.aim]
+        loses, harms = any(each.has("lost") for each in within), any(each.does_harm for each in within)
+        return self.is_safe, not loses, not harms, self.breaks is None, "+" in self.fault.kind, self.holds_at / self.aim
 
 
 class Search:
@@ -77,7 +77,8 @@ class Search:
             below, at = yield from self.edge([*LIGHTER_LOADS, *sizes], _breaks)
         holds, breaks = (None if size is None else self.trials[size] for size in (below, at))
         if at is None or breaks is None or not (fault.passes and looks_beyond):
-            return BreakingPoint(fault, aim, holds, breaks)
+            is_stuck = fault.passes and breaks and breaks.has("backlog")
+            return BreakingPoint(fault, aim, holds, breaks, stuck=breaks if is_stuck else None)
         larger = [size for size in sizes if size > at]
         beyond = sorted({*larger[:SIZES_BEYOND], *(size for size in larger if size == aim)})
         harms = None
@@ -85,7 +86,9 @@ class Search:
             within = [at, *(size for size in larger if size <= max(aim, *beyond[-1:]))]
             first = (yield from self.edge(within, lambda trial: trial.does_harm)).at
             harms = None if first is None else self.trials[first]
-        stuck = yield from self._first([at, *beyond], lambda trial: trial.has("backlog"))
+        stuck = yield from self._first(
+            sorted({at, harms.size if harms else at, *beyond}), lambda trial: trial.has("backlog")
+        )
         again = yield from self._first(beyond, lambda trial: not trial.breaches)
         return BreakingPoint(fault, aim, holds, breaks, harms, stuck, again)
 

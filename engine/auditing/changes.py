@@ -18,6 +18,8 @@ def _of_pools(setup: Setup, today: Setup) -> Iterator[str]:
         of_pool, workers = f" of {name}" * (len(setup.pools) > 1), setup.most_workers(name)
         if workers != today.most_workers(name):
             yield f"{'up to ' * bool(setup.scaler(name))}{counted(workers, 'worker')}{of_pool}"
+        if (scaler := setup.scaler(name)) and (old := today.scaler(name)) and scaler.min > old.min:
+            yield f"at least {counted(scaler.min, 'worker')}{of_pool}"
         if pool.concurrency != today.pools[name].concurrency:
             yield f"a concurrency of {pool.concurrency}{of_pool.replace('of', 'in', 1)}"
         if pool.grace != today.pools[name].grace:
@@ -37,8 +39,17 @@ def _of_rules(setup: Setup, document: Document | None) -> Iterator[str]:
         elif path[0] not in ("pools", "autoscale"):
             names, keys = (path[1:2], path[2:]) if path[0] in ("types", "queues") else ((), path)
             places.setdefault(show_setting(".".join(keys), value), []).extend(names)
+    of_names: dict[str, list[str]] = {}
     for setting, named in places.items():
-        yield setting + (f" for {listed(named)}" if 0 < len(named) < len(setup.resolved.type_names) else "")
+        names = f" for {listed(named)}" if 0 < len(named) < len(setup.resolved.type_names) else ""
+        of_names.setdefault(names, []).append(setting)
+    yield from of_names.pop("", ())
+    yield from (listed(settings, 100) + names for names, settings in of_names.items())
+
+
+def _joined(parts: list[str]) -> str:
+    """Parts that are lists themselves need semicolons."""
+    return "; ".join(parts) if any(" and " in part for part in parts) else listed(parts, 100)
 
 
 def remedy_of(setup: Setup, today: Setup, usage: Usage, usual: Usage) -> tuple[Remedy, str]:
@@ -54,7 +65,7 @@ def remedy_of(setup: Setup, today: Setup, usage: Usage, usual: Usage) -> tuple[R
     cost = None if usage.cost is None or usual.cost is None else round(usage.cost - usual.cost, 2)
     remedy = Remedy(
         changes=[Change(path=list(path), value=value) for path, value in setup.changes.items()],
-        settings=listed([*_of_rules(setup, document), *_of_pools(setup, today)], 100),
+        settings=_joined([*_of_rules(setup, document), *_of_pools(setup, today)]),
         worker_hours=hours,
         cost=cost,
         system=system,

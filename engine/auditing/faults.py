@@ -350,7 +350,7 @@ class Poison(Fault):
         return "poison" if self.effect == "crash" else f"poison_{self.effect}"
 
     def usual(self, peak: Peak) -> float:
-        return 3
+        return 1 if self.effect == "crash" else 3
 
     def sizes(self, peak: Peak, setup: Setup, aim: float) -> list[float]:
         slots = sum(setup.most_workers(pool) * setup.pools[pool].concurrency for pool in setup.pools_of(self.types[0]))

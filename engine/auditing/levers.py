@@ -7,6 +7,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any
 
+from engine.auditing.catalogue import active_types
 from engine.auditing.faults import Fault, time_limits
 from engine.auditing.peak import Peak
 from engine.auditing.probing import Trial
@@ -63,9 +64,13 @@ class Levers:
 
     def __init__(self, peak: Peak, setup: Setup, fault: Fault, trial: Trial) -> None:
         self._peak, self._setup, self._fault, self._trial = peak, setup, fault, trial
-        self._rules = [*map(setup.rules, fault.types)]
         self._pools = list(dict.fromkeys(pool for name in fault.types for pool in setup.pools_of(name)))
-        self._longest = max(map(peak.longest, fault.types))
+        self._kills = fault.kind in ("crash", "poison", "deploy", "scale_down") or "deploy" in fault.kind
+        # A worker that dies takes every job that it has with it, of whatever type.
+        sharing = [name for name in active_types(peak) if not set(self._pools).isdisjoint(setup.pools_of(name))]
+        self._types = tuple(sharing) if self._kills and "+" not in fault.kind else fault.types
+        self._rules = [*map(setup.rules, self._types)]
+        self._longest = max(map(peak.longest, self._types))
         self._slowed = {"slowdown": trial.size * self._longest, "long_job": trial.size}.get(fault.family, self._longest)
 
     def __iter__(self) -> Iterator[Lever]:
@@ -89,7 +94,7 @@ class Levers:
 
         Of a system that has no export, it is known only that it has the `is_common` settings.
         """
-        setup, types = self._setup, self._fault.types
+        setup, types = self._setup, self._types
         values = [value for value in values if any(helps(rules, value) for rules in self._rules)]
         if not values or (setup.policy.preset and not system_of(setup) and not is_common):
             return None
@@ -109,7 +114,7 @@ class Levers:
     def _can_have(self, changes: Changes, keys: Keys) -> bool:
         setup, changed = self._setup, self._setup.changed(changes)
         try:
-            rules = [changed.rules(name) for name in self._fault.types]
+            rules = [changed.rules(name) for name in self._types]
         except SpecError:
             return False
         if rules == self._rules and not any(key.startswith("breaker") for key in keys):
@@ -130,25 +135,29 @@ class Levers:
 
     def _against_loss(self) -> Iterator[Lever | None]:
         family, why = self._fault.family, self._trial.outcome.why_lost
-        if family in ("deploy", "scale_down") or "deploy" in self._fault.kind:
+        if family == "scale_down" or "deploy" in self._fault.kind:
             yield from self._for_shutdowns()
-        if "worker" in why or family in ("crash", "poison"):
+        if self._kills or "worker" in why:
             yield self._late_ack()
             requeue = {"delivery.on.crash": "requeue"}
             yield self._switch("requeue", requeue, lambda rules: rules.delivery.on.crash in ("dead", "abandon"))
             yield self._raised("redeliveries", "delivery.max_redeliveries", range(1, 11))
-        if family not in ("outage", "hang"):
-            yield self._raised("longer timeout", "timeout", _times(0, 4 * max(self._slowed, 60)), is_common=True)
-            yield from self._against_repeats() if "leases" in why else ()
+        yield from self._longer_timeouts() if "timeouts" in why else ()
+        yield from self._against_repeats() if "leases" in why else ()
         yield self._switch("retry timeouts", {"delivery.on.timeout": "retry"}, lambda rules: rules.has_hard_timeout)
         yield from self._retries()
         yield self._raised("ttl", "limits.ttl", ROUND_TIMES)
         yield self._raised("queue bound", "limits.max_queue", [k * 10**n for n in range(1, 7) for k in (1, 2, 5)])
 
+    def _longer_timeouts(self) -> Iterator[Lever | None]:
+        """The longest can do harm of its own, by leaving the slots to jobs that hang."""
+        for name, most in (("longer timeout", 2 * self._slowed), ("long timeout", 4 * max(self._slowed, 60))):
+            yield self._raised(name, "timeout", _times(0, most), is_common=True)
+
     def _late_ack(self) -> Lever | None:
         """Celery then counts a running job against the prefetch, so the same multiplier is one less here."""
         late, prefetch = {"delivery.ack": "late"}, self._rules[0].delivery.prefetch
-        is_whole_app = system_of(self._setup) == "celery" and len(self._fault.types) == len(self._peak.rates)
+        is_whole_app = system_of(self._setup) == "celery" and len(self._types) == len(self._peak.rates)
         keys = late | {"delivery.prefetch": prefetch - 1} if is_whole_app and prefetch else late
         return self._switch("late ack", keys, lambda rules: rules.delivery.ack == "early")
 
@@ -181,7 +190,7 @@ class Levers:
 
     def _against_repeats(self) -> Iterator[Lever | None]:
         needed = max(self._slowed, self._trial.size if self._fault.unit == "seconds" else 0)
-        longest = max([needed, *time_limits(self._setup, self._fault.types)])
+        longest = max([needed, *time_limits(self._setup, self._types)])
         yield self._raised("longer lease", "delivery.lease", _times(0, 8 * longest), is_common=True)
         leases = [rules.delivery.lease for rules in self._rules if isinstance(rules.delivery.lease, int | float)]
         beat = {"delivery.heartbeat": float(f"{min(leases, default=3) / 3:.2g}")}
@@ -212,10 +221,16 @@ class Levers:
             yield self._switch("no prefetch", {"delivery.prefetch": 0}, lambda rules: rules.delivery.prefetch)
         yield from self._sparing_dependencies()
         size = self._trial.size
-        for pool in self._pools:
+        if family == "poison" or (self._kills and self._trial.has("lost")):
+            return  # Idle workers would only put off the harm, or make it less likely that a job is hit.
+        for pool in self._pools if family == "lost_workers" else setup.pools:
             had = setup.most_workers(pool)
             most = {"load": 4 * had * size + 2, "lost_workers": 2 * had + size}.get(family, MOST_GROWTH * had)
             yield workers_lever(setup, pool, had + 1, math.ceil(most))
+        for pool in self._pools if self._fault.passes else ():
+            if scaler := setup.scaler(pool):  # It may come too late, whatever its `max`.
+                counts = range(scaler.min + 1, MOST_GROWTH * setup.most_workers(pool) + 1)
+                yield Lever("standing workers", counts, partial(_with_floor, setup, pool))
 
     def _against_poison(self) -> Iterator[Lever | None]:
         for name, key, values in (
@@ -231,16 +246,22 @@ class Levers:
     def _sparing_dependencies(self) -> Iterator[Lever | None]:
         """Fewer calls at once end a retry storm."""
         setup, scenario = self._setup, self._setup.resolved.scenario
-        called = {self._peak.job_type(name).dependency for name in self._fault.types}
+        called = {self._peak.job_type(name).dependency for name in self._types}
         if capacity := min((d.capacity for d in scenario.dependencies if d.name in called and d.capacity), default=0):
             limit = {"limits.concurrency": capacity, "limits.per": "fleet"}
             yield self._switch("concurrency limit", limit, lambda rules: not rules.limits.concurrency)
+            yield from () if self._trial.has("lost") else self._longer_timeouts()
             workers = sum(map(setup.most_workers, self._pools))
             for pool in self._pools:
                 counts = range(setup.pools[pool].concurrency - 1, max(capacity // max(workers, 1), 1) - 1, -1)
                 yield Lever("fewer slots", counts, partial(_with_key, (*setup.pool_path(pool), "concurrency")))
         if self._fault.family in ("outage", "hang", "slowdown") and not (setup.policy.preset or setup.policy.breaker):
             yield Lever("breaker", ["hold"], partial(_with_key, ("breaker", "when_open")))
+
+
+def _with_floor(setup: Setup, pool: str, workers: int) -> Changes:
+    path = setup.scaler_path(pool)
+    return {(*path, "min"): workers} | ({(*path, "max"): workers} if workers > setup.most_workers(pool) else {})
 
 
 def _with_key(path: Path, value: Any) -> Changes:

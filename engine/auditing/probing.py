@@ -12,7 +12,7 @@ from engine.planning.cells import Cell
 from engine.planning.resolved_cell import ResolvedCell
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.planning.retry_waits import retry_waits
-from engine.searching.judging import FEW, HARMS, Breach, Kind, deciding, excess, harm_of, missed_requirements
+from engine.searching.judging import FEW, HARMS, Breach, Kind, excess, harm_of, missed_requirements
 from engine.searching.outcome import Outcome, bottleneck
 from engine.searching.steps import Steps, probe
 from engine.spec.experiment import Experiment
@@ -130,14 +130,12 @@ class Prober:
             waits += totals[: sum(total < end for total in totals) + 3][-1:]
         return end + min(2 * max(waits), 30 * DAY)
 
-    def scenario(self, setup: Setup, fault: Fault, size: float, patience: float = 1) -> tuple[Scenario, Policy]:
+    def scenario(self, setup: Setup, fault: Fault, size: float, end: float | None = None) -> tuple[Scenario, Policy]:
         strike = fault.strike(self.peak, setup, size)
-        return self._struck(setup, strike, self._end(fault, strike, patience), fault.target == ASSUMED)
-
-    def _struck(self, setup: Setup, strike: Strike, end: float, is_assumed: bool = False) -> tuple[Scenario, Policy]:
+        end = end or self._end(fault, strike, 1)
         base, changed = self.resolved.scenario, setup.changed(strike.changes)
         types, dependencies = [*base.job_types, *strike.canaries.values()], base.dependencies
-        if is_assumed:
+        if fault.target == ASSUMED:
             calling = {*self._assumed, *(each.name for each in strike.canaries.values())}
             types = [
                 each.model_copy(update={"dependency": ASSUMED}) if each.name in calling else each for each in types
@@ -161,50 +159,68 @@ class Prober:
                 copies[table] = rows | own
         return parse(Scenario, keys), policy.model_copy(update=copies) if copies else policy
 
-    def _cell(self, setup: Setup, strike: Strike, end: float, is_assumed: bool) -> Cell:
-        scenario, policy = self._struck(setup, strike, end, is_assumed)
+    def cell(self, setup: Setup, fault: Fault, size: float, end: float | None = None) -> Cell:
+        scenario, policy = self.scenario(setup, fault, size, end)
         return Cell(policy.name, {}, ResolvedCell(ResolvedScenario(scenario, self.peak.loader), policy))
 
     def _run(self, setup: Setup, fault: Fault, size: float, end: float, count: int) -> Steps[Outcome]:
-        strike = fault.strike(self.peak, setup, size)
-        build = partial(self._cell, setup, strike, end, fault.target == ASSUMED)
-        return probe((setup, strike != Strike() and (fault, float(size)), end), build, count)
+        is_struck = fault.strike(self.peak, setup, size) != Strike()
+        build = partial(self.cell, setup, fault, size, end)
+        return probe((setup, is_struck and (fault, float(size)), end), build, count)
 
     def _replications(self, end: float, load: float) -> int:
         """Fewer of long or large runs."""
         affordable = min(
-            USUAL_REPLICATIONS * 2 * self.usual_length / end, JOBS_FOR_FEWER / (self._rate * load * end or 1)
+            USUAL_REPLICATIONS * 1.5 * self.usual_length / end, JOBS_FOR_FEWER / (self._rate * load * end or 1)
         )
         return self._stated or round(min(max(affordable, FEWEST_REPLICATIONS), USUAL_REPLICATIONS))
 
     def trial(self, setup: Setup, fault: Fault, size: float, criteria: Criteria, is_thorough: bool) -> Steps[Trial]:
         strike = fault.strike(self.peak, setup, size)
-        end, is_calm = self._end(fault, strike, 1), strike == Strike()
+        end = self._end(fault, strike, 1)
         most = self._replications(end, strike.load)
-        count = most if is_thorough else 1
+        trial = yield from self._trial(setup, fault, size, criteria, 1, most == 1)
+        if not is_thorough:
+            return trial
+        if not (trial.is_final or (fault.passes and trial.has("backlog"))):
+            trial = yield from self._trial(setup, fault, size, criteria, most, True)
+        if fault.passes and trial.has("backlog"):
+            longer = yield from self._trial(setup, fault, size, criteria, 1, True, PATIENCE)
+            if longer.has("backlog", "stopped"):
+                return replace(trial, is_final=True)
+            trial = yield from self._trial(setup, fault, size, criteria, most, True)
+            outcome = trial.outcome.model_copy(update={"recovery": longer.outcome.recovery})
+            return Trial(size, outcome, True, [each for each in trial.breaches if each.kind != "backlog"])
+        if (
+            strike == Strike()
+            and not self._stated
+            and any(each.check and each.check.undecided for each in trial.breaches)
+        ):
+            # All else rests on whether it holds with no fault.
+            return (yield from self._trial(setup, fault, size, criteria, MORE_REPLICATIONS * most, True))
+        return trial
+
+    def _trial(
+        self, setup: Setup, fault: Fault, size: float, criteria: Criteria, count: int, is_all: bool, patience: int = 1
+    ) -> Steps[Trial]:
+        strike = fault.strike(self.peak, setup, size)
+        end = self._end(fault, strike, patience)
         outcome = yield from self._run(setup, fault, size, end, count)
-        if is_calm and is_thorough and not self._stated and any(deciding(each).undecided for each in outcome.checks):
-            count = most = MORE_REPLICATIONS * most  # All else rests on whether it holds with no fault.
-            outcome = yield from self._run(setup, fault, size, end, count)
-        is_final = outcome.is_exact or count == most
         if outcome.refusal or outcome.stop_reason:
             return Trial(size, outcome, True, [Breach("stopped")])
-        harms = {}
+        is_final, harms = is_all or outcome.is_exact, {}
         for name in HARMS:
             found = outcome.harm(name).mean
             if found and (criteria.has_own_harm or (is_final and found * count < 10 * FEW * strike.load)):
                 # With no fault at all, the question is whether the changes do harm.
-                control = yield from self._run(self.today if is_calm else setup, NO_FAULT, 1, end, count)
+                control = yield from self._run(self.today if strike == Strike() else setup, NO_FAULT, 1, end, count)
                 canaries = [each.name for each in strike.canaries.values()]
                 found = excess(name, outcome, control, canaries, self._fails_by_itself)
             harms[name] = found
         is_stuck = self._is_stuck(outcome, fault, criteria, harms["lost"])
-        if is_stuck and fault.passes and is_final:
-            longer = yield from self._run(setup, fault, size, self._end(fault, strike, PATIENCE), 1)
-            if not (is_stuck := bool(longer.stop_reason) or self._is_stuck(longer, fault, criteria, harms["lost"])):
-                outcome = outcome.model_copy(update={"recovery": longer.recovery})
         breaches = _breaches(outcome, fault, criteria, harms, is_stuck)
-        return Trial(size, outcome, is_final, breaches + _own_harm(outcome) if criteria.counts_own_harm else breaches)
+        breaches += _own_harm(outcome) if criteria.counts_own_harm else []
+        return Trial(size, outcome, is_final and not (is_stuck and fault.passes), breaches)
 
     def _is_stuck(self, outcome: Outcome, fault: Fault, criteria: Criteria, lost: float) -> bool:
         is_losing = fault.passes and lost > 0 and outcome.late_loss > STILL_LOSING + 2 * criteria.usual_loss
@@ -214,7 +230,7 @@ class Prober:
         """The same run once more, under that name, for its whole result."""
 
         def build() -> Cell:
-            return replace(self._cell(setup, Strike(), self.usual_length, False), name=name)
+            return replace(self.cell(setup, NO_FAULT, 1), name=name)
 
         return probe(("shown", name), build, self._replications(self.usual_length, 1))
 

@@ -27,6 +27,7 @@ class Goal:
     fault: Fault
     size: float
     only_harm: bool = False  # Requirements on time are given up.
+    smaller: float | None = None  # A size that breaks it now, since surviving a larger one proves nothing of that.
 
     def is_met(self, trial: Trial) -> bool:
         return not (trial.does_harm if self.only_harm else trial.breaches)
@@ -49,17 +50,23 @@ def least_steps(
     """From all the levers at their strongest, take each back as far as it still holds. The first goes last."""
     steps: list[tuple[Lever, float]] = [(lever, len(lever.values)) for lever in levers]
 
+    is_hopeless = False
+
     def ask(place: int, step: float, is_thorough: bool) -> Steps[Answer]:
-        answer = yield from holds(
-            pulled(setup, [*steps[:place], (levers[place], step), *steps[place + 1 :]]), is_thorough
-        )
+        nonlocal is_hopeless
+        if is_hopeless:
+            return Answer(False, True)
+        changed = pulled(setup, [*steps[:place], (levers[place], step), *steps[place + 1 :]])
+        answer = yield from holds(changed, is_thorough)
+        if is_thorough and not answer.happens:  # One run may have flattered the strongest too.
+            is_hopeless = not (yield from holds(pulled(setup, steps), True)).happens
         return Answer(answer.happens, answer.is_final or not answer.happens)
 
     for place, lever in reversed(list(enumerate(levers))):
         most = len(lever.values)
         rising = [lowest, *(2**power for power in range(most.bit_length()))]
         step = (yield from find_edge(sorted({*rising, most}), partial(ask, place), between_numbers)).at
-        if step is None:
+        if step is None or is_hopeless:
             return None
         steps[place] = lever, step
     return pulled(setup, steps)
@@ -72,7 +79,13 @@ class Remedies:
         self._prober, self._criteria, self._points = prober, criteria, points
 
     def trial(self, setup: Setup, goal: Goal, is_thorough: bool) -> Steps[Trial]:
-        return self._prober.trial(setup, goal.fault, goal.size, self._criteria, is_thorough)
+        trial = yield from self._prober.trial(setup, goal.fault, goal.size, self._criteria, is_thorough)
+        if goal.smaller and goal.smaller < goal.size and goal.is_met(trial):
+            smaller = yield from self._prober.trial(setup, goal.fault, goal.smaller, self._criteria, False)
+            if not goal.is_met(smaller):
+                smaller = yield from self._prober.trial(setup, goal.fault, goal.smaller, self._criteria, True)
+            return trial if goal.is_met(smaller) else smaller
+        return trial
 
     def holds(self, goal: Goal, setup: Setup, is_thorough: bool) -> Steps[Answer]:
         trial = yield from self.trial(setup, goal, is_thorough)
@@ -98,6 +111,8 @@ class Remedies:
         trial = yield from self.trial(start, goal, False)
         if goal.is_met(trial):
             trial = yield from self.trial(start, goal, True)
+        if goal.is_met(trial):
+            return Cure(start, goal)
         for _ in range(MAX_SETTINGS):
             base, used = _strongest(start, kept), {lever.name for lever in kept}
             levers = (each for each in Levers(self._prober.peak, base, goal.fault, trial) if each.name not in used)
@@ -115,7 +130,7 @@ class Remedies:
             gains = [(each, move) for move, each in zip(moves, trials, strict=True) if _is_gain(each, trial, goal)]
             if not gains:
                 break
-            trial, move = min(gains, key=lambda pair: pair[0].badness)
+            trial, move = min(gains, key=lambda pair: (pair[0].has("lost", "duplicates"), pair[0].badness))
             kept += move
         return rejected[0] if rejected else None
 
@@ -133,7 +148,7 @@ class Remedies:
             return self._breaks(setup, point.fault, point.breaks.size, partial(_is_much_worse, point.breaks))
         size = point.holds.size * SLACK if point.breaks else min(point.aim, point.holds.size)
         if point.fault.unit not in ("factor", "seconds"):
-            size = math.ceil(size)
+            size = max(math.floor(size), 1) if point.fault.unit == "jobs" else math.ceil(size)
         elif point.fault.unit == "factor":
             size = max(size, min(point.holds.size, 1))
         return self._breaks(setup, point.fault, size, _has_breach)
@@ -163,9 +178,9 @@ def _has_breach(trial: Trial) -> bool:
 
 def _is_gain(new: Trial, old: Trial, goal: Goal) -> bool:
     (was_stuck, had_harm, had_strain), (is_stuck, harm, strain) = old.badness, new.badness
-    if goal.is_met(new) or is_stuck != was_stuck:
-        return was_stuck and not is_stuck and not goal.is_met(new)
-    return harm < GAIN * had_harm or (harm <= had_harm and strain < GAIN * had_strain and not goal.only_harm)
+    is_quicker = harm <= had_harm and is_stuck <= was_stuck and strain < GAIN * had_strain and not goal.only_harm
+    is_another = not new.has(*(each.kind for each in old.breaches), "stopped")
+    return not goal.is_met(new) and (harm < GAIN * had_harm or is_stuck < was_stuck or is_quicker or is_another)
 
 
 def _is_much_worse(old: Trial, new: Trial) -> bool:

@@ -76,14 +76,21 @@ class Setup:
     def most_workers(self, pool: str) -> int:
         return (scaler.max or 0) if (scaler := self.scaler(pool)) else self.pools[pool].workers
 
+    def is_larger_than(self, other: "Setup") -> bool:
+        def sizes(setup: Setup, pool: str) -> tuple[int, int]:
+            return setup.most_workers(pool), scaler.min if (scaler := setup.scaler(pool)) else 0
+
+        return any(sizes(self, pool) > sizes(other, pool) for pool in self.pools)
+
     def resized(self, pool: str, workers: int) -> Changes:
         """The changes after which the pool has at most so many workers."""
         scaler, own = self.scaler(pool), (*self.pool_path(pool), "workers")
+        bad = {(*self.pool_path(pool), "bad_workers"): workers} if self.pools[pool].bad_workers > workers else {}
         if scaler is None:
-            return {own: workers}
+            return {own: workers} | bad
         path = self.scaler_path(pool)
         changes = {(*path, "max"): workers} | ({(*path, "min"): workers} if scaler.min > workers else {})
-        return changes | ({own: workers} if self.pools[pool].workers > workers else {})
+        return changes | bad | ({own: workers} if self.pools[pool].workers > workers else {})
 
     def known_grace(self, pool: str) -> float | None:
         scaler = self.scaler(pool)

@@ -6,9 +6,11 @@ from engine.auditing.breaking_points import BreakingPoint
 from engine.auditing.faults import Fault
 from engine.auditing.probing import NO_FAULT, Trial
 from engine.auditing.result import Calm, Capacity, Finding, PoolSize, Remedy, Report
+from engine.planning.cells import show_value
 from engine.planning.load import Load
+from engine.presets import preset
 from engine.results.causes import about
-from engine.results.showing import show_part
+from engine.results.showing import describe_check, show_part
 from engine.results.usage import describe_usage, show_money
 from engine.searching.judging import Breach
 from engine.searching.outcome import Outcome
@@ -35,7 +37,9 @@ def briefly(fault: Fault, size: float) -> str:
 def _misses(breach: Breach) -> str:
     assert breach.check is not None
     check, requirement = breach.check, parse_requirement(breach.check.requirement)
-    figure = "" if check.mean is None else f" ({requirement.show(check.mean)})"
+    figure = (
+        "" if check.mean is None else f" ({describe_check(check) if check.undecided else requirement.show(check.mean)})"
+    )
     return f"{'may miss' if check.undecided else 'misses'} {check.requirement}{figure}"
 
 
@@ -57,7 +61,7 @@ def effect(fault: Fault, trial: Trial) -> str:
 
 def _opening(point: BreakingPoint, broken: Trial) -> str:
     fault = point.fault
-    if point.holds and fault.unit in ("factor", "seconds"):
+    if point.holds and fault.unit in ("factor", "seconds") and (fault.unit, point.holds.size) != ("factor", 1):
         return fault.describe(f"over {fault.show(point.holds.size)}")
     is_any = not point.holds and fault.unit == "seconds" and fault.family != "long_job"
     return fault.describe("even a moment") if is_any else at_size(fault, broken.size)
@@ -101,7 +105,7 @@ def describe_price(hours: float, cost: float | None) -> str:
     if hours < 0.5 and (cost or 0) < 0.005:
         return "at no extra cost"
     more = f"{show_roughly(hours)} more worker-hours"
-    return f"for {more} a month" if cost is None else f"for {show_money(cost)} more a month ({more})"
+    return f"for {more} a month" if cost is None else f"costing {show_money(cost)} more a month ({more})"
 
 
 def describe_cure(fault: Fault, size: float, only_harm: bool, settings: str, price: str) -> str:
@@ -115,17 +119,24 @@ def describe_cure(fault: Fault, size: float, only_harm: bool, settings: str, pri
     return f"With {settings} it survives {briefly(fault, size)}, {price}."
 
 
+def describe_no_cure(fault: Fault, size: float, system: str | None) -> str:
+    return (
+        f"No setting{f' of {preset(system).title}' if system else ''} was found that survives {briefly(fault, size)}."
+    )
+
+
 def describe_side_effect(settings: str, cured: str, worsened: Fault) -> str:
     worse = "it then does harm with no fault" if worsened == NO_FAULT else f"it is then worse off with {worsened.title}"
     return f"With {settings} it would survive {cured}, but {worse}."
 
 
-def _scaler(pool: PoolSize) -> str:
+def _scaler(pool: PoolSize, is_named: bool) -> str:
     keys = dict(pool.autoscale or {})
     target = keys.get("target")
     if keys.get("signal") == "utilization" and isinstance(target, float):
         keys["target"] = show_share(target)
-    return f"{pool.name}: " + ", ".join(f"{key} = {value}" for key, value in keys.items() if key != "pool")
+    settings = (f"{key} = {show_value(value)}" for key, value in keys.items() if key != "pool")
+    return f"{pool.name}: " * is_named + ", ".join(settings)
 
 
 def describe_capacity(capacity: Capacity, has_requirements: bool) -> str:
@@ -137,14 +148,14 @@ def describe_capacity(capacity: Capacity, has_requirements: bool) -> str:
         f"For {show_number(capacity.load)} times the load, run {counted(capacity.usage.workers, 'worker')} at the peak"
         f"{each}, against {capacity.today.workers:,} today: {describe_usage(capacity.usage)}. That {room}."
     )
-    if scalers := [_scaler(pool) for pool in pools if pool.autoscale]:
-        text += f" Autoscale {'; '.join(scalers)}."
+    if scalers := [_scaler(pool, len(pools) > 1) for pool in pools if pool.autoscale]:
+        text += f" The autoscaler's settings are {'; '.join(scalers)}."
     if not has_requirements and capacity.latency_p95 is not None:
         text += (
             f" It only just keeps up, with a p95 latency of {about(capacity.latency_p95)}: require one for more room."
         )
     if capacity.scaled_usage:
-        scalers = [_scaler(pool) for pool in capacity.scaled_pools if pool.autoscale]
+        scalers = [_scaler(pool, len(pools) > 1) for pool in capacity.scaled_pools if pool.autoscale]
         text += (
             f" An autoscaler would bring that down to {describe_usage(capacity.scaled_usage)} ({'; '.join(scalers)})."
         )

@@ -46,7 +46,9 @@ class Changes:
         before, after = other.mean(figure), cell.mean(figure)
         if before is None or after is None:
             shown = show_figure(cell if before is None else other, figure)
-            return ("recovers", f"in {shown} instead of never") if before is None else ("never", "recovers")
+            if before is None:
+                return "recovers", f"in {shown} instead of not before the run ends"
+            return "does not", "recover before the run ends"
         if figure.name in COSTS:
             return self._of_cost(figure, before, after)
         if figure == LOST and drops_on_purpose(cell, other):

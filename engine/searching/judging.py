@@ -35,8 +35,11 @@ def deciding(check: Check) -> Check:
 
 def missed_requirements(outcome: Outcome, judged: Collection[str]) -> Iterator[Breach]:
     """One that is undecided is not shown to hold."""
-    for whole in (each for each in outcome.checks if each.requirement in judged):
-        requirement, check = parse_requirement(whole.requirement), deciding(whole)
+    for whole, worst in zip(outcome.checks, outcome.worst_windows, strict=True):
+        if whole.requirement not in judged:
+            continue
+        requirement = parse_requirement(whole.requirement)
+        check = worst if harm_of(requirement) else deciding(whole)
         if requirement.figure.metric.name == "recovery" and check.mean is None:
             took = math.inf if outcome.recovery is None else outcome.recovery
             check = Check(requirement=check.requirement, bound=outcome.recovery, met=requirement.allows(took))

@@ -12,7 +12,7 @@ from engine.planning.resolved_cell import ResolvedCell
 from engine.results.causes import why_lost
 from engine.results.changes import a_month
 from engine.results.result import CellResult, Check, Series
-from engine.spec.goals import Figure, parse_requirement
+from engine.spec.goals import Figure, Requirement, parse_requirement
 from engine.spec.incidents import end_of
 
 GROWTH, FEW_JOBS = 1.2, 5
@@ -41,6 +41,7 @@ class Outcome(BaseModel, frozen=True):
     overloaded: bool = False
     checks: list[Check] = []
     unmeasured: list[str] = []  # The requirements for which some run had no figure.
+    worst_windows: list[Check] = []  # One for each check.
     recovery: float | None = None
     latency_p95: float | None = None
     workers_max: float = 0
@@ -98,13 +99,26 @@ def _harm(cell: CellResult, metrics: list[str]) -> Harm:
     return Harm(runs=runs, by_type={name: mean for name, mean in means.items() if mean})
 
 
+def _by_mean(requirement: Requirement, mean: float | None) -> Check:
+    return Check(requirement=requirement.text, bound=mean, mean=mean, met=mean is None or requirement.allows(mean))
+
+
 def _judged(cell: CellResult, check: Check) -> Check:
     """Where some runs had nothing to measure, the others decide."""
     requirement = parse_requirement(check.requirement)
-    if check.bound is not None or requirement.needs_total:
-        return check
-    mean = cell.mean(requirement.figure)
-    return check.model_copy(update={"mean": mean, "bound": mean, "met": mean is None or requirement.allows(mean)})
+    if check.bound is None and not requirement.needs_total:
+        return _by_mean(requirement, cell.mean(requirement.figure))
+    return check
+
+
+def _in_worst_window(cell: CellResult, check: Check) -> Check:
+    """A limit on lost jobs, by the worst window's mean. Its bound would allow for a burst that no fault brought."""
+    requirement = parse_requirement(check.requirement)
+    if requirement.can_hide_bad_stretch and cell.worst_windows:
+        windowed = requirement.in_windows(cell.worst_windows[0].seconds)
+        if (mean := cell.mean(windowed.figure)) is not None:
+            return _by_mean(windowed, mean)
+    return _by_mean(requirement, check.mean)
 
 
 def outcome_of(setup: ResolvedCell, cell: CellResult) -> Outcome:
@@ -114,6 +128,7 @@ def outcome_of(setup: ResolvedCell, cell: CellResult) -> Outcome:
     is_full = course.is_growing and (load := bottleneck(setup)) and load.with_retries >= load.limit * (1 - 1e-9)
     overloaded = cell.overloaded or bool(is_full)
     is_waiting = overloaded or _is_still_working(setup, cell.series)
+    causes = {cause: jobs for cause, jobs in cell.lost_by_cause.items() if not (is_waiting and cause == "unfinished")}
     recovery = figures["recovery"]
     if 2 * cell.nulls.get("recovery", 0) > cell.replications and setup.resolved.scenario.incidents:
         recovery = course.time_to_clear
@@ -126,11 +141,12 @@ def outcome_of(setup: ResolvedCell, cell: CellResult) -> Outcome:
             "lost": _harm(cell, ["dead", "dropped"] if is_waiting else ["lost"]),
             "duplicates": _harm(cell, ["duplicates"]),
         },
-        why_lost=why_lost(cell),
+        why_lost=why_lost(cell.model_copy(update={"lost_by_cause": causes})),
         late_loss=course.late_loss,
         overloaded=overloaded,
         checks=[_judged(cell, check) for check in cell.checks],
         unmeasured=[check.requirement for check in cell.checks if check.bound is None],
+        worst_windows=[_in_worst_window(cell, check) for check in cell.checks],
         recovery=recovery,
         latency_p95=figures["latency_p95"],
         workers_max=figures["workers_max"] or 0,

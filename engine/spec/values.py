@@ -1,5 +1,6 @@
 """The kinds of value that a spec is made of: times, shares, counts and names."""
 
+import math
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -100,6 +101,8 @@ def parse_quantity(value: Any) -> Any:
 def _key_text(value: Any) -> Any:
     """7, 7.0 and "7" are one key."""
     if isinstance(_not_boolean(value), int | float):
+        if not math.isfinite(value):
+            raise ValueError("must be text or a finite number")
         return str(int(value)) if value % 1 == 0 else str(value)
     return value
 

@@ -1,0 +1,86 @@
+import json
+
+import pytest
+
+from engine import gallery
+from engine.auditing import Subject
+from engine.files import dumps
+from queuelab_site.cli import main
+from tests.auditing.systems import system
+
+
+@pytest.fixture
+def queuelab(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "api.toml").write_text(dumps(system({"preset": "celery"}, faults=["outage"]))[0])
+
+    def run(*arguments):
+        code = main(list(arguments))
+        printed = capsys.readouterr()
+        return code, printed.out, printed.err
+
+    return run
+
+
+def test_json_has_the_findings(queuelab):
+    code, out, _ = queuelab("audit", "api.toml", "--json")
+    (found,) = json.loads(out)["findings"]
+    assert (code, found["fault"], found["target"], found["recovers"]) == (0, "outage", "api", True)
+    assert found["holds_at"] <= 540 < found["breaks_at"]
+    assert found["remedy"]["system"] == "celery"
+
+
+@pytest.mark.parametrize(("outage", "code"), [("8m", 0), ("10m", 3)])
+def test_it_exits_with_3_if_a_stated_size_is_not_survived(queuelab, outage, code):
+    assert queuelab("audit", "api.toml", "--survive", f"outage={outage}", "load=1.5")[0] == code
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--survive", "outage"], "--survive: must be a fault and its size, such as outage=10m"),
+        (["--survive", "outge=1m"], '--survive outge: unknown key "outge"'),
+        (["--survive", "load=0.5"], "--survive load: must be greater than or equal to 1"),
+        (["--faults", "meteor"], "--faults: must be"),
+        (["--policy", "tomorrow"], '--policy: unknown policy "tomorrow"'),
+    ],
+)
+def test_a_bad_flag_is_named(queuelab, flags, message):
+    code, _, error = queuelab("audit", "api.toml", *flags)
+    assert code == 2
+    assert message in error
+
+
+def test_the_saved_files_run_and_export(queuelab):
+    _, out, _ = queuelab("audit", "api.toml", "--save", "found")
+    assert "With max_retries = " in out
+    assert "max_retries=" in queuelab("export", "found/remedies.toml", "--policy", "recommended", "--to", "celery")[1]
+    assert "Use remedy" in queuelab("run", "found/1-outage.toml")[1]
+
+
+def test_a_saved_file_finds_its_trace(queuelab, tmp_path):
+    (tmp_path / "jobs.csv").write_text("arrival,duration\n" + "".join(f"{at},0.5\n" for at in range(600)))
+    (tmp_path / "traced.toml").write_text('[scenario]\ntrace = { file = "jobs.csv" }\n')
+    assert queuelab("audit", "traced.toml", "--faults", "outage", "--save", "found")[0] == 0
+    assert "Use remedy" in queuelab("run", "found/1-outage.toml")[1]
+
+
+def test_markdown_keeps_names_as_text(queuelab, tmp_path):
+    (tmp_path / "odd.toml").write_text(dumps(system(faults=["load"], name="a|b <i>"))[0])
+    out = queuelab("audit", "odd.toml", "--markdown")[1]
+    assert out.startswith("### a\\|b \\<i>: audit of today")
+    assert "| More load | yes |" in out
+
+
+def test_capacity(queuelab):
+    code, out, _ = queuelab("capacity", "api.toml", "--load", "3.2")
+    assert code == 0
+    assert out.startswith("For 3.2 times the load, run 7 workers at the peak, against 4 today")
+
+
+@pytest.mark.parametrize("name", gallery.names())
+def test_every_fault_of_every_example_can_be_built(name):
+    subject = Subject(gallery.example(name))
+    for fault in subject.faults:
+        for size in fault.sizes(subject.peak, subject.prober.today, subject.aim(fault)):
+            assert subject.prober.cell(subject.prober.today, fault, size)
