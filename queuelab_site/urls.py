@@ -11,6 +11,7 @@ urlpatterns = [
     path("schedules/", include("experiments.schedules.urls")),
     path("", include("experiments.sandbox.urls")),
     path("", include("experiments.replay.urls")),
+    path("", include("experiments.auditing.urls")),
     path("api/", include("experiments.api.urls")),
     path("healthz", monitoring.healthz, name="healthz"),
     path("metrics", monitoring.metrics, name="metrics"),

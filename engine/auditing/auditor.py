@@ -254,8 +254,7 @@ class Auditor:
         points = yield from self._breaking_points(setup, criteria, 1)
         after = {point.fault: point for point in points}
         for fault in self._findings.keys() & after.keys():
-            point = after[fault]
-            self._add_to(fault, after=Sizes(holds_at=point.holds_at, breaks_at=point.breaks and point.breaks.size))
+            self._add_to(fault, after=_sizes(after[fault]))
         remedy, price = yield from self._remedy(setup)
         left = [each for each in points if not each.is_safe]
         pairs = [(self._findings[fault][0], after[fault]) for fault in self._findings if fault in after]
@@ -276,6 +275,11 @@ def _calm_of(trial: Trial) -> Calm:
     return Calm(holds=not trial.breaches, lost=lost, duplicates=duplicates, text=wording.describe_calm(trial, outcome))
 
 
+def _sizes(point: BreakingPoint) -> Sizes:
+    survives = point.fault.show(point.holds_at) + " or more" * (not point.breaks) if point.holds else "none"
+    return Sizes(holds_at=point.holds_at, breaks_at=point.breaks and point.breaks.size, survives=survives)
+
+
 def _finding(point: BreakingPoint, is_required: bool) -> Finding:
     fault, shown = point.fault, point.breaks or point.holds
     assert shown is not None
@@ -286,9 +290,7 @@ def _finding(point: BreakingPoint, is_required: bool) -> Finding:
         job_types=list(fault.types),
         unit=fault.unit,
         title=fault.title,
-        holds_at=point.holds_at,
-        breaks_at=point.breaks and point.breaks.size,
-        survives=fault.show(point.holds_at) + " or more" * (not point.breaks) if point.holds else "none",
+        **dict(_sizes(point)),
         aim=point.aim,
         should_survive=fault.show(point.aim),
         is_required=is_required,

@@ -30,6 +30,7 @@ class Remedy(_Frozen, frozen=True):
 class Sizes(_Frozen, frozen=True):
     holds_at: float = Field(description="The largest size tried below `breaks_at`. 0 if the smallest breaks it.")
     breaks_at: float | None = Field(description="Null if nothing tried breaks it.")
+    survives: str = Field(description="`holds_at` in words.")
 
 
 class Finding(Sizes, frozen=True):
@@ -38,7 +39,6 @@ class Finding(Sizes, frozen=True):
     job_types: list[str]
     unit: str = Field(description='Of its sizes: "factor", "seconds", "jobs", "workers" or "deploys".')
     title: str = Field(description="The fault, without its size.")
-    survives: str = Field(description="`holds_at` in words.")
     aim: float = Field(description="The size that it should survive: from `survive`, or else a usual one.")
     should_survive: str = Field(description="`aim` in words.")
     is_required: bool = Field(description="The aim is from `survive`.")

@@ -41,7 +41,7 @@ class Subject:
         experiment = experiment.model_copy()
         loader = experiment._trace_loader = experiment._trace_loader or TraceLoader()
         self.cell = cell = _chosen_cell(experiment, self.settings.policy, self.limits)
-        self._written = experiment
+        self.written = experiment
         self.experiment = experiment.model_copy(
             update={"scenario": cell.setup.resolved.scenario, "policies": (cell.setup.policy,), "vary": {}}
         )
@@ -65,7 +65,7 @@ class Subject:
         return self.stated(fault) or fault.usual(self.peak)
 
     def notes(self) -> Iterator[str]:
-        written = self._written
+        written = self.written
         if self.settings.policy is None and len(written.policies) > 1 and today_in(written.policies) is None:
             yield f'No policy is named "today", so the first was audited: {self.cell.name}.'
         if written.vary and not self.cell.values:

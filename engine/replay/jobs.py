@@ -53,6 +53,7 @@ def job_table(run: Replay, query: JobQuery, until_us: int = NEVER) -> Data:
         "total": total,
         "pages": pages,
         "warmup_jobs": selection.warmup_jobs,
+        "unmeasured_jobs": selection.unmeasured_jobs,
         "has_keys": selection.has_keys,
         "has_workflows": has_workflows,
         "of_workflows": of_workflows,
@@ -119,6 +120,8 @@ class _Selection:
         self._query, self._wanted = query, min(max(query.page, 1), MAX_PAGES) * JOBS_A_PAGE
         self._parts, self._bound = [as_array(JobRecord, [])], NEVER  # No record past the bound can be among the first.
         self.counts, self.warmup_jobs, self.has_keys = dict.fromkeys(TABS, 0), 0, False
+        self.unmeasured_jobs = 0  # After the warm-up, as an inject's can be.
+        self._warmup_us = round(resolved.scenario.warmup * 1e6)
         self._may_have_keys = bool(resolved.keyed_types)
 
     def add(self, records: Rows) -> None:
@@ -134,7 +137,9 @@ class _Selection:
             "unfinished": states < JobState.DONE,
         }
         self._sort_into(tabs, records)
-        self.warmup_jobs += len(records) - int(np.count_nonzero(records["measured"]))
+        early = int(np.count_nonzero(records["arrived_us"] < self._warmup_us))
+        self.warmup_jobs += early
+        self.unmeasured_jobs += len(records) - early - int(np.count_nonzero(records["measured"]))
         self.has_keys = self.has_keys or (self._may_have_keys and bool((records["key"] != NONE).any()))
         if self._workflows:
             self._add_workflows(self._workflows.add(records))

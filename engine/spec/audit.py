@@ -1,9 +1,11 @@
 """What an audit tries, and what the set-up must survive."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from engine.spec.errors import KeyPath, spec_error
 from engine.spec.values import Line, PositiveCount, PositiveNumber, PositiveSeconds, Spec
 
 FaultKind = Literal[
@@ -67,3 +69,14 @@ class Audit(Spec, frozen=True):
         description="The kinds of fault to try, beside those in `survive`. All if left out.",
     )
     survive: Survive = Field(default_factory=Survive, title="Must survive", description="Sizes that must not break it.")
+
+
+def stated_sizes(pairs: Iterable[str], path: KeyPath) -> dict[str, str]:
+    """Words such as "outage=10m", as the keys of `Survive`. Raises SpecError at `path`."""
+    sizes = {}
+    for text in pairs:
+        fault, is_pair, size = text.partition("=")
+        if not is_pair:
+            raise spec_error(path, f"must be a fault and its size, such as outage=10m, not {text!r}")
+        sizes[fault.strip().replace("-", "_")] = size.strip()
+    return sizes

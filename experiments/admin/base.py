@@ -15,7 +15,9 @@ from experiments.models.fields import JSONTextField
 
 LONGEST_SEARCH = 200
 MAX_CHARACTERS_SHOWN = 20_000
-EXPERIMENTS_LARGE_COLUMNS = tuple(f"experiment__{name}" for name in ("spec", "resolved_spec", "verdicts", "answers"))
+EXPERIMENTS_LARGE_COLUMNS = tuple(
+    f"experiment__{name}" for name in ("spec", "resolved_spec", "verdicts", "answers", "tuning", "audit", "search")
+)
 
 
 def shown_json(data: Any) -> str:

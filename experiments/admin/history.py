@@ -28,7 +28,7 @@ from experiments.models import (
 @admin.register(Experiment)
 class ExperimentAdmin(NoAdding):
     list_display = ["name", "status", "share_done", "headline", "author", "run_count", "created_at"]
-    list_filter = ["status", "created_at", "engine_version", "author"]
+    list_filter = ["status", "is_tuning", "is_audit", "created_at", "engine_version", "author"]
     list_select_related = ["author"]
     search_fields = ["name", "notes", "headline"]
     actions = ["cancel", "run_again"]
@@ -74,7 +74,9 @@ class ExperimentAdmin(NoAdding):
         for experiment in experiments:
             try:
                 how: dict[str, Any] = {"tune": experiment.is_tuning, "budget": chosen_budget(experiment)}
-                queued = execution.submit(request.user, experiment.definition_to_rerun, **how)
+                queued = execution.submit(
+                    request.user, experiment.definition_to_rerun, audit=experiment.is_audit, **how
+                )
                 self.message_user(request, f"Queued “{queued}”.")
             except engine.SpecError as error:
                 self.message_user(request, f"“{experiment}” cannot run: {error}", messages.ERROR)

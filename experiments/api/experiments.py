@@ -13,6 +13,7 @@ from pydantic import AfterValidator
 from pydantic_core import to_json
 
 import engine
+from engine.auditing import AuditResult
 from engine.results.spreadsheet import result_csv
 from engine.spec.values import Name, Spec, storable
 from engine.tuning import TuningResult
@@ -44,6 +45,7 @@ class ExperimentOut(AuthoredOut):
     failure: str = Field(description="If it failed, why.")
     engine_version: str
     is_tuning: bool
+    is_audit: bool
     cell_count: int
     run_count: int
     created_at: datetime
@@ -56,7 +58,7 @@ class ExperimentOut(AuthoredOut):
 
 
 class ExperimentWithResult(ExperimentOut):
-    result: TuningResult | engine.Result | None = Field(description="Null until it is done.")
+    result: AuditResult | TuningResult | engine.Result | None = Field(description="Null until it is done.")
 
 
 class EventOut(Schema):
@@ -95,12 +97,13 @@ def submit(
     key: Annotated[str, Header(alias="Idempotency-Key", max_length=200, pattern="^[ -~]*$")] = "",
     tune: Annotated[bool, Query(description="Search `vary` for the best cell, and do not run it whole.")] = False,
     budget: Annotated[int | None, Query(description="With `tune`: the most runs for the search.")] = None,
+    audit: Annotated[bool, Query(description="Audit one set-up of it, as its `audit` table says.")] = False,
 ) -> Reply[Experiment]:
     """Queue an experiment. Sending an `Idempotency-Key` again gives the same experiment, or 409 if the body differs."""
     try:
         spec = parse_body(request, engine.Experiment)
         experiment = execution.submit(
-            request.user, spec, idempotency_key=key and f"api:{key}", tune=tune, budget=budget
+            request.user, spec, idempotency_key=key and f"api:{key}", tune=tune, budget=budget, audit=audit
         )
     except execution.KeyReusedError:
         raise HttpError(409, "This Idempotency-Key was first sent with a different experiment.") from None
@@ -158,7 +161,7 @@ def cancel(request: HttpRequest, experiment_id: UUID) -> Experiment:
 
 @router.get("/{uuid:experiment_id}/result", response=engine.Result)
 def get_result(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
-    """The result alone. Unless it is done: the cells that have finished, and no verdicts."""
+    """The result alone. Unless it is done: the cells that have finished or an audit's findings, and no verdicts."""
     return _json(find(experiment_id).result_json())
 
 

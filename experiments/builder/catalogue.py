@@ -97,3 +97,12 @@ def scenario_facts(saved: SavedScenario) -> list[str]:
         listed(list(dict.fromkeys(incident.kind for incident in scenario.incidents))),
     ]
     return [str(fact) for fact in facts if fact]
+
+
+def policy_groups() -> dict[str, dict[str, str]]:
+    groups = {
+        "Saved": {str(pk): name for pk, name in SavedPolicy.objects.values_list("pk", "name")},
+        "Built in": {each.reference: each.policy.name for each in built_in_policies()},
+        "Presets": {each.reference: each.policy.name for each in preset_policies()},
+    }
+    return {label: names for label, names in groups.items() if names}

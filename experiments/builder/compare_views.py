@@ -12,6 +12,7 @@ from django.views.decorators.http import require_http_methods
 
 from engine import SpecError, gallery
 from engine.spec.parsing import to_data
+from experiments import execution
 from experiments.builder import starters
 from experiments.builder.catalogue import find_policy, find_saved
 from experiments.builder.compare_editor import CompareEditor
@@ -31,7 +32,7 @@ def compare(request: HttpRequest, kind: type[CompareEditor] = CompareEditor) -> 
         return _opened(request, kind)
     editor = kind(request.POST)
     match request.POST.get("do"):
-        case "run":
+        case "run" | "audit":
             if started := _run(request, editor):
                 return redirect(started)
         case "load":
@@ -58,7 +59,7 @@ def _opened(request: HttpRequest, kind: type[CompareEditor]) -> HttpResponse:
     if earlier:
         response = _page(request, kind.of_stored(earlier), token=token)
     elif "from" in request.GET:
-        stored = _stored(request.GET["from"])
+        stored = stored_experiment(request.GET["from"])
         editor = kind.of_stored(stored, todays_presets=True)
         response = _page(request, editor, stored=stored, preset_changes=preset_changes(stored.definition))
     else:
@@ -68,7 +69,7 @@ def _opened(request: HttpRequest, kind: type[CompareEditor]) -> HttpResponse:
     return response
 
 
-def _stored(reference: str) -> Experiment:
+def stored_experiment(reference: str) -> Experiment:
     try:
         return get_object_or_404(Experiment, pk=UUID(reference))
     except ValueError:
@@ -92,9 +93,12 @@ def _starting_point(request: HttpRequest, kind: type[CompareEditor]) -> CompareE
 def _run(request: HttpRequest, editor: CompareEditor) -> Experiment | None:
     if editor.checked is None:
         return None
-    token = request.POST.get("token", "")[:64]
+    user, token = cast(User, request.user), request.POST.get("token", "")[:64]
     try:
-        started = editor.submit(editor.checked, cast(User, request.user), token)
+        if request.POST["do"] == "audit":
+            started = execution.submit(user, editor.checked.experiment, form_token=token, audit=True)
+        else:
+            started = editor.submit(editor.checked, user, token)
     except SpecError as error:
         editor.refuse(error.problems)
         return None

@@ -37,7 +37,7 @@ def _has_chance(plan: Plan) -> bool:
 
 def seconds_for(work: float) -> float:
     """At the median speed of the last large experiments or, until there is one, at a usual speed for each thread."""
-    done = Experiment.objects.filter(status=Status.DONE, is_tuning=False)
+    done = Experiment.objects.filter(status=Status.DONE, is_tuning=False, is_audit=False)
     latest = list(done.values_list("pk", flat=True)[: 5 * RECENT])
     large = done.filter(pk__in=latest).annotate(work=Sum("pieces__work")).filter(work__gte=MIN_WORK)
     paces = [

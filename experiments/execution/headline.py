@@ -4,7 +4,9 @@ from collections import Counter
 from textwrap import shorten
 
 from engine import Result, Verdict
+from engine.auditing import AuditResult
 from engine.tuning import TuningResult
+from engine.units import counted
 
 LONGEST_NAME = 120
 
@@ -13,6 +15,8 @@ def headline(result: Result) -> str:
     if isinstance(result, TuningResult):
         best = result.best and shorten(result.best.name, LONGEST_NAME, placeholder="…")
         return f"Tuned: {best}" if best else "No cell tried qualifies"
+    if isinstance(result, AuditResult):
+        return f"Audit: {_of_audit(result)}"
     verdicts = result.verdicts
     if len(result.cells) == len(verdicts):
         return _without_rivals(result)
@@ -29,6 +33,16 @@ def headline(result: Result) -> str:
     if len(set(policies.values())) == 1:
         return f"A clear winner in {wins.total():,} of {len(verdicts):,} cases"
     return f"{next(iter(wins))} wins in {wins.total():,} of {len(verdicts):,} cases"
+
+
+def _of_audit(result: AuditResult) -> str:
+    tried, unsafe = counted(len(result.findings), "fault"), sum(not each.is_safe for each in result.findings)
+    if result.no_fault and not result.no_fault.holds:
+        return "it does not hold even with no fault"
+    if (capacity := result.capacity) and len(result.findings) == 1:
+        needs = counted(capacity.usage.workers, "worker") if capacity.usage else "more than workers"
+        return f"{capacity.load:g} times the load needs {needs}"
+    return f"not safe against {unsafe:,} of {tried}" if unsafe else f"safe against the {tried} tried"
 
 
 def _without_rivals(result: Result) -> str:

@@ -17,7 +17,6 @@ from django.utils import timezone
 
 import engine
 from engine.planning.plan import Chunk
-from engine.tuning import TuningResult
 from engine.units import counted, show_time
 from experiments.execution.headline import headline
 from experiments.execution.lifecycle import end
@@ -137,7 +136,7 @@ def _add_pieces(last: Piece, chunks: list[Chunk]) -> None:
 
 @transaction.atomic
 def record_unless_last(piece: Piece, output: bytes) -> bool:
-    """Store the output of a tuning's piece. False, with nothing stored, if it is the last of its batch."""
+    """Store the output of a search's piece. False, with nothing stored, if it is the last of its batch."""
     Experiment.lock(piece.experiment_id)
     if not unfinished_others(piece)[1]:
         return not is_held(piece)
@@ -148,21 +147,24 @@ def record_unless_last(piece: Piece, output: bytes) -> bool:
 
 @transaction.atomic
 def record_step(piece: Piece, following: list[Chunk], found: dict[str, Any], **columns: Any) -> bool:
-    """End a tuning's batch: store how far the search has come, and the next batch's pieces. False if too late."""
+    """End a search's batch: store how far it has come, and the next batch's pieces. False if too late."""
     Experiment.lock(piece.experiment_id)
     if not _held(piece).update(status=DONE, progress=1):
         return False
     _note(piece, Event.Kind.PIECE_DONE, f"{piece} done.")
     _forget_outputs(piece)
     _add_pieces(piece, following)
-    counts = {"cell_count": len(found["search"]["tried"]), "run_count": found["runs"]}
-    _experiment(piece).update(tuning=found, **counts, **columns)
+    if _experiment(piece).filter(is_audit=True).exists():
+        columns |= {"audit": found, "cell_count": 1 + bool(found["recommended"])}
+    else:
+        columns |= {"tuning": found, "cell_count": len(found["search"]["tried"])}
+    _experiment(piece).update(run_count=found["runs"], **columns)
     _update_progress(piece)
     return True
 
 
 @transaction.atomic
-def record_tuned(piece: Piece, result: TuningResult) -> None:
+def record_found(piece: Piece, result: engine.Result) -> None:
     if record_step(piece, [], result.model_dump(mode="json", exclude=set(engine.Result.model_fields))):
         Cell.objects.bulk_create(Cell.rows(piece.experiment_id, enumerate(result.cells)))
         _finish(piece, result)
@@ -233,7 +235,10 @@ def _lease_end() -> datetime:
 def _update_progress(piece: Piece) -> None:
     """A share of the most that it can come to, so that it never goes back. It reaches 1 only with the result."""
     pieces = Piece.objects.filter(experiment_id=piece.experiment_id)
-    tuning, spare_work = _experiment(piece).values_list("tuning", "spare_work").first() or ({}, 0)
+    row = _experiment(piece).filter(is_audit=False).values_list("tuning", "spare_work").first()
+    if row is None:
+        return  # It has been deleted, or is an audit, which says how far it has come at each step.
+    tuning, spare_work = row
     if tuning:
         # By the budget of runs. Of the pieces that are done, only those of the current batch still have an output.
         runs = (F("cells_stop") - F("cells_start")) * (F("replications_stop") - F("replications_start"))

@@ -11,7 +11,7 @@ from django.conf import settings
 import engine
 from engine import simulation
 from engine.spec.limits import ANY_SIZE
-from experiments.execution import leases, tuning
+from experiments.execution import leases, searching
 from experiments.models import Cell, Experiment, Piece
 
 Item = TypeVar("Item")
@@ -24,10 +24,10 @@ _keeping = threading.Lock()
 
 def execute(piece: Piece, report: Report) -> None:
     """Simulate the piece and record it. `report` is called often in every phase, and whatever it raises stops it."""
-    is_tuning, saved = Experiment.objects.values_list("is_tuning", "search").get(pk=piece.experiment_id)
-    if is_tuning:
-        if saved:  # It has none once it is cancelled.
-            tuning.execute(piece, saved, report)
+    row = Experiment.objects.only("is_tuning", "is_audit", "search").get(pk=piece.experiment_id)
+    if row.is_search:
+        if row.search:  # It has none once it is cancelled.
+            searching.execute(piece, row.is_audit, row.search, report)
         return
     plan = _plan(piece.experiment_id, lambda: report(0))
     began = time.thread_time()

@@ -8,6 +8,9 @@ from django.db import connection, transaction
 from pydantic_core import to_json
 
 import engine
+from engine.auditing import Subject
+from engine.auditing.auditor import Auditor
+from engine.planning.replications import USUAL_REPLICATIONS
 from engine.spec.errors import spec_error
 from engine.spec.experiment import with_presets_expanded
 from engine.tuning import Space
@@ -30,15 +33,29 @@ def submit(
     example: str = "",
     tune: bool = False,
     budget: int | None = None,
+    audit: bool = False,
 ) -> Experiment:
     """Check, store and queue an experiment. Raises SpecError.
 
     A repeated `idempotency_key` gives the first experiment, or KeyReusedError if the spec differs. A `form_token`,
     which is random for each rendering of a form, does the same for a double click, but an edited form runs anew.
-    With `tune`, its `vary` is searched in up to `budget` runs, and not run whole.
+    With `tune`, its `vary` is searched in up to `budget` runs, and not run whole. With `audit`, it is audited.
     """
     plan: engine.Plan
-    if tune:
+    if tune and audit:
+        raise spec_error(("audit",), "an experiment is tuned or audited, not both")
+    if audit:
+        auditor = Auditor(subject := Subject(experiment))
+        plan, size = auditor.batch, f"an audit of {counted(len(subject.faults), 'fault')}"
+        first_replications, spare_work = experiment.replications or USUAL_REPLICATIONS, 0.0
+        columns = {
+            "is_audit": True,
+            "search": auditor.saved,
+            "audit": auditor.so_far(),
+            "cell_count": 1,
+            "run_count": 0,
+        }
+    elif tune:
         from engine.tuning.tuner import Tuner
 
         tuner = Tuner(space := Space(experiment, budget))
@@ -51,7 +68,7 @@ def submit(
         columns = {"cell_count": len(plan.cells), "run_count": plan.runs}
     spec = with_presets_expanded(experiment)
     if form_token:
-        idempotency_key = "form:" + hashlib.sha256(to_json([form_token, spec, tune, budget])).hexdigest()
+        idempotency_key = "form:" + hashlib.sha256(to_json([form_token, spec, tune, budget, audit])).hexdigest()
     row = Experiment(
         author=user,
         name=experiment.name,
@@ -70,7 +87,7 @@ def submit(
         _lock_submissions(user)
         own = Experiment.objects.filter(author=user)
         if idempotency_key and (first := own.filter(idempotency_key=idempotency_key).first()):
-            if to_json(first.spec) != to_json(spec) or first.is_tuning != tune:
+            if to_json(first.spec) != to_json(spec) or (first.is_tuning, first.is_audit) != (tune, audit):
                 raise KeyReusedError
             return first
         if own.active().count() >= (most := settings.QUEUELAB_MAX_WAITING):

@@ -35,7 +35,7 @@ class ExperimentQuerySet(models.QuerySet["Experiment"]):
 
     def light(self) -> Self:
         """Without the columns that can be large: for lists and polling."""
-        return self.defer("spec", "resolved_spec", "verdicts", "answers", "tuning", "search")
+        return self.defer("spec", "resolved_spec", "verdicts", "answers", "tuning", "audit", "search")
 
 
 class Experiment(Authored):
@@ -73,7 +73,10 @@ class Experiment(Authored):
     is_tuning = models.BooleanField(default=False, editable=False)
     has_chosen_budget = models.BooleanField(null=True, editable=False, help_text="Null if it was stored without this.")
     tuning = JSONTextField(default=dict, editable=False, help_text="The keys that tuning adds to the result.")
-    search = models.TextField(blank=True, editable=False, help_text="The state of a tuning that has not ended.")
+    # An audit's cells are the set-up and the recommended one, in the busiest hour with no fault.
+    is_audit = models.BooleanField(default=False, editable=False)
+    audit = JSONTextField(default=dict, editable=False, help_text="The keys that an audit adds to the result.")
+    search = models.TextField(blank=True, editable=False, help_text="The state of a tuning or audit, until it ends.")
 
     objects = ExperimentQuerySet.as_manager()
 
@@ -125,6 +128,11 @@ class Experiment(Authored):
         return self.engine_version != engine.ENGINE_VERSION
 
     @property
+    def is_search(self) -> bool:
+        """It chooses its runs as it goes, and has cells only once it is done."""
+        return self.is_tuning or self.is_audit
+
+    @property
     def budget(self) -> int | None:
         """The runs that a tuning was allowed. Its finalists may get more, unless the user chose the budget."""
         return self.tuning["search"]["budget"] if self.is_tuning else None
@@ -132,6 +140,8 @@ class Experiment(Authored):
     @property
     def replications_note(self) -> str:
         """Empty unless the number was left out, and fewer than usual were chosen."""
+        if self.is_audit:
+            return ""
         first = self.first_replications or self.resolved_spec["replications"]
         fewer = fewer_than_usual(self.spec.get("replications"), first)
         return fewer.message if fewer else ""
@@ -170,7 +180,7 @@ class Experiment(Authored):
         cells = ",".join(self.cells.values_list("result", flat=True))
         version, verdicts = to_json(self.engine_version).decode(), to_json(self.verdicts).decode()
         more = "" if self.answers is None else f',"answers":{to_json(self.answers).decode()}'
-        more += f",{to_json(self.tuning).decode()[1:-1]}" if self.is_tuning else ""
+        more += f",{to_json(self.tuning or self.audit).decode()[1:-1]}" if self.is_search else ""
         return f'{{"engine":{version},"cells":[{cells}],"verdicts":{verdicts}{more}}}'
 
 

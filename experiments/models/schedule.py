@@ -42,6 +42,8 @@ class Schedule(Authored):
     )
     objective = models.CharField(max_length=200, blank=True)
     require = models.TextField("requirements", blank=True, max_length=4000)
+    is_audit = models.BooleanField("audit it", default=False)
+    survive = models.CharField("must survive", max_length=400, blank=True)
     recipients = models.CharField("e-mail to", max_length=1000, blank=True)
 
     class Meta:
@@ -140,6 +142,7 @@ class ScheduledRun(models.Model):
     changes = JSONTextField(default=list, help_text="In words, how its inputs differ from the last done run's.")
     figures = JSONTextField(default=dict, help_text="By policy and metric: the mean, and its interval's ends.")
     samples = JSONTextField(default=dict, help_text="By policy, what later runs are compared with.")
+    limits = JSONTextField(null=True, help_text="By fault, the sizes that an audit found. Null if it was no audit.")
     jobs_per_second = models.FloatField(null=True, help_text="Jobs simulated in a second of one core's time.")
 
     outcomes = JSONTextField(default=list, help_text="How each policy did on each requirement, in this run alone.")

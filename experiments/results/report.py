@@ -12,12 +12,15 @@ from django.template import Context, Engine
 from django.utils.safestring import mark_safe
 
 from engine import Experiment, Result, SpecError
+from engine.auditing import AuditResult
+from engine.auditing.tables import audit_markdown
 from engine.planning.grid import Grid
 from engine.results.markdown import markdown
 from engine.results.tables import replications_text
 from engine.tuning import Space, TuningResult
 from engine.tuning.finalists import Finalists
 from experiments.common.assets import ASSET_ROOT, plotly_folder
+from experiments.results.audit import AuditView
 from experiments.results.charts.cells import SERIES
 from experiments.results.choices import Choices
 from experiments.results.points import Cells, CellsInMemory
@@ -50,6 +53,8 @@ class Summary:
 
 def report_html(result: Result, experiment: Experiment) -> str:
     """Needs no database, and no Django settings."""
+    if isinstance(result, AuditResult):
+        return _audit_report(result, experiment)
     summary = Summary(
         result.engine,
         replications_text(result.cells),
@@ -63,6 +68,16 @@ def report_html(result: Result, experiment: Experiment) -> str:
     return render_report(grid, CellsInMemory(result), summary)
 
 
+def _audit_report(result: AuditResult, experiment: Experiment) -> str:
+    context = {
+        "audit": AuditView(dict(result), [verdict.model_dump() for verdict in result.verdicts]),
+        "setup": (setup := SpecView(experiment, is_whole=True)),
+        "command": f"queuelab audit experiment{setup.suffix}",
+        "summary": {"engine_version": result.engine, "markdown": audit_markdown(experiment.name, result)},
+    }
+    return _render("audit/report.html", context)
+
+
 def _chosen_budget(result: TuningResult, experiment: Experiment) -> int | None:
     """A result does not say whether its budget was chosen, so one that equals the automatic one is taken for that."""
     with suppress(SpecError):
@@ -72,8 +87,6 @@ def _chosen_budget(result: TuningResult, experiment: Experiment) -> int | None:
 
 
 def render_report(grid: Grid, cells: Cells, summary: Summary) -> str:
-    if not settings.configured:
-        settings.configure(USE_I18N=False)
     reading, tuning = _Unpaged(grid, cells, summary.verdicts, summary.answers, Choices({})), summary.tuning
     shown = {"", *(table.type_select.chosen for table in reading.by_type)}
     job_types = [name for name in reading.type_select.options if name not in shown]
@@ -92,9 +105,14 @@ def render_report(grid: Grid, cells: Cells, summary: Summary) -> str:
         "command": command_for(f"experiment{setup.suffix}", bool(tuning), summary.chosen_budget),
         "tuning": TuningView(reading, tuning) if tuning else None,
         "summary": summary,
-        **_assets(),
     }
-    return _templates().get_template("pages/report.html").render(Context(context))
+    return _render("pages/report.html", context)
+
+
+def _render(template: str, context: dict[str, Any]) -> str:
+    if not settings.configured:
+        settings.configure(USE_I18N=False)
+    return _templates().get_template(template).render(Context(context | _assets()))
 
 
 @cache

@@ -10,10 +10,11 @@ from django.core.validators import validate_email
 from django.db.models import Exists, OuterRef
 
 import engine
+from engine.auditing import Subject
 from engine.metrics import METRICS
 from engine.units import listed
-from experiments.builder.catalogue import built_in_policies, preset_policies
-from experiments.models import SavedPolicy, SavedScenario, Schedule, Trace
+from experiments.builder.catalogue import policy_groups
+from experiments.models import SavedScenario, Schedule, Trace
 from experiments.schedules import following, inputs
 from experiments.schedules.cron import validate_cron
 
@@ -25,15 +26,6 @@ MAX_RECIPIENTS = 10
 def _time_zones() -> list[tuple[str, str]]:
     names = {name for name in available_timezones() if "/" in name} | {"UTC", settings.TIME_ZONE}
     return [(name, name.replace("_", " ")) for name in sorted(names)]
-
-
-def _policy_groups() -> dict[str, dict[str, str]]:
-    groups = {
-        "Saved": {str(pk): name for pk, name in SavedPolicy.objects.values_list("pk", "name")},
-        "Built in": {each.reference: each.policy.name for each in built_in_policies()},
-        "Presets": {each.reference: each.policy.name for each in preset_policies()},
-    }
-    return {label: names for label, names in groups.items() if names}
 
 
 def _trace_names() -> list[tuple[str, str]]:
@@ -54,7 +46,7 @@ class ScheduleForm(forms.ModelForm[Schedule]):
         SavedScenario.objects.all(), empty_label="Choose one", help_text="Each run takes its current version."
     )
     policies = forms.MultipleChoiceField(
-        choices=_policy_groups,
+        choices=policy_groups,
         widget=forms.CheckboxSelectMultiple,
         help_text="Each is judged against the requirements and against its own past.",
         error_messages={"required": "Choose at least one policy."},
@@ -78,11 +70,13 @@ class ScheduleForm(forms.ModelForm[Schedule]):
         model = Schedule
         fields = [
             *("name", "cron", "time_zone", "scenario", "policies", "trace_name", "trace_author", "fresh_seed"),
-            *("replications", "objective", "require", "recipients"),
+            *("replications", "objective", "require", "is_audit", "survive", "recipients"),
         ]
         widgets = {
             "cron": forms.TextInput({"autocomplete": "off", "spellcheck": "false"}),
             "fresh_seed": forms.CheckboxInput({"class": "form-check-input"}),
+            "is_audit": forms.CheckboxInput({"class": "form-check-input"}),
+            "survive": forms.TextInput({"placeholder": "load=2 outage=10m", "spellcheck": "false"}),
             "replications": forms.NumberInput({"placeholder": "automatic"}),
             "objective": forms.TextInput({"list": "metrics", "placeholder": "none chosen"}),
             "require": forms.Textarea({"rows": 3, "placeholder": "lost < 0.1%\nwait_p95 < 60s in every 5m"}),
@@ -95,6 +89,8 @@ class ScheduleForm(forms.ModelForm[Schedule]):
             "objective": "Watched for regressions, as lost jobs, lost workflows and duplicate runs always are. "
             "If left empty, p95 latency is watched.",
             "require": "One on each line. A policy is flagged if it misses one, or is not shown to meet it.",
+            "is_audit": "Each run finds what breaks the one policy, and flags headroom that shrinks.",
+            "survive": "For an audit: faults and their sizes. It is flagged if it does not survive one.",
             "recipients": "Addresses, separated by commas. They hear of each new flag, and when all is fine again.",
         }
 
@@ -107,7 +103,7 @@ class ScheduleForm(forms.ModelForm[Schedule]):
             self.fields["recipients"].help_text = "This server sends no e-mail until EMAIL_URL is set."
 
     def clean_policies(self) -> dict[str, str]:
-        names = {reference: name for group in _policy_groups().values() for reference, name in group.items()}
+        names = {reference: name for group in policy_groups().values() for reference, name in group.items()}
         chosen = {reference: names[reference] for reference in self.cleaned_data["policies"] if reference in names}
         if len(chosen) > MAX_POLICIES:
             raise ValidationError(f"Choose at most {MAX_POLICIES} policies.")
@@ -142,6 +138,8 @@ class ScheduleForm(forms.ModelForm[Schedule]):
         try:
             if (now := inputs.current(schedule)).upload:
                 following.check_quickly(now)
+            elif schedule.is_audit:
+                Subject(now.experiment)
             else:
                 engine.plan(now.experiment)
         except engine.SpecError as error:

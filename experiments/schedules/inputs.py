@@ -1,6 +1,7 @@
 """From a schedule to the experiment that it stands for at this moment."""
 
 import hashlib
+import re
 import secrets
 from dataclasses import dataclass
 from typing import Any, TypedDict
@@ -8,6 +9,7 @@ from typing import Any, TypedDict
 from pydantic_core import to_json
 
 import engine
+from engine.spec.audit import Survive, stated_sizes
 from engine.spec.errors import Problem, spec_error
 from engine.spec.experiment import with_presets_expanded
 from engine.spec.parsing import to_data
@@ -51,6 +53,12 @@ def current(schedule: Schedule) -> Current:
         "scenario": dict(scenario.spec),
         "policies": [to_data(each.policy) for each in policies],
     }
+    if schedule.is_audit:
+        if len(policies) > 1:
+            raise spec_error(("policies",), "an audit is of one policy; make a schedule for each")
+        data["audit"] = {"survive": to_data(_survive(schedule))}
+    elif schedule.survive:
+        raise spec_error(("survive",), "only an audit uses this; tick “Audit it”, or leave this empty")
     trace = _newest(schedule) if schedule.trace_name else None
     if schedule.fresh_seed:
         data["scenario"]["seed"] = secrets.randbits(31)
@@ -64,12 +72,24 @@ def current(schedule: Schedule) -> Current:
         inputs[POLICY + each.reference] = _input(f"Policy “{each.policy.name}”", version, rules | {"name": ""})
     inputs["objective"] = _input("Objective", experiment.objective)
     inputs["require"] = _input("Requirements", ", ".join(experiment.require) or "none")
+    if schedule.is_audit:
+        del inputs["objective"]
+        inputs["audit"] = _input("Audit", f"must survive {schedule.survive}" if schedule.survive else "at usual sizes")
     seed = "a fresh seed" if schedule.fresh_seed else "the scenario's seed"
     stated = experiment.replications
     replications = counted(stated, "replication") if stated else "as many replications as the answer needs,"
     inputs["chance"] = _input("Chance", f"{replications} with {seed}")
     inputs["engine"] = _input("Engine", f"version {engine.ENGINE_VERSION}")
     return Current(experiment, inputs, trace)
+
+
+def _survive(schedule: Schedule) -> Survive:
+    pairs = re.sub(r"\s*=\s*", "=", schedule.survive).replace(",", " ").split()
+    sizes = stated_sizes(pairs, ("survive",))
+    try:
+        return engine.parse(Survive, sizes)
+    except engine.SpecError as error:
+        raise engine.SpecError(Problem(("survive",), str(problem)) for problem in error.problems) from None
 
 
 def _policy(reference: str, last_name: str) -> ListedPolicy:

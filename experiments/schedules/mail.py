@@ -60,7 +60,7 @@ def _subject(run: ScheduledRun) -> str:
     elif run.breaches:
         news = "misses a requirement"
     elif run.regressions:
-        news = "has regressed"
+        news = "has regressed" if run.limits is None else "has less headroom"
     elif run.bad_stretches:
         news = "misses a requirement in its worst window"
     elif run.undecided:

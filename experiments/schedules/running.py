@@ -19,7 +19,7 @@ from engine.planning.plan import WORK_PER_RUN
 from experiments import execution
 from experiments.execution.notify import notify_workers
 from experiments.models import Experiment, Schedule, ScheduledRun, Status
-from experiments.schedules import following, inputs, judging, keeping, mail, requirements
+from experiments.schedules import following, headroom, inputs, judging, keeping, mail, requirements
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +73,9 @@ def _begin(run: ScheduledRun) -> None:
         if now.upload and schedule.scenario:
             spec, drift = following.on_newest_upload(run, now, schedule.scenario)
         author = schedule.author if schedule.author and schedule.author.is_active else None
-        experiment = execution.submit(author, spec)
+        experiment = execution.submit(
+            author, spec.model_copy(update={"audit": now.experiment.audit}), audit=schedule.is_audit
+        )
     except engine.SpecError as error:
         _end(run, FAILED, failure=inputs.why_not(error, schedule))
     except Exception:
@@ -131,18 +133,7 @@ def settle(run: ScheduledRun) -> None:
 
 def _judge(run: ScheduledRun, experiment: Experiment) -> None:
     try:
-        cells = dict(zip(inputs.policy_references(run.inputs), experiment.cell_results(), strict=True))
-        objective = run.inputs["objective"]["version"]
-        run.samples = keeping.samples_of(run, cells, objective)
-        run.outcomes = requirements.outcomes_of(cells)
-        findings = {
-            "samples": run.samples,
-            "figures": {reference: keeping.figures_of(cell) for reference, cell in cells.items()},
-            "outcomes": run.outcomes,
-            **requirements.flags_of(run),
-            "regressions": judging.regressions(run),
-            "jobs_per_second": _speed(experiment),
-        }
+        findings = headroom.judged(run, experiment) if experiment.is_audit else _judged(run, experiment)
     except (ValueError, LookupError):
         # One schedule's trouble must not stop the tick for all the others.
         logger.exception("%s of schedule %s could not be judged", run, run.schedule_id)
@@ -151,6 +142,21 @@ def _judge(run: ScheduledRun, experiment: Experiment) -> None:
         with transaction.atomic():
             _end(run, DONE, **findings)
             keeping.thin_superseded(run)
+
+
+def _judged(run: ScheduledRun, experiment: Experiment) -> dict[str, Any]:
+    cells = dict(zip(inputs.policy_references(run.inputs), experiment.cell_results(), strict=True))
+    objective = run.inputs["objective"]["version"]
+    run.samples = keeping.samples_of(run, cells, objective)
+    run.outcomes = requirements.outcomes_of(cells)
+    return {
+        "samples": run.samples,
+        "figures": {reference: keeping.figures_of(cell) for reference, cell in cells.items()},
+        "outcomes": run.outcomes,
+        **requirements.flags_of(run),
+        "regressions": judging.regressions(run),
+        "jobs_per_second": _speed(experiment),
+    }
 
 
 def _speed(experiment: Experiment) -> float | None:

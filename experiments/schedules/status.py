@@ -51,7 +51,7 @@ def tag_of(run: ScheduledRun) -> Tag:
     if run.breaches:
         return Tag("misses requirements", "bad")
     if run.open_regressions:
-        return Tag("regression", "bad")
+        return Tag("regression" if run.limits is None else "less headroom", "bad")
     if run.bad_stretches:
         return Tag("bad stretch", "warn")
     if run.undecided:

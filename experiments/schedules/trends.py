@@ -19,6 +19,7 @@ from experiments.schedules.requirements import stored_outcomes
 MAX_RUNS = 200
 BANDS_FROM = 25  # With fewer runs, each has an error bar.
 MAX_TABLE_ROWS = 300
+MOST_HEADROOM = 400
 MARK, LIMIT = "#7c8798", "#e5484d"
 _UNKNOWN = (None, None, None)
 
@@ -105,6 +106,25 @@ class Trends:
             })  # fmt: skip
         columns = ["run", "policy", figure.label, "95% interval", "replications"]
         return Chart(figure.label, data, layout, columns, self._rows(figure), height=260, link=self._link)
+
+    @property
+    def headroom(self) -> Chart | None:
+        """Of the audits: each fault that has broken the set-up, as a share of the size that it should survive."""
+        limits = [run.limits or {} for run in self.runs]
+        titles = {key: each["title"] for of_run in limits for key, each in of_run.items() if each["breaks_at"]}
+        data, rows = [], []
+        for index, (key, title) in enumerate(titles.items()):
+            found = [of_run.get(key) for of_run in limits]
+            shares = [each and min(100 * each["holds_at"] / each["aim"], MOST_HEADROOM) for each in found]
+            hover = [plain(f"{title}: survives {each['survives']}") if each else "" for each in found]
+            data.append(self._line(title, shares, index, hover))
+        for run, time in reversed([*zip(self.runs, self._times, strict=True)]):
+            of_run = (each for key, each in (run.limits or {}).items() if key in titles)
+            rows += [[f"{run.number}, {time[:16]}", each["title"], each["survives"]] for each in of_run]
+        layout = self._layout({"ticksuffix": "%"}) | {"showlegend": True}
+        note = f"The size of each fault that it survives, over the size that it should, up to {MOST_HEADROOM}%."
+        columns = ["run", "fault", "survives"]
+        return Chart("Headroom", data, layout, columns, rows[:MAX_TABLE_ROWS], note, 360, self._link) if data else None
 
     def _rows(self, figure: Figure) -> list[list[str]]:
         rows: list[list[str]] = []

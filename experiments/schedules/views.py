@@ -55,7 +55,9 @@ def detail(request: HttpRequest, pk: int) -> HttpResponse:
     if last := now["status"].last:
         context |= {"outcomes": tagged_outcomes(last), "undecided_means": requirements.UNDECIDED_MEANS}
         context["upload"] = Trace.objects.only("created_at").filter(pk=last.drift.get("upload")).first()
-    if trends.runs:
+    if schedule.is_audit:
+        context["headroom"] = trends.headroom
+    elif trends.runs:
         context |= {
             "charts": [trends.chart(figure) for figure in trends.watched],
             "chosen_chart": trends.chart(parse_figure(select.chosen)),

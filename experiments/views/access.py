@@ -14,10 +14,11 @@ from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
+import engine
 from engine.planning.grid import Grid
 from experiments.models import Experiment
 from experiments.results.choices import Choices
-from experiments.views.stored import StoredCells, grid_of, replications_note, replications_text
+from experiments.views.stored import StoredCells, definition_of, grid_of, replications_note, replications_text
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Visit:
     @property
     def grid(self) -> Grid:
         return grid_of(self.experiment)
+
+    @property
+    def definition(self) -> engine.Experiment:
+        return definition_of(self.experiment)
 
     @property
     def replications(self) -> str:
@@ -49,21 +54,24 @@ class Visit:
 
     @cached_property
     def finished_cells(self) -> int:
+        """An audit's page grows with its runs."""
+        if self.experiment.is_audit:
+            return self.experiment.run_count
         return self.experiment.cell_count if self.experiment.is_tuning else self.experiment.cells.count()
 
     @property
     def editor(self) -> str:
         """The name of the page on which to change it."""
-        if self.experiment.is_tuning:
-            return "tune"
+        if self.experiment.is_search:
+            return "tune" if self.experiment.is_tuning else "audit"
         return "sweep" if self.grid.is_sweep and len(self.grid.axes) <= 2 else "compare"
 
     @property
     def can_change(self) -> bool:
         return not self.is_shared and self.experiment.can_change(self.request.user)
 
-    def render(self, template: str, **context: Any) -> HttpResponse:
-        return render(self.request, f"pages/{template}", {"visit": self, "experiment": self.experiment, **context})
+    def render(self, template: str, folder: str = "pages", /, **context: Any) -> HttpResponse:
+        return render(self.request, f"{folder}/{template}", {"visit": self, "experiment": self.experiment, **context})
 
 
 View = Callable[..., HttpResponse]

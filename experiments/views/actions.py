@@ -60,12 +60,14 @@ def rerun(visit: Visit) -> HttpResponse:
     if form.is_valid():
         try:
             copy = _copy(visit, definition, form.cleaned_data)
-            token, tune = form.cleaned_data["token"], visit.experiment.is_tuning and form.cleaned_data["cell"] is None
+            token, is_whole = form.cleaned_data["token"], form.cleaned_data["cell"] is None
+            tune, audit = visit.experiment.is_tuning and is_whole, visit.experiment.is_audit and is_whole
             budget = chosen_budget(visit.experiment) if tune else None
             if budget and copy.replications:
                 # A budget counts runs, so a chosen one grows with the replications.
                 budget = max(budget, math.ceil(budget * copy.replications / had))
-            return redirect(execution.submit(user_of(visit.request), copy, form_token=token, tune=tune, budget=budget))
+            user = user_of(visit.request)
+            return redirect(execution.submit(user, copy, form_token=token, tune=tune, budget=budget, audit=audit))
         except engine.SpecError as error:
             for problem in error.problems:
                 field = {"replications": "replications", "scenario.seed": "seed"}.get(problem.field)
@@ -75,7 +77,7 @@ def rerun(visit: Visit) -> HttpResponse:
 
 def _most_replications(stored: Experiment) -> int:
     """Of any cell, as the `replications` key counts them: a tuning's finalists get more than that."""
-    found = None if stored.is_tuning else replication_range(stored)
+    found = None if stored.is_search else replication_range(stored)
     return found[1] if found else stored.first_replications or stored.definition.replications or USUAL_REPLICATIONS
 
 

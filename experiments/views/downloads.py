@@ -5,11 +5,11 @@ from engine.results.spreadsheet import result_csv
 from experiments import execution
 from experiments.builder.search_editors import chosen_budget
 from experiments.models import Status
-from experiments.results.report import MAX_ROWS, Summary, render_report
+from experiments.results.report import MAX_ROWS, Summary, render_report, report_html
 from experiments.results.spec_view import file_stem
 from experiments.traces.downloads import spec_file
 from experiments.views.access import Visit
-from experiments.views.stored import result_markdown, verdicts_of
+from experiments.views.stored import audit_result, result_markdown, verdicts_of
 
 
 def as_csv(visit: Visit) -> HttpResponse:
@@ -30,6 +30,8 @@ def as_markdown(visit: Visit) -> HttpResponse:
 def report(visit: Visit) -> HttpResponse:
     _check_done(visit)
     stored = visit.experiment
+    if stored.is_audit:
+        return _file(visit, ".html", "text/html", report_html(audit_result(stored), visit.definition))
     text = result_markdown(stored) if visit.grid.size <= MAX_ROWS else ""
     summary = Summary(
         stored.engine_version, visit.replications, *verdicts_of(stored), stored.tuning, chosen_budget(stored), text
@@ -38,7 +40,7 @@ def report(visit: Visit) -> HttpResponse:
 
 
 def spec(visit: Visit) -> HttpResponse:
-    return spec_file(visit.grid.experiment, file_stem(visit.experiment.name))
+    return spec_file(visit.definition, file_stem(visit.experiment.name))
 
 
 def log(visit: Visit) -> HttpResponse:

@@ -8,6 +8,7 @@ from django_htmx.http import trigger_client_event
 
 from experiments import execution
 from experiments.builder.search_editors import chosen_budget
+from experiments.results.audit import AuditView
 from experiments.results.changes import Baseline
 from experiments.results.findings import judged_by
 from experiments.results.matrix import tags_of
@@ -22,6 +23,10 @@ EVENTS_A_PAGE = 50
 
 
 def results(visit: Visit) -> HttpResponse:
+    if (stored := visit.experiment).is_audit:
+        audit, seen = AuditView(stored.audit, verdicts_of(stored)[0]), visit.finished_cells
+        context = {"audit": audit, "acts": bool(audit.verdict) and not visit.is_shared}
+        return visit.render("results.html", "audit", tab="results", **context, **_progress_context(visit, seen))
     return visit.render("results.html", tab="results", **results_context(visit))
 
 
@@ -35,7 +40,7 @@ def results_context(visit: Visit) -> dict[str, Any]:
 
 def progress(visit: Visit) -> HttpResponse:
     """The fragment that a page polls. It tells the page when more of it is worth fetching."""
-    seen = visit.choices.number("seen", visit.experiment.cell_count + 1) or 0
+    seen = visit.choices.number("seen", max(visit.experiment.cell_count, visit.finished_cells) + 1) or 0
     # A tenth more each time, or a large sweep would be drawn again every second.
     is_stale = visit.finished_cells > seen + seen // 10
     context = _progress_context(visit, visit.finished_cells if is_stale else seen)
@@ -65,9 +70,11 @@ def cell(visit: Visit, index: int) -> HttpResponse:
 
 
 def setup(visit: Visit) -> HttpResponse:
-    shown = SpecView(visit.grid.experiment)
-    stored = visit.experiment
-    command = command_for(file_stem(stored.name) + shown.download_suffix, stored.is_tuning, chosen_budget(stored))
+    shown, stored = SpecView(visit.definition), visit.experiment
+    file = file_stem(stored.name) + shown.download_suffix
+    if stored.is_audit:
+        return visit.render("setup.html", tab="setup", setup=shown, command=f"queuelab audit {file}")
+    command = command_for(file, stored.is_tuning, chosen_budget(stored))
     objective = judged_by(visit.grid, verdicts_of(stored)[0])
     return visit.render("setup.html", tab="setup", setup=shown, command=command, objective=objective)
 

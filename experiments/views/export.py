@@ -21,8 +21,9 @@ from engine.spec.errors import spec_error
 from experiments import execution
 from experiments.builder import starters
 from experiments.builder.catalogue import find_policy, find_saved
-from experiments.models import SavedScenario
+from experiments.models import SavedScenario, Status
 from experiments.views.access import Visit, user_of
+from experiments.views.stored import audit_result, subject_of
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -36,6 +37,8 @@ def of_policy(request: HttpRequest, reference: str) -> HttpResponse:
 def of_cell(visit: Visit) -> HttpResponse:
     """The cell that `?cell=` names, or else the first, as a change from the policy that `?baseline=` names."""
     request, cells = visit.request, visit.experiment.cells.only("experiment", "index")
+    if visit.experiment.is_audit:
+        return _of_remedy(visit)
     name = request.GET.get("cell", "").replace("\0", "")
     if not visit.grid.size:
         raise Http404("This tuning has no finalists.")
@@ -43,6 +46,25 @@ def of_cell(visit: Visit) -> HttpResponse:
     cell, definition = expand(experiment)[0], visit.experiment.definition
     context = {"back": visit.url, "baselines": [policy.name for policy in definition.policies]}
     return _respond(request, Candidate.of(cell), _baseline(request, definition, cell), experiment, context)
+
+
+def _of_remedy(visit: Visit) -> HttpResponse:
+    """An audit's remedy that `?remedy=` names, as a change from what was audited. `?cell=` names one of its cells."""
+    if visit.experiment.status != Status.DONE:
+        raise Http404("This audit is not done.")
+    query, result = visit.request.GET, audit_result(visit.experiment)
+    parts = {"no-fault": result.no_fault, "capacity": result.capacity}
+    parts_of_findings = {str(number): each.remedy for number, each in enumerate(result.findings)}
+    remedies = {name: each.remedy for name, each in parts.items() if each} | parts_of_findings
+    name = query.get("remedy") or ("" if query.get("cell") == result.policy else "recommended")
+    remedy = result.recommended if name == "recommended" else remedies.get(name)
+    if remedy is None and "remedy" in query:
+        raise Http404("There is no such remedy.")
+    title = "recommended" if name == "recommended" else "remedy"
+    experiment = subject_of(visit.experiment).with_remedies([(title, remedy)] if remedy else [])
+    *today, chosen = map(Candidate.of, expand(experiment))
+    alone = experiment.model_copy(update={"policies": experiment.policies[-1:]})
+    return _respond(visit.request, chosen, today[0] if today else None, alone, {"back": visit.url})
 
 
 def _baseline(request: HttpRequest, experiment: engine.Experiment, cell: Cell) -> Candidate | None:

@@ -22,7 +22,7 @@ from experiments.results.differences import differences, settings_of
 from experiments.results.entries import TableEntry, entry
 from experiments.results.findings import judged_by
 from experiments.views.history import valid_ids
-from experiments.views.stored import StoredCells, findings_of, grid_of, replications_text
+from experiments.views.stored import StoredCells, definition_of, findings_of, grid_of, replications_text
 
 ROWS_A_PAGE = 20
 MAX_OPTIONS = 300
@@ -31,7 +31,7 @@ MAX_OPTIONS = 300
 class Side:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.grid, self.cells = experiment, grid_of(experiment), StoredCells(experiment)
-        self.definition = self.grid.experiment
+        self.definition = definition_of(experiment)
         self.objective = judged_by(self.grid, experiment.verdicts)
         self.points = self.cells.points(self.objective)
         self.index_of = {point.name: index for index, point in self.points.items()}
@@ -40,6 +40,8 @@ class Side:
 
     @property
     def verdict(self) -> str:
+        if self.experiment.is_audit:
+            return " ".join(verdict["text"] for verdict in self.experiment.verdicts)
         sentences = [each.text for each in self.findings.summary]
         if len(self.findings) == 1:
             sentences.append(self.findings.of_case(0).verdict.text)
@@ -67,7 +69,7 @@ class Side:
 
     @cached_property
     def _scenario(self) -> dict[str, Any]:
-        return self.definition.scenario.model_dump(exclude={"pools"})
+        return self.grid.experiment.scenario.model_dump(exclude={"pools"})
 
     def chosen(self, choices: Choices, name: str) -> int:
         """The cell that the URL names, or else the leader."""

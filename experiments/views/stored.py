@@ -7,11 +7,15 @@ from typing import Any
 
 from django.db.models import Max, Min
 
+import engine
 from engine import CellResult
+from engine.auditing import AuditResult, Subject
+from engine.auditing.tables import audit_markdown
 from engine.planning.grid import Grid
 from engine.planning.many_cells import collector_paused
 from engine.results.markdown import markdown
 from engine.spec.goals import Figure
+from engine.spec.limits import ANY_SIZE
 from engine.tuning.finalists import Finalists
 from engine.tuning.result import Exploration
 from engine.units import counted
@@ -29,10 +33,36 @@ def grid_of(experiment: Experiment) -> Grid:
 
 @lru_cache(maxsize=8)
 def _grid(experiment: Experiment, is_done: bool) -> Grid:
+    if experiment.is_audit and is_done:
+        return Grid(_busiest_hour(experiment))
     if not experiment.is_tuning:
         return Grid(experiment.definition, experiment.verdicts[0]["values"] if is_done else None)
     search = Exploration.model_validate(experiment.tuning["search"]) if is_done else None
     return Finalists(experiment.definition, search)
+
+
+@lru_cache(maxsize=8)
+def definition_of(experiment: Experiment) -> engine.Experiment:
+    """What was submitted. An audit's grid is of something else."""
+    return experiment.definition if experiment.is_audit else grid_of(experiment).experiment
+
+
+def subject_of(experiment: Experiment) -> Subject:
+    return Subject(definition_of(experiment), ANY_SIZE)
+
+
+def audit_result(experiment: Experiment) -> AuditResult:
+    """Of an audit that is done."""
+    return AuditResult(**dict(experiment.result(samples=False)), **experiment.audit)
+
+
+def _busiest_hour(experiment: Experiment) -> engine.Experiment:
+    """What an audit's cells were run in."""
+    result = audit_result(experiment)
+    example = subject_of(experiment).example(None, result.recommended)
+    named = zip(example.policies, result.cells, strict=True)
+    policies = tuple(policy.model_copy(update={"name": cell.name[:120]}) for policy, cell in named)
+    return example.model_copy(update={"policies": policies})
 
 
 @lru_cache(maxsize=8)
@@ -42,7 +72,7 @@ def replications_note(experiment: Experiment) -> str:
 
 def replication_range(experiment: Experiment) -> tuple[int, int] | None:
     """The fewest and the most that a cell has had. None while that may change, and if no cell finished."""
-    if not experiment.is_tuning and (stated := grid_of(experiment).experiment.replications):
+    if not experiment.is_search and (stated := grid_of(experiment).experiment.replications):
         return stated, stated
     return None if experiment.is_active else _replication_range(experiment)
 
@@ -72,6 +102,8 @@ def findings_of(experiment: Experiment) -> Findings:
 
 def result_markdown(experiment: Experiment) -> str:
     """What `--markdown` prints."""
+    if experiment.is_audit:
+        return audit_markdown(definition_of(experiment).name, audit_result(experiment))
     with collector_paused():
         result = experiment.result(samples=False)
     if experiment.answers is None:
@@ -101,8 +133,8 @@ class StoredCells:
         return {row.index: row.load() for row in self.experiment.cells.filter(index__in=list(indexes))}
 
     def points(self, figure: Figure) -> dict[int, Point]:
-        if self.experiment.is_tuning and self.experiment.is_active:
-            return {}  # Finalists may have been stored since its status was read, but its grid has none.
+        if self.experiment.is_search and self.experiment.is_active:
+            return {}  # Its cells may have been stored since its status was read, but its grid has none.
         if self.experiment.status == Status.DONE:
             return _final_points(self.experiment, figure)
         known, rows = _known_points(self.experiment, figure), self.experiment.cells

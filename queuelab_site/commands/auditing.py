@@ -14,7 +14,7 @@ from engine.auditing import AuditResult, Report, Subject, audit_subject
 from engine.auditing.tables import audit_markdown, findings_table
 from engine.files import dumps
 from engine.results.markdown import as_text
-from engine.spec.audit import Audit
+from engine.spec.audit import Audit, stated_sizes
 from engine.spec.errors import KeyPath, spec_error
 from engine.spec.parsing import to_data
 from engine.spec.trace import TraceFile, UploadedTrace
@@ -27,7 +27,7 @@ MARKS = {True: "ok", False: "!!"}
 
 
 def audit(options: Namespace) -> int:
-    survive = dict(_stated(text) for text in options.survive)
+    survive = stated_sizes(options.survive, ("--survive",))
     faults = {"faults": [each.strip() for each in options.faults.split(",")]} if options.faults else {}
     subject, result = _run(options, survive, faults, "--survive")
     if options.json:
@@ -54,13 +54,6 @@ def capacity(options: Namespace) -> int:
         print(*wrapped(text), *(line for note in notes for line in wrapped(note, "- ")), sep="\n")
     _write(subject, result, options)
     return 0 if result.capacity.pools else EXIT_UNMET
-
-
-def _stated(text: str) -> tuple[str, str]:
-    fault, is_pair, size = text.partition("=")
-    if not is_pair:
-        raise spec_error(("--survive",), f"must be a fault and its size, such as outage=10m, not {text!r}")
-    return fault.strip().replace("-", "_"), size.strip()
 
 
 def _flag_of(path: KeyPath, of_survive: str) -> str:
@@ -114,6 +107,10 @@ def _lines(subject: Subject, result: AuditResult) -> Iterator[str]:
 
 def _write(subject: Subject, result: AuditResult, options: Namespace) -> None:
     sys.stdout.flush()
+    if options.html:
+        from experiments.results.report import report_html
+
+        Path(options.html).write_text(report_html(result, subject.written), encoding="utf-8")
     if not options.save:
         return
     files = {"remedies": subject.with_remedies(list(result.remedies.items()))}

@@ -55,3 +55,13 @@ def test_the_table_and_its_stories_agree_with_the_figures(name):
             steps = replay.story(run, row["job"])["steps"]
             attempts = [step for step in steps if "duplicate" in step]
             assert (len(attempts), sum(step["duplicate"] for step in attempts)) == (row["attempts"], row["duplicates"])
+
+
+def test_jobs_that_an_inject_leaves_unmeasured_are_not_called_the_warm_up():
+    inject = {"kind": "inject", "at": 15, "count": 4, "measured": False}
+    job_type = {"rate": 1, "arrivals": "constant", "duration": 0.1}
+    scenario = {"duration": 20, "job_types": [job_type], "incidents": [inject]}
+    tables = [replay.job_table(replay_of(scenario | {"warmup": warmup}), JobQuery()) for warmup in (0, 5.5)]
+    assert [each["unmeasured_jobs"] for each in tables] == [4, 4]
+    assert tables[0]["warmup_jobs"] == 0
+    assert tables[1]["warmup_jobs"] == sum(row["arrived_us"] < 5.5 * S for row in tables[1]["rows"]) > 0

@@ -32,5 +32,6 @@ def add_audit(commands: Any, positive: Callable[[str], int]) -> None:
         default=[],
         help="exit with 3 unless it survives this, such as load=2 outage=10m",
     )
+    audit.add_argument("--html", metavar="PATH", help="also write a report that opens offline")
     audit.add_argument("--faults", metavar="LIST", help="try only these kinds, such as outage,deploy (default: all)")
     capacity.add_argument("--load", metavar="TIMES", required=True, help="how many times today's traffic")

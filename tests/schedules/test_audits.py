@@ -1,0 +1,86 @@
+import pytest
+
+from experiments.models import SavedPolicy, Schedule
+from experiments.schedules import running
+from tests.auditing.site_specs import NAME, SCENARIO
+from tests.schedules.scheduling import change, flags, new_schedule, run
+
+
+@pytest.fixture
+def schedule(user, monkeypatch):
+    """It tries only outages, to be quick."""
+    submit = running.execution.submit
+
+    def narrowed(author, spec, audit):
+        settings = spec.audit and spec.audit.model_copy(update={"faults": ("outage",)})
+        return submit(author, spec.model_copy(update={"audit": settings}), audit=audit)
+
+    monkeypatch.setattr(running.execution, "submit", narrowed)
+    schedule = new_schedule(user, is_audit=True)
+    change(schedule.scenario, spec=SCENARIO)
+    return schedule
+
+
+def run_with_waits(schedule, seconds):
+    """It survives an outage of three times that."""
+    change(SavedPolicy.objects.get(), spec={"retry": {"max_attempts": 4, "curve": "fixed", "base": seconds}})
+    return run(schedule)
+
+
+def test_a_slow_slide_is_flagged_until_it_is_accepted(schedule, signed_in):
+    assert flags(run_with_waits(schedule, 100)) == []
+    assert flags(run_with_waits(schedule, 90)) == []
+    third = run_with_waits(schedule, 78)
+    (flag,) = flags(third)
+    assert flag.startswith(f"An outage of {NAME}: what it survives fell from ")
+    assert " in run 1 to " in flag
+    assert flags(run(schedule)) == [flag]
+    page = signed_in.get(schedule.get_absolute_url())
+    assert NAME not in page.text
+    assert "less headroom" in page.text
+    shares = page.context["headroom"].data[0]["y"]
+    assert shares == pytest.approx([100 * 3 * wait / 1800 for wait in (100, 90, 78, 78)], rel=0.06)
+    running.accept(third)
+    assert flags(run_with_waits(schedule, 77)) == []
+    assert "has not clearly shrunk" in signed_in.get(schedule.get_absolute_url()).text
+
+
+def test_headroom_that_was_gained_and_lost_again_is_flagged(schedule):
+    assert [len(flags(run_with_waits(schedule, seconds))) for seconds in (10, 40, 10, 40)] == [0, 0, 1, 0]
+
+
+def test_a_stated_size_and_a_new_fault_are_flagged(schedule):
+    change(schedule, survive="outage = 1m")
+    assert flags(run_with_waits(schedule, 30)) == []
+    assert flags(run_with_waits(schedule, 10))[0].startswith("It must survive 60 s. An outage of ")
+    change(schedule, survive="")
+    run_with_waits(schedule, 30)
+    more = {"name": "charge", "rate": 1, "duration": 0.1, "dependency": "bank"}
+    wider = {"job_types": [*SCENARIO["job_types"], more], "dependencies": [{"name": NAME}, {"name": "bank"}]}
+    (flag,) = flags(run(schedule, SCENARIO | wider))
+    assert flag.startswith("A fault that did not break it in run 3 now does. An outage of bank")
+
+
+def test_a_schedule_can_change_between_comparing_and_auditing(schedule, signed_in):
+    for is_audit in (False, True, False):
+        change(schedule, is_audit=is_audit)
+        done = run_with_waits(schedule, 10)
+        assert (done.status, flags(done), done.experiment.is_audit) == ("done", [], is_audit)
+        assert signed_in.get(schedule.get_absolute_url()).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("typed", "field"),
+    [
+        ({"survive": "outage"}, "survive"),
+        ({"survive": "outage=soon"}, "survive"),
+        ({"survive": "flood=2"}, "survive"),
+        ({"survive": "load=2", "is_audit": ""}, "survive"),
+        ({"policies": ["patient", "guarded"]}, "policies"),
+    ],
+)
+def test_the_form_refuses_what_cannot_be_audited(schedule, signed_in, typed, field):
+    usual = {"name": "Weekly", "cron": "@weekly", "time_zone": "UTC", "scenario": schedule.scenario_id}
+    page = signed_in.post("/schedules/new/", usual | {"policies": ["patient"], "is_audit": "on"} | typed)
+    assert list(page.context["form"].errors) == [field]
+    assert Schedule.objects.count() == 1
