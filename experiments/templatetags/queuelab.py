@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django import template
 from django.core.paginator import Page
@@ -17,10 +17,12 @@ from django.utils.safestring import mark_safe
 from django.utils.timesince import timesince
 
 from engine import units
-from experiments.models import SavedPolicy, SavedScenario, Schedule, Trace
 from experiments.results.changes import Change
 from experiments.results.charts import Chart
 from experiments.results.entries import TableEntry
+
+if TYPE_CHECKING:  # A report is made with no apps loaded.
+    from experiments.models import SavedPolicy, SavedScenario, Schedule, Trace
 
 register = template.Library()
 register.filter("show_time", units.show_time)
@@ -43,7 +45,7 @@ def ago(moment: datetime) -> str:
 
 
 @register.filter
-def followers(saved: SavedScenario | SavedPolicy | Trace, schedules: Iterable[Schedule]) -> str:
+def followers(saved: "SavedScenario | SavedPolicy | Trace", schedules: "Iterable[Schedule]") -> str:
     """A sentence to add to the question whether to delete it."""
     names = [f"“{each}”" for each in schedules if each.follows(saved)]
     return f" It is the input of the schedule{'s' * (len(names) > 1)} {units.listed(names)}." if names else ""
