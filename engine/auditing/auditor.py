@@ -11,7 +11,7 @@ from engine.auditing.breaking_points import BreakingPoint, Search
 from engine.auditing.capacity import Planner
 from engine.auditing.catalogue import active_types
 from engine.auditing.changes import remedy_of
-from engine.auditing.faults import Fault, Load
+from engine.auditing.faults import Fault, Load, NoFault
 from engine.auditing.probing import NO_FAULT, Criteria, Trial
 from engine.auditing.remedies import SLACK, Cure, Goal, Remedies
 from engine.auditing.result import AuditResult, Calm, Finding, Remedy, Report, Sizes
@@ -104,10 +104,11 @@ class Auditor:
 
     def _audit(self) -> Steps[bool]:
         calm, self._all, criteria = yield from self._calm(self._today)
+        self._of_load = self._all
         self._tell(no_fault=_calm_of(calm))
         points = yield from self._breaking_points(self._today, criteria, FOUND)
         self._remedies = Remedies(self._prober, criteria, points)
-        self._of_calm = Remedies(self._prober, self._all, points)
+        self._for_load = Remedies(self._prober, self._of_load, points)
         broken = [each for each in points if each.breaks]
         step = (REMEDIED - FOUND) / (len(broken) + 2)
         singles, pairs = ([each for each in broken if (each.fault.kind in PAIRS) == kind] for kind in (False, True))
@@ -140,6 +141,9 @@ class Auditor:
             judged = replace(criteria, requirements=self._all.requirements, backlog=True)
             own = Search(self._prober, setup, fault, judged if fault.kind == "load" else criteria)
             point = yield from own.run(sizes, aim, looks_beyond=fault.kind not in PAIRS)
+            if fault.kind == "load" and point.holds is None:  # What it misses has nothing to do with the load.
+                point = yield from Search(self._prober, setup, fault, criteria).run(sizes, aim)
+                self._of_load = criteria if setup is self._today else self._of_load
             if fault.kind not in PAIRS:
                 self._share += step
             if setup is self._today and (fault.kind not in PAIRS or point.breaks):
@@ -182,12 +186,12 @@ class Auditor:
     def _cure_calm(self, calm: Trial, points: list[BreakingPoint]) -> Steps[Cure | None]:
         if not calm.breaches:
             return None
-        fault = Load(None, active_types(self.subject.peak))
+        fault = NoFault(None, active_types(self.subject.peak))
         remedies = Remedies(self._prober, replace(self._all, counts_own_harm=True), points)
         cure = yield from remedies.find(self._today, Goal(fault, 1))
         if cure is None or cure.worsens or cure.setup is self._today:
             return None
-        remedy = yield from self._worded(replace(cure, goal=Goal(NO_FAULT, 1)))
+        remedy = yield from self._worded(cure)
         self._tell(no_fault=_calm_of(calm).model_copy(update={"remedy": remedy}))
         return cure
 
@@ -199,7 +203,7 @@ class Auditor:
             is_whole = fault.unit not in ("factor", "seconds")
             size = rounded(point.breaks.size * (1.5 if fault.unit == "factor" else MORE_ROOM), 2)
             size = point.breaks.size if is_whole and fault.unit != "jobs" else size
-        remedies = self._of_calm if fault.kind == "load" else self._remedies
+        remedies = self._for_load if fault.kind == "load" else self._remedies
         start = start if start and not point.is_safe else self._today
         full = yield from remedies.find(start, Goal(fault, size, smaller=point.breaks.size))
         # Nobody asked for this size, so workers that only keep jobs on time through it are offered but not recommended.
@@ -226,7 +230,7 @@ class Auditor:
     def _capacity(self) -> Steps[Cure | None]:
         fault = next((each for each in self.subject.faults if each.kind == "load"), None)
         if isinstance(fault, Load) and (load := self.subject.stated(fault)):
-            capacity, setup = yield from self._planner.capacity(fault, load, self._all)
+            capacity, setup = yield from self._planner.capacity(fault, load, self._of_load)
             remedy = (yield from self._worded(Cure(setup, Goal(fault, load)))) if setup else None
             self._tell(capacity=capacity.model_copy(update={"remedy": remedy if remedy and remedy.settings else None}))
         return None
@@ -235,7 +239,7 @@ class Auditor:
         """The worst fault's remedy first. Each later one is added only if it is still needed, or else sought anew."""
         setup, kept = self._today, list[Goal]()
         for cure in cures:
-            remedies = self._of_calm if cure.goal.fault.kind == "load" else self._remedies
+            remedies = self._for_load if cure.goal.fault.kind == "load" else self._remedies
             if kept and (yield from remedies.all_hold(setup, [cure.goal])):
                 kept.append(cure.goal)
                 continue

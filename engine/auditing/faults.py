@@ -51,6 +51,14 @@ class Strike:
     # A canary is a copy of a job type without its own failures, so that whatever becomes of its jobs is the fault's.
     canaries: dict[str, JobType] = field(default_factory=dict)
 
+    def without_fault(self) -> "Strike":
+        """Its control: the same canaries, in calm."""
+        names = {each.name for each in self.canaries.values() if not each.poison_rate}
+        jobs = [each for each in self.incidents if each.get("type") in names]
+        if len(jobs) == len(self.incidents):  # The job itself is the fault, so it takes its type's usual time.
+            jobs = [{key: value for key, value in each.items() if key != "duration"} for each in jobs]
+        return Strike(jobs, canaries=self.canaries) if jobs else Strike()
+
 
 def _canary(peak: Peak, name: str, **keys: Any) -> JobType:
     model, resolved = peak.job_type(name), peak.resolved
@@ -144,6 +152,10 @@ class Load(Fault):
 
     def describe(self, size: str) -> str:
         return f"{size} the load"
+
+
+class NoFault(Load):
+    """The usual load, at a size of 1."""
 
 
 class Burst(Fault):

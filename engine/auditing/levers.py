@@ -24,7 +24,7 @@ ROUND_TIMES = (
 )
 MOST_ATTEMPTS, LONGEST_WAIT = 100, 600
 MOST_GROWTH = 8  # Times the workers, for a fault that passes.
-SAFE_TIMEOUT, LAX_TIMEOUT = 2, 100  # Times the longest usual job.
+SAFE_TIMEOUT, LAX_TIMEOUT = 2, 20  # Times the longest usual job.
 Keys = dict[str, Any]  # Of a queue's rules, such as "retry.base".
 
 
@@ -200,7 +200,7 @@ class Levers:
         family, setup = self._fault.family, self._setup
         if family == "noisy_key":
             yield self._switch("fair keys", {"order": "fair_keys"}, lambda rules: rules.order == "fifo")
-        if family in ("hang", "poison", "slowdown"):
+        if family in ("hang", "poison", "slowdown") or any(self._peak.job_type(each).hang_rate for each in self._types):
             values = _times(SAFE_TIMEOUT * self._longest, max(LAX_TIMEOUT * self._longest, 60))[::-1]
             soft = {"delivery.on.timeout": "retry"} if setup.policy.preset == "celery" else {}
 

@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import accumulate
 
-from engine.auditing.faults import ASSUMED, Fault, Load, Strike
+from engine.auditing.faults import ASSUMED, Fault, NoFault, Strike
 from engine.auditing.peak import DAY, HOUR, Peak
 from engine.auditing.setups import Setup
 from engine.planning.cells import Cell
@@ -28,7 +27,7 @@ JOBS_AT_CAPACITY = 10_000  # They show an overload of about 2%.
 PATIENCE = 4  # A set-up that seems never to recover is watched so many times as long.
 STILL_LOSING = 0.05
 WINDOW_JOBS, TYPE_JOBS = 30_000, 20
-NO_FAULT = Load(None, ())
+NO_FAULT = NoFault(None, ())
 
 
 @dataclass(frozen=True)
@@ -130,12 +129,14 @@ class Prober:
             waits += totals[: sum(total < end for total in totals) + 3][-1:]
         return end + min(2 * max(waits), 30 * DAY)
 
-    def scenario(self, setup: Setup, fault: Fault, size: float, end: float | None = None) -> tuple[Scenario, Policy]:
+    def scenario(self, setup: Setup, fault: Fault, size: float) -> tuple[Scenario, Policy]:
         strike = fault.strike(self.peak, setup, size)
-        end = end or self._end(fault, strike, 1)
+        return self._struck(setup, strike, self._end(fault, strike, 1), fault.target == ASSUMED)
+
+    def _struck(self, setup: Setup, strike: Strike, end: float, is_assumed: bool) -> tuple[Scenario, Policy]:
         base, changed = self.resolved.scenario, setup.changed(strike.changes)
         types, dependencies = [*base.job_types, *strike.canaries.values()], base.dependencies
-        if fault.target == ASSUMED:
+        if is_assumed:
             calling = {*self._assumed, *(each.name for each in strike.canaries.values())}
             types = [
                 each.model_copy(update={"dependency": ASSUMED}) if each.name in calling else each for each in types
@@ -159,14 +160,13 @@ class Prober:
                 copies[table] = rows | own
         return parse(Scenario, keys), policy.model_copy(update=copies) if copies else policy
 
-    def cell(self, setup: Setup, fault: Fault, size: float, end: float | None = None) -> Cell:
-        scenario, policy = self.scenario(setup, fault, size, end)
+    def cell(self, scenario: Scenario, policy: Policy) -> Cell:
         return Cell(policy.name, {}, ResolvedCell(ResolvedScenario(scenario, self.peak.loader), policy))
 
-    def _run(self, setup: Setup, fault: Fault, size: float, end: float, count: int) -> Steps[Outcome]:
-        is_struck = fault.strike(self.peak, setup, size) != Strike()
-        build = partial(self.cell, setup, fault, size, end)
-        return probe((setup, is_struck and (fault, float(size)), end), build, count)
+    def _run(self, setup: Setup, strike: Strike, end: float, count: int, is_assumed: bool = False) -> Steps[Outcome]:
+        identity = setup, strike.incidents, float(strike.load), dict(strike.changes), end, is_assumed
+        poison = [each.poison_effect for each in strike.canaries.values() if each.poison_rate]
+        return probe((identity, poison), lambda: self.cell(*self._struck(setup, strike, end, is_assumed)), count)
 
     def _replications(self, end: float, load: float) -> int:
         """Fewer of long or large runs."""
@@ -205,7 +205,7 @@ class Prober:
     ) -> Steps[Trial]:
         strike = fault.strike(self.peak, setup, size)
         end = self._end(fault, strike, patience)
-        outcome = yield from self._run(setup, fault, size, end, count)
+        outcome = yield from self._run(setup, strike, end, count, fault.target == ASSUMED)
         if outcome.refusal or outcome.stop_reason:
             return Trial(size, outcome, True, [Breach("stopped")])
         is_final, harms = is_all or outcome.is_exact, {}
@@ -213,7 +213,8 @@ class Prober:
             found = outcome.harm(name).mean
             if found and (criteria.has_own_harm or (is_final and found * count < 10 * FEW * strike.load)):
                 # With no fault at all, the question is whether the changes do harm.
-                control = yield from self._run(self.today if strike == Strike() else setup, NO_FAULT, 1, end, count)
+                usual = self.today if strike == Strike() else setup
+                control = yield from self._run(usual, strike.without_fault(), end, count)
                 canaries = [each.name for each in strike.canaries.values()]
                 found = excess(name, outcome, control, canaries, self._fails_by_itself)
             harms[name] = found
@@ -230,7 +231,7 @@ class Prober:
         """The same run once more, under that name, for its whole result."""
 
         def build() -> Cell:
-            return replace(self.cell(setup, NO_FAULT, 1), name=name)
+            return replace(self.cell(*self.scenario(setup, NO_FAULT, 1)), name=name)
 
         return probe(("shown", name), build, self._replications(self.usual_length, 1))
 

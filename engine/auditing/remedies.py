@@ -7,16 +7,17 @@ from functools import partial, reduce
 from itertools import groupby
 
 from engine.auditing.breaking_points import BreakingPoint
-from engine.auditing.faults import Fault
+from engine.auditing.catalogue import active_types
+from engine.auditing.faults import Fault, NoFault
 from engine.auditing.levers import Lever, Levers
-from engine.auditing.probing import NO_FAULT, Criteria, Prober, Trial
+from engine.auditing.probing import Criteria, Prober, Trial
 from engine.auditing.setups import Setup
 from engine.searching.edges import Answer, between_numbers, find_edge
 from engine.searching.steps import Steps, together
 from engine.spec.errors import SpecError
 
 MAX_SETTINGS = 3
-MAX_REJECTED = 3
+MAX_REJECTED = 2
 GAIN = 0.7  # A setting that is not enough alone is kept if it leaves at most this share of the harm or the delay.
 SLACK = 0.9  # A breaking point is known only to 5%, and chance moves it a little more.
 MUCH_MORE = 2
@@ -104,7 +105,7 @@ class Remedies:
                 return False
         return True
 
-    def find(self, start: Setup, goal: Goal) -> Steps[Cure | None]:
+    def find(self, start: Setup, goal: Goal, may_repair: bool = True) -> Steps[Cure | None]:
         """Failing one that makes nothing worse, the first that does."""
         kept: list[Lever] = []
         rejected: list[Cure] = []
@@ -121,11 +122,11 @@ class Remedies:
             trials = yield from together(self.trial(_strongest(base, move), goal, False) for move in moves)
             for move in (move for move, each in zip(moves, trials, strict=True) if goal.is_met(each)):
                 if setup := (yield from least_steps(start, [*move, *kept], partial(self.holds, goal))):
-                    cure = Cure(setup, goal, (yield from self.worsened(setup, goal.fault)))
+                    cure = yield from self._checked(setup, goal, may_repair)
                     if cure.worsens is None:
                         return cure
                     rejected.append(cure)
-                if len(rejected) >= MAX_REJECTED:
+                if len(rejected) >= (MAX_REJECTED if may_repair else 1):
                     return rejected[0]
             gains = [(each, move) for move, each in zip(moves, trials, strict=True) if _is_gain(each, trial, goal)]
             if not gains:
@@ -134,31 +135,42 @@ class Remedies:
             kept += move
         return rejected[0] if rejected else None
 
-    def worsened(self, setup: Setup, cured: Fault) -> Steps[Fault | None]:
-        others = [each for each in self._points if each.fault != cured]
-        checks = [self._breaks(setup, NO_FAULT, 1, _has_breach), *(self._is_worse(setup, each) for each in others)]
-        found = yield from together(checks)
-        faults = [NO_FAULT, *(each.fault for each in others)]
-        return next((fault for fault, is_worse in zip(faults, found, strict=True) if is_worse), None)
+    def _checked(self, setup: Setup, goal: Goal, may_repair: bool) -> Steps[Cure]:
+        """A change that makes one other thing worse gets a second change for that, if one is found."""
+        if not (worse := (yield from self._worsened(setup, goal.fault))):
+            return Cure(setup, goal)
+        repair = (yield from self.find(setup, worse[0], may_repair=False)) if may_repair else None
+        is_repaired = repair and repair.setup is not setup and not repair.worsens
+        if repair and is_repaired and (yield from self.all_hold(repair.setup, [goal])):
+            return Cure(repair.setup, goal)
+        return Cure(setup, goal, worse[0].fault)
 
-    def _is_worse(self, setup: Setup, point: BreakingPoint) -> Steps[bool]:
-        """A fault that nothing tried broke it with is tried at the size that it should survive."""
-        if point.holds is None:
-            assert point.breaks is not None
-            return self._breaks(setup, point.fault, point.breaks.size, partial(_is_much_worse, point.breaks))
-        size = point.holds.size * SLACK if point.breaks else min(point.aim, point.holds.size)
-        if point.fault.unit not in ("factor", "seconds"):
-            size = max(math.floor(size), 1) if point.fault.unit == "jobs" else math.ceil(size)
-        elif point.fault.unit == "factor":
-            size = max(size, min(point.holds.size, 1))
-        return self._breaks(setup, point.fault, size, _has_breach)
+    def _worsened(self, setup: Setup, cured: Fault) -> Steps[list[Goal]]:
+        """What today's set-up meets and this one does not."""
+        calm = Goal(NoFault(None, active_types(self._prober.peak)), 1)
+        kept = [(calm, _has_breach), *(_to_keep(each) for each in self._points if each.fault != cured)]
+        found = yield from together(self._breaks(setup, goal, is_bad) for goal, is_bad in kept)
+        return [goal for (goal, _), is_worse in zip(kept, found, strict=True) if is_worse]
 
-    def _breaks(self, setup: Setup, fault: Fault, size: float, is_bad: Callable[[Trial], bool]) -> Steps[bool]:
+    def _breaks(self, setup: Setup, goal: Goal, is_bad: Callable[[Trial], bool]) -> Steps[bool]:
         """One run can clear it, except of harm with no fault, which would come every day."""
-        for is_thorough in (True,) if fault == NO_FAULT else (False, True):
-            if not is_bad((yield from self.trial(setup, Goal(fault, size), is_thorough))):
+        for is_thorough in (True,) if isinstance(goal.fault, NoFault) else (False, True):
+            if not is_bad((yield from self.trial(setup, goal, is_thorough))):
                 return False
         return True
+
+
+def _to_keep(point: BreakingPoint) -> tuple[Goal, Callable[[Trial], bool]]:
+    """The size at which a change is tried, and what would show it to be worse there."""
+    if point.holds is None:
+        assert point.breaks is not None
+        return Goal(point.fault, point.breaks.size), partial(_is_much_worse, point.breaks)
+    size = point.holds.size * SLACK if point.breaks else min(point.aim, point.holds.size)
+    if point.fault.unit not in ("factor", "seconds"):
+        size = max(math.floor(size), 1) if point.fault.unit == "jobs" else math.ceil(size)
+    elif point.fault.unit == "factor":
+        size = max(size, min(point.holds.size, 1))
+    return Goal(point.fault, size), _has_breach
 
 
 def _strongest(setup: Setup, levers: Sequence[Lever]) -> Setup:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from engine.auditing.breaking_points import BreakingPoint
-from engine.auditing.faults import Fault
+from engine.auditing.faults import Fault, NoFault
 from engine.auditing.probing import NO_FAULT, Trial
 from engine.auditing.result import Calm, Capacity, Finding, PoolSize, Remedy, Report
 from engine.planning.cells import show_value
@@ -48,10 +48,10 @@ def effect(fault: Fault, trial: Trial) -> str:
     breach, outcome = trial.breaches[0], trial.outcome
     if breach.kind == "stopped":
         return f"cannot be simulated to its end, because {outcome.refusal or outcome.stop_reason}"
-    if breach.kind == "backlog" and trial.has("lost"):
-        return "loses jobs" + (", and goes on losing them after the fault has ended" * fault.passes)
+    if breach.kind == "backlog" and trial.has("lost") and fault.passes:
+        return "loses jobs, and goes on losing them after the fault has ended"
     if breach.kind == "backlog":
-        return "leaves a backlog that does not clear"
+        return "leaves a backlog that does not clear" + ", and loses jobs" * trial.has("lost")
     if breach.kind == "requirement":
         return _misses(breach)
     others = "other " * (fault.family in ("poison", "noisy_key"))
@@ -93,9 +93,9 @@ def describe_calm(trial: Trial, outcome: Outcome) -> str:
     parts = [f"With no fault, at its busiest, it already {effect(NO_FAULT, trial)}."] if trial.breaches else []
     if lost:
         why = f": they {outcome.why_lost}" if outcome.why_lost else ""
-        parts.append(f"With no fault it loses {show_part(lost, jobs)} of its jobs{why}.")
+        parts.append(f"{'It' if parts else 'With no fault it'} loses {show_part(lost, jobs)} of its jobs{why}.")
     if repeated:
-        parts.append(f"With no fault it runs {show_part(repeated, jobs)} of its jobs twice.")
+        parts.append(f"{'It' if parts else 'With no fault it'} runs {show_part(repeated, jobs)} of its jobs twice.")
     if parts:
         parts.append("The findings leave that out.")
     return " ".join(parts) or "With no fault it holds, and loses no job."
@@ -109,7 +109,7 @@ def describe_price(hours: float, cost: float | None) -> str:
 
 
 def describe_cure(fault: Fault, size: float, only_harm: bool, settings: str, price: str) -> str:
-    if fault == NO_FAULT:
+    if isinstance(fault, NoFault):
         return f"With {settings} it holds, {price}."
     if only_harm:
         return (
@@ -126,7 +126,11 @@ def describe_no_cure(fault: Fault, size: float, system: str | None) -> str:
 
 
 def describe_side_effect(settings: str, cured: str, worsened: Fault) -> str:
-    worse = "it then does harm with no fault" if worsened == NO_FAULT else f"it is then worse off with {worsened.title}"
+    worse = (
+        "it then does harm with no fault"
+        if isinstance(worsened, NoFault)
+        else f"it is then worse off with {worsened.title}"
+    )
     return f"With {settings} it would survive {cured}, but {worse}."
 
 

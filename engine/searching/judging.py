@@ -16,6 +16,8 @@ _OF_LOSS = ("lost", "dead", "dropped", "unfinished", "done", "workflows_lost")
 COMPARISONS = 20  # About how many sizes a search tries.
 FEW = 3  # Jobs that chance alone can lose where none was lost before.
 SAME_JOBS = 0.01
+MATERIAL = 0.05  # Of the harm that is done anyway. Where that is much, any change moves it a little.
+OFTEN = 0.1  # Where so many jobs are lost anyway, what became of one canary shows nothing.
 HOPELESS = 1e6
 
 
@@ -60,9 +62,12 @@ def excess(name: str, outcome: Outcome, control: Outcome, canaries: Sequence[str
     added = {kind: outcome.jobs.get(kind, 0) - had for kind, had in jobs.items()}
     growth = sum(map(abs, added.values())) / max(sum(jobs.values()), 1)
     expected = sum(usual.by_type.get(kind, 0) * added[kind] / had for kind, had in jobs.items())
-    more, of_canaries = own.mean - usual.mean - expected, sum(own.by_type.get(kind, 0) for kind in canaries)
-    if of_canaries > 0.5:
-        return max(more, of_canaries)
+    more = own.mean - usual.mean - expected
+    with_fault, without = (sum(harm.by_type.get(kind, 0) for kind in canaries) for harm in (own, usual))
+    if with_fault > 0.5 + FEW * without and (name != "lost" or usual.mean < OFTEN * sum(jobs.values())):
+        return max(more, with_fault - without)
+    if more < MATERIAL * usual.mean:
+        return 0
     if outcome.is_exact and growth < SAME_JOBS:
         return max(more, 0)
     if not usual.mean:

@@ -186,3 +186,10 @@ def test_a_set_up_that_is_overloaded_already_is_told_so_with_the_load_that_it_ho
     assert result.no_fault.text.startswith("With no fault, at its busiest, it already leaves a backlog")
     assert result.no_fault.remedy.settings == "6 workers"
     assert brackets(result.findings[0], 0.8)
+
+
+def test_a_set_up_that_loses_most_of_its_jobs_anyway_does_not_blame_a_deploy_for_them():
+    scenario = {"dependencies": [{"name": "api", "rate": 0.5}]}
+    result = audit(system({"retry": FIXED}, faults=["deploy", "long_job"], scenario=scenario), 1)
+    assert result.no_fault.lost > 0.7
+    assert [each.breaks_at for each in result.findings] == [None, None]

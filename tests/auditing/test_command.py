@@ -83,4 +83,4 @@ def test_every_fault_of_every_example_can_be_built(name):
     subject = Subject(gallery.example(name))
     for fault in subject.faults:
         for size in fault.sizes(subject.peak, subject.prober.today, subject.aim(fault)):
-            assert subject.prober.cell(subject.prober.today, fault, size)
+            assert subject.prober.cell(*subject.prober.scenario(subject.prober.today, fault, size))

@@ -113,3 +113,11 @@ def test_an_audit_carried_on_from_its_saved_state_at_every_step_gives_the_same_r
     assert result.model_dump_json() == audit(experiment, 2).model_dump_json()
     assert shown == sorted(shown)
     assert (shown[0][1], shown[-2][1]) == (0, 1)
+
+
+def test_a_change_that_makes_another_finding_worse_gets_a_second_one_for_that():
+    """Each new delivery of a job that hangs takes another slot, so more attempts need a timeout."""
+    policy = {"retry": FIXED | {"max_attempts": 2}, "delivery": {"lease": 30}}
+    result = audit(system(policy, faults=["poison"], survive={"outage": "5m"}, pool={"workers": 10}), 1)
+    remedy = next(each.remedy for each in result.findings if each.fault == "outage")
+    assert {each.path[-1] for each in remedy.changes} == {"max_attempts", "timeout"}
