@@ -12,7 +12,7 @@ from engine.results.verdict import verdict_of
 from engine.spec.errors import SpecError
 from engine.spec.goals import Figure
 from engine.tuning.margin import FinalContest
-from engine.tuning.misses import Attempt, misses
+from engine.tuning.misses import attempt_of, misses, score_of
 from engine.tuning.result import times_the_load
 from engine.tuning.search import SearchState, Unmet
 from engine.tuning.space import Space
@@ -65,12 +65,11 @@ def _found(space: Space, contest: FinalContest, best: CellResult) -> str:
 
 def unmet_of(contest: FinalContest, place: int) -> Unmet:
     """Its figures are those at the load of the search, so that they compare with any other cell's."""
-    cell, loaded, objective = contest.cells[place], contest.loaded[place], contest.objective
-    means = [check.mean for check in loaded.checks]
+    cell, loaded = contest.cells[place], contest.loaded[place]
     return Unmet(
         name=cell.name,
-        attempt=Attempt(means=means, stopped=bool(cell.stopped or loaded.stopped), overloaded=loaded.overloaded),
-        score=(cell.mean(objective) or 0) * (1 if objective.metric.better == "lower" else -1),
+        attempt=attempt_of(cell if cell.stopped else loaded),
+        score=score_of(contest.objective, cell),
         reason=Headline(contest).reason(cell),
         is_undecided=cell.name in contest.undecided,
         has_met=cell.meets_requirements and loaded.meets_requirements,

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from engine.spec.goals import Requirement, strain_of
+from engine.results.result import CellResult
+from engine.spec.goals import Figure, Requirement, strain_of
 
 NOISE = 9  # Digits beyond which two misses are the same.
 
@@ -17,6 +18,15 @@ class Attempt(BaseModel):
     means: list[float | None]  # One for each requirement.
     stopped: bool = False
     overloaded: bool = False
+
+
+def attempt_of(cell: CellResult) -> Attempt:
+    return Attempt(means=[check.mean for check in cell.checks], stopped=bool(cell.stopped), overloaded=cell.overloaded)
+
+
+def score_of(objective: Figure, cell: CellResult) -> float:
+    """Lower is better."""
+    return (cell.mean(objective) or 0) * (1 if objective.metric.better == "lower" else -1)
 
 
 class Miss(NamedTuple):

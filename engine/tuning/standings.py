@@ -49,8 +49,8 @@ class Standing:
     attempt: Attempt
     harms: list[float]  # Shares of workflows lost, and of jobs lost or duplicated, where no requirement bounds them.
 
-    def is_ahead_of(self, other: "Standing") -> bool:
-        return self.score < other.score - MIN_LEAD * abs(other.score)
+    def is_ahead_of(self, score: float) -> bool:
+        return score == math.inf or self.score < score - MIN_LEAD * abs(score)
 
     @property
     def looks_met(self) -> bool:

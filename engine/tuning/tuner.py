@@ -19,7 +19,7 @@ from engine.spec.goals import Figure, Floats
 from engine.tuning.conclusion import closest_of, conclude, unmet_of, usage_of
 from engine.tuning.headroom import find_headroom
 from engine.tuning.margin import FinalContest
-from engine.tuning.misses import strains
+from engine.tuning.misses import attempt_of, score_of, strains
 from engine.tuning.result import Exploration, Headroom, Tried, TuningResult
 from engine.tuning.search import MAX_CONFIRMATIONS, Measuring, Search, SearchState, SearchStep
 from engine.tuning.space import Space
@@ -227,55 +227,60 @@ class Tuner:
         return {"best": None, "runs": self.state.runs, "search": self.exploration().model_dump(mode="json")}
 
     def _binding(self, standings: list[Standing], contest: FinalContest | None) -> int | None:
-        """Which requirement: the one that is most strained in the nearest miss that would beat the best cell."""
+        """Which requirement: the one that rules out most of the cells that would beat the best."""
         requirements = self.space.sample.requirements
         if not (requirements and standings):
             return None
-        if contest:
-            best = next((each for each in standings if each.trial.index == self.state.held), None)
+        if contest and contest.ranked:
+            # It may be today's cell, which the search need not have tried.
+            loaded = contest.loaded[contest.row_of(contest.ranked[0])]
+            best = score_of(contest.objective, loaded), attempt_of(loaded)
         else:
-            best = min((each for each in standings if each.looks_met), key=lambda each: each.score, default=None)
-        of_cell = strains(requirements, [each.attempt for each in standings])
+            hopes = ((each.score, each.attempt) for each in standings if each.looks_met and not contest)
+            best = min(hopes, key=lambda pair: pair[0], default=(math.inf, standings[0].attempt))
+        own, *of_cell = strains(requirements, [best[1], *(each.attempt for each in standings)])
         rows = {each.trial.index: row for each, row in zip(standings, of_cell, strict=True)}
-        better = [each for each in standings if best is None or each.is_ahead_of(best)]
-        missing = self._search.closest_first([each for each in better if max(rows[each.trial.index]) > 1])
+        better = [each for each in standings if each.is_ahead_of(best[0])]
+        missing = [each for each in better if max(rows[each.trial.index]) > 1]
         # One that is only just short of the limit may look as if it met it.
-        failing = [each for each in better if not each.looks_met and not each.trial.overloaded]
-        row = rows[(missing or failing or [best or standings[0]])[0].trial.index]
-        return row.index(max(row))
+        nearest = self._search.closest_first(missing or [each for each in better if not each.looks_met])
+        row = rows[nearest[0].trial.index] if nearest else own
+        counted = missing if best[0] < math.inf else []  # With no best, the closest cell decides.
+        return max(range(len(row)), key=lambda n: (sum(rows[each.trial.index][n] > 1 for each in counted), row[n]))
+
+    def _figures(self, cell: CellResult, binding: int | None) -> Row:
+        of_type = cell.by_type[self._latency.job_type] if self._latency.job_type else cell.metrics
+        done, lost = cell.metrics["done"] or 0, cell.metrics["lost"] or 0
+        share = lost / (done + lost) if done + lost else None
+        bound = None if binding is None else cell.checks[binding].mean
+        return [cell.metrics[self._cost.name], of_type[self._latency.metric.name], share, bound]
 
     def exploration(self, contest: FinalContest | None = None) -> Exploration:
         """`contest` is that of the last finalists, once the search has ended."""
         state, judge = self.state, self._search.judge
         standings = self._search.standings() if state.trials else []
-        fresh = {cell.name: cell for cell in contest.loaded} if contest else {}
         place = self._binding(standings, contest)
-        rows: list[tuple[str, int, Row, bool]] = []
+        columns = [COST, LATENCY, LOST, None if place is None else FIRST_REQUIRED + place]
+        found: dict[str, tuple[int, Row, bool]] = {}
+        # Of a cell with a stopped run, the means of those that did end would flatter it.
         for standing in standings:
             trial = standing.trial
-            cell = fresh.get(trial.name)
-            if trial.stopped or (cell and cell.stopped):
-                # The means of the runs that did end would flatter it.
-                rows.append((trial.name, self.batch.replications if cell else len(trial.rows), [None] * 4, False))
-            elif cell and contest:
-                of_type = cell.by_type[self._latency.job_type] if self._latency.job_type else cell.metrics
-                done, lost = cell.metrics["done"] or 0, cell.metrics["lost"] or 0
-                share = lost / (done + lost) if done + lost else None
-                figures = [cell.metrics[self._cost.name], of_type[self._latency.metric.name], share]
-                figures.append(None if place is None else cell.checks[place].mean)
-                rows.append((trial.name, self.batch.replications, figures, contest.holds(cell)))
-            else:
-                means = [judge.moments(trial)[column][0] for column in (COST, LATENCY, LOST)]
-                means.append(math.nan if place is None else judge.moments(trial)[FIRST_REQUIRED + place][0])
-                met = standing.looks_met
-                rows.append((trial.name, len(trial.rows), [None if math.isnan(m) else round(m, 9) for m in means], met))
+            means = [math.nan if n is None or trial.stopped else judge.moments(trial)[n][0] for n in columns]
+            figures = [None if math.isnan(mean) else round(mean, 9) for mean in means]
+            found[trial.name] = len(trial.rows), figures, standing.looks_met
+        stopped = {each.name for each in state.trials if each.stopped}
+        for cell in contest.loaded if contest else ():
+            is_spoilt = cell.stopped or cell.name in stopped
+            figures = [None] * len(columns) if is_spoilt else self._figures(cell, place)
+            found[cell.name] = self.batch.replications, figures, bool(contest and not is_spoilt and contest.holds(cell))
+        rows = [(name, *rest) for name, rest in found.items()]
         front = on_front([figures[:3] for _, _, figures, _ in rows])
         return Exploration(
             space=self.space.grid.size,
             budget=state.budget,
-            replications=self.batch.replications if fresh else self.space.replications,
-            first_replication=state.step.start if fresh else 0,
-            finalists=state.step.indexes if fresh else [],
+            replications=self.batch.replications if contest else self.space.replications,
+            first_replication=state.step.start if contest else 0,
+            finalists=state.step.indexes if contest else [],
             latency_metric=self._latency.name,
             cost_metric=self._cost.name,
             binding=None if place is None else self.space.sample.requirements[place].text,

@@ -166,6 +166,7 @@ class TuneEditor(SweepEditor):
     def preview(self, checked: Plan) -> dict[str, Any]:
         space = self._space
         size = f"to search {counted(space.grid.size, 'cell')}, and confirm the finalists on fresh replications"
+        size += ". Finding the headroom takes some more." * space.has_traffic
         work, spare = space.budget * (checked.work / checked.runs + WORK_PER_CELL), forecast.spare_work_of_search(space)
         return CompareEditor.preview(self, checked) | {
             "plan": None,

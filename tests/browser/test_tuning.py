@@ -31,7 +31,7 @@ def test_the_tutorial_on_the_site_from_a_trace_to_celerys_settings(page):
     jobs = "at,duration,type\n" + "".join(f"{at / 2},0.8,{'mail' if at % 3 else 'charge'}\n" for at in range(7200))
     page.goto("/")
     page.get_by_role("link", name="Start from your own jobs").click()
-    page.get_by_label("File", exact=True).set_input_files(
+    page.get_by_label("Files", exact=True).set_input_files(
         {"name": "hour.csv", "mimeType": "text/csv", "buffer": jobs.encode()}
     )
     expect(page.locator("#findings")).to_contain_text("7,200")

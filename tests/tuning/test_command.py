@@ -49,7 +49,7 @@ def test_a_margin_is_kept_and_the_headroom_is_in_every_output(tune, tmp_path):
     result = json.loads(tune("--json", "--margin", "30%")[1])
     assert result == json.loads(tune("--json", margin=0.3)[1])
     assert result["headroom"]["holds_at"] >= 1.3
-    holds = f"It holds up to {result['headroom']['holds_at']} times the load"
+    holds = f"The best cell holds up to {result['headroom']['holds_at']} times the load"
     assert holds in tune("--markdown", "--margin", "0.3", "--html", tmp_path / "report.html")[1]
     report = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert holds in report

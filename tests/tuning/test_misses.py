@@ -157,3 +157,14 @@ def test_a_written_file_keeps_the_order_of_vary_and_so_the_result():
 
     assert list(again.vary.items()) == list(spec.vary.items())
     assert tune(again) == tune(spec)
+
+
+def test_todays_cell_is_charted_with_what_binds_it_though_the_search_never_tried_it():
+    scenario = jobs(fail_rate=0.05) | {"pools": [{"workers": 11}]}
+    vary = {WORKERS: steps(1, 30), ATTEMPTS: steps(1, 400)}
+    policies = [{"name": "today", "retry": {"max_attempts": 137}}]
+    require = ["lost < 0.1%", "wait_p95 < 1"]
+    result = tune(experiment(STAFFING, require=require, scenario=scenario, policies=policies, vary=vary))
+
+    assert "today (workers=11, max_attempts=137)" in [each.name for each in result.search.tried]
+    assert result.search.binding == "wait_p95 < 1"

@@ -2,6 +2,7 @@ import pytest
 
 from engine.tuning import tune
 from experiments import execution
+from experiments.builder.search_editors import TuneEditor
 from experiments.execution import leases
 from experiments.execution.forecast import seconds_for
 from experiments.models import Experiment, Piece
@@ -150,7 +151,7 @@ def test_the_tune_page_keeps_a_margin(signed_in, settings):
     stored, expected = Experiment.objects.get(), tune(experiment(STAFFING, margin=0.3))
     assert stored.result_json() == expected.model_dump_json()
     page = signed_in.get(stored.get_absolute_url()).text
-    assert f"It holds up to {expected.headroom.holds_at} times the load" in page
+    assert f"The best cell holds up to {expected.headroom.holds_at} times the load" in page
     assert "These figures are at 1.3 times the load" in page
 
 
@@ -161,3 +162,9 @@ def test_a_tuning_that_was_stored_without_headroom_opens(finished, signed_in):
     Experiment.objects.update(tuning={"best": stored.tuning["best"], "runs": stored.tuning["runs"], "search": search})
     for tail in ("", "report.html"):
         assert "Cost, latency and lost jobs" in signed_in.get(stored.get_absolute_url() + tail).text
+
+
+def test_the_tune_page_proposes_what_the_scenarios_jobs_allow():
+    scenario = {"duration": "1d", "job_types": [{"rate": 1, "duration": 40, "poison_rate": "1.4%"}]}
+    require = TuneEditor.filled({"scenario": scenario}).experiment.parts["require"]
+    assert require.value == ["latency_p95 < 1m", "lost < 1.6%"]

@@ -54,9 +54,9 @@ def pareto(
     y_scale = axis_scale(metric.unit, on_axis, is_log)
     most_lost = max(each.lost or 0 for each in cells)
     # A loss puts a quick cell on the front as surely as a good setting does.
-    lossy = flattered({each.name: 1 - (each.lost or 0) for each in cells}, across if across == latency else figure) - {
-        best
-    }
+    lossy = flattered(
+        {each.name: 1 - (each.lost or 0) for each in cells}, figure if figure.is_time_of_jobs else latency
+    ) - {best}
     front = {each.name for each in cells if each.pareto} - lossy
 
     def symbol(cell: Tried) -> str:
@@ -112,7 +112,7 @@ def pareto(
     }
     notes = [
         f"The requirement that binds is {binding.text}." if binding else "",
-        f"These figures are at {times_the_load(search.load)}, which is the margin." * (search.load > 1),
+        f"These figures are at {times_the_load(search.load)}, for the margin." * (search.load > 1),
         "Large points are the Pareto front: no cell tried is better on one of cost, latency and lost jobs, and as good "
         "on the others.",
         "Hollow points are not shown to meet the requirements." if not all(each.met for each in cells) else "",
