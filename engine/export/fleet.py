@@ -18,6 +18,8 @@ from engine.spec.policy import Policy
 from engine.spec.scenario import Pool
 from engine.units import counted
 
+HANDING_BACK_SECONDS = 5  # What Sidekiq's 25 s leave of Kubernetes' 30.
+
 _LIMIT_KEYS = {"rate", "burst", "window", "window_start", "concurrency", "per", "by_type"}
 
 
@@ -170,6 +172,19 @@ class Fleet:
             graces += [(name, incident.grace) for name, incident in hits if isinstance(incident, Deploy)]
         return dict(sorted((name, grace) for name, grace in graces if grace is not None))  # Each pool's last stays.
 
+    def killed_after(self, pool: Pool, grace: float) -> float:
+        """A worker that ends its own jobs at its grace needs a moment more to hand them back."""
+        rules = (self.policy.rules_for(queue) for queue in self.queues_of(pool) or ["default"])
+        return grace + HANDING_BACK_SECONDS * any(each.delivery.on.deploy != "crash" for each in rules)
+
+    def stopping_instruction(self, pool: Pool) -> str:
+        grace = self.grace(pool)
+        time = "until its jobs end" if grace is None else f"for {self.killed_after(pool, grace):g} s"
+        return (
+            f"Let a stopping worker of the pool {quoted(pool.name)} run {time} before it is killed. In Kubernetes "
+            "that is terminationGracePeriodSeconds."
+        )
+
     def instructions(self) -> Iterator[str]:
         """What no configuration file can do."""
         for pool in self.pools:
@@ -190,7 +205,7 @@ class Fleet:
             )
             rules = shown(scaler.rules.model_dump(exclude=unused, exclude_none=True))
             yield f"Size the pool {name} with an autoscaler that has these rules, with times in seconds: {rules}."
-        if (grace := self.grace(pool)) is not None:
-            yield f"Let a stopping worker of the pool {name} run for {grace:g} s before it is killed."
+        if self.grace(pool) is not None:
+            yield self.stopping_instruction(pool)
         if pool.recycle_after:
             yield f"Recycle a worker of the pool {name} after {counted(pool.recycle_after, 'attempt')}."

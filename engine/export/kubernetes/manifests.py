@@ -181,7 +181,7 @@ class Manifests(Document):
         for name, new in self._new.items():
             old = self._old.get(name)
             if old and old.wanted.grace != new.wanted.grace:
-                yield _grace_note(new)
+                yield _grace_note(self.fleet, new)
             if old and old.wanted.startup != new.wanted.startup:
                 yield f"A worker of the pool {quoted(name)} must start in {new.wanted.startup:g} s. See to that."
 
@@ -223,7 +223,7 @@ class Manifests(Document):
             yield f"Replace {HOST} with the real address, and give its credentials in a TriggerAuthentication."
             yield f"Replace {METRIC} with a query that gives, {meaning}." if trigger is PROMETHEUS else trigger.note
         yield "One pod is one worker. Remove replicas from the Deployment, or each deploy resets its size."
-        yield _grace_note(scaled)
+        yield _grace_note(self.fleet, scaled)
 
     def to_data(self) -> dict[str, Any]:
         manifests = [{"pool": each.pool, "use": each.use, "body": each.body} for each in self.manifests]
@@ -234,9 +234,9 @@ def _names_deployment(pool: Pool) -> bool:
     return "name" in pool.model_fields_set and _NAME.fullmatch(pool.name) is not None
 
 
-def _grace_note(scaled: _Scaled) -> str:
+def _grace_note(fleet: Fleet, scaled: _Scaled) -> str:
     grace = scaled.wanted.grace
-    seconds = "longer than its longest job" if grace is None else f"{grace:g}"
+    seconds = "longer than its longest job" if grace is None else f"{fleet.killed_after(scaled.pool, grace):g}"
     return f"Set terminationGracePeriodSeconds of the pool {quoted(scaled.pool.name)} to {seconds}."
 
 

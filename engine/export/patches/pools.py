@@ -12,7 +12,6 @@ _POOL_KEYS = {
     "concurrency": ("concurrency", "--concurrency", "max_concurrent_activities", "ScalingConfig"),
     "queues": ("queues", "--queues"),
     "recycle_after": ("--max-tasks-per-child",),
-    "grace": ("timeout", "graceful_shutdown_timeout"),
     **dict.fromkeys(("speed", "overhead", "restart", "bad_workers"), ()),
 }
 
@@ -42,6 +41,8 @@ def pool_cautions(before: Fleet, after: Fleet, changes: list[Change]) -> Iterato
     for pool in after.pools:
         old, name = old_pools.get(pool.name), quoted(pool.name)
         places = [Place("pool", pool.name), *(Place("queue", queue) for queue in after.queues_of(pool))]
+        if after.grace(pool) != (before.grace(old) if old else None):
+            yield after.stopping_instruction(pool)  # No setting of a worker keeps its platform from killing it.
         for key, settings in _POOL_KEYS.items():
             is_told = any((place, setting) in told for place in places for setting in settings)
             value = getattr(pool, key)
