@@ -42,7 +42,8 @@ class ParquetTable(TraceTable):
     def __init__(self, content: Content) -> None:
         self._content = content
         with self._rows() as rows:
-            self._fields = dict(_fields(rows.collect_schema().items()))
+            fields = _fields(rows.collect_schema().items())
+            self._fields = {name: field for name, field in fields if field[1] != pl.Binary or _is_text(rows, field[0])}
             self.length: int = rows.select(pl.len()).collect().item()
         # It can hold far more rows than any file of text of its size.
         check_unpacked(self.length * LEAST_BYTES_A_ROW, content.is_streamed)
@@ -85,6 +86,15 @@ class ParquetTable(TraceTable):
         return self._read(self.names, {}, 0, count).write_csv().encode()
 
 
+def _is_text(rows: pl.LazyFrame, column: pl.Expr) -> bool:
+    """Some writers do not mark their strings as text."""
+    try:
+        rows.head(ROWS_SAMPLED).select(column.cast(pl.String)).collect()
+    except pl.exceptions.ComputeError:
+        return False
+    return True
+
+
 def _fields(
     schema: Iterable[tuple[str, PolarsDataType]], above: tuple[str, pl.Expr] | None = None
 ) -> Iterator[tuple[str, tuple[pl.Expr, PolarsDataType]]]:
@@ -93,5 +103,5 @@ def _fields(
         path, column = (f"{above[0]}.{name}", above[1].struct[place]) if above else (name, pl.nth(place))
         if isinstance(dtype, pl.Struct) and name not in PAYLOADS:
             yield from _fields(dtype.to_schema().items(), (path, column))
-        elif not dtype.is_nested() and dtype != pl.Binary:
+        elif not dtype.is_nested() and not (dtype == pl.Binary and name in PAYLOADS):
             yield path, (column, dtype)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-_PRODUCER, _CONSUMER = (4, "SPAN_KIND_PRODUCER"), (5, "SPAN_KIND_CONSUMER")
+_PRODUCER, _CONSUMER = (4, "4", "SPAN_KIND_PRODUCER"), (5, "5", "SPAN_KIND_CONSUMER")
 _ERROR = (2, "STATUS_CODE_ERROR")
 _THRESHOLD = re.compile(r"\bot=(?:[^,]*;)?th:([0-9a-f]{1,14})")
 _LONGEST_SKEW = 3600

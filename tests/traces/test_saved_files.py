@@ -68,6 +68,7 @@ SAVED = {
     "workbook of clocks": workbook(Jobs=[("Queued date", "Queued time", "Run time", "Task", "Status"), *APART]),
     "Parquet": parquet(FRAME),
     "Parquet of text": parquet(pl.read_csv(io.StringIO(CLEAN), infer_schema=False)),
+    "Parquet of bytes": parquet(FRAME.cast({pl.String: pl.Binary}).with_columns(digest=pl.lit(b"\xff"))),
     "Parquet of own types": parquet(
         FRAME.with_columns(
             pl.col("created_at").dt.convert_time_zone("Asia/Tokyo").dt.cast_time_unit("ns"),

@@ -71,8 +71,9 @@ CELERY = [
         lines(CELERY) + lines(CELERY)[:90],
         json.dumps({"resourceSpans": CELERY}, indent=2).encode(),
         json.dumps({"resourceSpans": CELERY}).encode("utf-16"),
+        lines(CELERY).replace(b'"kind": 4', b'"kind": "4"').replace(b'"kind": 5', b'"kind": "5"'),
     ],
-    ids=["lines", "repeated, last first", "still being written", "one object", "UTF-16"],
+    ids=["lines", "repeated, last first", "still being written", "one object", "UTF-16", "kinds as text"],
 )
 def test_celery_spans_give_attempts_queues_workers_and_parents(content):
     trace, report = read_trace(content, TraceMapping())
