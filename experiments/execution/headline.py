@@ -5,13 +5,18 @@ from textwrap import shorten
 
 from engine import Result, Verdict
 from engine.auditing import AuditResult
+from engine.spec.evidence import Evidence
 from engine.tuning import TuningResult
 from engine.units import counted
 
 LONGEST_NAME = 120
 
 
-def headline(result: Result) -> str:
+def headline(result: Result, evidence: Evidence | None = None) -> str:
+    return _answer(result) + " (the model missed its backtest)" * bool(evidence and evidence.misses)
+
+
+def _answer(result: Result) -> str:
     if isinstance(result, TuningResult):
         best = result.best and shorten(result.best.name, LONGEST_NAME, placeholder="…")
         return f"Tuned: {best}" if best else "No cell tried qualifies"

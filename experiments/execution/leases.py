@@ -177,7 +177,8 @@ def _forget_outputs(piece: Piece) -> None:
 def _finish(piece: Piece, result: engine.Result) -> None:
     _forget_outputs(piece)
     conclusions = result.model_dump(mode="json", include={"verdicts", "answers"})
-    end(piece.experiment_id, Status.DONE, "Done.", progress=1, headline=headline(result), **conclusions)
+    words = headline(result, piece.experiment.definition.scenario.evidence)
+    end(piece.experiment_id, Status.DONE, "Done.", progress=1, headline=words, **conclusions)
 
 
 @transaction.atomic

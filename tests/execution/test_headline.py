@@ -31,3 +31,9 @@ SEEDS = {"scenario.seed": [1, 2]}
 )
 def test_headline(finished, keys, headline):
     assert finished(SMALL | {"scenario": STEADY} | keys).headline == headline
+
+
+def test_a_winner_is_not_named_without_its_models_miss(finished):
+    evidence = {"checked": 3, "misses": [{"metric": "latency_p95", "recorded": 9, "simulated": 2}]}
+    experiment = finished(SMALL | {"scenario": STEADY | {"evidence": evidence}, "policies": [SLOW, FAST]})
+    assert experiment.headline == "three wins (the model missed its backtest)"
