@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from engine.importing.facts import Basis, Findings
 from engine.importing.inference.backoffs import Waits, best_backoff
 from engine.importing.inference.clusters import clusters_in
+from engine.importing.inference.learning import Learnt
 from engine.planning.retry_waits import retry_schedule
 from engine.spec.parsing import parse
 from engine.spec.policy import Policy
@@ -56,6 +58,16 @@ def test_outages_with_a_calm_between_them_are_two_and_a_partial_one_has_its_shar
     assert times_of(whole, found) == pytest.approx((100, 150), abs=1)
     assert times_of(partial, found) == pytest.approx((170, 300), abs=3)
     assert ("share" in whole, partial["share"]) == (False, pytest.approx(0.4, abs=0.05))
+
+
+@pytest.mark.parametrize(("basis", "asks"), [(Basis.REPORTED, False), (Basis.CONFIGURED, True)])
+def test_a_recording_is_asked_for_only_if_none_was_given(tmp_path, basis, asks):
+    other = Findings()
+    other.add(("policy", "preset"), "celery", "another source", basis)
+    trace = imported(tmp_path, seconds=60, job=Task(3)).inputs.trace
+    unknowns = Learnt(trace, [other], scans_all=False).found.unknowns
+    (remedy,) = {each.remedy for each in unknowns if "policy today" in each.remedy}
+    assert ("Give a recording" in remedy) == asks
 
 
 def test_an_outage_may_take_up_nearly_all_of_a_recording(tmp_path):

@@ -27,6 +27,8 @@ class Told:
         self._policy = parse(Policy, assembled.experiment["policies"][0])
         types = assembled.experiment["scenario"].get("job_types", ())
         self._queues = {each["name"]: each.get("queue", "default") for each in types}
+        claims = (claim for each in assembled.origins for claim in (each, *each.overruled))
+        self.has_recording = any(claim.basis == "reported" for claim in claims)
         self._keys = {each.key for each in assembled.origins if each.basis not in ("assumed", "inferred")}
 
     @property
@@ -134,6 +136,8 @@ class Settings:
 
     def tell_what_lacks(self) -> None:
         remedy = "Give a recording from `queuelab record`, or set it in the policy today."
+        if self.told.has_recording:
+            remedy = "The recording does not show it. Set it in the policy today."
         if not self.told.has_settings:
             what = "The settings that jobs do not show, such as prefetch and when a job is acknowledged."
             self.found.lacks(f"{what} The defaults stand in, which matters most in a crash or a deploy.", remedy)
