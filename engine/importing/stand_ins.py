@@ -1,6 +1,7 @@
 """Makes merged facts into a system that can run: drops what no job meets, and stands in for what is missing."""
 
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -207,6 +208,19 @@ def _size_pools(draft: Draft, stated: list[Stated], general: list[Stated], count
             else:
                 draft.give(path, 1, "no source")
                 draft.lacks(f"{words.format(listed([pool]))}. 1 stands in.", _SIZE_REMEDY, path)
+        _note_size_out_of_range(draft, pool)
+
+
+def _note_size_out_of_range(draft: Draft, pool: str) -> None:
+    size = draft.facts["pools", pool, "workers"]
+    for key, side, is_beyond in (("max", "above", operator.gt), ("min", "below", operator.lt)):
+        bound = draft.value("autoscale", pool, key)
+        if size.basis == Basis.TYPED and bound is not None and is_beyond(size.value, bound):
+            draft.lacks(
+                f"The pool {listed([pool])} is given workers = {size.value} ({size.source}), which is "
+                f"{side} its autoscaler's {key} of {bound}. The autoscaler sets its size.",
+                f"Change `{key}` in the policy's `autoscale`, or import without the autoscaler.",
+            )
 
 
 def _keep_slots(draft: Draft, pool: str, uncounted: list[Stated]) -> None:

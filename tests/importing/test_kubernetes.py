@@ -98,7 +98,7 @@ def test_keda_is_read_and_the_hpa_that_it_made_is_not():
     found = Imported({"cluster.json": listing})
     assert found.sizes == {"mail": (3, 4, ["mail"])}
     assert found.policy["autoscale"] == [
-        {"pool": "mail", "like": "keda", "min": 0, "max": 12, "poll": 10, "signal": "ready", "target": 20, "grace": 120}
+        {"pool": "mail", "like": "keda", "min": 0, "max": 12, "poll": 10, "signal": "ready", "target": 20}
     ]
     assert found.sources["policy.autoscale.mail.max"] == "cluster.json, ScaledObject scaler-4.spec.maxReplicaCount"
 
@@ -155,7 +155,7 @@ def test_an_hpas_behavior_in_either_version():
     metrics = [{"type": "External", "external": {"metricName": "queue_length", "targetAverageValue": "2500m"}}]
     notes = {"metrics": json.dumps(metrics), "behavior": json.dumps(behavior).replace('"s', '"S').replace('"p', '"P')}
     old = scaler(HPA, "mail", {f"autoscaling.alpha.kubernetes.io/{key}": each for key, each in notes.items()}, **sizes)
-    expected = {"pool": "mail", "like": "hpa", "min": 4, "max": 9, "signal": "ready", "target": 2.5, "grace": 120}
+    expected = {"pool": "mail", "like": "hpa", "min": 4, "max": 9, "signal": "ready", "target": 2.5}
     for each in (new, old):
         found = imported(WORKER, each)
         assert found.policy["autoscale"] == [expected | {"stabilize_up": 30, "step_up": 2, "stabilize": 600}]
@@ -263,7 +263,8 @@ def test_settings_that_the_model_cannot_give_to_one_pool_are_listed():
 
 
 def test_a_grace_period_counts_with_no_autoscaler_too():
-    assert 'stopped after 120 s in "mail"' in imported(WORKER).unknowns
+    assert imported(WORKER).pools["mail"]["grace"] == 120
+    assert imported(deployment("w", "celery worker -Q a")).pools["w"]["grace"] == 30
     for grace, then in ((20, "crash"), (30, "requeue")):
         assert imported(deployment("w", "sidekiq -q a -t 25", grace=grace)).rules("a").delivery.on.deploy == then
 
@@ -283,3 +284,11 @@ def test_an_autoscalers_key_can_be_varied_as_its_origin_names_it():
     assert key in found.sources
     plan = engine.plan(engine.parse(engine.Experiment, found.assembled.experiment | {"vary": {key: [5, 7]}}))
     assert [cell.setup.policy.autoscalers[0].max for cell in plan.cells] == [5, 7]
+
+
+@pytest.mark.parametrize(("workers", "note"), [(13, "above its autoscaler's max of 12"), (1, "below"), (12, None)])
+def test_typed_workers_outside_the_autoscalers_range_are_noted(workers, note):
+    keda = scaler(KEDA, "mail", triggers=[trigger()], minReplicaCount=2, maxReplicaCount=12)
+    found = assemble([imported(WORKER, keda).found, findings_of(Figures(workers=workers))])
+    notes = [each.what for each in found.unknowns if "The autoscaler sets its size" in each.what]
+    assert [note in each for each in notes] == [True] * bool(note)

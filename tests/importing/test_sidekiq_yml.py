@@ -111,7 +111,7 @@ def test_each_deployment_reads_the_file_that_it_names():
 def test_a_pod_that_is_killed_before_sidekiqs_timeout_loses_its_jobs(grace, waits, then):
     keda = scaler("ScaledObject", "jobs", triggers=[{"type": "redis", "metadata": {"listName": "queue:default"}}])
     imported = Imported({"s.yml": FILE, "k": manifests(deployment("jobs", "sidekiq", grace=grace), keda)})
-    assert imported.policy["autoscale"][0]["grace"] == waits
+    assert imported.pools["jobs"]["grace"] == waits
     assert imported.rules("default").delivery.on.deploy == then
     assert 'does not watch "critical", "low"' in imported.unknowns
 

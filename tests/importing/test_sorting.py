@@ -58,7 +58,7 @@ def test_jobs_that_mention_configuration_are_a_trace(saved, text):
 def test_configuration_however_it_was_saved(saved, content):
     (found,) = read_findings(sort_sources([saved(content)]))
     values = {fact.path[-1]: fact.value for fact in found.facts}
-    assert values == {"concurrency": 7, "queues": ["mail"], "preset": "sidekiq"}
+    assert values == {"concurrency": 7, "queues": ["mail"], "grace": 25, "preset": "sidekiq"}
 
 
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))

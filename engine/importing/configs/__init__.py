@@ -73,5 +73,4 @@ def read_configs(files: Iterable[tuple[str, Kind, str]]) -> Findings:
     if not found.facts:
         reasons = " ".join(each.what for each in found.unknowns[:3])
         raise spec_error((), f"{listed(names)}: no worker and no SQS queue is described. {reasons}".strip())
-    cluster.note_graces()
     return found

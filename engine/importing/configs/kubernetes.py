@@ -63,7 +63,6 @@ class Cluster:
         self.workloads = [(kind, node) for (kind, _, _), node in objects.items() if kind in WORKLOADS]
         self.config_maps = [node for (kind, _, _), node in objects.items() if kind == "ConfigMap"]
         self._maps_in: dict[str, dict[str, Node]] = {}
-        self._graces: list[str] = []
         self.scalers: dict[tuple[str, str], list[Node]] = {}
         # KEDA's come first: the HPA beside one is its own.
         for wanted in ("ScaledObject", "HorizontalPodAutoscaler"):
@@ -172,15 +171,7 @@ class Cluster:
             _set_grace(workload, workers)
         if scaler:
             self._add_scaler(scaler, fleet)
-        if not (scaler and "target" in scaler.keys) and (grace := fleet[0].grace):
-            self._graces.append(f"{grace.value} s in {listed([name])}")
         return fleet
-
-    def note_graces(self) -> None:
-        """Those that no autoscaler took: a pool has no key for one."""
-        if self._graces:
-            what = f"When workers are deployed. Running jobs are then stopped after {', '.join(self._graces[:10])}."
-            self.found.lacks(what, "To simulate that, add a deploy incident with that `grace`.")
 
     def _add_scaler(self, scaler: Scaler, fleet: list[Workers]) -> None:
         workers = max(fleet, key=lambda each: len(set(each.queues) & set(scaler.queues)))
@@ -194,8 +185,7 @@ class Cluster:
                 ("autoscale", workers.name),
             )
             return
-        assert workers.grace
-        keys, doubts = scaler.keys | {"grace": workers.grace}, list(scaler.doubts)
+        keys, doubts = dict(scaler.keys), list(scaler.doubts)
         if (processes := workers.processes) > 1:
             scaled = {key: each.value * processes for key, each in keys.items() if key in _COUNTS_OF_PODS}
             scaled |= {"target": keys["target"].value / processes} if keys["signal"].value != "age" else {}
@@ -240,11 +230,12 @@ def _check_one_environment(workload: Node, fleet: list[Workers], namesakes: list
 def _set_grace(workload: Node, workers: Workers) -> None:
     given = workload["spec"]["template"]["spec"]["terminationGracePeriodSeconds"]
     grace = Setting(given.whole(), str(given)) if given else Setting(GRACE, "Kubernetes' default grace period")
-    if workers.grace and workers.grace.value < grace.value:
+    own = workers.pool.get("grace")  # How long the process itself waits for its jobs.
+    if own and own.value < grace.value:
         return
-    if workers.grace:  # Killed before it hands its jobs back.
+    if own:  # Killed before it hands its jobs back.
         workers.rules["delivery", "on", "deploy"] = grace._replace(value="crash")
-    workers.grace = grace
+    workers.pool["grace"] = grace
 
 
 def _scaler(node: Node) -> Scaler:

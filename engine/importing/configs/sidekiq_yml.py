@@ -121,7 +121,8 @@ class _Process:
     def shared(self, workers: Workers) -> Workers:
         """What is set for the whole process."""
         timeout = self.resolved(self.flag("timeout") or self.key("timeout"))
-        workers.grace = Setting(timeout.number or TIMEOUT, str(timeout) if timeout.is_known else "Sidekiq's timeout")
+        source = str(timeout) if timeout.is_known else "Sidekiq's timeout"
+        workers.pool["grace"] = Setting(timeout.number or TIMEOUT, source)
         if (retries := self.resolved(self.key("max_retries"))).is_known:
             workers.rules["retry", "max_attempts"] = Setting((retries.whole() or 0) + 1, str(retries))
         if seconds := (poll := self.resolved(self.key("average_scheduled_poll_interval"))).number:

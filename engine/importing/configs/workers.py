@@ -26,7 +26,6 @@ class Workers:
     pool: dict[str, Setting] = field(default_factory=dict)
     rules: dict[FactPath, Setting] = field(default_factory=dict)  # Keys of a policy, for the jobs that they run.
     weights: Setting | None = None
-    grace: Setting | None = None  # How long the process itself waits for its jobs at a shutdown.
     processes: int = 1  # In each container.
     gaps: dict[str, str] = field(default_factory=dict)  # By key of the pool: what is not known of it.
 
