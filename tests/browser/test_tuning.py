@@ -35,7 +35,7 @@ def test_the_tutorial_on_the_site_from_a_trace_to_celerys_settings(page):
         {"name": "hour.csv", "mimeType": "text/csv", "buffer": jobs.encode()}
     )
     expect(page.locator("#findings")).to_contain_text("7,200")
-    page.get_by_role("button", name="Save the trace").click()
+    page.get_by_role("button", name="Import", exact=True).click()
     page.get_by_role("link", name="Compare policies on it").click()
     page.get_by_role("button", name="Add incident").click()
     page.get_by_label("At", exact=True).locator("visible=true").fill("15m")
