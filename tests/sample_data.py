@@ -39,7 +39,9 @@ def populate(user, name):
     saved = SavedScenario.objects.create(author=user, name=name, description=name, spec=scenario)
 
     def submit(tune=False, **changes):
-        return execution.submit(user, engine.parse(engine.Experiment, spec | changes), tune=tune)
+        return execution.submit(
+            user, engine.parse(engine.Experiment, spec | changes), tune=tune, audit="audit" in changes
+        )
 
     workers = {"scenario.pools.0.workers": [1, 2, 3]}
     compared = submit(policies=[*spec["policies"], {"name": "celery", "preset": "celery"}])
@@ -49,6 +51,7 @@ def populate(user, name):
         "sweep": submit(vary=workers),
         "map": submit(vary=workers | {"scenario.job_types.1.queue": [name, "other"]}),
         "tuning": submit(vary=workers, tune=True),
+        "audit": submit(audit={"faults": ["crash"]}, policies=[{"name": name, "preset": "celery"}]),
         "traced": submit(scenario=scenario | {"trace": {"id": str(trace.pk)}}),
         "link": compared.share_links.create(author=user),
         "token": ApiToken.issue(user, name)[0],

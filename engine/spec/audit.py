@@ -56,7 +56,7 @@ class Survive(Spec, frozen=True):
 
 
 class Audit(Spec, frozen=True):
-    """The settings of `queuelab audit`. None is needed."""
+    """The settings of an audit. None is needed."""
 
     policy: Annotated[Line, Field(min_length=1)] | None = Field(
         default=None,
@@ -66,7 +66,7 @@ class Audit(Spec, frozen=True):
     faults: tuple[FaultKind, ...] | None = Field(
         default=None,
         title="Faults",
-        description="The kinds of fault to try, beside those in `survive`. All if left out.",
+        description="The kinds of fault to try, beside those that it must survive. All if left out.",
     )
     survive: Survive = Field(default_factory=Survive, title="Must survive", description="Sizes that must not break it.")
 

@@ -17,6 +17,7 @@ from engine.spec.parsing import to_data
 from experiments import execution
 from experiments.builder.catalogue import find_policy, find_saved, policy_groups
 from experiments.builder.compare_views import stored_experiment
+from experiments.builder.notation import write_number, write_time
 from experiments.models import Experiment, SavedScenario
 from experiments.traces.starting import experiment_from
 from experiments.views.access import user_of
@@ -24,7 +25,8 @@ from experiments.views.stored import grid_of, verdicts_of
 
 Data = dict[str, Any]
 DEFAULTS = "the default policy"
-_EXAMPLES = {"load": "2", "burst": "10000", "noisy_key": "10000", "outage": "10m", "hang": "5m", "long_job": "1h"}
+_TIMES = {"outage": "10m", "hang": "5m", "long_job": "1h"}
+_EXAMPLES = {"burst": "10000", "noisy_key": "10000", **_TIMES}
 
 
 class AuditForm(forms.Form):
@@ -44,7 +46,8 @@ class AuditForm(forms.Form):
     )
 
     def __init__(self, posted: Any, source: Data, asks_policy: bool) -> None:
-        stated = (source.get("audit") or {}).get("survive", {})
+        sizes = (source.get("audit") or {}).get("survive", {}).items()
+        stated = {name: (write_time if name in _TIMES else write_number)(size) for name, size in sizes if size}
         super().__init__(posted, initial={"require": "\n".join(source.get("require", ())), **stated})
         if not asks_policy:
             del self.fields["policy"]
@@ -77,10 +80,11 @@ def start(request: HttpRequest) -> HttpResponse:
     is_typed = request.method == "POST" and "require" in posted
     form = AuditForm(posted if is_typed else None, source, asks_policy="scenario" in request.GET)
     context = {"name": source.get("name", ""), "form": form}
+    asks_capacity = "capacity" in posted or bool(posted.get("traffic"))  # Enter presses the form's first button.
     if request.method == "POST" and (form.is_valid() or not is_typed):
         try:
             data = form.applied_to(source) if is_typed else source
-            if "capacity" in posted:
+            if asks_capacity:
                 asked = {"faults": [], "survive": {"load": posted.get("traffic", "")}}
                 data = data | {"audit": (data.get("audit") or {}) | asked}
             experiment, token = engine.parse(engine.Experiment, data), posted.get("token", "")[:64]
@@ -88,7 +92,7 @@ def start(request: HttpRequest) -> HttpResponse:
         except engine.SpecError as error:
             for problem in error.problems:
                 match problem.path:
-                    case ("audit", "survive", "load") if "capacity" in posted:
+                    case ("audit", "survive", "load") if asks_capacity:
                         context["traffic_error"] = problem.message
                     case ("audit", "survive", str(name)) | ("require" as name, *_) if is_typed and name in form.fields:
                         form.add_error(name, problem.message)

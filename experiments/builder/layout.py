@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from engine.presets import NAMES, preset
 from engine.spec.admission import Limits, Partitions
 from engine.spec.amounts import EmpiricalAmount
+from engine.spec.audit import Audit, Survive
 from engine.spec.autoscale import Autoscale, Platform
 from engine.spec.delivery import Delivery
 from engine.spec.evidence import Evidence, Unknown
@@ -74,6 +75,7 @@ _GROUPS: dict[type[Spec], tuple[Group, ...]] = {
         _group("arrivals burst every cron delay profile then then_after", "Arrival pattern, cron, delay and workflow"),
         _group("poison_rate poison_effect crash_rate hang_rate blocking_rate", "Poison, crashes and hangs"),
     ),
+    Audit: (_group("policy faults"), Group(("survive",), heading="Must survive")),
     Pool: (
         _group("name workers concurrency"),
         _group(
@@ -165,6 +167,10 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     (Experiment, "margin"): Hint(placeholder="none"),
     (Experiment, "policies"): Hint(row="policy", long=True),
     (Experiment, "vary"): Hint(row="key to vary", pair=("Key", "Try"), suggest="keys", wide=True),
+    (Audit, "policy"): Hint(placeholder="today"),
+    (Audit, "faults"): Hint(row="kind of fault", terse=True),
+    (Survive, "load"): Hint(unit="×"),
+    (Survive, "slowdown"): Hint(unit="×"),
     (Scenario, "load"): Hint(unit="×"),
     (Scenario, "jobs"): Hint(placeholder="no limit"),
     (Scenario, "job_types"): Hint(row="job type", long=True),

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from textwrap import shorten
+from typing import TYPE_CHECKING
 
 from engine import Result, Verdict
-from engine.auditing import AuditResult
 from engine.spec.evidence import Evidence
 from engine.tuning import TuningResult
 from engine.units import counted
+
+if TYPE_CHECKING:
+    from engine.auditing import AuditResult
 
 LONGEST_NAME = 120
 
@@ -17,6 +20,8 @@ def headline(result: Result, evidence: Evidence | None = None) -> str:
 
 
 def _answer(result: Result) -> str:
+    from engine.auditing import AuditResult  # It loads the kernel, which most of the site's commands do not need.
+
     if isinstance(result, TuningResult):
         best = result.best and shorten(result.best.name, LONGEST_NAME, placeholder="…")
         return f"Tuned: {best}" if best else "No cell tried qualifies"
@@ -40,7 +45,7 @@ def _answer(result: Result) -> str:
     return f"{next(iter(wins))} wins in {wins.total():,} of {len(verdicts):,} cases"
 
 
-def _of_audit(result: AuditResult) -> str:
+def _of_audit(result: "AuditResult") -> str:
     tried, unsafe = counted(len(result.findings), "fault"), sum(not each.is_safe for each in result.findings)
     if result.no_fault and not result.no_fault.holds:
         return "it does not hold even with no fault"

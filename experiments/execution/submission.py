@@ -8,8 +8,6 @@ from django.db import connection, transaction
 from pydantic_core import to_json
 
 import engine
-from engine.auditing import Subject
-from engine.auditing.auditor import Auditor
 from engine.planning.replications import USUAL_REPLICATIONS
 from engine.spec.errors import spec_error
 from engine.spec.experiment import with_presets_expanded
@@ -45,6 +43,9 @@ def submit(
     if tune and audit:
         raise spec_error(("audit",), "an experiment is tuned or audited, not both")
     if audit:
+        from engine.auditing import Subject
+        from engine.auditing.auditor import Auditor
+
         auditor = Auditor(subject := Subject(experiment))
         plan, size = auditor.batch, f"an audit of {counted(len(subject.faults), 'fault')}"
         first_replications, spare_work = experiment.replications or USUAL_REPLICATIONS, 0.0

@@ -26,11 +26,18 @@ class AuditView:
         self.verdict = text.removesuffix(" ".join(self.report.warnings)).strip()  # The warnings stand apart.
 
     @property
+    def is_of_capacity(self) -> bool:
+        """Only that was asked, so its answer comes first."""
+        return bool(self.report.capacity) and all(each.fault == "load" for each in self.report.findings)
+
+    @property
     def tag(self) -> Tag:
         report = self.report
         unsafe = [each for each in report.findings if not each.is_safe]
         if report.no_fault and not report.no_fault.holds:
             return Tag("Breaks with no fault", "bad")
+        if self.is_of_capacity:
+            return Tag("Capacity", "accent")
         if any(each.is_required for each in unsafe):
             return Tag("Misses what it must survive", "bad")
         if unsafe:

@@ -10,7 +10,6 @@ from django.core.validators import validate_email
 from django.db.models import Exists, OuterRef
 
 import engine
-from engine.auditing import Subject
 from engine.metrics import METRICS
 from engine.units import listed
 from experiments.builder.catalogue import policy_groups
@@ -139,6 +138,8 @@ class ScheduleForm(forms.ModelForm[Schedule]):
             if (now := inputs.current(schedule)).upload:
                 following.check_quickly(now)
             elif schedule.is_audit:
+                from engine.auditing import Subject
+
                 Subject(now.experiment)
             else:
                 engine.plan(now.experiment)

@@ -19,7 +19,7 @@ from engine.planning.plan import WORK_PER_RUN
 from experiments import execution
 from experiments.execution.notify import notify_workers
 from experiments.models import Experiment, Schedule, ScheduledRun, Status
-from experiments.schedules import following, headroom, inputs, judging, keeping, mail, requirements
+from experiments.schedules import following, inputs, judging, keeping, mail, requirements
 
 logger = logging.getLogger(__name__)
 
@@ -133,7 +133,7 @@ def settle(run: ScheduledRun) -> None:
 
 def _judge(run: ScheduledRun, experiment: Experiment) -> None:
     try:
-        findings = headroom.judged(run, experiment) if experiment.is_audit else _judged(run, experiment)
+        findings = _judged(run, experiment)
     except (ValueError, LookupError):
         # One schedule's trouble must not stop the tick for all the others.
         logger.exception("%s of schedule %s could not be judged", run, run.schedule_id)
@@ -145,6 +145,10 @@ def _judge(run: ScheduledRun, experiment: Experiment) -> None:
 
 
 def _judged(run: ScheduledRun, experiment: Experiment) -> dict[str, Any]:
+    if experiment.is_audit:
+        from experiments.schedules import headroom  # It loads the kernel.
+
+        return headroom.judged(run, experiment)
     cells = dict(zip(inputs.policy_references(run.inputs), experiment.cell_results(), strict=True))
     objective = run.inputs["objective"]["version"]
     run.samples = keeping.samples_of(run, cells, objective)

@@ -72,6 +72,13 @@ def test_markdown_keeps_names_as_text(queuelab, tmp_path):
     assert "| More load | yes |" in out
 
 
+def test_html_is_a_report_whose_file_has_the_flags(queuelab, tmp_path):
+    queuelab("audit", "api.toml", "--survive", "outage=20m", "--html", "audit.html")
+    report = (tmp_path / "audit.html").read_text()
+    assert "must survive 20 min" in report
+    assert "outage = 1200" in report
+
+
 def test_capacity(queuelab):
     code, out, _ = queuelab("capacity", "api.toml", "--load", "3.2")
     assert code == 0

@@ -12,10 +12,12 @@ from experiments import execution
 from experiments.execution import leases, searching
 from experiments.models import ApiToken, Experiment, Piece, SavedPolicy, SavedScenario
 from experiments.replay.answers import Question, answer
+from experiments.traces import library
 from tests.auditing.site_specs import NAME, SCENARIO, SHOP, TODAY
 from tests.builder.forms import Form
 from tests.execution.stepping import claim_all, run
 from tests.helpers import SMALL, run_waiting_pieces
+from tests.schedules.production import recording
 from tests.tuning.specs import STAFFING, WORKERS
 
 
@@ -171,7 +173,7 @@ def test_the_form_takes_a_policy_and_what_must_be_survived(signed_in, user):
     definition = newest().definition
     assert (definition.audit.survive.outage, definition.require) == (600, ("wait_p95 < 60s",))
     assert definition.policies[0].retry.max_attempts == 4
-    assert signed_in.get(f"/audit/?from={newest().pk}").context["form"]["outage"].value() == 600
+    assert signed_in.get(f"/audit/?from={newest().pk}").context["form"]["outage"].value() == "10m"
     assert signed_in.get("/audit/").status_code == 404
 
 
@@ -180,11 +182,36 @@ def test_more_traffic_gets_the_capacity_answer(submitted, signed_in, user):
     execution.cancel(stored, user)
     url = f"/audit/?from={stored.pk}"
     assert "equal to 1" in signed_in.post(url, {"capacity": 1, "traffic": "0.5"}).context["traffic_error"]
-    signed_in.post(url, {"capacity": 1, "traffic": "6"})
+    signed_in.post(url, {"require": "", "traffic": "6"})
     run_waiting_pieces()
     assert newest().headline == "Audit: 6 times the load needs 7 workers"
     assert "For 6 times the load, run 7 workers" in signed_in.get(newest().get_absolute_url()).text
     assert signed_in.get(f"{newest().get_absolute_url()}export/?remedy=capacity").status_code == 200
+    asked = newest()
+    Form.at(signed_in, f"/compare/?from={asked.pk}").press("audit")
+    assert newest() != asked
+    assert newest().definition.audit.survive == asked.definition.audit.survive
+
+
+@pytest.mark.parametrize("way", ["replay", "fit"])
+def test_an_upload_is_audited_and_its_findings_are_replayed(signed_in, user, submitted, way):
+    upload = library.add(user, recording(reports=3), "shop.jsonl", library.Upload())
+    url = f"/audit/?{way}={upload.pk}"
+    assert url in signed_in.get(upload.get_absolute_url()).text
+    signed_in.post(url)
+    whole = newest()
+    assert (whole.is_audit, whole.audit["policy"]) == (True, "today")
+    execution.cancel(whole, user)
+    url = submitted(whole.spec | {"audit": {"faults": ["crash"]}}, audit=True).get_absolute_url()
+    run_waiting_pieces()
+    for cell in range(2):
+        assert "data" in answer(newest(), Question(cell, 0, "story", {"job": 0}), lambda progress: None)
+    for tail in ("", "spec", "report.html", "cells/0/", "export/?remedy=0"):
+        assert signed_in.get(url + tail).status_code == 200
+    signed_in.post(f"{url}findings/0/replay/")
+    run_waiting_pieces()
+    today, remedy = signed_in.get(f"{url}findings/0/replay/", follow=True).context["chosen"].cells
+    assert sum(today.samples["lost"]) > sum(remedy.samples["lost"])
 
 
 def test_the_api_audits(user, signed_in, expected):

@@ -37,7 +37,9 @@ def test_no_request_gives_a_server_error(user, signed_in, monkeypatch):
             path, method, operation = operations[seed % len(operations)]
             is_plain = seed < len(operations)  # So that meeting each kind of success is not left to the seeds.
             known = {f"{noun}_id": thing.pk for noun, thing in samples.items()}
-            known["experiment_id"] = samples[chance.choice(["experiment", "tuning", "cancelled", "waiting"])].pk
+            known["experiment_id"] = samples[
+                chance.choice(["experiment", "tuning", "audit", "cancelled", "waiting"])
+            ].pk
             known["saved_id"] = samples["scenario" if "scenarios" in path else "policy"].pk
             given = {"path": {}, "query": {}, "header": {}}
             for parameter in operation["parameters"]:

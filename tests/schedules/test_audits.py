@@ -1,8 +1,11 @@
 import pytest
 
+from engine.spec.parsing import to_data
 from experiments.models import SavedPolicy, Schedule
 from experiments.schedules import running
+from experiments.traces import library
 from tests.auditing.site_specs import NAME, SCENARIO
+from tests.schedules.production import recording
 from tests.schedules.scheduling import change, flags, new_schedule, run
 
 
@@ -59,6 +62,18 @@ def test_a_stated_size_and_a_new_fault_are_flagged(schedule):
     wider = {"job_types": [*SCENARIO["job_types"], more], "dependencies": [{"name": NAME}, {"name": "bank"}]}
     (flag,) = flags(run(schedule, SCENARIO | wider))
     assert flag.startswith("A fault that did not break it in run 3 now does. An outage of bank")
+
+
+def test_it_audits_the_newest_upload(schedule, user, signed_in):
+    upload = library.add(user, recording(reports=3), "shop.jsonl", library.Upload(name="shop"))
+    model = to_data(upload.experiment("replay"))
+    change(SavedPolicy.objects.get(), spec={key: value for key, value in model["policies"][0].items() if key != "name"})
+    newer = library.add(user, recording(seed=2, reports=3), "shop.jsonl", library.Upload(name="shop"))
+    change(schedule, trace_name="shop", survive="outage=10m")
+    done = run(schedule, model["scenario"])
+    assert done.experiment.definition.scenario.trace.id == str(newer.pk)
+    assert any(flag.startswith("It must survive 10 min. An outage") for flag in flags(done))
+    assert signed_in.get(schedule.get_absolute_url()).status_code == 200
 
 
 def test_a_schedule_can_change_between_comparing_and_auditing(schedule, signed_in):
