@@ -8,7 +8,8 @@ from tests.deployment.work import until_exists
 
 
 def test_an_audit_outlives_a_killed_worker_and_gives_the_commands_result(site, tmp_path):
-    doomed = site.worker(after=until_exists(tmp_path / "never", only="piece.number > 2"))
+    has_a_fault = "any(cell.setup.resolved.scenario.incidents for cell in plan.cells)"
+    doomed = site.worker(after=until_exists(tmp_path / "never", only=has_a_fault))
     started = site.request("POST", "/api/experiments?audit=true", SHOP).json["id"]
     wait_for(lambda: site.sql("SELECT 1 FROM experiments_piece WHERE status = 'running' AND progress = 0.5"))
     assert site.state(started)["run_count"] > 0
