@@ -41,10 +41,10 @@ def _of_rules(setup: Setup, document: Document | None) -> Iterator[str]:
             places.setdefault(show_setting(".".join(keys), value), []).extend(names)
     of_names: dict[str, list[str]] = {}
     for setting, named in places.items():
-        names = f" for {listed(named)}" if 0 < len(named) < len(setup.resolved.type_names) else ""
-        of_names.setdefault(names, []).append(setting)
+        whose = f" for {listed(named)}" if 0 < len(named) < len(setup.resolved.type_names) else ""
+        of_names.setdefault(whose, []).append(setting)
     yield from of_names.pop("", ())
-    yield from (listed(settings, 100) + names for names, settings in of_names.items())
+    yield from (listed(settings, 100) + whose for whose, settings in of_names.items())
 
 
 def _joined(parts: list[str]) -> str:
