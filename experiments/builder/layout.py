@@ -75,7 +75,7 @@ _GROUPS: dict[type[Spec], tuple[Group, ...]] = {
         _group("arrivals burst every cron delay profile then then_after", "Arrival pattern, cron, delay and workflow"),
         _group("poison_rate poison_effect crash_rate hang_rate blocking_rate", "Poison, crashes and hangs"),
     ),
-    Audit: (_group("policy faults"), Group(("survive",), heading="Must survive")),
+    Audit: (_group("policy faults"), _group("survive", "What it must survive")),
     Pool: (
         _group("name workers concurrency"),
         _group(

@@ -185,10 +185,14 @@ def test_more_traffic_gets_the_capacity_answer(submitted, signed_in, user):
     signed_in.post(url, {"require": "", "traffic": "6"})
     run_waiting_pieces()
     assert newest().headline == "Audit: 6 times the load needs 7 workers"
-    assert "For 6 times the load, run 7 workers" in signed_in.get(newest().get_absolute_url()).text
+    page = signed_in.get(newest().get_absolute_url()).text
+    assert "For 6 times the load, run 7 workers" in page
+    assert "survives every fault" not in page
     assert signed_in.get(f"{newest().get_absolute_url()}export/?remedy=capacity").status_code == 200
     asked = newest()
-    Form.at(signed_in, f"/compare/?from={asked.pk}").press("audit")
+    form = Form.at(signed_in, f"/compare/?from={asked.pk}")
+    assert "open><summary>What it must survive" in form.response.text
+    form.press("audit")
     assert newest() != asked
     assert newest().definition.audit.survive == asked.definition.audit.survive
 
