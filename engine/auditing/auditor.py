@@ -104,7 +104,7 @@ class Auditor:
 
     def _audit(self) -> Steps[bool]:
         calm, self._all, criteria = yield from self._calm(self._today)
-        self._of_load = self._all
+        self._of_load, self._met = self._all, replace(criteria, backlog=True)
         self._tell(no_fault=_calm_of(calm))
         points = yield from self._breaking_points(self._today, criteria, FOUND)
         self._remedies = Remedies(self._prober, criteria, points)
@@ -141,9 +141,10 @@ class Auditor:
             judged = replace(criteria, requirements=self._all.requirements, backlog=True)
             own = Search(self._prober, setup, fault, judged if fault.kind == "load" else criteria)
             point = yield from own.run(sizes, aim, looks_beyond=fault.kind not in PAIRS)
-            if fault.kind == "load" and point.holds is None:  # What it misses has nothing to do with the load.
-                point = yield from Search(self._prober, setup, fault, criteria).run(sizes, aim)
-                self._of_load = criteria if setup is self._today else self._of_load
+            if fault.kind == "load" and not point.holds and point.breaks and not point.breaks.has("backlog"):
+                judged = replace(criteria, backlog=True)  # What it misses has nothing to do with the load.
+                point = yield from Search(self._prober, setup, fault, judged).run(sizes, aim)
+                self._of_load = judged if setup is self._today else self._of_load
             if fault.kind not in PAIRS:
                 self._share += step
             if setup is self._today and (fault.kind not in PAIRS or point.breaks):
@@ -230,7 +231,7 @@ class Auditor:
     def _capacity(self) -> Steps[Cure | None]:
         fault = next((each for each in self.subject.faults if each.kind == "load"), None)
         if isinstance(fault, Load) and (load := self.subject.stated(fault)):
-            capacity, setup = yield from self._planner.capacity(fault, load, self._of_load)
+            capacity, setup = yield from self._planner.capacity(fault, load, self._all, self._met)
             remedy = (yield from self._worded(Cure(setup, Goal(fault, load)))) if setup else None
             self._tell(capacity=capacity.model_copy(update={"remedy": remedy if remedy and remedy.settings else None}))
         return None

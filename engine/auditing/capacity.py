@@ -1,11 +1,13 @@
 """What a set-up costs, and what it needs for more load."""
 
 import math
+from dataclasses import replace
 from functools import partial
+from itertools import product
 
 from engine.auditing.breaking_points import Search
 from engine.auditing.faults import Load
-from engine.auditing.levers import workers_lever
+from engine.auditing.levers import Lever, busy_workers, workers_lever
 from engine.auditing.probing import Criteria, Prober
 from engine.auditing.remedies import Goal, Remedies, least_steps
 from engine.auditing.result import Capacity, PoolSize
@@ -25,6 +27,7 @@ from engine.spec.scenario import Scenario
 
 REPLICATIONS = 3
 SPARE = 3  # The most workers tried, over those that the load keeps busy.
+PLENTY = ((1, 0), (10, 1000))  # So many times that, and so many workers more. The second if the first is too few.
 TARGETS, FLOORS = (0.8, 0.65, 0.5), (0.1, 0.5)  # Of a scaler: its utilization, and its fewest workers over its most.
 STARTUP = 60
 WORTH_SCALING = 0.9
@@ -48,7 +51,7 @@ class Planner:
         return probe(("as written", setup, load), build, REPLICATIONS)
 
     def usage(self, setup: Setup, load: float = 1) -> Steps[Usage]:
-        workers = sum(map(setup.most_workers, setup.pools))
+        workers = sum(map(setup.most_workers, setup.sized_pools))
         if setup.cell.scalers:
             outcome = yield from self._as_written(setup, load)
             if outcome.hours_a_month:
@@ -58,11 +61,15 @@ class Planner:
             workers=workers, worker_hours=workers * HOURS_A_MONTH, cost=sum(costs) * HOURS_A_MONTH if costs else None
         )
 
-    def capacity(self, fault: Load, load: float, criteria: Criteria) -> Steps[tuple[Capacity, Setup | None]]:
-        prober, today = self._prober, self._prober.today
-        goal, remedies = Goal(fault, load), Remedies(prober, criteria, ())
-        levers = [workers_lever(today, pool, 1, self._plenty(pool, load)) for pool in today.pools if self._work(pool)]
-        setup = yield from least_steps(today, levers, partial(remedies.holds, goal), lowest=1)
+    def capacity(
+        self, fault: Load, load: float, every: Criteria, met: Criteria
+    ) -> Steps[tuple[Capacity, Setup | None]]:
+        """For `every` requirement if workers can meet them, or else for those that are `met` today."""
+        prober, today, goal = self._prober, self._prober.today, Goal(fault, load)
+        for criteria, more in product(dict.fromkeys((every, met)), PLENTY):
+            remedies, levers = Remedies(prober, criteria, ()), self._levers(load, *more)
+            if setup := (yield from least_steps(today, levers, partial(remedies.holds, goal), lowest=1)):
+                break
         usual = yield from self.usage(today)
         if setup is None:
             plenty = today.changed(
@@ -87,16 +94,20 @@ class Planner:
             scaled_usage=(yield from self.usage(scaled, load)) if scaled else None,
             text="",
         )
-        return capacity.model_copy(update={"text": describe_capacity(capacity, bool(criteria.requirements))}), setup
+        whole = yield from prober.trial(setup, fault, load, replace(every, counts_own_harm=True), True)
+        text = describe_capacity(capacity, bool(criteria.requirements), whole)
+        return capacity.model_copy(update={"text": text, "holds": not whole.breaches}), setup
 
-    def _work(self, pool: str) -> float:
-        peak, today = self._prober.peak, self._prober.today
-        return sum(peak.work(name) for name in peak.rates if pool in today.pools_of(name))
-
-    def _plenty(self, pool: str, load: float) -> int:
+    def _levers(self, load: float, times: int, least: int) -> list[Lever]:
+        """Up to plenty of workers, for each pool that has work."""
         today = self._prober.today
-        busy = self._work(pool) / today.pools[pool].speed / today.pools[pool].concurrency
-        return math.ceil(max(SPARE * busy, 1.5 * today.most_workers(pool)) * load) + SPARE
+        busy = {pool: busy_workers(self._prober.peak, today, pool) for pool in today.pools}
+        plenty = {
+            pool: math.ceil(max(SPARE * work, 1.5 * today.most_workers(pool)) * load * times) + SPARE + least
+            for pool in today.sized_pools
+            if (work := sum(busy[each] for each in today.sharing_max(pool)))
+        }
+        return [workers_lever(today, pool, len(today.sharing_max(pool)), most) for pool, most in plenty.items()]
 
     def _with_scalers(self, fixed: Setup, load: float, criteria: Criteria) -> Steps[Setup | None]:
         """The cheapest of a few autoscalers that holds over the whole scenario, where its traffic rises and falls."""

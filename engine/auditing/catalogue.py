@@ -74,7 +74,8 @@ class Catalogue:
         for types in self._alike(self._setup.queue, tuple(n for n in self._types if _blocks_others(rules(n)))):
             yield faults.Poison(types[0], types, effect="error")
         for types in self._alike(lambda name: (rules(name).timeout, rules(name).delivery)):
-            yield faults.LongJob(types[0], types)
+            longest_first = tuple(sorted(types, key=lambda name: -self._peak.longest(name)))
+            yield faults.LongJob(longest_first[0], longest_first)
 
     def _of_dependencies(self) -> Iterator[Fault]:
         callers: dict[str | None, list[str]] = {}
@@ -89,11 +90,13 @@ class Catalogue:
         """Lambda has no workers to lose or deploy."""
         setup = self._setup
         for pool in () if setup.policy.platform.scaler else setup.pools:
-            served = tuple(name for name in self._types if pool in setup.pools_of(name))
-            if not (served and setup.most_workers(pool)):
+            reached = tuple(filter(setup.served_by(pool).__contains__, self._types))
+            if not (reached and setup.most_workers(pool)):
                 continue
-            if setup.most_workers(pool) > 1 or not setup.scaler(pool):
-                yield faults.LostWorkers(pool, served)
+            can_lose = setup.most_workers(pool) > 1 or not setup.scaler(pool) or self._stated.lost_workers
+            if can_lose and pool in setup.sized_pools:
+                yield faults.LostWorkers(pool, reached)
+            served = tuple(name for name in reached if pool in setup.pools_of(name))
             for types in self._alike(lambda name: _on_crash(setup.rules(name)), served):
                 yield faults.Crash(pool, types)
                 yield faults.Deploy(pool, types)

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any, ClassVar, Literal
 
 from engine.auditing.peak import HOUR, Peak
 from engine.auditing.setups import Changes, Setup
+from engine.planning.distributions import mean_duration
 from engine.results.trust import total_wait
 from engine.searching.edges import ladder, rounded
 from engine.spec.audit import FaultKind
@@ -64,6 +66,8 @@ def _canary(peak: Peak, name: str, **keys: Any) -> JobType:
     model, resolved = peak.job_type(name), peak.resolved
     if resolved.type_index[name] in resolved.keyed_types:
         keys["keys"] = model.keys or Keys(count=CANARY_KEYS)
+    if model.deadline and model.deadline > (delay := mean_duration(model.delay)):
+        keys["deadline"] = model.deadline - delay
     copied = {key: getattr(model, key) for key in model.model_fields_set & {"queue", "priority", "dependency", "units"}}
     return JobType(name=f"{name[:80]} (audit)", duration=peak.typical(name), **copied, **keys)
 
@@ -193,9 +197,11 @@ class NoisyKey(Burst):
 
 class OfDependency(Fault):
     def _strike(self, peak: Peak, setup: Setup, length: float, **incident: Any) -> Strike:
-        """A job meets the fault as it begins, however seldom jobs come."""
-        patient = {(setup.rules(name).retry, setup.rules(name).timeout): name for name in reversed(self.types)}
-        canaries = {name: _canary(peak, name) for name in patient.values()}
+        """A job meets the fault as it begins, however seldom jobs come: the longest of the types that are alike."""
+        traits = attrgetter("retry", "timeout", "delivery", "limits")
+        types = sorted(self.types, key=peak.typical, reverse=True)
+        alike = {(traits(setup.rules(name)), setup.pools_of(name)): name for name in reversed(types)}
+        canaries = {name: _canary(peak, name) for name in alike.values()}
         jobs = [_inject(each, duration=_harmless(setup, name, peak.typical(name))) for name, each in canaries.items()]
         hit = incident | {"at": 0, "duration": length, "dependency": self.target}
         return Strike([hit, *jobs], length, canaries=canaries)
@@ -284,11 +290,11 @@ class LostWorkers(OfPool):
     family, passes = "lost_workers", False
 
     def strike(self, peak: Peak, setup: Setup, size: float) -> Strike:
-        left = max(setup.most_workers(self.pool) - int(size), int(bool(setup.scaler(self.pool))))
-        return Strike(changes=setup.resized(self.pool, left))
+        return Strike(changes=setup.resized(self.pool, max(setup.most_workers(self.pool) - int(size), 0)))
 
     def sizes(self, peak: Peak, setup: Setup, aim: float) -> list[float]:
-        return ladder(1, max(setup.most_workers(self.pool) - bool(setup.scaler(self.pool)), 1), aim)
+        most = setup.most_workers(self.pool)
+        return ladder(1, most - bool(setup.scaler(self.pool) and aim < most), aim)
 
     def describe(self, size: str) -> str:
         return f"losing {size}{self.of} for good"
@@ -371,8 +377,10 @@ class Poison(Fault):
     def strike(self, peak: Peak, setup: Setup, size: float) -> Strike:
         name = self.types[0]
         poison = _canary(peak, name, poison_rate=1, poison_effect=self.effect)
-        key: Data = {"key": peak.busiest_key} if poison.keys else {}
-        return Strike([_inject(poison, count=int(size), measured=False, **key)], canaries={name: poison})
+        # Only the first has the busiest key: jobs of one key could merge, or wait for each other and take no slot.
+        jobs = [_inject(poison, measured=False) | ({"key": peak.busiest_key} if poison.keys else {})]
+        jobs += [_inject(poison, count=int(size) - 1, measured=False)] if size > 1 else []
+        return Strike(jobs, canaries={name: poison})
 
     def describe(self, size: str) -> str:
         does = {"crash": "crash their workers", "hang": "hang", "error": "always fail"}[self.effect]

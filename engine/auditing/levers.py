@@ -55,6 +55,12 @@ def _times(low: float, high: float) -> list[float]:
     return [each for each in ROUND_TIMES if low < each <= high]
 
 
+def busy_workers(peak: Peak, setup: Setup, pool: str) -> float:
+    """If it alone ran every job that it can get, once."""
+    work = sum(map(peak.work, sorted(setup.served_by(pool))))
+    return work / setup.pools[pool].speed / setup.pools[pool].concurrency
+
+
 def workers_lever(setup: Setup, pool: str, fewest: int, most: int) -> Lever:
     return Lever("workers", range(fewest, max(most, fewest) + 1), partial(setup.resized, pool))
 
@@ -142,7 +148,7 @@ class Levers:
             requeue = {"delivery.on.crash": "requeue"}
             yield self._switch("requeue", requeue, lambda rules: rules.delivery.on.crash in ("dead", "abandon"))
             yield self._raised("redeliveries", "delivery.max_redeliveries", range(1, 11))
-        yield from self._longer_timeouts() if "timeouts" in why else ()
+        yield from self._longer_timeouts() if "timeouts" in why or "unfinished" in why else ()
         yield from self._against_repeats() if "leases" in why else ()
         yield self._switch("retry timeouts", {"delivery.on.timeout": "retry"}, lambda rules: rules.has_hard_timeout)
         yield from self._retries()
@@ -223,9 +229,11 @@ class Levers:
         size = self._trial.size
         if family == "poison" or (self._kills and self._trial.has("lost")):
             return  # Idle workers would only put off the harm, or make it less likely that a job is hit.
-        for pool in self._pools if family == "lost_workers" else setup.pools:
+        near = {self._fault.target, *self._pools}
+        for pool in (each for each in setup.sized_pools if family != "lost_workers" or each in near):
             had = setup.most_workers(pool)
-            most = {"load": 4 * had * size + 2, "lost_workers": 2 * had + size}.get(family, MOST_GROWTH * had)
+            for_load = 4 * max(had, busy_workers(self._peak, setup, pool)) * size + 2
+            most = {"load": for_load, "lost_workers": 2 * had + size}.get(family, MOST_GROWTH * had)
             yield workers_lever(setup, pool, had + 1, math.ceil(most))
         for pool in self._pools if self._fault.passes else ():
             if scaler := setup.scaler(pool):  # It may come too late, whatever its `max`.

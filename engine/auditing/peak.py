@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 
 from engine.planning.arrivals import arrivals_by_type
-from engine.planning.distributions import duration_quantile, mean_duration
+from engine.planning.distributions import duration_quantile, even_points, mean_duration
+from engine.planning.load import sharing_pools
+from engine.planning.resolved_cell import ResolvedCell
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.planning.windows import USUAL_JOBS, USUAL_LENGTHS
+from engine.searching.edges import rounded
 from engine.spec.goals import Floats
 from engine.spec.incidents import Inject
 from engine.spec.parsing import parse, to_data
 from engine.spec.scenario import JobType, Profile, Scenario
 from engine.traces.loader import TraceLoader
 from engine.traces.scenario_trace import ScenarioTrace
-from engine.units import show_time
+from engine.units import listed, show_time
 
 Data = dict[str, Any]
 HOUR, DAY = 3600, 86_400
@@ -24,7 +27,8 @@ LONGEST_SEARCH = 31 * DAY
 FLAT = 1.2  # An hour whose highest rate is at most so many times its lowest is held at the highest.
 MIN_TRACED_JOBS = 20
 STRETCHES = 12
-LONGEST_USUAL = 0.999
+LONGEST_USUAL, USUAL_DELAY = 0.999, 0.99
+JOBS_TO_WAIT_FOR = 20_000
 
 
 def _cumulative(profile: Profile, times: Floats) -> Floats:
@@ -47,7 +51,8 @@ def _busiest(by_minute: Floats, minutes: int, repeats: bool = True) -> int:
 class Peak:
     """Raises SpecError. Times in `scenario` count from the start of the busiest hour, turned as `at_busiest` says."""
 
-    def __init__(self, written: ResolvedScenario, loader: TraceLoader) -> None:
+    def __init__(self, cell: ResolvedCell, loader: TraceLoader) -> None:
+        written = cell.resolved
         self._written, self.loader = written, loader
         self.notes: list[str] = []
         self.period = 0.0  # Of the pattern in its arrivals, if it has one.
@@ -60,8 +65,9 @@ class Peak:
             self._take_trace(written.trace)
         self.is_batch = "trace" not in self._data and not any(map(_arrives, self._types.values()))
         self._take_incidents()
-        self._find_busiest_hour()
+        self._find_busiest_hours(cell)
         self.resolved = self.at_busiest(0)
+        self._shorten_delays()
 
     def _take_trace(self, trace: ScenarioTrace) -> None:
         jobs, source = trace.playback.jobs, self._written.scenario.trace
@@ -110,21 +116,47 @@ class Peak:
         elif written.scenario.incidents:
             self.notes.append("The scenario's own incidents are left out.")
 
-    def _find_busiest_hour(self) -> None:
-        written = self._written
-        self._profiled = [each for each in written.job_types if each.profile and each.rate]
-        period = min(max((each.profile.period for each in self._profiled if each.profile), default=0), LONGEST_SEARCH)
-        times = np.arange(0, max(period, HOUR) + 60, 60, dtype=np.float64)
-        work = np.zeros(len(times) - 1)
-        for each in self._profiled:
-            assert each.profile is not None
-            work += np.diff(_cumulative(each.profile, times)) * (each.rate or 0) * self._work_of(each)
-        self._hour = _busiest(work, 60) * 60 if period > HOUR else 0
-        self._worst = _busiest(np.resize(np.roll(work, -self._hour // 60), 60), USUAL_LENGTHS[0] // 60) * 60
-        if period > HOUR:
-            day, time = divmod(self._hour, DAY)
-            when = f"{time // HOUR}:{time % HOUR // 60:02}" + f" on day {day + 1}" * (period > DAY)
+    def _find_busiest_hours(self, cell: ResolvedCell) -> None:
+        """Pools that share no queue each have their own, since a quiet hour of one can be the peak of another."""
+        self._shifts: list[tuple[JobType, int, int]] = []
+        hours = {}
+        for pools, queues in sharing_pools(cell):
+            types = zip(self._written.job_types, cell.queue_of_type, strict=False)
+            profiled = [each for each, queue in types if queue in queues and each.profile and each.rate]
+            period = min(max((each.profile.period for each in profiled if each.profile), default=0), LONGEST_SEARCH)
+            times = np.arange(0, max(period, HOUR) + 60, 60, dtype=np.float64)
+            work = np.zeros(len(times) - 1)
+            for each in profiled:
+                assert each.profile is not None
+                work += np.diff(_cumulative(each.profile, times)) * (each.rate or 0) * self._work_of(each)
+            hour = _busiest(work, 60) * 60 if period > HOUR else 0
+            worst = _busiest(np.resize(np.roll(work, -hour // 60), 60), USUAL_LENGTHS[0] // 60) * 60
+            self._shifts += [(each, hour, worst) for each in profiled]
+            if period > HOUR:
+                day, time = divmod(hour, DAY)
+                when = f"{time // HOUR}:{time % HOUR // 60:02}" + f" on day {day + 1}" * (period > DAY)
+                hours[listed([cell.pools[number].name for number in pools])] = when
+        if len(set(hours.values())) > 1:
+            each_pool = listed([f"at {when} for {pools}" for pools, when in hours.items()], 8)
+            self.notes.append(f"The busiest hour begins {each_pool}. Those loads are kept up together throughout.")
+        elif hours:
             self.notes.append(f"The busiest hour begins at {when}, and its load is kept up throughout.")
+
+    def _shorten_delays(self) -> None:
+        """Each run must wait for the delayed jobs before its fault strikes."""
+        most = max(2 * HOUR, rounded(JOBS_TO_WAIT_FOR / (sum(self.rates.values()) or 1) / HOUR, 1) * HOUR)
+        for each in self.resolved.job_types:
+            if (share := most / (duration_quantile(each.delay, USUAL_DELAY) or most)) < 1:
+                own = self._types[each.name]
+                own["delay"] = {"dist": "empirical", "values": [share * value for value in even_points(each.delay)]}
+                if each.deadline:
+                    saved = (1 - share) * mean_duration(each.delay)
+                    own["deadline"] = max(each.deadline - saved, share * each.deadline)
+                self.notes.append(
+                    f"The delay of {each.name} is cut to {show_time(most)}, to keep the runs short. Its latency is "
+                    "that much lower, and no longer lease or ttl is reached."
+                )
+                self.resolved = self.at_busiest(0)
 
     def _work_of(self, job_type: JobType) -> float:
         """With that of the jobs that it enqueues."""
@@ -138,26 +170,38 @@ class Peak:
     def at_busiest(self, time: float) -> ResolvedScenario:
         """The hour, turned so that its busiest minutes begin at `time`."""
         types = {name: dict(data) for name, data in self._types.items()}
-        for each in self._profiled:
+        for each, hour, worst in self._shifts:
             types[each.name].pop("profile", None)
-            types[each.name] |= self._cut(each, self._worst - time)
+            types[each.name] |= self._cut(each, hour, worst, time)
+        for data in types.values():
+            data |= self._on_time(data["every"], time) if data.get("every") and not self.is_batch else {}
         rows = [{key: value for key, value in data.items() if value is not None} for data in types.values()]
-        return ResolvedScenario(parse(Scenario, self._data | {"duration": HOUR, "job_types": rows}), self.loader)
+        keys = {"duration": (time // HOUR + 1) * HOUR, "job_types": rows}
+        return ResolvedScenario(parse(Scenario, self._data | keys), self.loader)
 
-    def _cut(self, job_type: JobType, shift: float) -> Data:
-        """The keys that give a type the arrivals of the busiest hour."""
+    def _on_time(self, every: float, time: float) -> Data:
+        """The keys that keep a run from missing a burst that seldom comes. Its first would be in the lead-in."""
+        if every % HOUR and every < DAY:
+            self.period = max(self.period, every)
+            return {}
+        hours = {int(time + number * every) // HOUR % 24 for number in range(max(int(DAY // every), 1))}
+        return {"every": None, "cron": f"{int(time % HOUR // 60)} {','.join(map(str, sorted(hours)))} * * *"}
+
+    def _cut(self, job_type: JobType, hour: float, worst: float, time: float) -> Data:
+        """The keys that give a type the arrivals of that `hour`, with those from `worst` into it coming at `time`."""
         profile = job_type.profile
         assert profile is not None
         length = HOUR if job_type.cron else min(profile.period, HOUR)
         parts = len(profile.factors) if profile.period <= HOUR and not job_type.cron else 60
         step = length / parts
-        starts = self._hour + (np.arange(parts) + round(shift / step)) % parts * step
+        starts = hour + (np.arange(parts) + round((worst - time) / step)) % parts * step
         factors = ((_cumulative(profile, starts + step) - _cumulative(profile, starts)) / step).round(9)
         if job_type.cron:
             minutes = ",".join(map(str, np.flatnonzero(factors > 0.5)))
             is_hourly = profile.sums[-1] / profile.period * HOUR >= 0.9 * factors.sum()
             self.period = max(self.period, HOUR / max(factors.sum(), 1) * bool(is_hourly and minutes))
-            return {"cron": f"{minutes} {'*' if is_hourly else 0} * * *"} if minutes else {"cron": None, "burst": None}
+            hours = "*" if is_hourly else int(time // HOUR % 24)
+            return {"cron": f"{minutes} {hours} * * *"} if minutes else {"cron": None, "burst": None}
         if factors.max() <= FLAT * factors.min():
             return {"rate": self._types[job_type.name]["rate"] * float(factors.max()) or None}
         self.period = max(self.period, length)
@@ -183,6 +227,15 @@ class Peak:
 
     def typical(self, name: str) -> float:
         return max(duration_quantile(self.job_type(name).duration, 0.5), 0.001)
+
+    @cached_property
+    def lag(self) -> float:
+        """From a job's arrival until the last one that it leads to is ready."""
+        types, workflows = self.resolved.job_types, self.resolved.workflows
+        lags = [duration_quantile(each.delay, USUAL_DELAY) for each in types]
+        for parent in reversed(workflows.parents_first):
+            lags[parent] += sum(lags[child] for child, _ in workflows.stages[parent])
+        return max(lags)
 
     def window(self, rate: float) -> float:
         """As long as a scenario's usual window is at that rate of jobs."""

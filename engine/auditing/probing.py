@@ -11,11 +11,12 @@ from engine.planning.cells import Cell
 from engine.planning.resolved_cell import ResolvedCell
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.planning.retry_waits import retry_waits
+from engine.results.result import Check
 from engine.searching.judging import FEW, HARMS, Breach, Kind, excess, harm_of, missed_requirements
 from engine.searching.outcome import Outcome, bottleneck
 from engine.searching.steps import Steps, probe
 from engine.spec.experiment import Experiment
-from engine.spec.goals import Requirement, parse_requirement
+from engine.spec.goals import Figure, Requirement, parse_requirement
 from engine.spec.parsing import parse
 from engine.spec.policy import Policy
 from engine.spec.scenario import Dependency, Scenario
@@ -105,7 +106,7 @@ class Prober:
         for scaler in filter(None, map(setup.scaler, setup.pools)):
             steps = (scaler.max or 0) / (scaler.step_down or math.inf)
             settling.append(min(scaler.stabilize + (steps + 4) * scaler.interval, HOUR) + self._longest_window)
-        return self._longest_window * math.ceil(max([1, *settling]) / self._longest_window)
+        return self._longest_window * math.ceil((max([1, *settling]) + self.peak.lag) / self._longest_window)
 
     def _end(self, fault: Fault, strike: Strike, patience: float) -> float:
         """Of the arrivals. There are few such times, so that probes share their controls."""
@@ -127,7 +128,7 @@ class Prober:
                 waits.append(2 * (lease + (rules.delivery.sweep or 0)))
             totals = list(accumulate(retry_waits(rules)))
             waits += totals[: sum(total < end for total in totals) + 3][-1:]
-        return end + min(2 * max(waits), 30 * DAY)
+        return end + self.peak.lag + min(2 * max(waits), 30 * DAY)
 
     def scenario(self, setup: Setup, fault: Fault, size: float) -> tuple[Scenario, Policy]:
         strike = fault.strike(self.peak, setup, size)
@@ -145,7 +146,7 @@ class Prober:
         keys = {key: getattr(base, key) for key in base.model_fields_set} | {
             "duration": end,
             "until": self._until(setup, end),
-            "warmup": max(self.start - self._longest_window, 0),
+            "warmup": max(self.start - self._longest_window - self.peak.lag, 0),
             "load": base.load * strike.load,
             "job_types": types,
             "dependencies": dependencies,
@@ -219,9 +220,20 @@ class Prober:
                 found = excess(name, outcome, control, canaries, self._fails_by_itself)
             harms[name] = found
         is_stuck = self._is_stuck(outcome, fault, criteria, harms["lost"])
-        breaches = _breaches(outcome, fault, criteria, harms, is_stuck)
+        breaches = _breaches(self._with_canaries(outcome, strike), fault, criteria, harms, is_stuck)
         breaches += _own_harm(outcome) if criteria.counts_own_harm else []
         return Trial(size, outcome, is_final and not (is_stuck and fault.passes), breaches)
+
+    def _with_canaries(self, outcome: Outcome, strike: Strike) -> Outcome:
+        """A limit on a type's longest latency or wait holds for its canary too."""
+        checks = [
+            Check(requirement=each.text, bound=longest, mean=longest, met=each.allows(longest))
+            for each in self.requirements
+            if (canary := strike.canaries.get(each.figure.job_type or ""))
+            if (longest := outcome.of_injected.get(Figure(each.figure.metric, canary.name).name)) is not None
+        ]
+        keys = {"checks": [*outcome.checks, *checks], "worst_windows": [*outcome.worst_windows, *checks]}
+        return outcome.model_copy(update=keys)
 
     def _is_stuck(self, outcome: Outcome, fault: Fault, criteria: Criteria, lost: float) -> bool:
         is_losing = fault.passes and lost > 0 and outcome.late_loss > STILL_LOSING + 2 * criteria.usual_loss

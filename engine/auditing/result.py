@@ -75,6 +75,7 @@ class Capacity(_Frozen, frozen=True):
 
     load: float
     today: Usage
+    holds: bool = Field(default=False, description="`pools` meet every requirement at that load.")
     pools: list[PoolSize] = []
     usage: Usage | None = None
     holds_at: float | None = None

@@ -8,7 +8,7 @@ from engine.planning.cells import with_value
 from engine.planning.resolved_cell import ResolvedCell
 from engine.planning.resolved_scenario import ResolvedScenario
 from engine.spec.autoscale import Autoscale
-from engine.spec.parsing import parse
+from engine.spec.parsing import parse, to_data
 from engine.spec.policy import Policy, QueueRules
 from engine.spec.scenario import Pool
 
@@ -61,6 +61,25 @@ class Setup:
         numbers = self.cell.pools_of_queue(self.cell.queue_of_type[self.resolved.type_index[job_type]])
         return tuple(self.cell.pools[number].name for number in numbers)
 
+    def served_by(self, pool: str) -> set[str]:
+        """The job types that it runs, if only as retries."""
+        cell, number = self.cell, list(self.pools).index(pool)
+        routes = (route for route in cell.routes if number in cell.pools_of_queue(route.queue))
+        return {self.resolved.type_names[route.job_type] for route in routes}
+
+    def sharing_max(self, pool: str) -> list[str]:
+        """Horizon's pools that have one `max` are one supervisor, and have that many workers between them."""
+
+        def budget(name: str) -> str | int | None:
+            return scaler.max if (scaler := self.scaler(name)) and scaler.like == "horizon" else name
+
+        return [name for name in self.pools if budget(name) == budget(pool)]
+
+    @cached_property
+    def sized_pools(self) -> list[str]:
+        """Of those that share a `max`, only the first."""
+        return [name for name in self.pools if self.sharing_max(name)[0] == name]
+
     def pool_path(self, pool: str) -> Path:
         return "pools", str(list(self.pools).index(pool))
 
@@ -84,9 +103,18 @@ class Setup:
 
     def resized(self, pool: str, workers: int) -> Changes:
         """The changes after which the pool has at most so many workers."""
+        sharing = self.sharing_max(pool)
+        changes = {path: value for name in sharing for path, value in self._resized(name, workers).items()}
+        if workers or not self.scaler(pool):
+            return changes
+        # No autoscaler has a `max` of 0.
+        others = [to_data(each) for each in self.policy.autoscalers if each.pool not in (*sharing, None)]
+        return changes | {("autoscale",): others}
+
+    def _resized(self, pool: str, workers: int) -> Changes:
         scaler, own = self.scaler(pool), (*self.pool_path(pool), "workers")
         bad = {(*self.pool_path(pool), "bad_workers"): workers} if self.pools[pool].bad_workers > workers else {}
-        if scaler is None:
+        if scaler is None or not workers:
             return {own: workers} | bad
         path = self.scaler_path(pool)
         changes = {(*path, "max"): workers} | ({(*path, "min"): workers} if scaler.min > workers else {})

@@ -46,7 +46,7 @@ class Subject:
             update={"scenario": cell.setup.resolved.scenario, "policies": (cell.setup.policy,), "vary": {}}
         )
         self.plan = plan_cells(self.experiment, [cell], self.limits)
-        self.peak = Peak(cell.setup.resolved, loader)
+        self.peak = Peak(cell.setup, loader)
         if not any(self.peak.rates.values()):
             raise spec_error(("scenario",), "no job arrives, so there is nothing to audit")
         self.prober = Prober(experiment, self.peak, cell.setup.policy, without_dependency(self.peak))

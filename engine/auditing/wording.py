@@ -143,10 +143,12 @@ def _scaler(pool: PoolSize, is_named: bool) -> str:
     return f"{pool.name}: " * is_named + ", ".join(settings)
 
 
-def describe_capacity(capacity: Capacity, has_requirements: bool) -> str:
+def describe_capacity(capacity: Capacity, has_requirements: bool, whole: Trial) -> str:
+    """`whole` judges the answer by every requirement."""
     assert capacity.usage is not None
     pools = capacity.pools
     each = f" ({listed([f'{pool.workers:,} of {pool.name}' for pool in pools], 8)})" * (len(pools) > 1)
+    each *= sum(pool.workers for pool in pools) == capacity.usage.workers  # Not so where pools share a `max`.
     room = f"breaks at {show_number(capacity.breaks_at)} times" if capacity.breaks_at else "has room to spare"
     text = (
         f"For {show_number(capacity.load)} times the load, run {counted(capacity.usage.workers, 'worker')} at the peak"
@@ -154,10 +156,11 @@ def describe_capacity(capacity: Capacity, has_requirements: bool) -> str:
     )
     if scalers := [_scaler(pool, len(pools) > 1) for pool in pools if pool.autoscale]:
         text += f" The autoscaler's settings are {'; '.join(scalers)}."
-    if not has_requirements and capacity.latency_p95 is not None:
-        text += (
-            f" It only just keeps up, with a p95 latency of {about(capacity.latency_p95)}: require one for more room."
-        )
+    if whole.breaches:
+        text += f" It still {effect(NO_FAULT, whole)}, as it does today."
+    elif not has_requirements and capacity.latency_p95 is not None:
+        text += f" That is only enough to keep up, with a p95 latency of {about(capacity.latency_p95)}."
+        text += " Require a lower one for more room."
     if capacity.scaled_usage:
         scalers = [_scaler(pool, len(pools) > 1) for pool in capacity.scaled_pools if pool.autoscale]
         text += (

@@ -83,7 +83,7 @@ def _attempts_per_job(job_type: JobType, retry: Retry, attempt_seconds: float) -
     return attempts + job_type.poison_rate * (allowed - attempts)
 
 
-def _sharing_pools(setup: ResolvedCell) -> list[tuple[list[int], set[int]]]:
+def sharing_pools(setup: ResolvedCell) -> list[tuple[list[int], set[int]]]:
     """Pools that share a queue carry one load between them."""
     groups = setup.pool_groups
     groups_of_queue: list[list[int]] = [[] for _ in setup.queue_names]
@@ -125,7 +125,7 @@ class _Estimate:
         self._key_shares = _busiest_key_shares(setup.resolved)
         self._sharing = [
             (pools, [route for queue in queues for route in setup.routes_of_queue[queue]])
-            for pools, queues in _sharing_pools(setup)
+            for pools, queues in sharing_pools(setup)
         ]
         self._work: dict[int, _Work] = {}
         for pools, routes in self._sharing:

@@ -13,7 +13,7 @@ from engine.results.causes import why_lost
 from engine.results.changes import a_month
 from engine.results.result import CellResult, Check, Series
 from engine.spec.goals import Figure, Requirement, parse_requirement
-from engine.spec.incidents import end_of
+from engine.spec.incidents import Inject, end_of
 
 GROWTH, FEW_JOBS = 1.2, 5
 
@@ -42,6 +42,7 @@ class Outcome(BaseModel, frozen=True):
     checks: list[Check] = []
     unmeasured: list[str] = []  # The requirements for which some run had no figure.
     worst_windows: list[Check] = []  # One for each check.
+    of_injected: dict[str, float] = {}  # The longest latency and wait of each injected type, by the figure's name.
     recovery: float | None = None
     latency_p95: float | None = None
     workers_max: float = 0
@@ -77,8 +78,10 @@ class _Course:
 
     @property
     def is_growing(self) -> bool:
-        early, late = (self.mean(self.series.backlog, *part) for part in ((0.1, 0.4), (0.7, 1)))
-        return late > GROWTH * early and late > early + FEW_JOBS
+        """Jobs that wait out a delay or a backoff can hide the growth of the ready ones."""
+        waiting = self.series.backlog, self.series.ready
+        pairs = ((self.mean(values, 0.1, 0.4), self.mean(values, 0.7, 1)) for values in waiting)
+        return any(late > GROWTH * early and late > early + FEW_JOBS for early, late in pairs)
 
     @property
     def time_to_clear(self) -> float | None:
@@ -132,6 +135,8 @@ def outcome_of(setup: ResolvedCell, cell: CellResult) -> Outcome:
     recovery = figures["recovery"]
     if 2 * cell.nulls.get("recovery", 0) > cell.replications and setup.resolved.scenario.incidents:
         recovery = course.time_to_clear
+    injected = {each.type for each in setup.resolved.scenario.incidents if isinstance(each, Inject) and each.type}
+    maxima = [Figure.named(metric, name) for name in sorted(injected) for metric in ("latency_max", "wait_max")]
     return Outcome(
         stop_reason=cell.why_stopped if cell.stopped and figures["jobs"] is None else None,
         is_exact=not setup.has_chance,
@@ -147,6 +152,7 @@ def outcome_of(setup: ResolvedCell, cell: CellResult) -> Outcome:
         checks=[_judged(cell, check) for check in cell.checks],
         unmeasured=[check.requirement for check in cell.checks if check.bound is None],
         worst_windows=[_in_worst_window(cell, check) for check in cell.checks],
+        of_injected={figure.name: mean for figure in maxima if (mean := cell.mean(figure)) is not None},
         recovery=recovery,
         latency_p95=figures["latency_p95"],
         workers_max=figures["workers_max"] or 0,

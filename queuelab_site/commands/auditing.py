@@ -53,7 +53,7 @@ def capacity(options: Namespace) -> int:
     else:
         print(*wrapped(text), *(line for note in notes for line in wrapped(note, "- ")), sep="\n")
     _write(subject, result, options)
-    return 0 if result.capacity.pools else EXIT_UNMET
+    return 0 if result.capacity.holds else EXIT_UNMET
 
 
 def _flag_of(path: KeyPath, of_survive: str) -> str:
