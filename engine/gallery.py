@@ -1,9 +1,12 @@
 """The built-in examples. Each is an experiment file whose name is a question."""
 
+import os
 from functools import cache
+from os import PathLike
 from pathlib import Path
 
 from engine.files import load
+from engine.spec.errors import spec_error, unknown
 from engine.spec.experiment import Experiment
 
 
@@ -19,6 +22,16 @@ def names() -> list[str]:
 
 def source(name: str) -> str:
     return _paths()[name].read_text(encoding="utf-8")
+
+
+def file_or_example(name: str | PathLike[str]) -> Experiment:
+    """A file, or else the built-in example of that name. Raises SpecError."""
+    if isinstance(name, str) and not os.path.isfile(name):
+        if name in names():
+            return example(name)
+        if not os.path.exists(name) and name.replace("-", "").isalnum():
+            raise spec_error((), f"there is no such file, and {unknown('example', name, names())}")
+    return load(name)
 
 
 @cache

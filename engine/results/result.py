@@ -209,6 +209,10 @@ class Result(_Frozen, frozen=True):
     verdicts: list[Verdict]
     answers: list[Answer] = Field(default_factory=list, description="For a sweep that has requirements.")
 
+    def __repr__(self) -> str:
+        first = self.verdicts[0].text[:500] if self.verdicts else ""
+        return f"<{type(self).__name__} of {len(self.cells):,} cells: {first}>"
+
     @property
     def meets_requirements(self) -> bool:
         """Whether any cell met all of `require`."""

@@ -1,11 +1,12 @@
 """What an audit tries, and what the set-up must survive."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from engine.spec.errors import KeyPath, spec_error
+from engine.spec.parsing import parse, to_data
 from engine.spec.values import Line, PositiveCount, PositiveNumber, PositiveSeconds, Spec
 
 FaultKind = Literal[
@@ -80,3 +81,12 @@ def stated_sizes(pairs: Iterable[str], path: KeyPath) -> dict[str, str]:
             raise spec_error(path, f"must be a fault and its size, such as outage=10m, not {text!r}")
         sizes[fault.strip().replace("-", "_")] = size.strip()
     return sizes
+
+
+def audited_with(
+    written: Audit | None, policy: str | None, survive: Mapping[str, float | str], faults: list[str] | None
+) -> Audit:
+    """A file's settings, under those that a caller gives. Raises SpecError."""
+    data = to_data(written or Audit())
+    given = {"policy": policy, "faults": faults, "survive": data.get("survive", {}) | dict(survive)}
+    return parse(Audit, data | {key: value for key, value in given.items() if value is not None})

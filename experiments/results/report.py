@@ -18,24 +18,16 @@ from engine.planning.grid import Grid
 from engine.results.markdown import markdown
 from engine.results.tables import replications_text
 from engine.tuning import Space, TuningResult
-from engine.tuning.finalists import Finalists
 from experiments.common.assets import ASSET_ROOT, plotly_folder
 from experiments.results.audit import AuditView
-from experiments.results.charts.cells import SERIES
 from experiments.results.choices import Choices
 from experiments.results.points import Cells, CellsInMemory
-from experiments.results.reading import Reading
 from experiments.results.spec_view import SpecView
 from experiments.results.tuning import TuningView, command_for
+from experiments.results.unpaged import MAX_ROWS, Unpaged, grid_of
 
-MAX_ROWS = 300
 MAX_JOB_TYPES = 12
 _STYLES = ("vendor/bootstrap/bootstrap.min.css", "css/queuelab.css", "css/results.css")
-
-
-class _Unpaged(Reading):
-    rows_a_page = MAX_ROWS
-    verdicts_a_page = 100
 
 
 @dataclass(frozen=True)
@@ -64,8 +56,7 @@ def report_html(result: Result, experiment: Experiment) -> str:
         _chosen_budget(result, experiment) if isinstance(result, TuningResult) else None,
         markdown(experiment, result) if len(result.cells) <= MAX_ROWS else "",
     )
-    grid = Finalists(experiment, result.search) if isinstance(result, TuningResult) else Grid(experiment)
-    return render_report(grid, CellsInMemory(result), summary)
+    return render_report(grid_of(result, experiment), CellsInMemory(result), summary)
 
 
 def _audit_report(result: AuditResult, experiment: Experiment) -> str:
@@ -87,7 +78,7 @@ def _chosen_budget(result: TuningResult, experiment: Experiment) -> int | None:
 
 
 def render_report(grid: Grid, cells: Cells, summary: Summary) -> str:
-    reading, tuning = _Unpaged(grid, cells, summary.verdicts, summary.answers, Choices({})), summary.tuning
+    reading, tuning = Unpaged(grid, cells, summary.verdicts, summary.answers, Choices({})), summary.tuning
     shown = {"", *(table.type_select.chosen for table in reading.by_type)}
     job_types = [name for name in reading.type_select.options if name not in shown]
     tables = [
@@ -100,7 +91,6 @@ def render_report(grid: Grid, cells: Cells, summary: Summary) -> str:
         "objective": reading.objective,
         "tables": tables,
         "types_left_out": job_types[MAX_JOB_TYPES:],
-        "over_time": [reading.chart_over_time(name) for name in SERIES if reading.varies(name)],
         "setup": (setup := SpecView(grid.experiment, is_whole=True)),
         "command": command_for(f"experiment{setup.suffix}", bool(tuning), summary.chosen_budget),
         "tuning": TuningView(reading, tuning) if tuning else None,

@@ -5,8 +5,9 @@ from engine.results.spreadsheet import result_csv
 from experiments import execution
 from experiments.builder.search_editors import chosen_budget
 from experiments.models import Status
-from experiments.results.report import MAX_ROWS, Summary, render_report, report_html
+from experiments.results.report import Summary, render_report, report_html
 from experiments.results.spec_view import file_stem
+from experiments.results.unpaged import MAX_ROWS
 from experiments.traces.downloads import spec_file
 from experiments.views.access import Visit
 from experiments.views.stored import audit_result, result_markdown, verdicts_of

@@ -4,23 +4,21 @@ import os
 import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 from uuid import UUID
 
-from engine import Experiment, Problem, SpecError, parse
+from engine import Experiment, Problem, SpecError
 from engine.auditing import AuditResult, Report, Subject, audit_subject
 from engine.auditing.tables import audit_markdown, findings_table
 from engine.files import dumps
+from engine.gallery import file_or_example
 from engine.results.markdown import as_text
-from engine.spec.audit import Audit, stated_sizes
+from engine.spec.audit import Audit, audited_with, stated_sizes
 from engine.spec.errors import KeyPath, spec_error
-from engine.spec.parsing import to_data
 from engine.spec.trace import TraceFile, UploadedTrace
 from engine.traces.loader import stored_name
 from queuelab_site.commands.execution import EXIT_UNMET, prepare, progress_bar
-from queuelab_site.commands.from_file import load
 from queuelab_site.commands.table import wrapped
 
 MARKS = {True: "ok", False: "!!"}
@@ -28,7 +26,7 @@ MARKS = {True: "ok", False: "!!"}
 
 def audit(options: Namespace) -> int:
     survive = stated_sizes(options.survive, ("--survive",))
-    faults = {"faults": [each.strip() for each in options.faults.split(",")]} if options.faults else {}
+    faults = [each.strip() for each in options.faults.split(",")] if options.faults else None
     subject, result = _run(options, survive, faults, "--survive")
     if options.json:
         print(result.model_dump_json())
@@ -43,7 +41,7 @@ def audit(options: Namespace) -> int:
 
 
 def capacity(options: Namespace) -> int:
-    subject, result = _run(options, {"load": options.load}, {"faults": []}, "--load")
+    subject, result = _run(options, {"load": options.load}, [], "--load")
     assert result.capacity is not None
     text, notes = " ".join([result.capacity.text, *result.warnings]), result.notes
     if options.json:
@@ -62,12 +60,15 @@ def _flag_of(path: KeyPath, of_survive: str) -> str:
     return f"--survive {path[1]}" if of_survive == "--survive" else of_survive
 
 
-def _run(options: Namespace, survive: dict[str, str], keys: dict[str, Any], flag: str) -> tuple[Subject, AuditResult]:
-    experiment = load(options.file)
-    written = to_data(experiment.audit or Audit()) | keys | ({"policy": options.policy} if options.policy else {})
-    kept = written.get("survive", {}) if flag == "--survive" else {}
+def _run(
+    options: Namespace, survive: Mapping[str, str], faults: list[str] | None, flag: str
+) -> tuple[Subject, AuditResult]:
+    experiment = file_or_example(options.file)
+    written = experiment.audit
+    if written and flag == "--load":
+        written = Audit(policy=written.policy)  # What else it must survive is not asked.
     try:
-        settings = parse(Audit, written | {"survive": kept | survive})
+        settings = audited_with(written, options.policy, survive, faults)
     except SpecError as error:
         raise SpecError(Problem((_flag_of(p.path, flag),), p.message) for p in error.problems) from None
     try:

@@ -1,6 +1,5 @@
 """`run` and `examples`: experiment files, the user's own or built in."""
 
-import os
 import sys
 from argparse import Namespace
 
@@ -10,17 +9,8 @@ from engine.spec.errors import spec_error, unknown
 from queuelab_site.commands.execution import execute
 
 
-def load(name: str) -> engine.Experiment:
-    """A file, or else the built-in example of that name."""
-    if name in gallery.names() and not os.path.isfile(name):
-        return gallery.example(name)
-    if not os.path.exists(name) and name.replace("-", "").isalnum():
-        raise spec_error((), f"there is no such file, and {unknown('example', name, gallery.names())}")
-    return engine.load(name)
-
-
 def run(options: Namespace) -> int:
-    plan = engine.plan(load(options.file))
+    plan = engine.plan(gallery.file_or_example(options.file))
     if plan.experiment.margin:
         print("Warning: margin: only `queuelab tune` keeps a margin, so this run does not", file=sys.stderr)
     return execute(plan, options)

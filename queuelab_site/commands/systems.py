@@ -14,12 +14,12 @@ from engine.export import export as export_to
 from engine.export.candidates import Candidate, as_written, today_in
 from engine.export.document import Document
 from engine.files import MAX_FILE_BYTES, dumps, read_data
+from engine.gallery import file_or_example
 from engine.planning.contradictions import check_policy
 from engine.spec.errors import Problem, SpecError, spec_error, unknown
 from engine.spec.experiment import PolicyFile
 from engine.spec.policy import Policy
 from engine.units import listed
-from queuelab_site.commands.from_file import load
 
 
 def list_presets(options: Namespace) -> int:
@@ -45,7 +45,7 @@ def export(options: Namespace) -> int:
     if policies := _policies_alone(options.file):
         chosen, baseline = _among_policies(policies, options)
     else:
-        experiment = load(options.file)
+        experiment = file_or_example(options.file)
         chosen, baseline = _among_cells(experiment, options)
     exported = export_to(chosen, system, baseline, options.whole)
     if options.nearest:

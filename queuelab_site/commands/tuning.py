@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from engine import Problem, SpecError
+from engine.gallery import file_or_example
 from engine.metrics import METRICS
 from engine.results.showing import show_part
 from engine.spec.errors import spec_error
@@ -14,7 +15,6 @@ from engine.tuning import Space, TuningResult, tune_space
 from engine.tuning.result import spending, times_the_load
 from engine.units import NOTHING, show_metric
 from queuelab_site.commands.execution import EXIT_UNMET, prepare, print_result, progress_bar
-from queuelab_site.commands.from_file import load
 from queuelab_site.commands.table import aligned, wrapped
 
 MAX_TRADE_OFFS = 8
@@ -46,7 +46,7 @@ def run(options: Namespace) -> int:
 
 
 def _space(options: Namespace) -> Space:
-    experiment = load(options.file)
+    experiment = file_or_example(options.file)
     try:
         if options.margin is not None:
             experiment = experiment.model_copy(update={"margin": _margin(options.margin)})

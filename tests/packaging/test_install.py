@@ -34,7 +34,7 @@ def wheel_of(clone):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", clone.parent, clone)
     wheel = next(clone.parent.glob("*.whl"))
     folders = {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
-    assert folders == {"engine", "experiments", "queuelab_site"}
+    assert folders == {"engine", "experiments", "queuelab", "queuelab_site"}
     return wheel
 
 
