@@ -238,6 +238,10 @@ def test_jobs_of_no_known_queue_join_celerys_default_and_that_is_said(queues):
     assert any('"celery" stands in' in each.what for each in found.unknowns)
 
 
+def test_celerys_own_small_q_keeps_the_queues():
+    assert imported(deployment("w", "celery worker -Q big -q -c 16")).sizes == {"w": (2, 16, ["big"])}
+
+
 def test_airflow_names_its_queues_with_a_small_q():
     assert imported(deployment("w", "airflow celery worker -q big -c 16")).sizes == {"w": (2, 16, ["big"])}
 

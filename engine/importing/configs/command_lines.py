@@ -73,7 +73,8 @@ def _parsed(system: str, program: str, words: list[str], environment: Environmen
             name, value = word[1:2], word[2:]
         if not value and name not in _SWITCHES[system] and index < len(words) and not words[index].startswith("-"):
             value, index = words[index], index + 1
-        line.options.setdefault(_SHORT[system].get(name, name), []).append(value.strip())
+        is_quiet = name == "q" and not value  # Celery's own -q.
+        line.options.setdefault("quiet" if is_quiet else _SHORT[system].get(name, name), []).append(value.strip())
     return line
 
 
