@@ -80,7 +80,10 @@ def _compared(gap: Gap) -> str:
 
 def _passed(gap: Gap, part: str) -> str:
     within = max(gap.size - 1, 0.01)
-    return f"Checked{part} at 70% and 90% load, its mean and p95 waits are within {within:.0%} of a replay's."
+    return (
+        f"Checked{part} at 70% and 90% load on one plain queue, its mean and p95 waits are within {within:.0%} of a "
+        "replay's. With your own pools, limits and incidents they may differ more."
+    )
 
 
 def _stretches(trace: Trace, length: float) -> str:

@@ -103,7 +103,8 @@ class Backtest(BaseModel, frozen=True):
             rest = f" It matches for {listed(sound)}." if sound and missed != {None} else ""
             return f"Do not trust this model where it misses the real system{part}: {describe_misses(misses)}.{rest}"
         if self.checked:
-            return f"The model matches the real system{part} in all {counted(len(self.rows), 'figure')}."
+            figures = f"all {counted(len(self.rows), 'figure')}" if len(self.rows) > 1 else "the one figure compared"
+            return f"The model matches the real system{part} in {figures}."
         return "The model could not be checked: the sources do not show waits, latencies or backlog."
 
 

@@ -90,6 +90,7 @@ def backtest_jobs(
         # A wait that is small beside the job's own time is of no account.
         own = recorded[0].get((name, "latency_p50"), 0) / 20 if metric.startswith("wait") else 0
         rows.append(Row.of(name, metric, value, found, max(slack, own) if "_p" in metric else 0))
+    rows = [_of_mixture(row, rows, recorded[0], names) for row in rows]
     courses = [
         Course(
             type=name,
@@ -106,6 +107,16 @@ def backtest_jobs(
 
 _Figures = dict[tuple[str, str], float]
 _Courses = dict[str, Floats]
+
+
+def _of_mixture(row: Row, rows: Sequence[Row], recorded: _Figures, names: Sequence[str]) -> Row:
+    """A percentile of all jobs may lie in the gap between quick and slow types, where a few jobs move it far."""
+    if row.matches or row.type != ALL_JOBS or "_p" not in row.metric or len(names) > MAX_TYPES:
+        return row
+    times = [each for each in rows if each.type != ALL_JOBS and each.metric[:-4] == row.metric[:-4]]
+    compared = {each.type for each in times if each.metric == row.metric}
+    is_covered = all(name in compared for name in names if (name, row.metric) in recorded)
+    return row.model_copy(update={"matches": bool(times) and is_covered and all(each.matches for each in times)})
 
 
 class _Measure:

@@ -112,7 +112,7 @@ class Model:
 
             found = backtest_jobs(experiment, learnt.window, learnt.names, learnt.workflows.delays, learnt.slack)
             # A dashboard's figures may be of another time than the jobs, but those that were typed are meant for them.
-            findings = [] if found.checked else findings[-1:]
+            findings = findings[-1:]
         if not any(each.observations or each.backlogs for each in findings):
             return found
         from engine.importing.backtest_of_metrics import backtest_metrics
@@ -121,7 +121,13 @@ class Model:
         experiment._trace_loader = TraceLoader(given=self._inputs.trace)
         observations = [observation for each in findings for observation in each.observations]
         more = backtest_metrics(experiment, observations, [backlog for each in findings for backlog in each.backlogs])
-        return more.model_copy(update={"rows": [*found.rows, *more.rows]})
+        if not found.checked:
+            return more.model_copy(update={"rows": [*found.rows, *more.rows]})
+        # A typed figure takes the place of the jobs' own, but never hides its miss.
+        missed = [row for row in found.rows if not row.matches]
+        rows = {(row.type, row.metric): row for row in (*found.rows, *more.rows, *missed)}
+        types = list(dict.fromkeys(name for name, _ in rows))
+        return found.model_copy(update={"rows": sorted(rows.values(), key=lambda row: types.index(row.type))})
 
     def _with_trace(self, assembled: Assembled, source: Data, **keys: Any) -> Data:
         scenario = dict(assembled.experiment["scenario"])

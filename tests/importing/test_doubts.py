@@ -7,6 +7,8 @@ import pytest
 import engine
 from engine.export import export
 from engine.export.candidates import as_written
+from engine.importing.backtest import ALL_JOBS, Row
+from engine.importing.backtest_of_jobs import _of_mixture
 from engine.results.tables import conclusions
 from engine.traces.loader import TraceLoader
 from tests.importing.test_foreseeing import QUICK, of_type
@@ -52,3 +54,20 @@ def test_losses_to_a_new_timeout_rest_on_each_attempt_taking_as_long(tmp_path):
     found = ToySystem({"job": replace(Task(3), seconds=lambda dice, now: dice.expovariate(2))}).imported(tmp_path)
     assert "taken to need as long on every attempt" in found.run(short={"timeout": 1}).verdicts[0].text
     assert "taken to need" not in found.run(long={"timeout": 100}).verdicts[0].text
+
+
+def test_a_typed_figure_is_compared_beside_a_trace_that_has_waits(tmp_path):
+    found = ToySystem({"job": Task(3)}, seconds=100).imported(tmp_path, seen="latency_p99=60s")
+    assert [(each.metric, each.recorded) for each in found.model.backtest.misses] == [("latency_p99", 60)]
+    assert found.model.backtest.courses
+
+
+@pytest.mark.parametrize(
+    ("slow", "matches"),
+    [({"wait_p50": 2, "wait_p95": 2}, True), ({"wait_p50": 2, "wait_p95": 9}, False), ({"wait_p95": 2}, False)],
+)
+def test_a_median_between_quick_and_slow_types_misses_only_with_one_of_them(slow, matches):
+    rows = [Row.of("quick", "wait_p50", 0.1, [0.1]), *(Row.of("slow", key, 2, [each]) for key, each in slow.items())]
+    recorded = {("quick", "wait_p50"): 0.1, ("slow", "wait_p50"): 2}
+    mixed = Row.of(ALL_JOBS, "wait_p50", 0.3, [1.2])
+    assert _of_mixture(mixed, rows, recorded, ["quick", "slow"]).matches == matches
