@@ -25,6 +25,7 @@ def on_newest_upload(run: ScheduledRun, now: Current, saved: SavedScenario) -> t
     """The experiment to run, and the run's `drift`. It simulates, so only a worker calls it. Raises SpecError."""
     from engine.importing import drift
     from engine.importing.refreshing import ImportedModel, likeliest_source
+    from experiments.schedules.daily_chance import variances
 
     upload, scenario = now.upload, now.experiment.scenario
     assert upload is not None
@@ -52,6 +53,9 @@ def on_newest_upload(run: ScheduledRun, now: Current, saved: SavedScenario) -> t
         "is_own_model_off": bool(found.misses) and all((e.type, e.metric) in own_misses for e in found.misses),
         "notes": found.notes,
     }
+    if not run.schedule.is_audit:
+        chance = variances(found.experiment, jobs)
+        record["daily_chance"] = dict(zip(policy_references(now.inputs), chance, strict=True))
     return _seeded(found.experiment, scenario.seed), record | _open_findings(record, run)
 
 

@@ -1,16 +1,19 @@
 """Whether a run is clearly worse than those before it."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator
 from statistics import fmean
 from typing import Any
 
 from engine.planning.harms import HARMS
 from engine.results.showing import show_estimate, show_part
-from engine.results.statistics import paired_difference
+from engine.results.statistics import paired_difference, t_quantile
 from engine.spec.goals import Figure, parse_figure
 from experiments.models import ScheduledRun
 
 MIN_REGRESSION = 0.05
+# Uploads are compared every day, and a short one has so few stretches that its chance is itself known only roughly.
+DAILY_RISK, DAILY_DEGREES = 0.002, 20
 UNTESTABLE = " An earlier engine found that, so later runs cannot clear it: check it, and accept it."
 
 Samples = list[float | None]
@@ -31,12 +34,17 @@ def regressions(run: ScheduledRun) -> dict[str, str]:
     }
     earlier = dict(done.filter(number__in=set().union(*wanted.values())).values_list("number", "samples"))
     comparisons = sum(len(wanted[reference]) * len(now["metrics"]) for reference, now in run.samples.items())
+    # A new upload alone mends nothing, so chance is no excuse for what was already found.
+    is_same_model = all(previous.inputs.get(key) == each for key, each in run.inputs.items() if key != "trace")
+    unmended = [key.partition(" ") for key in previous.open_regressions if is_same_model]
     return _of_earlier_engine(run, accepted) | {
         f"{reference} {about}": f"{now['name']}: between runs {number} and {run.number}, {text}."
         for reference, now in run.samples.items()
         for number in wanted[reference]
         if reference in earlier.get(number, ())
-        for about, text in _worse(now, earlier[number][reference], comparisons)
+        for about, text in _worse(
+            now, earlier[number][reference], comparisons, [about for whose, _, about in unmended if whose == reference]
+        )
     }
 
 
@@ -54,7 +62,9 @@ def _of_earlier_engine(run: ScheduledRun, accepted: int) -> dict[str, str]:
     return {}
 
 
-def _worse(now: dict[str, Any], then: dict[str, Any], comparisons: int) -> Iterator[tuple[str, str]]:
+def _worse(
+    now: dict[str, Any], then: dict[str, Any], comparisons: int, unmended: Collection[str] = ()
+) -> Iterator[tuple[str, str]]:
     if now["stopped"] and not then["stopped"]:
         yield "stopped", f"it began to be stopped early because {now['stopped']}"
         return  # The figures that it lacks would only say so again.
@@ -63,7 +73,9 @@ def _worse(now: dict[str, Any], then: dict[str, Any], comparisons: int) -> Itera
 
     def worse(name: str, samples: Samples, earlier: Samples) -> str:
         event = max(now["events"][name], then.get("events", {}).get(name, 0))
-        return _worse_figure(parse_figure(name), samples, earlier, tests, event)
+        is_open = name in unmended or (name == "backlog_max" and "overloaded" in unmended)
+        daily = 0 if is_open else _daily_margin(now, then, name, comparisons)
+        return _worse_figure(parse_figure(name), samples, earlier, tests, event, daily)
 
     # At the very edge of capacity chance decides the mark, so the backlog must be clearly worse too.
     if now["overloaded"] and not then["overloaded"] and worse("backlog_max", now["backlog"], then["backlog"]):
@@ -73,7 +85,15 @@ def _worse(now: dict[str, Any], then: dict[str, Any], comparisons: int) -> Itera
             yield name, text
 
 
-def _worse_figure(figure: Figure, now: Samples, then: Samples, tests: int, event: float) -> str:
+def _daily_margin(now: dict[str, Any], then: dict[str, Any], name: str, comparisons: int) -> float:
+    """How far apart two uploads of an unchanged system may put a figure."""
+    known = [each["daily_chance"][name] for each in (now, then) if name in each.get("daily_chance", ())]
+    if not known or now.get("upload") == then.get("upload"):
+        return 0
+    return t_quantile(DAILY_RISK / comparisons, DAILY_DEGREES) * math.sqrt(2 * fmean(known))
+
+
+def _worse_figure(figure: Figure, now: Samples, then: Samples, tests: int, event: float, daily: float) -> str:
     known_now, known_then = ([value for value in samples if value is not None] for samples in (now, then))
     if not known_then:
         return ""
@@ -91,6 +111,8 @@ def _worse_figure(figure: Figure, now: Samples, then: Samples, tests: int, event
     if min(sign * difference.mean, sign * (after - before)) <= MIN_REGRESSION * before:
         return ""
     margin = difference.interval[1] - difference.mean
+    if abs(difference.mean) <= math.hypot(margin, daily):
+        return ""
     first, last = (_shown(figure, value, margin) for value in (before, after))
     if figure.name in HARMS:
         last += f"{' of' * last.endswith('%')} {figure.parts_of_total[0].label}"

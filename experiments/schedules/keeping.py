@@ -29,22 +29,30 @@ def samples_of(run: ScheduledRun, cells: dict[str, CellResult], objective: str) 
             flagged = [about for policy, _, about in keys if policy == reference]
             since, sound = then["since"], then["sound"] if flagged else previous.number
         # A flagged figure is still watched when it is the objective no longer.
-        watched = _watched(cell, [objective, *(name for name in flagged if name in cell.samples)])
-        kept[reference] = {
-            "name": cell.name,
-            "overloaded": cell.overloaded,
-            "backlog": cell.samples["backlog_max"],
-            "stopped": cell.why_stopped if cell.stopped else "",
-            "metrics": watched,
-            "events": {name: _event(cell, parse_figure(name)) for name in (*watched, "backlog_max")},
-            "looks": cell.looks,
-            "since": {name: since.get(name, run.number) for name in watched},
+        own = samples_of_cell(cell, [objective, *(name for name in flagged if name in cell.samples)])
+        kept[reference] = own | {
+            "upload": run.drift.get("upload"),
+            "daily_chance": run.drift.get("daily_chance", {}).get(reference, {}),
+            "since": {name: since.get(name, run.number) for name in own["metrics"]},
             "sound": sound,
         }
     return kept
 
 
-def _watched(cell: CellResult, names: list[str]) -> dict[str, Samples]:
+def samples_of_cell(cell: CellResult, names: list[str]) -> dict[str, Any]:
+    watched = watched_samples(cell, names)
+    return {
+        "name": cell.name,
+        "overloaded": cell.overloaded,
+        "backlog": cell.samples["backlog_max"],
+        "stopped": cell.why_stopped if cell.stopped else "",
+        "metrics": watched,
+        "events": {name: _event(cell, parse_figure(name)) for name in (*watched, "backlog_max")},
+        "looks": cell.looks,
+    }
+
+
+def watched_samples(cell: CellResult, names: list[str]) -> dict[str, Samples]:
     """Harms too, since giving up on hard jobs improves latency. As shares, so that more traffic is no regression."""
     harms = [name for name in HARMS if name != "workflows_lost" or cell.metrics["workflows"]]
     shares = {name: [_share(cell, Figure.named(name), run) for run in range(cell.replications)] for name in harms}

@@ -349,3 +349,25 @@ def test_the_form_checks_job_types_without_loading_the_jobs(schedule, following,
 
     assert ScheduleForm(given | {"require": "hook.lost < 1"}).errors == {}
     assert "hook" in ScheduleForm(given | {"require": "hok.lost < 1"}).errors["require"][0]
+
+
+def test_a_day_that_was_worse_by_chance_is_no_regression_but_a_busier_one_is(schedule, following, upload):
+    following(seed=8, outage=None)
+    first = run(schedule)
+    upload(seed=9, outage=None)
+    unlucky = run(schedule)
+    assert mean(unlucky, "latency_p95") > 1.2 * mean(first, "latency_p95")
+    assert unlucky.regressions == {}
+
+    upload(seed=10, outage=None, hooks=10)
+    assert "p95 latency rose" in str(run(schedule).regressions)
+
+
+def test_a_new_upload_does_not_clear_a_regression_that_is_smaller_than_its_chance(schedule, following, upload):
+    scenario = following(seed=6, outage=None)
+    run(schedule)
+    edited = run(schedule, scenario | {"load": 1.2})
+    assert "p95 latency rose" in str(edited.regressions)
+
+    upload(seed=6, outage=None)
+    assert run(schedule).regressions.keys() == edited.regressions.keys()
