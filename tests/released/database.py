@@ -70,10 +70,14 @@ def write(home):
     from django.utils import timezone
 
     from experiments.models import ApiToken, Experiment, ReplayQuestion, Worker
+    from experiments.traces import library
     from tests.sample_data import populate
+    from tests.schedules.production import recording
 
     user = User.objects.create_user("ada")
     samples = populate(user, "Checkout, 队列")
+    recorded = library.add(user, recording(reports=3, outage=10, seconds=45), "shop.jsonl", library.Upload())
+    samples["recorded"] = recorded
     Worker.objects.create(name="test:1", engine_version=engine.ENGINE_VERSION, threads=1, seen_at=timezone.now())
     ReplayQuestion.objects.create(experiment=samples["experiment"], digest="0" * 64, question={})
     token = ApiToken.issue(user, "For the test")[1]
@@ -83,6 +87,7 @@ def write(home):
     described = [f"/api/{nouns}" for nouns in ("experiments", "traces", "sandboxes")]
     described += [f"/api/scenarios/{samples['scenario'].pk}", f"/api/policies/{samples['policy'].pk}"]
     described += [f"/api/sandboxes/{samples['sandbox'].pk}/actions", f"/api/traces/{samples['trace'].pk}/fit"]
+    described += [f"/api/traces/{recorded.pk}"]
     described += [f"/api/experiments/{samples['experiment'].pk}/{part}" for part in ("events", "share-links")]
     expected = {
         "token": token,
