@@ -17,7 +17,8 @@ Types = tuple[str, ...]
 
 def active_types(peak: Peak) -> Types:
     """Those that have jobs, the busiest first."""
-    return tuple(sorted((name for name, rate in peak.rates.items() if rate), key=lambda name: -peak.work(name)))
+    names = (name for name, rate in peak.rates.items() if rate or name in peak.idle_types)
+    return tuple(sorted(names, key=lambda name: -peak.work(name)))
 
 
 def without_dependency(peak: Peak) -> Types:
@@ -108,6 +109,8 @@ class Catalogue:
         if any(fault.target == ASSUMED for fault in tried):
             names = listed(list(without_dependency(self._peak)))
             yield f"No dependency is declared for {names}, so one is assumed: a service that every attempt calls."
+        if idle := self._peak.idle_types:
+            yield f"The busiest hour has no job of {listed(idle, 8)}. Test jobs stand in, but not for its load."
         deployed = [fault.target for fault in tried if fault.family in ("deploy", "scale_down") and fault.target]
         if unknown := [pool for pool in dict.fromkeys(deployed) if setup.known_grace(pool) is None]:
             of_pools = f" of {listed(unknown)}" * (len(unknown) < len(setup.pools))

@@ -278,8 +278,9 @@ class OfPool(Fault):
         pools = [setup.pools[each] for each in setup.pools_of(name)]
         slots = sum(setup.most_workers(each.name) * each.concurrency for each in pools)
         canary, duration = _canary(peak, name), _harmless(setup, name, seconds + 2 * lead * pools[0].speed)
+        at_once = batch.size if (batch := setup.rules(name).batch) else 1
         incidents = [
-            _inject(canary, count=max(slots, 1), duration=duration),
+            _inject(canary, count=max(slots, 1) * at_once, duration=duration / at_once),
             incident | {"at": lead, "pool": self.pool},
         ]
         length = lead + duration + setup.pools[self.pool].restart
@@ -348,8 +349,12 @@ class Deploy(OfPool):
         canary, lead = _canary(peak, name), _pickup(setup, name)
         duration = _harmless(setup, name, peak.longest(name))
         gap = min(setup.grace(self.pool), duration) + setup.pools[self.pool].restart + 60
-        incidents = [_inject(canary, gap * number, duration=duration) for number in range(int(size))]
-        incidents += [_deploy(setup, self.pool, gap * number + lead) for number in range(int(size))]
+        others = [pool for pool in setup.pools_of(name) if pool != self.pool]
+        incidents = []
+        for at in (gap * number for number in range(int(size))):
+            # For a moment no other pool can take the job.
+            incidents += [{"kind": "partition", "at": at, "duration": lead, "pool": pool} for pool in others]
+            incidents += [_inject(canary, at, duration=duration), _deploy(setup, self.pool, at + lead)]
         return Strike(incidents, gap * size + duration, changes=self._keeping_one(setup), canaries={name: canary})
 
     def describe(self, size: str) -> str:

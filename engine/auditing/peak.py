@@ -62,14 +62,14 @@ class Peak:
         for key in ("jobs", "until", "warmup", "profile", "incidents", "trace"):
             self._data.pop(key, None)
         if written.trace:
-            self._take_trace(written.trace)
+            self._take_trace(written.trace, cell)
         self.is_batch = "trace" not in self._data and not any(map(_arrives, self._types.values()))
         self._take_incidents()
         self._find_busiest_hours(cell)
         self.resolved = self.at_busiest(0)
         self._shorten_delays()
 
-    def _take_trace(self, trace: ScenarioTrace) -> None:
+    def _take_trace(self, trace: ScenarioTrace, cell: ResolvedCell) -> None:
         jobs, source = trace.playback.jobs, self._written.scenario.trace
         for name, values in zip(trace.names, jobs.typical_durations, strict=True):
             own = self._written.job_types[self._written.type_index[name]]
@@ -84,15 +84,36 @@ class Peak:
         assert source is not None
         self._data["trace"] = played = to_data(source) | {"default_type": trace.default_type}
         if span > 1.5 * (hour := HOUR * trace.load):
-            work = np.bincount((jobs.at_us / 60e6 / trace.load).astype(np.intp), jobs.duration_us.clip(min=1))
-            first = _busiest(work.astype(float), 60, repeats=False) * 60 * trace.load
-            played |= {"skip": trace.how.skip + first, "length": hour}
-            self.notes.append(
-                f"The trace's busiest hour, which begins after {show_time(first)}, is played over and over."
-            )
+            played |= {"skip": trace.how.skip + self._busiest_traced(trace, cell), "length": hour}
         else:
             self.notes.append("The trace is played over and over, its stretches in a new order each time.")
         played["resample"] = min(trace.how.resample or math.inf, max(min(span, hour) / STRETCHES, 1))
+
+    def _busiest_traced(self, trace: ScenarioTrace, cell: ResolvedCell) -> float:
+        """Only one hour can be played, so it is that in which any pool is fullest."""
+        jobs, fullness = trace.playback.jobs, dict[str, Floats]()
+        minutes = (jobs.at_us / 60e6 / trace.load).astype(np.intp)
+        queue_of_job = np.array([cell.queue_of_type[self._written.type_index[name]] for name in trace.names])[jobs.type]
+        for numbers, queues in sharing_pools(cell):
+            pools = {number: cell.pools[number] for number in numbers}
+            workers = {n: cell.scalers[n].max if n in cell.scalers else pool.workers for n, pool in pools.items()}
+            slots = sum(workers[n] * pool.concurrency * pool.speed for n, pool in pools.items())
+            work = np.bincount(minutes, jobs.duration_us.clip(min=1) * np.isin(queue_of_job, list(queues)))
+            fullness[listed([pool.name for pool in pools.values()])] = work / (slots or 1)
+
+        def in_hour(name: str, first: int) -> float:
+            return float(fullness[name][first : first + 60].sum())
+
+        firsts = {name: _busiest(each, 60, repeats=False) for name, each in fullness.items()}
+        first = firsts[max(firsts, key=lambda name: in_hour(name, firsts[name]))]
+        start = first * 60 * trace.load
+        self.notes.append(f"The trace's busiest hour, which begins after {show_time(start)}, is played over and over.")
+        if others := [name for name, own in firsts.items() if in_hour(name, own) > FLAT * in_hour(name, first)]:
+            self.notes.append(
+                f"Another hour is busier for {listed(others, 8)}, so its limits are lower than is said here, and it "
+                "needs more workers. To audit that hour, set the trace's skip and length."
+            )
+        return start
 
     def _take_listed_jobs(self, trace: ScenarioTrace, span: float) -> None:
         self.notes.append("The listed jobs stand for traffic at their mean rate, or for a daily batch if they are few.")
@@ -213,6 +234,15 @@ class Peak:
         own = arrivals_by_type(self.resolved)
         both = zip(self.resolved.type_names, own, self.resolved.workflows.following(own), strict=True)
         return {name: (arriving + following) / HOUR for name, arriving, following in both}
+
+    @cached_property
+    def idle_types(self) -> list[str]:
+        """Those that have jobs only at other hours."""
+        written = self._written
+        traced = written.trace.names if written.trace else ()
+        own = [float(name in traced or _arrives(self._types[name])) for name in written.type_names]
+        both = zip(written.type_names, own, written.workflows.following(own), strict=True)
+        return [name for name, arriving, following in both if arriving + following and not self.rates[name]]
 
     def job_type(self, name: str) -> JobType:
         return self.resolved.job_types[self.resolved.type_index[name]]

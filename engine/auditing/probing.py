@@ -218,6 +218,7 @@ class Prober:
                 control = yield from self._run(usual, strike.without_fault(), end, count)
                 canaries = [each.name for each in strike.canaries.values()]
                 found = excess(name, outcome, control, canaries, self._fails_by_itself)
+                outcome = outcome.with_causes_beyond(control) if found and name == "lost" else outcome
             harms[name] = found
         is_stuck = self._is_stuck(outcome, fault, criteria, harms["lost"])
         breaches = _breaches(self._with_canaries(outcome, strike), fault, criteria, harms, is_stuck)

@@ -46,9 +46,13 @@ PLACES = {
 
 def why_lost(cell: CellResult) -> str:
     """A phrase that can follow "Its lost jobs". Empty if none is lost."""
-    if not cell.lost_by_cause:
+    return describe_losses(cell.lost_by_cause)
+
+
+def describe_losses(by_cause: dict[str, float]) -> str:
+    if not by_cause:
         return ""
-    total, ((cause, count), *others) = sum(cell.lost_by_cause.values()), Counter(cell.lost_by_cause).most_common()
+    total, ((cause, count), *others) = sum(by_cause.values()), Counter(by_cause).most_common()
     if count < MAIN * total:
         return f"{LOSS_CAUSES[cause][0]}, or {LOSS_CAUSES[others[0][0]][0]}"
     return "mostly " * (count < 0.95 * total) + LOSS_CAUSES[cause][0]

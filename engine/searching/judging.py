@@ -18,6 +18,7 @@ FEW = 3  # Jobs that chance alone can lose where none was lost before.
 SAME_JOBS = 0.01
 MATERIAL = 0.05  # Of the harm that is done anyway. Where that is much, any change moves it a little.
 OFTEN = 0.1  # Where so many jobs are lost anyway, what became of one canary shows nothing.
+CLEAN_RUNS = 5  # Unless none was lost in so many runs without the fault.
 HOPELESS = 1e6
 
 
@@ -64,7 +65,8 @@ def excess(name: str, outcome: Outcome, control: Outcome, canaries: Sequence[str
     expected = sum(usual.by_type.get(kind, 0) * added[kind] / had for kind, had in jobs.items())
     more = own.mean - usual.mean - expected
     with_fault, without = (sum(harm.by_type.get(kind, 0) for kind in canaries) for harm in (own, usual))
-    if with_fault > 0.5 + FEW * without and (name != "lost" or usual.mean < OFTEN * sum(jobs.values())):
+    is_telling = name != "lost" or usual.mean < OFTEN * sum(jobs.values()) or (count >= CLEAN_RUNS and not without)
+    if with_fault > 0.5 + FEW * without and is_telling:
         return max(more, with_fault - without)
     if more < MATERIAL * usual.mean:
         return 0

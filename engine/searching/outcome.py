@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from engine.planning.arrivals import arrival_span
 from engine.planning.load import Load, offered_load
 from engine.planning.resolved_cell import ResolvedCell
-from engine.results.causes import why_lost
+from engine.results.causes import describe_losses
 from engine.results.changes import a_month
 from engine.results.result import CellResult, Check, Series
 from engine.spec.goals import Figure, Requirement, parse_requirement
@@ -36,7 +36,7 @@ class Outcome(BaseModel, frozen=True):
     work: float = 0  # Attempts, in all its runs.
     jobs: dict[str, float] = {}
     harms: dict[str, Harm] = {}
-    why_lost: str = ""
+    lost_by_cause: dict[str, float] = {}
     late_loss: float = 0  # The share of the jobs that were still being lost as the arrivals ended.
     overloaded: bool = False
     checks: list[Check] = []
@@ -51,6 +51,16 @@ class Outcome(BaseModel, frozen=True):
 
     def harm(self, name: str) -> Harm:
         return self.harms.get(name) or Harm()
+
+    @property
+    def why_lost(self) -> str:
+        return describe_losses(self.lost_by_cause)
+
+    def with_causes_beyond(self, control: "Outcome") -> "Outcome":
+        """What the control loses too does not explain a fault's harm."""
+        more = {cause: jobs - control.lost_by_cause.get(cause, 0) for cause, jobs in self.lost_by_cause.items()}
+        causes = {cause: jobs for cause, jobs in more.items() if jobs > 0}
+        return self.model_copy(update={"lost_by_cause": causes}) if causes else self
 
 
 def bottleneck(setup: ResolvedCell) -> Load | None:
@@ -146,7 +156,7 @@ def outcome_of(setup: ResolvedCell, cell: CellResult) -> Outcome:
             "lost": _harm(cell, ["dead", "dropped"] if is_waiting else ["lost"]),
             "duplicates": _harm(cell, ["duplicates"]),
         },
-        why_lost=why_lost(cell.model_copy(update={"lost_by_cause": causes})),
+        lost_by_cause=causes,
         late_loss=course.late_loss,
         overloaded=overloaded,
         checks=[_judged(cell, check) for check in cell.checks],

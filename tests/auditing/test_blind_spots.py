@@ -4,6 +4,7 @@ import pytest
 
 from engine.auditing import audit
 from tests.auditing.systems import FIXED, brackets, finding, system
+from tests.traces.recorded import Job, replaying, trace_of
 
 SLOW = {"rate": 0.2}
 WEB = {"name": "web", "rate": 0.5}
@@ -30,6 +31,20 @@ def test_each_pool_is_tried_at_its_own_busiest_hour():
     result = audit(system(faults=["load"], scenario=of_types(*types, pools=TWO_POOLS)), 1)
     assert brackets(result.findings[0], 1 / 0.9)
     assert result.notes[0].startswith("The busiest hour begins at 3:00 for p and at 15:00 for q.")
+
+
+def test_a_trace_is_tried_when_its_fullest_pool_is_busiest():
+    jobs = [*(Job(at, type="a") for at in range(3600)), *(Job(at, type="b") for at in range(7200, 10_800, 2))]
+    scenario = {"pools": TWO_POOLS, "job_types": [{"name": "a"}, {"name": "b", "queue": "b"}]}
+    result = audit(replaying(trace_of(*jobs), scenario, {}, replications=None, audit={"faults": ["load"]}), 1)
+    assert result.findings[0].breaks_at == pytest.approx(2, rel=0.05)
+    assert any(note.startswith("Another hour is busier for p,") for note in result.notes)
+
+
+def test_a_type_that_runs_only_at_night_meets_the_faults_too():
+    types = WEB | {"profile": peaking_at(15)}, {"name": "pay", "cron": "0 3 * * *", "dependency": "bank"}
+    scenario = of_types(*types, dependencies=[{"name": "bank", "fail_after": 0}])
+    assert brackets(finding("outage", {"retry": FIXED}, scenario=scenario), 60 + 1e-6)
 
 
 @pytest.mark.parametrize("when", [{"every": "6h"}, {"every": "100m"}, {"cron": "0 3 * * *"}])
@@ -74,6 +89,25 @@ def test_test_jobs_have_their_types_deadline():
     job, policy = {"rate": "1/h", "deadline": 60}, {"retry": FIXED | {"base": 1, "max_attempts": "unlimited"}}
     found = finding("outage", policy, job=job, scenario={"duration": "1d"}, require=["on_time > 99.9%"])
     assert found.breaks_at == pytest.approx(59, rel=0.06)
+
+
+def test_a_deploy_meets_a_job_in_each_pool_that_shares_a_queue():
+    scenario = {"pools": [{"name": "p", "grace": 60}, {"name": "q", "grace": 30}]}
+    job = {"rate": "1/h", "duration": 45}
+    result = audit(system({"preset": "celery"}, faults=["deploy"], job=job, scenario=scenario), 1)
+    assert {each.target: each.breaks_at for each in result.findings} == {"p": None, "q": 1}
+
+
+def test_a_crash_meets_a_batch_that_leaves_only_when_full():
+    policy = {"batch": {"size": 10, "flush": "full"}, "delivery": {"ack": "early"}}
+    assert finding("crash", policy, job={"rate": 0.01}).breaks_at == 1
+
+
+def test_much_loss_of_its_own_hides_neither_the_limit_nor_its_cause():
+    job = SLOW | {"poison_rate": 0.3, "poison_effect": "hang"}
+    found = finding("outage", {"retry": FIXED, "timeout": 2}, job=job)
+    assert brackets(found, 60 + 1e-6)
+    assert "They run out of attempts after errors." in found.text
 
 
 def test_poison_jobs_do_not_merge():
