@@ -8,6 +8,7 @@ from itertools import product
 from engine.auditing.breaking_points import Search
 from engine.auditing.faults import Load
 from engine.auditing.levers import Lever, busy_workers, workers_lever
+from engine.auditing.peak import LONGEST_SEARCH
 from engine.auditing.probing import Criteria, Prober
 from engine.auditing.remedies import Goal, Remedies, least_steps
 from engine.auditing.result import Capacity, PoolSize
@@ -34,11 +35,20 @@ WORTH_SCALING = 0.9
 
 
 class Planner:
-    """`written` is the user's own scenario, over the whole of which an autoscaler's cost is simulated."""
+    """`written` is the user's own scenario. An autoscaler's cost is simulated over all its quiet and busy times."""
 
     def __init__(self, prober: Prober, written: Scenario) -> None:
         self._prober = prober
         self._written = written if prober.peak.is_batch else written.model_copy(update={"incidents": ()})
+        if not (prober.peak.is_batch or written.trace):
+            self._written = self._written.model_copy(update=self._whole_periods())
+
+    def _whole_periods(self) -> dict[str, float | None]:
+        """Its own run may be too short for the scaler to settle, or end before the peak."""
+        periods = (each.profile.period if each.profile else each.every for each in self._resolved(1).job_types)
+        period = min(max(filter(None, periods), default=1), LONGEST_SEARCH)
+        duration = period * math.ceil(max(self._prober.usual_length, 4 * self._prober.start) / period)
+        return {"duration": duration, "jobs": None, "until": None, "warmup": 0}
 
     def _resolved(self, load: float) -> ResolvedScenario:
         scenario = self._written.model_copy(update={"load": self._written.load * load})

@@ -185,10 +185,10 @@ class Prober:
             return trial
         if not (trial.is_final or (fault.passes and trial.has("backlog"))):
             trial = yield from self._trial(setup, fault, size, criteria, most, True)
-        if fault.passes and trial.has("backlog"):
+        if fault.passes and (trial.has("backlog") or trial.outcome.is_worsening):
             longer = yield from self._trial(setup, fault, size, criteria, 1, True, PATIENCE)
-            if longer.has("backlog", "stopped"):
-                return replace(trial, is_final=True)
+            if longer.has("backlog") or (longer.has("stopped") and trial.has("backlog")):
+                return replace(trial if trial.has("backlog") else longer, is_final=True)
             trial = yield from self._trial(setup, fault, size, criteria, most, True)
             outcome = trial.outcome.model_copy(update={"recovery": longer.outcome.recovery})
             return Trial(size, outcome, True, [each for each in trial.breaches if each.kind != "backlog"])
@@ -221,9 +221,10 @@ class Prober:
                 outcome = outcome.with_causes_beyond(control) if found and name == "lost" else outcome
             harms[name] = found
         is_stuck = self._is_stuck(outcome, fault, criteria, harms["lost"])
+        is_stuck |= patience > 1 and criteria.backlog and outcome.is_worsening
         breaches = _breaches(self._with_canaries(outcome, strike), fault, criteria, harms, is_stuck)
         breaches += _own_harm(outcome) if criteria.counts_own_harm else []
-        return Trial(size, outcome, is_final and not (is_stuck and fault.passes), breaches)
+        return Trial(size, outcome, is_final and not (fault.passes and (is_stuck or outcome.is_worsening)), breaches)
 
     def _with_canaries(self, outcome: Outcome, strike: Strike) -> Outcome:
         """A limit on a type's longest latency or wait holds for its canary too."""

@@ -39,6 +39,7 @@ class Outcome(BaseModel, frozen=True):
     lost_by_cause: dict[str, float] = {}
     late_loss: float = 0  # The share of the jobs that were still being lost as the arrivals ended.
     overloaded: bool = False
+    is_worsening: bool = False  # It has not recovered and more jobs wait, but the run may be too short to tell why.
     checks: list[Check] = []
     unmeasured: list[str] = []  # The requirements for which some run had no figure.
     worst_windows: list[Check] = []  # One for each check.
@@ -86,12 +87,9 @@ class _Course:
         lost, done = (self.mean(values, 0.75, 1) for values in (self.series.lost, self.series.done))
         return lost / (lost + done) if lost else 0
 
-    @property
-    def is_growing(self) -> bool:
-        """Jobs that wait out a delay or a backoff can hide the growth of the ready ones."""
-        waiting = self.series.backlog, self.series.ready
-        pairs = ((self.mean(values, 0.1, 0.4), self.mean(values, 0.7, 1)) for values in waiting)
-        return any(late > GROWTH * early and late > early + FEW_JOBS for early, late in pairs)
+    def grows(self, values: list[float]) -> bool:
+        early, late = self.mean(values, 0.1, 0.4), self.mean(values, 0.7, 1)
+        return late > GROWTH * early and late > early + FEW_JOBS
 
     @property
     def time_to_clear(self) -> float | None:
@@ -138,7 +136,8 @@ def outcome_of(setup: ResolvedCell, cell: CellResult) -> Outcome:
     assert cell.series is not None
     course, figures = _Course(setup, cell.series), cell.metrics
     # Just past its capacity a queue grows too slowly for the runs alone to show that it never stops.
-    is_full = course.is_growing and (load := bottleneck(setup)) and load.with_retries >= load.limit * (1 - 1e-9)
+    growing = [course.grows(each) for each in (cell.series.backlog, cell.series.ready)]
+    is_full = any(growing) and (load := bottleneck(setup)) and load.with_retries >= load.limit * (1 - 1e-9)
     overloaded = cell.overloaded or bool(is_full)
     is_waiting = overloaded or _is_still_working(setup, cell.series)
     causes = {cause: jobs for cause, jobs in cell.lost_by_cause.items() if not (is_waiting and cause == "unfinished")}
@@ -159,6 +158,7 @@ def outcome_of(setup: ResolvedCell, cell: CellResult) -> Outcome:
         lost_by_cause=causes,
         late_loss=course.late_loss,
         overloaded=overloaded,
+        is_worsening=recovery is None and all(growing),
         checks=[_judged(cell, check) for check in cell.checks],
         unmeasured=[check.requirement for check in cell.checks if check.bound is None],
         worst_windows=[_in_worst_window(cell, check) for check in cell.checks],

@@ -2,7 +2,10 @@
 
 import pytest
 
-from engine.auditing import audit
+from engine.auditing import Subject, audit
+from engine.auditing.probing import Criteria
+from engine.runner.chunks import run_chunks
+from engine.searching.steps import Stepper
 from tests.auditing.systems import FIXED, brackets, finding, system
 from tests.traces.recorded import Job, replaying, trace_of
 
@@ -110,6 +113,21 @@ def test_much_loss_of_its_own_hides_neither_the_limit_nor_its_cause():
     assert "They run out of attempts after errors." in found.text
 
 
+def test_a_backlog_that_grows_after_a_long_outage_is_not_taken_for_one_that_clears():
+    """Once jobs have lined up at its rate limit, a Celery worker stalls, and cannot catch up with 80% of that rate."""
+    pay = {"name": "pay", "rate": 1.6, "arrivals": "constant", "queue": "b", "dependency": "api", "duration": 0.5}
+    pools = [{"name": name, "queues": [name], "concurrency": slots} for name, slots in (("default", 2), ("b", 4))]
+    scenario = {"job_types": [pay | {"then": [{"type": "mail"}]}, {"name": "mail", "duration": 0.1}], "pools": pools}
+    retry = {"max_attempts": 5, "curve": "exponential", "base": 1}
+    policy = {"preset": "celery", "retry": retry, "types": {"mail": {"limits": {"rate": 2}}}}
+    subject = Subject(system(policy, faults=["outage"], scenario=scenario, replications=1))
+    search = subject.prober.trial(subject.prober.today, subject.faults[0], 1800, Criteria(frozenset()), True)
+    stepper = Stepper(search, subject.judged, subject.limits)
+    while stepper.result is None:
+        stepper.advance(run_chunks(stepper.batch, 1))
+    assert stepper.result.has("backlog")
+
+
 def test_poison_jobs_do_not_merge():
     job = {"rate": 0.5, "keys": {"count": 100_000}}
     assert finding("poison_hang", {"unique": {}}, job=job).breaks_at == 4
@@ -138,6 +156,14 @@ def test_capacity_counts_a_pool_that_runs_only_retries():
     scenario = of_types(WEB | {"fail_rate": 0.5}, pools=TWO_POOLS)
     found = capacity(4, {"retry": FIXED | {"queue": "b"}}, scenario=scenario)
     assert [pool.workers for pool in found.pools] == [3, 2]
+
+
+def test_an_autoscalers_cost_is_of_the_whole_day_however_short_the_run():
+    """Two slots are busy for half of each day, and none for the rest."""
+    job = {"rate": 0.01, "duration": 200, "profile": {"period": "24h", "factors": [0.001, 1]}}
+    policy = {"autoscale": {"min": 0, "max": 8}}
+    found = capacity(1, policy, job=job, scenario={"duration": "1h"})
+    assert found.usage.worker_hours == pytest.approx(730, rel=0.2)
 
 
 def test_horizons_pools_share_their_workers():
