@@ -25,6 +25,7 @@ from engine.searching.edges import rounded
 from engine.searching.outcome import Outcome
 from engine.searching.steps import ProbeBatch, Stepper, Steps, together
 from engine.spec.limits import SizeLimits
+from engine.units import listed
 
 __all__ = ["AuditState", "Auditor"]
 
@@ -265,6 +266,9 @@ class Auditor:
         pairs = [(self._findings[fault][0], after[fault]) for fault in self._findings if fault in after]
         lowered = [(old, new) for old, new in pairs if new.breaks and new.breaks.size < SLACK * old.holds_at]
         text = wording.describe_recommended(remedy.settings, price, left, lowered, not calm.breaches)
+        offered = [self._findings[each.fault][1] for each in left if each.fault in self._findings]
+        if dear := [each.title for each in offered if each.remedy and each.remedy.worker_hours > remedy.worker_hours]:
+            text += f" More workers would help with {listed(dear)}: state a size to survive, and they are included."
         self._tell(recommended=remedy.model_copy(update={"text": text}))
 
 

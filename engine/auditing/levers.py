@@ -151,6 +151,9 @@ class Levers:
         yield from self._longer_timeouts() if "timeouts" in why or "unfinished" in why else ()
         yield from self._against_repeats() if "leases" in why else ()
         yield self._switch("retry timeouts", {"delivery.on.timeout": "retry"}, lambda rules: rules.has_hard_timeout)
+        yield self._switch(
+            "retry errors", {"delivery.on.error": "retry"}, lambda rules: rules.delivery.on.error == "dead"
+        )
         yield from self._retries()
         yield self._raised("ttl", "limits.ttl", ROUND_TIMES)
         yield self._raised("queue bound", "limits.max_queue", [k * 10**n for n in range(1, 7) for k in (1, 2, 5)])

@@ -99,7 +99,8 @@ class Subject:
             )
             size = (finding.harms_at if remedy and remedy.only_harm else None) or finding.breaks_at or finding.holds_at
         scenario, today = self.prober.scenario(self.prober.today, fault, size)
-        policies = [self._named(today, "today")]
+        scenario = scenario.model_copy(update={"pools": today.pools})
+        policies = [today.model_copy(update={"name": "today", "pools": None})]
         if remedy:
             policies.append(self._named(self.prober.scenario(self.setup_of(remedy), fault, size)[1], "remedy"))
         name = fault.describe(fault.show(size)) if finding else "the busiest hour"

@@ -37,7 +37,7 @@ def findings_table(report: Report) -> list[Row]:
             "yes" if each.is_safe else "no",
             each.survives,
             each.should_survive,
-            each.text if each.breaks_at else "Nothing tried.",
+            each.text if each.breaks_at else "No size that was tried breaks it.",
             _recovery(each),
             each.remedy.text if each.remedy else each.why_no_remedy or "",
         )

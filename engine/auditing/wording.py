@@ -149,7 +149,8 @@ def describe_capacity(capacity: Capacity, has_requirements: bool, whole: Trial) 
     pools = capacity.pools
     each = f" ({listed([f'{pool.workers:,} of {pool.name}' for pool in pools], 8)})" * (len(pools) > 1)
     each *= sum(pool.workers for pool in pools) == capacity.usage.workers  # Not so where pools share a `max`.
-    room = f"breaks at {show_number(capacity.breaks_at)} times" if capacity.breaks_at else "has room to spare"
+    room = f"holds up to {show_number(capacity.holds_at or capacity.load)} times"
+    room += f", and breaks at {show_number(capacity.breaks_at)}" if capacity.breaks_at else ", the most that was tried"
     text = (
         f"For {show_number(capacity.load)} times the load, run {counted(capacity.usage.workers, 'worker')} at the peak"
         f"{each}, against {capacity.today.workers:,} today: {describe_usage(capacity.usage)}. That {room}."
@@ -176,22 +177,19 @@ def describe_no_capacity(fault: Fault, trial: Trial, full: Sequence[Load]) -> st
     return text + (f" The limit is elsewhere: {listed(limits)}." if limits else "")
 
 
-def _count(findings: Sequence[Finding]) -> str:
-    return f"{len(findings)} fault{'s' * (len(findings) != 1)}"
-
-
 def headline(report: Report) -> str:
     calm, findings = report.no_fault, report.findings
     assert isinstance(calm, Calm)
     unsafe = [each for each in findings if not each.is_safe]
     if not calm.holds:
         text = calm.text.partition(". ")[0].removesuffix(".") + "."
+    elif len(findings) < 2:
+        text = " ".join(["One fault was tried.", findings[0].text] if findings else ["No fault was tried."])
     elif unsafe:
-        text = (
-            f"It is not safe against {len(unsafe)} of the {_count(findings)} tried. The worst: {_lower(unsafe[0].text)}"
-        )
+        text = f"It is not safe against {len(unsafe)} of the {len(findings)} faults tried."
+        text += f" The worst: {_lower(unsafe[0].text)}"
     else:
-        text = f"It survives all {_count(findings)} tried, at the sizes that it should."
+        text = f"It survives all {len(findings)} faults tried, at the sizes that it should."
         text += next((f" The first to break it: {_lower(each.text)}" for each in findings if each.breaks_at), "")
     return " ".join([text, *_gate(findings), *_advice(report.recommended, unsafe)])
 
@@ -211,6 +209,8 @@ def _gate(findings: Sequence[Finding]) -> Iterator[str]:
 def _advice(remedy: Remedy | None, unsafe: Sequence[Finding]) -> Iterator[str]:
     if remedy:
         yield remedy.text
+    elif any(each.remedy for each in unsafe):
+        yield "More workers would help, at the cost given with each finding."
     elif unsafe:
         yield "No change of settings was found that helps."
 
@@ -228,7 +228,7 @@ def describe_recommended(
     elif left:
         outcome = f"is safe but for {listed([each.fault.title for each in left], MAX_TOLD + 1)}"
     else:
-        outcome = "survives every fault at the size that it should"
+        outcome = "survives each fault tried, at the size that it should"
     text = f"Use {settings}, {price}. Audited again with that, it {outcome}."
     prices = [
         f"{new.fault.title} ({new.fault.show(new.holds_at)}, from {old.fault.show(old.holds_at)})"

@@ -18,6 +18,7 @@ DEVIATIONS = 3
 # The broker's own latency is not simulated.
 LEAST_SECONDS = 0.05
 _LOOSE_COUNTS = ("backlog_max", "retries", "attempts", "unfinished", "timeouts")
+FEW_JOBS = 20
 
 
 class Row(BaseModel, frozen=True):
@@ -104,7 +105,9 @@ class Backtest(BaseModel, frozen=True):
             return f"Do not trust this model where it misses the real system{part}: {describe_misses(misses)}.{rest}"
         if self.checked:
             figures = f"all {counted(len(self.rows), 'figure')}" if len(self.rows) > 1 else "the one figure compared"
-            return f"The model matches the real system{part} in {figures}."
+            jobs = max((row.recorded for row in self.rows if row.metric == "jobs"), default=FEW_JOBS)
+            few = f" With only {counted(jobs, 'job')}, that shows little." * (jobs < FEW_JOBS)
+            return f"The model matches the real system{part} in {figures}.{few}"
         return "The model could not be checked: the sources do not show waits, latencies or backlog."
 
 

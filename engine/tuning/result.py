@@ -7,6 +7,8 @@ from pydantic import BaseModel, Field
 from engine.results.result import CellResult, Result
 from engine.results.usage import Usage
 
+SEARCH_SHARE = 0.9  # Of a tuning's progress. The rest is the headroom's.
+
 
 class Tried(BaseModel, frozen=True, defer_build=True):
     """One cell that was run. Its figures are means over its replications: the fresh ones, for a finalist."""

@@ -20,7 +20,7 @@ from engine.tuning.conclusion import closest_of, conclude, unmet_of, usage_of
 from engine.tuning.headroom import find_headroom
 from engine.tuning.margin import FinalContest
 from engine.tuning.misses import attempt_of, score_of, strains
-from engine.tuning.result import Exploration, Headroom, Tried, TuningResult
+from engine.tuning.result import SEARCH_SHARE, Exploration, Headroom, Tried, TuningResult
 from engine.tuning.search import MAX_CONFIRMATIONS, Measuring, Search, SearchState, SearchStep
 from engine.tuning.space import Space
 from engine.tuning.standings import COST, FIRST_REQUIRED, LATENCY, LOST, Row, Standing, Trial
@@ -52,8 +52,11 @@ class Tuner:
         return self.state.model_dump_json()
 
     def share_done(self, share_of_batch: float = 0) -> float:
-        return min(
-            (self.state.runs + share_of_batch * self.batch.runs) / (self.state.budget + self.state.extra_runs), 0.999
+        state = self.state
+        if state.measuring:  # Nobody knows how many loads it will try, so each takes a part of what is left.
+            return min(1 - (1 - SEARCH_SHARE) * 0.8 ** (len(state.measuring.outcomes) + share_of_batch), 0.999)
+        return SEARCH_SHARE * min(
+            (state.runs + share_of_batch * self.batch.runs) / (state.budget + state.extra_runs), 1
         )
 
     def _take(self, step: SearchStep) -> None:

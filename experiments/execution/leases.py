@@ -17,6 +17,7 @@ from django.utils import timezone
 
 import engine
 from engine.planning.plan import Chunk
+from engine.tuning.result import SEARCH_SHARE
 from engine.units import counted, show_time
 from experiments.execution.headline import headline
 from experiments.execution.lifecycle import end
@@ -249,6 +250,7 @@ def _update_progress(piece: Piece) -> None:
         spare_runs = spare_work * batch["runs"] / batch["work"]
         # With no batch left, the result comes next.
         share = (tuning["runs"] + batch["done"]) / (tuning["search"]["budget"] + spare_runs) if batch["runs"] else 0
+        share = SEARCH_SHARE * min(share, 1)
     else:
         work = pieces.aggregate(done=Sum(F("work") * F("progress"), default=0), all=Sum("work", default=1))
         share = work["done"] / (work["all"] + spare_work)

@@ -18,6 +18,7 @@ from engine.auditing import Subject
 from engine.auditing.auditor import Auditor, AuditState
 from engine.spec.limits import SizeLimits
 from engine.tuning import Space
+from engine.tuning.result import SEARCH_SHARE
 from engine.tuning.tuner import SearchState, Tuner
 from experiments.execution import leases
 from experiments.models import Experiment, Piece
@@ -89,6 +90,7 @@ def execute(piece: Piece, is_audit: bool, saved: str, report: Callable[[float], 
         leases.record_found(piece, result)
         return
     pieces, found = search.batch.chunks(settings.QUEUELAB_PIECE_JOBS), search.so_far()
-    share = {"progress": search.share_done()} if is_audit else {}
+    # A tuning's own search is followed more closely, by its pieces' runs.
+    share = {"progress": done} if (done := search.share_done()) > SEARCH_SHARE or is_audit else {}
     # Kept first, since other threads may take the next pieces as soon as they are stored.
     leases.record_step(piece, pieces, found, search=_keep(pk, search.saved, search).saved, **share)

@@ -121,3 +121,16 @@ def test_a_change_that_makes_another_finding_worse_gets_a_second_one_for_that():
     result = audit(system(policy, faults=["poison"], survive={"outage": "5m"}, pool={"workers": 10}), 1)
     remedy = next(each.remedy for each in result.findings if each.fault == "outage")
     assert {each.path[-1] for each in remedy.changes} == {"max_attempts", "timeout"}
+
+
+def test_errors_that_are_never_retried_can_be():
+    remedy = finding("outage", {"retry": FIXED, "delivery": {"on": {"error": "dead"}}}, survive={"outage": 50}).remedy
+    assert remedy.settings == "delivery.on.error = retry"
+
+
+def test_workers_that_only_keep_jobs_on_time_are_recommended_once_the_size_is_stated():
+    keys = {"faults": ["burst", "outage"], "require": ["wait_p95 < 60s"]}
+    offered = audit(system({"retry": FIXED}, **keys), 1)
+    assert offered.recommended.worker_hours == 0
+    assert "More workers would help with an outage of api and a burst" in offered.recommended.text
+    assert audit(system({"retry": FIXED}, survive={"burst": 600}, **keys), 1).recommended.worker_hours > 0

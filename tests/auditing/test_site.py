@@ -61,7 +61,7 @@ def test_every_page_of_an_audit_opens_and_has_the_commands_result(finished, sign
     assert signed_in.get(f"{url}export/?remedy=0").context["export"].changes
     assert signed_in.get(f"{url}export/?remedy=1").status_code == 404
     for other in (finished(), stored):
-        assert "It is not safe" in signed_in.get("/history/side-by-side/", {"a": stored.pk, "b": other.pk}).text
+        assert "One fault was tried." in signed_in.get("/history/side-by-side/", {"a": stored.pk, "b": other.pk}).text
     assert stored.headline in signed_in.get("/history/").text
     assert staff_client.get(f"/admin/experiments/experiment/{stored.pk}/change/").status_code == 200
     Form.at(signed_in, f"/compare/?from={stored.pk}").press("audit")
@@ -187,7 +187,7 @@ def test_more_traffic_gets_the_capacity_answer(submitted, signed_in, user):
     assert newest().headline == "Audit: 6 times the load needs 7 workers"
     page = signed_in.get(newest().get_absolute_url()).text
     assert "For 6 times the load, run 7 workers" in page
-    assert "survives every fault" not in page
+    assert "survives each fault" not in page
     assert signed_in.get(f"{newest().get_absolute_url()}export/?remedy=capacity").status_code == 200
     asked = newest()
     form = Form.at(signed_in, f"/compare/?from={asked.pk}")

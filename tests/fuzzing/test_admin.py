@@ -6,6 +6,7 @@ from html import unescape
 
 import pytest
 from django.apps import apps
+from django.contrib import admin
 from django.db import transaction
 from django.urls import reverse
 
@@ -52,7 +53,7 @@ def showing(samples):
 
 
 def pages():
-    for model in apps.get_app_config("experiments").get_models():
+    for model in filter(admin.site.is_registered, apps.get_app_config("experiments").get_models()):
         name = f"admin:experiments_{model._meta.model_name}"
         yield from (reverse(f"{name}_changelist"), reverse(f"{name}_add"))
         if row := model._default_manager.order_by("pk").last():
