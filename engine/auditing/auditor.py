@@ -148,15 +148,20 @@ class Auditor:
                 self._of_load = judged if setup is self._today else self._of_load
             if fault.kind not in PAIRS:
                 self._share += step
-            if setup is self._today and (fault.kind not in PAIRS or point.breaks):
+            # Where a backlog cannot count, even losing every worker would pass for safe.
+            if setup is self._today and (point.breaks or (criteria.backlog and fault.kind not in PAIRS)):
                 self._findings[fault] = point, _finding(point, bool(subject.stated(fault)))
             return point
 
         aims = {fault: subject.aim(fault) for fault in subject.faults}
         singles = yield from together(search(f, f.sizes(subject.peak, setup, aim), aim) for f, aim in aims.items())
         pairs = yield from together(search(*each) for each in self._pairs(setup, singles))
-        if setup is self._today and (held := [each.fault.title for each in pairs if not each.breaks]):
-            self._tell(notes=[*self._report.notes, f"These pairs are no worse than their parts: {'; '.join(held)}."])
+        if criteria.backlog:
+            unlisted, note = pairs, "These pairs are no worse than their parts"
+        else:
+            unlisted, note = [*singles, *pairs], "It cannot keep up with no fault, which hides what these would do"
+        if setup is self._today and (held := [each.fault.title for each in unlisted if not each.breaks]):
+            self._tell(notes=[*self._report.notes, f"{note}: {'; '.join(held)}."])
         return sorted([*singles, *(each for each in pairs if each.breaks)], key=lambda each: each.severity)
 
     def _pairs(self, setup: Setup, singles: list[BreakingPoint]) -> Iterable[tuple[Fault, list[float], float]]:

@@ -188,6 +188,13 @@ def test_a_set_up_that_is_overloaded_already_is_told_so_with_the_load_that_it_ho
     assert brackets(result.findings[0], 0.8)
 
 
+def test_a_set_up_that_is_overloaded_already_is_not_said_to_survive_losing_its_workers():
+    result = audit(system(faults=[], survive={"lost_workers": 4}, job={"rate": 5}), 1)
+    assert (result.findings, result.passed) == ([], False)
+    assert "It survives all" not in result.verdicts[0].text
+    assert "It cannot keep up with no fault, which hides what these would do: lost workers." in result.notes
+
+
 def test_a_set_up_that_loses_most_of_its_jobs_anyway_does_not_blame_a_deploy_for_them():
     scenario = {"dependencies": [{"name": "api", "rate": 0.5}]}
     result = audit(system({"retry": FIXED}, faults=["deploy", "long_job"], scenario=scenario), 1)
