@@ -9,6 +9,9 @@ from experiments.models import Experiment, ScheduledRun
 from experiments.schedules.judging import UNTESTABLE
 
 MIN_SHRINKING = 0.15  # Chance alone moves a limit by 5 to 10%.
+# Between uploads, where the chance of which jobs came adds to that.
+MIN_SHRINKING_BY_DAY, AMPLE = 0.2, 3
+_CHANCE_BY_DAY = {"seconds": 1, "jobs": 1}
 _KEPT = {"title", "holds_at", "breaks_at", "survives", "aim"}
 
 
@@ -46,8 +49,12 @@ def _regressions(run: ScheduledRun, findings: dict[str, Finding]) -> dict[str, s
     earlier = _since_baseline(run)
     sound = [each for each in earlier if not each.open_regressions]
     for then in (*earlier[-1:], *sound[:1]):
+        is_other_day = then.inputs.get("trace") != run.inputs.get("trace")
         for key, finding in findings.items():
-            if text := _worse(finding, then.limits.get(key), then.number):
+            limit = then.limits.get(key)
+            if is_other_day and key not in previous.open_regressions and _may_be_the_day(finding, limit):
+                continue
+            if text := _worse(finding, limit, then.number):
                 found[key] = text
     return found
 
@@ -60,6 +67,14 @@ def _since_baseline(run: ScheduledRun) -> list[ScheduledRun]:
             break
         found.append(earlier)
     return found[1:]
+
+
+def _may_be_the_day(now: Finding, then: dict[str, Any] | None) -> bool:
+    """Every run of a replay meets the fault with the same jobs in hand, so far limits and tiny ones move at random."""
+    if then is None:
+        return False
+    chance = max(MIN_SHRINKING_BY_DAY * then["holds_at"], _CHANCE_BY_DAY.get(now.unit, 0))
+    return bool(now.holds_at >= min(AMPLE * now.aim, then["holds_at"] - chance))
 
 
 def _worse(now: Finding, then: dict[str, Any] | None, number: int) -> str:

@@ -1,8 +1,9 @@
 import pytest
 
+from engine.auditing.result import Finding
 from engine.spec.parsing import to_data
 from experiments.models import SavedPolicy, Schedule
-from experiments.schedules import running
+from experiments.schedules import headroom, running
 from experiments.traces import library
 from tests.auditing.site_specs import NAME, SCENARIO
 from tests.schedules.production import recording
@@ -64,13 +65,49 @@ def test_a_stated_size_and_a_new_fault_are_flagged(schedule):
     assert flag.startswith("A fault that did not break it in run 3 now does. An outage of bank")
 
 
-def test_it_audits_the_newest_upload(schedule, user, signed_in):
-    upload = library.add(user, recording(reports=3), "shop.jsonl", library.Upload(name="shop"))
-    model = to_data(upload.experiment("replay"))
+def upload(user, **day):
+    return library.add(user, recording(reports=3, **day), "shop.jsonl", library.Upload(name="shop"))
+
+
+def follow(schedule, first):
+    model = to_data(first.experiment("replay"))
     change(SavedPolicy.objects.get(), spec={key: value for key, value in model["policies"][0].items() if key != "name"})
-    newer = library.add(user, recording(seed=2, reports=3), "shop.jsonl", library.Upload(name="shop"))
-    change(schedule, trace_name="shop", survive="outage=10m")
-    done = run(schedule, model["scenario"])
+    change(schedule.scenario, spec=model["scenario"])
+    change(schedule, trace_name="shop")
+
+
+def test_the_chance_of_a_days_jobs_is_not_less_headroom(schedule, user):
+    follow(schedule, upload(user, seed=6, outage=None))
+    first = run(schedule)
+    upload(user, seed=7, outage=None)
+    second = run(schedule)
+    (before,), (after,) = ([limit["holds_at"] for limit in each.limits.values()] for each in (first, second))
+    assert after < 0.8 * before < 1
+    assert second.open_regressions == {}
+
+
+@pytest.mark.parametrize(
+    ("unit", "aim", "before", "after", "is_chance"),
+    [
+        ("factor", 3, 1.7, 1.43, True),
+        ("factor", 1.5, 1.38, 1.05, False),
+        ("seconds", 8, 4500, 456, True),
+        ("seconds", 1800, 4500, 2000, False),
+        ("seconds", 1800, 6, 0, False),
+        ("jobs", 3, 1, 0, True),
+        ("workers", 1, 1, 0, False),
+    ],
+)
+def test_which_falls_a_days_jobs_may_explain(unit, aim, before, after, is_chance):
+    now = Finding.model_construct(unit=unit, aim=aim, holds_at=after)
+    assert headroom._may_be_the_day(now, {"holds_at": before}) is is_chance
+
+
+def test_it_audits_the_newest_upload(schedule, user, signed_in):
+    follow(schedule, upload(user))
+    newer = upload(user, seed=2)
+    change(schedule, survive="outage=10m")
+    done = run(schedule)
     assert done.experiment.definition.scenario.trace.id == str(newer.pk)
     assert any(flag.startswith("It must survive 10 min. An outage") for flag in flags(done))
     assert signed_in.get(schedule.get_absolute_url()).status_code == 200
