@@ -149,6 +149,8 @@ def test_the_button_audits_today_or_the_leader_or_the_cell_that_it_is_beside(fin
     assert f"/audit/?from={compared.pk}" in signed_in.get(compared.get_absolute_url()).text
     assert audited(compared).audit["policy"] == compared.verdicts[0]["leader"]
     assert audited(compared, cell="fifo").audit["policy"] == "fifo"
+    page = signed_in.get(f"{compared.get_absolute_url()}cells/0/").text
+    assert page.count("/audit/?from=") == page.count(f"/audit/?from={compared.pk}&amp;cell=") > 0
     Experiment.objects.filter(is_audit=True).delete()
     assert audited(finished(SMALL | {"policies": [*SMALL["policies"], TODAY]})).audit["policy"] == "today"
     Experiment.objects.filter(is_audit=True).delete()
