@@ -51,6 +51,7 @@ class Auditor:
         notes = [*subject.notes(), *trust.remarks(evidence)]
         self._report = Report(policy=subject.cell.name, notes=notes, warnings=list(trust.warnings(evidence)))
         self._findings: dict[Fault, tuple[BreakingPoint, Finding]] = {}
+        self._dear: list[Cure] = []
         self._share = 0.0
         outcomes = state.outcomes if state else {}
         self._stepper = Stepper(self._audit(), subject.judged, subject.limits, self._prober.window, outcomes)
@@ -230,6 +231,7 @@ class Auditor:
             self._add_to(fault, why_no_remedy=why)
             return None
         self._add_to(fault, remedy=(yield from self._worded(clean[0])))
+        self._dear += clean[:1] * (is_dear and not point.is_safe and clean[0] is full)
         if point.is_safe or (is_dear and not point.breaks.does_harm and clean[-1] is full):
             return None
         return clean[-1]
@@ -245,7 +247,10 @@ class Auditor:
     def _combined(self, cures: Sequence[Cure]) -> Steps[Setup]:
         """The worst fault's remedy first. Each later one is added only if it is still needed, or else sought anew."""
         setup, kept = self._today, list[Goal]()
-        for cure in cures:
+        for cure in (*cures, *self._dear):
+            is_optional = cure not in cures  # It is taken if the others have brought its workers anyway.
+            if is_optional and cure.setup.is_larger_than(setup):
+                continue
             remedies = self._for_load if cure.goal.fault.kind == "load" else self._remedies
             if kept and (yield from remedies.all_hold(setup, [cure.goal])):
                 kept.append(cure.goal)
@@ -257,7 +262,8 @@ class Auditor:
                 if other is None or other.worsens or not (yield from remedies.all_hold(other.setup, kept)):
                     continue
                 changed = other.setup
-            setup, kept = changed, [*kept, cure.goal]
+            if not (is_optional and changed.is_larger_than(setup)):
+                setup, kept = changed, [*kept, cure.goal]
         return setup
 
     def _recommend(self, setup: Setup) -> Steps[None]:

@@ -95,6 +95,9 @@ class Setup:
     def most_workers(self, pool: str) -> int:
         return (scaler.max or 0) if (scaler := self.scaler(pool)) else self.pools[pool].workers
 
+    def slots_for(self, job_type: str) -> int:
+        return sum(self.most_workers(pool) * self.pools[pool].concurrency for pool in self.pools_of(job_type))
+
     def is_larger_than(self, other: "Setup") -> bool:
         def sizes(setup: Setup, pool: str) -> tuple[int, int]:
             return setup.most_workers(pool), scaler.min if (scaler := setup.scaler(pool)) else 0

@@ -200,3 +200,17 @@ def test_a_set_up_that_loses_most_of_its_jobs_anyway_does_not_blame_a_deploy_for
     result = audit(system({"retry": FIXED}, faults=["deploy", "long_job"], scenario=scenario), 1)
     assert result.no_fault.lost > 0.7
     assert [each.breaks_at for each in result.findings] == [None, None]
+
+
+def test_a_poison_job_takes_the_jobs_beside_it_however_idle_its_worker_usually_is():
+    trace = trace_of(*(Job(at) for at in range(7, 3600, 20)))
+    scenario, keys = (
+        {"pools": [{"workers": 1, "concurrency": 4}]},
+        {"replications": None, "audit": {"faults": ["poison"]}},
+    )
+    found = next(
+        each
+        for each in audit(replaying(trace, scenario, {"preset": "celery"}, **keys), 1).findings
+        if each.fault == "poison"
+    )
+    assert (found.breaks_at, found.breaks) == (1, "lost")

@@ -134,3 +134,12 @@ def test_workers_that_only_keep_jobs_on_time_are_recommended_once_the_size_is_st
     assert offered.recommended.worker_hours == 0
     assert "More workers would help with an outage of api and a burst" in offered.recommended.text
     assert audit(system({"retry": FIXED}, survive={"burst": 600}, **keys), 1).recommended.worker_hours > 0
+
+
+def test_a_remedy_that_takes_workers_is_recommended_if_more_load_takes_them_anyway():
+    keys = {"faults": ["outage"], "survive": {"load": 5.5}, "require": ["wait_p95 < 60s"], "replications": 3}
+    job = {"rate": 1, "duration": {"dist": "exponential", "mean": 1}}
+    result = audit(system({"preset": "celery"}, job=job, pool={"workers": 3}, **keys), 1)
+    outage = next(each for each in result.findings if each.fault == "outage")
+    assert 0 < outage.remedy.worker_hours <= result.recommended.worker_hours
+    assert outage.after.holds_at >= 1800

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from engine.auditing.faults.base import Fault, Strike, canary_of, inject, time_limits
+from engine.auditing.faults.base import Fault, Strike, canary_of, harmless, inject, pickup_time, time_limits
 from engine.auditing.peak import HOUR, Peak
 from engine.auditing.setups import Setup
 from engine.searching.edges import ladder, rounded
@@ -26,7 +26,7 @@ class Poison(Fault):
         return 1 if self.effect == "crash" else 3
 
     def sizes(self, peak: Peak, setup: Setup, aim: float) -> list[float]:
-        slots = sum(setup.most_workers(pool) * setup.pools[pool].concurrency for pool in setup.pools_of(self.types[0]))
+        slots = setup.slots_for(self.types[0])
         return sorted({*map(round, ladder(1, max(min(2 * slots, MAX_POISON), 10, aim), aim, step=3))})
 
     def strike(self, peak: Peak, setup: Setup, size: float) -> Strike:
@@ -34,6 +34,10 @@ class Poison(Fault):
         poison = canary_of(peak, name, poison_rate=1, poison_effect=self.effect)
         # Only the first has the busiest key: jobs of one key could merge, or wait for each other and take no slot.
         jobs = [inject(poison, measured=False) | ({"key": peak.busiest_key} if poison.keys else {})]
+        if self.effect == "crash" and any(setup.pools[pool].concurrency > 1 for pool in setup.pools_of(name)):
+            # Its worker runs other jobs too, however idle it usually is. They are brief, so as to delay nothing.
+            brief = {"duration": harmless(setup, name, min(peak.typical(name), max(1, 2 * pickup_time(setup, name))))}
+            jobs = [jobs[0] | brief, inject(peak.job_type(name), count=max(setup.slots_for(name) - 1, 1)) | brief]
         jobs += [inject(poison, count=int(size) - 1, measured=False)] if size > 1 else []
         return Strike(jobs, canaries={name: poison})
 

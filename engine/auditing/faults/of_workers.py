@@ -31,11 +31,10 @@ class OfPool(Fault):
         """Every slot runs a job that has so long to go."""
         name, lead = self.types[0], pickup_time(setup, self.types[0])
         pools = [setup.pools[each] for each in setup.pools_of(name)]
-        slots = sum(setup.most_workers(each.name) * each.concurrency for each in pools)
         canary, duration = canary_of(peak, name), harmless(setup, name, seconds + 2 * lead * pools[0].speed)
         at_once = batch.size if (batch := setup.rules(name).batch) else 1
         incidents = [
-            inject(canary, count=max(slots, 1) * at_once, duration=duration / at_once),
+            inject(canary, count=max(setup.slots_for(name), 1) * at_once, duration=duration / at_once),
             incident | {"at": lead, "pool": self.pool},
         ]
         length = lead + duration + setup.pools[self.pool].restart
