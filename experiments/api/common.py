@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from django.contrib.auth import get_user
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from ninja import Field, Schema
+from ninja.errors import AuthenticationError
 from ninja.pagination import LimitOffsetPagination
 from ninja.security import HttpBearer, SessionAuth
 
@@ -33,6 +35,18 @@ class Session(SessionAuth):
         if "Authorization" in request.headers or not request.user.is_authenticated:
             return None
         return super().__call__(request)
+
+
+def authenticate_again(request: HttpRequest) -> User:
+    """The user as they are now, for a request that has waited. Its token or session may have ended meanwhile."""
+    if "Authorization" in request.headers:
+        user = Token()(request)
+    else:
+        request.session = type(request.session)(request.session.session_key)
+        user = get_user(request)
+    if not isinstance(user, User):
+        raise AuthenticationError
+    return user
 
 
 class Pages(LimitOffsetPagination):

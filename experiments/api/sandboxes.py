@@ -15,7 +15,7 @@ from engine import replay
 from engine.files import read_data
 from engine.spec.parsing import to_data
 from experiments.accounts import SignedInRequest
-from experiments.api.common import AuthoredOut, BadInput, Pages, Refusal, parse_body, takes
+from experiments.api.common import AuthoredOut, BadInput, Pages, Refusal, authenticate_again, parse_body, takes
 from experiments.models import Sandbox, SandboxAction
 from experiments.results.spec_view import file_stem
 from experiments.sandbox import actions, consumers, lifecycle, rerun, state
@@ -219,10 +219,9 @@ def receive_jobs(request: SignedInRequest, response: HttpResponse, sandbox_id: U
     If too many requests are waiting already, an empty answer comes at once, with `Retry-After`.
     """
     has_left = request.META.get("waitress.client_disconnected", lambda: False)
+    options = parse_body(request, consumers.ReceiveOptions)
     try:
-        return {
-            "jobs": consumers.receive(sandbox_id, request.user, parse_body(request, consumers.ReceiveOptions), has_left)
-        }
+        return {"jobs": consumers.receive(sandbox_id, lambda: authenticate_again(request), options, has_left)}
     except consumers.TooManyLongPollsError:
         response["Retry-After"] = "1"
         return {"jobs": []}

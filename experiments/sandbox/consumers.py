@@ -95,11 +95,18 @@ def _handed_over(txn: SandboxTransaction, jobs: list[int]) -> list[dict[str, Any
 
 
 def receive(
-    sandbox_id: UUID, user: User, options: ReceiveOptions, has_left: Callable[[], bool]
+    sandbox_id: UUID, authenticate: Callable[[], User], options: ReceiveOptions, has_left: Callable[[], bool]
 ) -> list[dict[str, Any]]:
-    """A consumer that `has_left` is given nothing, as that would cost a job an attempt."""
+    """A consumer that `has_left` is given nothing, as that would cost a job an attempt.
+
+    Its right to a job may end while it waits, so `authenticate` is asked at each try, and raises if it has.
+    """
+
+    def take() -> list[dict[str, Any]]:
+        return transact(sandbox_id, lambda txn: _take(txn, options), authenticate())
+
     deadline = time.monotonic() + options.wait
-    jobs = transact(sandbox_id, lambda txn: _take(txn, options), user)
+    jobs = take()
     if jobs or not options.wait:
         return jobs
     if not (permits := LongPolls.permits).acquire(blocking=False):
@@ -111,7 +118,7 @@ def receive(
             if has_left():
                 break
             if peek(sandbox_id, lambda txn: _queues_with_jobs(txn, options)):
-                jobs = transact(sandbox_id, lambda txn: _take(txn, options), user)
+                jobs = take()
         return jobs
     finally:
         permits.release()

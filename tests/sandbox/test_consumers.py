@@ -1,9 +1,15 @@
 import threading
 
 import pytest
+from django.contrib.auth.models import User
+from django.contrib.sessions.models import Session
 
+from experiments.models import ApiToken, Sandbox
+from experiments.sandbox import actions
 from experiments.sandbox.consumers import LongPolls
 from experiments.sandbox.lifecycle import save_as_scenario
+from experiments.sandbox.transactions import cache_of, transact
+from tests.helpers import client_of
 from tests.sandbox.driving import conflict, problems, spec
 
 NO_WORKERS = {"pools": [{"workers": 0}]}
@@ -119,6 +125,27 @@ def test_receiving_needs_a_lease(new_sandbox):
     box = new_sandbox(spec(NO_WORKERS))
 
     assert "is needed to receive" in problems(box.request("POST", "/receive"))["policies.0.delivery.lease"]
+
+
+@pytest.mark.parametrize(("ending", "status"), [("token", 401), ("session", 401), ("user", 401), ("ownership", 403)])
+def test_a_waiting_receive_gets_no_job_once_its_right_has_ended(queue, user, other_user, monkeypatch, ending, status):
+    if ending == "session":
+        queue.client = client_of(user)
+    end = {
+        "token": ApiToken.objects.all().delete,
+        "session": Session.objects.all().delete,
+        "user": lambda: User.objects.filter(pk=user.pk).update(is_active=False),
+        "ownership": lambda: Sandbox.objects.update(author=other_user),
+    }[ending]
+
+    def while_it_waits(seconds):
+        transact(queue.id, lambda txn: actions.send(txn, actions.NewJob()), user)
+        end()
+
+    monkeypatch.setattr(cache_of(queue.id).changed, "wait", while_it_waits)
+
+    assert queue.request("POST", "/receive", {"wait": 20}).status_code == status
+    assert list(Sandbox.objects.get().actions.filter(kind="receive")) == []
 
 
 def test_with_no_seat_left_an_empty_answer_comes_at_once_but_a_job_still_does(queue, monkeypatch):
