@@ -1,15 +1,14 @@
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import urlsplit
 
 from django.contrib.auth.middleware import LoginRequiredMiddleware
-from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponseBase
-from django_htmx.http import HttpResponseClientRedirect
+from django.http import HttpRequest, HttpResponseBase, HttpResponseForbidden
+from django.shortcuts import render
 from django_htmx.middleware import HtmxDetails
 
 View = Callable[[HttpRequest], HttpResponseBase]
 
+CSRF_FIELD = "csrfmiddlewaretoken"
 # Plotly needs inline styles to lay a chart out, and blob: to save one as an image.
 CONTENT_SECURITY_POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
@@ -30,9 +29,16 @@ class SignInRequiredMiddleware(LoginRequiredMiddleware):
     """Every view needs a signed-in user unless it is marked `login_not_required`."""
 
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
-        htmx = HtmxDetails(request)
-        if not htmx:
-            return super().handle_no_permission(request, view_func)
-        # A plain redirect would put the sign-in page inside the fragment.
-        page = urlsplit(htmx.current_url_abs_path or "/").path
-        return HttpResponseClientRedirect(redirect_to_login(page).url)
+        if HtmxDetails(request):
+            # A redirect would put the sign-in page inside the fragment. site.js asks the user to sign in.
+            return HttpResponseForbidden()
+        if fields := _fields_to_keep(request):
+            return render(request, "accounts/signed_out.html", {"fields": fields}, status=403)
+        return super().handle_no_permission(request, view_func)
+
+
+def _fields_to_keep(request: HttpRequest) -> list[tuple[str, str]]:
+    """Of a form that was sent after its session ended. It has passed the CSRF check, so it is one of this site's."""
+    if CSRF_FIELD not in request.POST or any("password" in name for name in request.POST):
+        return []
+    return [(name, value) for name, values in request.POST.lists() for value in values]

@@ -1,8 +1,10 @@
+from typing import Any
+
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required
-from django.contrib.auth.forms import PasswordChangeForm
+from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
 from django.contrib.auth.models import User
 from django.contrib.auth.views import PasswordChangeView
 from django.contrib.messages.views import SuccessMessageMixin
@@ -10,8 +12,10 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
+from django.views.decorators.csrf import ensure_csrf_cookie
 from django.views.decorators.http import require_GET
 
+from experiments.accounts import SignedInRequest
 from experiments.accounts.links import link_tokens
 
 
@@ -29,10 +33,23 @@ def follow_link(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
     return redirect("/")
 
 
+@require_GET
+@never_cache
+@ensure_csrf_cookie
+def session(request: HttpRequest) -> HttpResponse:
+    """Pages ask for this to learn whether their user is signed in."""
+    return HttpResponse()
+
+
 class ChangePassword(SuccessMessageMixin[PasswordChangeForm], PasswordChangeView):
+    request: SignedInRequest
     template_name = "accounts/password.html"
     success_url = "/"
-    success_message = "Your password has been changed."
+    success_message = "Your password has been saved."
+
+    def get_form_class(self) -> Any:
+        """A user who has only ever signed in by link has no old password to give."""
+        return PasswordChangeForm if self.request.user.has_usable_password() else SetPasswordForm
 
 
 def locked_out(request: HttpRequest, *_: object) -> HttpResponse:

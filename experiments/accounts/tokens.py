@@ -10,6 +10,8 @@ from django.views.decorators.http import require_http_methods, require_POST
 from experiments.accounts import SignedInRequest
 from experiments.models import ApiToken
 
+NEW_SECRET = "queuelab_new_token"
+
 
 class TokenForm(forms.Form):
     name = forms.CharField(max_length=120)
@@ -19,12 +21,28 @@ class TokenForm(forms.Form):
 @never_cache
 def tokens(request: SignedInRequest) -> HttpResponse:
     form = TokenForm(request.POST if request.method == "POST" else None)
-    secret = ""
+    response: HttpResponse
     if form.is_valid():
+        # A redirect, so that a reload makes no second token. The secret goes by cookie, as the server never stores it.
+        response = redirect("tokens")
         secret = ApiToken.issue(request.user, form.cleaned_data["name"])[1]
-        form = TokenForm()
-    context = {"form": form, "secret": secret, "tokens": request.user.api_tokens.all()}
-    return render(request, "accounts/tokens.html", context)
+        response.set_cookie(
+            NEW_SECRET,
+            secret,
+            max_age=60,
+            path=request.path,
+            secure=request.is_secure(),
+            httponly=True,
+            samesite="Strict",
+        )
+        return response
+    secret = request.COOKIES.get(NEW_SECRET, "")
+    is_own = request.user.api_tokens.filter(digest=ApiToken.digest_of(secret)).exists()
+    context = {"form": form, "secret": secret if is_own else "", "tokens": request.user.api_tokens.all()}
+    response = render(request, "accounts/tokens.html", context)
+    if secret:
+        response.delete_cookie(NEW_SECRET, path=request.path)
+    return response
 
 
 @require_POST

@@ -58,12 +58,12 @@ class ApiToken(models.Model):
     def issue(cls, user: User, name: str) -> tuple["ApiToken", str]:
         """A new token and its secret, which cannot be read again."""
         secret = f"ql_{new_secret()}"
-        return cls.objects.create(user=user, name=name, prefix=secret[:8], digest=_digest(secret)), secret
+        return cls.objects.create(user=user, name=name, prefix=secret[:8], digest=cls.digest_of(secret)), secret
 
     @classmethod
     def user_of(cls, secret: str) -> User | None:
         try:
-            token = cls.objects.select_related("user").get(digest=_digest(secret))
+            token = cls.objects.select_related("user").get(digest=cls.digest_of(secret))
         except cls.DoesNotExist:
             return None
         if not token.user.is_active:
@@ -74,6 +74,6 @@ class ApiToken(models.Model):
                 cls.objects.filter(pk=token.pk).update(last_used_at=now)
         return token.user
 
-
-def _digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()
+    @staticmethod
+    def digest_of(secret: str) -> str:
+        return hashlib.sha256(secret.encode()).hexdigest()

@@ -16,14 +16,11 @@
     for (const [name, value] of Object.entries(extra)) body.set(name, value);
     let reason = "The server is not answering. Nothing that you typed is lost.";
     try {
-      const response = await fetch(form.action, { method: "POST", body, signal, redirect: "manual" });
+      const response = await site.request(form.action, { method: "POST", body, signal });
       const html = await response.text();
-      trouble.hidden = response.ok;
-      if (response.ok) return html;
-      const signedOut = response.type === "opaqueredirect" || response.status === 403;
-      reason = signedOut
-        ? "You have been signed out. Sign in again in another tab, then carry on here."
-        : `The server could not read this form (${response.status}). Nothing that you typed is lost.`;
+      trouble.hidden = response.ok || response.isSignedOut;
+      if (trouble.hidden) return response.ok ? html : null;
+      reason = `The server could not read this form (${response.status}). Nothing that you typed is lost.`;
     } catch {
       if (signal?.aborted) return null;
     }
@@ -193,6 +190,7 @@
       history.replaceState(null, "", `?${query}`);
     }
   });
+  document.body.addEventListener("reconnected", preview);
   addEventListener("beforeunload", (event) => unsaved && !leaving && event.preventDefault());
   addEventListener("pageshow", ({ persisted }) => persisted && (unsaved = false));
 

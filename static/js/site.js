@@ -1,23 +1,45 @@
-// What every page can ask for with an attribute, and the notice that the server has gone away.
-(() => {
+// What every page can ask for with an attribute, and the notices that the server or the session has gone away.
+const site = (() => {
   const RETRY_MS = 2000;
+  const RESEND_MS = 10_000;
   const GATEWAY_ERRORS = [502, 503, 504];
+  const REFUSALS = [0, 401, 403]; // A redirect that is not followed, as to the sign-in page, has the status 0.
   const offline = document.getElementById("offline");
+  const signedOut = document.getElementById("signed-out");
   const failed = document.getElementById("request-failed");
 
-  async function waitForServer() {
-    if (!offline.hidden) return;
-    offline.hidden = false;
+  const isDownload = (submitter) => submitter?.value.startsWith("export");
+  const statusOf = (url) => fetch(url, { redirect: "manual" }).then(({ status }) => status, () => null);
+
+  /** Shows the notice until `url` answers, and then tells the page to carry on. */
+  async function waitFor(url, notice) {
+    if (!notice.hidden) return;
+    notice.hidden = false;
     do await new Promise((resume) => setTimeout(resume, RETRY_MS));
-    while (!(await fetch("/healthz").then((response) => response.ok, () => false)));
-    offline.hidden = true;
+    while ((await statusOf(url)) !== 200);
+    notice.hidden = true;
     htmx.trigger(document.body, "reconnected");
   }
 
+  /** Whether a request got this status because the session has ended. If so, the page says what to do. */
+  async function noticeSignOut(status) {
+    const isSignedOut = REFUSALS.includes(status) && REFUSALS.includes(await statusOf("/session/"));
+    if (isSignedOut) waitFor("/session/", signedOut);
+    return isSignedOut;
+  }
+
+  /** `fetch` for the site's scripts. It sends the CSRF token, and its response also has `isSignedOut`. */
+  async function request(url, options = {}) {
+    const headers = { ...options.headers, "X-CSRFToken": csrfToken() };
+    const response = await fetch(url, { ...options, headers, redirect: "manual" });
+    return Object.assign(response, { isSignedOut: await noticeSignOut(response.status) });
+  }
+
+  const waitForServer = () => waitFor("/healthz", offline);
   document.addEventListener("htmx:sendError", waitForServer);
-  document.addEventListener("htmx:responseError", ({ detail }) => {
+  document.addEventListener("htmx:responseError", async ({ detail }) => {
     if (GATEWAY_ERRORS.includes(detail.xhr.status)) waitForServer();
-    else failed.hidden = false;
+    else if (!(await noticeSignOut(detail.xhr.status))) failed.hidden = false;
   });
   document.addEventListener("htmx:afterRequest", ({ detail }) => {
     if (detail.successful) failed.hidden = true;
@@ -45,9 +67,8 @@
       setTimeout(() => button.replaceChildren(...label), 2000);
     };
     if (!box.value) {
-      const response = await fetch(button.dataset.copyText).catch(() => null);
-      // A session that has ended is sent on to the sign-in page.
-      if (!response?.ok || response.redirected) return say("Could not fetch it");
+      const response = await request(button.dataset.copyText).catch(() => null);
+      if (!response?.ok) return say("Could not fetch it");
       box.value = await response.text();
     }
     try {
@@ -62,11 +83,26 @@
     }
   });
 
-  // The second click of a double click must not create or delete a second time.
+  // The second click of a double click must not act again. It is stopped on its way down, before any script sees it.
+  const ACTS = "form[method=post] button, form[hx-post] button, button[form], button[hx-get], [hx-post]:not(form)";
   document.addEventListener("click", (event) => {
-    const button = event.target.closest("button");
-    if (event.detail > 1 && button?.type === "submit" && button.form?.method === "post") event.preventDefault();
+    if (event.detail < 2 || !event.target.closest(ACTS)) return;
+    event.preventDefault();
+    event.stopPropagation();
+  }, { capture: true });
+
+  // Nor may a later click or Enter send the same again while a slow server is still answering. Nothing tells a page
+  // that a download or a stopped request has left it where it was, hence the time limit.
+  let sent = null;
+  addEventListener("submit", (event) => {
+    const { target: form, submitter, timeStamp } = event;
+    if (event.defaultPrevented || form.getAttribute("method") !== "post" || isDownload(submitter)) return;
+    const fields = String(new URLSearchParams(new FormData(form)));
+    const isRepeat = sent?.form === form && sent.submitter === submitter && sent.fields === fields;
+    if (isRepeat && timeStamp - sent.timeStamp < RESEND_MS) event.preventDefault();
+    else sent = { form, submitter, fields, timeStamp };
   });
+  addEventListener("pageshow", () => (sent = null));
 
   document.addEventListener("change", ({ target }) => {
     if (target.matches("[data-submit-on-change]")) target.form.requestSubmit();
@@ -81,9 +117,11 @@
   // next one would be told is someone else's change.
   let sentVersion = false;
   document.addEventListener("submit", ({ target, submitter }) => {
-    sentVersion = Boolean(target.elements.lock_version?.value) && !submitter?.value.startsWith("export");
+    sentVersion = Boolean(target.elements.lock_version?.value) && !isDownload(submitter);
   });
   addEventListener("pageshow", ({ persisted }) => {
     if (persisted && sentVersion) location.replace(location.pathname + location.search);
   });
+
+  return { request };
 })();

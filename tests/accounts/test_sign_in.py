@@ -58,10 +58,33 @@ def test_behind_a_proxy_the_address_that_it_saw_counts(try_password, settings):
     assert try_password("right", headers={"X-Forwarded-For": "192.0.2.2"}).status_code == 302
 
 
-def test_a_fragment_asked_for_after_signing_out_sends_the_whole_page_to_sign_in(client, db):
-    reply = client.get("/status/", headers={"HX-Request": "true", "HX-Current-URL": "http://testserver/history/"})
+def test_a_fragment_asked_for_after_signing_out_is_refused_without_leaving_the_page(client, signed_in):
+    reply = client.get("/status/", headers={"HX-Request": "true"})
 
-    assert reply.headers["HX-Redirect"] == "/sign-in/?next=/history/"
+    assert (reply.status_code, reply.text) == (403, "")
+    assert [each.get("/session/").status_code for each in (client, signed_in)] == [302, 200]
+
+
+def test_a_form_sent_after_signing_out_is_kept_unless_it_is_forged_or_holds_a_password(db):
+    browser = Client(enforce_csrf_checks=True)
+    token = {"csrfmiddlewaretoken": browser.get("/sign-in/").cookies["queuelab_csrf"].value}
+
+    kept = browser.post("/tokens/", token | {"name": '"><b>Typed'})
+    forged = browser.post("/tokens/", {"csrfmiddlewaretoken": "a" * 32, "name": "Typed"})
+    secret = browser.post("/password/", token | {"new_password1": "Typed"}, follow=True)
+
+    assert 'name="name" value="&quot;&gt;&lt;b&gt;Typed"' in kept.text
+    assert (kept.status_code, forged.status_code) == (403, 403)
+    assert "Typed" not in forged.text + secret.text
+
+
+def test_a_user_who_signed_in_by_link_sets_a_first_password(client, user):
+    client.get(sign_in_path(user))
+
+    assert "old_password" not in client.get("/password/").text
+    assert client.post("/password/", dict.fromkeys(["new_password1", "new_password2"], "a long phrase")).url == "/"
+    assert "old_password" in client.get("/password/").text
+    assert Client().post("/sign-in/", {"username": user.username, "password": "a long phrase"}).url == "/"
 
 
 def test_a_user_changes_their_own_password(try_password, user):

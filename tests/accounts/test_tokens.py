@@ -9,9 +9,10 @@ def status_with(client, secret):
 
 
 def test_a_token_is_shown_once_stored_hashed_and_can_be_revoked(signed_in, client):
-    page = signed_in.post("/tokens/", {"name": "<b>CI</b>"})
+    page = signed_in.post("/tokens/", {"name": "<b>CI</b>"}, follow=True)
     secret, token = page.context["secret"], ApiToken.objects.get()
 
+    assert page.redirect_chain == [("/tokens/", 302)]
     assert secret in page.text
     assert "<b>CI" not in page.text
     assert secret not in signed_in.get("/tokens/").text
@@ -20,6 +21,12 @@ def test_a_token_is_shown_once_stored_hashed_and_can_be_revoked(signed_in, clien
     assert ApiToken.objects.get().last_used_at
     signed_in.post(f"/tokens/{token.pk}/revoke/")
     assert status_with(client, secret) == 401
+
+
+def test_only_its_own_user_is_shown_a_new_token(signed_in, other_client):
+    other_client.cookies.update(signed_in.post("/tokens/", {"name": "CI"}).cookies)
+
+    assert other_client.get("/tokens/").context["secret"] == ""
 
 
 def test_a_token_needs_a_name(signed_in):

@@ -15,10 +15,10 @@ export class Refusal extends Error {
 export async function ask(what, query, tell, isWanted = () => true) {
   const url = `${what}?${new URLSearchParams({ replication, ...query })}`;
   while (isWanted()) {
-    const response = await fetch(url, { redirect: "manual" }).catch(() => null);
+    const response = await site.request(url).catch(() => null);
     if (!isWanted()) break;
-    if (!response || [502, 503, 504].includes(response.status)) {
-      tell("The server is not answering. Trying again.");
+    if (!response || response.isSignedOut || [502, 503, 504].includes(response.status)) {
+      tell(response?.isSignedOut ? "Waiting for you to sign in." : "The server is not answering. Trying again.");
       await pause(RETRY_MS);
     } else if (response.status === 202) {
       tell((await response.json()).waiting);
@@ -26,8 +26,7 @@ export async function ask(what, query, tell, isWanted = () => true) {
     } else if (response.ok) {
       return response;
     } else {
-      const problem = response.type === "opaqueredirect" ? "You are signed out. Reload the page to sign in."
-        : response.status === 404 ? "This run no longer exists." : "The server could not answer. Reload the page to try again.";
+      const problem = response.status === 404 ? "This run no longer exists." : "The server could not answer. Reload the page to try again.";
       throw new Refusal(await response.json().catch(() => ({ problem })));
     }
   }

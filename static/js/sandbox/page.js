@@ -18,11 +18,11 @@ const serverIsGone = () => htmx.trigger(document.body, "htmx:sendError");
 async function look(asked = false) {
   clearTimeout(timer);
   const mine = ++looks;
-  const response = await fetch(`${root.dataset.live}?${query}`).catch(() => null);
-  const view = response?.ok && !response.redirected ? await response.json().catch(() => null) : null;
-  if (mine !== looks) return;
-  // Signed out, deleted or outdated: the page itself says which.
-  if (response?.redirected || [404, 409].includes(response?.status)) return location.reload();
+  const response = await site.request(`${root.dataset.live}?${query}`).catch(() => null);
+  const view = response?.ok ? await response.json().catch(() => null) : null;
+  if (mine !== looks || response?.isSignedOut) return;
+  // Deleted or outdated: the page itself says which.
+  if ([404, 409].includes(response?.status)) return location.reload();
   if (response?.status === 400) return location.replace(location.pathname);
   if (!response || response.status > 500) return serverIsGone();
   byId("request-failed").hidden = Boolean(view);
@@ -63,8 +63,9 @@ function say(output, text, failed = false) {
 
 /** Do something, and tell in `output` what `done` makes of the answer, or why it was refused. */
 async function act(path, keys, done, { output = byId("notice"), method = "POST" } = {}) {
-  const headers = { "Content-Type": "application/json", "X-CSRFToken": root.dataset.csrf };
-  const response = await fetch(root.dataset.api + path, { method, headers, body: JSON.stringify(keys) }).catch(serverIsGone);
+  const headers = { "Content-Type": "application/json" };
+  const response = await site.request(root.dataset.api + path, { method, headers, body: JSON.stringify(keys) }).catch(serverIsGone);
+  if (response?.isSignedOut) return say(output, "This was not done, as you are signed out.", true);
   const answer = await response?.json?.().catch(() => null);
   if (!answer) return say(output, "The server did not answer, so this may not have been done.", true);
   const problem = ({ field, message }) => {
