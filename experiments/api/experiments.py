@@ -145,7 +145,7 @@ def edit_experiment(request: HttpRequest, experiment_id: UUID) -> Experiment:
 @router.delete("/{uuid:experiment_id}", response={204: None})
 def delete_experiment(request: HttpRequest, experiment_id: UUID) -> None:
     experiment = find(experiment_id)
-    experiment.check_can_change(request.user)
+    experiment.check_can_delete(request.user)
     experiment.delete()
 
 

@@ -65,11 +65,6 @@ def _router(model: type[SavedSpec], body: type[ScenarioIn | PolicyIn], noun: str
         saved.save()
         return saved
 
-    def own(request: HttpRequest, saved_id: int) -> SavedSpec:
-        saved = get_object_or_404(rows, pk=saved_id)
-        saved.check_can_change(request.user)
-        return saved
-
     @router.get("", response=list[SavedOut], **named("list", nouns))
     @paginate(Pages)
     def list_saved(request: HttpRequest) -> QuerySet[SavedSpec]:
@@ -87,11 +82,15 @@ def _router(model: type[SavedSpec], body: type[ScenarioIn | PolicyIn], noun: str
         "/{int:saved_id}", response={200: SavedWithSpec, 422: BadInput}, openapi_extra=request_body, **named("replace")
     )
     def replace(request: HttpRequest, saved_id: int) -> SavedSpec:
-        return store(request, own(request, saved_id))
+        saved = get_object_or_404(rows, pk=saved_id)
+        saved.check_can_change(request.user)
+        return store(request, saved)
 
     @router.delete("/{int:saved_id}", response={204: None}, **named("delete"))
     def delete(request: HttpRequest, saved_id: int) -> None:
-        own(request, saved_id).delete()
+        saved = get_object_or_404(rows, pk=saved_id)
+        saved.check_can_delete(request.user)
+        saved.delete()
 
     return router
 

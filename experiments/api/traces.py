@@ -143,7 +143,7 @@ def get_trace(request: HttpRequest, trace_id: UUID) -> Reply[Trace | TraceImport
 def delete_trace(request: HttpRequest, trace_id: UUID) -> Reply[None]:
     """It also cancels an import. 409 while an experiment or a saved scenario replays it."""
     trace = library.find(trace_id)
-    trace.check_can_change(request.user)
+    trace.check_can_delete(request.user)
     try:
         library.delete(trace)
     except library.InUseError as error:

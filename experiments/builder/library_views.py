@@ -152,7 +152,7 @@ def _holds(saved: Saved, fields: dict[str, Any]) -> bool:
 @require_POST
 def delete(request: HttpRequest, pk: str, model: type[Saved], noun: str) -> HttpResponse:
     saved = get_object_or_404(model, pk=pk)
-    saved.check_can_change(request.user)
+    saved.check_can_delete(request.user)
     if names := [f"“{schedule}”" for schedule in Schedule.objects.all() if schedule.follows(saved)]:
         messages.warning(request, f"These schedules cannot run until they are edited: {listed(names)}.")
     saved.delete()

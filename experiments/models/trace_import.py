@@ -43,6 +43,8 @@ class TraceImport(Authored):
     expires_at = models.DateTimeField(help_text="When it counts as abandoned, in its present status.")
     problems = JSONTextField(default=list, help_text="Why it failed, each with the option that settles it.")
 
+    permissions_of = "trace"
+
     class Meta:
         ordering = ["created_at", "pk"]
 

@@ -101,7 +101,7 @@ def reset(sandbox_id: UUID, user: User) -> None:
 def delete(sandbox_id: UUID, user: User | AnonymousUser) -> None:
     with transaction.atomic():
         sandbox = get_object_or_404(Sandbox.objects.select_for_update(), pk=sandbox_id)
-        sandbox.check_can_change(user)
+        sandbox.check_can_delete(user)
         sandbox.delete()
 
 

@@ -176,7 +176,8 @@ def pause(request: HttpRequest, pk: int, paused: bool) -> HttpResponse:
 
 @require_POST
 def delete(request: HttpRequest, pk: int) -> HttpResponse:
-    schedule = _own(request, pk)
+    schedule = get_object_or_404(Schedule, pk=pk)
+    schedule.check_can_delete(request.user)
     schedule.delete()
     messages.success(request, f"Deleted “{schedule.name}”. Its experiments stay in the history.")
     return redirect("schedules")

@@ -22,7 +22,10 @@ from experiments.results.charts import Chart
 from experiments.results.entries import TableEntry
 
 if TYPE_CHECKING:  # A report is made with no apps loaded.
+    from django.contrib.auth.models import User
+
     from experiments.models import SavedPolicy, SavedScenario, Schedule, Trace
+    from experiments.models.authored import Authored
 
 register = template.Library()
 register.filter("show_time", units.show_time)
@@ -42,6 +45,11 @@ def form_token() -> str:
 def ago(moment: datetime) -> str:
     seconds = (timezone.now() - moment).total_seconds()
     return "just now" if seconds < 60 else f"{timesince(moment, depth=1)} ago"
+
+
+@register.filter
+def deletable_by(thing: "Authored", user: "User") -> bool:
+    return thing.can_delete(user)
 
 
 @register.filter

@@ -77,7 +77,7 @@ def trace(request: HttpRequest, trace_id: UUID) -> HttpResponse:
     shown = library.find(trace_id)
     if "HX-Request" in request.headers and (isinstance(shown, Trace) or shown.has_failed):
         return HttpResponseClientRefresh()
-    context: dict[str, Any] = {"trace": shown, "can_change": shown.can_change(request.user)}
+    context: dict[str, Any] = {"trace": shown, "can_delete": shown.can_delete(request.user)}
     if isinstance(shown, TraceImport):
         context |= {"workers": worker_state(), "problems": options.in_words(shown.error)}
         return render(
@@ -138,7 +138,7 @@ def sandbox(request: SignedInRequest, trace_id: UUID) -> HttpResponse:
 @require_POST
 def delete(request: HttpRequest, trace_id: UUID) -> HttpResponse:
     doomed = library.find(trace_id)
-    doomed.check_can_change(request.user)
+    doomed.check_can_delete(request.user)
     try:
         library.delete(doomed)
     except library.InUseError as error:

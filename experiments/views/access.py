@@ -70,6 +70,10 @@ class Visit:
     def can_change(self) -> bool:
         return not self.is_shared and self.experiment.can_change(self.request.user)
 
+    @property
+    def can_delete(self) -> bool:
+        return not self.is_shared and self.experiment.can_delete(self.request.user)
+
     def render(self, template: str, folder: str = "pages", /, **context: Any) -> HttpResponse:
         return render(self.request, f"{folder}/{template}", {"visit": self, "experiment": self.experiment, **context})
 

@@ -124,7 +124,7 @@ def cancel(visit: Visit) -> HttpResponse:
 
 
 def delete(visit: Visit) -> HttpResponse:
-    visit.experiment.check_can_change(visit.request.user)
+    visit.experiment.check_can_delete(visit.request.user)
     Experiment.objects.filter(pk=visit.experiment.pk).only("pk").delete()
     messages.success(visit.request, f"Deleted “{visit.experiment.name}”.")
     return redirect("history")

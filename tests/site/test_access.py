@@ -9,6 +9,7 @@ from copy import deepcopy
 
 import pytest
 from django.apps import apps
+from django.contrib.auth.models import Permission
 from django.db import connection, transaction
 from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
@@ -167,6 +168,30 @@ def test_another_user_reads_everything_and_changes_nothing_of_the_authors(urls, 
     reader = client_of(other_user)
     for name in ("experiment", "history", "scenario", "policy", "api:get_experiment", "api:get_policy", "metrics"):
         assert reader.get(urls[name]).status_code == 200, name
+
+
+@pytest.mark.parametrize("action", ["view", "change", "delete"])
+def test_a_permission_lets_staff_do_that_and_nothing_more(urls, other_user, action):
+    other_user.is_staff = True
+    other_user.save()
+    other_user.user_permissions.set(Permission.objects.filter(codename__startswith=f"{action}_"))
+    guarded = {name: urls[name] for name in AUTHORS_ONLY if name != "revoke-token"}
+
+    for name, method, reply, removed, _ in walk(guarded, other_user):
+        if method in AUTHORS_ONLY[name]:
+            is_deletion = name.endswith("-delete") or (method == "delete" and "share" not in name)
+            is_allowed = action == ("delete" if is_deletion else "change")
+            assert reply.status_code < 400 if is_allowed else (reply.status_code, removed) == (403, set()), name
+
+
+@pytest.mark.parametrize(("action", "is_shown"), [("change", False), ("delete", True)])
+def test_a_page_offers_to_delete_only_to_those_who_may(urls, samples, other_user, action, is_shown):
+    other_user.user_permissions.set(Permission.objects.filter(codename__startswith=f"{action}_"))
+    pages = {"scenario": "scenarios", "policy": "policies"}
+
+    for noun in ("experiment", "scenario", "policy", "trace", "schedule", "sandbox"):
+        page = client_of(other_user).get(urls[pages.get(noun, noun)])
+        assert (urls[f"{noun}-delete"] in page.text) == is_shown, noun
 
 
 def test_the_author_may_do_what_others_may_not(urls, user):

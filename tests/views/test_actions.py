@@ -93,6 +93,6 @@ def test_only_the_author_or_staff_change_it(other_client, staff_client, submitte
     url = submitted(ONE_RETRY).get_absolute_url()
     refused = other_client.post(url + action, {"name": "Mine"})
     assert refused.status_code == 403
-    assert "Only its author or staff" in refused.text
+    assert "Only its author or an editor" in refused.text
     assert Experiment.objects.filter(name="One retry", status="queued", share_links=None).exists()
     assert staff_client.post(url + action, {"name": "Mine"}).status_code == 302
