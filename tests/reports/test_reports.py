@@ -48,6 +48,7 @@ def test_each_has_its_own_source_and_says_what_is_missing():
 
 
 def test_the_manual_gives_their_count():
-    manual = (HERE.parents[1] / "docs" / "presets.md").read_text(encoding="utf-8")
-    given = {word: int(re.search(rf"^\| {word.capitalize()} \| (\d+) \|", manual, re.M)[1]) for word in JUDGEMENTS}
+    manual = (HERE.parents[1] / "docs" / "validation.md").read_text(encoding="utf-8")
+    rows = {word: word.capitalize() for word in JUDGEMENTS} | {"inexpressible": "Cannot be modelled"}
+    given = {word: int(re.search(rf"^\| {row} \| (\d+) \|", manual, re.M)[1]) for word, row in rows.items()}
     assert Counter(given) == Counter(map(judgement, REPORTS.values()))
