@@ -15,7 +15,7 @@ from engine.spec.errors import spec_error
 from engine.spec.experiment import with_presets_expanded
 from engine.spec.parsing import to_data
 from experiments.models import Sandbox, SavedPolicy, SavedScenario
-from experiments.sandbox import limits
+from experiments.sandbox import limits, past
 from experiments.sandbox.action_log import ActionLog
 from experiments.sandbox.transactions import SandboxTransaction, durably, transact
 
@@ -105,10 +105,10 @@ def delete(sandbox_id: UUID, user: User | AnonymousUser) -> None:
         sandbox.delete()
 
 
-def as_experiment(txn: SandboxTransaction) -> engine.Experiment:
-    """What has happened so far. Its first replication is the sandbox's own past, job for job."""
+def as_experiment(txn: SandboxTransaction, action_log: ActionLog | None = None) -> engine.Experiment:
+    """What has happened so far. With the sandbox's own log, its first replication is that past, job for job."""
     policy = txn.action_log.base.policy
-    scenario = txn.action_log.scenario(txn.now_us)
+    scenario = past.scenario_so_far(action_log or txn.action_log, txn.now_us)
     # What was done to the workers names the policy's pools, if it has its own.
     scenario = scenario.model_copy(update={"pools": policy.pools}) if policy.pools else scenario
     data = to_data(scenario)
@@ -126,7 +126,7 @@ def as_experiment(txn: SandboxTransaction) -> engine.Experiment:
 
 def save_as_scenario(sandbox_id: UUID, user: User, name: str) -> tuple[SavedScenario, SavedPolicy]:
     """With its policy, which is what others will be compared with. Raises SpecError."""
-    experiment = transact(sandbox_id, as_experiment)
+    experiment = transact(sandbox_id, lambda txn: as_experiment(txn, past.without_sent_back(txn)))
     name = engine.parse(engine.Experiment, {"name": name, "scenario": {}}).name
     description = f"Saved from the sandbox “{experiment.name}”."
     policy = experiment.policies[0]
