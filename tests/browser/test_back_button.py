@@ -43,3 +43,35 @@ def test_an_edit_is_saved_then_gone_back_to_and_saved_again(tab, site, thing):
 
     expect(tab.get_by_role("heading", name="Second name").first).to_be_visible()
     expect(save).to_have_count(0)
+
+
+def go_back(tab, path):
+    tab.evaluate("history.back()")
+    tab.wait_for_function("path => location.href.includes(path) && document.readyState === 'complete'", arg=path)
+
+
+def test_the_replays_selectors_name_the_run_that_is_shown(tab, site):
+    experiment = site.submit(SMALL)
+    site.ended(experiment)
+    tab.goto(f"/experiments/{experiment}/replay/?cell=0&t=1")
+    expect(tab.locator("#player")).to_be_visible()
+    tab.locator("#cell").select_option("1")
+    expect(tab.locator(".run h2 a")).to_have_text("sjf")
+
+    go_back(tab, "cell=0")
+
+    expect(tab.locator(".run h2 a")).to_have_text("fifo")
+    expect(tab.locator("#cell")).to_have_value("0", timeout=3000)
+
+
+def test_an_incidents_fields_are_those_of_its_kind(tab, site):
+    url = site.request("POST", "/api/sandboxes", {}).json["url"]
+    tab.goto(url)
+    tab.get_by_label("Kind of incident").select_option("surge")
+    tab.goto("/history/")
+
+    go_back(tab, url)
+
+    tab.wait_for_selector("replay-viewer[data-time]")
+    kind = tab.get_by_label("Kind of incident").input_value()
+    assert tab.locator("[data-incident]:visible").get_attribute("data-incident") == kind

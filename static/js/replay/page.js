@@ -30,6 +30,9 @@ addEventListener("unhandledrejection", (event) => {
   else byId("refusal").replaceChildren(element("p", "panel", event.reason.message));
 });
 
+// Back can bring the page up as it was left, with the selectors on the run that was chosen next.
+addEventListener("pageshow", () => byId("runs").reset());
+
 function watchableSpeed({ jobs, busy_us }) {
   const seconds = busy_us / 1e6;
   const fastest = Math.min(seconds / MIN_SECONDS_TO_WATCH, Math.max((JOBS_A_SECOND * seconds) / jobs, 1));
