@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.kernel.broker.leases import ends_at_us
-from engine.kernel.codes import NONE, DeliveryState, JobState, Logged, WorkerState
+from engine.kernel.codes import NONE, DeliveryState, JobState, Logged, SourceKind, WorkerState
 from engine.replay.moments import JOB_STATES
 from engine.replay.run import Replay
 from engine.runner.arrays import Rows, view
@@ -56,6 +56,12 @@ def is_ack_refused(run: Replay, job: int, attempt: int, time_us: int) -> bool:
     rows = np.flatnonzero(is_outside & (deliveries["number"] == job)).tolist()
     is_leased = any(ends_at_us(run.state, run.state.deliveries[row]) > time_us for row in rows)
     return attempt != record["attempts"] or not is_leased
+
+
+def generated_jobs(run: Replay) -> int:
+    """How many have arrived at the job types' rates: those that a scenario's `jobs` counts."""
+    sources = run.jobs["source"][run.jobs["parent"] == NONE]
+    return int(np.count_nonzero(view(run.state.sources)["kind"][sources] <= SourceKind.CONSTANT))
 
 
 def dead_jobs(run: Replay) -> list[int]:

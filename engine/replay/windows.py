@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from itertools import islice
+from heapq import nlargest
 
 import numpy as np
 
@@ -157,13 +157,16 @@ def _record(run: Replay, timeline: Timeline, start_us: int, times: list[int], dr
 
 
 def incidents(run: Replay, from_us: int, to_us: int) -> list[Data]:
-    """Those that touch a stretch, other than the everyday dealings of single jobs."""
+    """Those that touch a stretch, other than the everyday dealings of single jobs. Of many, the last to end."""
     touching = (
-        {"from_us": microseconds(each.at), "to_us": microseconds(end_of(each)), "text": describe_incident(each)}
+        each
         for each in reversed(run.setup.resolved.scenario.incidents)
         if each.kind not in ("receive", "delete")
         and not (isinstance(each, Inject) and each.count == 1)
         and microseconds(each.at) <= to_us
         and microseconds(end_of(each)) >= from_us
     )
-    return sorted(islice(touching, MAX_INCIDENTS), key=lambda each: each["from_us"])
+    return [
+        {"from_us": microseconds(each.at), "to_us": microseconds(end_of(each)), "text": describe_incident(each)}
+        for each in sorted(nlargest(MAX_INCIDENTS, touching, key=end_of), key=lambda each: each.at)
+    ]

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any
 from uuid import UUID
@@ -6,7 +7,7 @@ from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils.http import content_disposition_header
-from ninja import Field, Query, Router, Schema
+from ninja import Field, Header, Query, Router, Schema
 from ninja.pagination import paginate
 from ninja.responses import Status as Reply
 
@@ -32,6 +33,11 @@ EXAMPLE = {
     "policies": [{"retry": {"max_attempts": 3}, "delivery": {"lease": 30}}],
 }
 AN_INCIDENT = {"schema": {"type": "object", "required": ["kind"]}, "example": {"kind": "stall", "duration": "10s"}}
+
+IdempotencyKey = Annotated[
+    str,
+    Header(alias="Idempotency-Key", max_length=200, description="The same request with the same key acts only once."),
+]
 
 
 class SandboxOut(AuthoredOut):
@@ -128,6 +134,13 @@ def _state(request: HttpRequest, txn: SandboxTransaction) -> dict[str, Any]:
     return SandboxOut.model_validate(txn.sandbox, context={"request": request}).model_dump() | state.state(txn)
 
 
+def _act(
+    request: SignedInRequest, sandbox_id: UUID, key: str, act: Callable[[SandboxTransaction], SandboxAction]
+) -> SandboxAction:
+    whole = f"{request.user.pk} {request.path} {key}\n".encode() + request.body if key else b""
+    return transact(sandbox_id, lambda txn: actions.once(txn, whole, lambda: act(txn)), request.user)
+
+
 @router.post("", response={201: SandboxOut, 422: BadInput}, openapi_extra=takes(engine.Experiment, EXAMPLE))
 def create_sandbox(request: SignedInRequest, response: HttpResponse) -> Reply[Sandbox]:
     """From an experiment of one policy, which may have no jobs and no workers. With no keys, the default sandbox."""
@@ -178,10 +191,10 @@ def reset_sandbox(request: SignedInRequest, sandbox_id: UUID) -> None:
     response={201: ActionOut, **REFUSALS},
     openapi_extra={"requestBody": {"required": True, "content": {"application/json": AN_INCIDENT}}},
 )
-def start_incident(request: SignedInRequest, sandbox_id: UUID) -> Reply[SandboxAction]:
+def start_incident(request: SignedInRequest, sandbox_id: UUID, key: IdempotencyKey = "") -> Reply[SandboxAction]:
     """One of a scenario's incidents, without `at`: it begins now."""
     keys = read_data(request.body)
-    return Reply(201, transact(sandbox_id, lambda txn: actions.start_incident(txn, keys), request.user))
+    return Reply(201, _act(request, sandbox_id, key, lambda txn: actions.start_incident(txn, keys)))
 
 
 @router.post(
@@ -189,10 +202,10 @@ def start_incident(request: SignedInRequest, sandbox_id: UUID) -> Reply[SandboxA
     response={201: JobId, **REFUSALS},
     openapi_extra=takes(actions.NewJob, {"body": {"to": "someone@example.com"}}),
 )
-def send_job(request: SignedInRequest, sandbox_id: UUID) -> Reply[dict[str, int]]:
+def send_job(request: SignedInRequest, sandbox_id: UUID, key: IdempotencyKey = "") -> Reply[dict[str, int | None]]:
     """It is on disk before this answers."""
-    job = transact(sandbox_id, lambda txn: actions.send(txn, parse_body(request, actions.NewJob)), request.user)
-    return Reply(201, {"id": job})
+    action = _act(request, sandbox_id, key, lambda txn: actions.send(txn, parse_body(request, actions.NewJob)))
+    return Reply(201, {"id": action.job})
 
 
 @router.get("/{uuid:sandbox_id}/jobs/{int:job}", response={200: dict[str, Any], 409: Refusal})

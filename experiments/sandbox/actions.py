@@ -1,6 +1,7 @@
 """The actions. Each raises SpecError for bad input, and ConflictError if it does not fit the moment."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -13,7 +14,8 @@ from engine.replay import Replay
 from engine.spec.errors import Problem, SpecError, spec_error
 from engine.spec.incidents import Cancel, Crash, Delete, Incident, Inject, Momentary, Receive, Resize, Surge, TypeName
 from engine.spec.parsing import to_data
-from engine.spec.values import Count, Key, PositiveCount, PositiveNumber, Seconds, Spec
+from engine.spec.values import Count, Key, PositiveCount, PositiveNumber, Seconds, Spec, microseconds
+from engine.units import counted, show_time
 from experiments.models import SandboxAction
 from experiments.sandbox import limits
 from experiments.sandbox.transactions import ConflictError, SandboxTransaction
@@ -93,6 +95,19 @@ def as_action(incident: Momentary, **more: Any) -> SandboxAction:
     return SandboxAction(kind=incident.kind, keys=keys, **more)
 
 
+def once(txn: SandboxTransaction, request: bytes, act: Callable[[], SandboxAction]) -> SandboxAction:
+    """The action that an equal `request` has already made, or else a new one. An empty request always acts."""
+    if not request:
+        return act()
+    # The request decides the action's id. That is below 0, so it never meets one that the database gives out.
+    digest = hashlib.sha256(txn.sandbox.pk.bytes + request).digest()
+    action_id = -1 - (int.from_bytes(digest[:8]) >> 1)
+    if (action := txn.sandbox.actions.filter(pk=action_id).first()) is None:
+        action = act()
+        action.pk = action_id
+    return action
+
+
 def start_incident(txn: SandboxTransaction, keys: Any) -> SandboxAction:
     action = as_action(incident := checked(txn, keys))
     match incident:
@@ -107,6 +122,10 @@ def start_incident(txn: SandboxTransaction, keys: Any) -> SandboxAction:
             action.keys["worker"] = _place_in_pool(txn, _pool_of(txn, incident), incident.worker)
         case Resize():
             _check_size(txn, incident)
+        case Surge() if ended := why_arrivals_ended(txn):
+            raise ConflictError(f"{ended} A surge would bring nothing: inject jobs instead, or reset the sandbox.")
+        case Surge() if not is_generating(txn):
+            raise ConflictError("The generator is stopped, so a surge would bring nothing. Start the generator first.")
     txn.add(action)
     if isinstance(incident, Surge):
         _check_jobs(txn, "factor")
@@ -158,13 +177,12 @@ def first_job_of(run: Replay, inject: SandboxAction) -> int:
     return replay.first_of_last(run, inject.at_us, int(inject.keys.get("count", 1)))
 
 
-def send(txn: SandboxTransaction, job: NewJob) -> int:
-    """Gives the job's id. With no type, it is of the first."""
+def send(txn: SandboxTransaction, job: NewJob) -> SandboxAction:
+    """With no type, the job is of the first."""
     keys = job.model_dump(exclude={"body"}) | {"kind": "inject"}
     keys["type"] = job.type or txn.action_log.base.resolved.type_names[0]
     _inject(txn, action := as_action(checked(txn, keys), body=job.body))
-    assert action.job is not None
-    return action.job
+    return action
 
 
 def dead_letters(txn: SandboxTransaction) -> list[int]:
@@ -212,3 +230,13 @@ def set_controls(txn: SandboxTransaction, controls: Controls) -> None:
 
 def is_generating(txn: SandboxTransaction) -> bool:
     return txn.action_log.base.resolved.generates and txn.action_log.stopped_at_us is None
+
+
+def why_arrivals_ended(txn: SandboxTransaction) -> str:
+    """Empty until the scenario's own `duration` or `jobs` has ended the generated jobs."""
+    own = txn.action_log.own
+    if own.duration and txn.now_us >= microseconds(own.duration):
+        return f"The scenario's arrivals ended after {show_time(own.duration)}."
+    if own.jobs and replay.generated_jobs(txn.run) >= own.jobs:
+        return f"The scenario's arrivals ended after {counted(own.jobs, 'job')}."
+    return ""

@@ -96,10 +96,12 @@ def _look(request: HttpRequest, txn: SandboxTransaction) -> tuple[dict[str, Any]
         "running_ids": set(running),
         "letters": [each | {"body": _text(each["body"])} for each in state.letters(txn, dead[: -ROWS_SHOWN - 1 : -1])],
         "dead_ids": set(dead),
+        "sent_back": txn.sandbox.actions.filter(resends__isnull=False).count(),
         "most_at_once": limits.MAX_AT_ONCE,
     }
     shown = state.controls(txn) | {
         "now_us": now_us,
+        "arrivals_ended": actions.why_arrivals_ended(txn),
         "sizes": [len(replay.pool_members(run, pool)) for pool in range(len(run.setup.pools))],
     }
     query = request.GET.copy()

@@ -45,24 +45,25 @@ def test_the_default_sandbox_runs_pauses_and_starts_every_kind_of_incident(page,
     api = "/api" + page.url.removeprefix(site.url).rstrip("/")
     page.get_by_label("Speed").select_option("100")
     expect(tile(page, "done")).to_have_text(re.compile(r"\d\d"))
-    button(page, "Stop generator").click()
     button(page, "Pause").click()
     expect(button(page, "Run")).to_be_visible()
-    expect(button(page, "Start generator")).to_be_visible()
 
     kinds = ["outage", "slowdown", "surge", "inject", "crash", "deploy", "partition", "stall"]
-    for count, kind in enumerate(kinds, 2):
+    for count, kind in enumerate(kinds, 1):
         page.get_by_label("Kind of incident").select_option(kind)
         if kind == "slowdown":
             page.get_by_label("Target").select_option(label="pool workers")
         button(page, "Start incident").click()
         expect(page.locator("#used")).to_contain_text(f"{count} of")
+    button(page, "Stop generator").click()
+    expect(button(page, "Start generator")).to_be_visible()
 
     log = site.request("GET", f"{api}/actions").json["items"]
-    assert [action["kind"] for action in log] == ["generator", *kinds]
-    assert log[2]["keys"] == {"pool": "workers", "duration": 30, "factor": 4}
-    assert log[-1]["at"] - log[1]["at"] == pytest.approx(7e-6, abs=1e-7)
+    assert [action["kind"] for action in log] == [*kinds, "generator"]
+    assert log[1]["keys"] == {"pool": "workers", "duration": 30, "factor": 4}
+    assert log[-1]["at"] - log[0]["at"] == pytest.approx(8e-6, abs=1e-7)
     expect(page.locator(".worker[data-state=down]")).to_have_count(6)
+    expect(page.locator(".happening")).to_contain_text("outage")
 
 
 def test_a_job_is_added_stopped_inspected_and_sent_back(page, opened):
@@ -84,6 +85,8 @@ def test_a_job_is_added_stopped_inspected_and_sent_back(page, opened):
     expect(page.locator("#notice")).to_have_text("Job 0 is back as job 1.")
     expect(page.locator("[data-part=running]")).to_contain_text("Job 1")
     expect(letters).to_contain_text("None.")
+    expect(letters).to_contain_text("Of 1 dead job, 1 has been sent back.")
+    expect(page.locator("[data-place=dead]")).to_have_text("Dead1")
     page.reload()
     expect(page.locator("#story pre")).to_have_text(body)
 
@@ -222,3 +225,37 @@ def test_jobs_added_with_a_key_are_merged_and_found(page, opened):
     page.locator("#job-2").click()
     button(page, "job 0").click()
     expect(page.locator("#story h2")).to_have_text("Job 0")
+
+
+@pytest.mark.parametrize("name", ["Add job", "Start incident"])
+@pytest.mark.parametrize("delay", [0, 200])
+def test_a_double_click_acts_once_and_the_next_click_acts_again(page, opened, site, name, delay):
+    api = opened(spec(BUSY))
+    page.get_by_label("Kind of incident").select_option("surge")
+
+    button(page, name).dblclick(delay=delay)
+    updates(page)
+    assert site.request("GET", api).json["actions"] == 1
+
+    button(page, name).click()
+    expect(page.locator("#used")).to_contain_text("2 of")
+
+
+def test_a_job_whose_answer_was_lost_is_not_added_again(page, opened, site, console_errors):
+    api = opened(spec({}))
+    page.route("**/jobs", lambda route: (route.fetch(), route.abort()), times=1)
+    button(page, "Add job").click()
+    expect(page.get_by_text("this may not have been done")).to_be_visible()
+
+    button(page, "Add job").click()
+
+    expect(page.get_by_text("Added job 0.")).to_be_visible()
+    assert site.request("GET", api).json["jobs"] == 1
+    console_errors.clear()
+
+
+def test_it_says_when_arrivals_have_ended(page, opened):
+    opened(spec(BUSY | {"jobs": 3}))
+
+    expect(page.get_by_text("The scenario's arrivals ended after 3 jobs.")).to_be_visible()
+    expect(button(page, "Stop generator")).to_be_hidden()

@@ -1,6 +1,7 @@
 import pytest
 
 from experiments.sandbox import limits
+from experiments.sandbox.transactions import cache_of
 from tests.sandbox.driving import conflict, problems, spec
 
 STEADY = {"job_types": [{"rate": 1, "arrivals": "constant", "duration": 0.5}]}
@@ -162,3 +163,46 @@ def test_endless_retries_close_the_sandbox_and_say_so(new_sandbox, wait):
 
     assert "because it needs more than 10,000,200 events: 1 job" in conflict(box.request("POST", "/jobs"))
     assert "because it needs more than 10,000,200 events: 1 job" in box.get()["closed"]
+
+
+@pytest.mark.parametrize(
+    ("path", "body"), [("/jobs", {"body": "once"}), ("/incidents", {"kind": "surge", "factor": 8, "duration": 20})]
+)
+def test_a_request_that_is_sent_again_with_its_key_acts_once(new_sandbox, wait, path, body):
+    box, other = (new_sandbox(spec({"job_types": [{"rate": 1}]})) for _ in range(2))
+
+    def post(box, key):
+        wait(1)
+        reply = box.client.post(box.url + path, body, "application/json", headers={"Idempotency-Key": key})
+        assert reply.status_code == 201
+        return reply.json()
+
+    first = post(box, "a")
+    cache_of.cache_clear()
+    assert post(box, "a") == first
+    assert box.get()["actions"] == 1
+    assert first not in [post(box, "b"), post(box, ""), post(box, "")]
+    post(other, "a")
+    assert (box.get()["actions"], other.get()["actions"]) == (4, 1)
+
+
+@pytest.mark.parametrize(
+    ("end", "words"), [({"duration": 10}, "ended after 10 s"), ({"jobs": 9}, "ended after 9 jobs")]
+)
+def test_a_surge_is_refused_once_arrivals_have_ended(new_sandbox, wait, end, words):
+    box = new_sandbox(spec({"job_types": [{"rate": 1, "arrivals": "constant"}], **end}))
+    box.incident("inject", count=50)
+    wait(3)
+    box.incident("surge", factor=2, duration=1)
+    wait(7)
+
+    assert words in conflict(box.request("POST", "/incidents", {"kind": "surge", "factor": 8, "duration": 20}))
+
+
+def test_a_surge_is_refused_while_the_generator_is_stopped(new_sandbox):
+    box = new_sandbox(spec({"job_types": [{"rate": 1}]}))
+    box.control(generating=False)
+
+    refusal = conflict(box.request("POST", "/incidents", {"kind": "surge", "factor": 8, "duration": 20}))
+
+    assert "Start the generator first" in refusal

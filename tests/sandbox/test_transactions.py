@@ -102,7 +102,7 @@ def test_an_action_is_stamped_after_what_another_process_showed_meanwhile(queue,
         if not shown:
             wait(5)
             shown.append(elsewhere(monkeypatch, queue.get))
-        return actions.send(txn, actions.NewJob())
+        return actions.send(txn, actions.NewJob()).job
 
     transact(queue.id, send_slowly, user)
 

@@ -106,3 +106,14 @@ def test_what_cannot_be_saved_says_why(queue, signed_in, name, jobs, words):
 
     assert words in signed_in.post(url("sandbox-save", queue), {"name": name}, follow=True).text
     assert not SavedScenario.objects.exists()
+
+
+def test_a_running_incident_is_shown_however_many_have_followed_it(queue, signed_in, wait):
+    queue.incident("stall", duration=600)
+    for _ in range(101):
+        queue.incident("inject", count=2)
+    wait(1)
+
+    shown = signed_in.get(url("sandbox-live", queue)).json()["window"]["incidents"]
+
+    assert (len(shown), shown[0]["to_us"]) == (100, 600_000_001)

@@ -2,7 +2,7 @@
 import { announce, counted, element, number, setText } from "./common.js";
 
 const PLACES = {
-  ready: "Ready", waiting: "Retry or delay", taken: "With workers", done: "Done", dead: "Dead letters", dropped: "Dropped",
+  ready: "Ready", waiting: "Retry or delay", taken: "With workers", done: "Done", dead: "Dead", dropped: "Dropped",
   merged: "Merged",
 };
 const STATES = ["busy", "idle", "down", "cut_off", "ejected", "stopping"];

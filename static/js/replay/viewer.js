@@ -6,7 +6,7 @@ import { RunMap } from "./map.js";
 import { Timeline } from "./timeline.js";
 
 const FEED_LENGTH = 12;
-const MAX_INCIDENTS = 3;
+const MAX_MOMENTARY = 3;
 const MOMENTARY_US = 5e6;
 
 class Feed {
@@ -35,6 +35,14 @@ class Feed {
   }
 }
 
+/** Every incident that is going on, and then the latest few of those that took no time. */
+function happening(incidents, time) {
+  const begun = incidents.filter(({ from_us }) => from_us <= time);
+  const lasting = begun.filter(({ to_us }) => time < to_us);
+  const momentary = begun.filter(({ from_us, to_us }) => from_us === to_us && time < to_us + MOMENTARY_US);
+  return [...lasting, ...momentary.slice(-MAX_MOMENTARY)].map(({ text }) => text);
+}
+
 class Viewer extends HTMLElement {
   #views;
 
@@ -45,8 +53,7 @@ class Viewer extends HTMLElement {
       this.replaceChildren(this.#views.map.node, element("div", "viewer-details", this.#views.timeline.node, this.#views.feed.node));
     }
     const frame = window.frames[Math.max(countUpTo(window.frames, time, (each) => each.time_us) - 1, 0)];
-    const incidents = window.incidents.filter(({ from_us, to_us }) => from_us <= time && time < (to_us > from_us ? to_us : to_us + MOMENTARY_US));
-    this.#views.map.show(frame, window.left_out, incidents.slice(-MAX_INCIDENTS).map(({ text }) => text));
+    this.#views.map.show(frame, window.left_out, happening(window.incidents, time));
     this.#views.timeline.show(window.timeline, time);
     this.#views.feed.show(window.feed, time);
     this.frame = frame;

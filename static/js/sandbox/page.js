@@ -11,6 +11,7 @@ const byId = (id) => document.getElementById(id);
 const query = new URLSearchParams(location.search);
 let shown, timer, noticeTimer;
 let looks = 0;
+let isSecondClick = false;
 
 // The frame shows its notice that the server has gone, and says when it is back.
 const serverIsGone = () => htmx.trigger(document.body, "htmx:sendError");
@@ -35,7 +36,7 @@ function show(view, asked) {
   for (const part of root.querySelectorAll("[data-part]")) patch(part, view.parts[part.dataset.part], asked);
   setText(byId("clock"), clock(view.now_us).slice(0, -2));
   setText(byId("run"), view.running ? "Pause" : "Run");
-  if (byId("generator")) setText(byId("generator"), view.generating ? "Stop generator" : "Start generator");
+  if (byId("generator")) showGenerator(view);
   setText(byId("used"), `${number(view.actions)} of ${counted(view.most_actions, "action")} used`);
   setText(byId("closed"), view.closed);
   byId("closed").hidden = !view.closed;
@@ -44,6 +45,13 @@ function show(view, asked) {
     if (box !== document.activeElement && !box.dataset.edited) box.value = view.sizes[box.dataset.size];
   }
   shown = view;
+}
+
+function showGenerator({ generating, arrivals_ended }) {
+  setText(byId("generator"), generating ? "Stop generator" : "Start generator");
+  setText(byId("arrivals-ended"), arrivals_ended);
+  byId("generator").hidden = Boolean(arrivals_ended);
+  byId("arrivals-ended").hidden = !arrivals_ended;
 }
 
 function showSpeed(speed) {
@@ -62,8 +70,8 @@ function say(output, text, failed = false) {
 }
 
 /** Do something, and tell in `output` what `done` makes of the answer, or why it was refused. */
-async function act(path, keys, done, { output = byId("notice"), method = "POST" } = {}) {
-  const headers = { "Content-Type": "application/json" };
+async function act(path, keys, done, { output = byId("notice"), method = "POST", key = "" } = {}) {
+  const headers = { "Content-Type": "application/json", "Idempotency-Key": key };
   const response = await site.request(root.dataset.api + path, { method, headers, body: JSON.stringify(keys) }).catch(serverIsGone);
   if (response?.isSignedOut) return say(output, "This was not done, as you are signed out.", true);
   const answer = await response?.json?.().catch(() => null);
@@ -77,6 +85,14 @@ async function act(path, keys, done, { output = byId("notice"), method = "POST" 
 }
 
 const control = (keys) => act("", keys, () => "", { method: "PATCH" });
+
+/** The server acts once for each key. A form keeps its key for a double click, and until a request with it succeeds. */
+function idempotencyKey(form) {
+  if (!form.requestKey || (form.hasActed && !isSecondClick)) {
+    Object.assign(form, { requestKey: crypto.getRandomValues(new Uint32Array(4)).join("-"), hasActed: false });
+  }
+  return form.requestKey;
+}
 
 function keysOf(form) {
   const filled = [...form.elements].filter((field) => field.name && field.value.trim() && !field.matches(":disabled"));
@@ -99,13 +115,17 @@ root.addEventListener("submit", (event) => {
   const { target: form, submitter } = event;
   if (form.id === "jobs") return submitter?.name && ask({ page: "", [submitter.name]: submitter.value });
   const done = (answer) => {
+    form.hasActed = true;
     delete form.querySelector("[data-size]")?.dataset.edited;
     return form.dataset.done ?? `Added job ${answer.id}.`;
   };
-  act(`/${form.dataset.act}`, keysOf(form), done, { output: form.querySelector("output") });
+  act(`/${form.dataset.act}`, keysOf(form), done, { output: form.querySelector("output"), key: idempotencyKey(form) });
 });
 
-root.addEventListener("click", ({ target }) => {
+root.addEventListener("click", ({ target, detail }) => {
+  // Enter in a field also clicks its form's button, so this comes before every submit.
+  isSecondClick = detail > 1;
+  if (isSecondClick) return;
   const { id, dataset } = target.closest("button") ?? { dataset: {} };
   if (id === "run" && shown) control({ running: !shown.running });
   if (id === "generator" && shown) control({ generating: !shown.generating });
