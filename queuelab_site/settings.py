@@ -51,7 +51,7 @@ FILE_UPLOAD_HANDLERS = ["experiments.traces.middleware.NamelessFileUploadHandler
 
 INSTALLED_APPS = [
     "experiments",
-    "django.contrib.admin",
+    "queuelab_site.admin.AdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",

@@ -4,8 +4,6 @@ import json
 from typing import Any
 
 from django.contrib import admin
-from django.contrib.admin.options import IncorrectLookupParameters
-from django.contrib.admin.views.main import ChangeList
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html
@@ -13,7 +11,6 @@ from django.utils.text import Truncator
 
 from experiments.models.fields import JSONTextField
 
-LONGEST_SEARCH = 200
 MAX_CHARACTERS_SHOWN = 20_000
 EXPERIMENTS_LARGE_COLUMNS = tuple(
     f"experiment__{name}" for name in ("spec", "resolved_spec", "verdicts", "answers", "tuning", "audit", "search")
@@ -37,16 +34,6 @@ class _Decoder(json.JSONDecoder):
 
 class Admin(admin.ModelAdmin[Any]):
     formfield_overrides = {JSONTextField: {"decoder": _Decoder}}
-
-    def get_changelist_instance(self, request: HttpRequest) -> ChangeList:
-        # Django passes a filter's value on unchecked, and PostgreSQL refuses this character.
-        if any("\0" in value for _, values in request.GET.lists() for value in values):
-            raise IncorrectLookupParameters
-        return super().get_changelist_instance(request)
-
-    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
-        # Each word is a condition, and SQLite refuses a thousand of them.
-        return super().get_search_results(request, queryset, search_term[:LONGEST_SEARCH])
 
 
 class NoAdding(Admin):

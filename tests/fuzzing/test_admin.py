@@ -32,8 +32,7 @@ def test_odd_text_in_the_admin(seed, user, staff_client):
             check(page, url)
             assert b"<x-odd" not in page.content, url
             for method, path, fields in requests_from(url, page):
-                # Nobody can type a row's id, and Django itself does not check it.
-                keys = [key for key in fields if key != "_selected_action"]
+                keys = list(fields)
                 for odd in ({}, *({chance.choice(keys): [chance.choice(TEXTS)]} for _ in range(TRIES) if keys)):
                     with transaction.atomic():
                         reply = getattr(staff_client, method)(path, fields | odd, follow=True)

@@ -2,6 +2,8 @@ import json
 
 import pytest
 from django.apps import apps
+from django.contrib import admin
+from django.test import Client
 from django.urls import reverse
 from django.utils import timezone
 
@@ -54,6 +56,37 @@ def test_every_model_can_be_listed_searched_and_opened(staff_client, finished, u
             assert "<i>Odd" not in page.text
     events = staff_client.get(url(Event, "changelist"), {"experiment__id__exact": experiment.pk})
     assert events.context["cl"].result_count == experiment.events.count()
+
+
+def lists():
+    return {
+        reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_changelist"): admin.site.get_model_admin(model)
+        for model in apps.get_models()
+        if admin.site.is_registered(model)
+    }
+
+
+def test_no_list_fails_on_a_long_search_or_an_absurd_date(staff_client, user):
+    Client().post("/sign-in/", {"username": user.username, "password": "wrong"})
+    dates = [{"year": year} for year in (0, 1, 9999, 10**4, 10**30, "x")] + [{"year": 9999, "month": 12, "day": 31}]
+    dates += [{"month": 10**30}, {"year": 2020, "month": 10**30}, {"year": 2020, "day": 10**30}]
+
+    for address, options in lists().items():
+        queries = [{"q": "a " * 1500}, {"id__in": 10**30}, {"p": 10**30}, {"o": 10**30}]
+        if field := options.date_hierarchy:
+            queries += [{f"{field}__{part}": value for part, value in date.items()} for date in dates]
+        for query in queries:
+            assert staff_client.get(address, query, follow=True).status_code == 200, (address, query)
+
+
+@pytest.mark.parametrize("row_id", ["x", "", "9" * 30, "1.5", "\0"])
+def test_no_action_fails_on_a_row_id_that_cannot_exist(staff_client, row_id):
+    refused = 0
+    for address in lists():
+        page = staff_client.post(address, {"action": "delete_selected", "_selected_action": row_id}, follow=True)
+        assert page.status_code == 200, address
+        refused += "There is no such row" in page.text
+    assert refused > 10
 
 
 def test_only_the_name_and_notes_of_an_experiment_change(staff_client, submitted):
