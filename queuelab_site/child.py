@@ -3,18 +3,17 @@
 import os
 import signal
 import sys
-import threading
 import time
 import warnings
 
 from django.core.management import execute_from_command_line
 
+from experiments.common.parent import when_parent_ends
+
 GRACE_SECONDS = 8
 
 
-def _stop_with_parent() -> None:
-    while os.read(0, 1):
-        pass
+def _stop() -> None:
     signal.raise_signal(signal.SIGTERM)
     time.sleep(GRACE_SECONDS)
     os._exit(1)
@@ -23,5 +22,5 @@ def _stop_with_parent() -> None:
 if __name__ == "__main__":
     # Its advice is a flag that `serve` lacks, and this worker reads only JSON.
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    when_parent_ends(_stop)
     execute_from_command_line(["queuelab", *sys.argv[1:]])

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from engine.importing.figures import Figures
 from engine.importing.source import Source
 from engine.spec.trace import TraceMapping
 from engine.spec.values import Name
+from experiments.common.parent import when_parent_ends
 
 REQUEST, STAGE, REPLY, JOBS = "request.json", "stage.txt", "reply.json", "jobs.npz"
 MAX_NAME_BYTES = 200
@@ -81,15 +81,13 @@ def stage_in(folder: Path) -> str:
     return (folder / STAGE).read_text() if (folder / STAGE).exists() else ""
 
 
-def _stop_with_parent(folder: Path) -> None:
-    while os.read(0, 1):
-        pass
+def _abandon(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)
 
 
 def _main(folder: Path) -> None:
-    threading.Thread(target=_stop_with_parent, args=[folder], daemon=True).start()
+    when_parent_ends(lambda: _abandon(folder))
     with suppress(OSError):  # If memory runs out, Linux is to end this process and not the site or the worker.
         Path("/proc/self/oom_score_adj").write_text("1000")
     request = json.loads((folder / REQUEST).read_bytes())

@@ -1,11 +1,18 @@
+import json
 import signal
 import socket
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+from subprocess import PIPE
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
 from tests.deployment.services import wait_for
+from tests.deployment.site import ROOT
 from tests.deployment.work import ONE_PIECE, assert_done_exactly_once
 
 
@@ -54,6 +61,42 @@ def test_killing_serve_leaves_no_orphans(new_site):
     server.kill()
 
     assert_all_end(children)
+
+
+def test_idle_connections_keep_nobody_out_and_an_upload_in_progress_is_spared(new_site):
+    new_site.serve()
+    body = json.dumps({"name": "Sent slowly", "spec": {}}).encode()
+    with ExitStack() as stack:
+        slow = stack.enter_context(closing(HTTPConnection("127.0.0.1", new_site.port, timeout=30)))
+        headers = {"Authorization": f"Bearer {new_site.token}", "Content-Length": len(body)}
+        slow.request("POST", "/api/policies", body[:5], headers)
+        for _ in range(300):
+            stack.enter_context(socket.create_connection(("127.0.0.1", new_site.port)))
+
+        assert new_site.request("GET", "/healthz").status == 200
+        slow.send(body[5:])
+        assert slow.getresponse().status == 201
+
+
+def test_too_large_a_body_is_refused_in_json(new_site):
+    new_site.serve()
+
+    unread = new_site.request("POST", "/api/experiments", headers={"Content-Length": "600000000"})
+    read = new_site.request("POST", "/api/experiments", " " * 21_000_000)
+
+    for reply in unread, read:
+        assert (reply.status, "limit of 20 MB" in reply.json["detail"]) == (413, True)
+
+
+def test_a_child_watches_its_parent_without_blocking_standard_input():
+    script = (
+        "import os, sys, time; from experiments.common.parent import when_parent_ends\n"
+        "when_parent_ends(lambda: os._exit(7)); print(repr(sys.stdin.read()), flush=True); time.sleep(60)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdin=PIPE, stdout=PIPE, text=True, cwd=ROOT) as child:
+        assert (child.stdout.readline(), child.poll()) == ("''\n", None)
+        child.stdin.close()
+        assert child.wait(30) == 7
 
 
 def test_a_busy_port_is_explained(new_site):
