@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from ninja import Field, Router
 from ninja.pagination import paginate
@@ -18,6 +18,7 @@ from engine.spec.values import Name, Spec, Text
 from experiments.accounts import SignedInRequest
 from experiments.api.common import AuthoredOut, BadInput, Pages, parse_body, takes
 from experiments.api.experiments import EXAMPLE
+from experiments.api.schedules import warn_of_followers
 from experiments.models import SavedPolicy, SavedScenario
 from experiments.models.library import SavedSpec
 
@@ -87,9 +88,11 @@ def _router(model: type[SavedSpec], body: type[ScenarioIn | PolicyIn], noun: str
         return store(request, saved)
 
     @router.delete("/{int:saved_id}", response={204: None}, **named("delete"))
-    def delete(request: HttpRequest, saved_id: int) -> None:
+    def delete(request: HttpRequest, response: HttpResponse, saved_id: int) -> None:
+        """The header `Warning` names any schedule that took it as an input."""
         saved = get_object_or_404(rows, pk=saved_id)
         saved.check_can_delete(request.user)
+        warn_of_followers(response, saved)
         saved.delete()
 
     return router

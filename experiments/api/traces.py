@@ -18,6 +18,7 @@ from engine.spec.errors import spec_error
 from engine.traces.report import Report
 from experiments.accounts import SignedInRequest
 from experiments.api.common import BadInput, Pages, Refusal
+from experiments.api.schedules import warn_of_followers
 from experiments.execution import worker_state
 from experiments.models import Trace, TraceImport
 from experiments.traces import downloads, library, receiving
@@ -140,10 +141,15 @@ def get_trace(request: HttpRequest, trace_id: UUID) -> Reply[Trace | TraceImport
 
 
 @router.delete("/{uuid:trace_id}", response={204: None, 409: Refusal})
-def delete_trace(request: HttpRequest, trace_id: UUID) -> Reply[None]:
-    """It also cancels an import. 409 while an experiment or a saved scenario replays it."""
+def delete_trace(request: HttpRequest, response: HttpResponse, trace_id: UUID) -> Reply[None]:
+    """It also cancels an import. 409 while an experiment or a saved scenario replays it.
+
+    The header `Warning` names any schedule that took it as an input.
+    """
     trace = library.find(trace_id)
     trace.check_can_delete(request.user)
+    if isinstance(trace, Trace):
+        warn_of_followers(response, trace)
     try:
         library.delete(trace)
     except library.InUseError as error:

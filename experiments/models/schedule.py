@@ -14,7 +14,7 @@ from engine.units import counted
 from experiments.models.authored import Authored
 from experiments.models.experiment import Experiment
 from experiments.models.fields import JSONTextField
-from experiments.models.library import SavedPolicy, SavedScenario
+from experiments.models.library import SavedScenario, SavedSpec
 from experiments.models.trace import LARGE_COLUMNS, Trace
 from experiments.schedules.cron import in_words, times_after, validate_cron
 
@@ -65,7 +65,7 @@ class Schedule(Authored):
     def get_absolute_url(self) -> str:
         return reverse("schedule", args=[self.pk])
 
-    def follows(self, saved: SavedScenario | SavedPolicy | Trace) -> bool:
+    def follows(self, saved: SavedSpec | Trace) -> bool:
         """Whether its next run would take it."""
         if isinstance(saved, SavedScenario):
             return self.scenario_id == saved.pk

@@ -14,7 +14,7 @@ from engine.metrics import METRICS
 from engine.units import listed
 from experiments.builder.catalogue import policy_groups
 from experiments.models import SavedScenario, Schedule, Trace
-from experiments.schedules import following, inputs
+from experiments.schedules import following, inputs, running
 from experiments.schedules.cron import validate_cron
 
 MAX_POLICIES = 12
@@ -127,6 +127,14 @@ class ScheduleForm(forms.ModelForm[Schedule]):
             except ValidationError:
                 raise ValidationError("“%(value)s” is not an e-mail address.", params={"value": address}) from None
         return ", ".join(addresses)
+
+    def create(self) -> tuple[Schedule, bool]:
+        """Saves it and starts its first run, unless its author has just the same one. Also gives whether it is new."""
+        if same := Schedule.objects.filter(author=self.instance.author, **self.cleaned_data).first():
+            return same, False
+        schedule = self.save()
+        running.start(schedule.pk, by_hand=True)
+        return schedule, True
 
     def full_clean(self) -> None:
         super().full_clean()

@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 TASK = "experiments.run_schedules"
 MAX_MISSED_COUNTED = 10_000
 LONGEST_START = timedelta(minutes=10)
+NEVER_OVERLAP = "A run is already in progress, and runs of one schedule never overlap."
 FAILED, CANCELLED, DONE = ScheduledRun.Status.FAILED, ScheduledRun.Status.CANCELLED, ScheduledRun.Status.DONE
 
 # One backtest at a time in a process, so that its other threads stay free for ticks.
@@ -111,6 +112,12 @@ def _times_passed(schedule: Schedule, first: datetime, now: datetime) -> tuple[d
     later = islice(takewhile(lambda time: time <= now, schedule.times_after(first)), MAX_MISSED_COUNTED)
     last = deque(enumerate(later, start=1), maxlen=1)
     return (last[0][1], last[0][0]) if last else (first, 0)
+
+
+def settle_runs(schedule: Schedule) -> None:
+    """So that nobody waits for the next tick to see a result."""
+    for run in schedule.runs.all().running():
+        settle(run)
 
 
 def settle(run: ScheduledRun) -> None:

@@ -86,17 +86,11 @@ def state(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def _state(schedule: Schedule) -> dict[str, Any]:
-    _settle(schedule)
+    running.settle_runs(schedule)
     status: ScheduleStatus = statuses([schedule])[0]
     newest = schedule.runs.values_list("number", "status").first() or (0, "")
     workers = execution.worker_state() if status.running else None
     return {"schedule": schedule, "status": status, "seen": "{}{}".format(*newest), "workers": workers}
-
-
-def _settle(schedule: Schedule) -> None:
-    """So that nobody waits for the next tick to see a result."""
-    for run in schedule.runs.all().running():
-        running.settle(run)
 
 
 def _next_times(schedule: Schedule) -> list[datetime]:
@@ -143,10 +137,8 @@ def _saved(request: HttpRequest, form: ScheduleForm) -> HttpResponse:
     if form.instance.pk:
         messages.success(request, "Saved. The changes apply from the next run.")
         return redirect(form.save())
-    # A second click finds what the first one saved.
-    if not (schedule := Schedule.objects.filter(author=form.instance.author, **form.cleaned_data).first()):
-        schedule = form.save()
-        running.start(schedule.pk, by_hand=True)
+    schedule, is_new = form.create()
+    if is_new:
         messages.success(request, "Saved. A first run has started, for later ones to be compared with.")
     return redirect(schedule)
 
@@ -160,9 +152,9 @@ def _own(request: HttpRequest, pk: int) -> Schedule:
 @require_POST
 def run_now(request: HttpRequest, pk: int) -> HttpResponse:
     schedule = _own(request, pk)
-    _settle(schedule)
+    running.settle_runs(schedule)
     if running.start(schedule.pk, by_hand=True) is None:
-        messages.info(request, "A run is already in progress, and runs of one schedule never overlap.")
+        messages.info(request, running.NEVER_OVERLAP)
     return redirect(schedule)
 
 

@@ -34,6 +34,9 @@ AUTHORS_ONLY = {
     "trace-delete": ["post"],
     "api:get_trace": ["delete"],
     **{f"schedule-{action}": ["post"] for action in ("pause", "delete", "accept")},
+    "api:get_schedule": ["patch", "delete"],
+    "api:list_scheduled_runs": ["post"],
+    "api:accept_scheduled_run": ["post"],
     "sandbox-reset": ["post"],
     "sandbox-delete": ["post"],
     "api:reset_sandbox": ["post"],
@@ -91,6 +94,7 @@ def urls(samples):
             "token_id": samples["token"].pk,
             "trace_id": samples["trace"].pk,
             "sandbox_id": samples["sandbox"].pk,
+            "schedule_id": samples["scheduled"].schedule_id,
             "index": 0,
             "name": "flaky-jobs",
             "app_label": "experiments",
@@ -203,4 +207,4 @@ def test_the_author_may_do_what_others_may_not(urls, user):
             assert not is_refused(reply), (name, method)
         if removed:
             changes.add(urls[name])
-    assert changes == {urls[name] for name in AUTHORS_ONLY if "shar" not in name or "revoke" in name}
+    assert changes == {urls[name] for name in AUTHORS_ONLY if not name.endswith(("sharing", "links", "runs"))}
