@@ -5,7 +5,7 @@ from uuid import UUID
 
 import django_filters
 from django.core.paginator import Paginator
-from django.db.models import F, OrderBy, Q, QuerySet
+from django.db.models import F, OrderBy, QuerySet
 from django.db.models.functions import Lower
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -13,6 +13,7 @@ from django.views.decorators.http import require_safe
 
 from experiments.models import Experiment, Status
 from experiments.results.choices import Choices
+from experiments.views.search import matching
 
 ROWS_A_PAGE = 25
 SORTS: dict[str, F | Lower] = {
@@ -29,11 +30,7 @@ class HistoryFilter(django_filters.FilterSet):  # type: ignore[misc]
     author = django_filters.ChoiceFilter(choices=[("me", "Mine")], empty_label="Everyone's", method="mine")
 
     def search(self, experiments: QuerySet[Experiment], name: str, text: str) -> QuerySet[Experiment]:
-        for word in text.split():
-            experiments = experiments.filter(
-                Q(name__icontains=word) | Q(notes__icontains=word) | Q(headline__icontains=word)
-            )
-        return experiments
+        return experiments.filter(matching(text))
 
     def mine(self, experiments: QuerySet[Experiment], name: str, value: str) -> QuerySet[Experiment]:
         return experiments.filter(author=self.request.user)
@@ -48,11 +45,14 @@ def history(request: HttpRequest) -> HttpResponse:
     found = HistoryFilter(request.GET, Experiment.objects.order_by(*order), request=request)
     # Only keys are sorted and skipped; whole rows are read for the one page.
     page = Paginator(found.qs.values_list("pk", flat=True), ROWS_A_PAGE).get_page(request.GET.get("page"))
-    rows = Experiment.objects.light().select_related("author").in_bulk(list(page))
+    ticked = valid_ids(request.GET.getlist("id"))[:ROWS_A_PAGE]
+    rows = Experiment.objects.light().select_related("author").in_bulk([*page, *ticked])
     context = {
         "form": found.form,
         "page": page,
         "experiments": [rows[pk] for pk in page if pk in rows],
+        "ticked": ticked,
+        "ticked_elsewhere": [row for pk, row in rows.items() if pk not in page],
         "sort": sort,
         "headings": {name: _heading(choices, name, sort) for name in SORTS},
         "is_filtered": any(request.GET.get(name) for name in found.filters),
