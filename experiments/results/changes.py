@@ -1,7 +1,8 @@
 """How one cell's figure differs from a baseline's. A mark claims no more than a verdict would."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
@@ -24,6 +25,7 @@ class Change:
     text: str
     tone: str  # "better", "worse", "clear" or "unclear".
     detail: str = ""
+    basis: str = ""  # The two means that it is the difference of, where those are not the cells' own.
 
 
 _NOT_COMPARED = Change("not compared", "unclear", "One of the two cells was stopped early.")
@@ -43,16 +45,36 @@ def change_of(cell: CellResult, baseline: Baseline, figure: Figure) -> Change | 
         return None
     if cell.stopped or other.stopped:
         return _NOT_COMPARED
-    if not (baseline.is_paired and figure.name in cell.samples and figure.name in other.samples):
+    own, theirs = cell.samples.get(figure.name, ()), other.samples.get(figure.name, ())
+    shared = list(zip(own, theirs, strict=False))
+    pairs = [(a, b) for a, b in shared if a is not None and b is not None]
+    if not (baseline.is_paired and pairs and _stand_for(pairs, shared)):
         gap = _Gap(figure, Difference(value - base, None), base, other)
         plain = Change(gap.text, "unclear", "The difference of the means. It has no interval, so it may be chance.")
         return _of_survivors(cell, other, gap) or plain
+    change = _paired(cell, baseline, figure, pairs)
+    after, before = map(fmean, zip(*pairs, strict=True))
+    if _is_near(after, value) and _is_near(before, base):
+        return change
+    ends = " to ".join(dict.fromkeys(show_estimate(metric_shown(figure), each) for each in (before, after)))
+    return replace(change, basis=f"{ends} in the {counted(len(pairs), 'run')} that both had")
+
+
+def _stand_for(pairs: list[tuple[float, float]], runs: Sequence[tuple[float | None, float | None]]) -> bool:
+    """False if the runs in which only one cell has the figure, as when only one recovers, matter to its mean."""
+    sides = zip(zip(*pairs, strict=True), zip(*runs, strict=True), strict=True)
+    return all(_is_near(fmean(paired), fmean(each for each in every if each is not None)) for paired, every in sides)
+
+
+def _is_near(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=MIN_LEAD)
+
+
+def _paired(cell: CellResult, baseline: Baseline, figure: Figure, pairs: list[tuple[float, float]]) -> Change:
+    other = baseline.cell
     own, theirs = cell.samples[figure.name], other.samples[figure.name]
-    pairs = [(a, b) for a, b in zip(own, theirs, strict=False) if a is not None and b is not None]
-    if not pairs:
-        return None
     if all(a == b for a, b in pairs):
-        return Change("same", "unclear", f"Equal to {other.name} in every replication.")
+        return Change("same", "unclear", f"Equal to {other.name} in every run.")
     is_event = figure.metric.counts_events and _has_chance(cell, other)
     # A verdict gives these tests only half of its risk.
     comparisons = 2 * baseline.comparisons * max(cell.looks, other.looks)

@@ -45,6 +45,8 @@ def differences(specs: Sequence[Mapping[str, Any]], root: str = "") -> Differenc
 def _differing(nodes: Sequence[Any], key: str, root: str) -> Iterator[tuple[str, list[str]]]:
     if all(node == nodes[0] for node in nodes):
         return
+    if key == "policies":
+        nodes = _renamed_alike(nodes)
     tables = [_as_table(node, key) for node in nodes]
     present = [table for table in tables if table is not None]
     if len(present) < len(nodes):
@@ -65,6 +67,18 @@ def _differing(nodes: Sequence[Any], key: str, root: str) -> Iterator[tuple[str,
             yield f"{key} (order)", [show_values(order) for order in orders]
     for name in dict.fromkeys(name for table in present for name in table):
         yield from _differing([(table or {}).get(name) for table in tables], f"{key}.{name}".lstrip("."), root)
+
+
+def _renamed_alike(lists: Sequence[list[dict[str, Any]]]) -> list[list[dict[str, Any]]]:
+    """Policies whose names are not in every list are matched in their order, under a name such as "(old → new)"."""
+    shared = set.intersection(*({policy["name"] for policy in policies} for policies in lists))
+    others = [[policy["name"] for policy in policies if policy["name"] not in shared] for policies in lists]
+    labels = [f"({' → '.join(names)})" for names in zip(*others, strict=False)]
+    renamings = (dict(zip(names, labels, strict=False)) for names in others)
+    return [
+        [policy | {"name": renaming.get(policy["name"], policy["name"])} for policy in policies]
+        for policies, renaming in zip(lists, renamings, strict=True)
+    ]
 
 
 def _as_table(node: Any, key: str) -> Mapping[str, Any] | None:

@@ -44,7 +44,7 @@ def entry(cell: CellResult, figure: Figure, baseline: Baseline | None = None) ->
         f"The mean leaves out {nulls:,} of the replications. {why_null(cell, figure)}" if nulls else "",
         "A stopped run is counted only up to the moment at which it was stopped." if is_cut_short else "",
     ]
-    caveats = [caveat, "up to the stop" if is_cut_short else f"null in {nulls:,}" if nulls else ""]
+    caveats = [caveat, "up to the stop" if is_cut_short else f"leaves out {counted(nulls, 'run')}" if nulls else ""]
     is_harm = figure.metric.name in HARMS and point.value > 0
     return TableEntry(
         point.shown,

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_safe
 
 from engine import CellResult
 from engine.metrics import METRICS
-from engine.planning.cells import is_circumstance
+from engine.planning.cells import expand, is_circumstance
 from engine.results.relevance import unused_metrics
 from engine.spec.goals import Figure
 from experiments.models import Experiment
@@ -53,6 +53,13 @@ class Side:
         definition = self.definition
         policies = [settings_of(policy, definition.scenario.pools) for policy in definition.policies]
         return definition.model_dump(mode="json", exclude={"name", "description"}) | {"policies": policies}
+
+    def settings_of_cell(self, index: int) -> dict[str, Any]:
+        """As they ran, with the values of `vary` in their places."""
+        setup = expand(self.grid.alone(index))[0].setup
+        scenario = setup.resolved.scenario
+        policy = settings_of(setup.policy, scenario.pools) | {"name": ""}
+        return {"policy": policy, "scenario": scenario.model_dump(mode="json")}
 
     def seed_of(self, cell: CellResult) -> object:
         return cell.values.get("scenario.seed", self.definition.scenario.seed)
@@ -133,6 +140,8 @@ def _show(request: HttpRequest, a: Side, b: Side) -> HttpResponse:
     every += dict.fromkeys(each.of for cell in (of_a[first], of_b[second]) for each in cell.worst_windows)
     metrics = [pair(figure.label, first, second, figure) for figure in every]
     shown = [(first, second), *((a.index_of[name], b.index_of[name]) for name in page)]
+    if max(a.grid.size, b.grid.size) > 1:
+        context["cell_differences"] = differences([a.settings_of_cell(first), b.settings_of_cell(second)])
     context |= {
         "unpaired": list(dict.fromkeys(why for i, j in shown for why in why_unpaired(a, b, of_a[i], of_b[j]))),
         "is_uneven": any(of_a[i].replications != of_b[j].replications for i, j in shown),

@@ -48,7 +48,11 @@ def test_other_numbers_of_replications_are_paired_on_those_that_both_had(signed_
     fewer, more = finished(MATRIX), finished(MATRIX | {"replications": 7})
     page = signed_in.get(URL, {"a": fewer.pk, "b": more.pk, "cell_a": 0, "cell_b": 0})
     assert "it goes by those that both had" in words(page.text)
-    assert {row["difference"] for row in rows(page, "metrics")} == {"same"}
+    assert {row["difference"].split()[0] for row in rows(page, "metrics")} == {"same"}
+    assert (
+        "in the 4 runs that both had"
+        in next(row for row in rows(page, "metrics") if "p95" in row["metric"])["difference"]
+    )
 
 
 def test_a_tunings_finalists_are_not_paired_with_other_runs(signed_in, finished):
@@ -86,3 +90,38 @@ def test_the_order_of_rows_is_a_difference():
     assert differences([{"pools": pools}, {"pools": pools[::-1]}]).rows == [
         ("pools (order)", ["fast, slow", "slow, fast"])
     ]
+
+
+def test_policies_with_other_names_still_show_how_they_differ(signed_in, finished):
+    older, newer = (finished(ONE_RETRY | {"policies": [policy]}) for policy in ONE_RETRY["policies"][:2])
+
+    assert rows(beside(signed_in, older, newer), "differences") == [
+        {"setting": "policies.(patient → eager).retry.base", "A": "8 s", "B": "2 s"}
+    ]
+
+
+def test_the_two_chosen_configurations_show_how_they_differ(signed_in, finished):
+    a, b = finished(ONE_RETRY), finished(ONE_RETRY | {"vary": {"scenario.pools.0.workers": [3, 5]}})
+
+    page = signed_in.get(URL, {"a": a.pk, "b": b.pk, "cell_a": 0, "cell_b": 3})
+
+    assert rows(page, "cell-differences") == [
+        {"setting": "policy.retry.base", "A": "8 s", "B": "2 s"},
+        {"setting": "scenario.pools.workers.workers", "A": "1", "B": "5"},
+    ]
+
+
+def test_a_difference_in_recovery_is_that_of_the_figures_beside_it(signed_in, finished):
+    scenario = {
+        "duration": 400,
+        "job_types": [{"rate": 9, "duration": {"dist": "exponential", "mean": 1}}],
+        "incidents": [{"kind": "stall", "at": 100, "duration": 40}],
+    }
+    a, b = (finished({"replications": 20, "scenario": scenario | {"pools": [{"workers": n}]}}) for n in (10, 11))
+    before, after = (each.cell_results()[0] for each in (a, b))
+
+    row = next(row for row in rows(beside(signed_in, a, b), "metrics") if row["metric"].startswith("recovery"))
+
+    assert before.nulls["recovery"] > after.nulls.get("recovery", 0)
+    assert "leaves out" in row["A"]
+    assert row["difference"] == f"−{1 - after.metrics['recovery'] / before.metrics['recovery']:.0%}"
