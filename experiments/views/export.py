@@ -1,5 +1,6 @@
 """A policy as a real system's configuration, from the library or from a result."""
 
+from collections.abc import Sequence
 from secrets import token_urlsafe
 from typing import Any
 
@@ -22,8 +23,9 @@ from experiments import execution
 from experiments.builder import starters
 from experiments.builder.catalogue import find_policy, find_saved
 from experiments.models import SavedScenario, Status
+from experiments.results.entries import warnings
 from experiments.views.access import Visit, user_of
-from experiments.views.stored import audit_result, subject_of
+from experiments.views.stored import audit_result, findings_of, subject_of
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -42,10 +44,22 @@ def of_cell(visit: Visit) -> HttpResponse:
     name = request.GET.get("cell", "").replace("\0", "")
     if not visit.grid.size:
         raise Http404("This tuning has no finalists.")
-    experiment = visit.grid.alone(get_object_or_404(cells, name=name).index if name else 0)
+    index = get_object_or_404(cells, name=name).index if name else 0
+    experiment = visit.grid.alone(index)
     cell, definition = expand(experiment)[0], visit.experiment.definition
     context = {"back": visit.url, "baselines": [policy.name for policy in definition.policies]}
-    return _respond(request, Candidate.of(cell), _baseline(request, definition, cell), experiment, context)
+    baseline = _baseline(request, definition, cell)
+    return _respond(request, Candidate.of(cell), baseline, experiment, context, _cautions(visit, index))
+
+
+def _cautions(visit: Visit, index: int) -> list[str]:
+    """What its runs showed to be wrong with a cell. It may have won only because the others were worse."""
+    if (cell := visit.cells.load([index]).get(index)) is None:
+        return []
+    tags = warnings(cell)
+    if not tags and not visit.experiment.is_audit and (standing := findings_of(visit.experiment).standing(index)):
+        tags = [standing] if standing.tone in ("bad", "warn") else []
+    return [f"{tag.text.capitalize()} in the simulation. {tag.detail}" for tag in tags]
 
 
 def _of_remedy(visit: Visit) -> HttpResponse:
@@ -64,7 +78,12 @@ def _of_remedy(visit: Visit) -> HttpResponse:
     experiment = subject_of(visit.experiment).with_remedies([(title, remedy)] if remedy else [])
     *today, chosen = map(Candidate.of, expand(experiment))
     alone = experiment.model_copy(update={"policies": experiment.policies[-1:]})
-    return _respond(visit.request, chosen, today[0] if today else None, alone, {"back": visit.url})
+    # The audited policy may be one of several, of which another is `today`.
+    baseline = today[0]._replace(name=result.policy) if today else None
+    chosen = chosen if today else chosen._replace(name=result.policy)
+    # The audit's cells are the audited policy and then the recommended remedy.
+    cautions = _cautions(visit, len(today)) if remedy in (None, result.recommended) else []
+    return _respond(visit.request, chosen, baseline, alone, {"back": visit.url}, cautions)
 
 
 def _baseline(request: HttpRequest, experiment: engine.Experiment, cell: Cell) -> Candidate | None:
@@ -97,8 +116,10 @@ def _respond(
     baseline: Candidate | None,
     experiment: engine.Experiment | None,
     context: dict[str, Any],
+    cautions: Sequence[str] = (),
 ) -> HttpResponse:
     export = _export(request, chosen, baseline)
+    export.cautions = [*cautions, *export.cautions]
     if request.method == "POST":
         try:
             trial = export.trial(experiment or _chosen_scenario(request))

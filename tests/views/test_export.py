@@ -4,7 +4,9 @@ import re
 import pytest
 
 from experiments.models import Experiment, SavedPolicy, SavedScenario
+from tests.auditing.site_specs import SHOP, TODAY
 from tests.builder.forms import Form
+from tests.views.specs import section
 
 pytestmark = pytest.mark.django_db
 SCENARIO = {"jobs": 200, "job_types": [{"rate": 1, "fail_rate": 0.3}], "pools": [{"workers": 4}]}
@@ -115,7 +117,7 @@ def test_the_verdict_exports_the_change_from_today(signed_in, finished):
 
 def test_the_page_offers_another_baseline_none_and_the_whole_configuration(signed_in, finished):
     link = f"{finished(CHANGE).get_absolute_url()}export/?cell=today"
-    assert "Nothing to change" in signed_in.get(link).text
+    assert "“today” is the baseline itself" in signed_in.get(link).text
     assert "max_retries=1,  # was 19" in signed_in.get(f"{link}&baseline=more").text
     decided, whole = (signed_in.get(f"{link}&{query}").text for query in ("baseline=", "whole=1"))
     assert ["max_retries = 1" in page for page in (decided, whole)] == [True, True]
@@ -135,3 +137,41 @@ def test_a_tunings_answer_is_a_change_from_today_as_it_is_written(signed_in, fin
     tuning = finished(spec | {"vary": {"policy.retry.max_attempts": [1, 30]}}, tune=True)
     link = export_link(signed_in.get(tuning.get_absolute_url()))
     assert "max_retries=29,  # was 1" in signed_in.get(f"{link}&download=1").text
+
+
+def test_an_overloaded_winner_is_not_exported_as_if_it_kept_up(signed_in, finished):
+    scenario = {"duration": 600, "job_types": [{"rate": 3, "duration": 1}]}
+    policies = [
+        CHANGE["policies"][0] | {"name": name, "pools": [{"workers": n}]} for n, name in ((1, "today"), (2, "b"))
+    ]
+    experiment = finished(CHANGE | {"scenario": scenario, "policies": policies})
+    link = export_link(signed_in.get(experiment.get_absolute_url()))
+
+    assert experiment.verdicts[0]["winner"] == "b"
+    assert "Overloaded in the simulation. It cannot keep up" in section(signed_in.get(link), "cautions")
+    assert "CHECK FIRST:\n# - Overloaded" in signed_in.get(f"{link}&download=1").text
+
+
+@pytest.mark.parametrize(("require", "words"), [(["lost <= 0"], "It misses lost &lt;= 0"), ([], "Ruled out")])
+def test_an_export_says_what_ruled_its_configuration_out(signed_in, finished, require, words):
+    link = f"{finished(CHANGE | {'require': require}).get_absolute_url()}export/?baseline="
+
+    assert words in section(signed_in.get(f"{link}&cell=today"), "cautions")
+
+
+def test_a_sound_winner_gets_no_warning_about_its_runs(signed_in, finished):
+    assert (
+        "in the simulation." not in signed_in.get(export_link(signed_in.get(finished(CHANGE).get_absolute_url()))).text
+    )
+
+
+@pytest.mark.parametrize("audited", ["today", "other"])
+def test_an_audits_remedy_is_a_change_from_the_audited_policy(signed_in, finished, audited):
+    other = {"name": "other", "retry": TODAY["retry"] | {"max_attempts": 3}}
+    audit = finished(SHOP | {"policies": [TODAY, other], "audit": SHOP["audit"] | {"policy": audited}}, audit=True)
+
+    for query in ("", "?remedy=recommended", "?remedy=0"):
+        page = signed_in.get(f"{audit.get_absolute_url()}export/{query}")
+        assert f"The change from “{audited}”" in page.text
+        [old] = [change.old.shown for change in page.context["export"].changes if change.key == "max_retries"]
+        assert old == {"today": "3", "other": "2"}[audited]
