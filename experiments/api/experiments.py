@@ -186,7 +186,9 @@ def get_markdown(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
 @router.get("/{uuid:experiment_id}/spec", response=dict[str, Any])
 def get_spec(request: HttpRequest, experiment_id: UUID) -> HttpResponse:
     """What was submitted, ready to submit again or to give to `queuelab run`."""
-    return _json(to_json(get_object_or_404(Experiment.objects.only("spec"), pk=experiment_id).spec))
+    stored = get_object_or_404(Experiment.objects.only("name", "spec", "resolved_spec"), pk=experiment_id)
+    renamed = {} if stored.name == stored.resolved_spec["name"] else {"name": stored.name}
+    return _json(to_json(stored.spec | renamed))
 
 
 @router.get("/{uuid:experiment_id}/events", response=list[EventOut])

@@ -8,6 +8,7 @@ from django.db import connection, transaction
 from pydantic_core import to_json
 
 import engine
+from engine import gallery
 from engine.planning.replications import USUAL_REPLICATIONS
 from engine.spec.errors import spec_error
 from engine.spec.experiment import with_presets_expanded
@@ -40,6 +41,7 @@ def submit(
     With `tune`, its `vary` is searched in up to `budget` runs, and not run whole. With `audit`, it is audited.
     """
     plan: engine.Plan
+    experiment = gallery.without_stale_text(experiment)
     if tune and audit:
         raise spec_error(("audit",), "an experiment is tuned or audited, not both")
     if audit:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
 
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models.functions import Lower
 from django.dispatch import receiver
@@ -12,6 +13,7 @@ from django.urls import reverse
 from pydantic_core import to_json
 
 import engine
+from engine import gallery
 from engine.planning.replications import fewer_than_usual
 from engine.spec.parsing import to_data
 from experiments.models.authored import Authored
@@ -112,6 +114,13 @@ class Experiment(Authored):
     def get_absolute_url(self) -> str:
         return reverse("experiment", args=[self.pk])
 
+    def clean(self) -> None:
+        """The name goes into the experiment's file, so it must be one that a file can have."""
+        try:
+            self.name = self.name and engine.parse(engine.Experiment, {"name": self.name, "scenario": {}}).name
+        except engine.SpecError as error:
+            raise ValidationError({"name": error.problems[0].message}) from None
+
     @classmethod
     def lock(cls, pk: uuid.UUID) -> str | None:
         """Hold the row until the transaction ends. Gives its status, or None if it has been deleted."""
@@ -156,11 +165,18 @@ class Experiment(Authored):
         return engine.parse(engine.Experiment, _pinned(self.spec, self.resolved_spec, resolved_now))
 
     @property
+    def present_definition(self) -> engine.Experiment:
+        """For a reader: under its present name, and with no conclusion of an example that it was changed from."""
+        definition = gallery.without_stale_text(self.definition)
+        return definition if definition.name == self.name else definition.model_copy(update={"name": self.name})
+
+    @property
     def definition_to_rerun(self) -> engine.Experiment:
         """Replications that were left out stay so, where `definition` has the number that this once stood for."""
-        if self.spec.get("replications") == self.definition.replications:
-            return self.definition
-        data = to_data(self.definition)
+        definition = self.present_definition
+        if self.spec.get("replications") == definition.replications:
+            return definition
+        data = to_data(definition)
         del data["replications"]
         return engine.parse(engine.Experiment, data)
 

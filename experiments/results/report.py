@@ -11,7 +11,7 @@ from django.conf import settings
 from django.template import Context, Engine
 from django.utils.safestring import mark_safe
 
-from engine import Experiment, Result, SpecError
+from engine import Experiment, Result, SpecError, gallery
 from engine.auditing import AuditResult
 from engine.auditing.tables import audit_markdown
 from engine.planning.grid import Grid
@@ -45,6 +45,7 @@ class Summary:
 
 def report_html(result: Result, experiment: Experiment) -> str:
     """Needs no database, and no Django settings."""
+    experiment = gallery.without_stale_text(experiment)
     if isinstance(result, AuditResult):
         return _audit_report(result, experiment)
     summary = Summary(
@@ -63,7 +64,7 @@ def _audit_report(result: AuditResult, experiment: Experiment) -> str:
     context = {
         "audit": AuditView(dict(result), [verdict.model_dump() for verdict in result.verdicts]),
         "setup": (setup := SpecView(experiment, is_whole=True)),
-        "command": f"queuelab audit experiment{setup.suffix}",
+        "command": f"queuelab audit {setup.file_to_run}",
         "summary": {"engine_version": result.engine, "markdown": audit_markdown(experiment.name, result)},
     }
     return _render("audit/report.html", context)
@@ -92,7 +93,7 @@ def render_report(grid: Grid, cells: Cells, summary: Summary) -> str:
         "tables": tables,
         "types_left_out": job_types[MAX_JOB_TYPES:],
         "setup": (setup := SpecView(grid.experiment, is_whole=True)),
-        "command": command_for(f"experiment{setup.suffix}", bool(tuning), summary.chosen_budget),
+        "command": command_for(setup.file_to_run, bool(tuning), summary.chosen_budget),
         "tuning": TuningView(reading, tuning) if tuning else None,
         "summary": summary,
     }

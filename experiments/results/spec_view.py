@@ -8,6 +8,7 @@ from django.utils.text import slugify
 from engine import Experiment
 from engine.explain.describe import describe_incident, describe_policy
 from engine.files import dumps
+from engine.spec.trace import TraceFile
 from engine.traces.loader import uploads_of
 from experiments.results.differences import show_values
 
@@ -60,8 +61,22 @@ class SpecView:
         return self._file[1]
 
     @property
-    def download_suffix(self) -> str:
-        return ".zip" if uploads_of(self.experiment) else self.suffix
+    def has_uploads(self) -> bool:
+        return bool(uploads_of(self.experiment))
+
+    @property
+    def trace_paths(self) -> tuple[str, ...]:
+        trace = self.experiment.scenario.trace
+        return trace.paths if isinstance(trace, TraceFile) else ()
+
+    @property
+    def download_name(self) -> str:
+        return file_stem(self.experiment.name) + (".zip" if self.has_uploads else self.suffix)
+
+    @property
+    def file_to_run(self) -> str:
+        """For a reader of the report. Its text will not do without the uploaded trace, which only the download has."""
+        return self.download_name if self.has_uploads else f"experiment{self.suffix}"
 
     @property
     def is_abridged(self) -> bool:

@@ -41,13 +41,6 @@ class NotesForm(forms.ModelForm[Experiment]):
         fields = Experiment.EDITABLE
         widgets = {"notes": forms.Textarea({"rows": 8, "placeholder": "Why you ran it, and what you decided."})}
 
-    def clean_name(self) -> str:
-        """It must also do as the name of a rerun."""
-        try:
-            return engine.parse(engine.Experiment, {"name": self.cleaned_data["name"], "scenario": {}}).name
-        except engine.SpecError as error:
-            raise forms.ValidationError(error.problems[0].message) from None
-
 
 def rerun(visit: Visit) -> HttpResponse:
     """Runs a copy: the same, with other replications, another seed or more requirements, or of one cell alone."""
@@ -82,16 +75,13 @@ def _most_replications(stored: Experiment) -> int:
 
 
 def _copy(visit: Visit, definition: engine.Experiment, changes: dict[str, Any]) -> engine.Experiment:
-    name = visit.experiment.name
     if (index := changes["cell"]) is not None:
         if index >= visit.grid.size:
             raise Http404
         had = visit.experiment.cells.filter(index=index).values_list("replications", flat=True).first()
-        definition = visit.grid.alone(index, had)
-        name = f"{name[:105]}: one cell"
+        name = f"{visit.experiment.name[:100]}: one configuration"
+        definition = visit.grid.alone(index, had).model_copy(update={"name": name})
     data = to_data(definition)
-    if name != definition.name:
-        data["name"] = name
     if changes["automatic"]:
         data.pop("replications", None)
     elif changes["replications"] is not None:

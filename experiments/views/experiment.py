@@ -14,7 +14,7 @@ from experiments.results.findings import judged_by
 from experiments.results.matrix import tags_of
 from experiments.results.one_cell import OneCell
 from experiments.results.reading import Reading
-from experiments.results.spec_view import SpecView, file_stem
+from experiments.results.spec_view import SpecView
 from experiments.results.tuning import TuningView, command_for
 from experiments.views.access import Visit
 from experiments.views.stored import findings_of, verdicts_of
@@ -71,7 +71,7 @@ def cell(visit: Visit, index: int) -> HttpResponse:
 
 def setup(visit: Visit) -> HttpResponse:
     shown, stored = SpecView(visit.definition), visit.experiment
-    file = file_stem(stored.name) + shown.download_suffix
+    file = shown.download_name
     if stored.is_audit:
         return visit.render("setup.html", tab="setup", setup=shown, command=f"queuelab audit {file}")
     command = command_for(file, stored.is_tuning, chosen_budget(stored))

@@ -23,28 +23,32 @@ from experiments.models import Experiment, Status
 from experiments.results.findings import Findings, judged_by
 from experiments.results.points import Point, point_of
 
-# A spec never changes, and a cell only by getting more runs, so what is worked out from them can be kept.
+# A spec changes only in its name, and a cell only by getting more runs, so what is worked out from them can be kept.
 # Models hash by their key.
 
 
 def grid_of(experiment: Experiment) -> Grid:
-    return _grid(experiment, experiment.status == Status.DONE)
+    return _grid(experiment, experiment.name, experiment.status == Status.DONE)
 
 
 @lru_cache(maxsize=8)
-def _grid(experiment: Experiment, is_done: bool) -> Grid:
+def _grid(experiment: Experiment, name: str, is_done: bool) -> Grid:
     if experiment.is_audit and is_done:
         return Grid(_busiest_hour(experiment))
     if not experiment.is_tuning:
-        return Grid(experiment.definition, experiment.verdicts[0]["values"] if is_done else None)
+        return Grid(definition_of(experiment), experiment.verdicts[0]["values"] if is_done else None)
     search = Exploration.model_validate(experiment.tuning["search"]) if is_done else None
-    return Finalists(experiment.definition, search)
+    return Finalists(definition_of(experiment), search)
+
+
+def definition_of(experiment: Experiment) -> engine.Experiment:
+    """What was submitted, under its present name. An audit's grid is of something else."""
+    return _definition(experiment, experiment.name)
 
 
 @lru_cache(maxsize=8)
-def definition_of(experiment: Experiment) -> engine.Experiment:
-    """What was submitted. An audit's grid is of something else."""
-    return experiment.definition if experiment.is_audit else grid_of(experiment).experiment
+def _definition(experiment: Experiment, name: str) -> engine.Experiment:
+    return experiment.present_definition
 
 
 def subject_of(experiment: Experiment) -> Subject:

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -12,6 +13,8 @@ from engine.results.markdown import markdown
 from engine.tuning import Space, tune_space
 from experiments.common.assets import ASSET_ROOT
 from experiments.results.report import report_html
+from experiments.traces import library
+from tests.auditing.site_specs import SHOP
 from tests.views.specs import FEWEST_WORKERS, MARKED_UP, MATRIX, ONE_RETRY, figures, stop_after, words
 
 
@@ -83,3 +86,46 @@ def test_a_report_needs_no_settings_and_writes_no_file(tmp_path):
     command = [sys.executable, "-c", script, json.dumps(ONE_RETRY)]
     assert subprocess.check_output(command, env=environment, cwd=ASSET_ROOT).split() == [b"True", b"False"]
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("audit", [False, True])
+def test_a_new_name_reaches_every_page_and_file(signed_in, finished, user, audit):
+    experiment = finished((SHOP if audit else ONE_RETRY) | {"name": "Old title"}, audit=audit)
+    own, shared = experiment.get_absolute_url(), experiment.share_links.create(author=user).get_absolute_url()
+
+    def texts():
+        pages = [url + tail for url in (own, shared) for tail in ("setup/", "spec", "report.html", "result.md")]
+        return [signed_in.get(page).text for page in (*pages, f"/api/experiments/{experiment.pk}/spec")]
+
+    before = texts()
+    signed_in.patch(f"/api/experiments/{experiment.pk}", {"name": "Renamed"}, "application/json")
+
+    assert [text.count("Renamed") for text in texts()] == [text.count("Old title") for text in before]
+    assert not any("Old title" in text for text in texts())
+
+
+@pytest.mark.parametrize("how", [{}, {"tune": True}, {"audit": True}])
+def test_the_report_of_a_replay_names_a_command_that_works(signed_in, finished, user, tmp_path, how):
+    rows = "".join(f"{second},0.5\n" for second in range(300))
+    trace = library.add(user, f"at,duration\n{rows}".encode(), "Mine", library.Upload())
+    spec = {"name": "My replay", "scenario": {"trace": {"id": str(trace.pk)}}, "audit": {"faults": ["crash"]}}
+    url = finished(spec | {"vary": {"policy.timeout": [5, 6]}}, **how).get_absolute_url()
+    told = re.search(r'id="repeat">(.*?)<code>queuelab (.*?)</code>', signed_in.get(url + "report.html").text, re.S)
+    download = signed_in.get(url + "spec")
+    (tmp_path / "my-replay.zip").write_bytes(download.content)
+
+    printed = subprocess.run(
+        [sys.executable, ASSET_ROOT / "manage.py", *told[2].split(), "--json"], cwd=tmp_path, capture_output=True
+    )
+
+    assert "Experiment file gives my-replay.zip" in words(told[1])
+    assert "my-replay.zip" in download["Content-Disposition"]
+    assert printed.stdout == signed_in.get(url + "result.json").content, printed.stderr
+
+
+def test_the_report_of_a_file_names_the_trace_that_it_needs(tmp_path):
+    (tmp_path / "jobs.csv").write_text("at,duration\n0,1\n")
+    (tmp_path / "mine.toml").write_text('scenario.trace.file = "jobs.csv"')
+    experiment = engine.load(tmp_path / "mine.toml")
+
+    assert "from where it finds jobs.csv." in words(report_html(engine.run(experiment), experiment))
