@@ -22,6 +22,11 @@ class Choices:
         query = {name: self.query[name] for name in self.query} | changes
         return "?" + urlencode({name: value for name, value in query.items() if value is not None})
 
+    @property
+    def kept(self) -> str:
+        """To end the address of another page, so that the way back finds this view as it was."""
+        return self.url().removesuffix("?")
+
     def select(self, name: str, label: str, options: Mapping[str, str], default: str | None = None) -> "Select":
         kept = [(other, self.query[other]) for other in self.query if other != name]
         return Select(name, label, options, self.among(name, options, default), kept)

@@ -114,6 +114,12 @@ class Reading:
         figures = [Figure(metric, job_type or None) for metric in (JOB_METRICS if job_type else METRICS.values())]
         return {figure.name: figure for figure in (figures if job_type else [*self._goals, *figures])}
 
+    def _chosen_figure(self, name: str) -> Figure | None:
+        """A metric that was chosen under one job type stays chosen under the next."""
+        metric, job_type = name.rpartition(".")[2], self.type_select.chosen
+        figures = self._figures_by_name
+        return figures.get(name) or figures.get(f"{job_type}.{metric}" if job_type else metric)
+
     @cached_property
     def _goals(self) -> list[Figure]:
         """The objective, the figures that are required, and the worst windows."""
@@ -149,7 +155,7 @@ class Reading:
     def _sorting(self) -> tuple[Figure, int] | None:
         chosen = self.choices.query.get("sort", "")
         name = chosen.removeprefix("-")
-        figure = ({each.name: each for each in self._goals} | self._figures_by_name).get(name)
+        figure = self._chosen_figure(name) or next((each for each in self._goals if each.name == name), None)
         return (figure, 1 if chosen == name else -1) if figure else None
 
     @cached_property
@@ -300,9 +306,10 @@ class Reading:
         options = {
             name: each.label for name, each in self._figures_by_name.items() if each.metric.name not in self._unused
         }
-        job_type = self.type_select.chosen
-        typed = (Figure(self._charted.metric, job_type) if job_type else self._charted).name
-        return self.choices.select("metric", "Metric", options, typed if typed in options else None)
+        wanted = (self.choices.query.get("metric", ""), self._charted.name, self._charted.whole_run.name)
+        figures = filter(None, map(self._chosen_figure, wanted))
+        default = next((figure.name for figure in figures if figure.name in options), None)
+        return self.choices.select("metric", "Metric", options, default)
 
     @cached_property
     def _charted(self) -> Figure:

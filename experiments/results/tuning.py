@@ -32,10 +32,14 @@ class TuningView:
         """Of each finalist."""
         return self._search.replications
 
+    @property
+    def best(self) -> int | None:
+        return self._reading.findings.leader(0)
+
     @cached_property
     def chart(self) -> Chart | None:
         reading = self._reading
-        finalists, leader = [point.name for point in reading.points.values()], reading.findings.leader(0)
+        finalists, leader = [point.name for point in reading.points.values()], self.best
         requirements = [*map(parse_requirement, reading.experiment.require)]
         return pareto(
             self._search,

@@ -53,7 +53,7 @@
     if (Math.abs(height - size.height) > 1) return void (plot.style.height = `${height}px`);
     plot.removeAllListeners("plotly_click");
     plot.on("plotly_click", ({ points }) => {
-      if (link && Number.isInteger(points[0].customdata)) location.assign(`${link}${points[0].customdata}/`);
+      if (link && Number.isInteger(points[0].customdata)) location.assign(`${link}${points[0].customdata}/${location.search}`);
     });
     plot.dataset.ready = "1";
   }

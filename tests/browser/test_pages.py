@@ -42,10 +42,21 @@ def test_a_point_of_a_sweep_opens_its_cell(page, site):
     expect(page.get_by_role("heading", name="default (workers=4)")).to_be_visible()
 
 
-def test_a_tile_of_a_heatmap_opens_its_cell(page, site):
+def test_a_tile_of_a_heatmap_opens_its_cell_and_keeps_the_choices(page, site):
     open_finished(page, site, MATRIX)
+    page.get_by_label("Use lifo/exp as the baseline").click()
+    expect(page.locator("#matrix tbody tr").first).to_contain_text("lifo/exp")
+    page.get_by_label("Metric", exact=True).select_option("retries")
+    expect(page.locator("#overview h3")).to_contain_text("retries by")
+    wait_for_charts(page)
+
     page.locator("#overview .heatmap-label").first.click(force=True)
+
     expect(page.get_by_role("heading", name="ifo/fixed")).to_be_visible()
+    expect(page.locator("#metrics thead")).to_contain_text("against lifo/exp")
+    page.get_by_role("link", name="← All the").click()
+    expect(page.locator("#matrix tbody tr").first).to_contain_text("lifo/exp")
+    expect(page.get_by_label("Metric", exact=True)).to_have_value("retries")
 
 
 def test_a_red_tile_opens_its_cell_too(page, site):
@@ -168,3 +179,23 @@ def test_a_page_outlasts_a_missing_worker_and_a_dead_server(page, console_errors
         expect(page.get_by_role("button", name="Cancel")).to_have_count(0)
         wait_for_charts(page)
     console_errors[:] = [error for error in console_errors if not re.search("net::ERR|htmx:", error)]
+
+
+def test_ticks_in_the_history_outlast_paging_sorting_and_searching(page, site):
+    for number in range(26):
+        site.ended(site.submit(ONE_RETRY | {"name": f"Ticked {number:02}"}))
+    page.goto("/history/?q=Ticked")
+    page.get_by_label("Choose Ticked 25").check()
+    page.get_by_label("Choose Ticked 24").check()
+    page.get_by_role("link", name="2", exact=True).click()
+    page.get_by_label("Choose Ticked 00").check()
+    page.get_by_label("Ticked 24").uncheck()
+    page.get_by_role("link", name="experiment", exact=True).click()
+    expect(page.get_by_label("Choose Ticked 00")).to_be_checked()
+    page.get_by_role("searchbox").fill("no such thing")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+
+    page.get_by_role("button", name="Side by side").click()
+
+    expect(page.locator(".chart-grid h2 a")).to_have_text(["Ticked 00", "Ticked 25"])

@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.deployment.site import COMPILE_SECONDS
+from tests.views.specs import FEWEST_WORKERS
 
 
 def test_a_sweep_of_the_load_is_chosen_run_and_answered(page):
@@ -49,3 +50,17 @@ def test_the_tutorial_on_the_site_from_a_trace_to_celerys_settings(page):
     expect(page.locator("#verdict")).to_contain_text("The best cell found is Celery", timeout=COMPILE_SECONDS * 1000)
     page.get_by_role("link", name="Export the").click()
     expect(page.locator("pre")).to_contain_text("max_retries")
+
+
+def test_a_tunings_best_configuration_is_run_alone(page, site):
+    tuning = site.request("POST", "/api/experiments?tune=true", FEWEST_WORKERS).json["id"]
+    site.ended(tuning)
+    page.goto(f"/experiments/{tuning}/")
+
+    page.get_by_role("button", name="Run it alone").click()
+
+    expect(page.get_by_role("heading", name="Workers: one configuration")).to_be_visible()
+    alone = site.ended(page.url.split("/")[-2])
+    assert not alone["is_tuning"]
+    [cell] = alone["result"]["cells"]
+    assert (cell["values"], cell["metrics"]["latency_max"]) == ({"scenario.pools.0.workers": 4}, 3)

@@ -221,3 +221,16 @@ def test_what_is_varied_is_spelled_out(signed_in, submitted):
     plain, varied = submitted(STAFFING | {"vary": {}}), submitted(STAFFING | {"vary": {"policy.timeout": steps(2, 5)}})
     for url in (f"{varied.get_absolute_url()}setup/", f"/history/side-by-side/?a={plain.pk}&b={varied.pk}"):
         assert "2 to 5 in 4 steps" in signed_in.get(url).text
+
+
+def test_the_metric_and_the_order_outlast_a_change_of_job_type(signed_in, finished):
+    trace = [{"at": 0, "duration": 5, "type": "slow"}, {"at": 0, "duration": 1, "type": "v1.quick"}]
+    url = finished({"scenario": {"trace": trace}, "policies": [{"name": "a"}, {"name": "b", "order": "sjf"}]})
+    url = url.get_absolute_url()
+
+    for earlier in ("", "slow.", "v1.quick."):
+        for job_type, prefix in (("", ""), ("slow", "slow."), ("v1.quick", "v1.quick.")):
+            query = {"type": job_type, "metric": f"{earlier}wait_mean", "sort": f"-{earlier}latency_p95"}
+            reading = signed_in.get(url, query).context["reading"]
+            assert reading.metric_select.chosen == f"{prefix}wait_mean"
+            assert [column.label for column in reading.columns if column.order == "descending"] == ["p95 latency"]
