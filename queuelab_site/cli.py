@@ -13,18 +13,19 @@ from queuelab_site.commands import arguments
 EXIT_FAILED, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
 RARE_COLLECTIONS = 500_000  # New objects between two.
 SITE_COMMANDS = {
-    "serve": "run the site, a Celery worker and beat, until stopped",
+    "serve": "start the site, with its worker and scheduler",
     "link": "print a new single-use sign-in link",
     "token": "print a new API token",
-    "worker": "run one more Celery worker",
-    "beat": "run the scheduler of a deployment",
+    "worker": "run a worker for the site",
+    "beat": "run the site's scheduler (Celery beat)",
 }
 
 
 def _parser() -> tuple[argparse.ArgumentParser, set[str]]:
     parser = argparse.ArgumentParser(
         prog="queuelab",
-        description="Compare job-queue policies on identical workloads and failures.",
+        description="Simulate your job queue to find what breaks it and which settings work best. To start, `record` "
+        "your system, `import` the recording, and `audit` the model.",
         epilog="Django's own commands, such as migrate and createsuperuser, work too.",
     )
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

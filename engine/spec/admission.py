@@ -9,35 +9,46 @@ from engine.spec.values import Count, PositiveCount, PositiveRate, PositiveSecon
 
 
 class Limits(Layer, frozen=True):
-    """Bounds on a queue, or on a job type. Each queue counts separately."""
+    """Limits on a queue or a job type. Each queue counts separately."""
 
     max_queue: Count | None = Field(
         default=None,
         title="Queue length",
-        description="Beyond this many waiting jobs, the newest arrivals are dropped.",
+        description="New jobs are dropped while this many are waiting.",
     )
     ttl: Seconds | None = Field(
-        default=None, title="Time to live", description="A job older than this when its turn comes is dropped unrun."
+        default=None,
+        title="Time to live",
+        description="A job older than this is dropped instead of started: Celery's expires, SQS's "
+        "MessageRetentionPeriod.",
     )
-    rate: PositiveRate | None = Field(default=None, title="Start rate", description="Most starts a second.")
+    rate: PositiveRate | None = Field(
+        default=None,
+        title="Start rate",
+        description="The most jobs that may start, per second or such as \"100/min\": Celery's rate_limit, BullMQ's "
+        "limiter.",
+    )
     burst: PositiveCount = Field(
-        default=1, title="Start burst", description="Starts that the rate limit allows at once."
+        default=1, title="Start burst", description="How many jobs the rate limit lets start at once."
     )
     window: PositiveSeconds | None = Field(
         default=None,
         title="Window",
-        description="Allows rate × window starts in each window of this length, in place of a token bucket.",
+        description="Count the rate limit in fixed windows of this length, instead of with a token bucket.",
     )
     window_start: Literal["clock", "first_use"] = Field(
         default="clock",
         title="A window starts",
-        description="At each multiple of its length, or with the first start after the last window.",
+        description="Whether windows follow the clock, or each opens when a job first starts, as in BullMQ.",
     )
-    concurrency: PositiveCount | None = Field(default=None, title="Concurrency", description="Most attempts at once.")
+    concurrency: PositiveCount | None = Field(
+        default=None, title="Concurrency", description="The most attempts that may run at once."
+    )
     per: Literal["fleet", "worker", "key"] = Field(
         default="fleet",
         title="Counted per",
-        description="The rate and the concurrency apply to all workers together, to each worker, or to each key.",
+        description="Whether the rate and concurrency limits apply to all workers together, to each worker, or to "
+        "each key.",
     )
     by_type: bool = Field(
         default=False,
@@ -47,31 +58,38 @@ class Limits(Layer, frozen=True):
     throttled: Literal["wait", "fail", "drop"] = Field(
         default="wait",
         title="When throttled",
-        description="A job over a limit waits; is refused and uses up an attempt; or is refused and dropped.",
+        description="Whether a job that is over a limit waits, fails an attempt, or is dropped.",
     )
-    fail_after: Seconds = Field(default=0, title="Refusal time", description="How long a refusal keeps its slot.")
+    fail_after: Seconds = Field(
+        default=0,
+        title="Refusal time",
+        description="How long a throttled attempt occupies its slot before it is refused.",
+    )
     retry_for: Seconds | Literal["lease"] = Field(
         default=0.0,
         title="Keep trying for",
-        description='A refused attempt asks again after each refusal time, for this long or until its "lease" ends.',
+        description="How long a throttled attempt keeps asking before it fails, as Lambda does: a time, or until its "
+        '"lease" ends.',
     )
 
 
 class Unique(Layer, frozen=True):
-    """A job whose type and key are held is merged on arrival: it never runs, and is not lost."""
+    """Deduplication: a job locks its type and key. A duplicate is merged, so it neither runs nor counts as lost."""
 
     until: Literal["start", "end"] | None = Field(
         default=None,
         title="Held until",
-        description='A job holds its key until its first start, or its outcome. With no ttl either, "end".',
+        description="Whether the lock lasts until the job starts or until it ends. If this and ttl are left out, "
+        '"end".',
     )
     ttl: PositiveSeconds | None = Field(
-        default=None, title="Held for", description="A job holds its key for at most this long after it arrives."
+        default=None, title="Held for", description="The lock expires this long after the job arrives."
     )
     keep: Literal["first", "last"] = Field(
         default="first",
         title="Keep the",
-        description='With "last", a newcomer replaces a job that has not started. With a delay, that is a debounce.',
+        description='With "last", a duplicate replaces a job that has not started. Together with a delay, that is a '
+        "debounce.",
     )
 
 
@@ -81,12 +99,13 @@ class Partitions(Layer, frozen=True):
     count: PositiveCount | None = Field(
         default=None,
         title="Partitions",
-        description="Workers beyond this many stay idle. If left out, one for each slot that the pool can have.",
+        description="The number of partitions. Workers beyond it stay idle. If left out, one for each slot that the "
+        "pool can have.",
     )
     rebalance: Seconds = Field(
         default=0,
         title="Rebalance time",
-        description="The queue hands nothing out for this long after a worker joins or leaves.",
+        description="How long deliveries pause when a worker joins or leaves.",
     )
 
 
@@ -94,15 +113,21 @@ class Breaker(Spec, frozen=True):
     """A circuit breaker for each dependency."""
 
     window: Annotated[PositiveCount, Field(le=10_000)] = Field(
-        default=20, title="Window", description="How many of the latest calls it looks at."
+        default=20, title="Window", description="How many recent calls the breaker looks at."
     )
     threshold: Annotated[Share, Field(gt=0)] = Field(
-        default=0.5, title="Threshold", description="It opens when this share of the window failed or timed out."
+        default=0.5,
+        title="Threshold",
+        description="The breaker opens when this share of those calls failed or timed out.",
     )
     cooldown: PositiveSeconds = Field(
-        default=30, title="Cooldown", description="How long it stays open before probing."
+        default=30, title="Cooldown", description="How long the breaker stays open before it lets trial calls through."
     )
-    probes: PositiveCount = Field(default=1, title="Probes", description="Calls that must succeed for it to close.")
+    probes: PositiveCount = Field(
+        default=1, title="Probes", description="How many trial calls must succeed for the breaker to close."
+    )
     when_open: Literal["hold", "fail"] = Field(
-        default="hold", title="When open", description="Jobs are held without using up an attempt, or fail at once."
+        default="hold",
+        title="When open",
+        description="Whether an open breaker holds jobs back without using an attempt, or fails them at once.",
     )

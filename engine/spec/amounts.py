@@ -17,7 +17,7 @@ class UniformAmount(Uniform, frozen=True):
 
 
 class ExponentialAmount(Exponential, frozen=True):
-    """Mostly small, sometimes several times the mean."""
+    """Most amounts are small, and a few are several times the mean."""
 
     mean: Number = Field(title="Mean", description="The mean amount.")
 

@@ -28,48 +28,52 @@ Length = Annotated[PositiveSeconds, Field(le=7 * 86_400)]
 
 
 class Survive(Spec, frozen=True):
-    """The sizes of fault that the set-up must survive. If it does not, the audit exits with 3."""
+    """The sizes of the faults that the system must survive. If it does not, the audit exits with 3."""
 
-    load: Factor | None = Field(default=None, title="Load", description="So many times the load, for good.")
-    burst: PositiveCount | None = Field(default=None, title="Burst", description="So many jobs at once.")
+    load: Factor | None = Field(default=None, title="Load", description="The load stays this many times as high.")
+    burst: PositiveCount | None = Field(default=None, title="Burst", description="This many jobs arrive at once.")
     noisy_key: PositiveCount | None = Field(
-        default=None, title="Noisy key", description="So many jobs at once from one key."
+        default=None, title="Noisy key", description="This many jobs arrive at once from one key, such as one tenant."
     )
-    outage: Length | None = Field(default=None, title="Outage", description="A dependency refuses calls for so long.")
-    hang: Length | None = Field(default=None, title="Hang", description="A dependency answers no call for so long.")
+    outage: Length | None = Field(default=None, title="Outage", description="A dependency refuses calls for this long.")
+    hang: Length | None = Field(default=None, title="Hang", description="Calls to a dependency hang for this long.")
     slowdown: Factor | None = Field(
-        default=None, title="Slowdown", description="A dependency is so many times slower, for ten minutes."
+        default=None, title="Slowdown", description="A dependency is this many times slower for ten minutes."
     )
     lost_workers: PositiveCount | None = Field(
-        default=None, title="Lost workers", description="A pool has so many fewer workers, for good."
+        default=None, title="Lost workers", description="A pool loses this many workers permanently."
     )
-    crash: PositiveCount | None = Field(default=None, title="Crash", description="So many busy workers die at once.")
+    crash: PositiveCount | None = Field(default=None, title="Crash", description="This many busy workers die at once.")
     deploy: Annotated[PositiveCount, Field(le=10)] | None = Field(
-        default=None, title="Deploys", description="So many deploys in a row."
+        default=None, title="Deploys", description="This many deploys happen in a row."
     )
     scale_down: PositiveCount | None = Field(
-        default=None, title="Scale-down", description="So many busy workers are told to stop."
+        default=None, title="Scale-down", description="This many busy workers are told to stop."
     )
     poison: PositiveCount | None = Field(
-        default=None, title="Poison jobs", description="So many jobs that always crash their worker, hang or fail."
+        default=None, title="Poison jobs", description="This many jobs always crash their worker, hang or fail."
     )
-    long_job: Length | None = Field(default=None, title="Long job", description="One job runs for so long.")
+    long_job: Length | None = Field(default=None, title="Long job", description="One job runs for this long.")
 
 
 class Audit(Spec, frozen=True):
-    """The settings of an audit. None is needed."""
+    """The settings of an audit. All are optional."""
 
     policy: Annotated[Line, Field(min_length=1)] | None = Field(
         default=None,
         title="Policy",
-        description='The policy or cell to audit. If left out, "today", or else the first.',
+        description='The policy or configuration to audit. If left out, "today", or else the first.',
     )
     faults: tuple[FaultKind, ...] | None = Field(
         default=None,
         title="Faults",
-        description="The kinds of fault to try, beside those that it must survive. All if left out.",
+        description="The kinds of fault to try, in addition to those under survive. If left out, all.",
     )
-    survive: Survive = Field(default_factory=Survive, title="Must survive", description="Sizes that must not break it.")
+    survive: Survive = Field(
+        default_factory=Survive,
+        title="Must survive",
+        description="The faults that the system must survive, with their sizes.",
+    )
 
 
 def stated_sizes(pairs: Iterable[str], path: KeyPath) -> dict[str, str]:

@@ -19,36 +19,48 @@ def _at_least_a_second(seconds: float) -> float:
 
 
 class Autoscale(Spec, frozen=True):
-    """At each interval it wants ceil(signal / target) workers. `like` changes the defaults of the keys left out."""
+    """Resizes a pool to follow its work. With 100 jobs and a target of 20 jobs per worker, it asks for 5 workers."""
 
     pool: Name | None = Field(
-        default=None, title="Pool", description="The pool that it scales. May be left out where there is only one."
+        default=None, title="Pool", description="The pool that it scales. Optional if there is only one."
     )
-    like: Scaler | None = Field(default=None, title="Like", description="Follow this real scaler's rules and defaults.")
-    min: Count = Field(default=1, title="Fewest workers", description="It never wants fewer.")
+    like: Scaler | None = Field(
+        default=None, title="Like", description="Use the rules and defaults of this real autoscaler."
+    )
+    min: Count = Field(default=1, title="Fewest workers", description="The fewest workers: the HPA's minReplicas.")
     max: PositiveCount | None = Field(
-        default=None, title="Most workers", description='It never wants more. Required, unless like "keda" or "lambda".'
+        default=None,
+        title="Most workers",
+        description='The most workers: the HPA\'s maxReplicas. Required, unless like is "keda" or "lambda".',
     )
     signal: Literal["ready_and_running", "ready", "age", "utilization"] = Field(
         default="ready_and_running",
         title="Signal",
-        description="What it sees: jobs that are ready or in workers' hands; only those ready in the broker; how long "
-        "the oldest of those has waited; or the share of slots that were busy since it last looked.",
+        description="What it scales on: waiting and running jobs, only waiting (ready) jobs, the oldest waiting job's "
+        "age, or the share of slots that are busy.",
     )
     target: Target = Field(
-        default=1, title="Target", description='Jobs per worker; or an age such as "30s"; or a share such as "70%".'
+        default=1,
+        title="Target",
+        description='The signal\'s desired value: jobs per worker, an age such as "30s", or a share such as "70%".',
     )
     tolerance: Share = Field(
-        default=0, title="Tolerance", description="It changes nothing while the signal is this close to the target."
+        default=0,
+        title="Tolerance",
+        description="The size does not change while the signal is this close to the target.",
     )
-    interval: PositiveSeconds = Field(default=15, title="Interval", description="How often it looks.")
+    interval: PositiveSeconds = Field(
+        default=15, title="Interval", description="How often the autoscaler checks the signal."
+    )
     phase: Literal["clock", "random"] = Field(
         default="clock",
         title="Phase",
-        description="It looks at the multiples of the interval, or at an offset that each replication draws. Random "
-        "is the default for a real scaler, and wherever jobs are periodic.",
+        description="Whether checks fall on multiples of the interval, or are offset at random in each run. The "
+        "default is random for a real autoscaler, and with periodic jobs.",
     )
-    startup: Seconds = Field(default=0, title="Start-up time", description="How long a new worker takes to start work.")
+    startup: Seconds = Field(
+        default=0, title="Start-up time", description="How long a new worker takes before it can run jobs."
+    )
     step_up: PositiveCount | None = Field(
         default=None, title="Step up", description="The most workers added in one interval."
     )
@@ -58,23 +70,27 @@ class Autoscale(Spec, frozen=True):
     stabilize: Seconds = Field(
         default=0,
         title="Stabilize",
-        description="It shrinks only to the highest size that it wanted in this much recent time.",
+        description="Scale down only to the largest size wanted in this recent period: the HPA's stabilization window.",
     )
     stabilize_up: Seconds = Field(
         default=0,
         title="Stabilize growth",
-        description="It grows only to the lowest size that it wanted in this much recent time.",
+        description="Scale up only to the smallest size wanted in this recent period.",
     )
     poll: Annotated[PositiveSeconds, AfterValidator(_at_least_a_second)] = Field(
-        default=30, title="Polling interval", description='Like "keda": how often it looks for work at zero workers.'
+        default=30,
+        title="Polling interval",
+        description="KEDA's pollingInterval: how often it checks for work while there are no workers.",
     )
     cooldown: Seconds = Field(
-        default=300, title="Cooldown", description='Like "keda": it goes to zero this long after it last saw work.'
+        default=300,
+        title="Cooldown",
+        description="KEDA's cooldownPeriod: how long after the last work it scales to zero.",
     )
     grace: Seconds | None = Field(
         default=None,
         title="Grace",
-        description="A leaving worker is stopped after this long. If left out, the pool's grace.",
+        description="How long a leaving worker may finish its jobs. If left out, the pool's grace.",
     )
 
     @model_validator(mode="after")
@@ -103,67 +119,72 @@ Autoscalers = Annotated[
 
 
 class Platform(Layer, frozen=True):
-    """What the queue system does by itself. Presets set these."""
+    """Behaviour that is built into the queue system. Presets set these keys, and you rarely need to."""
 
     queue_choice: Literal["precedence", "round_robin"] = Field(
         default="precedence",
         title="Choice of queue",
-        description="A pool takes from the first of its queues that has a job, or from each in turn. Weights win.",
+        description="Whether a pool serves its queues in strict order or in turn. Ignored if the policy has weights.",
     )
     worker_choice: Literal["round_robin", "longest_waiting", "longest_waiting_slot"] = Field(
         default="round_robin",
         title="Choice of worker",
-        description="A job goes to the next worker in turn that has room, or to the worker or the slot that has waited "
-        "longest for one.",
+        description="Which free worker gets a job: the next in turn, or the worker or slot that has waited longest.",
     )
     wait_timeout: PositiveSeconds | None = Field(
         default=None,
         title="Wait timeout",
-        description="A worker or slot that has waited this long asks again, and so goes to the back of the line.",
+        description="An idle worker asks again after this long, and goes to the back of the line, as with a BRPOP "
+        "timeout.",
     )
     poll_backoff: bool = Field(
         default=False,
         title="Polls back off",
-        description="After a job, a worker waits 1/128 of delivery.poll, and doubles that whenever it finds nothing.",
+        description="After a job, a worker polls again in 1/128 of delivery.poll, and doubles that after each empty "
+        "poll, as in Dramatiq.",
     )
     swept_by: Literal["broker", "workers", "workers_in_two_passes"] = Field(
         default="broker",
         title="Leases are swept by the",
-        description="Who looks for ended leases. If workers do, none is found while no worker is up. In two passes, as "
-        "in BullMQ, the first look after a restart may not count.",
+        description="Who checks for expired leases. If workers do, nobody checks while they are all down. With two "
+        "passes, as in BullMQ, the first check after a restart may find nothing.",
     )
     rate_limited_at: Literal["start", "receipt"] = Field(
         default="start",
         title="A worker's rate limit applies at",
-        description="At receipt, a job passes the limit and then waits for a slot, as in Celery, so starts can bunch.",
+        description="Whether the rate limit applies when a job starts, or when a worker receives it, as in Celery. At "
+        "receipt, several jobs can still start together.",
     )
     rate_limit_stall: Seconds = Field(
         default=0,
         title="A worker's rate limit stalls for",
-        description="Once about 50 jobs in a row have waited for it, an idle worker sleeps so long, as in Celery.",
+        description="Models a Celery quirk: once about 50 jobs in a row have waited for a rate limit, an idle worker "
+        "sleeps this long.",
     )
     timeout_restart: Seconds = Field(
         default=0,
         title="Slot restart",
-        description='How long a slot is out of use after a timeout that leaves its job "dead".',
+        description='How long a slot takes to restart after a timeout, if delivery.on.timeout is "dead".',
     )
     next_stage_at: Literal["back", "front"] = Field(
         default="back",
         title="Next stage joins at the",
-        description='At the "front", the only job of a stage takes the place in its queue that its parent had.',
+        description='With "front", a workflow stage of one job takes its parent\'s place in the queue.',
     )
     recycles: Literal["worker", "slot"] = Field(
         default="worker",
         title="Recycles a",
-        description="What a pool's recycle_after restarts: the whole worker, or one slot while the others go on.",
+        description="Whether a pool's recycle_after restarts the whole worker or only one slot.",
     )
     scaler: Literal["lambda"] | None = Field(
         default=None,
         title="Built-in scaler",
-        description="Ramps each pool up to its own size. A pool's own autoscaler takes its defaults from this one.",
+        description="Pools start small and grow to their size, as Lambda does. This also sets the defaults of a "
+        "pool's own autoscaler.",
     )
     queue_length: Literal["ready_and_running", "ready"] = Field(
         default="ready_and_running",
         title="Queue length counts",
-        description='The default signal of a scaler that is like "hpa" or "keda".',
+        description='Which jobs the broker counts in its queue length. An "hpa" or "keda" autoscaler uses that by '
+        "default.",
     )

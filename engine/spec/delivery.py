@@ -12,14 +12,18 @@ Action = Literal["retry", "requeue", "lease", "dead"]
 
 
 class AdaptiveLease(Spec, frozen=True):
-    """A lease of `factor` times the longest of the queue's last 32 successful attempts; `max` until there is one.
+    """A lease that follows run times: `factor` times the longest of the queue's last 32 successful attempts.
 
-    A job type that has settings of its own keeps a history of its own.
+    A job type with its own settings has its own history.
     """
 
     factor: PositiveNumber = Field(default=2, title="Factor", description="Multiplies the longest recent duration.")
     min: PositiveSeconds = Field(default=1, title="Shortest", description="The shortest lease.")
-    max: PositiveSeconds = Field(default=43_200, title="Longest", description="The longest lease, and the first.")
+    max: PositiveSeconds = Field(
+        default=43_200,
+        title="Longest",
+        description="The longest lease. It also applies until an attempt has succeeded.",
+    )
 
 
 Lease = Annotated[
@@ -28,24 +32,29 @@ Lease = Annotated[
 
 
 class On(Layer, frozen=True):
-    """What follows each kind of failure: "retry" backs off, "requeue" is ready at once, "lease" waits for it to end."""
+    """What happens to a job after each kind of failure.
 
-    error: Action = Field(default="retry", title="After an error", description="What follows an error.")
-    timeout: Action = Field(default="retry", title="After a timeout", description="What follows a timeout.")
+    "retry" waits for the backoff, "requeue" returns it at once, "lease" waits out its lease, and "dead" gives up.
+    """
+
+    error: Action = Field(default="retry", title="After an error", description="What happens to a job after an error.")
+    timeout: Action = Field(
+        default="retry", title="After a timeout", description="What happens to a job after a timeout."
+    )
     crash: Literal["retry", "requeue", "lease", "dead", "abandon"] | None = Field(
         default=None,
         title="After a crash",
-        description='If left out, "lease" where there is one, else "requeue". "abandon" is the same, but with no '
-        "lease the job is lost.",
+        description="What happens to a crashed worker's jobs. If left out, they wait for their lease, or are requeued "
+        'if there is none. With "abandon", they are lost if there is none.',
     )
     expiry: Literal["retry", "requeue", "dead"] = Field(
-        default="requeue", title="After a lease ends", description="What follows when a lease ends unacknowledged."
+        default="requeue", title="After a lease ends", description="What happens to a job when its lease expires."
     )
     deploy: Literal["requeue", "error", "crash"] = Field(
         default="requeue",
         title="After a shutdown's grace",
-        description="In a deploy or a scale-down, a job that still runs is handed back without using up an attempt, "
-        "ends in an error, or is killed as by a crash.",
+        description="What happens to a job that outlasts the grace period of a deploy or scale-down: it is requeued "
+        "without using an attempt, fails, or is killed as in a crash.",
     )
 
 
@@ -55,69 +64,83 @@ class Delivery(Layer, frozen=True):
     lease: Lease | None = Field(
         default=None,
         title="Lease",
-        description="The visibility timeout, from delivery. When it ends the job is ready again; the old copy goes on.",
+        description="How long the broker waits for an acknowledgement before it delivers the job again: the "
+        "visibility timeout in SQS and Celery, BullMQ's lockDuration. The first attempt keeps running.",
     )
     heartbeat: PositiveSeconds | None = Field(
-        default=None, title="Heartbeat", description="A live worker renews the lease this often."
+        default=None,
+        title="Heartbeat",
+        description="How often a worker renews a lease: BullMQ's lockRenewTime, SQS's ChangeMessageVisibility.",
     )
     renew_for: PositiveSeconds | None = Field(
-        default=None, title="Renew for", description="Heartbeats stop this long after delivery. Never if left out."
+        default=None,
+        title="Renew for",
+        description="A worker stops renewing a lease this long after delivery. If left out, it never stops.",
     )
     sweep: PositiveSeconds | None = Field(
         default=None,
         title="Sweep interval",
-        description="The broker looks for ended leases only this often. At once if left out.",
+        description="How often the broker checks for expired leases: BullMQ's stalledInterval. If left out, it "
+        "notices at once.",
     )
     expiry_hits: Literal["job", "worker"] = Field(
         default="job",
         title="A lease's end hits the",
-        description='With "worker", all its leases end together and it drops what it has not started, as when RabbitMQ '
-        "closes a channel.",
+        description='With "worker", one expired lease returns all that worker\'s jobs, as when RabbitMQ closes a '
+        "channel.",
     )
     late_ack: Literal["accept", "refuse"] = Field(
         default="accept",
         title="Late acknowledgement",
-        description="Whether a success counts after its lease ended.",
+        description="Whether a success still counts after the job's lease has expired.",
     )
     ack: Literal["late", "early"] = Field(
         default="late",
         title="Acknowledge",
-        description="Early acknowledges as the attempt starts: no lease runs out, but a crash drops the job.",
+        description="Acknowledge a job when it ends (Celery's acks_late) or when it starts (early). After an early "
+        "acknowledgement, a crash loses the job.",
     )
     on: On = Field(default_factory=On, title="On failure", description="What follows each kind of failure.")
     requeue_at: Literal["back", "front"] = Field(
         default="back",
         title="Requeue at the",
-        description='A job that comes back without a backoff joins as a new one would or, at the "front", keeps its '
-        "earlier place.",
+        description='Whether a requeued job joins the back of the queue, or keeps its earlier place ("front").',
     )
     max_redeliveries: CountOrUnlimited | None = Field(
         default=None,
         title="Redeliveries",
-        description="If set, deliveries ended by a crash or a lease are counted apart from attempts: 1 allows two.",
+        description="How often a job may come back after a crash or an expired lease: BullMQ's maxStalledCount. If "
+        "left out, each time uses an attempt.",
     )
-    prefetch: Count = Field(default=0, title="Prefetch", description="Waiting jobs that a worker may hold, per slot.")
+    prefetch: Count = Field(
+        default=0,
+        title="Prefetch",
+        description="Jobs that a worker may reserve for each slot, beyond those running: Celery's prefetch multiplier "
+        "(minus 1 with acks_late).",
+    )
     release: Literal["at_once", "at_exit"] = Field(
         default="at_once",
         title="Release prefetched jobs",
-        description="A worker that is told to stop hands back what it has not started at once, or only as it exits. "
-        "If it is killed first, those jobs fare as in a crash.",
+        description="Whether a stopping worker returns its prefetched jobs at once, or only when it exits. If it is "
+        "killed first, they are treated as in a crash.",
     )
     poll: Seconds = Field(
         default=0,
         title="Poll interval",
-        description="A worker that found nothing looks again after this. 0 is long polling.",
+        description="How long a worker sleeps after finding the queue empty. 0 is long polling.",
     )
     poll_when_busy: bool = Field(
         default=False,
         title="Poll under a backlog too",
-        description="A slot starts at most one job or batch in each poll interval, even while jobs are waiting.",
+        description="Each slot starts at most one job or batch per poll interval, even under a backlog, as in pg-boss.",
     )
     eject_after: PositiveCount | None = Field(
-        default=None, title="Eject after", description="Unacknowledged deliveries in a row that get a worker ejected."
+        default=None,
+        title="Eject after",
+        description="Stop giving jobs to a worker after this many unacknowledged deliveries in a row.",
     )
     eject_for: PositiveSeconds | None = Field(
-        default=None, title="Eject for", description="How long an ejected worker gets nothing. For good if left out."
+        default=None, title="Eject for", description="How long an ejected worker gets no jobs. If left out, forever."
     )
 
     @property

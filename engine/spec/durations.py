@@ -26,7 +26,7 @@ class Uniform(Spec, frozen=True):
 
 
 class Exponential(Spec, frozen=True):
-    """Mostly short, sometimes several times the mean."""
+    """Most times are short, and a few are several times the mean."""
 
     dist: Literal["exponential"]
     mean: Seconds = Field(title="Mean", description="The mean time.")
@@ -61,7 +61,9 @@ class Pareto(Spec, frozen=True):
     min: PositiveSeconds = Field(title="Shortest", description="The shortest time.")
     shape: PositiveNumber = Field(title="Shape", description="Lower means a heavier tail. 1.5 to 3 is usual.")
     max: PositiveSeconds | None = Field(
-        default=None, title="Longest", description="The distribution is truncated here, not clipped."
+        default=None,
+        title="Longest",
+        description="The longest time. Draws above it are left out, not rounded down to it.",
     )
 
     @model_validator(mode="after")

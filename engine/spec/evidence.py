@@ -10,44 +10,57 @@ Filled = Annotated[Line, Field(min_length=1)]
 
 
 class Unknown(Spec, frozen=True):
-    """Something that no source told."""
+    """A value that the import could not find in any source."""
 
-    what: Filled = Field(title="Not known", description="What it is, and what stands in for it.")
-    remedy: Line = Field(default="", title="To learn it", description="Which source or key would settle it.")
-    path: tuple[Filled, ...] = Field(default=(), title="Key", description="The setting that it concerns, if one.")
+    what: Filled = Field(title="Not known", description="What is missing, and what was assumed instead.")
+    remedy: Line = Field(default="", title="To learn it", description="Which source or key would supply it.")
+    path: tuple[Filled, ...] = Field(default=(), title="Key", description="The setting that it concerns, if any.")
 
 
 class Miss(Spec, frozen=True):
-    """A figure in which the model of today's set-up is far from what was recorded."""
+    """A figure in which the simulation of today's settings is far from the recording."""
 
-    type: Name | None = Field(default=None, title="Job type", description="All jobs if left out.")
-    metric: Name = Field(title="Metric", description="The figure.")
-    recorded: float = Field(ge=0, title="Recorded", description="Its real value.")
-    simulated: float = Field(ge=0, title="Simulated", description="The model's.")
+    type: Name | None = Field(default=None, title="Job type", description="The job type. If left out, all jobs.")
+    metric: Name = Field(title="Metric", description="The metric that missed.")
+    recorded: float = Field(ge=0, title="Recorded", description="The recorded value.")
+    simulated: float = Field(ge=0, title="Simulated", description="The simulated value.")
 
 
 class KnownFaults(Spec, frozen=True):
-    """How long a failed job may wait in all, for recorded retries to show whether its fault is over by then."""
+    """The range of total retry waits for which the recording shows whether a job's fault has cleared."""
 
-    type: Name = Field(title="Job type", description="The type whose jobs fail by themselves.")
+    type: Name = Field(title="Job type", description="The job type that has these faults.")
     shortest: Seconds | None = Field(
-        default=None, title="From", description="Too few retries came sooner. If left out, nothing is known."
+        default=None,
+        title="From",
+        description="The shortest wait with enough recorded retries. If left out, nothing is known.",
     )
     longest: Seconds | None = Field(
-        default=None, title="To", description="Jobs that still failed then were not tried again. No end if left out."
+        default=None, title="To", description="The wait after which failing jobs were given up. If left out, no limit."
     )
-    last: bool = Field(default=False, title="They last", description="The type's fault duration was fitted to these.")
+    last: bool = Field(
+        default=False,
+        title="They last",
+        description="Whether the job type's fault duration was fitted to these retries.",
+    )
 
 
 class Evidence(Spec, frozen=True):
-    """What an imported scenario rests on."""
+    """Where an imported scenario came from, and how well it matched the real system."""
 
     sources: tuple[Filled, ...] = Field(default=(), title="Sources", description="The files that it was built from.")
     checked: Count = Field(
         default=0, title="Figures checked", description="How many recorded figures the backtest compared."
     )
-    misses: tuple[Miss, ...] = Field(default=(), title="Misses", description="Those that the model is far from.")
-    faults: tuple[KnownFaults, ...] = Field(
-        default=(), title="Faults", description="No backoff wins by what lies outside these times."
+    misses: tuple[Miss, ...] = Field(
+        default=(), title="Misses", description="The figures in which the model did not match."
     )
-    unknowns: tuple[Unknown, ...] = Field(default=(), title="Unknowns", description="What no source told.")
+    faults: tuple[KnownFaults, ...] = Field(
+        default=(),
+        title="Faults",
+        description="What the data shows about how long faults last. A backoff cannot win on waits outside these "
+        "ranges.",
+    )
+    unknowns: tuple[Unknown, ...] = Field(
+        default=(), title="Unknowns", description="The values that the import had to assume."
+    )

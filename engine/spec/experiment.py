@@ -17,7 +17,7 @@ from engine.spec.values import Name, PositiveCount, Share, Spec, Text
 
 
 class Range(Spec, frozen=True, serialize_by_alias=True):
-    """Evenly spaced values, both ends included. For a whole-number key they are rounded, and repeats left out."""
+    """Evenly spaced values, including both ends. For a whole-number key they are rounded, without duplicates."""
 
     start: float | str = Field(alias="from", title="From", description="The first value.")
     to: float | str = Field(title="To", description="The last value.")
@@ -57,29 +57,29 @@ class Experiment(Spec, frozen=True):
     """One scenario under several policies."""
 
     name: Name = Field(default="Untitled experiment", title="Name", description="The experiment's title.")
-    description: Text = Field(default="", title="Description", description="What it asks, and what to look for.")
+    description: Text = Field(default="", title="Description", description="The question that the experiment asks.")
     replications: PositiveCount | None = Field(
         default=None,
         title="Replications",
-        description="Runs of each cell, each with other random draws. More narrow the intervals. "
+        description="Runs of each configuration, each with different random draws. More runs give narrower intervals. "
         "If left out, as many as the answer needs: usually 10 to 1,000.",
     )
     objective: Objective = Field(
         default="latency_p95",
         title="Objective",
-        description='The metric to win on, or one type\'s: "webhook.wait_p95". '
-        "If left out, a leader that is much worse in another way is only one side of a trade-off.",
+        description='The metric that decides the winner, for all jobs or for one type: "webhook.wait_p95". If left '
+        "out, a configuration that is much worse on another metric is reported as a trade-off.",
     )
     require: tuple[Require, ...] = Field(
         default=(),
         max_length=100,
         title="Requirements",
-        description='Bounds that a winner must meet: "lost < 0.1%", or "wait_p95 < 60s in every 5m".',
+        description='Limits that the winner must meet, such as "lost < 0.1%" or "wait_p95 < 60s in every 5m".',
     )
     margin: Share = Field(
         default=0,
         title="Margin",
-        description='For tuning only: the best cell must also hold at so much more load, such as "30%".',
+        description='For tuning: the extra load that the best configuration must also handle, such as "30%".',
     )
     scenario: Scenario = Field(
         title="Scenario", description="The system under test: jobs, workers, dependencies and incidents."
@@ -87,15 +87,17 @@ class Experiment(Spec, frozen=True):
     policies: Policies = Field(
         default_factory=lambda: (Policy(),),
         title="Policies",
-        description='The choices to compare. One with `extends = "today"` changes the earlier one of that name.',
+        description='The sets of settings to compare. A policy with `extends = "today"` lists only how it differs '
+        "from that one.",
     )
     vary: Annotated[dict[Goal, Values], Field(max_length=32), BeforeValidator(_dotted)] = Field(
         default_factory=dict,
         title="Vary",
-        description='Values to try in every combination, under every policy, by key: "scenario.pools.0.workers".',
+        description='Values to try for keys such as "scenario.pools.0.workers". Each combination, under each policy, '
+        "is one configuration.",
     )
     audit: Audit | None = Field(
-        default=None, title="Audit", description="What an audit tries, and what must be survived."
+        default=None, title="Audit", description="Which faults an audit tries, and which the system must survive."
     )
     # An `engine.traces.loader.TraceLoader`, if it was loaded from a file: nothing that is parsed can set it.
     _trace_loader: Any = None

@@ -7,7 +7,7 @@ from pydantic import Field
 from engine.spec.unions import chosen_by, shape
 from engine.spec.values import Count, Key, Name, Number, PositiveCount, PositiveNumber, Seconds, Share, Spec
 
-_ONLY_ONE = "May be left out where there is only one."
+_ONLY_ONE = "Optional if there is only one."
 PoolName = Annotated[Name | None, Field(title="Pool", description=f"The pool that it hits. {_ONLY_ONE}")]
 TypeName = Annotated[Name | None, Field(title="Job type", description=f"The type of the jobs. {_ONLY_ONE}")]
 DependencyName = Annotated[
@@ -15,11 +15,11 @@ DependencyName = Annotated[
 ]
 JobKey = Annotated[
     Key | None,
-    Field(title="Key", description="Of all the jobs that it adds. Drawn from their type if left out."),
+    Field(title="Key", description="The key of all the added jobs. If left out, each draws its own."),
 ]
 JobNumber = Annotated[Count, Field(title="Job number", description="Jobs are numbered from 0 in order of arrival.")]
 WorkerCount = Annotated[
-    PositiveCount | None, Field(title="Workers hit", description="How many, lowest-numbered first. All if left out.")
+    PositiveCount | None, Field(title="Workers hit", description="How many workers, oldest first. If left out, all.")
 ]
 
 
@@ -37,11 +37,11 @@ class Outage(Lasting, frozen=True):
 
     kind: Literal["outage"]
     dependency: DependencyName = None
-    share: Share = Field(default=1, title="Share of calls", description="The share of calls that it hits.")
+    share: Share = Field(default=1, title="Share of calls", description="The share of calls that fail.")
     effect: Literal["error", "hang"] = Field(
         default="error",
         title="Effect",
-        description="A call is refused, or blocks until the outage ends and then fails.",
+        description="Whether a call fails at once, or hangs until the outage ends and then fails.",
     )
 
 
@@ -52,7 +52,7 @@ class Slowdown(Lasting, frozen=True):
     dependency: DependencyName = None
     pool: PoolName = None
     factor: PositiveNumber = Field(
-        title="Factor", description="Attempts that start in it take this many times as long."
+        title="Factor", description="Attempts that start during the slowdown take this many times as long."
     )
 
 
@@ -61,25 +61,30 @@ class Surge(Lasting, frozen=True):
 
     kind: Literal["surge"]
     type: TypeName = None
-    factor: Number = Field(title="Factor", description="Multiplies the arrival rate; 0 pauses arrivals.")
+    factor: Number = Field(title="Factor", description="Multiplies the arrival rate. 0 pauses arrivals.")
     key: JobKey = None
 
 
 class Inject(Momentary, frozen=True):
-    """Many jobs arrive at once: a starting backlog, a bulk import."""
+    """Many jobs arrive at once, such as a starting backlog or a bulk import."""
 
     kind: Literal["inject"]
     type: TypeName = None
     count: PositiveCount = Field(default=1, title="Jobs", description="How many jobs arrive.")
     duration: Seconds | None = Field(
-        default=None, title="Job duration", description="How long each runs. Drawn from its type if left out."
+        default=None,
+        title="Job duration",
+        description="The run time of each job. If left out, it is drawn from the job type's duration.",
     )
     max_attempts: PositiveCount | None = Field(
-        default=None, title="Attempts", description="Their own attempt limit, in place of the policy's."
+        default=None, title="Attempts", description="An attempt limit for these jobs, instead of the policy's."
     )
     key: JobKey = None
     measured: bool = Field(
-        default=True, title="Measured", description="If false, the results show only what they do to the other jobs."
+        default=True,
+        title="Measured",
+        description="If false, these jobs are left out of the results, which then show only their effect on other "
+        "jobs.",
     )
 
 
@@ -89,24 +94,26 @@ class Crash(Momentary, frozen=True):
     kind: Literal["crash"]
     pool: PoolName = None
     count: WorkerCount = None
-    worker: Count | None = Field(default=None, title="Only worker", description="Kills just this one, numbered from 0.")
+    worker: Count | None = Field(
+        default=None, title="Only worker", description="Kill only this worker. Workers are numbered from 0."
+    )
 
 
 class Deploy(Momentary, frozen=True):
-    """Workers take nothing new, and each restarts once it is idle."""
+    """Workers stop taking jobs, and each restarts when its running jobs have ended."""
 
     kind: Literal["deploy"]
     pool: PoolName = None
     grace: Seconds | None = Field(
         default=None,
         title="Grace",
-        description="What still runs after this long is stopped, as delivery.on.deploy says. If left out, the "
-        "pool's grace.",
+        description="Jobs still running after this long are stopped (see delivery.on.deploy). If left out, the pool's "
+        "grace.",
     )
 
 
 class Resize(Momentary, frozen=True):
-    """The number of workers changes. New ones work at once; those that leave have the pool's grace."""
+    """The number of workers changes. New workers start at once, and leaving ones get the pool's grace period."""
 
     kind: Literal["resize"]
     pool: PoolName = None
@@ -114,7 +121,7 @@ class Resize(Momentary, frozen=True):
 
 
 class Partition(Lasting, frozen=True):
-    """Workers are cut off from the broker: they fetch nothing, and are not heard until it ends."""
+    """A network partition: workers cannot fetch, acknowledge or send heartbeats until it ends."""
 
     kind: Literal["partition"]
     pool: PoolName = None
@@ -122,7 +129,7 @@ class Partition(Lasting, frozen=True):
 
 
 class Stall(Lasting, frozen=True):
-    """The broker hands nothing out."""
+    """The broker delivers no jobs for a while."""
 
     kind: Literal["stall"]
 
@@ -135,7 +142,7 @@ class Cancel(Momentary, frozen=True):
 
 
 class Receive(Momentary, frozen=True):
-    """A consumer outside the pools takes ready jobs. Each comes back when its lease ends, unless it is deleted."""
+    """An outside consumer receives jobs, as with SQS's ReceiveMessage. They return when their leases end."""
 
     kind: Literal["receive"]
     queue: Name | None = Field(default=None, title="Queue", description=f"The queue that it takes from. {_ONLY_ONE}")
@@ -143,7 +150,7 @@ class Receive(Momentary, frozen=True):
 
 
 class Delete(Momentary, frozen=True):
-    """A consumer outside the pools acknowledges a job that has started: it is done."""
+    """An outside consumer acknowledges a job that has started, as with SQS's DeleteMessage. The job is then done."""
 
     kind: Literal["delete"]
     job: JobNumber

@@ -18,13 +18,13 @@ class SizeLimits:
     jobs: int = _limit(10**9, "jobs a run", ceiling=2 * 10**9)
     run_mb: int = _limit(1_500, "MB for the jobs that a run has in flight", ceiling=10_000)
     events: int = _limit(2 * 10**9, "events a run, beyond 200 for each job")
-    cells: int = _limit(10_000, "cells")
-    runs: int = _limit(10**6, "runs (cells × replications)")
+    cells: int = _limit(10_000, "configurations")
+    runs: int = _limit(10**6, "runs an experiment")
     total_jobs: int = _limit(10**11, "jobs an experiment")
     slots: int = _limit(100_000, "slots", ceiling=10**7)
     job_types: int = _limit(1_000, "job types", ceiling=20_000)
-    cell_types: int = _limit(100_000, "cells × job types")
-    cell_rows: int = _limit(2_000_000, "cells × rows (of incidents, pools and other lists)")
+    cell_types: int = _limit(100_000, "configurations × job types")
+    cell_rows: int = _limit(2_000_000, "configurations × rows (of incidents, pools and other lists)")
     trace_mb: int = _limit(10_000, "MB of trace file", ceiling=100_000)
 
     @classmethod

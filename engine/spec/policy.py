@@ -21,20 +21,29 @@ QUEUE_ONLY_KEYS = {"delivery": ("prefetch", "poll", "poll_when_busy"), "limits":
 
 
 class Batch(Spec, frozen=True):
-    """A slot takes several jobs, is busy for the overhead plus their durations, and they all end together."""
+    """A slot runs several jobs together. They all end after the sum of their run times, plus the pool's overhead."""
 
-    size: PositiveCount = Field(default=1, title="Size", description="Most jobs in a batch.")
+    size: PositiveCount = Field(
+        default=1, title="Size", description="The most jobs in a batch: Lambda's BatchSize, Kafka's max.poll.records."
+    )
     flush: Literal["linger", "clock", "full"] = Field(
         default="linger",
         title="Flush",
-        description="A part-full batch leaves once its oldest job has waited, at multiples of the wait, or never.",
+        description="When a partial batch starts: after its oldest job has waited (linger), at fixed intervals "
+        "(clock), or never (full).",
     )
-    wait: Seconds = Field(default=0, title="Wait", description="How long to linger, or the clock's period.")
+    wait: Seconds = Field(
+        default=0, title="Wait", description="The linger time or the clock's interval: Lambda's batching window."
+    )
     on_failure: Literal["job", "batch"] = Field(
-        default="job", title="A failure fails the", description="One job's failure fails that job, or the whole batch."
+        default="job",
+        title="A failure fails the",
+        description="Whether a failure affects only that job (Lambda's ReportBatchItemFailures) or the whole batch.",
     )
     limited_as: Literal["jobs", "batch"] = Field(
-        default="jobs", title="Limits count", description="Each job of a batch, or the batch once, as Lambda does."
+        default="jobs",
+        title="Limits count",
+        description="Whether limits count each job of a batch, or the batch as one, as Lambda does.",
     )
 
 
@@ -42,11 +51,15 @@ class JobRules(Layer, frozen=True):
     """The settings that each job type may have of its own."""
 
     timeout: PositiveSeconds | None = Field(
-        default=None, title="Timeout", description="Ends an attempt, or a whole batch, that has run this long."
+        default=None,
+        title="Timeout",
+        description="The time limit of an attempt or batch: Celery's time_limit, RQ's job_timeout, Lambda's Timeout.",
     )
     retry: Retry = Field(default_factory=Retry, title="Retry", description="When to try again.")
     delivery: Delivery = Field(default_factory=Delivery, title="Delivery", description="How jobs reach workers.")
-    limits: Limits = Field(default_factory=Limits, title="Limits", description="Bounds on each queue.")
+    limits: Limits = Field(
+        default_factory=Limits, title="Limits", description="Limits on each queue's length, rate and concurrency."
+    )
     unique: Unique | None = Field(
         default=None, title="Unique jobs", description="Merge jobs that have the same type and key."
     )
@@ -68,22 +81,24 @@ class QueueRules(JobRules, frozen=True):
     order: Order = Field(
         default="fifo",
         title="Order",
-        description="Which job is next: longest ready, newest, shortest, lowest priority number, types in turn, or "
-        "keys in turn.",
+        description="Which job runs next: the oldest (fifo), the newest (lifo), the shortest (sjf), the lowest "
+        "priority number, each job type in turn (fair), or each key in turn (fair_keys).",
     )
     lifo_above: Count | None = Field(
         default=None,
         title="Newest first above",
-        description="Under fifo, the newest job is next while more than this many are ready.",
+        description="With fifo, switch to newest first while more than this many jobs are ready (adaptive LIFO).",
     )
     batch: Batch | None = Field(default=None, title="Batch", description="Run several jobs in one go.")
     in_order: bool = Field(
         default=False,
         title="In order per key",
-        description="A job starts only when the earlier jobs of its key have an outcome. Other keys pass it.",
+        description="Jobs with the same key run strictly in order, like a message group in an SQS FIFO queue.",
     )
     partitions: Partitions | None = Field(
-        default=None, title="Partitions", description="Split the queue by key, and give each part to one worker."
+        default=None,
+        title="Partitions",
+        description="Split the queue by key, as Kafka does, and give each partition to one worker.",
     )
 
 
@@ -113,7 +128,9 @@ class PresetRules(QueueRules, frozen=True):
     """The settings that a preset has."""
 
     platform: Platform = Field(
-        default_factory=Platform, title="Platform", description="What the queue system does by itself."
+        default_factory=Platform,
+        title="Platform",
+        description="Behaviour that is built into the queue system. Presets set it.",
     )
 
 
@@ -138,7 +155,7 @@ def _known_preset(name: Any) -> Any:
 
 
 class Policy(PresetRules, frozen=True):
-    """What an engineer can choose."""
+    """A named set of queue settings to compare with others."""
 
     name: Name = Field(default="default", title="Name", description="What results call this policy.")
     preset: Annotated[presets.PresetName, BeforeValidator(_known_preset)] | None = Field(
@@ -147,26 +164,32 @@ class Policy(PresetRules, frozen=True):
     weights: dict[Name, PositiveNumber] = Field(
         default_factory=dict,
         title="Queue weights",
-        description="Pools draw among their queues in proportion, not in order. A queue that is left out weighs 1.",
+        description="A weight for each queue, as in Sidekiq. Workers then pick queues in proportion, not in order. "
+        "The default weight is 1.",
     )
     routes: dict[Name, Name] = Field(
         default_factory=dict, title="Routes", description="Sends a job type to another queue."
     )
     queues: dict[Name, QueueOverride] = Field(
-        default_factory=dict, title="Queue overrides", description="Settings of one queue, over the policy's."
+        default_factory=dict, title="Queue overrides", description="Settings for one queue. They override the policy's."
     )
     types: dict[Name, TypeOverride] = Field(
-        default_factory=dict, title="Job type overrides", description="Settings of one job type, over its queue's."
+        default_factory=dict,
+        title="Job type overrides",
+        description="Settings for one job type. They override the policy's and the queue's.",
     )
     pools: Pools | None = Field(default=None, title="Pools", description="Replaces the scenario's pools.")
-    breaker: Breaker | None = Field(default=None, title="Circuit breaker", description="One for each dependency.")
+    breaker: Breaker | None = Field(
+        default=None, title="Circuit breaker", description="A circuit breaker for each dependency."
+    )
     autoscale: Autoscalers = Field(
-        default=None, title="Autoscaling", description="Sizes one pool to its work. A list has one for each pool."
+        default=None, title="Autoscaling", description="An autoscaler for one pool, or a list with one for each pool."
     )
     preset_copies: dict[Name, PresetRules] = Field(
         default_factory=dict,
         title="Earlier presets",
-        description="Presets as they were when the experiment was stored, by name. They are used instead of today's.",
+        description="Copies of the presets from when the experiment was stored. They keep its results the same after "
+        "an upgrade.",
     )
 
     @model_validator(mode="after")

@@ -22,13 +22,16 @@ BACKOFF_KEYS = CURVE_KEYS | {"jitter", "round"}
 
 
 class JitterRange(Spec, frozen=True):
-    """With c from the curve and u uniform, retry n waits low × c + u × ((high − low) × c + add + add_per_retry × n)."""
+    """A custom jitter. With low 0.5 and high 1.5, a wait of 10 s becomes a random time from 5 to 15 s.
+
+    If the curve gives c, retry n waits from low × c to high × c + add + add_per_retry × n.
+    """
 
     low: Number = Field(default=1, title="Low", description="The shortest wait, as a multiple of the curve's.")
     high: Number = Field(default=1, title="High", description="The longest wait, as a multiple of the curve's.")
-    add: Seconds = Field(default=0, title="Add up to", description="Widens the range by this much.")
+    add: Seconds = Field(default=0, title="Add up to", description="Added to the longest wait.")
     add_per_retry: Seconds = Field(
-        default=0, title="Add per retry", description="Widens it by this for each retry so far."
+        default=0, title="Add per retry", description="Added to the longest wait n times for retry n, as in Sidekiq."
     )
 
     @model_validator(mode="after")
@@ -46,25 +49,37 @@ Jitter = Annotated[
 
 
 class Budget(Spec, frozen=True):
-    """A token bucket on retries that starts full. A job that is refused a retry is dead."""
+    """A retry budget: a token bucket that starts full. A job that gets no token for its retry is dead."""
 
     ratio: Number = Field(
-        default=0.1, title="Ratio", description="Tokens that each first attempt adds. A retry costs 1."
+        default=0.1,
+        title="Ratio",
+        description="Tokens earned by each first attempt. A retry costs 1, so 0.1 allows one retry for every ten jobs.",
     )
-    burst: Number = Field(default=10, title="Burst", description="Most tokens that the bucket holds.")
+    burst: Number = Field(default=10, title="Burst", description="The most tokens that the bucket holds.")
 
 
 class Retry(Layer, frozen=True):
     """When to try again. Base 2 s with cap 10 s waits 2, 4, 8, 10, 10 s."""
 
     max_attempts: CountOrUnlimited = Field(
-        default=5, title="Attempts", description='Attempts in all, the first included, or "unlimited".'
+        default=5,
+        title="Attempts",
+        description="Attempts including the first, or \"unlimited\": Celery's max_retries + 1, Sidekiq's retry + 1, "
+        "BullMQ's attempts, SQS's maxReceiveCount.",
     )
     curve: Literal["fixed", "linear", "exponential", "polynomial", "list"] = Field(
-        default="exponential", title="Curve", description="How the wait grows from one retry to the next."
+        default="exponential", title="Curve", description="How the backoff grows from one retry to the next."
     )
-    base: Seconds = Field(default=1, title="Base", description="The wait that the curve multiplies.")
-    cap: Seconds | None = Field(default=None, title="Cap", description="Longest wait, before jitter.")
+    base: Seconds = Field(
+        default=1,
+        title="Base",
+        description="The starting wait, which the curve multiplies: Celery's default_retry_delay or retry_backoff, "
+        "BullMQ's backoff delay.",
+    )
+    cap: Seconds | None = Field(
+        default=None, title="Cap", description="The longest wait, before jitter: Celery's retry_backoff_max."
+    )
     offset: Seconds = Field(default=0, title="Offset", description="Added to every wait, before the cap.")
     factor: PositiveNumber = Field(
         default=2, title="Factor", description="Exponential curve: retry n waits base × factor^(n − 1)."
@@ -72,7 +87,9 @@ class Retry(Layer, frozen=True):
     power: Number = Field(
         default=2, title="Power", description="Polynomial curve: retry n waits base × (n − shift)^power."
     )
-    shift: float = Field(default=0, ge=-1e9, le=1e9, title="Shift", description="Polynomial curve: taken from n first.")
+    shift: float = Field(
+        default=0, ge=-1e9, le=1e9, title="Shift", description="Polynomial curve: subtracted from the retry's number n."
+    )
     delays: tuple[Seconds, ...] = Field(
         default=(),
         max_length=10_000,
@@ -82,7 +99,8 @@ class Retry(Layer, frozen=True):
     jitter: Jitter = Field(
         default="none",
         title="Jitter",
-        description="Full waits 0 to 100% of the curve; equal 50 to 100%; decorrelated from base to 3 × the last wait.",
+        description="Randomizes each wait. Full is 0 to 100% of the curve's wait, equal is 50 to 100%, and "
+        "decorrelated is from base to 3 × the previous wait.",
     )
     round: PositiveSeconds | None = Field(
         default=None, title="Round down to", description="Rounds each wait down to a multiple of this."
@@ -90,33 +108,37 @@ class Retry(Layer, frozen=True):
     tick: PositiveSeconds | None = Field(
         default=None,
         title="Tick",
-        description="Rounds the due time up to a multiple of this, as a poller of retries does.",
+        description="How often the system polls for due retries, as Sidekiq does. A retry waits for the next poll.",
     )
     waits_in: Literal["queue", "slot", "worker"] = Field(
         default="queue",
         title="Waits in",
-        description="The broker; its slot, asleep; or a worker, unacknowledged, as Celery holds its retries.",
+        description="Where a job waits for its retry: in the broker's queue, sleeping in its slot, or in a worker's "
+        "memory as in Celery.",
     )
     when_due: Literal["start", "requeue"] = Field(
         default="start",
         title="When due in a worker",
-        description='With waits_in = "worker": that worker starts the job, or requeues it, as Dramatiq does.',
+        description='With waits_in = "worker": whether that worker starts a due job, or requeues it as Dramatiq does.',
     )
     obey_retry_after: bool = Field(
         default=False,
         title="Obey Retry-After",
-        description="After a rate limit refused it, a job waits at least until that limit would admit it.",
+        description="After a rate limit refuses a job, wait at least until the limit allows it, as with HTTP's "
+        "Retry-After.",
     )
     requeue_at: Literal["back", "front"] = Field(
         default="back",
         title="Requeue at the",
-        description='A retry that is due joins as a new job would or, at the "front", keeps its earlier place.',
+        description='Whether a due retry joins the back of the queue, or keeps its earlier place ("front").',
     )
     queue: Name | None = Field(
-        default=None, title="Retry queue", description="Retries that back off join this queue, and follow its settings."
+        default=None,
+        title="Retry queue",
+        description="Send retries to this queue, whose settings then apply: Sidekiq's retry_queue.",
     )
     budget: Budget | None = Field(
-        default=None, title="Retry budget", description="Limits retries to a share of the work."
+        default=None, title="Retry budget", description="Limits retries to a share of first attempts."
     )
 
     @model_validator(mode="after")

@@ -23,45 +23,63 @@ Paths = Annotated[
 
 
 class TraceRow(Spec, frozen=True):
-    """One job, listed outright."""
+    """One job, listed in the experiment itself."""
 
     at: Seconds = Field(title="Arrives at", description="When it arrives.")
     duration: Seconds = Field(title="Duration", description="How long it runs.")
     type: Name | None = Field(
         default=None,
         title="Job type",
-        description='If left out, the only declared type, or else "job". An undeclared type gets the defaults.',
+        description='The job\'s type. If left out, the only declared type, or else "job".',
     )
-    failures: Count = Field(default=0, title="Failures", description="Its first so many attempts end in an error.")
-    key: Key | None = Field(default=None, title="Key", description="Text or a number. Drawn from its type if left out.")
+    failures: Count = Field(default=0, title="Failures", description="How many attempts fail, counting from the first.")
+    key: Key | None = Field(
+        default=None,
+        title="Key",
+        description="The job's key, as text or a number. If left out, it is drawn from the job type's keys.",
+    )
 
 
 class TraceMapping(Spec, frozen=True):
     """A file's columns, and how to read them. What is left out is worked out; a column of "none" is not read."""
 
     arrival: Name | None = Field(
-        default=None, title="Arrival", description='When a job was enqueued. A date and a time apart are "DATE + TIME".'
+        default=None,
+        title="Arrival",
+        description='The column with the time when a job was enqueued. To join two columns, write "DATE + TIME".',
     )
-    start: Name | None = Field(default=None, title="Start", description="When it started.")
-    end: Name | None = Field(default=None, title="End", description="When it ended.")
-    duration: Name | None = Field(default=None, title="Duration", description="How long it ran.")
-    status: Name | None = Field(default=None, title="Status", description="How it ended.")
-    type: Name | None = Field(default=None, title="Job type", description="Its kind.")
-    attempts: Name | None = Field(default=None, title="Attempts", description="How often it was tried.")
-    retries: Name | None = Field(default=None, title="Retries", description="How often it was tried again.")
-    queue: Name | None = Field(default=None, title="Queue", description="Where it waited.")
-    worker: Name | None = Field(default=None, title="Worker", description="The process or host that ran it.")
-    key: Name | None = Field(default=None, title="Key", description="Its tenant, account or other key.")
-    id: Name | None = Field(default=None, title="Job id", description="What the rows of one job share.")
-    parent: Name | None = Field(default=None, title="Parent", description="The id of the job that enqueued it.")
+    start: Name | None = Field(default=None, title="Start", description="The column with the time when a job started.")
+    end: Name | None = Field(default=None, title="End", description="The column with the time when a job ended.")
+    duration: Name | None = Field(default=None, title="Duration", description="The column with a job's run time.")
+    status: Name | None = Field(default=None, title="Status", description="The column that says whether a job failed.")
+    type: Name | None = Field(
+        default=None, title="Job type", description="The column with a job's type, such as its task or class name."
+    )
+    attempts: Name | None = Field(
+        default=None, title="Attempts", description="The column with the number of attempts, including the first."
+    )
+    retries: Name | None = Field(default=None, title="Retries", description="The column with the number of retries.")
+    queue: Name | None = Field(default=None, title="Queue", description="The column with the queue's name.")
+    worker: Name | None = Field(
+        default=None, title="Worker", description="The column with the process or host that ran a job."
+    )
+    key: Name | None = Field(
+        default=None, title="Key", description="The column with a job's tenant, account or other key."
+    )
+    id: Name | None = Field(
+        default=None, title="Job id", description="The column with a job's id, which joins the rows of its attempts."
+    )
+    parent: Name | None = Field(
+        default=None, title="Parent", description="The column with the id of the job that enqueued this one."
+    )
     count: Name | None = Field(
-        default=None, title="Count", description="How many jobs arrived, where a row stands for an interval."
+        default=None, title="Count", description="The column with the number of jobs, if each row covers an interval."
     )
     time_unit: TimeUnit | None = Field(
-        default=None, title="Time unit", description="Of times that are numbers, and of durations that name no unit."
+        default=None, title="Time unit", description="The unit of times and durations that are plain numbers."
     )
     duration_unit: TimeUnit | None = Field(
-        default=None, title="Duration unit", description="Of durations, where it differs from the time unit."
+        default=None, title="Duration unit", description="The unit of durations, if it differs from the time unit."
     )
     date_order: Literal["dmy", "mdy"] | None = Field(
         default=None, title="Date order", description="Whether 01/02/2025 has the day or the month first."
@@ -73,9 +91,11 @@ class TraceMapping(Spec, frozen=True):
         default=None, title="Failed statuses", description="The statuses that mean failure, separated by commas."
     )
     separator: Literal["comma", "semicolon", "tab", "pipe", "spaces"] | None = Field(
-        default=None, title="Separator", description="What stands between the columns."
+        default=None, title="Separator", description="The character between the columns."
     )
-    sheet: Name | None = Field(default=None, title="Sheet", description="Of a workbook. If left out, the longest.")
+    sheet: Name | None = Field(
+        default=None, title="Sheet", description="The sheet of a workbook to read. If left out, the longest."
+    )
 
     @field_validator("duration", mode="before")
     @classmethod
@@ -91,42 +111,44 @@ class Replayed(Spec, frozen=True):
     failed_jobs: Literal["recover", "poison", "draw"] = Field(
         default="recover",
         title="Jobs that never succeeded",
-        description='What they do after the failures that were recorded. With "draw", any attempt that was not '
-        "recorded fails as often as the recorded ones of its type did.",
+        description='How an attempt ends if it was not recorded. With "recover" it succeeds. With "poison" it fails '
+        'if the job never succeeded. With "draw" it fails as often as recorded attempts did.',
     )
     durations: Duration | None = Field(
         default=None,
         title="Missing durations",
-        description="For a job with none recorded, unless its job type sets one.",
+        description="The run time of jobs that have none recorded, unless their job type sets one.",
     )
     incidents: tuple[RecordedIncident, ...] = Field(
         default=(),
         max_length=1000,
         title="Recorded incidents",
-        description="Outages and slowdowns that it was recorded in. Their effects are taken out of its jobs.",
+        description="Outages and slowdowns that happened during the recording. Their effects are removed from the "
+        "recorded jobs.",
     )
     timeouts: dict[Name, PositiveSeconds] = Field(
         default_factory=dict,
         title="Recorded timeouts",
-        description="By job type. An attempt that failed after this long was cut off, and would have run longer.",
+        description="Each job type's timeout during the recording. Attempts that failed at that time would have run "
+        "longer.",
     )
     default_type: Name | None = Field(
         default=None,
         title="Default type",
-        description='Of the jobs that have none. If left out, the only declared type, or else "job".',
+        description='The type of jobs that have none. If left out, the only declared type, or else "job".',
     )
     skip: Seconds = Field(
         default=0,
         title="Skip",
-        description="Leave out the jobs that arrived before this, and play the rest from time 0.",
+        description="Skip this much of the trace, and play the rest from time 0.",
     )
     length: PositiveSeconds | None = Field(
-        default=None, title="Length", description="Leave out the jobs that arrived later than this after the skip."
+        default=None, title="Length", description="Play only this much of the trace."
     )
     resample: PositiveSeconds | None = Field(
         default=None,
         title="Resample",
-        description="Cut it into stretches of about this length, and play those in a new order in each replication.",
+        description="Cut the trace into stretches of about this length, and shuffle them in each run.",
     )
 
 
@@ -145,7 +167,7 @@ class _Upload(Spec, frozen=True):
 
 
 class UploadedTrace(Replayed, _Upload, frozen=True):
-    """Jobs from the trace library."""
+    """Jobs from a trace that was uploaded to the site."""
 
 
 def _shape_of(value: Any) -> str:

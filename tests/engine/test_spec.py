@@ -94,7 +94,7 @@ def test_a_mistake_in_the_goals_or_in_vary_is_named(keys, expected):
             {},
             "1,000,000,000 jobs a run",
         ),
-        (SCENARIO, {}, {"vary": {"policy.timeout": {"from": 1, "to": 2, "steps": 10**9}}}, "10,000 cells"),
+        (SCENARIO, {}, {"vary": {"policy.timeout": {"from": 1, "to": 2, "steps": 10**9}}}, "10,000 configurations"),
         (SCENARIO, {}, {"replications": 10**6 + 1}, "1,000,000 runs"),
         (SCENARIO | {"jobs": 10**7}, {}, {"replications": 10_001}, "100,000,000,000 jobs an experiment"),
         (SCENARIO, {"autoscale": {"max": 100_001}}, {}, "100,000 slots"),

@@ -154,7 +154,7 @@ def test_cells_whose_values_do_not_go_together_are_passed_over():
         ({"policy.timeout": [1, "soon"]}, None, "vary.policy.timeout: must be a number of seconds"),
         ({"policy.order": ["fifo", "sifo"]}, None, "vary.policy.order"),
         ({"policy.order": ["fifo", "fifo"]}, None, "has a value twice"),
-        ({WORKERS: steps(1, 10**9)}, None, "the limit is 10,000 cells"),
+        ({WORKERS: steps(1, 10**9)}, None, "the limit is 10,000 configurations"),
         ({WORKERS: steps(1, 10**6, 10)}, None, "the limit is 100,000 slots"),
         ({WORKERS: steps(1, 9)}, 5, "budget: must be at least 23 runs"),
         ({WORKERS: steps(1, 9)}, 10**8, "budget: the limit is 1,000,000 runs"),

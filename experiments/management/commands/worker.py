@@ -20,7 +20,9 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--threads", type=whole_number(1, 1024), help="Pieces run at once (default: one a core).")
+        parser.add_argument(
+            "--threads", type=whole_number(1, 1024), help="Threads to simulate on (default: one per core)."
+        )
 
     def handle(self, *args: Any, threads: int | None, **options: Any) -> None:
         concurrency = f"--concurrency={threads or default_threads()}"

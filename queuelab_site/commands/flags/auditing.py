@@ -5,20 +5,20 @@ from typing import Any
 
 
 def add_audit(commands: Any, positive: Callable[[str], int]) -> None:
-    audit = commands.add_parser("audit", help="find the smallest faults that break a set-up, and what would cure them")
+    audit = commands.add_parser("audit", help="find the smallest faults that break a system, and how to fix them")
     audit.set_defaults(handler="auditing:audit")
-    capacity = commands.add_parser(
-        "capacity", help="find the workers that a set-up needs for more load, and their cost"
-    )
+    capacity = commands.add_parser("capacity", help="find how many workers more load needs, and what they cost")
     capacity.set_defaults(handler="auditing:capacity")
     for parser in (audit, capacity):
         parser.set_defaults(html=None, jobs_csv=None)
         parser.add_argument(
             "file", metavar="FILE", help="a TOML or JSON file, or a name that `queuelab examples` lists"
         )
-        parser.add_argument("--policy", metavar="NAME", help='a policy or a cell (default: "today", or else the first)')
         parser.add_argument(
-            "--save", metavar="FOLDER", help="also write experiment files that run or export the answers"
+            "--policy", metavar="NAME", help='the policy or configuration (default: "today", or else the first)'
+        )
+        parser.add_argument(
+            "--save", metavar="FOLDER", help="also write the answers as experiment files, to run or export"
         )
         parser.add_argument("--threads", metavar="N", type=positive, help="threads to run on (default: every core)")
         formats = parser.add_mutually_exclusive_group()
@@ -30,8 +30,8 @@ def add_audit(commands: Any, positive: Callable[[str], int]) -> None:
         nargs="+",
         action="extend",
         default=[],
-        help="exit with 3 unless it survives this, such as load=2 outage=10m",
+        help="exit with 3 unless the system survives these faults, such as load=2 outage=10m",
     )
-    audit.add_argument("--html", metavar="PATH", help="also write a report that opens offline")
-    audit.add_argument("--faults", metavar="LIST", help="try only these kinds, such as outage,deploy (default: all)")
-    capacity.add_argument("--load", metavar="TIMES", required=True, help="how many times today's traffic")
+    audit.add_argument("--html", metavar="PATH", help="also write an HTML report that opens offline")
+    audit.add_argument("--faults", metavar="LIST", help="try only these faults, such as outage,deploy (default: all)")
+    capacity.add_argument("--load", metavar="TIMES", required=True, help="the traffic to plan for; 2 is twice today's")
