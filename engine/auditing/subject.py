@@ -69,7 +69,7 @@ class Subject:
         if self.settings.policy is None and len(written.policies) > 1 and today_in(written.policies) is None:
             yield f'No policy is named "today", so the first was audited: {self.cell.name}.'
         if written.vary and not self.cell.values:
-            yield "The values in vary are left out. To audit one of its cells, name that as the policy."
+            yield "The values in vary are left out. To audit one of its configurations, name that as the policy."
         if left_out := [text for text in written.require if text not in self.judged.require]:
             yield f"An audit does not judge {listed(left_out)}, which depends on the length of the run."
         yield from self.peak.notes

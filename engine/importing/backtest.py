@@ -25,8 +25,8 @@ class Row(BaseModel, frozen=True):
     type: str = Field(description=f'A job type, or "{ALL_JOBS}".')
     metric: str
     recorded: float
-    simulated: float | None = Field(description="The median of the replications. Null if none had anything to measure.")
-    low: float | None = Field(description="The least among the replications.")
+    simulated: float | None = Field(description="The median of the runs. Null if none had anything to measure.")
+    low: float | None = Field(description="The least among the runs.")
     high: float | None
     matches: bool
 
@@ -63,7 +63,7 @@ class Course(BaseModel, frozen=True):
     label: str
     times: list[float]
     recorded: list[float]
-    simulated: list[float] = Field(description="The median of the replications.")
+    simulated: list[float] = Field(description="The median of the runs.")
 
 
 class Backtest(BaseModel, frozen=True):

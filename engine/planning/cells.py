@@ -73,7 +73,7 @@ def expand(experiment: Experiment, checkpoint: Checkpoint = carry_on) -> list[Ce
             checkpoint()
             cells.append(maker.cell(policy, dict(zip(axes, choice, strict=True))))
     if len({cell.name for cell in cells}) < len(cells):
-        raise spec_error(("vary",), "two cells have the same name; remove the repeated value")
+        raise spec_error(("vary",), "two configurations have the same name; remove the repeated value")
     return cells
 
 

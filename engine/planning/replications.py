@@ -39,6 +39,6 @@ def fewer_than_usual(stated: int | None, replications: int) -> Problem | None:
         return None
     return Problem(
         ("replications",),
-        f"The runs are large, so the default is {counted(replications, 'replication')} instead of "
+        f"The simulation is large, so the default is {counted(replications, 'run')} instead of "
         f"{USUAL_REPLICATIONS}. Set replications for {'narrower ' * (replications > 1)}intervals.",
     )

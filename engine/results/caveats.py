@@ -207,13 +207,13 @@ def notes(contest: Contest, headline: Headline) -> Iterator[str]:
         yield f"A tie is not equality: {headline.names.of(worst)} averages {figure}."
     if is_open or contest.may_be_better or (contest.undecided and not leader):
         if contest.plan.looks > 1 or contest.plan.is_adaptive:
-            yield "The runs that QueueLab makes unasked could not settle this. Set replications to a larger number."
+            yield "The default number of runs could not settle this. Set replications to a larger number."
         else:
-            yield "More replications may settle this. Leave replications out, and QueueLab runs as many as it needs."
+            yield "More runs may settle this. Leave replications out, and QueueLab makes as many as it needs."
     if any(_uses_sjf(contest, cell) for cell in contest.cells) and not (leader and _uses_sjf(contest, leader)):
         yield f"The sjf order {_SJF}."
     if contest.is_unproven and contest.plan.requirements:
-        yield "With one replication there is no 95% bound, so the requirements were tried on that run's figures."
+        yield "With one run there is no 95% bound, so the requirements were tried on that run's figures."
     if leader and (duplicates := leader.metrics["duplicates"]):
         yield f"{name_of(leader)} runs {_of(duplicates, leader.metrics['jobs'], 'job')} again, as duplicates."
     if _evidence(contest) and not contest.fault_doubt:

@@ -154,7 +154,7 @@ class Headline:
         )
         if self.leader is None:
             return [f"{cell.name} {self.reason(cell)}.", *cause]
-        once = " in one replication" * self._contest.is_unproven
+        once = " in one run" * self._contest.is_unproven
         return [f"{cell.name} gives {self._figure(cell)}{once}{f', and {meets(cell)}' * bool(cell.checks)}.", *cause]
 
     def _of_none(self) -> str:
@@ -194,7 +194,7 @@ class Headline:
         contest, name, present = self._contest, self.names.of(leader), self.names.present
         verb = "Keep" if leader is present else "Use"
         if contest.is_unproven:
-            doubt = "one replication cannot show that this is more than luck"
+            doubt = "one run cannot show that this is more than luck"
             return f"{name} leads with {self._figure(leader)}, but {doubt}."
         if contest.may_be_better:
             better = contest.may_be_better[0]

@@ -31,7 +31,9 @@ def markdown(experiment: Experiment, result: Result) -> str:
             head, *rows = ([*map(as_text, row if has_remarks else row[:-1])] for row in table.rows[: MAX_ROWS + 1])
             rule = ["---", *["--:"] * (len(table.rows[0]) - 2), *["---"] * has_remarks]
             blocks.append(grid([head, rule, *rows]))
-            blocks.append(f"The first {MAX_ROWS} of {len(table.rows) - 1:,} cells." * (len(rows) < len(table.rows) - 1))
+            blocks.append(
+                f"The first {MAX_ROWS} of {len(table.rows) - 1:,} configurations." * (len(rows) < len(table.rows) - 1)
+            )
         blocks.append(as_text(table.footnote))
     blocks.append(f"Simulated by QueueLab: {method(result.cells)}")
     return "\n\n".join(filter(None, blocks)) + "\n"

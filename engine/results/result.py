@@ -50,9 +50,9 @@ class Check(_Frozen, frozen=True):
     met: bool
     undecided: bool = Field(default=False, description="The limit lies between the best and the worst case.")
     mean: float | None = None
-    interval: tuple[float, float] | None = Field(default=None, description="Both bounds. Null with one replication.")
+    interval: tuple[float, float] | None = Field(default=None, description="Both bounds. Null with one run.")
     jobs_seen: int | None = Field(
-        default=None, description="For a limit of zero: the jobs in all the replications, on which it rests."
+        default=None, description="For a limit of zero: the jobs in all the runs, on which it rests."
     )
     worst_window: "Check | None" = Field(default=None, description="The same requirement, in the worst window.")
 
@@ -77,9 +77,9 @@ class WorstWindow(_Frozen, frozen=True):
     figure: str = Field(description='Such as "latency_p95" or "mail.lost".')
     seconds: float = Field(description="The length of a window.")
     of_jobs: bool = Field(description="A count is given as a share of the window's jobs.")
-    mean: float | None = Field(description="Over the replications, each of which has its own worst window.")
+    mean: float | None = Field(description="Over the runs, each of which has its own worst window.")
     interval: tuple[float, float] | None
-    start: float | None = Field(description="When it began, in the median replication.")
+    start: float | None = Field(description="When it began, in the median run.")
 
     @property
     def of(self) -> Figure:
@@ -92,35 +92,40 @@ class CellResult(_Frozen, frozen=True):
     name: str
     policy: str
     values: dict[str, JsonValue] = Field(description="Its `vary` values, by key.")
-    workload: str = Field(description="A digest of the jobs that it met in the first round of replications.")
-    replications: int = Field(default=0, description="How many it had. The n-th of every cell meets the same draws.")
+    workload: str = Field(description="A digest of the jobs that it met in the first round of runs.")
+    replications: int = Field(
+        default=0, description="How many it had. The n-th of every configuration meets the same draws."
+    )
     looks: int = Field(default=1, description="How many looks at the results its intervals and bounds allow for.")
     overloaded: bool = Field(description="It cannot keep up with its steady traffic.")
-    stopped: int = Field(description="Replications that were stopped before their end. Their figures may be null.")
+    stopped: int = Field(description="Runs that were stopped before their end. Their figures may be null.")
     stop_reason: str | None = Field(default=None, description="Why they were stopped.")
-    metrics: Figures = Field(description="Means over the replications that had something to measure.")
+    metrics: Figures = Field(description="Means over the runs that had something to measure.")
     intervals: dict[str, tuple[float, float] | None] = Field(
         description="95% intervals of those means, and of the job types' figures that the verdict uses."
     )
-    nulls: dict[str, int] = Field(description="For each metric that was ever null, in how many replications.")
+    nulls: dict[str, int] = Field(description="For each metric that was ever null, in how many runs.")
     by_type: dict[str, Figures]
     checks: list[Check] = Field(description="One for each requirement.")
     worst_windows: list[WorstWindow] = Field(default_factory=list, description="The first is the one to show.")
     lost_by_cause: dict[str, float] = Field(default_factory=dict, description="Mean jobs lost, by cause.")
     time_spent: dict[str, dict[str, float]] = Field(
         default_factory=dict,
-        description="By job type, about how many seconds a job spends in each place. Empty with over 100 cells.",
+        description="By job type, about how many seconds a job spends in each place. "
+        "Empty with over 100 configurations.",
     )
     attempts_per_job: dict[str, float] = Field(
         description='Mean jobs by attempts started: "0", "1" and so on to "32+".'
     )
-    latency_distribution: LatencyDistribution | None = Field(description="Null in an experiment of over 100 cells.")
-    series: Series | None = Field(description="Null in an experiment of over 100 cells.")
+    latency_distribution: LatencyDistribution | None = Field(
+        description="Null in an experiment of over 100 configurations."
+    )
+    series: Series | None = Field(description="Null in an experiment of over 100 configurations.")
     samples: Samples = Field(
         default_factory=dict,
         exclude=True,
         repr=False,
-        description="Each replication's figure, by metric, for paired differences. Not part of the JSON.",
+        description="Each run's figure, by metric, for paired differences. Not part of the JSON.",
     )
 
     @model_validator(mode="after")
@@ -176,21 +181,25 @@ def count_replications(samples: Samples) -> int:
 
 
 class TradeOff(_Frozen, frozen=True):
-    rival: str = Field(description="The cell that is much better than the leader in another way.")
+    rival: str = Field(description="The configuration that is much better than the leader in another way.")
     settled_by: dict[str, list[str]] = Field(description="For each of the two, requirements that would choose it.")
 
 
 class Verdict(_Frozen, frozen=True):
-    values: dict[str, JsonValue] = Field(description="The `scenario.*` values that its cells share.")
-    leader: str | None = Field(description="The best cell that can win; null if none can.")
-    winner: str | None = Field(description="The leader, unless there is a tie, a trade-off or a better cell in doubt.")
-    tied: list[str] = Field(description="With no winner: the leader and the cells that it does not beat.")
-    ruled_out: dict[str, str] = Field(description="Why each cell that cannot win cannot.")
+    values: dict[str, JsonValue] = Field(description="The `scenario.*` values that its configurations share.")
+    leader: str | None = Field(description="The best configuration that can win; null if none can.")
+    winner: str | None = Field(
+        description="The leader, unless there is a tie, a trade-off or a better configuration in doubt."
+    )
+    tied: list[str] = Field(description="With no winner: the leader and the configurations that it does not beat.")
+    ruled_out: dict[str, str] = Field(description="Why each configuration that cannot win cannot.")
     undecided: dict[str, str] = Field(default_factory=dict, description="Why it is not known whether these can win.")
     trade_off: TradeOff | None = None
-    objective: str | None = Field(default=None, description="The figure by which the cells were ranked.")
+    objective: str | None = Field(default=None, description="The figure by which the configurations were ranked.")
     comparisons: int | None = Field(default=None, description="How many share its risk at each look.")
-    compared_with: str | None = Field(default=None, description="The cell against which the text sets the leader.")
+    compared_with: str | None = Field(
+        default=None, description="The configuration against which the text sets the leader."
+    )
     job_type: str | None = Field(default=None, description="The job type that the text is mostly about, if any.")
     text: str
     notes: list[str] = Field(description="What else to know before acting on it.")
@@ -200,7 +209,9 @@ class Answer(_Frozen, frozen=True):
     """How far along one line of a sweep the requirements hold."""
 
     text: str
-    cell: str | None = Field(default=None, description="The cell that it names as the answer, if it names one.")
+    cell: str | None = Field(
+        default=None, description="The configuration that it names as the answer, if it names one."
+    )
 
 
 class Result(_Frozen, frozen=True):
@@ -211,7 +222,7 @@ class Result(_Frozen, frozen=True):
 
     def __repr__(self) -> str:
         first = self.verdicts[0].text[:500] if self.verdicts else ""
-        return f"<{type(self).__name__} of {len(self.cells):,} cells: {first}>"
+        return f"<{type(self).__name__} of {len(self.cells):,} configurations: {first}>"
 
     @property
     def meets_requirements(self) -> bool:

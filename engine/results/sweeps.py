@@ -87,13 +87,13 @@ def _answers(grid: Grid, outcomes: Mapping[int, SweepPoint], verdicts: Sequence[
 
 def _tally(grid: Grid, outcomes: list[SweepPoint]) -> str:
     met = sum(outcome.met for outcome in outcomes)
-    text = f"{met:,} of the {grid.size:,} cells meet{'s' * (met == 1)} the requirements."
+    text = f"{met:,} of the {grid.size:,} configurations meet{'s' * (met == 1)} the requirements."
     if hidden := sum(outcome.met and outcome.bad_stretch > 0 for outcome in outcomes):
         text += f" In {hidden:,} of those, the worst window misses them."
     if undecided := sum(outcome.undecided for outcome in outcomes):
-        text += f" {counted(undecided, 'cell')} had too few runs to tell."
+        text += f" {counted(undecided, 'configuration')} had too few runs to tell."
     if stopped := sum(outcome.stopped for outcome in outcomes):
-        text += f" {counted(stopped, 'cell')} stopped early, and could not be judged."
+        text += f" {counted(stopped, 'configuration')} stopped early, and could not be judged."
     return text
 
 

@@ -34,7 +34,7 @@ class Conclusion:
 
 def replications_text(cells: Sequence[CellResult]) -> str:
     fewest, most = min(cell.replications for cell in cells), max(cell.replications for cell in cells)
-    return f"{fewest:,} to " * (fewest < most) + counted(most, "replication")
+    return f"{fewest:,} to " * (fewest < most) + counted(most, "run")
 
 
 def method(cells: Sequence[CellResult]) -> str:
@@ -52,7 +52,7 @@ def method(cells: Sequence[CellResult]) -> str:
 def tables(experiment: Experiment, result: Result) -> Iterator[Table]:
     cells, marks = result.cells, standings(result)
     figures, objective = main_figures(experiment, cells), parse_figure(experiment.objective)
-    rows = [["cell", *(figure.label for figure in figures), ""]]
+    rows = [["configuration", *(figure.label for figure in figures), ""]]
     for cell in cells:
         values = [_entry(cell, figure, figure == objective) for figure in figures]
         rows.append([cell.name, *values, ", ".join(_remarks(cell, marks.get(cell.name)))])

@@ -49,13 +49,13 @@ def usage_of(space: Space, best: CellResult) -> Usage | None:
 
 def _found(space: Space, contest: FinalContest, best: CellResult) -> str:
     objective = contest.objective
-    text = f"The best cell found is {best.name}, with {objective.label} {show_figure(best, objective)}."
+    text = f"The best configuration found is {best.name}, with {objective.label} {show_figure(best, objective)}."
     if usage := usage_of(space, best):
         text += f" That is {counted(usage.workers, 'worker')} at the peak: {describe_usage(usage)}."
     if best.checks:
         whole = " over the whole run" * best.hides_bad_stretch
         also = f", also at {times_the_load(space.load)}" * (space.load > 1)
-        text += f" It met the requirements{whole} on {counted(best.replications, 'fresh replication')}{also}."
+        text += f" It met the requirements{whole} on {counted(best.replications, 'fresh run')}{also}."
     if contest.unbeaten:
         text += f" It is not clearly over 1% ahead of {listed([cell.name for cell in contest.unbeaten])}."
     for cell in [*filter(contest.looks_ahead, contest.may_be_better)][:1]:
@@ -86,13 +86,13 @@ def closest_of(space: Space, state: SearchState) -> Unmet:
 def _not_found(space: Space, state: SearchState, contest: FinalContest, any_looked_met: bool) -> str:
     closest = closest_of(space, state)
     if closest.attempt.stopped or closest.has_met:
-        return f"No cell tried can be chosen: {closest.name} {closest.reason}."
+        return f"No configuration tried can be chosen: {closest.name} {closest.reason}."
     if closest.is_undecided:
-        none = "No cell tried is shown to meet the requirements"
+        none = "No configuration tried is shown to meet the requirements"
     elif any_looked_met:
-        none = "No finalist met the requirements on fresh replications"
+        none = "No finalist met the requirements on fresh runs"
     else:
-        none = "No cell tried meets the requirements"
+        none = "No configuration tried meets the requirements"
     margin = " with the margin" * (space.load > 1)
     return " ".join(
         [f"{none}{margin}.", *_unmeetable(space, contest), f"The closest is {closest.name}, which {closest.reason}."]
@@ -109,18 +109,19 @@ def _unmeetable(space: Space, contest: FinalContest) -> Iterator[str]:
 
 def _notes(space: Space, state: SearchState, best: CellResult | None) -> Iterator[str]:
     if best and (missed := [space.cell(index).name for index in state.failed if index not in state.undecided]):
-        yield f"Dropped for missing the requirements on fresh replications: {listed(missed)}."
+        yield f"Dropped for missing the requirements on fresh runs: {listed(missed)}."
     if undecided := [space.cell(index).name for index in state.undecided]:
         yield f"Too close to the limits to tell, so they may do as well: {listed(undecided)}."
     if state.is_cut_short:
-        yield "The budget of runs ended while the search was still gaining. A larger one may find a better cell."
+        yield "The search used up its runs while still improving. A larger budget may find a better configuration."
     if state.refused:
         try:
             space.cell(state.refused[0])
         except SpecError as error:
-            yield f"Passed over {counted(len(state.refused), 'cell')} that cannot run, such as: {error.problems[0]}."
+            refused = counted(len(state.refused), "configuration")
+            yield f"Passed over {refused} that cannot run, such as: {error.problems[0]}."
     if best and (ends := list(_at_ends(space, best))):
-        yield f"At an end of the values given: {listed(ends)}. A wider range may hold a better cell."
+        yield f"At an end of the values given: {listed(ends)}. A wider range may hold a better configuration."
 
 
 def _at_ends(space: Space, best: CellResult) -> Iterator[str]:

@@ -19,18 +19,22 @@ class Tried(BaseModel, frozen=True, defer_build=True):
     latency: float | None = Field(description="Its figure for the metric that `latency_metric` names.")
     lost: float | None = Field(description="Jobs lost, as a share of those that were not merged.")
     binding: float | None = Field(default=None, description="Its figure for the requirement that binds.")
-    met: bool = Field(description="Whether it met the requirements, as far as these replications show.")
-    pareto: bool = Field(description="No other cell tried is as good on cost, latency and lost, and better on one.")
+    met: bool = Field(description="Whether it met the requirements, as far as these runs show.")
+    pareto: bool = Field(
+        description="No other configuration tried is as good on cost, latency and lost, and better on one."
+    )
 
 
 class Exploration(BaseModel, frozen=True, defer_build=True):
     """How far a search has come."""
 
-    space: int = Field(description="How many cells there are to choose from.")
+    space: int = Field(description="How many configurations there are to choose from.")
     budget: int = Field(description="The runs that it was allowed.")
-    replications: int = Field(description="Fresh replications of each finalist.")
+    replications: int = Field(description="Fresh runs of each finalist.")
     first_replication: int = Field(description="The number of the first of those, counting from 0.")
-    finalists: list[int] = Field(description="Where each confirmed cell stands in the order of the whole grid.")
+    finalists: list[int] = Field(
+        description="Where each confirmed configuration stands in the order of the whole grid."
+    )
     latency_metric: str
     cost_metric: str = Field(default="worker_seconds", description='"cost" if the objective or a requirement names it.')
     binding: str | None = Field(default=None, description="The requirement that holds the objective back.")
@@ -55,9 +59,11 @@ class TuningResult(Result, frozen=True):
     best: CellResult | None = Field(description="The best finalist that met the requirements again; null if none did.")
     runs: int = Field(description="The runs spent, with those on finalists and without those for the headroom.")
     search: Exploration
-    closest: str | None = Field(default=None, description="With no best cell, the one that misses by least.")
-    usage: Usage | None = Field(default=None, description="Of the best cell, where workers are tuned.")
-    headroom: Headroom | None = Field(default=None, description="Null with no best cell, or no traffic but injects.")
+    closest: str | None = Field(default=None, description="With no best configuration, the one that misses by least.")
+    usage: Usage | None = Field(default=None, description="Of the best configuration, where workers are tuned.")
+    headroom: Headroom | None = Field(
+        default=None, description="Null with no best configuration, or no traffic but injects."
+    )
 
 
 def times_the_load(factor: float) -> str:
@@ -68,6 +74,6 @@ def spending(search: Exploration, runs: int, replications: int, headroom: Headro
     """What the search cost, beside what the whole grid would with that many replications."""
     more = f", and took {headroom.runs:,} more to find the headroom" if headroom and headroom.runs else ""
     return (
-        f"Tried {len(search.tried):,} of {search.space:,} cells in {runs:,} runs{more}. "
+        f"Tried {len(search.tried):,} of {search.space:,} configurations in {runs:,} runs{more}. "
         f"The whole grid would take at least {search.space * replications:,}."
     )

@@ -90,7 +90,7 @@ def _replication_range(experiment: Experiment) -> tuple[int, int] | None:
 def replications_text(experiment: Experiment) -> str:
     if (found := replication_range(experiment)) is None:
         return "as many replications as needed"
-    return f"{found[0]:,} to " * (found[0] < found[1]) + counted(found[1], "replication")
+    return f"{found[0]:,} to " * (found[0] < found[1]) + counted(found[1], "run")
 
 
 def verdicts_of(experiment: Experiment) -> tuple[list[dict[str, Any]], list[dict[str, Any]] | None]:

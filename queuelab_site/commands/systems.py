@@ -114,7 +114,9 @@ def _among_cells(experiment: engine.Experiment, options: Namespace) -> tuple[Can
         index = _chosen("--policy", experiment.policies, options.policy, tuple(cells))
         if experiment.vary:
             example = list(cells)[index * len(cells) // len(experiment.policies)]
-            _warn(f'the values in vary are left out. To apply them, name a cell, such as --policy "{example}".')
+            _warn(
+                f'the values in vary are left out. To apply them, name a configuration, such as --policy "{example}".'
+            )
         chosen = as_written(experiment, index, {})
     if options.baseline in cells:
         return chosen, Candidate.of(cells[options.baseline])

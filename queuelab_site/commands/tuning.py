@@ -71,8 +71,8 @@ def _trade_offs(result: TuningResult) -> list[str]:
         return []
     places = dict.fromkeys(step * (len(front) - 1) // (MAX_TRADE_OFFS - 1) for step in range(MAX_TRADE_OFFS))
     cost, latency = METRICS[result.search.cost_metric], parse_figure(result.search.latency_metric)
-    where = "among the cells tried" if result.search.load == 1 else f"at {times_the_load(result.search.load)}"
-    rows = [[f"trade-offs {where}", cost.label, latency.label, "jobs lost", "replications", ""]]
+    where = "among the configurations tried" if result.search.load == 1 else f"at {times_the_load(result.search.load)}"
+    rows = [[f"trade-offs {where}", cost.label, latency.label, "jobs lost", "runs", ""]]
     for each in map(front.__getitem__, places):
         figures = [show_metric(cost, each.cost), show_metric(latency.metric, each.latency)]
         lost = NOTHING if each.lost is None else show_part(each.lost, 1)

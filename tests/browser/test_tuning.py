@@ -23,7 +23,7 @@ def test_tuning_ends_in_a_best_cell_and_a_pareto_chart(page):
     page.get_by_label("Budget", exact=True).first.fill("150")
     expect(page.locator(".run-count")).to_contain_text("Up to 150 runs")
     page.get_by_role("button", name="Start tuning").click()
-    expect(page.locator("#verdict")).to_contain_text("The best cell found is", timeout=COMPILE_SECONDS * 1000)
+    expect(page.locator("#verdict")).to_contain_text("The best configuration found is", timeout=COMPILE_SECONDS * 1000)
     expect(page.locator("#pareto [data-plot][data-ready]")).to_be_visible(timeout=30_000)
     expect(page.locator("table.matrix").first.get_by_role("rowheader")).to_have_count(4)  # With today.
 
@@ -47,7 +47,9 @@ def test_the_tutorial_on_the_site_from_a_trace_to_celerys_settings(page):
     page.locator("[name=library][value=celery]").check()
     page.get_by_role("button", name="Tune Which").click()
     page.get_by_role("button", name="Start tuning").click()
-    expect(page.locator("#verdict")).to_contain_text("The best cell found is Celery", timeout=COMPILE_SECONDS * 1000)
+    expect(page.locator("#verdict")).to_contain_text(
+        "The best configuration found is Celery", timeout=COMPILE_SECONDS * 1000
+    )
     page.get_by_role("link", name="Export the").click()
     expect(page.locator("pre")).to_contain_text("max_retries")
 

@@ -282,7 +282,7 @@ def test_one_job_that_backs_off_for_years_has_sensible_figures():
     found = engine.run(spec := experiment(scenario, *policies, replications=5))
     text = markdown(spec, found)
     assert found.cells[1].metrics["throughput"] == pytest.approx(1 / found.cells[1].metrics["makespan"], rel=1e-3)
-    assert all(each in text for each in ("1 per 12.5 d", "0.0283%", "5 replications of 1 job;"))
+    assert all(each in text for each in ("1 per 12.5 d", "0.0283%", "5 runs of 1 job;"))
     assert "0/s" not in text
 
 

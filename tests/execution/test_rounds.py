@@ -250,7 +250,7 @@ def test_an_earlier_experiment_keeps_its_number_and_runs_again_without_it(stored
     Experiment.objects.update(resolved_spec=stored.resolved_spec | {"replications": 7}, first_replications=None)
     earlier = Experiment.objects.get()
     assert earlier.definition.replications == 7
-    assert "the default is 7 replications" in earlier.replications_note
+    assert "the default is 7 runs" in earlier.replications_note
 
     staff_client.post("/admin/experiments/experiment/", {"action": "run_again", "_selected_action": earlier.pk})
 
@@ -263,6 +263,6 @@ def test_the_note_on_few_replications_is_of_the_first_round(submitted, tune):
     later = {"search": {"replications": 9}} if tune else {}
     Experiment.objects.update(run_count=2006, tuning=later)
 
-    assert "the default is 3 replications" in Experiment.objects.get().replications_note
+    assert "the default is 3 runs" in Experiment.objects.get().replications_note
     assert stored.replications_note in stored.events.get().message
     assert submitted(ROUNDS).replications_note == submitted(SMALL).replications_note == ""

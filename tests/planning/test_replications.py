@@ -18,7 +18,7 @@ from tests.schedules.scheduling import new_schedule, run, steady
 from tests.tuning.specs import STAFFING
 
 HUGE = replace(ANY_SIZE, jobs=2 * 10**9)
-NOTE = "The runs are large, so the default is 1 replication instead of 10."
+NOTE = "The simulation is large, so the default is 1 run instead of 10."
 
 
 def unstated(spec):

@@ -54,8 +54,8 @@ def test_every_result_reads_as_it_was_measured(ada):
     for experiment in Experiment.objects.filter(status="done"):
         url, count = experiment.get_absolute_url(), len(experiment.cells.first().samples["jobs"])
         page, text = words(ada.get(url).text), ada.get(f"{url}result.md").text
-        assert f"Means over {count} replications" in page
-        assert f"Simulated by QueueLab: {count} replications of" in text
+        assert f"Means over {count} runs" in page
+        assert f"Simulated by QueueLab: {count} runs of" in text
         for shown in (page, words(ada.get(f"{url}cells/0/").text)):
             assert not re.search("Why jobs were lost|Where the time went|in the worst|undecided|none in", shown)
         assert "stored before the metric existed" in words(ada.get(f"{url}?columns=system").text)

@@ -27,7 +27,11 @@ def test_json_has_the_confirmed_cells_the_best_of_them_and_the_runs(tune):
 def test_the_table_gives_the_answer_the_trade_offs_and_the_cost(tune, tmp_path):
     code, out, _ = tune("--html", tmp_path / "report.html", "--jobs-csv", tmp_path / "jobs.csv")
     assert code == 0
-    for part in ("The best cell found is default (workers=", "trade-offs", "The whole grid would take at least 640."):
+    for part in (
+        "The best configuration found is default (workers=",
+        "trade-offs",
+        "The whole grid would take at least 640.",
+    ):
         assert part in " ".join(out.split())
     assert "Cost, latency and lost jobs" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert len((tmp_path / "jobs.csv").read_text().splitlines()) == 1 + 3 * 1500
@@ -49,7 +53,7 @@ def test_a_margin_is_kept_and_the_headroom_is_in_every_output(tune, tmp_path):
     result = json.loads(tune("--json", "--margin", "30%")[1])
     assert result == json.loads(tune("--json", margin=0.3)[1])
     assert result["headroom"]["holds_at"] >= 1.3
-    holds = f"The best cell holds up to {result['headroom']['holds_at']} times the load"
+    holds = f"The best configuration holds up to {result['headroom']['holds_at']} times the load"
     assert holds in tune("--markdown", "--margin", "0.3", "--html", tmp_path / "report.html")[1]
     report = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert holds in report

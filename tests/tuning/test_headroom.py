@@ -92,7 +92,7 @@ def test_a_best_cell_that_is_overloaded_has_no_headroom():
 def test_a_margin_that_no_cell_has_is_named():
     result = tune(experiment(EVEN, margin="100%", vary={WORKERS: [5, 12, 17]}))
     assert (result.best, result.headroom, result.closest) == (None, None, "default (workers=17)")
-    assert result.verdicts[0].text.startswith("No cell tried meets the requirements with the margin.")
+    assert result.verdicts[0].text.startswith("No configuration tried meets the requirements with the margin.")
     assert result.verdicts[0].ruled_out[result.closest].endswith("at 2 times the load")
 
 

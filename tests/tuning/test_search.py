@@ -92,7 +92,7 @@ def test_a_lucky_cell_is_not_reported():
     _, result = batches_of(spec, flatter_the_search)
     assert result.best.values == tune(spec).best.values
     assert all(check.met for check in result.best.checks)
-    assert "Dropped for missing the requirements on fresh replications" in " ".join(result.verdicts[0].notes)
+    assert "Dropped for missing the requirements on fresh runs" in " ".join(result.verdicts[0].notes)
 
 
 def test_a_best_cell_close_to_its_limit_gets_the_runs_that_show_it_or_is_named_as_undecided():
@@ -133,7 +133,8 @@ def test_when_nothing_qualifies_it_names_the_requirement_and_the_closest():
     result = tune(experiment(TWELVE, require=["lost <= 0", "latency_max < 2"], vary={WORKERS: steps(1, 6)}))
     assert result.best is None
     assert result.verdicts[0].text == (
-        "No cell tried meets the requirements. The closest is default (workers=6), which misses latency_max < 2 (2 s)."
+        "No configuration tried meets the requirements. "
+        "The closest is default (workers=6), which misses latency_max < 2 (2 s)."
     )
 
 

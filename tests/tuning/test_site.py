@@ -62,7 +62,7 @@ def test_every_page_of_a_tuning_shows_its_finalists(finished, signed_in, client,
     stored = finished(STAFFING | {"policies": [{"name": name}]}, tune=True)
     url, best = stored.get_absolute_url(), stored.tuning["best"]
     page = signed_in.get(url)
-    assert "The best cell found is" in page.text
+    assert "The best configuration found is" in page.text
     assert "Confirmed" in page.text
     assert name not in page.text
     assert signed_in.get(f"{url}replay/").status_code == 200
@@ -151,7 +151,7 @@ def test_the_tune_page_keeps_a_margin(signed_in, settings):
     stored, expected = Experiment.objects.get(), tune(experiment(STAFFING, margin=0.3))
     assert stored.result_json() == expected.model_dump_json()
     page = signed_in.get(stored.get_absolute_url()).text
-    assert f"The best cell holds up to {expected.headroom.holds_at} times the load" in page
+    assert f"The best configuration holds up to {expected.headroom.holds_at} times the load" in page
     assert "These figures are at 1.3 times the load" in page
 
 

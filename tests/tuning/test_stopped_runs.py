@@ -49,6 +49,6 @@ def test_a_tuning_in_which_every_run_is_stopped_says_so(stop, finished, signed_i
     (tmp_path / "spec.json").write_text(json.dumps(STAFFING))
 
     assert main(["tune", str(tmp_path / "spec.json"), "--html", str(tmp_path / "report.html")]) == 3
-    assert "No cell tried can be chosen" in capsys.readouterr().out
+    assert "No configuration tried can be chosen" in capsys.readouterr().out
     page = signed_in.get(finished(STAFFING, tune=True).get_absolute_url())
-    assert "No cell tried can be chosen" in page.text
+    assert "No configuration tried can be chosen" in page.text

@@ -198,7 +198,7 @@ def test_a_tuning_counts_its_finalists_own_replications_and_names_what_tells_the
     page = signed_in.get(stored.get_absolute_url())
     fresh = stored.tuning["search"]["replications"]
     assert fresh != STAFFING["replications"]
-    assert f"Means over {fresh} replications" in page.text
+    assert f"Means over {fresh} runs" in page.text
     labels = page.context["reading"].overview[0].layout["yaxis"]["ticktext"]
     assert all(label.startswith("<b>timeout") for label in labels)
 

@@ -102,7 +102,7 @@ def test_figures_up_to_a_stop_are_marked_and_not_compared(finished, signed_in, i
     for address in (url, f"{url}report.html", beside):
         assert all(text in words(signed_in.get(address).text) for text in ("up to the stop", "not compared"))
     own = words(signed_in.get(f"{url}cells/{index}/").text)
-    assert re.search(r"retries \S+ up to the stop (not compared )?Attempts beyond each job", own)
+    assert re.search(r"retries \S+ up to the stop (not compared )?Attempts after a job", own)
 
 
 def test_charts_name_the_stopped_cells_and_none_is_empty(finished, signed_in):
@@ -131,7 +131,7 @@ def test_a_chart_does_not_say_that_a_stopped_run_lost_no_job(finished, signed_in
 
 
 def test_the_size_of_a_run_is_that_of_those_that_ended(finished):
-    assert "3 replications of about 300 jobs" in table_of(stop(finished(), {0}))
+    assert "3 runs of about 300 jobs" in table_of(stop(finished(), {0}))
 
 
 def test_a_sweep_does_not_call_a_stopped_value_too_few(finished):
