@@ -1,20 +1,34 @@
 """The few figures that a user reads off a dashboard and types in."""
 
+import math
+import re
+from fractions import Fraction
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from engine.importing.facts import ANY, Basis, FactPath, Findings, Observation
 from engine.metrics import METRICS
-from engine.presets import PresetName
+from engine.presets import PresetName, preset
 from engine.spec.errors import FieldError, unknown
 from engine.spec.parsing import parse, to_data
-from engine.spec.values import Name, PositiveCount, PositiveRate, PositiveSeconds, Share, Spec, Text, parse_quantity
+from engine.spec.values import (
+    Name,
+    PositiveCount,
+    PositiveRate,
+    PositiveSeconds,
+    Seconds,
+    Share,
+    Spec,
+    Text,
+    parse_quantity,
+)
 from engine.units import show_rate, show_time
 
 USUAL_PERIOD = 3600.0
 _PEAKS_IN_PERIOD = 12
+_PROFILE_PARTS, _MAX_PROFILE_PARTS = 288, 100_000
 _PERCENTILES = {"run_p50": 0.5, "run_p95": 0.95, "run_p99": 0.99}
 
 
@@ -37,6 +51,17 @@ def _checked_seen(text: str) -> str:
     return text
 
 
+def _split_waits(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    if re.search("[0-9],[0-9]", given):
+        raise ValueError('could be one number or two: write "1s, 5s" for two waits, or "1.5s" for one')
+    return [each.strip() for each in given.split(",") if each.strip()]
+
+
+Waits = Annotated[tuple[Seconds, ...], BeforeValidator(_split_waits), Field(min_length=1, max_length=100)]
+
+
 class Figures(Spec, frozen=True):
     """What a user types beside the files, or in place of them. Each stands above what a file says."""
 
@@ -53,6 +78,16 @@ class Figures(Spec, frozen=True):
     fail_rate: Share | None = Field(default=None, title="Failures", description="The share of attempts that fail.")
     workers: PositiveCount | None = Field(default=None, title="Workers", description="Worker processes.")
     concurrency: PositiveCount | None = Field(default=None, title="Concurrency", description="Slots in each worker.")
+    max_attempts: PositiveCount | None = Field(
+        default=None, title="Most attempts", description="Of one job, the first included."
+    )
+    retry_waits: Waits | None = Field(
+        default=None, title="Retry waits", description="The wait before each retry. The last one repeats."
+    )
+    timeout: PositiveSeconds | None = Field(default=None, title="Timeout", description="The longest that a job runs.")
+    lease: PositiveSeconds | None = Field(
+        default=None, title="Visibility timeout", description="How long a worker has before its job goes to another."
+    )
     seen: Annotated[Text, AfterValidator(_checked_seen)] | None = Field(
         default=None, title="Seen", description='What the backtest should match, such as "wait_p95=4s, lost=12".'
     )
@@ -70,6 +105,12 @@ class Figures(Spec, frozen=True):
         ratio = (self.rate or 1) / (self.peak or 1)
         return self.peak_for or self.length * min(1 / _PEAKS_IN_PERIOD, ratio / 2)
 
+    @property
+    def peak_share(self) -> Fraction:
+        """Of the period, as the nearest that a profile of few parts can have."""
+        share = self.peak_length / self.length
+        return Fraction(share).limit_denominator(max(_PROFILE_PARTS, min(math.ceil(1 / share), _MAX_PROFILE_PARTS)))
+
     @model_validator(mode="after")
     def _possible_peak(self) -> Self:
         if self.peak is None:
@@ -79,8 +120,10 @@ class Figures(Spec, frozen=True):
             raise FieldError("rate", "is needed with a peak")
         elif self.peak < self.rate:
             raise FieldError("peak", f"must be at least the mean rate, which is {show_rate(self.rate)}")
-        elif self.peak * self.peak_length >= self.rate * self.length:
+        elif self.peak * self.peak_share >= self.rate:
             raise FieldError("peak_for", f"would bring all the jobs of {show_time(self.length)}; give a longer period")
+        elif self.peak_length * _MAX_PROFILE_PARTS < self.length:
+            raise FieldError("peak_for", f"is too small a part of {show_time(self.length)}; give a shorter period")
         return self
 
     @model_validator(mode="after")
@@ -118,16 +161,24 @@ def findings_of(figures: Figures, period: float | None = None) -> Findings:
     """`period` is the time that other sources cover, and so the figures too. Raises SpecError."""
     found = Findings()
     job = ("job_types", figures.job or ANY)
+    policy = ("policy", "types", figures.job) if figures.job else ("policy",)
     plain: dict[str, FactPath] = {
         "system": ("policy", "preset"),
         "period": ("scenario", "duration"),
         "fail_rate": (*job, "fail_rate"),
         "workers": ("pools", ANY, "workers"),
         "concurrency": ("pools", ANY, "concurrency"),
+        "max_attempts": (*policy, "retry", "max_attempts"),
+        "timeout": (*policy, "timeout"),
+        "lease": (*policy, "delivery", "lease"),
     }
     for key, path in plain.items():
         if (value := getattr(figures, key)) is not None:
             found.add(path, value, _flags(key), Basis.TYPED)
+    if figures.retry_waits:
+        found.add(policy, _waiting(figures.retry_waits), _flags("retry_waits"), Basis.TYPED)
+    if figures.rate and not (figures.max_attempts and figures.retry_waits) and figures.max_attempts != 1:
+        _lacks_retries(found, figures)
     if period and not figures.period:
         figures = parse(Figures, to_data(figures) | {"period": period})
     if figures.fail_rate:
@@ -139,6 +190,21 @@ def findings_of(figures: Figures, period: float | None = None) -> Findings:
         scale = (figures.rate or 0) * figures.length if _is_share_of_jobs(name, text) else 1
         found.observations.append(Observation(figures.job, name, parse_quantity(text) * scale))
     return found
+
+
+def _waiting(waits: tuple[float, ...]) -> dict[str, Any]:
+    """Exactly these waits, whatever the preset adds to its own."""
+    curve = {"curve": "list", "delays": waits} if waits[1:] else {"curve": "fixed", "base": waits[0]}
+    exact = {"offset": 0, "cap": "none", "jitter": "none", "round": "none"}
+    return {"retry": curve | exact, "delivery": {"on": {"error": "retry"}}}
+
+
+def _lacks_retries(found: Findings, figures: Figures) -> None:
+    whose = preset(figures.system).title if figures.system else "QueueLab"
+    words = {"max_attempts": "how often", "retry_waits": "how soon"}
+    missing = [key for key in words if not getattr(figures, key)]
+    what = f"{' and '.join(words[key] for key in missing).capitalize()} a failed job is retried."
+    found.lacks(f"{what} The defaults of {whose} stand in.", f"Give {_flags(*missing)}.", ("policy", "retry"))
 
 
 def lacks_fault_duration(found: Findings, job_type: str) -> None:
@@ -163,12 +229,13 @@ def _add_arrivals(found: Findings, figures: Figures, job: FactPath, rate: float)
     if not figures.peak or figures.peak == rate:
         found.add((*job, "rate"), rate, "--rate", Basis.TYPED)
         return
-    lasts = figures.peak_length
-    usual = (rate * length - figures.peak * lasts) / (length - lasts)
-    surge: dict[str, Any] = {"kind": "surge", "at": (length - lasts) / 2, "duration": lasts}
-    surge |= {"factor": float(f"{figures.peak / usual:.5g}")} | ({"type": figures.job} if figures.job else {})
+    # A profile and not a surge, since the peak is part of the usual traffic: an audit leaves incidents out.
+    lasts, share = figures.peak_length, figures.peak_share
+    usual = (rate - figures.peak * share) / (1 - share)
+    before, after = (share.denominator - share.numerator) // 2, (share.denominator - share.numerator + 1) // 2
+    factors = [1] * before + [float(f"{figures.peak / usual:.5g}")] * share.numerator + [1] * after
     found.add((*job, "rate"), float(f"{usual:.5g}"), "--rate, less the peak", Basis.TYPED)
-    found.add(("incidents", "peak"), surge, "--peak", Basis.TYPED)
+    found.add((*job, "profile"), {"period": length, "factors": factors}, "--peak", Basis.TYPED)
     if not figures.peak_for:
         found.lacks(f"How long the peak lasts. {show_time(lasts)} stands in.", "Give --peak-for.")
 

@@ -25,6 +25,7 @@ class Imported(BaseModel, frozen=True):
     origins: list[Origin]
     unknowns: list[Unknown]
     backtest: Backtest
+    typed: Data = Field(default={}, description="The options that were given with the sources, to offer them again.")
 
     @classmethod
     def of(cls, inputs: "Inputs", model: "Model", source: Data, begin: Callable[[str], object] = len) -> Self:

@@ -38,6 +38,7 @@ class Preset:
     sources: list[str]
     approximations: list[str]
     settings: dict[str, Any]
+    terms: dict[str, str]  # What the system itself calls a key of a policy or of a pool.
     run_against: str | None = None  # The release that the conformance suite drives.
 
     @property

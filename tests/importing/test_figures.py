@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from engine import SpecError, parse
+from engine import Experiment, SpecError, parse
+from engine.auditing import Subject
 from engine.importing.facts import Basis, Observation
 from engine.importing.figures import Figures, findings_of
+from engine.importing.model import Model, read_sources
 from engine.importing.run_times import distribution
 from engine.planning.distributions import duration_quantile, mean_duration
+from engine.planning.retry_waits import retry_schedule
 from engine.spec.durations import Duration
 from engine.spec.trace import TraceMapping
 from queuelab_site.commands.flags.figures import FIGURE_FLAGS
@@ -42,9 +45,46 @@ def test_the_system_and_the_workers_alone_say_nothing_of_jobs():
 @pytest.mark.parametrize("more", [{}, {"peak_for": "10m"}, {"peak_for": "2h"}, {"period": "1d"}])
 def test_a_peak_keeps_the_mean_rate(more):
     given = facts(rate="120/min", peak="9", **more)
-    usual, surge, length = given["job_types", "*", "rate"], given["incidents", "peak"], given["scenario", "duration"]
-    assert usual * surge["factor"] == pytest.approx(9, rel=1e-3)
-    assert usual * (length + (surge["factor"] - 1) * surge["duration"]) == pytest.approx(2 * length, rel=1e-3)
+    usual, profile = given["job_types", "*", "rate"], given["job_types", "*", "profile"]
+    assert profile["period"] == given["scenario", "duration"]
+    assert usual * max(profile["factors"]) == pytest.approx(9, rel=1e-3)
+    assert usual * sum(profile["factors"]) / len(profile["factors"]) == pytest.approx(2, rel=1e-3)
+
+
+def test_an_audit_meets_a_typed_peak():
+    typed = {"rate": "120/min", "peak": "480/min", "peak_for": "1h", "period": "12h", "run_mean": 1, "workers": 9}
+    assert sum(Subject(model(**typed)).peak.rates.values()) == pytest.approx(8, rel=1e-3)
+
+
+def model(**typed):
+    inputs = read_sources([], TraceMapping(), parse(Figures, typed))
+    return parse(Experiment, Model(inputs).replay({}))
+
+
+def test_typed_settings_are_todays():
+    typed = {"system": "sidekiq", "rate": 5, "run_p50": 1, "max_attempts": 4, "retry_waits": "10s, 1m", "timeout": "2m"}
+    found = model(**typed)
+    (today,) = found.policies
+    assert [(wait.low, wait.high) for wait in retry_schedule(today.retry)] == [(10, 10), (60, 60), (60, 60)]
+    assert today.timeout == 120
+    assert not [each for each in found.scenario.evidence.unknowns if "retried" in each.what]
+
+
+def test_typed_waits_replace_the_wait_for_a_visibility_timeout():
+    (today,) = model(system="sqs", rate=5, run_p50=1, retry_waits="5s", lease="2m").policies
+    assert (today.retry.base, today.delivery.on.error, today.delivery.lease) == (5, "retry", 120)
+
+
+def test_retries_that_were_not_typed_are_said_to_be_assumed():
+    unknowns = model(system="celery", rate=5, run_p50=1).scenario.evidence.unknowns
+    assert "How often and how soon a failed job is retried. The defaults of Celery stand in." in [
+        each.what for each in unknowns
+    ]
+
+
+def test_waits_that_could_be_one_number_are_refused():
+    with pytest.raises(SpecError, match="one number or two"):
+        parse(Figures, {"retry_waits": "1,5"})
 
 
 def test_a_median_and_a_tail_make_a_lognormal():

@@ -47,9 +47,9 @@ def test_an_autoscaler_or_typed_workers_replace_the_resizes(imported):
 
 def test_a_typed_peak_lies_in_the_period_of_the_metrics(imported):
     scenario, _ = imported(growing(), rate=5, peak=20, peak_for=100, workers=3)
-    (surge,), usual = scenario["incidents"], scenario["job_types"][0]["rate"]
-    assert (scenario["duration"], surge["at"]) == (1200, 550)
-    assert usual * (1100 + 100 * surge["factor"]) == pytest.approx(5 * 1200, rel=1e-3)
+    usual, profile = (scenario["job_types"][0][key] for key in ("rate", "profile"))
+    assert scenario["duration"] == profile["period"] == 1200
+    assert usual * sum(profile["factors"]) * 100 == pytest.approx(5 * 1200, rel=1e-3)
 
 
 def test_a_reply_is_metrics_in_any_order_of_its_keys(imported):

@@ -14,6 +14,10 @@ FIGURE_FLAGS = (
     ("--fail-rate", "SHARE", "the share of attempts that fail"),
     ("--workers", "N", "worker processes"),
     ("--concurrency", "N", "slots in each worker"),
+    ("--max-attempts", "N", "the most attempts that a job gets, the first included"),
+    ("--retry-waits", "LIST", "the wait before each retry, such as 10s,1m,10m; the last one repeats"),
+    ("--timeout", "TIME", "the longest that a job may run"),
+    ("--lease", "TIME", "the visibility timeout"),
     ("--seen", "LIST", "metrics that you observed, to check the model against, such as wait_p95=4s,lost=12"),
     ("--series", "LIST", "what a dashboard's series mean, such as 'Jobs in=arrivals/s;Depth=backlog'"),
 )
