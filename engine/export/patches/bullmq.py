@@ -71,10 +71,11 @@ def _options(changes: list[Change]) -> list[str]:
     return [f"{change.key}: {change.new.text}, // {change.was}" for change in changes if change.key not in apart]
 
 
-def _function(signature: str, options: dict[str, list[str]]) -> str:
+def _function(signature: str, options: dict[str, list[str]], is_for_all: bool) -> str:
     lines = []
     for name, own in options.items():
         if own:
+            lines += [f"name = {json.dumps(name)};  // It stands for any name."] * (is_for_all and len(options) == 1)
             lines += [f"if (name === {json.dumps(name)}) {{", "  return {", "    ...own,"]
             lines += [*(f"    {line}" for line in own), "  };", "}"]
     return f"export function {signature} {{\n{indented([*lines, 'return own;'], 2)}\n}}"
@@ -89,13 +90,14 @@ def _write(edit: Edit) -> str:
             with_strategy.setdefault(edit.after.queue_of_task[task], []).append(task)
     for queue, tasks in with_strategy.items():
         workers.setdefault(queue, []).extend(_strategy(edit, tasks))
+    is_for_all = edit.stand_in is not None
     by_hand = [f"\n// {_call(change)}  // {change.was}" for change in edit.changes if not _options([change])]
     return "\n".join(
         [
             "// queue.add(name, data, jobOptions(name, { ...its own options }))",
-            _function(f"jobOptions(name, own = {{}}{', key' * edit.touches('deduplication')})", jobs),
+            _function(f"jobOptions(name, own = {{}}{', key' * edit.touches('deduplication')})", jobs, is_for_all),
             "\n// new Worker(name, processor, workerOptions(name, { connection, ...its own options }))",
-            _function("workerOptions(name, own = {})", workers),
+            _function("workerOptions(name, own = {})", workers, is_for_all),
             *by_hand,
         ]
     )

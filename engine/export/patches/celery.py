@@ -18,7 +18,7 @@ from engine.units import listed
 
 _WITH_CHANGES = '''def with_changes(task_name, /, **own):
     """A task's own options, changed: @app.task(**with_changes("its.name", bind=True, ...))"""
-    changes = dict(TASK_OPTIONS.get(task_name, {}))'''
+    changes = dict(TASK_OPTIONS.get({name}, {{}}))'''
 _PRESENT = """
     def present(option):
         return own.get(option, getattr(own.get("base"), option, None))
@@ -136,8 +136,9 @@ def _write(edit: Edit) -> str:
     lines += [*(f"    {_option(change)}" for change in by_name(edit.changes, "app").get("", ())), ")"]
     text = "\n".join(lines).replace("= {\n}", "= {}").replace("dict(\n)", "{}")
     steps = "".join(step for options, step in _STEPS.items() if edit.touches(*options))
+    start = _WITH_CHANGES.format(name=repr(edit.stand_in) if edit.stand_in else "task_name")
     helper = f"\n{_PRESENT}{steps}" if steps else ""
-    return f"{text}\n\n\n{_WITH_CHANGES}{helper}\n    return own | changes\n"
+    return f"{text}\n\n\n{start}{helper}\n    return own | changes\n"
 
 
 def _pool_line(change: Change) -> str:

@@ -47,6 +47,7 @@ class Edit:
     changes: list[Change]
     before: Side
     after: Side
+    stand_in: str | None = None  # The name of the one task, where the sources gave none and it stands for them all.
 
     def touches(self, *keys: str) -> bool:
         return any(change.key in keys for change in self.changes)

@@ -21,6 +21,7 @@ from engine.export.text import printable, quoted
 from engine.presets import preset
 from engine.spec.policy import Policy
 from engine.spec.retry import BACKOFF_KEYS, Retry
+from engine.spec.scenario import JobType
 from engine.units import listed
 
 DIALECTS = {
@@ -39,6 +40,9 @@ class Patch(Document):
         self.version, self.file_name, self.comment = target.version, target.file_name, target.comment
         self.baseline, self._dialect = baseline.name, DIALECTS[self.system]
         old = Fleet(baseline.policy, baseline.setup)
+        scenario = chosen.setup and chosen.setup.resolved
+        is_unnamed = scenario and scenario.scenario.evidence and list(scenario.type_names) == [JobType().name]
+        self._stand_in = JobType().name if is_unnamed else None
         queues = list(dict.fromkeys([*old.queues, *self.fleet.queues]))
         # With no scenario, the only tasks that are known are those that a policy names.
         others = {} if chosen.setup else {f"any other task in {queue}": queue for queue in queues}
@@ -57,7 +61,7 @@ class Patch(Document):
         before, after = self._dialect.settings(self._before), self._dialect.settings(self._after)
         self._forget_waits(before, after)
         changes = [*differences(before, after), *pool_sizes(self._before.configuration.fleet, self.fleet)]
-        return Edit(changes, self._before, self._after)
+        return Edit(changes, self._before, self._after, self._stand_in)
 
     def _forget_waits(self, before: Settings, after: Settings) -> None:
         """Where the system's settings cannot give the baseline's waits, the nearest ones are not what the task has."""
@@ -144,6 +148,8 @@ class Patch(Document):
     @cached_property
     def cautions(self) -> list[str]:
         by_hand = [*self._dropped(), *pool_cautions(self._before.configuration.fleet, self.fleet, self.changes)]
+        if self._stand_in and by_name(self.changes, "task"):
+            by_hand.append(f"The model has no task names, so {quoted(self._stand_in)} stands for each of your tasks.")
         return list(dict.fromkeys([*self._dialect.cautions(self._edit), *by_hand]))
 
     @cached_property

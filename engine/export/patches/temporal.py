@@ -10,8 +10,8 @@ from engine.export.text import plain, quoted
 from engine.spec.policy import QueueRules
 
 _WITH_CHANGES = '''def with_changes(activity_name, /, **own):
-    """An activity's own options, changed: execute_activity(job, **with_changes("its name", ...))"""
-    options = own | ACTIVITY_OPTIONS.get(activity_name, {})
+    """An activity's own options, changed: execute_activity(job, **with_changes("its name", ...))"""{renaming}
+    options = own | ACTIVITY_OPTIONS.get(activity_name, {{}})
     if activity_name in RETRY_POLICY:
         options["retry_policy"] = replace(own.get("retry_policy") or RetryPolicy(), **RETRY_POLICY[activity_name])
     return options'''
@@ -71,7 +71,8 @@ def _write(edit: Edit) -> str:
         _table("RETRY_POLICY", edit, "task", of_retry_policy=True),
         "# By task queue.\n" + _table("WORKER_OPTIONS", edit, "queue"),
     ]
-    return "\n\n".join([_IMPORTS, *tables, f"\n{_WITH_CHANGES}\n"])
+    renaming = f"\n    activity_name = {edit.stand_in!r}" if edit.stand_in else ""
+    return "\n\n".join([_IMPORTS, *tables, f"\n{_WITH_CHANGES.format(renaming=renaming)}\n"])
 
 
 def _cautions(edit: Edit) -> Iterator[str]:
