@@ -105,7 +105,7 @@ class Planner:
             text="",
         )
         whole = yield from prober.trial(setup, fault, load, replace(every, counts_own_harm=True), True)
-        text = describe_capacity(capacity, bool(criteria.requirements), whole)
+        text = describe_capacity(capacity, sorted(criteria.requirements), whole)
         return capacity.model_copy(update={"text": text, "holds": not whole.breaches}), setup
 
     def _levers(self, load: float, times: int, least: int) -> list[Lever]:

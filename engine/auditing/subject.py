@@ -116,5 +116,6 @@ class Subject:
         """The user's own scenario under today's settings and each named remedy. To export or compare."""
         policies = [self._named(self.setup_of(remedy).policy, name) for name, remedy in remedies]
         today = self._named(self.cell.setup.policy, "today")
-        settings = self.settings.model_copy(update={"policy": None})
+        # A question of capacity tries no fault, but an audit of its answer must.
+        settings = self.settings.model_copy(update={"policy": None, "faults": self.settings.faults or None})
         return self.experiment.model_copy(update={"policies": (today, *policies), "audit": settings})

@@ -143,7 +143,7 @@ def _scaler(pool: PoolSize, is_named: bool) -> str:
     return f"{pool.name}: " * is_named + ", ".join(settings)
 
 
-def describe_capacity(capacity: Capacity, has_requirements: bool, whole: Trial) -> str:
+def describe_capacity(capacity: Capacity, requirements: list[str], whole: Trial) -> str:
     """`whole` judges the answer by every requirement."""
     assert capacity.usage is not None
     pools = capacity.pools
@@ -151,15 +151,18 @@ def describe_capacity(capacity: Capacity, has_requirements: bool, whole: Trial) 
     each *= sum(pool.workers for pool in pools) == capacity.usage.workers  # Not so where pools share a `max`.
     room = f"holds up to {show_number(capacity.holds_at or capacity.load)} times"
     room += f", and breaks at {show_number(capacity.breaks_at)}" if capacity.breaks_at else ", the most that was tried"
+    load = "today's load" if capacity.load == 1 else f"{show_number(capacity.load)} times the load"
     text = (
-        f"For {show_number(capacity.load)} times the load, run {counted(capacity.usage.workers, 'worker')} at the peak"
+        f"For {load}, run {counted(capacity.usage.workers, 'worker')} at the peak"
         f"{each}, against {capacity.today.workers:,} today: {describe_usage(capacity.usage)}. That {room}."
     )
+    if requirements:
+        text += f" It meets {listed(requirements)}."
     if scalers := [_scaler(pool, len(pools) > 1) for pool in pools if pool.autoscale]:
         text += f" The autoscaler's settings are {'; '.join(scalers)}."
     if whole.breaches:
         text += f" It still {effect(NO_FAULT, whole)}, as it does today."
-    elif not has_requirements and capacity.latency_p95 is not None:
+    elif not requirements and capacity.latency_p95 is not None:
         text += f" That is only enough to keep up, with a p95 latency of {about(capacity.latency_p95)}."
         text += " Require a lower one for more room."
     if capacity.scaled_usage:

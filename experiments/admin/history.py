@@ -75,7 +75,11 @@ class ExperimentAdmin(NoAdding):
             try:
                 how: dict[str, Any] = {"tune": experiment.is_tuning, "budget": chosen_budget(experiment)}
                 queued = execution.submit(
-                    request.user, experiment.definition_to_rerun, audit=experiment.is_audit, **how
+                    request.user,
+                    experiment.definition_to_rerun,
+                    audit=experiment.is_audit,
+                    origin=experiment.origin,
+                    **how,
                 )
                 self.message_user(request, f"Queued “{queued}”.")
             except engine.SpecError as error:

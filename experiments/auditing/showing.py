@@ -1,54 +1,32 @@
 """The replay of a finding. The fault is run as an experiment of its own, under today's settings and the remedy."""
 
-from urllib.parse import urlencode
-
-from django.contrib import messages
 from django.http import Http404, HttpResponse
-from django.shortcuts import redirect
-from django.urls import reverse
 
 import engine
 from engine.auditing.result import Finding
 from engine.spec.goals import parse_requirement
 from engine.spec.parsing import to_data
-from experiments import execution
 from experiments.models import Experiment, Status
-from experiments.views.access import Visit, user_of
+from experiments.replay.on_demand import run_and_replay
+from experiments.views.access import Visit
 from experiments.views.stored import audit_result, subject_of
-
-LEAD_SECONDS = 1
 
 
 def replay(visit: Visit, number: int) -> HttpResponse:
-    """A POST starts that experiment, once for each user. A GET waits for it, and then opens its replay."""
-    audit, user = visit.experiment, user_of(visit.request)
+    audit = visit.experiment
     result = audit_result(audit) if audit.is_audit and audit.status == Status.DONE else None
     if result is None or number >= len(result.findings):
         raise Http404("There is no such finding.")
-    finding, key = result.findings[number], f"finding:{audit.pk}:{number}:{engine.ENGINE_VERSION}:"
-    earlier = Experiment.objects.light().filter(author=user, idempotency_key__startswith=key)
-    shown = earlier.first()
-    if visit.request.method == "POST":
-        if shown is None or shown.status in (Status.FAILED, Status.CANCELLED):
-            try:
-                data = to_data(subject_of(audit).example(finding, finding.remedy))
-                example = engine.parse(engine.Experiment, data | {"replications": result.cells[0].replications})
-                execution.submit(user, example, idempotency_key=f"{key}{shown.pk if shown else ''}")
-            except engine.SpecError as error:
-                messages.error(visit.request, f"The replay was not started: {error}")
-                return redirect(audit)
-        return redirect(visit.request.path)
-    if shown is None or not (shown.is_active or shown.status == Status.DONE):
-        return redirect(shown or audit)
-    if shown.is_active:
-        waiting = Visit(visit.request, shown, shown.get_absolute_url())
-        response = waiting.render("waiting.html", "audit", seen=0, workers=execution.worker_state())
-        response["Refresh"] = "1"
-        return response
-    struck = min((each.at for each in shown.definition.scenario.incidents), default=0)
-    query = {"cell": 0, **({"beside": 1} if finding.remedy else {}), "replication": _worst(shown, finding)}
-    query["t"] = max(int(struck) - LEAD_SECONDS, 0)
-    return redirect(f"{reverse('replay', args=[shown.pk])}?{urlencode(query)}")
+    finding, replications = result.findings[number], result.cells[0].replications
+
+    def build() -> engine.Experiment:
+        data = to_data(subject_of(audit).example(finding, finding.remedy))
+        return engine.parse(engine.Experiment, data | {"replications": replications})
+
+    def chosen(shown: Experiment) -> dict[str, int]:
+        return ({"beside": 1} if finding.remedy else {}) | {"replication": _worst(shown, finding)}
+
+    return run_and_replay(visit.request, audit, audit.origin.changed(), f"finding:{audit.pk}:{number}", build, chosen)
 
 
 def _worst(shown: Experiment, finding: Finding) -> int:

@@ -13,18 +13,19 @@ from engine.export.candidates import today_in
 from engine.planning.cells import expand
 from engine.spec.audit import Survive
 from engine.spec.errors import spec_error
+from engine.spec.goals import parse_requirement
 from engine.spec.parsing import to_data
 from experiments import execution
-from experiments.builder.catalogue import find_policy, find_saved, policy_groups
-from experiments.builder.compare_views import stored_experiment
+from experiments.builder.catalogue import find_policy, policy_groups
 from experiments.builder.notation import write_number, write_time
-from experiments.models import Experiment, SavedScenario
-from experiments.traces.starting import experiment_from
+from experiments.builder.starting_points import StartingPoint, starting_point
+from experiments.models import Experiment
 from experiments.views.access import user_of
 from experiments.views.stored import grid_of, verdicts_of
 
 Data = dict[str, Any]
 DEFAULTS = "the default policy"
+WAIT = "wait_p95 <"
 _TIMES = {"outage": "10m", "hang": "5m", "long_job": "1h"}
 _EXAMPLES = {"burst": "10000", "noisy_key": "10000", **_TIMES}
 
@@ -76,42 +77,53 @@ class AuditForm(forms.Form):
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def start(request: HttpRequest) -> HttpResponse:
-    source, posted = _source(request), request.POST
+    if (point := starting_point(request.GET.dict())) is None:
+        raise Http404("An audit starts from a system, a scenario or a result.")
+    source, posted = _source(request, point), request.POST
     is_typed = request.method == "POST" and "require" in posted
-    form = AuditForm(posted if is_typed else None, source, asks_policy="scenario" in request.GET)
+    form = AuditForm(
+        posted if is_typed else None, source, asks_policy="policies" not in point.data and not point.stored
+    )
     context = {"name": source.get("name", ""), "form": form}
     asks_capacity = "capacity" in posted or bool(posted.get("traffic"))  # Enter presses the form's first button.
     if request.method == "POST" and (form.is_valid() or not is_typed):
         try:
             data = form.applied_to(source) if is_typed else source
             if asks_capacity:
-                asked = {"faults": [], "survive": {"load": posted.get("traffic", "")}}
-                data = data | {"audit": (data.get("audit") or {}) | asked}
+                data = _of_capacity(data, posted.get("traffic", ""), posted.get("wait", "").strip())
             experiment, token = engine.parse(engine.Experiment, data), posted.get("token", "")[:64]
-            return redirect(execution.submit(user_of(request), experiment, form_token=token, audit=True))
+            return redirect(
+                execution.submit(user_of(request), experiment, form_token=token, origin=point.origin, audit=True)
+            )
         except engine.SpecError as error:
             for problem in error.problems:
                 match problem.path:
-                    case ("audit", "survive", "load") if asks_capacity:
+                    case ("audit", "survive", "load") | ("wait",) if asks_capacity:
                         context["traffic_error"] = problem.message
                     case ("audit", "survive", str(name)) | ("require" as name, *_) if is_typed and name in form.fields:
                         form.add_error(name, problem.message)
                     case _:
                         context["refusal"] = f"It cannot be audited: {error}"
-    if "from" in request.GET:
-        context["builder_url"] = f"{reverse('compare')}?from={stored_experiment(request.GET['from']).pk}"
+    context["builder_url"] = f"{reverse('compare')}?{point.reference}"
     return render(request, "audit/form.html", context)
 
 
-def _source(request: HttpRequest) -> Data:
-    query = request.GET
-    if "from" in query:
-        return _of_experiment(stored_experiment(query["from"]), query.get("cell", "").replace("\0", ""))
-    if imported := experiment_from(request):
-        return imported
-    if (saved := find_saved(SavedScenario, query.get("scenario", ""))) is None:
-        raise Http404("An audit starts from a scenario, an upload or a result.")
-    return {"name": saved.name, "scenario": to_data(saved.definition), "policies": [{"name": DEFAULTS}]}
+def _of_capacity(data: Data, load: str, wait: str) -> Data:
+    """`wait` is the time within which 95% of jobs are to start, in place of any that was asked before."""
+    required = data.get("require", [])
+    if wait:
+        try:
+            parse_requirement(bound := f"{WAIT} {wait}")
+        except ValueError:
+            raise spec_error(("wait",), f"the wait must be a time, such as 30s or 5m, not {wait[:40]!r}") from None
+        required = [*(each for each in required if not each.startswith(WAIT)), bound]
+    return data | {"require": required, "audit": (data.get("audit") or {}) | {"faults": [], "survive": {"load": load}}}
+
+
+def _source(request: HttpRequest, start: StartingPoint) -> Data:
+    if start.stored:
+        return _of_experiment(start.stored, request.GET.get("cell", "").replace("\0", ""))
+    return {"policies": [{"name": DEFAULTS}]} | start.data
 
 
 def _of_experiment(stored: Experiment, name: str) -> Data:

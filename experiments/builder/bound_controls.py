@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Final
 
+from engine.planning.cells import is_today
 from engine.spec.errors import KeyPath, Problem
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 # The value of an empty box: the key is left out of the file. None is a value, which a queue can set over its policy's.
 UNSET: Final[Any] = object()
 MAX_ERRORS = 3
+A_CHANGE = "my change"  # The copy of `today` that a comparison offers.
 
 
 @dataclass(eq=False)
@@ -54,6 +56,14 @@ class BoundControl:
     @property
     def has_errors(self) -> bool:
         return any(entry.errors for entry in self.walk())
+
+    @property
+    def open_row(self) -> "BoundControl | None":
+        """Of a list whose rows fold: the one that is there to be edited."""
+        titles = [row.title for row in self.children]
+        if A_CHANGE in titles:
+            return self.children[titles.index(A_CHANGE)]
+        return self.children[0] if len(titles) == 1 and not is_today(titles[0]) else None
 
     @property
     def last_part(self) -> str:

@@ -1,7 +1,9 @@
 """The library's contents by the references that URLs and forms carry: a saved item's number, or a built-in's name."""
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from django.contrib.auth.models import User
 
 from engine import parse
 from engine.explain.describe import describe_policy
@@ -55,6 +57,16 @@ def find_saved(model: type[Saved], reference: str) -> Saved | None:
     return model.objects.filter(pk=reference).first() if is_number else None
 
 
+def holds(saved: Saved, fields: dict[str, Any]) -> bool:
+    return all(getattr(saved, name) == value for name, value in fields.items())
+
+
+def saved_once(model: type[Saved], user: User, **fields: Any) -> Saved:
+    """A second click finds what the first one saved."""
+    own = model.objects.filter(author=user, name=fields["name"])
+    return next((each for each in own if holds(each, fields)), None) or model.objects.create(author=user, **fields)
+
+
 def built_in_policies() -> list[ListedPolicy]:
     return [ListedPolicy(name, parse(Policy, data), description) for name, (data, description) in BUILT_IN.items()]
 
@@ -77,11 +89,13 @@ def find_policy(reference: str) -> ListedPolicy | None:
     return next((each for each in (*built_in_policies(), *preset_policies()) if each.reference == reference), None)
 
 
-def scenario_facts(saved: SavedScenario) -> list[str]:
-    """A few short phrases that tell one scenario from another."""
+def saved_facts(saved: SavedScenario) -> list[str]:
     # Checking a long trace takes far longer than counting it.
-    scenario = parse(Scenario, saved.spec | {"trace": []})
-    trace = saved.spec.get("trace")
+    return scenario_facts(parse(Scenario, saved.spec | {"trace": []}), saved.spec.get("trace"))
+
+
+def scenario_facts(scenario: Scenario, trace: object) -> list[str]:
+    """A few short phrases that tell one scenario from another."""
     rate = scenario.load * sum(job_type.rate or 0 for job_type in scenario.job_types)
     slots = sum(pool.workers * pool.concurrency for pool in scenario.pools)
     periodic = any(job_type.every or job_type.cron for job_type in scenario.job_types)
@@ -89,10 +103,10 @@ def scenario_facts(saved: SavedScenario) -> list[str]:
     arrivals = listed([show_rate(rate, "job")] * bool(rate) + ["periodic jobs"] * periodic)
     facts = [
         arrivals and f"{arrivals} for {' or '.join(end for end in ends if end)}",
-        trace and ("replays a trace" if isinstance(trace, dict) else counted(len(trace), "listed job")),
+        trace and (counted(len(trace), "listed job") if isinstance(trace, list | tuple) else "replays a trace"),
         len(scenario.job_types) > 1 and counted(len(scenario.job_types), "job type"),
         any(job_type.then for job_type in scenario.job_types) and "workflows",
-        counted(slots, "slot"),
+        f"{counted(sum(pool.workers for pool in scenario.pools), 'worker')} with {counted(slots, 'slot')}",
         scenario.dependencies and f"calls {listed([each.name for each in scenario.dependencies], 3)}",
         listed(list(dict.fromkeys(incident.kind for incident in scenario.incidents))),
     ]

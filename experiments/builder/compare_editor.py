@@ -1,32 +1,41 @@
 """The compare builder's form: a whole experiment, whose policies are ticked or edited one by one."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from contextlib import suppress
 from functools import cached_property
+from secrets import token_hex
 from typing import Any, Self, get_args
 
 from django.contrib.auth.models import User
+from django.utils.text import capfirst
 
 import engine
 from engine import Experiment, Plan, Problem, SpecError
 from engine.explain.advice import MAX_CELLS_EXAMINED, advise
 from engine.explain.describe import describe_policy
+from engine.planning.cells import is_today
 from engine.spec.errors import KeyPath, spec_error
 from engine.spec.matrix import BACKOFFS, matrix_policies
 from engine.spec.parsing import to_data
 from engine.spec.policy import Order, Policy
+from engine.spec.scenario import Scenario
 from engine.spec.values import Spec
 from experiments import execution, models
 from experiments.builder import previews, starters
-from experiments.builder.bound_controls import UNSET, BoundControl
-from experiments.builder.catalogue import ListedPolicy, all_policies, find_policy
+from experiments.builder.bound_controls import A_CHANGE, UNSET, BoundControl
+from experiments.builder.catalogue import ListedPolicy, all_policies, find_policy, scenario_facts
+from experiments.builder.containers import Rows
 from experiments.builder.controls import Box, Texts
 from experiments.builder.editor import Editor
 from experiments.builder.layout import option_label
 from experiments.builder.presets import presets_in
 from experiments.builder.retry_preview import of_retries
 from experiments.builder.schema import table_for
+from experiments.builder.starting_points import StartingPoint, referred_to
 from experiments.builder.suggestions import suggestions
+from experiments.builder.summaries import describe_shared
 from experiments.execution import forecast
+from experiments.models.experiment import Origin
 
 ORDERS: tuple[str, ...] = get_args(Order)
 MODES = {"matrix": "Ordering × backoff", "library": "From the library", "rows": "One by one"}
@@ -61,9 +70,11 @@ class CompareEditor(Editor[Plan]):
     @classmethod
     def filled(cls, data: dict[str, Any], library: Sequence[str] = ()) -> Self:
         """The form of a valid experiment. One that lists no policies gets a matrix, or those from the `library`."""
-        texts = Texts({"orders": [*starters.ORDERS], "backoffs": [*starters.BACKOFFS], "library": [*library]})
-        shared = starters.POLICY
-        texts["mode"] = "rows" if "policies" in data else "library" if library else "matrix"
+        texts, shared = Texts({"library": [*library]}), starters.POLICY
+        is_real = "evidence" in data["scenario"]  # A real system has settings, and nine made-up ones say little of it.
+        texts["mode"] = "rows" if "policies" in data else "library" if library or is_real else "matrix"
+        if texts["mode"] == "matrix":
+            texts.update(Texts({"orders": [*starters.ORDERS], "backoffs": [*starters.BACKOFFS]}))
         if matrix := _as_matrix(data.get("policies", [])):
             shared, orders, backoffs = matrix
             texts.setlist("orders", orders)
@@ -72,6 +83,100 @@ class CompareEditor(Editor[Plan]):
         SHARED.write(shared, "shared", texts)
         EXPERIMENT.write(data, "experiment", texts)
         return cls(texts)
+
+    @classmethod
+    def opened_on(cls, start: StartingPoint, library: Sequence[str] = ()) -> Self:
+        """A system comes with its present settings, which are the baseline of whatever else is chosen."""
+        editor = cls.filled(start.data, library).with_texts(start=start.reference)
+        if start.origin.system_id:
+            chosen = [found.policy for found in map(find_policy, library) if found]
+            return editor.with_rows(chosen) if chosen else editor.offering_a_change()
+        return editor
+
+    def starting_from(self, start: StartingPoint) -> Self:
+        """This form with another scenario. A system's present settings take the place of ticks, and of `today`."""
+        typed = self.experiment.parts["name"].text
+        is_named = typed and not (self.start and typed == self.start.data.get("name"))
+        name = typed if is_named else start.data.get("name", "")
+        editor = self.replacing("scenario", start.data["scenario"], start=start.reference, load="")
+        editor = editor.with_texts(**{"experiment.name": name})
+        if not start.origin.system_id:
+            return editor
+        editor = editor.without_offered_change()
+        rows = editor.rows.children if self.mode == "rows" else []
+        texts = editor.texts.copy()
+        today = editor._write_row(start.data["policies"][0], texts)
+        texts.setlist(editor.rows.name, [today, *(row.last_part for row in rows if not is_today(row.title))])
+        editor = type(self)(texts).with_texts(mode="rows")
+        if self.mode == "library":
+            with suppress(SpecError):
+                editor = editor.with_rows([each for each in self.ticked_policies if not is_today(each.name)])
+        return editor.offering_a_change()
+
+    def offering_a_change(self) -> Self:
+        """Where there is one policy, and so nothing to compare, a copy of it to edit."""
+        if self.today is None or len(self.rows.children) > 1:
+            return self
+        return self.with_rows([self.today.model_copy(update={"name": A_CHANGE})])
+
+    def without_offered_change(self) -> Self:
+        """Unless it has been edited."""
+        match self.rows.children:
+            case [first, copy] if copy.value == first.value | {"name": A_CHANGE}:
+                texts = self.texts.copy()
+                texts.setlist(self.rows.name, [first.last_part])
+                return type(self)(texts)
+        return self
+
+    def with_rows(self, policies: Sequence[Policy]) -> Self:
+        """This form with these policies among its rows, and no ticks. Rows that were typed stay as typed."""
+        texts, rows = self.with_texts(mode="rows").texts, [r for r in self.rows.children if r.is_set or r.has_errors]
+        names, present = {row.title for row in rows}, [each.model_dump() for each in self._row_policies]
+        texts.setlist(self.rows.name, [row.last_part for row in rows])
+        for ticks in ("orders", "backoffs", "library"):
+            texts.setlist(ticks, [])
+        for policy in (each for each in policies if each.model_dump() not in present):
+            names.add(name := _unused(policy.name, names))
+            texts.appendlist(self.rows.name, self._write_row(to_data(policy) | {"name": name}, texts))
+        return type(self)(texts)
+
+    def _write_row(self, policy: dict[str, Any], texts: Texts) -> str:
+        assert isinstance(self.rows.control, Rows)
+        self.rows.control.row.write(policy, f"{self.rows.name}.{(row := token_hex(4))}", texts)
+        return row
+
+    @cached_property
+    def _row_policies(self) -> list[Policy]:
+        """Of the rows that are right."""
+        policies = []
+        for row in self.rows.children:
+            with suppress(SpecError):
+                policies.append(engine.parse(Policy, row.value))
+        return policies
+
+    @cached_property
+    def today(self) -> Policy | None:
+        """The present settings of a real system."""
+        is_real = self.written_scenario.evidence is not None
+        return next((each for each in self._row_policies if is_real and is_today(each.name)), None)
+
+    def with_texts(self, **plain: str) -> Self:
+        texts = self.texts.copy()
+        for name, text in plain.items():
+            texts[name] = text
+        return type(self)(texts)
+
+    @cached_property
+    def start(self) -> StartingPoint | None:
+        return referred_to(self.texts.get("start") or "")
+
+    @cached_property
+    def written_scenario(self) -> Scenario:
+        """The default one while the form's has errors."""
+        try:
+            return engine.parse(Scenario, self.experiment.parts["scenario"].value)
+        except SpecError:
+            return Scenario()
 
     @classmethod
     def of(cls, experiment: Experiment) -> Self:
@@ -84,7 +189,7 @@ class CompareEditor(Editor[Plan]):
         for policy in data.get("policies", ()) if todays_presets else ():
             policy.pop("preset_copies", None)
         renamed = {} if stored.name == stored.definition.name else {"name": stored.name}
-        return cls.filled({"policies": [{}]} | data | renamed)
+        return cls.filled({"policies": [{}]} | data | renamed).with_texts(start=f"from={stored.pk}")
 
     def completed(self) -> Self:
         """This form, which was typed on another of the three pages, with what this page also needs."""
@@ -102,9 +207,7 @@ class CompareEditor(Editor[Plan]):
         own = (f"{name}.", f"{name}:")
         texts = Texts({each: [*typed] for each, typed in self.texts.lists() if not f"{each}.".startswith(own)})
         EXPERIMENT.controls[key].write(value, name, texts)
-        for each, text in plain.items():
-            texts[each] = text
-        return type(self)(texts)
+        return type(self)(texts).with_texts(**plain)
 
     @property
     def roots(self) -> list[BoundControl]:
@@ -126,16 +229,15 @@ class CompareEditor(Editor[Plan]):
 
     def _from_library(self) -> list[Policy]:
         policies: dict[str, Policy] = {}
+        baseline = [self.today] if self.today else []
         for reference in dict.fromkeys(self.texts.getlist("library")):
             if (found := find_policy(reference)) is None:
                 raise spec_error(("policies",), "a ticked policy has been deleted from the library; check the ticks")
-            name, number = found.policy.name, 1
-            while name in policies:
-                name = f"{found.policy.name[:110]} ({(number := number + 1)})"
+            name = _unused(found.policy.name, [*policies, *(each.name for each in baseline)])
             policies[name] = found.policy.model_copy(update={"name": name})
         if not policies:
             raise spec_error(("policies",), "tick at least one policy")
-        return list(policies.values())
+        return [*baseline, *policies.values()]
 
     def _check(self) -> Plan:
         data = self.experiment.value
@@ -151,8 +253,8 @@ class CompareEditor(Editor[Plan]):
     def planned(self, experiment: Experiment) -> Plan:
         return engine.plan(experiment)
 
-    def submit(self, checked: Plan, user: User, token: str) -> models.Experiment:
-        return execution.submit(user, checked.experiment, form_token=token)
+    def submit(self, checked: Plan, user: User, token: str, origin: Origin) -> models.Experiment:
+        return execution.submit(user, checked.experiment, form_token=token, origin=origin)
 
     def locate(self, path: KeyPath) -> tuple[BoundControl, KeyPath] | None:
         if len(path) == 2 and path[0] == "vary" and (box := self._unknown_keys.get(path[1])):
@@ -185,10 +287,23 @@ class CompareEditor(Editor[Plan]):
             "objective": checked.objective.label,
             "is_objective_chosen": "objective" in checked.experiment.model_fields_set,
             "advice": advice,
-            "sentences": {row.name: describe_policy(policy) for row, policy in zip(rows, policies, strict=False)},
+            "sentences": {row.name: describe_policy(policy) for row, policy in zip(rows, policies, strict=False)}
+            | self._summaries(checked),
             **presets_in(cell.setup.policy for cell in checked.cells[:: 1 + len(checked.cells) // MAX_CELLS_EXAMINED]),
             **previews.of_load(checked, self.previews_calmest),
             **of_retries(policies, {each.name: each.queue for each in checked.experiment.scenario.job_types}),
+        }
+
+    def _summaries(self, checked: Plan) -> dict[str, str]:
+        """Of the parts of the form that are folded."""
+        experiment, scenario = checked.experiment, self.written_scenario
+        name = self.start.origin_of(scenario).scenario_name if self.start else ""
+        facts = "; ".join(scenario_facts(scenario, scenario.trace))
+        judged = [checked.objective.label, *experiment.require, *(f"varying {key}" for key in experiment.vary)]
+        return {
+            "step-scenario": capfirst(f"{name}: {facts}." if name else f"{facts}."),
+            "step-verdict": f"“{experiment.name}”" + f", judged by {'; '.join(judged)}" * (not self.question) + ".",
+            "shared": describe_shared(experiment.policies[0]) if self.mode == "matrix" else "",
         }
 
     def exported(self, checked: Plan) -> tuple[str, Spec]:
@@ -203,9 +318,19 @@ class CompareEditor(Editor[Plan]):
 
     @property
     def judging(self) -> list[BoundControl]:
-        """The last step's entries: every key of the experiment that has no place of its own on the page."""
-        placed = ("name", "description", "scenario", "policies")
-        return [entry for key, entry in self.experiment.parts.items() if key not in placed]
+        """The last step's entries: every key that has no place of its own, so that no page drops what is typed."""
+        placed = [self.experiment.parts["scenario"], self.rows, *self.question]
+        margin = self.experiment.parts["margin"]  # It is of use only in a tuning.
+        return [e for e in self.experiment.children if e not in placed and (e is not margin or e.text)]
+
+    @property
+    def question(self) -> list[BoundControl]:
+        """The entries that the page puts first."""
+        return []
+
+    @property
+    def is_judging_wrong(self) -> bool:
+        return any(entry.has_errors for entry in self.judging)
 
     @property
     def axes(self) -> list[tuple[str, str, list[tuple[str, str, bool]]]]:
@@ -219,6 +344,13 @@ class CompareEditor(Editor[Plan]):
                 [(key, each.label.capitalize(), key in backoffs) for key, each in BACKOFFS.items()],
             ),
         ]
+
+
+def _unused(wanted: str, taken: Container[str]) -> str:
+    name, number = wanted, 1
+    while name in taken:
+        name = f"{wanted[:110]} ({(number := number + 1)})"
+    return name
 
 
 def _as_matrix(listed: list[dict[str, Any]]) -> tuple[dict[str, Any], list[str], list[str]] | None:

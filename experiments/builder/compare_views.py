@@ -1,27 +1,26 @@
 """The pages that build a comparison, a sweep and a tuning."""
 
-from typing import Any, cast
-from uuid import UUID
+from typing import Any
 
 from django.contrib import messages
-from django.contrib.auth.models import User
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_http_methods
 
-from engine import SpecError, gallery
+from engine import SpecError
 from engine.spec.parsing import to_data
 from experiments import execution
-from experiments.builder import starters
-from experiments.builder.catalogue import find_policy, find_saved
+from experiments.builder import starting_points
+from experiments.builder.catalogue import find_policy
 from experiments.builder.compare_editor import CompareEditor
 from experiments.builder.containers import Rows
 from experiments.builder.preset_changes import preset_changes
 from experiments.builder.responses import respond, row_response
 from experiments.builder.search_editors import SweepEditor
-from experiments.models import Experiment, SavedScenario
-from experiments.traces.starting import experiment_from
+from experiments.models import Experiment
+from experiments.models.experiment import NO_ORIGIN
+from experiments.views.access import user_of
 
 FORMS_REMEMBERED = 20
 
@@ -31,12 +30,16 @@ def compare(request: HttpRequest, kind: type[CompareEditor] = CompareEditor) -> 
     if request.method != "POST":
         return _opened(request, kind)
     editor = kind(request.POST)
+    # Whatever button is pressed, the scenario that the list shows is the one that is meant.
+    if reference := request.POST.get("load"):
+        if (chosen := starting_points.referred_to(reference)) is None:
+            messages.error(request, "That scenario has been deleted, so nothing was started. Choose another.")
+            return _page(request, editor)
+        editor = editor.starting_from(chosen)
     match request.POST.get("do"):
         case "run" | "audit":
             if started := _run(request, editor):
                 return redirect(started)
-        case "load":
-            editor = _with_saved_scenario(request, editor)
         case "switch":
             editor = editor.completed()
         case "expand":
@@ -49,7 +52,7 @@ def compare(request: HttpRequest, kind: type[CompareEditor] = CompareEditor) -> 
 
 
 def _page(request: HttpRequest, editor: CompareEditor, **context: Any) -> HttpResponse:
-    return respond(request, editor, scenarios=SavedScenario.objects.only("name"), **context)
+    return respond(request, editor, offered=starting_points.offered(), **context)
 
 
 def _opened(request: HttpRequest, kind: type[CompareEditor]) -> HttpResponse:
@@ -58,47 +61,30 @@ def _opened(request: HttpRequest, kind: type[CompareEditor]) -> HttpResponse:
     # The back button comes here. It finds the form as it was sent, and sending it again starts nothing new.
     if earlier:
         response = _page(request, kind.of_stored(earlier), token=token)
-    elif "from" in request.GET:
-        stored = stored_experiment(request.GET["from"])
-        editor = kind.of_stored(stored, todays_presets=True)
-        response = _page(request, editor, stored=stored, preset_changes=preset_changes(stored.definition))
     else:
-        response = _page(request, _starting_point(request, kind))
+        start = starting_points.starting_point(request.GET.dict() | starting_points.SAMPLE)
+        assert start
+        if stored := start.stored:
+            editor = kind.of_stored(stored, todays_presets=True)
+            response = _page(request, editor, stored=stored, preset_changes=preset_changes(stored.definition))
+        else:
+            response = _page(request, kind.opened_on(start, request.GET.getlist("policy")))
     if token:
         add_never_cache_headers(response)
     return response
 
 
-def stored_experiment(reference: str) -> Experiment:
-    try:
-        return get_object_or_404(Experiment, pk=UUID(reference))
-    except ValueError:
-        raise Http404("There is no such experiment.") from None
-
-
-def _starting_point(request: HttpRequest, kind: type[CompareEditor]) -> CompareEditor:
-    query = request.GET
-    if "example" in query:
-        if query["example"] not in gallery.names():
-            raise Http404("There is no such example.")
-        return kind.of(gallery.example(query["example"]))
-    data: dict[str, Any] = experiment_from(request) or {"scenario": starters.SCENARIO}
-    if "scenario" in query:
-        if (saved := find_saved(SavedScenario, query["scenario"])) is None:
-            raise Http404("There is no such scenario.")
-        data = {"name": saved.name, "scenario": to_data(saved.definition)}
-    return kind.filled(data, query.getlist("policy"))
-
-
 def _run(request: HttpRequest, editor: CompareEditor) -> Experiment | None:
     if editor.checked is None:
         return None
-    user, token = cast(User, request.user), request.POST.get("token", "")[:64]
+    user, token = user_of(request), request.POST.get("token", "")[:64]
+    experiment = editor.checked.experiment
+    origin = editor.start.origin_of(editor.written_scenario) if editor.start else NO_ORIGIN
     try:
         if request.POST["do"] == "audit":
-            started = execution.submit(user, editor.checked.experiment, form_token=token, audit=True)
+            started = execution.submit(user, experiment, form_token=token, origin=origin, audit=True)
         else:
-            started = editor.submit(editor.checked, user, token)
+            started = editor.submit(editor.checked, user, token, origin)
     except SpecError as error:
         editor.refuse(error.problems)
         return None
@@ -107,23 +93,15 @@ def _run(request: HttpRequest, editor: CompareEditor) -> Experiment | None:
     return started
 
 
-def _with_saved_scenario(request: HttpRequest, editor: CompareEditor) -> CompareEditor:
-    if (saved := find_saved(SavedScenario, request.POST.get("load", ""))) is None:
-        messages.error(request, "Choose one of the saved scenarios in the list, then load it.")
-        return editor
-    messages.success(request, f"Loaded “{saved.name}”. Edits here leave the saved scenario as it is.")
-    named = {"experiment.name": request.POST.get("experiment.name") or saved.name}
-    return editor.replacing("scenario", to_data(saved.definition), **named)
-
-
 def _as_rows(editor: CompareEditor) -> CompareEditor:
     """The ticked policies as rows to edit. If they cannot be made, the same form, which will say why."""
     if editor.mode == "rows" or (editor.mode == "matrix" and editor.shared.has_errors):
         return editor
     try:
-        return editor.replacing("policies", [to_data(policy) for policy in editor.ticked_policies], mode="rows")
+        return editor.with_rows(editor.ticked_policies)
     except SpecError:
-        return editor
+        is_ticked = editor.texts.getlist("library" if editor.mode == "library" else "orders")
+        return editor if is_ticked else editor.with_rows([])
 
 
 def _policy_row(request: HttpRequest, editor: CompareEditor) -> HttpResponse:

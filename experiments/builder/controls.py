@@ -32,6 +32,7 @@ class Control(ABC):
     default: Any = UNSET  # UNSET if the key is required.
     inherits: str = ""  # Whose value it takes when left empty, instead of the default: "as the policy".
     hint: Hint = field(default_factory=Hint)
+    term: tuple[str, str] | None = None  # The chosen queue system, and its own name for this key.
 
     @abstractmethod
     def write(self, value: Any, name: str, texts: Texts) -> int:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from engine import SpecError, parse
 from engine.planning.scalers import scaler_defaults
+from engine.presets import Preset, PresetName, preset
 from engine.spec.autoscale import Autoscale, Platform
 from engine.spec.policy import Policy, PresetRules
 from experiments.builder.bound_controls import UNSET, BoundControl
@@ -48,7 +49,7 @@ class PolicyTable(_Adapting):
             policy = parse(Policy, chosen)
         except SpecError:
             return self._under({"preset": chosen["preset"]}) if "preset" in chosen and len(chosen) > 1 else self
-        return _policy_table(self, policy.rules_of_preset(policy.preset), policy.platform)
+        return _policy_table(self, policy.preset, policy.rules_of_preset(policy.preset), policy.platform)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,7 +62,9 @@ class ScalerTable(_Adapting):
 
 
 @lru_cache(maxsize=128)
-def _policy_table(table: PolicyTable, preset: PresetRules, platform: Platform) -> TableControl:
+def _policy_table(
+    table: PolicyTable, system: PresetName | None, rules: PresetRules, platform: Platform
+) -> TableControl:
     def on_platform(control: Control) -> Control:
         if isinstance(control, ScalerTable):
             return replace(control, platform=platform)
@@ -72,7 +75,17 @@ def _policy_table(table: PolicyTable, preset: PresetRules, platform: Platform) -
         return replace(control, options=tuple(options))
 
     controls = table.controls | {"autoscale": on_platform(table.controls["autoscale"])}
-    return _with_defaults(replace(table, controls=controls), preset.model_dump(mode="json"))
+    drawn = _with_defaults(replace(table, controls=controls), rules.model_dump(mode="json"))
+    return _with_terms(drawn, preset(system), "") if system else drawn
+
+
+def _with_terms(table: TableControl, system: Preset, prefix: str) -> TableControl:
+    def named(key: str, control: Control) -> Control:
+        if isinstance(control, TableControl):
+            return _with_terms(control, system, f"{key}.")
+        return replace(control, term=(system.title, system.terms[key])) if key in system.terms else control
+
+    return replace(table, controls={key: named(prefix + key, each) for key, each in table.controls.items()})
 
 
 @lru_cache(maxsize=128)

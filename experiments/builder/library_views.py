@@ -18,8 +18,9 @@ from experiments.builder import catalogue, starters
 from experiments.builder.catalogue import Saved
 from experiments.builder.library_editors import Item, LibraryEditor, PolicyEditor, ScenarioEditor
 from experiments.builder.responses import download, respond
+from experiments.builder.starting_points import starting_point
 from experiments.models import SavedPolicy, SavedScenario, Schedule
-from experiments.traces.starting import experiment_from
+from experiments.views.access import user_of
 
 PAGE_SIZE = 25
 LIST_OF = {"scenario": "scenarios", "policy": "policies"}
@@ -28,7 +29,7 @@ LIST_OF = {"scenario": "scenarios", "policy": "policies"}
 @require_safe
 def scenarios(request: HttpRequest) -> HttpResponse:
     page = _found(request, SavedScenario)
-    rows = [(saved, catalogue.scenario_facts(saved), saved.can_change(request.user)) for saved in page]
+    rows = [(saved, catalogue.saved_facts(saved), saved.can_change(request.user)) for saved in page]
     return render(request, "builder/scenarios.html", {"page": page, "rows": rows, "schedules": Schedule.objects.all()})
 
 
@@ -56,10 +57,8 @@ def _found(request: HttpRequest, model: type[Saved]) -> "Page[Saved]":
 def edit_scenario(request: HttpRequest, pk: str = "") -> HttpResponse:
     if request.method == "POST":
         return _posted(request, ScenarioEditor(request.POST), SavedScenario, pk)
-    if not pk and (traced := experiment_from(request)):
-        return _page(
-            request, ScenarioEditor.filled(traced["name"], traced.get("description", ""), traced["scenario"]), None
-        )
+    if not pk and (system := _system_in(request)):
+        return _page(request, ScenarioEditor.filled(system["name"], "", system["scenario"]), None)
     if not (reference := pk or request.GET.get("copy")):
         return _page(request, ScenarioEditor.filled("New scenario", "", starters.SCENARIO), None)
     if (saved := catalogue.find_saved(SavedScenario, reference)) is None:
@@ -79,9 +78,9 @@ def edit_policy(request: HttpRequest, pk: str = "") -> HttpResponse:
             except SpecError as error:
                 messages.error(request, f"The policy does not fit that scenario, so choose another: {error}")
         return _posted(request, posted, SavedPolicy, pk)
-    if not pk and (traced := experiment_from(request)):
-        today = traced["policies"][0]
-        return _page(request, PolicyEditor.filled(today["name"], f"As imported: {traced['name']}.", today), None)
+    if not pk and (system := _system_in(request)):
+        today = system["policies"][0]
+        return _page(request, PolicyEditor.filled(today["name"], f"As imported: {system['name']}.", today), None)
     if not (reference := pk or request.GET.get("copy")):
         return _page(request, PolicyEditor.filled("New policy", "", starters.POLICY), None)
     if (found := catalogue.find_policy(reference)) is None:
@@ -89,6 +88,11 @@ def edit_policy(request: HttpRequest, pk: str = "") -> HttpResponse:
     name = found.policy.name if pk else _copy_name(found.policy.name)
     editor = PolicyEditor.filled(name, found.description, to_data(found.policy))
     return _page(request, editor, found.saved if pk else None)
+
+
+def _system_in(request: HttpRequest) -> dict[str, Any] | None:
+    start = starting_point({way: request.GET[way] for way in ("replay", "fit") if way in request.GET})
+    return start.data if start else None
 
 
 def _copy_name(name: str) -> str:
@@ -117,19 +121,19 @@ def _posted(request: HttpRequest, editor: LibraryEditor, model: type[Saved], pk:
     if do not in ("save", "save-copy", "compare", "configure") or editor.checked is None or editor.errors():
         return _page(request, editor, catalogue.find_saved(model, pk))
     fields = _fields(editor.checked)
+    if do == "save-copy" and (original := catalogue.find_saved(model, pk)) and original.name == fields["name"]:
+        fields["name"] = _copy_name(original.name)
     with transaction.atomic():
         saved = model.objects.select_for_update().filter(pk=pk).first() if pk and do != "save-copy" else None
         if saved:
             saved.check_can_change(request.user)
-        is_stale = saved is not None and version != _version(saved) and not _holds(saved, fields)
-        if not is_stale:
-            # A second click finds what the first one saved. One that was deleted meanwhile is saved anew.
-            own = model.objects.filter(author=request.user.pk, name=fields["name"])
-            saved = saved or next((each for each in own if _holds(each, fields)), model(author_id=request.user.pk))
+        is_stale = saved is not None and version != _version(saved) and not catalogue.holds(saved, fields)
+        if saved is None:  # One that was deleted meanwhile is saved anew.
+            saved = catalogue.saved_once(model, user_of(request), **fields)
+        elif not is_stale:
             for name, value in fields.items():
                 setattr(saved, name, value)
             saved.save()
-    assert saved
     if is_stale:
         response = _page(request, editor, saved, conflict=_version(saved))
         response.status_code = 409
@@ -137,16 +141,16 @@ def _posted(request: HttpRequest, editor: LibraryEditor, model: type[Saved], pk:
     messages.success(request, f"Saved “{saved.name}”.")
     if do == "configure" and model is SavedPolicy:
         return redirect("policy-export", saved.pk)
-    return redirect(f"{reverse('compare')}?{editor.noun}={saved.pk}" if do == "compare" else LIST_OF[editor.noun])
+    if do != "compare":
+        return redirect(LIST_OF[editor.noun])
+    against = catalogue.find_saved(SavedScenario, request.POST.get("against", ""))
+    chosen = ({"scenario": against.pk} if against else {}) | {editor.noun: saved.pk}
+    return redirect(reverse("compare", query=chosen))
 
 
 def _fields(item: Item) -> dict[str, Any]:
     spec = {key: value for key, value in to_data(item.spec).items() if key != "name"}
     return item.about.model_dump() | {"spec": spec}
-
-
-def _holds(saved: Saved, fields: dict[str, Any]) -> bool:
-    return all(getattr(saved, name) == value for name, value in fields.items())
 
 
 @require_POST

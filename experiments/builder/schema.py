@@ -23,7 +23,7 @@ from experiments.builder.containers import NamedRows, Rows, TableControl
 from experiments.builder.controls import NONE, Box, Choice, Control, Kind, ListBox, Option
 from experiments.builder.defaults import PolicyTable, ScalerTable
 from experiments.builder.layout import Group, Hint, groups_of, hint_for, option_label
-from experiments.traces.starting import TracePicker
+from experiments.builder.trace_picker import TracePicker
 
 _Shape = tuple[Any, tuple[Any, ...]]  # A type, and what it is annotated with.
 _INHERITS: dict[type[Spec], str] = {QueueOverride: "as the policy", TypeOverride: "as its queue"}

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from secrets import token_hex
 from typing import Any, ClassVar, Self
 
@@ -11,10 +10,7 @@ from django.contrib.auth.models import User
 
 import engine
 from engine import Experiment, Plan
-from engine.planning.cells import is_today
 from engine.spec.errors import KeyPath, spec_error
-from engine.spec.policy import Policy
-from engine.spec.scenario import Scenario
 from engine.spec.values import Spec
 from engine.tuning import Space
 from engine.units import counted, show_time
@@ -27,6 +23,7 @@ from experiments.builder.controls import Box, Texts
 from experiments.builder.layout import Hint
 from experiments.builder.ranges import ATTEMPTS, FIRST_WAIT, WORKERS, Suggestion, first_requirements, suggested
 from experiments.execution import forecast
+from experiments.models.experiment import Origin
 
 WORK_PER_CELL = 10_000  # Putting a cell together and storing it, in jobs.
 FIRST_OBJECTIVE = "worker_seconds"  # Of a tuning, which always needs one.
@@ -35,14 +32,16 @@ BUDGET = Box(
     kind="number",
     label="Budget",
     help="The most runs to spend on the search. Left out, it takes at most a fifth of a large grid's, and the "
-    "finalists may get more. Finding the best cell's headroom takes some more in either case.",
+    "finalists may get more. Finding the best configuration's headroom takes some more in either case.",
     hint=Hint(unit="runs", placeholder="automatic"),
 )
 
 
 class SweepEditor(CompareEditor):
     template = "builder/sweep.html"
-    previews_calmest = True  # Some of its cells are meant to be overloaded; only all of them would be a mistake.
+    previews_calmest = (
+        True  # Some of its configurations are meant to be overloaded; only all of them would be a mistake.
+    )
     first_keys: ClassVar[tuple[str, ...]] = (WORKERS,)
     most_first: ClassVar[int | None] = 1
 
@@ -56,36 +55,27 @@ class SweepEditor(CompareEditor):
     def completed(self) -> Self:
         """What the form leaves open is filled with a first question."""
         varied = [each for each in self.suggestions if each.kind in self.first_keys][: self.most_first]
-        first = {"require": first_requirements(self._scenario), "vary": {each.key: each.values for each in varied}}
-        editor = super().completed()
+        first = {
+            "require": first_requirements(self.written_scenario),
+            "vary": {each.key: each.values for each in varied},
+        }
+        editor = super().completed().without_offered_change()
         for key, value in first.items():
             if not ((typed := self.experiment.parts[key]).is_set or typed.has_errors):
                 editor = editor.replacing(key, value)
         return editor
 
+    def offering_a_change(self) -> Self:
+        return self  # What it varies is the change.
+
     @property
     def question(self) -> list[BoundControl]:
-        return [self.experiment.parts[key] for key in ("require", "objective", "replications")]
+        return [self.experiment.parts[key] for key in ("vary", "require", "objective", "replications")]
 
     @property
     def suggestions(self) -> list[Suggestion]:
         """Common settings, with ranges around what the form holds."""
-        return suggested(self._scenario, self._imported_today)
-
-    @cached_property
-    def _imported_today(self) -> Policy | None:
-        for row in self.rows.children if self.mode == "rows" and self._scenario.evidence else ():
-            with suppress(engine.SpecError):
-                if is_today((policy := engine.parse(Policy, row.value)).name):
-                    return policy
-        return None
-
-    @cached_property
-    def _scenario(self) -> Scenario:
-        try:
-            return engine.parse(Scenario, self.experiment.parts["scenario"].value)
-        except engine.SpecError:
-            return Scenario()
+        return suggested(self.written_scenario, self.today if self.mode != "matrix" else None)
 
     def varying(self, key: str) -> Self:
         """This form with one more row under `vary`, and all else as typed."""
@@ -121,7 +111,7 @@ class TuneEditor(SweepEditor):
 
     @classmethod
     def of_stored(cls, stored: models.Experiment, todays_presets: bool = False) -> Self:
-        return super().of_stored(stored, todays_presets)._with_budget(str(chosen_budget(stored) or ""))
+        return super().of_stored(stored, todays_presets).with_texts(budget=str(chosen_budget(stored) or ""))
 
     def completed(self) -> Self:
         editor = super().completed()
@@ -131,12 +121,7 @@ class TuneEditor(SweepEditor):
 
     def imported(self, data: Any) -> tuple[Self, str]:
         editor, note = super().imported(data)
-        return editor._with_budget(self.budget.text), note  # A file holds none.
-
-    def _with_budget(self, text: str) -> Self:
-        texts = self.texts.copy()
-        texts[self.budget.name] = text
-        return type(self)(texts)
+        return editor.with_texts(budget=self.budget.text), note  # A file holds none.
 
     @property
     def roots(self) -> list[BoundControl]:
@@ -156,16 +141,16 @@ class TuneEditor(SweepEditor):
         self._space = Space(experiment, int(text.replace(",", "")) if text else None)
         return self._space.sample
 
-    def submit(self, checked: Plan, user: User, token: str) -> models.Experiment:
+    def submit(self, checked: Plan, user: User, token: str, origin: Origin) -> models.Experiment:
         budget = self._space.budget if self._space.is_capped else None
-        return execution.submit(user, self._space.experiment, form_token=token, tune=True, budget=budget)
+        return execution.submit(user, self._space.experiment, form_token=token, origin=origin, tune=True, budget=budget)
 
     def exported(self, checked: Plan) -> tuple[str, Spec]:
         return checked.experiment.name, self._space.experiment
 
     def preview(self, checked: Plan) -> dict[str, Any]:
         space = self._space
-        size = f"to search {counted(space.grid.size, 'cell')}, and confirm the finalists on fresh replications"
+        size = f"to search {counted(space.grid.size, 'configuration')}, and confirm the finalists on fresh runs"
         size += ". Finding the headroom takes some more." * space.has_traffic
         work, spare = space.budget * (checked.work / checked.runs + WORK_PER_CELL), forecast.spare_work_of_search(space)
         return CompareEditor.preview(self, checked) | {

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from engine import Result, Verdict
 from engine.spec.evidence import Evidence
 from engine.tuning import TuningResult
+from engine.tuning.result import times_the_load
 from engine.units import counted
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def _answer(result: Result) -> str:
 
     if isinstance(result, TuningResult):
         best = result.best and shorten(result.best.name, LONGEST_NAME, placeholder="…")
-        return f"Tuned: {best}" if best else "No cell tried qualifies"
+        return f"Tuned: {best}" if best else "No configuration tried qualifies"
     if isinstance(result, AuditResult):
         return f"Audit: {_of_audit(result)}"
     verdicts = result.verdicts
@@ -51,7 +52,7 @@ def _of_audit(result: "AuditResult") -> str:
         return "it does not hold even with no fault"
     if (capacity := result.capacity) and len(result.findings) == 1:
         needs = counted(capacity.usage.workers, "worker") if capacity.usage else "more than workers"
-        return f"{capacity.load:g} times the load needs {needs}"
+        return f"{times_the_load(capacity.load)} needs {needs}"
     return f"not safe against {unsafe:,} of {tried}" if unsafe else f"safe against the {tried} tried"
 
 

@@ -123,7 +123,7 @@ def _add_round(piece: Piece, chunks: list[Chunk]) -> None:
     runs, work = sum(chunk.runs for chunk in chunks), sum(chunk.work for chunk in chunks)
     _experiment(piece).update(run_count=F("run_count") + runs, spare_work=Greatest(F("spare_work") - work, 0.0))
     _add_pieces(piece, chunks)
-    cells = counted(len({cell for chunk in chunks for cell in chunk.cells}), "cell")
+    cells = counted(len({cell for chunk in chunks for cell in chunk.cells}), "configuration")
     message = f"Queued: {counted(runs, 'more run')} of {cells}, to settle the answer or narrow its intervals."
     Event.objects.create(experiment_id=piece.experiment_id, kind=Event.Kind.QUEUED, message=message)
 

@@ -16,7 +16,8 @@ from engine.tuning import Space
 from engine.units import counted
 from experiments.execution import forecast
 from experiments.execution.notify import notify_workers
-from experiments.models import Event, Experiment, Piece, TraceUse
+from experiments.models import Event, Experiment, Piece, Trace, TraceUse
+from experiments.models.experiment import NO_ORIGIN, Origin
 
 
 class KeyReusedError(Exception):
@@ -30,6 +31,7 @@ def submit(
     idempotency_key: str = "",
     form_token: str = "",
     example: str = "",
+    origin: Origin = NO_ORIGIN,
     tune: bool = False,
     budget: int | None = None,
     audit: bool = False,
@@ -80,6 +82,7 @@ def submit(
         engine_version=engine.ENGINE_VERSION,
         idempotency_key=idempotency_key,
         example=example,
+        scenario_name=origin.scenario_name,
         first_replications=first_replications,
         spare_work=spare_work,
         has_chosen_budget=tune and budget is not None,
@@ -99,6 +102,8 @@ def submit(
                 f"the limit is {most:,} waiting experiments a user; cancel some or let them finish "
                 "(QUEUELAB_MAX_WAITING sets it)",
             )
+        if origin.system_id:  # It may have been deleted since the form was sent.
+            row.system = Trace.objects.select_for_update(no_key=True).only("pk").filter(pk=origin.system_id).first()
         row.save(force_insert=True)
         TraceUse.hold(row, experiment)
         Piece.objects.bulk_create(pieces)

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -31,6 +31,20 @@ class Status(models.TextChoices):
 ACTIVE = (Status.QUEUED, Status.RUNNING)
 
 
+class Origin(NamedTuple):
+    """What an experiment's scenario was taken from."""
+
+    scenario_name: str = ""
+    system_id: uuid.UUID | None = None
+
+    def changed(self) -> Self:
+        name = self.scenario_name.removesuffix(" (changed)")
+        return self._replace(scenario_name=name and f"{name} (changed)")
+
+
+NO_ORIGIN = Origin()
+
+
 class ExperimentQuerySet(models.QuerySet["Experiment"]):
     def active(self) -> Self:
         return self.filter(status__in=ACTIVE)
@@ -54,6 +68,12 @@ class Experiment(Authored):
     idempotency_key = models.CharField(max_length=255, blank=True, editable=False)
     example = models.CharField(
         max_length=120, blank=True, editable=False, db_index=True, help_text="The built-in example that it is, if any."
+    )
+    scenario_name = models.CharField(
+        max_length=200, blank=True, default="", editable=False, help_text="Of its scenario, when it was submitted."
+    )
+    system = models.ForeignKey(
+        "Trace", models.SET_NULL, null=True, editable=False, related_name="questions", help_text="What it asks about."
     )
     cell_count = models.PositiveIntegerField(editable=False)
     run_count = models.PositiveBigIntegerField(editable=False)
@@ -126,6 +146,10 @@ class Experiment(Authored):
         """Hold the row until the transaction ends. Gives its status, or None if it has been deleted."""
         row = cls.objects.select_for_update(no_key=True).filter(pk=pk).order_by()
         return next(iter(row.values_list("status", flat=True)), None)
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.scenario_name, self.system_id)
 
     @property
     def is_active(self) -> bool:

@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Self
 
 from django.db import models
+from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 
 import engine
@@ -50,6 +51,17 @@ class Trace(Authored):
         """The newest upload of that name, whoever made it."""
         return cls.objects.defer(*LARGE_COLUMNS).filter(name=name).first()
 
+    @classmethod
+    def listed(cls) -> "models.QuerySet[Trace]":
+        """Each with `is_superseded`: its author has uploaded a newer one of that name."""
+        same = cls.objects.filter(name=OuterRef("name"), author=OuterRef("author"))
+        newer = Exists(same.filter(created_at__gt=OuterRef("created_at")))
+        return cls.objects.defer(*LARGE_COLUMNS).annotate(is_superseded=newer)
+
+    @classmethod
+    def current(cls) -> "models.QuerySet[Trace]":
+        return cls.listed().filter(Q(is_superseded=False))
+
     @cached_property
     def report(self) -> Report | None:
         return Report.model_validate(self.findings) if self.has_jobs else None
@@ -68,8 +80,7 @@ class Trace(Authored):
         """Its model, with `today` as the one policy. `way` is "replay" or "fit"."""
         imported = self.imported
         data = imported.fit if way == "fit" and imported.fit else imported.replay
-        kind = "fitted" if data is imported.fit else "replayed"
-        name = f"{self.name[:108]}, {kind}" if self.has_jobs else self.name
+        name = f"{self.name[:112]}, fitted" if data is imported.fit else self.name
         return engine.parse(engine.Experiment, data | {"name": name})
 
     def inputs(self) -> "Inputs":

@@ -19,6 +19,7 @@ from engine.planning.plan import WORK_PER_RUN
 from experiments import execution
 from experiments.execution.notify import notify_workers
 from experiments.models import Experiment, Schedule, ScheduledRun, Status
+from experiments.models.experiment import Origin
 from experiments.schedules import following, inputs, judging, keeping, mail, requirements
 
 logger = logging.getLogger(__name__)
@@ -74,8 +75,9 @@ def _begin(run: ScheduledRun) -> None:
         if now.upload and schedule.scenario:
             spec, drift = following.on_newest_upload(run, now, schedule.scenario)
         author = schedule.author if schedule.author and schedule.author.is_active else None
+        origin = Origin(now.upload.name, now.upload.pk) if now.upload else Origin(str(schedule.scenario))
         experiment = execution.submit(
-            author, spec.model_copy(update={"audit": now.experiment.audit}), audit=schedule.is_audit
+            author, spec.model_copy(update={"audit": now.experiment.audit}), audit=schedule.is_audit, origin=origin
         )
     except engine.SpecError as error:
         _end(run, FAILED, failure=inputs.why_not(error, schedule))

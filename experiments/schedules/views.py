@@ -130,7 +130,8 @@ def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
 
 def _first_values(request: HttpRequest) -> dict[str, Any]:
     zone = timezone.get_default_timezone_name()
-    return {"scenario": request.GET.get("scenario"), "time_zone": zone, "recipients": user_of(request).email}
+    given = {key: request.GET.get(key) for key in ("name", "scenario", "trace_name", "trace_author")}
+    return given | {"policies": request.GET.getlist("policy"), "time_zone": zone, "recipients": user_of(request).email}
 
 
 def _saved(request: HttpRequest, form: ScheduleForm) -> HttpResponse:

@@ -16,6 +16,7 @@ from pydantic_core import to_json
 from engine import SpecError, parse
 from engine.importing.figures import Figures
 from engine.importing.source import Source
+from engine.spec.parsing import to_data
 from engine.spec.trace import TraceMapping
 from engine.spec.values import Name
 from experiments.common.parent import when_parent_ends
@@ -71,7 +72,7 @@ def import_sources(
         "has_jobs": inputs.trace is not None,
         "findings": inputs.report.model_dump() if inputs.report else {},
         "fit": model.fitted.model_dump() if imported.fit and model.fitted else {},
-        "model": imported.model_dump(mode="json"),
+        "model": imported.model_dump(mode="json") | {"typed": to_data(upload)},
     }
     return Outcome(columns, None if inputs.trace is None else inputs.trace.to_bytes())
 

@@ -9,6 +9,8 @@ from engine.importing.figures import Figures
 from engine.presets import NAMES, preset
 from engine.spec.trace import TimeUnit, TraceMapping
 from engine.traces.csv_table import SEPARATORS
+from experiments.builder.controls import Texts
+from experiments.builder.schema import table_for
 from experiments.traces.library import Upload
 
 _UNITS = [(unit, unit) for unit in get_args(TimeUnit)]
@@ -21,7 +23,13 @@ _CHOICES: dict[str, list[tuple[str, str]]] = {
     "system": [(name, preset(name).title) for name in NAMES],
 }
 _NOT_COLUMNS = {"failed": "the usual words", "sheet": "the longest"}
-_EXAMPLES = {"rate": "e.g. 300/min", "run_p50": "e.g. 400ms", "run_p95": "e.g. 2s", "fail_rate": "e.g. 2%"}
+_EXAMPLES = {
+    "rate": "e.g. 300/min",
+    "run_p50": "e.g. 400ms",
+    "run_p95": "e.g. 2s",
+    "fail_rate": "e.g. 2%",
+    "retry_waits": "e.g. 10s, 1m, 10m",
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,15 @@ def _option(key: str, value: object) -> Option:
     is_column = key in TraceMapping.model_fields and not choices and key not in _NOT_COLUMNS
     placeholder = "automatic" if is_column else (_NOT_COLUMNS | _EXAMPLES).get(key, "")
     return Option(key, about.title or "", about.description or "", str(value), choices, placeholder, is_column)
+
+
+def texts_of(given: Mapping[str, object]) -> dict[str, str]:
+    """Stored options, as they would be typed."""
+    boxes = table_for(Figures).controls
+    texts = Texts()
+    for key in given.keys() & boxes.keys():
+        boxes[key].write(given[key], key, texts)
+    return {key: str(value) for key, value in given.items()} | {key: texts.get(key, "") for key in texts}
 
 
 def form_of(values: Mapping[str, object]) -> dict[str, object]:

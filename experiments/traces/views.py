@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Exists, OuterRef
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
@@ -14,15 +14,15 @@ from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefre
 
 from engine import SpecError
 from engine.importing.wording import events_of, show_origin_value
+from engine.presets import preset
 from engine.results.trust import describe_misses
 from engine.traces.content import max_bytes
 from experiments.accounts import SignedInRequest
 from experiments.execution import worker_state
-from experiments.models import Schedule, Trace, TraceImport
-from experiments.models.trace import LARGE_COLUMNS
-from experiments.sandbox import lifecycle
+from experiments.models import Experiment, Schedule, Trace, TraceImport
 from experiments.traces import downloads, library, options, receiving
 from experiments.traces.backtest import sections_of
+from experiments.traces.today import settings_of
 
 PAGE_SIZE = 25
 MAX_LISTED = 10
@@ -32,8 +32,7 @@ MAX_ORIGINS = 1000
 @require_safe
 def traces(request: HttpRequest) -> HttpResponse:
     words = request.GET.get("q", "").replace("\0", "").strip()
-    newer = Trace.objects.filter(name=OuterRef("name"), created_at__gt=OuterRef("created_at"))
-    found = Trace.objects.defer(*LARGE_COLUMNS).select_related("author").annotate(is_superseded=Exists(newer))
+    found = Trace.listed().select_related("author")
     page = Paginator(found.filter(name__icontains=words), PAGE_SIZE).get_page(request.GET.get("page"))
     imports = TraceImport.objects.select_related("author").filter(name__icontains=words).reverse()
     return render(request, "traces/list.html", {"page": page, "imports": imports[: PAGE_SIZE * (page.number == 1)]})
@@ -81,10 +80,18 @@ def trace(request: HttpRequest, trace_id: UUID) -> HttpResponse:
     if isinstance(shown, TraceImport):
         context |= {"workers": worker_state(), "problems": options.in_words(shown.error)}
         return render(
-            request, "traces/import.html", context | {"again": urlencode(shown.options | {"name": shown.name})}
+            request,
+            "traces/import.html",
+            context | {"again": urlencode(options.texts_of(shown.options) | {"name": shown.name})},
         )
-    imported = shown.imported
+    imported, model = shown.imported, shown.experiment("replay")
+    today, asked = model.policies[0], Q(system=shown) | Q(pk__in=shown.experiments.values("pk"))
     context |= {
+        "again": urlencode(options.texts_of(imported.typed) | {"name": shown.name}),
+        "settings": settings_of(model),
+        "system": today.preset and preset(today.preset).title,
+        "overridden": [*today.queues, *today.types],
+        "answers": Experiment.objects.light().select_related("author").filter(asked)[:MAX_LISTED],
         "imported": imported,
         "sections": sections_of(imported),
         "events": events_of(imported.replay),
@@ -94,9 +101,9 @@ def trace(request: HttpRequest, trace_id: UUID) -> HttpResponse:
             if each.key != "scenario.trace"
         ],
         "more_origins": len(imported.origins[MAX_ORIGINS:]),
-        "newest": Trace.newest(shown.name),
+        "newest": Trace.listed().filter(name=shown.name, author=shown.author).first(),
         "schedules": Schedule.objects.all(),
-        "experiments": shown.experiments.only("name", "created_at")[:MAX_LISTED],
+        "is_replayed": shown.experiments.exists(),
     }
     return render(request, "traces/trace.html", context | (_of_fit(shown) if imported.fit else {}))
 
@@ -123,16 +130,6 @@ def file(request: HttpRequest, trace_id: UUID) -> HttpResponse:
 def experiment_file(request: HttpRequest, trace_id: UUID) -> HttpResponse:
     shown = get_object_or_404(Trace.objects.defer("fit"), pk=trace_id)
     return downloads.imported_file(shown, request.GET.get("way", "replay"))
-
-
-@require_POST
-def sandbox(request: SignedInRequest, trace_id: UUID) -> HttpResponse:
-    shown = get_object_or_404(Trace.objects.defer("fit"), pk=trace_id)
-    try:
-        return redirect(lifecycle.create(request.user, shown.experiment("replay")))
-    except SpecError as error:
-        messages.error(request, f"It does not fit a sandbox: {error}")
-        return redirect(shown)
 
 
 @require_POST

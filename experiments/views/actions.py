@@ -60,7 +60,8 @@ def rerun(visit: Visit) -> HttpResponse:
                 # A budget counts runs, so a chosen one grows with the replications.
                 budget = max(budget, math.ceil(budget * copy.replications / had))
             user = user_of(visit.request)
-            return redirect(execution.submit(user, copy, form_token=token, tune=tune, budget=budget, audit=audit))
+            how: dict[str, Any] = {"tune": tune, "budget": budget, "audit": audit, "origin": visit.experiment.origin}
+            return redirect(execution.submit(user, copy, form_token=token, **how))
         except engine.SpecError as error:
             for problem in error.problems:
                 field = {"replications": "replications", "scenario.seed": "seed"}.get(problem.field)

@@ -9,24 +9,31 @@ from django.contrib.auth.models import User
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
-from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 import engine
 from engine import gallery
 from experiments import execution
-from experiments.models import Experiment, Status
+from experiments.models import Experiment, Status, Trace
 from experiments.schedules.status import flagged
+from experiments.traces.first_audit import FiguresForm
 from experiments.views.access import Visit, user_of
 from experiments.views.experiment import results_context
 
 RECENT = 6
+SYSTEMS = 3
 FAILURE_SHOWN_FOR = timedelta(minutes=5)
 
 
-@require_safe
+@require_http_methods(["GET", "HEAD", "POST"])
 def home(request: HttpRequest) -> HttpResponse:
-    first, *others = gallery.names()
-    context = {"featured": first, "examples": _described(others), "flagged": flagged()}
+    form = FiguresForm(request.POST if request.method == "POST" else None)
+    if "more" in request.POST:
+        return redirect(form.longer_form)
+    if audit := form.audit(user_of(request), request.POST.get("token", "")):
+        return redirect(audit)
+    first, systems = gallery.names()[0], Trace.current().select_related("author")[:SYSTEMS]
+    context = {"form": form, "systems": systems, "featured": first, "flagged": flagged()}
     try:
         experiment = _run_once(first, None)
     except engine.SpecError as error:
@@ -49,11 +56,7 @@ def _recent() -> dict[str, Any]:
 
 @require_safe
 def examples(request: HttpRequest) -> HttpResponse:
-    return render(request, "pages/examples.html", {"examples": _described(gallery.names())})
-
-
-def _described(names: list[str]) -> list[tuple[str, engine.Experiment]]:
-    return [(name, gallery.example(name)) for name in names]
+    return render(request, "pages/examples.html", {"examples": [(n, gallery.example(n)) for n in gallery.names()]})
 
 
 @require_POST

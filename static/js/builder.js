@@ -7,6 +7,7 @@
   const byId = (id) => document.getElementById(id);
   let unsaved = "unsaved" in form.dataset;
   let leaving = false;
+  let isScenarioEdited = false;
   let edits = 0;
   let timer, pending;
 
@@ -135,6 +136,17 @@
     changed();
   }
 
+  function load(select) {
+    if (isScenarioEdited && !confirm("Replace the scenario that you have edited?")) select.value = "";
+    if (select.value) form.requestSubmit(byId("load"));
+  }
+
+  // The server turns the ticks into rows, so it must be told which kind of ticks were shown.
+  function expand() {
+    form.elements.mode.value = form.querySelector("[data-mode]:not([hidden])").dataset.mode;
+    form.requestSubmit(byId("expand"));
+  }
+
   function reveal(element) {
     for (let fold = element.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
     element.scrollIntoView({ block: "center" });
@@ -165,7 +177,10 @@
   });
 
   form.addEventListener("input", ({ target }) => {
-    if (target.type === "file" || target.name === "load") return;
+    if (target.type === "file") return;
+    if (target.name === "load") return load(target);
+    if (target.name === "mode" && target.value === "rows") return expand();
+    isScenarioEdited ||= Boolean(target.closest("#step-scenario"));
     delete target.dataset.fresh;
     if ("chooses" in target.dataset) choose(target);
     if (target.name === "mode") {

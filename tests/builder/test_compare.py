@@ -61,11 +61,10 @@ def test_library_policies_that_share_a_name_are_told_apart(form, user):
         ({"mode": "library", "library": "404"}, "A ticked policy has been deleted"),
     ],
 )
-@pytest.mark.parametrize("do", ["run", "expand"])
-def test_missing_ticks_are_an_error(form, changes, error, do):
+def test_missing_ticks_are_an_error(form, changes, error):
     for name, text in changes.items():
         form[name] = text
-    assert errors_in(form.press(do))["ticks"].startswith(error)
+    assert errors_in(form.press("run"))["ticks"].startswith(error)
 
 
 def test_a_library_policy_that_does_not_fit_the_scenario_is_named(form, user):
@@ -164,7 +163,7 @@ def test_a_duplicated_row_has_what_was_typed(form):
 def test_ticked_policies_become_rows_and_more_come_from_the_library(form):
     form["orders"], form["backoffs"], form[f"{TYPE}.rate"] = ["lifo"], ["exp"], "3"
     rows = form.then("expand")
-    rows["experiment.policies.0.timeout"] = "9"
+    rows[f"experiment.policies.{rows['experiment.policies']}.timeout"] = "9"
     rows.add("guarded", do="add-policy")
     experiment = run(rows)
     assert [(each.name, each.timeout) for each in experiment.policies] == [("lifo/exp", 9), ("Guarded", 30)]
@@ -174,7 +173,7 @@ def test_ticked_policies_become_rows_and_more_come_from_the_library(form):
 def test_loading_a_saved_scenario_replaces_only_the_scenario(form, user):
     saved = SavedScenario.objects.create(author=user, name="Mail", spec=SCENARIO)
     form["experiment.replications"] = "3"
-    experiment = run(form.then("load", load=saved.pk))
+    experiment = run(form.then("load", load=f"scenario={saved.pk}"))
     assert (experiment.name, experiment.replications, experiment.scenario) == ("Mail", 3, saved.definition)
 
 

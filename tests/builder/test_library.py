@@ -147,7 +147,7 @@ def test_a_scenario_is_listed_with_its_facts(signed_in, user):
     assert signed_in.get("/scenarios/").context["rows"][0][1] == [
         "2 jobs/s for 50 jobs",
         "1 listed job",
-        "3 slots",
+        "3 workers with 3 slots",
         "crash",
     ]
 

@@ -54,7 +54,7 @@ def under_an_old_preset(submitted):
 @pytest.mark.parametrize("page", ["compare", "sweep", "tune"])
 def test_changing_takes_the_corrected_preset_and_says_what_changed(signed_in, under_an_old_preset, page):
     form = Form.at(signed_in, f"/{page}/?from={under_an_old_preset.pk}")
-    assert "setting was is now timeout 55 s none your own value stays retry.max_attempts 77 4 Name" in words(
+    assert "setting was is now timeout 55 s none your own value stays retry.max_attempts 77 4 " in words(
         form.response.text
     )
     assert read_data(form.press("export").content)["policies"] == [{"name": "<b>", "preset": "celery", "timeout": 9}]

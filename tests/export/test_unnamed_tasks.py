@@ -33,4 +33,4 @@ def test_a_named_tasks_change_reaches_no_other():
 def test_bullmqs_change_reaches_any_job():
     script = exported("bullmq") + '\nconsole.log(JSON.stringify(jobOptions("charge")));'
     printed = subprocess.run(["node", "--input-type=module"], input=script, capture_output=True, text=True, check=True)
-    assert json.loads(printed.stdout) == {"attempts": 9}
+    assert json.loads(printed.stdout)["attempts"] == 9

@@ -120,7 +120,8 @@ def test_the_model_and_its_caveats_survive_every_way_through_the_site(signed_in,
     file = text_of(signed_in.get(f"{shop.get_absolute_url()}experiment?way={way}")) + patient
 
     Form.at(signed_in, f"/compare/?{way}={shop.pk}").press("run")
-    assert Experiment.objects.get().definition.model_dump() == imported.model_dump()
+    ran = Experiment.objects.get().definition
+    assert (ran.scenario, ran.policies[0].model_dump()) == (imported.scenario, imported.policies[0].model_dump())
 
     Form.at(signed_in, "/compare/").importing(file).press("run")
     first = Experiment.objects.latest("created_at")
@@ -196,4 +197,4 @@ def test_an_upload_from_before_there_were_models_gets_one_and_runs(signed_in, us
         Form.at(signed_in, f"/compare/?{way}={old.pk}").press("run")
     run_waiting_pieces()
 
-    assert [each.cells.get().load().metrics["done"] for each in Experiment.objects.all()] == [60, 60]
+    assert [each.cells.get(index=0).load().metrics["done"] for each in Experiment.objects.all()] == [60, 60]

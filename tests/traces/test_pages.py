@@ -59,7 +59,7 @@ def test_the_list_takes_the_same_queries_for_any_number(signed_in, uploaded, dja
     for _ in range(3):
         uploaded()
     with django_assert_num_queries(5):
-        assert signed_in.get("/traces/").text.count("an older upload") == 2
+        assert signed_in.get("/traces/").text.count("an older version") == 2
 
 
 def test_a_replay_from_the_builder_downloads_with_its_trace(signed_in, client, uploaded, user, tmp_path):
@@ -72,7 +72,7 @@ def test_a_replay_from_the_builder_downloads_with_its_trace(signed_in, client, u
     assert experiment.spec["scenario"]["trace"] == {"id": str(trace.pk), "failed_jobs": "draw"}
     for tail in ("", "cells/0/", "report.html"):
         assert signed_in.get(experiment.get_absolute_url() + tail).status_code == 200
-    assert "queuelab run orders-replayed.zip" in signed_in.get(experiment.get_absolute_url() + "setup/").text
+    assert "queuelab run orders.zip" in signed_in.get(experiment.get_absolute_url() + "setup/").text
 
     download = client.get(experiment.share_links.create(author=user).get_absolute_url() + "spec")
     (tmp_path / "download.zip").write_bytes(download.content)
