@@ -3,6 +3,7 @@
 import pytest
 
 from experiments.models import Experiment, SavedPolicy, SavedScenario, Schedule, Trace
+from experiments.schedules import running
 from experiments.traces import library
 from tests.builder.forms import Form, inputs_of
 from tests.helpers import run_waiting_pieces
@@ -83,12 +84,12 @@ def test_what_happened_runs_today_once_and_opens_its_replay(signed_in, system):
     assert stored.cells.get().load().metrics["done"] == 60
 
 
-def test_a_system_is_put_on_a_schedule_without_typing_it_again(signed_in, system, django_capture_on_commit_callbacks):
+def test_a_system_is_put_on_a_schedule_without_typing_it_again(signed_in, system):
     for _ in range(2):
         address = signed_in.post(f"{system.get_absolute_url()}schedule/").url
     offered = {box.name: box.value() for box in signed_in.get(address).context["form"] if box.value()}
-    with django_capture_on_commit_callbacks(execute=True):
-        signed_in.post("/schedules/new/", offered | {"cron": "@daily"})
+    signed_in.post("/schedules/new/", offered | {"cron": "@daily"})
+    running.tick()
     schedule = Schedule.objects.get()
     assert (schedule.scenario, schedule.trace_name) == (SavedScenario.objects.get(), "orders")
     assert schedule.policies == {str(SavedPolicy.objects.get().pk): "today"}
