@@ -1,4 +1,4 @@
-"""python -m benchmarks.redis_recording accuracy | flood [SYSTEM...]"""
+"""python -m benchmarks.redis_recording [accuracy | flood [SYSTEM...]]"""
 
 import argparse
 import json
@@ -107,7 +107,7 @@ def flood(folder: Path, system: str, scale: float, is_recorded: bool) -> Data:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["accuracy", "flood"])
+    parser.add_argument("measure", choices=["accuracy", "flood"], nargs="?", default="flood")
     parser.add_argument("systems", nargs="*", default=list(_FLOODS))
     parser.add_argument("--scale", type=float, default=1, help="multiplies the jobs of a flood, or the 60 s of a run")
     options = parser.parse_args()
