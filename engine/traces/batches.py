@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 
 import polars as pl
 
@@ -12,7 +14,7 @@ from engine.spec.errors import SpecError, spec_error, unknown
 from engine.spec.limits import SizeLimits
 from engine.spec.trace import TraceMapping
 from engine.traces.clock import SECOND
-from engine.traces.event_jobs import jobs_of
+from engine.traces.event_jobs import jobs_of, usable_jobs
 from engine.traces.events import HAPPENING, EventLog, happenings, of_events
 from engine.traces.mapping import CHOSEN_ROLES, TIME_ROLES, Columns
 from engine.traces.names import Names, as_ids
@@ -25,6 +27,7 @@ from engine.units import listed
 
 MAX_WORKERS = 100_000
 MAX_ROWS = 2**31 - 1
+PARTS_AT_ONCE = 2  # Of a log. Polars works on each with little more than one core.
 _SHOWN_BY_LATER_ROWS = ("date_order", "decimal")
 
 
@@ -149,11 +152,12 @@ class Reading:
 
     def end_logs(self, gaps_us: list[tuple[int, int]]) -> None:
         """Make jobs of the events, once every file has been added."""
-        for events in self.log.parts():
-            if events.height:
-                jobs, attempts = jobs_of(events, self.log, gaps_us, self.remarks)
-                self._add_jobs(jobs)
-                self.attempts.append(attempts)
+        parts = (events for events in self.log.parts() if events.height)
+        with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
+            while some := list(islice(parts, PARTS_AT_ONCE)):
+                for jobs, attempts in pool.map(partial(jobs_of, log=self.log, gaps=gaps_us), some):
+                    self._add_jobs(usable_jobs(jobs, self.log, gaps_us, self.remarks))
+                    self.attempts.append(attempts)
 
 
 def _check_has_times(table: TraceTable, columns: Columns) -> None:

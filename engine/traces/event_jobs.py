@@ -1,6 +1,6 @@
 """Jobs and their attempts, from all that a log or a recording says happened to them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -43,13 +43,22 @@ def _at_end(values: pl.Expr) -> pl.Expr:
     return pl.when(_IS_LAST).then(values).backward_fill()
 
 
-def jobs_of(events: pl.DataFrame, log: EventLog, gaps: Gaps, remarks: Remarks) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A job arrives with the first that is heard of it, and lasts as long as its last attempt that ran to an end."""
-    events = events.with_columns(pl.lit(None, kind).alias(n) for n, kind in _COLUMNS.items() if n not in events.columns)
-    events = _with_halts(_in_order(events), log)
+def jobs_of(events: pl.DataFrame, log: EventLog, gaps: Gaps) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The jobs, for `usable_jobs`, and their attempts. Several threads may call it at once.
+
+    A job arrives with the first that is heard of it, and lasts as long as its last attempt that ran to an end.
+    """
+    # Even a column of nulls takes time to sort.
+    events = _in_order(_with_columns(events, ("time", "duration", "retries")))
+    events = _with_halts(_with_columns(events, _COLUMNS), log)
     jobs = _heard(events)
     attempts = _numbered(_paired(events, gaps).join(jobs.select("id", "most", job=ROW), on="id", maintain_order="left"))
-    jobs = _ended(jobs, attempts, gaps)
+    jobs, attempts = _ended(jobs, attempts, gaps), _with_retry_times(attempts, events)
+    return jobs, attempts.select("job", "number", "outcome", "start", "duration", "due", "worker", "queue")
+
+
+def usable_jobs(jobs: pl.DataFrame, log: EventLog, gaps: Gaps, remarks: Remarks) -> pl.DataFrame:
+    """Without those of which too little was heard."""
     is_unsent, start = pl.col("sent").is_null(), pl.col("start")
     missed = "began while nothing was recorded" if gaps else "began before the recording did"
     if log.has_starts:
@@ -61,9 +70,11 @@ def jobs_of(events: pl.DataFrame, log: EventLog, gaps: Gaps, remarks: Remarks) -
         jobs = remarks.without(jobs, {missed: is_bare & (pl.col("state") != RowState.CANCELLED)})
     remarks.stands_in(jobs.filter("is_late", _time.is_not_null()).height, "when a worker took the job")
     names = (ROW, "id", "arrival", "ready", "start", "duration", "state", "failures", "partial")
-    jobs = jobs.select(*names, "type", "queue", "key", "parent", "group", is_listed=True)
-    attempts = _with_retry_times(attempts, events)
-    return jobs, attempts.select("job", "number", "outcome", "start", "duration", "due", "worker", "queue")
+    return jobs.select(*names, "type", "queue", "key", "parent", "group", is_listed=True)
+
+
+def _with_columns(events: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    return events.with_columns(pl.lit(None, _COLUMNS[name]).alias(name) for name in names if name not in events.columns)
 
 
 def _in_order(events: pl.DataFrame) -> pl.DataFrame:
@@ -112,12 +123,14 @@ def _heard(events: pl.DataFrame) -> pl.DataFrame:
         )
         .group_by("id")
         .agg(
-            pl.col(ROW, "time", "sent", "ready", "fewest").min(),
+            pl.col(ROW, "sent", "ready").min(),
+            # A job's events are in order of time, and these are far quicker than `min` and `max`.
+            pl.col("time", "fewest").first(ignore_nulls=True),
             pl.col("type", "queue", "key", "parent", "group", "wait", "reads_failures").first(ignore_nulls=True),
             pl.col("cancelled").any(),
             pl.col("ends_only").all(),
             most=_retries.max(),
-            last=_time.max(),
+            last=_time.last(),
         )
     )
 

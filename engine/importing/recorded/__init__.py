@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from engine.traces.content import Content
 
 SYSTEMS = ("celery", "sidekiq", "bullmq", "rq")
 VERSION = 1
+_SCANNED_BYTES = 1 << 20  # At once, so that they stay in the processor's cache.
 _OWN_LINE = re.compile(rb'"queuelab-(?:recording|settings)"')
 
 
@@ -43,8 +45,9 @@ class _Line(BaseModel):
 
 def _lines(path: Path) -> Iterator[_Line]:
     """The header, the settings and the last lines. No other line is parsed."""
-    block = b""
-    for block in Content(path).blocks():
+    last_blocks = deque[bytes](maxlen=2)
+    for block in Content(path).blocks(_SCANNED_BYTES):
+        last_blocks.append(block)
         position = 0
         while found := _OWN_LINE.search(block, position):
             position = block.find(b"\n", found.end()) + 1 or len(block)
@@ -55,7 +58,7 @@ def _lines(path: Path) -> Iterator[_Line]:
                 # A full disk cuts the last line short.
                 if position < len(block) or not text.startswith(b"{"):
                     raise spec_error((), "the recording is damaged: each line must be one JSON object") from None
-    for text in block.rstrip().rsplit(b"\n", 2)[-2:]:
+    for text in b"".join(last_blocks).rstrip().rsplit(b"\n", 2)[-2:]:
         with suppress(ValidationError):
             yield _Line(type="", timestamp=_Line.model_validate_json(text).timestamp)
 
