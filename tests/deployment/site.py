@@ -135,7 +135,7 @@ class Site:
         return self.log_path.read_text() if self.log_path.exists() else ""
 
     def printed_links(self) -> list[str]:
-        return re.findall(r"http://\S+/sign-in/\S+", self.log())
+        return re.findall(r"https?://\S+/sign-in/\S+", self.log())
 
     @cached_property
     def token(self) -> str:

@@ -1,12 +1,11 @@
 """Schedules under a real beat, worker, broker and mail server."""
 
 import json
-import socketserver
-import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.deployment.mail_server import mail_server
 from tests.deployment.services import wait_for
 
 SET_UP = """
@@ -16,28 +15,15 @@ make_due(schedule, days_ago=3)
 """
 
 
-class Smtp(socketserver.StreamRequestHandler):
-    def handle(self):
-        self.wfile.write(b"220 ready\r\n")
-        for line in self.rfile:
-            if line.upper().startswith(b"DATA"):
-                self.wfile.write(b"354 go on\r\n")
-                self.server.messages.append(b"".join(iter(self.rfile.readline, b".\r\n")).decode())
-            self.wfile.write(b"221 bye\r\n" if line.upper().startswith(b"QUIT") else b"250 ok\r\n")
-
-
 @pytest.fixture
-def mail_server():
-    with socketserver.TCPServer(("127.0.0.1", 0), Smtp) as server:
-        server.messages = []
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+def smtp():
+    with mail_server() as server:
         yield server
-        server.shutdown()
 
 
-def test_beat_catches_up_once_after_downtime_and_a_flag_is_mailed(new_site, mail_server):
+def test_beat_catches_up_once_after_downtime_and_a_flag_is_mailed(new_site, smtp):
     site = new_site
-    site.environment["EMAIL_URL"] = f"smtp://127.0.0.1:{mail_server.server_address[1]}"
+    site.environment["EMAIL_URL"] = f"smtp://127.0.0.1:{smtp.port}"
     site.worker()
     far_hour = (datetime.now(UTC) + timedelta(hours=12)).hour
     set_up = site.run("shell", "-c", SET_UP.format(hour=far_hour))
@@ -45,12 +31,12 @@ def test_beat_catches_up_once_after_downtime_and_a_flag_is_mailed(new_site, mail
     assert site.sql("SELECT 1 FROM experiments_scheduledrun") == []
 
     site.start(*site.command, "beat")
-    wait_for(lambda: mail_server.messages, pause=0.2)
+    wait_for(lambda: smtp.messages, pause=0.2)
 
     # One tick started it and a later one mailed it, so that one could have started a second.
     ((status, missed, breaches),) = site.sql("SELECT status, missed, breaches FROM experiments_scheduledrun")
     assert (status, missed, len(json.loads(breaches))) == ("done", 3, 1)
     assert len(site.sql("SELECT 1 FROM experiments_experiment")) == 1
-    (message,) = mail_server.messages
+    (message,) = smtp.messages
     assert "Subject: [QueueLab] Nightly misses a requirement" in message
     assert "To: ada@example.com" in message
