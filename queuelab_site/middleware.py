@@ -2,7 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib.auth.middleware import LoginRequiredMiddleware
-from django.http import HttpRequest, HttpResponseBase, HttpResponseForbidden
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django_htmx.middleware import HtmxDetails
 
@@ -31,7 +31,7 @@ class SignInRequiredMiddleware(LoginRequiredMiddleware):
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
         if HtmxDetails(request):
             # A redirect would put the sign-in page inside the fragment. site.js asks the user to sign in.
-            return HttpResponseForbidden()
+            return HttpResponse(status=401)
         if fields := _fields_to_keep(request):
             return render(request, "accounts/signed_out.html", {"fields": fields}, status=403)
         return super().handle_no_permission(request, view_func)

@@ -3,7 +3,7 @@ const site = (() => {
   const RETRY_MS = 2000;
   const RESEND_MS = 10_000;
   const GATEWAY_ERRORS = [502, 503, 504];
-  const REFUSALS = [0, 401, 403]; // A redirect that is not followed, as to the sign-in page, has the status 0.
+  const SIGNED_OUT = [0, 401]; // The redirect to the sign-in page is not followed, and so has the status 0.
   const offline = document.getElementById("offline");
   const signedOut = document.getElementById("signed-out");
   const failed = document.getElementById("request-failed");
@@ -23,7 +23,8 @@ const site = (() => {
 
   /** Whether a request got this status because the session has ended. If so, the page says what to do. */
   async function noticeSignOut(status) {
-    const isSignedOut = REFUSALS.includes(status) && REFUSALS.includes(await statusOf("/session/"));
+    // A 403 may also mean a missing CSRF cookie, or something that this user may not do.
+    const isSignedOut = SIGNED_OUT.includes(status === 403 ? await statusOf("/session/") : status);
     if (isSignedOut) waitFor("/session/", signedOut);
     return isSignedOut;
   }

@@ -61,7 +61,7 @@ def test_behind_a_proxy_the_address_that_it_saw_counts(try_password, settings):
 def test_a_fragment_asked_for_after_signing_out_is_refused_without_leaving_the_page(client, signed_in):
     reply = client.get("/status/", headers={"HX-Request": "true"})
 
-    assert (reply.status_code, reply.text) == (403, "")
+    assert (reply.status_code, reply.text) == (401, "")
     assert [each.get("/session/").status_code for each in (client, signed_in)] == [302, 200]
 
 

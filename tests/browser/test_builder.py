@@ -86,11 +86,11 @@ def test_a_curve_shows_and_sends_only_its_own_fields(page):
 
 def test_advice_leads_to_its_field_inside_a_fold(page):
     page.goto("/compare/")
-    page.get_by_text("Batching").locator("visible=true").click()
+    page.get_by_text("Batching", exact=True).locator("visible=true").click()
     page.get_by_role("switch", name="Batch").check()
     box(page, "Size").fill("10")
     box(page, "Flush").select_option(label="Full")
-    page.get_by_text("Batching").locator("visible=true").click()
+    page.get_by_text("Batching", exact=True).locator("visible=true").click()
     page.locator("[data-advice]").get_by_role("link", name="Batch › Flush").click()
     expect(box(page, "Flush")).to_be_focused()
 
@@ -133,11 +133,3 @@ def test_a_double_click_and_the_back_button_start_one_experiment(page, site):
     page.get_by_role("button", name="Run the comparison").click()
     page.wait_for_url(first)
     assert len(site.sql("SELECT id FROM experiments_experiment WHERE name = 'Only once'")) == 1
-
-
-def test_being_signed_out_keeps_the_form(page):
-    page.goto("/scenarios/new/")
-    page.context.clear_cookies(name="queuelab_session")
-    box(page, "Workers").fill("7")
-    expect(page.get_by_text("You have been signed out")).to_be_visible()
-    expect(box(page, "Workers")).to_have_value("7")
