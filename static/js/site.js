@@ -23,6 +23,7 @@ const site = (() => {
 
   /** Whether a request got this status because the session has ended. If so, the page says what to do. */
   async function noticeSignOut(status) {
+    if (!signedOut) return false; // The page needs no session.
     // A 403 may also mean a missing CSRF cookie, or something that this user may not do.
     const isSignedOut = SIGNED_OUT.includes(status === 403 ? await statusOf("/session/") : status);
     if (isSignedOut) waitFor("/session/", signedOut);
