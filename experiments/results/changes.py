@@ -28,7 +28,7 @@ class Change:
     basis: str = ""  # The two means that it is the difference of, where those are not the cells' own.
 
 
-_NOT_COMPARED = Change("not compared", "unclear", "One of the two cells was stopped early.")
+_NOT_COMPARED = Change("not compared", "unclear", "One of the two configurations was stopped early.")
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _paired(cell: CellResult, baseline: Baseline, figure: Figure, pairs: list[tu
     difference = paired_difference(own, theirs, comparisons, is_event and not figure.of_jobs)
     assert difference is not None
     gap = _Gap(figure, difference, fmean(b for _, b in pairs), other)
-    shared = f" on the {counted(len(pairs), 'replication')} that both had" * (len(own) != len(theirs))
+    shared = f" on the {counted(len(pairs), 'run')} that both had" * (len(own) != len(theirs))
     return _of_survivors(cell, other, gap) or _marked(gap, f"{gap.amount} against {other.name}{shared}")
 
 
@@ -101,7 +101,7 @@ def _of_survivors(cell: CellResult, other: CellResult, gap: "_Gap") -> Change | 
 def _marked(gap: "_Gap", against: str) -> Change:
     metric = gap.figure.metric
     if gap.difference.interval is None:
-        return Change(gap.text, "unclear", "One replication gives no interval.")
+        return Change(gap.text, "unclear", "One run gives no interval.")
     detail = f"{against}. With every comparison allowed for, it lies within {gap.interval}."
     if not gap.difference.is_clear:
         return Change(f"≈ {gap.text.removeprefix('≈ ')}", "unclear", f"No clear difference: {detail}")

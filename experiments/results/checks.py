@@ -65,6 +65,6 @@ def _rule(cell: CellResult, check: Check) -> str:
     if check.jobs_seen is not None:
         return "No sample can prove a limit of zero, so it is met if no run broke it."
     if cell.replications == 1:
-        return "One replication gives no bound, so this is that run's figure."
+        return "One run gives no bound, so this is that run's figure."
     side = "under" if parse_requirement(check.requirement).is_ceiling else "over"
     return f"It is met if the mean is {side} the limit with 95% confidence, and missed if it is as surely not."

@@ -41,7 +41,7 @@ def entry(cell: CellResult, figure: Figure, baseline: Baseline | None = None) ->
         f"95% interval: {ends}." if ends else "",
         explanation,
         when_worst(cell, figure),
-        f"The mean leaves out {nulls:,} of the replications. {why_null(cell, figure)}" if nulls else "",
+        f"The mean leaves out {nulls:,} of the runs. {why_null(cell, figure)}" if nulls else "",
         "A stopped run is counted only up to the moment at which it was stopped." if is_cut_short else "",
     ]
     caveats = [caveat, "up to the stop" if is_cut_short else f"leaves out {counted(nulls, 'run')}" if nulls else ""]

@@ -140,7 +140,7 @@ class Findings:
         if verdict.get("trade_off") and name in (verdict["leader"], verdict["trade_off"]["rival"]):
             return Tag("trade-off", "accent", "It is much better than the other side in one way, and worse in another.")
         if name == verdict["winner"]:
-            return Tag("winner", "good", "It beats every other cell that can win, clearly and by over 1%.")
+            return Tag("winner", "good", "It beats every other configuration that can win, clearly and by over 1%.")
         if name == verdict["leader"]:
             return Tag("leader", "good", "It leads, but is not shown to be better than all the others.")
         return Tag("tied", "accent", "The leader does not clearly beat it.") if name in self._tied else None

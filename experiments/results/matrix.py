@@ -80,5 +80,5 @@ def pairing(cells: Mapping[int, CellResult], baselines: Mapping[int, int]) -> st
     if not pairs:
         return ""
     if any(cell.workload != base.workload for cell, base in pairs):
-        return "The jobs differ with the scenario; rows are paired by replication."
+        return "The jobs differ with the scenario; rows are paired run by run."
     return "Every row met the same arrivals, durations and random draws as its baseline."

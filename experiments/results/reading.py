@@ -341,7 +341,7 @@ class Reading:
     @property
     def drawn_note(self) -> str:
         if not self._drawn:
-            return "An experiment of over 100 cells keeps no curves. A cell that is run alone has its own."
+            return "An experiment of over 100 configurations keeps no curves. One that is run alone has its own."
         if len(self._drawn) == self.page.paginator.count:
             return ""
         return f"The charts below show the {len(self._drawn)} rows that are marked with a colour."

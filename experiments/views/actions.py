@@ -26,7 +26,7 @@ class RerunForm(forms.Form):
     """The engine checks the values, so its limits are stated once."""
 
     replications = forms.IntegerField(
-        required=False, help_text="Runs of every cell. Left empty, it stays as the experiment file has it."
+        required=False, label="Runs", help_text="Of each configuration. Leave it empty to keep the file's number."
     )
     seed = forms.IntegerField(required=False, help_text=Scenario.model_fields["seed"].description or "")
     cell = forms.IntegerField(required=False, min_value=0, widget=forms.HiddenInput)

@@ -146,8 +146,8 @@ def _show(request: HttpRequest, a: Side, b: Side) -> HttpResponse:
         "unpaired": list(dict.fromkeys(why for i, j in shown for why in why_unpaired(a, b, of_a[i], of_b[j]))),
         "is_uneven": any(of_a[i].replications != of_b[j].replications for i, j in shown),
         "selects": [
-            choices.select("cell_a", "Cell of A", a.options(first), str(first)),
-            choices.select("cell_b", "Cell of B", b.options(second), str(second)),
+            choices.select("cell_a", "Configuration of A", a.options(first), str(first)),
+            choices.select("cell_b", "Configuration of B", b.options(second), str(second)),
         ],
         "metrics": [row for row in metrics if {row.a.value, row.b.value} - {"–", "0", "0 s"}],
         "page": page,
@@ -162,7 +162,7 @@ def why_unpaired(a: Side, b: Side, first: CellResult, second: CellResult) -> lis
     reasons = {
         "the engine versions differ": a.experiment.engine_version != b.experiment.engine_version,
         "the seeds differ": a.seed_of(first) != b.seed_of(second),
-        "a tuning's finalists run on replications of their own": a.first_replication != b.first_replication,
+        "a tuning's finalists have runs of their own": a.first_replication != b.first_replication,
     }
     if found := [reason for reason, applies in reasons.items() if applies]:
         return found

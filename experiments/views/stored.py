@@ -89,7 +89,7 @@ def _replication_range(experiment: Experiment) -> tuple[int, int] | None:
 
 def replications_text(experiment: Experiment) -> str:
     if (found := replication_range(experiment)) is None:
-        return "as many replications as needed"
+        return "as many runs as needed"
     return f"{found[0]:,} to " * (found[0] < found[1]) + counted(found[1], "run")
 
 

@@ -33,7 +33,7 @@ def breakdowns(cells: Mapping[int, CellResult], job_type: str | None = None) -> 
     """Those for which any cell has figures. Losses are not split by job type."""
     of = f"job of {job_type}" if job_type else "job"
     bars = [_time_bar(cell.name, cell, job_type) for cell in cells.values()]
-    return [*_where_the_time_went(bars, "cell", of), *([] if job_type else _why_lost(list(cells.values())))]
+    return [*_where_the_time_went(bars, "configuration", of), *([] if job_type else _why_lost(list(cells.values())))]
 
 
 def breakdowns_of_one(cell: CellResult) -> list[Chart]:
@@ -70,7 +70,11 @@ def _why_lost(cells: list[CellResult]) -> list[Chart]:
         return _Bar(cell.name, cell.lost_by_cause, caption, show, bool(jobs))
 
     bars, labels = [*map(bar, cells)], {cause: heading for cause, (_, heading) in LOSS_CAUSES.items()}
-    return [_stacked("Why jobs were lost", "Mean jobs a run.", "cell", bars, labels, TimeScale("", 1), "jobs", least=0)]
+    return [
+        _stacked(
+            "Why jobs were lost", "Mean jobs a run.", "configuration", bars, labels, TimeScale("", 1), "jobs", least=0
+        )
+    ]
 
 
 def _stacked(

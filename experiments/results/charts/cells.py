@@ -68,11 +68,11 @@ def over_time(name: str, cells: Mapping[int, CellResult], incidents: Sequence[Se
     times = max((each.time for each in series.values()), key=lambda time: time[-1:])
     rows = [[show_time(time), *(_value_at(each, name, time) for each in series.values())] for time in times]
     notes = [
-        "Means over the replications.",
+        "Means over the runs.",
         _stopped_note(cells),
         f"Shaded: {'; '.join(map(describe_incident, shared))}." if 0 < len(shared) <= 3 else "",
         "Incidents are shaded." if len(shared) > 3 else "",
-        "Some incidents are not shaded: they differ between the cells, or are too many."
+        "Some incidents are not shaded: they differ between the configurations, or are too many."
         if any(len(each) > len(shared) for each in incidents)
         else "",
         f"A few jobs go on until {show_time(times[-1])}; see the table." if times and times[-1] > 2 * end else "",
@@ -190,7 +190,7 @@ def latency_distribution(cells: Mapping[int, CellResult]) -> Chart:
         ]
         for index, curve in curves.items()
     ]
-    columns = ["cell", *(f"{show_share(share)} within" for share in SHARES), "ever done"]
+    columns = ["configuration", *(f"{show_share(share)} within" for share in SHARES), "ever done"]
     nothing = "No finished run had a done job." if any(cell.stopped for cell in cells.values()) else "No job was done."
     levels = " A line that levels off has lost the rest of its jobs." * any(share < 1 for share in done.values())
     note = f"Higher and further left is better.{levels}" if curves else nothing
@@ -252,4 +252,4 @@ def attempts_per_job(cells: Mapping[int, CellResult]) -> Chart:
     }
     rows = [[cells[index].name, *map(show_jobs, each)] for index, each in jobs.items()]
     note = "Mean jobs a run, on a logarithmic scale."
-    return Chart("Attempts per job", data, layout, ["cell", *counts], rows, note, 340)
+    return Chart("Attempts per job", data, layout, ["configuration", *counts], rows, note, 340)

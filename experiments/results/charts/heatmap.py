@@ -76,7 +76,7 @@ def heatmap(plotted: Plotted, across: Dimension, down: Dimension) -> Chart:
         notes.append("A green dot meets the requirements.")
     elif not is_labelled and any(map(plotted.is_ruled_out, every)):
         data.append(_dots(tiles, lambda index: not plotted.is_ruled_out(index)))
-        notes.append("A cell with no green dot is ruled out, as for losing more jobs.")
+        notes.append("A configuration with no green dot is ruled out, as for losing more jobs.")
     y_range = [-0.5, len(rows) - 0.5]
     layout = {
         "xaxis": names_axis(across, columns) | {"range": [-0.5, len(columns) - 0.5]},

@@ -77,7 +77,7 @@ def pareto(
     def points(chosen: list[Tried], **marker: Any) -> dict[str, Any]:
         hovers = (
             f"<b>{plain(name)}</b><br>{plain(across.label)} {spent}, {plain(label)} {delay}, {lost} lost"
-            f"<br>{', '.join(filter(None, [f'replications: {count}', said]))}"
+            f"<br>{', '.join(filter(None, [f'runs: {count}', said]))}"
             for name, spent, delay, lost, count, said in map(row, chosen)
         )
         colours = {"color": [100 * (each.lost or 0) for each in chosen], "coloraxis": "coloraxis"}
@@ -113,20 +113,20 @@ def pareto(
     notes = [
         f"The requirement that binds is {binding.text}." if binding else "",
         f"These figures are at {times_the_load(search.load)}, for the margin." * (search.load > 1),
-        "Large points are the Pareto front: no cell tried is better on one of cost, latency and lost jobs, and as good "
-        "on the others.",
+        "Large points are the Pareto front: no configuration tried is better on one of cost, latency and lost jobs, "
+        "and as good on the others.",
         "Hollow points are not shown to meet the requirements." if not all(each.met for each in cells) else "",
         "Triangles lose more jobs than others, so they look faster than they are, and are left off the front."
         * bool(lossy),
-        "The star is the best cell." if best else "",
-        "" if most_lost else "No cell lost a job.",
+        "The star is the best configuration." if best else "",
+        "" if most_lost else "No configuration lost a job.",
         "A figure of 0 is drawn at the bottom of the logarithmic scale." if is_log and 0 in values else "",
-        "Most cells had only one replication, so their places are rough.",
+        "Most configurations had only one run, so their places are rough.",
     ]
     listed = sorted(cells, key=lambda each: (each.name not in finalists, each.name not in front, places[each.name]))
-    columns = ["cell", across.label, label, "jobs lost", "replications", "remarks"]
+    columns = ["configuration", across.label, label, "jobs lost", "runs", "remarks"]
     rows = [*map(row, listed[:MAX_TABLE_ROWS])]
     title = "Cost, latency and lost jobs"
     if across == latency or not figure.is_time_of_jobs:
-        title = f"The cells tried, by {across.label} and {label}"
+        title = f"The configurations tried, by {across.label} and {label}"
     return Chart(title, data, layout, columns, rows, " ".join(filter(None, notes)), 420, link)

@@ -106,8 +106,8 @@ class Plotted:
         if len(finished) > len(rows):
             rows.append([f"{len(finished) - len(rows):,} more are in the CSV", "", "", "", ""])
         title = f"{label} by {by}" + (f", with {self.held}" if self.held else "")
-        note = " ".join(filter(None, [*notes, "Click to open a cell." if self.link else ""]))
-        columns = ["cell", label, "95% interval", "jobs lost", "remarks"]
+        note = " ".join(filter(None, [*notes, "Click to open a configuration." if self.link else ""]))
+        columns = ["configuration", label, "95% interval", "jobs lost", "remarks"]
         return Chart(title, data, layout, columns, rows, note, height, self.link)
 
 
