@@ -42,7 +42,7 @@ def test_it_fills_in_as_it_goes_and_can_be_cancelled(submitted, settings, signed
     settings.QUEUELAB_PIECE_JOBS = 100_000
     stored = submitted(STAFFING, tune=True)
     url = stored.get_absolute_url()
-    assert "0 cells tried" in signed_in.get(url).text
+    assert "0 configurations tried" in signed_in.get(url).text
     run(leases.claim("test"))
     assert "Cost, latency and lost jobs" in signed_in.get(url).text
     assert "cells-finished" in signed_in.get(f"{url}progress/?seen=0").headers["HX-Trigger"]
@@ -51,7 +51,7 @@ def test_it_fills_in_as_it_goes_and_can_be_cancelled(submitted, settings, signed
     run(held)
     assert 0 < stored.progress < 1
     assert not Piece.objects.filter(status__in=["waiting", "running"]).exists()
-    assert "none has been confirmed on fresh replications" in signed_in.get(url).text
+    assert "none has been confirmed in fresh runs" in signed_in.get(url).text
     assert signed_in.get(f"{url}export/").status_code == 404
     for tail in ("setup/", "result.csv", "rerun/", "replay/"):
         assert signed_in.get(url + tail).status_code == 200

@@ -55,7 +55,7 @@ def test_a_rerun_can_leave_the_replications_to_the_answer(signed_in, submitted):
     assert 'name="automatic" value="1"' in signed_in.get(url).text
     automatic = signed_in.post(url, {"replications": 8, "automatic": 1}).url
     assert Experiment.objects.first().definition.replications is None
-    assert "as many replications as needed" in signed_in.get(automatic).text
+    assert "as many runs as needed" in signed_in.get(automatic).text
     assert 'name="replications" value="40"' in signed_in.get(automatic + "rerun/").text
 
 

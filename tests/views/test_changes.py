@@ -98,6 +98,6 @@ def test_each_row_says_how_many_runs_it_had_where_they_differ(signed_in, finishe
     few, many = (cell.replications for cell in experiment.cell_results())
     page = signed_in.get(experiment.get_absolute_url())
     assert few < many
-    assert f"2 cells × {few} to {many} runs" in words(page.text)
-    assert [re.search(r"(\d+) runs", row["cell"])[1] for row in rows(page)] == [str(few), str(many)]
-    assert f"on the {few} replications that both had" in page.text
+    assert f"2 configurations × {few} to {many} runs" in words(page.text)
+    assert [re.search(r"(\d+) runs", row["configuration"])[1] for row in rows(page)] == [str(few), str(many)]
+    assert f"on the {few} runs that both had" in page.text

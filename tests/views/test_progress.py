@@ -16,7 +16,7 @@ def test_progress_says_why_nothing_is_happening(signed_in, submitted):
     Worker.objects.create(name="w", engine_version=ENGINE_VERSION, threads=1, compiling=True)
     assert "Compiling the simulator" in signed_in.get(url + "progress/").text
     Worker.objects.update(compiling=False)
-    assert words(signed_in.get(url + "progress/").text).startswith("Queued 0 of 3 cells · 0%")
+    assert words(signed_in.get(url + "progress/").text).startswith("Queued 0 of 3 configurations · 0%")
 
 
 def test_polling_is_light_and_ends_with_the_experiment(signed_in, submitted, django_assert_num_queries):
@@ -35,7 +35,7 @@ def test_new_cells_ask_for_one_refresh(signed_in, finished):
     stale = signed_in.get(url, {"seen": 1})
     assert events(stale) == ["cells-finished"]
     assert "?seen=3" in stale.text
-    assert "3 of 6 cells · 50%" in words(stale.text)
+    assert "3 of 6 configurations · 50%" in words(stale.text)
     assert events(signed_in.get(url, {"seen": 3})) == []
 
 
@@ -44,7 +44,7 @@ def test_a_cancelled_experiment_keeps_its_cells_and_names_no_winner(signed_in, f
     stop_after(experiment, 2, "running")
     url = experiment.get_absolute_url()
     page = signed_in.post(url + "cancel/", follow=True)
-    assert "was cancelled 2 of its 3 cells finished" in words(page.text)
+    assert "was cancelled 2 of its 3 configurations finished" in words(page.text)
     assert [row["p95 latency"] for row in rows(page)] == ["10 s", "4 s −60%"]
     assert "winner" not in words(page.text)
     assert "This cell has no results" in signed_in.get(url + "cells/2/").text

@@ -13,7 +13,7 @@ from tests.views.specs import FLAKY, MARKED_UP, MATRIX, ONE_RETRY, WORKERS, rows
 
 
 def names(response):
-    return [row["cell"].split()[0] for row in rows(response)]
+    return [row["configuration"].split()[0] for row in rows(response)]
 
 
 def test_verdict_comes_first_and_says_who_is_ruled_out(signed_in, finished):
@@ -21,15 +21,15 @@ def test_verdict_comes_first_and_says_who_is_ruled_out(signed_in, finished):
     page = signed_in.get(experiment.get_absolute_url())
     verdict = words(section(page, "verdict"))
     assert "Clear winner Use eager: compared with patient, it cuts p95 latency from 10 s to 4 s" in verdict
-    assert "Ruled out: 1 cell quitter has no p95 latency" in verdict
+    assert "Ruled out: 1 configuration quitter has no p95 latency" in verdict
     assert page.text.index('id="verdict"') < page.text.index('id="matrix"') < page.text.index("data-plot=")
 
 
 def test_table_has_differences_from_the_baseline_with_lost_jobs_beside_latency(signed_in, finished):
     page = signed_in.get(finished(ONE_RETRY).get_absolute_url())
     patient, eager, quitter = rows(page)
-    assert (patient["cell"], patient["p95 latency"]) == ("patient baseline", "10 s")
-    assert eager["cell"].startswith("eager winner")
+    assert (patient["configuration"], patient["p95 latency"]) == ("patient baseline", "10 s")
+    assert eager["configuration"].startswith("eager winner")
     assert (eager["p95 latency"], eager["jobs lost"]) == ("4 s −60%", "0 same")
     assert (quitter["p95 latency"], quitter["jobs lost"]) == ("– not measured", "1 100% of jobs +1")
     assert "No job was done, so there is no latency." in words(section(page, "matrix"))
@@ -39,7 +39,7 @@ def test_table_has_differences_from_the_baseline_with_lost_jobs_beside_latency(s
 
 def test_baseline_is_chosen_in_the_url_and_pinned_first(signed_in, finished):
     eager, patient, _ = rows(signed_in.get(finished(ONE_RETRY).get_absolute_url(), {"baseline": 1}))
-    assert (eager["cell"], patient["p95 latency"]) == ("eager baseline winner", "10 s +150%")
+    assert (eager["configuration"], patient["p95 latency"]) == ("eager baseline winner", "10 s +150%")
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_a_margin_is_in_the_unit_of_its_figure(finished, metric, mean, margin, s
 
 def test_one_replication_claims_no_clear_difference(signed_in, finished):
     page = signed_in.get(finished(MATRIX | {"replications": 1}).get_absolute_url())
-    assert "One replication gives no intervals" in page.text
+    assert "One run gives no intervals" in page.text
     assert "change better" not in page.text
     assert "change worse" not in page.text
 
@@ -82,7 +82,7 @@ def test_results_by_job_type(signed_in, finished):
     assert rows(signed_in.get(url, {"type": "slow"}))[0]["p50 latency"] == "5 s"
     assert rows(signed_in.get(url, {"type": "items"}))[0]["p50 latency"] == "6 s"
     assert [row["p50 latency"] for row in rows(signed_in.get(url + "cells/0/"), "by-type")] == ["5 s", "6 s"]
-    assert [(row["cell"], row["p50 latency"]) for row in rows(signed_in.get(url), "by-type")] == [
+    assert [(row["configuration"], row["p50 latency"]) for row in rows(signed_in.get(url), "by-type")] == [
         ("slow", "5 s"),
         ("items", "6 s"),
     ]
@@ -110,7 +110,7 @@ def test_overload_is_flagged_and_explained(signed_in, finished):
     page = signed_in.get(
         finished({"replications": 3, "scenario": {"jobs": 2000, "job_types": [{"rate": 2}]}}).get_absolute_url()
     )
-    assert "overloaded" in rows(page)[0]["cell"]
+    assert "overloaded" in rows(page)[0]["configuration"]
     assert "latency depends on the length of the run" in words(section(page, "matrix"))
 
 
@@ -118,7 +118,7 @@ def test_a_run_stopped_at_the_budget_is_flagged(signed_in, finished):
     scenario = {"jobs": 1, "job_types": [{"rate": 1, "poison_rate": 1}]}
     policy = {"retry": {"max_attempts": "unlimited", "curve": "fixed"}}
     experiment = finished({"replications": 1, "scenario": scenario, "policies": [policy]})
-    assert "stopped early" in rows(signed_in.get(experiment.get_absolute_url()))[0]["cell"]
+    assert "stopped early" in rows(signed_in.get(experiment.get_absolute_url()))[0]["configuration"]
 
 
 def test_only_settings_that_differ_and_were_run_are_listed(signed_in, finished):
@@ -135,7 +135,10 @@ def test_each_case_has_its_own_verdict_and_baseline(signed_in, finished):
     url = finished(ONE_RETRY | {"vary": {"scenario.trace.0.duration": [1, 3]}}).get_absolute_url()
     page = signed_in.get(url)
     assert "Of 2 cases, eager wins 2." in words(section(page, "verdict"))
-    assert [row["p95 latency"] for row in rows(page) if row["cell"].startswith("eager")] == ["4 s −60%", "8 s −43%"]
+    assert [row["p95 latency"] for row in rows(page) if row["configuration"].startswith("eager")] == [
+        "4 s −60%",
+        "8 s −43%",
+    ]
     page = signed_in.get(url, {"case": 1})
     assert "Verdict with duration 3 s" in words(section(page, "verdict"))
     assert [row["p95 latency"] for row in rows(page)[:2]] == ["14 s", "8 s −43%"]
@@ -148,7 +151,9 @@ def test_many_cells_are_paged_with_the_leader_on_the_first_page(signed_in, finis
         first = signed_in.get(url)
     assert [row["p95 latency"].split()[0] for row in rows(first)[:2]] == ["2.03", "3"]
     assert "keeps no curves" in first.text
-    cells = [row["cell"].split(")")[0] for page in range(1, 5) for row in rows(signed_in.get(url, {"page": page}))]
+    cells = [
+        row["configuration"].split(")")[0] for page in range(1, 5) for row in rows(signed_in.get(url, {"page": page}))
+    ]
     assert len(cells) == len(set(cells)) == 120
 
 

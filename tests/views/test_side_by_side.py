@@ -19,7 +19,7 @@ def test_it_shows_what_differs_and_what_that_changed(signed_in, finished):
     page = beside(signed_in, newer, older)
     assert rows(page, "differences") == [{"setting": "policies.eager.retry.base", "A": "2 s", "B": "3 s"}]
     assert {"metric": "p95 latency", "A": "4 s", "B": "5 s", "difference": "+25%"} in rows(page, "metrics")
-    assert [row["cell"] for row in rows(page, "common")] == ["patient", "eager", "quitter"]
+    assert [row["configuration"] for row in rows(page, "common")] == ["patient", "eager", "quitter"]
     assert 'id="paired"' in page.text
 
 
@@ -58,7 +58,7 @@ def test_other_numbers_of_replications_are_paired_on_those_that_both_had(signed_
 def test_a_tunings_finalists_are_not_paired_with_other_runs(signed_in, finished):
     spec = {"replications": 4, "scenario": FLAKY, "vary": {"policy.timeout": [50, 60]}}
     page = beside(signed_in, finished(spec), finished(spec, tune=True))
-    assert "Not paired: a tuning's finalists run on replications of their own." in words(page.text)
+    assert "Not paired: a tuning's finalists have runs of their own." in words(page.text)
 
 
 def test_losing_more_jobs_is_not_a_gain_in_latency(signed_in, finished):

@@ -109,7 +109,7 @@ def test_charts_name_the_stopped_cells_and_none_is_empty(finished, signed_in):
     url = stop(finished(ONE_RETRY), range(3)).get_absolute_url()
     for part in ("", "cells/1/"):
         page = words(signed_in.get(url + part).text)
-        assert "Means over the replications. Stopped early, so incomplete:" in page
+        assert "Means over the runs. Stopped early, so incomplete:" in page
         assert "Latency distribution" not in page
         assert "Attempts per job" not in page
 

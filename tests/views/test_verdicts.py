@@ -30,8 +30,8 @@ def test_a_trade_off_offers_the_requirement_that_chooses_each_side(signed_in, fi
     url = finished(TRADE_OFF).get_absolute_url()
     page = signed_in.get(url)
     assert "Verdict Trade-off It is a trade-off" in verdict(page)
-    assert all("trade-off" in row["cell"] for row in rows(page))
-    assert "Run more replications" not in page.text
+    assert all("trade-off" in row["configuration"] for row in rows(page))
+    assert "Get more runs" not in page.text
     requirement = html.unescape(re.search(rf'name="require" value="([^"]+)">Choose {side}:', page.text)[1])
 
     settled = signed_in.post(url + "rerun/", {"require": requirement}).url
@@ -44,7 +44,7 @@ def test_a_trade_off_offers_the_requirement_that_chooses_each_side(signed_in, fi
 
 def test_the_job_type_that_the_verdict_is_about_comes_first(signed_in, finished):
     mail, today, capped, imports, *_ = rows(signed_in.get(finished(TRADE_OFF).get_absolute_url()), "by-type")
-    assert (mail["cell"], imports["cell"]) == ("mail", "import")
+    assert (mail["configuration"], imports["configuration"]) == ("mail", "import")
     assert (today["p95 latency"], capped["p95 latency"]) == ("20 s", "1 s −19 s")
 
 
@@ -58,7 +58,7 @@ def test_an_undecided_requirement_is_neither_met_nor_missed(signed_in, finished)
     mean = finished(spec).cell_results()[0].metrics["latency_p95"]
     page = signed_in.get(finished(spec | {"require": [f"latency_p95 < {mean:.3f}"]}).get_absolute_url())
     assert re.search(r"Verdict Undecided .* \? undecided latency_p95 < \S+ \(between .* Run more", verdict(page))
-    assert rows(page)[0]["cell"] == "default undecided"
+    assert rows(page)[0]["configuration"] == "default undecided"
 
 
 def test_a_limit_of_zero_says_what_it_rests_on(signed_in, finished):
@@ -78,7 +78,7 @@ def test_a_bad_stretch_never_gets_a_green_tick(signed_in, finished):
         assert re.search(r"! met only overall latency_p95 < 5s \(1 s, but 1\d(\.\d)? s in the worst 5 min\)", text)
         assert "✓ met" not in text
     row = rows(signed_in.get(url))[0]
-    assert (row["cell"], row["p95 latency"]) == ("default bad stretch", "1 s")
+    assert (row["configuration"], row["p95 latency"]) == ("default bad stretch", "1 s")
     assert "p95 latency in the worst 5 min" in row
 
 
@@ -87,7 +87,7 @@ def test_a_sweep_whose_calm_hides_a_bad_stretch_charts_the_worst_window(signed_i
     figure = overview(signed_in.get(url))
     assert figure["layout"]["yaxis"]["title"]["text"] == "p95 latency in the worst 5 min"
     assert figure["data"][1]["marker"]["symbol"] == ["circle", "circle", "circle-open-dot", "circle-open"]
-    assert "=200)" in rows(signed_in.get(url, {"sort": "-latency_p95 in worst 300s"}))[0]["cell"]
+    assert "=200)" in rows(signed_in.get(url, {"sort": "-latency_p95 in worst 300s"}))[0]["configuration"]
 
 
 def test_a_sweeps_sentence_links_to_its_cell_and_its_export(signed_in, finished):
