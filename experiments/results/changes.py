@@ -53,15 +53,20 @@ def change_of(cell: CellResult, baseline: Baseline, figure: Figure) -> Change | 
         plain = Change(gap.text, "unclear", "The difference of the means. It has no interval, so it may be chance.")
         return _of_survivors(cell, other, gap) or plain
     change = _paired(cell, baseline, figure, pairs)
+    if len(pairs) == len(own) == len(theirs):
+        return change
     after, before = map(fmean, zip(*pairs, strict=True))
     if _is_near(after, value) and _is_near(before, base):
         return change
-    ends = " to ".join(dict.fromkeys(show_estimate(metric_shown(figure), each) for each in (before, after)))
-    return replace(change, basis=f"{ends} in the {counted(len(pairs), 'run')} that both had")
+    jobs = other.mean(Figure.named("jobs", figure.job_type))
+    ends = dict.fromkeys(show_estimate(metric_shown(figure), each, None, jobs) for each in (before, after))
+    return replace(change, basis=f"{counted(len(pairs), 'shared run')}: {' → '.join(ends)}")
 
 
 def _stand_for(pairs: list[tuple[float, float]], runs: Sequence[tuple[float | None, float | None]]) -> bool:
     """False if the runs in which only one cell has the figure, as when only one recovers, matter to its mean."""
+    if len(pairs) == len(runs):
+        return True
     sides = zip(zip(*pairs, strict=True), zip(*runs, strict=True), strict=True)
     return all(_is_near(fmean(paired), fmean(each for each in every if each is not None)) for paired, every in sides)
 

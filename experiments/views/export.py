@@ -57,8 +57,10 @@ def _cautions(visit: Visit, index: int) -> list[str]:
     if (cell := visit.cells.load([index]).get(index)) is None:
         return []
     tags = warnings(cell)
-    if not tags and not visit.experiment.is_audit and (standing := findings_of(visit.experiment).standing(index)):
-        tags = [standing] if standing.tone in ("bad", "warn") else []
+    # A missed requirement or a stopped run is told already. Losing more jobs than a rival is known only to the verdict.
+    if cell.meets_requirements and not cell.stopped and not visit.experiment.is_audit:
+        standing = findings_of(visit.experiment).standing(index)
+        tags += [standing] if standing and standing.tone == "bad" else []
     return [f"{tag.text.capitalize()} in the simulation. {tag.detail}" for tag in tags]
 
 

@@ -152,7 +152,7 @@ def test_the_latency_distribution_levels_off_at_the_share_done(signed_in, finish
 
 def test_the_pareto_front_has_no_cell_that_is_fast_by_losing_jobs(signed_in, finished):
     page = signed_in.get(finished(LOSSY | {"vary": ATTEMPTS, "require": ["lost <= 0"]}, tune=True).get_absolute_url())
-    figure, table = titled(page.text, "The cells tried, by p95 latency and jobs lost")
+    figure, table = titled(page.text, "The configurations tried, by p95 latency and jobs lost")
     others, front, _ = figure["data"]
     assert (others["x"], others["marker"]["symbol"], front["x"]) == ([1], ["triangle-up-open"], [10])
     assert "leaves out lost jobs" in table[1][-1]

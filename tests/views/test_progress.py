@@ -47,7 +47,7 @@ def test_a_cancelled_experiment_keeps_its_cells_and_names_no_winner(signed_in, f
     assert "was cancelled 2 of its 3 configurations finished" in words(page.text)
     assert [row["p95 latency"] for row in rows(page)] == ["10 s", "4 s −60%"]
     assert "winner" not in words(page.text)
-    assert "This cell has no results" in signed_in.get(url + "cells/2/").text
+    assert "This configuration has no results" in signed_in.get(url + "cells/2/").text
     assert rows(signed_in.get(url, {"baseline": 2}))[1]["p95 latency"] == "4 s"
     assert "Cancelled by ada." in signed_in.get(url + "activity/").text
 
@@ -56,7 +56,7 @@ def test_a_failed_experiment_says_why_and_what_to_do(signed_in, submitted):
     experiment = submitted(ONE_RETRY)
     Experiment.objects.update(status="failed", failure="Piece 1 ran out of memory.")
     text = words(signed_in.get(experiment.get_absolute_url()).text)
-    assert "This experiment failed Piece 1 ran out of memory. No cell had finished. Run again" in text
+    assert "This experiment failed Piece 1 ran out of memory. No configuration had finished. Run again" in text
 
 
 def test_timeline_leaves_routine_events_to_the_log(signed_in, finished):

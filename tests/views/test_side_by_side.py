@@ -26,7 +26,7 @@ def test_it_shows_what_differs_and_what_that_changed(signed_in, finished):
 def test_a_policy_that_only_one_has_is_one_difference(signed_in, submitted):
     page = beside(signed_in, submitted(ONE_RETRY), submitted(ONE_RETRY | {"policies": ONE_RETRY["policies"][1:]}))
     assert rows(page, "differences") == [{"setting": "policies.patient", "A": "present", "B": "–"}]
-    assert "once each has a finished cell" in page.text
+    assert "once each has a finished configuration" in page.text
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_other_numbers_of_replications_are_paired_on_those_that_both_had(signed_
     assert "it goes by those that both had" in words(page.text)
     assert {row["difference"].split()[0] for row in rows(page, "metrics")} == {"same"}
     assert (
-        "in the 4 runs that both had"
+        "4 shared runs: "
         in next(row for row in rows(page, "metrics") if "p95" in row["metric"])["difference"]
     )
 

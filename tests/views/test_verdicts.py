@@ -57,7 +57,7 @@ def test_an_undecided_requirement_is_neither_met_nor_missed(signed_in, finished)
     spec = {"replications": 3, "scenario": FLAKY}
     mean = finished(spec).cell_results()[0].metrics["latency_p95"]
     page = signed_in.get(finished(spec | {"require": [f"latency_p95 < {mean:.3f}"]}).get_absolute_url())
-    assert re.search(r"Verdict Undecided .* \? undecided latency_p95 < \S+ \(between .* Run more", verdict(page))
+    assert re.search(r"Verdict Undecided .* \? undecided latency_p95 < \S+ \(between .* Get more", verdict(page))
     assert rows(page)[0]["configuration"] == "default undecided"
 
 
