@@ -49,10 +49,7 @@ def test_other_numbers_of_replications_are_paired_on_those_that_both_had(signed_
     page = signed_in.get(URL, {"a": fewer.pk, "b": more.pk, "cell_a": 0, "cell_b": 0})
     assert "it goes by those that both had" in words(page.text)
     assert {row["difference"].split()[0] for row in rows(page, "metrics")} == {"same"}
-    assert (
-        "4 shared runs: "
-        in next(row for row in rows(page, "metrics") if "p95" in row["metric"])["difference"]
-    )
+    assert "4 shared runs: " in next(row for row in rows(page, "metrics") if "p95" in row["metric"])["difference"]
 
 
 def test_a_tunings_finalists_are_not_paired_with_other_runs(signed_in, finished):
