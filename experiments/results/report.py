@@ -43,11 +43,11 @@ class Summary:
     markdown: str  # It needs every cell, so it is empty where the table does not.
 
 
-def report_html(result: Result, experiment: Experiment) -> str:
+def report_html(result: Result, experiment: Experiment, scenario_name: str = "") -> str:
     """Needs no database, and no Django settings."""
     experiment = gallery.without_stale_text(experiment)
     if isinstance(result, AuditResult):
-        return _audit_report(result, experiment)
+        return _audit_report(result, experiment, scenario_name)
     summary = Summary(
         result.engine,
         replications_text(result.cells),
@@ -57,11 +57,12 @@ def report_html(result: Result, experiment: Experiment) -> str:
         _chosen_budget(result, experiment) if isinstance(result, TuningResult) else None,
         markdown(experiment, result) if len(result.cells) <= MAX_ROWS else "",
     )
-    return render_report(grid_of(result, experiment), CellsInMemory(result), summary)
+    return render_report(grid_of(result, experiment), CellsInMemory(result), summary, scenario_name)
 
 
-def _audit_report(result: AuditResult, experiment: Experiment) -> str:
+def _audit_report(result: AuditResult, experiment: Experiment, scenario_name: str) -> str:
     context = {
+        "scenario_name": scenario_name,
         "audit": AuditView(dict(result), [verdict.model_dump() for verdict in result.verdicts]),
         "setup": (setup := SpecView(experiment, is_whole=True)),
         "command": f"queuelab audit {setup.file_to_run}",
@@ -78,7 +79,7 @@ def _chosen_budget(result: TuningResult, experiment: Experiment) -> int | None:
     return result.search.budget
 
 
-def render_report(grid: Grid, cells: Cells, summary: Summary) -> str:
+def render_report(grid: Grid, cells: Cells, summary: Summary, scenario_name: str) -> str:
     reading, tuning = Unpaged(grid, cells, summary.verdicts, summary.answers, Choices({})), summary.tuning
     shown = {"", *(table.type_select.chosen for table in reading.by_type)}
     job_types = [name for name in reading.type_select.options if name not in shown]
@@ -96,6 +97,7 @@ def render_report(grid: Grid, cells: Cells, summary: Summary) -> str:
         "command": command_for(setup.file_to_run, bool(tuning), summary.chosen_budget),
         "tuning": TuningView(reading, tuning) if tuning else None,
         "summary": summary,
+        "scenario_name": scenario_name,
     }
     return _render("pages/report.html", context)
 

@@ -32,12 +32,14 @@ def report(visit: Visit) -> HttpResponse:
     _check_done(visit)
     stored = visit.experiment
     if stored.is_audit:
-        return _file(visit, ".html", "text/html", report_html(audit_result(stored), visit.definition))
+        return _file(
+            visit, ".html", "text/html", report_html(audit_result(stored), visit.definition, stored.scenario_name)
+        )
     text = result_markdown(stored) if visit.grid.size <= MAX_ROWS else ""
     summary = Summary(
         stored.engine_version, visit.replications, *verdicts_of(stored), stored.tuning, chosen_budget(stored), text
     )
-    return _file(visit, ".html", "text/html", render_report(visit.grid, visit.cells, summary))
+    return _file(visit, ".html", "text/html", render_report(visit.grid, visit.cells, summary, stored.scenario_name))
 
 
 def spec(visit: Visit) -> HttpResponse:

@@ -17,6 +17,6 @@ def test_a_result_is_audited_and_a_finding_is_replayed_and_exported(page, site):
     page.locator("#recommended").get_by_role("link", name="Export to").click()
     expect(page.locator("pre")).to_contain_text("max_retries")
     page.goto(audit)
-    page.get_by_label("Traffic will be").fill("6")
-    page.get_by_role("button", name="What do I need?").click()
+    page.get_by_label("Traffic, as a multiple").fill("6")
+    page.get_by_role("button", name="Count the workers").click()
     expect(page.locator("#capacity")).to_contain_text("For 6 times the load, run 7 workers")

@@ -86,6 +86,7 @@ def test_a_curve_shows_and_sends_only_its_own_fields(page):
 
 def test_advice_leads_to_its_field_inside_a_fold(page):
     page.goto("/compare/")
+    page.get_by_text("What they all share").click()
     page.get_by_text("Batching", exact=True).locator("visible=true").click()
     page.get_by_role("switch", name="Batch").check()
     box(page, "Size").fill("10")
@@ -100,7 +101,8 @@ def test_policies_are_ticked_in_the_library_then_edited_in_place(page):
     page.get_by_text("From the library", exact=True).click()
     page.get_by_role("checkbox", name="Patient").check()
     expect(page.locator(".run-count")).to_contain_text("10 runs")
-    page.get_by_role("button", name="Edit these one by one").click()
+    page.get_by_text("One by one", exact=True).click()
+    expect(rows(page, "Policies")).to_contain_text("Patient")
     page.get_by_role("button", name="Add one from the library").click()
     page.get_by_role("button", name="Guarded").click()
     box(rows(page, "Policies").nth(1), "Timeout").fill("45s")
@@ -121,7 +123,9 @@ def test_a_long_trace_is_imported_edited_and_exported(page):
 
 def test_a_double_click_and_the_back_button_start_one_experiment(page, site):
     page.goto("/compare/")
-    box(page, "Name").first.fill("Only once")
+    for step in ("scenario", "verdict"):
+        page.locator(f"#step-{step} .step-edit").click()
+    page.fill('[name="experiment.name"]', "Only once")
     box(page, "Jobs").fill("100")
     page.get_by_role("button", name="Add requirement").click()
     box(page, "Requirement").fill("lost < 5%")
@@ -129,7 +133,7 @@ def test_a_double_click_and_the_back_button_start_one_experiment(page, site):
     page.wait_for_url("**/experiments/*/")
     first = page.url
     page.go_back()
-    expect(box(page, "Requirement")).to_have_value("lost < 5%")
+    expect(page.get_by_label("Requirement", exact=True)).to_have_value("lost < 5%")
     page.get_by_role("button", name="Run the comparison").click()
     page.wait_for_url(first)
     assert len(site.sql("SELECT id FROM experiments_experiment WHERE name = 'Only once'")) == 1

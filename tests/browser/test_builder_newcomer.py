@@ -26,6 +26,7 @@ def test_a_newcomer_builds_a_scenario_compares_policies_and_shares_the_verdict(p
     page.context.clear_cookies()
     page.goto(re.search(r"http://\S+", site.run("link").stdout)[0])
 
+    page.get_by_role("button", name="Tools").click()
     page.get_by_role("navigation", name="Main").get_by_role("link", name="Scenarios").click()
     page.get_by_role("link", name="New scenario").click()
     page.get_by_label("Name", exact=True).first.fill("Our <b>webhooks</b>")

@@ -45,6 +45,7 @@ def test_a_row_that_is_added_takes_the_defaults_of_the_presets_scaler(page):
 def test_a_workflow_is_typed_run_and_read(page):
     job = "experiment.scenario.job_types.0"
     page.goto("/compare/")
+    page.locator("#step-scenario .step-edit").click()
     page.fill('[name="experiment.scenario.duration"]', "5m")
     page.fill(f'[name="{job}.rate"]', "20/min")
     page.get_by_role("button", name="Add job type").click()

@@ -25,7 +25,7 @@ def test_a_trace_is_mapped_saved_fitted_and_replayed_by_a_worker(page, choose):
     # Large enough that the preview is sent only its beginning.
     text = "when;Took (ms);kind;args\n" + "".join(f"{job};250,5;mail;{'x' * 2000}\n" for job in range(2500))
     page.goto("/traces/")
-    page.get_by_role("link", name="Upload a trace").click()
+    page.get_by_role("link", name="Add a system").click()
     choose(text)
     expect(page.get_by_role("alert").filter(has_text="name the column")).to_be_visible()
 
@@ -40,8 +40,9 @@ def test_a_trace_is_mapped_saved_fitted_and_replayed_by_a_worker(page, choose):
     expect(page.locator("[data-plot][data-ready]")).to_have_count(2)
     assert page.request.get("/api/traces?name=orders").json()["count"] == 1
 
-    page.get_by_role("link", name="Replay it under policies").click()
-    page.get_by_label("Load", exact=True).fill("2")
+    page.get_by_role("link", name="Try a change").click()
+    page.locator("#step-scenario .step-edit").click()
+    page.fill('[name="experiment.scenario.load"]', "2")
     page.locator('button[value="run"]:visible').first.click()
     page.wait_for_url("**/experiments/**")
     expect(page.locator("[data-plot][data-ready]").first).to_be_visible(timeout=90_000)
@@ -91,7 +92,7 @@ def test_an_imported_system_can_be_watched_in_the_replay_and_the_sandbox(page, s
         expect(page.locator("#found")).to_contain_text("thumb, then album")
         expect(page.locator("#backtest [data-plot][data-ready]").first).to_be_visible()
 
-    page.get_by_role("link", name="Replay it under policies").click()
+    page.get_by_role("link", name="Try a change").click()
     page.locator('button[value="run"]:visible').first.click()
     page.wait_for_url("**/experiments/**")
     experiment = page.url.split("/experiments/")[1].split("/")[0]
@@ -100,7 +101,8 @@ def test_an_imported_system_can_be_watched_in_the_replay_and_the_sandbox(page, s
     expect(count(page, "done")).to_have_text(re.compile(r"\d\d"))
 
     page.goto(upload)
-    button(page, "Watch it in a sandbox").click()
+    button(page, "More").click()
+    button(page, "Drive it in a sandbox").click()
     page.wait_for_selector("replay-viewer[data-time]", timeout=120_000)
     page.get_by_label("Speed").select_option("30")
     expect(tile(page, "done")).to_have_text(re.compile(r"\d\d"))

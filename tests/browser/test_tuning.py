@@ -28,28 +28,27 @@ def test_tuning_ends_in_a_best_cell_and_a_pareto_chart(page):
     expect(page.locator("table.matrix").first.get_by_role("rowheader")).to_have_count(4)  # With today.
 
 
-def test_the_tutorial_on_the_site_from_a_trace_to_celerys_settings(page):
+def test_a_trace_is_given_an_outage_and_tuned_to_celerys_settings(page):
     jobs = "at,duration,type\n" + "".join(f"{at / 2},0.8,{'mail' if at % 3 else 'charge'}\n" for at in range(7200))
     page.goto("/")
-    page.get_by_role("link", name="Start from your own jobs").click()
+    page.get_by_role("link", name="Upload files").click()
     page.get_by_label("Files", exact=True).set_input_files(
         {"name": "hour.csv", "mimeType": "text/csv", "buffer": jobs.encode()}
     )
     expect(page.locator("#findings")).to_contain_text("7,200")
+    page.locator("summary", has_text="Typed figures").click()
+    page.get_by_label("System", exact=True).select_option("celery")
     page.get_by_role("button", name="Import", exact=True).click()
     page.get_by_role("link", name="Compare policies on it").click()
+    page.locator("#step-scenario .step-edit").click()
     page.get_by_role("button", name="Add incident").click()
     page.get_by_label("At", exact=True).locator("visible=true").fill("15m")
     page.get_by_label("Lasts", exact=True).locator("visible=true").fill("10m")
     page.get_by_role("button", name="Have them all call").click()
     expect(page.get_by_text("calls api.")).to_have_count(2)
-    page.get_by_text("From the library", exact=True).click()
-    page.locator("[name=library][value=celery]").check()
     page.get_by_role("button", name="Tune Which").click()
     page.get_by_role("button", name="Start tuning").click()
-    expect(page.locator("#verdict")).to_contain_text(
-        "The best configuration found is Celery", timeout=COMPILE_SECONDS * 1000
-    )
+    expect(page.locator("#verdict")).to_contain_text("The best configuration found is", timeout=COMPILE_SECONDS * 1000)
     page.get_by_role("link", name="Export the").click()
     expect(page.locator("pre")).to_contain_text("max_retries")
 

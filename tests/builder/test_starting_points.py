@@ -37,6 +37,12 @@ def test_the_scenario_that_is_chosen_runs_without_being_loaded_first(signed_in, 
     assert "scenario: Mail<" in signed_in.get(stored.get_absolute_url()).text
 
 
+def test_a_report_names_its_scenario(signed_in, saved):
+    stored = run(Form.at(signed_in, f"/compare/?scenario={saved.pk}"))
+    run_waiting_pieces()
+    assert "Scenario: Mail<" in signed_in.get(f"{stored.get_absolute_url()}report.html").text
+
+
 def test_a_chosen_scenario_that_is_gone_starts_nothing(signed_in):
     assert "has been deleted" in Form.at(signed_in, "/compare/").press("run", load="scenario=404").text
     assert not Experiment.objects.exists()
