@@ -30,6 +30,7 @@ def test_enter_pressed_again_while_the_server_is_slow_posts_once(page):
 def test_a_double_click_adds_one_row_to_a_form(page):
     page.goto("/compare/")
 
+    page.locator("#step-verdict .step-edit").click()
     page.get_by_role("button", name="Add requirement").dblclick()
 
     page.wait_for_function("() => document.querySelector('#builder[data-previewing]')")
