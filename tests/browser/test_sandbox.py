@@ -38,8 +38,7 @@ def button(page, name):
 
 
 def test_the_default_sandbox_runs_pauses_and_starts_every_kind_of_incident(page, site):
-    page.goto("/")
-    page.get_by_role("link", name="Sandbox", exact=True).click()
+    page.goto("/sandboxes/")
     button(page, "Start a sandbox").click()
     page.wait_for_selector("replay-viewer[data-time]", timeout=120_000)
     api = "/api" + page.url.removeprefix(site.url).rstrip("/")
