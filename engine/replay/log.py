@@ -65,8 +65,7 @@ def log_page(run: Replay, first: int = 0, from_us: int = 0) -> Data:
 
 
 def count_events(run: Replay) -> int:
-    run.seek(NEVER)
-    return run.events
+    return run.ending().events
 
 
 def log_csv(run: Replay, part: int = 0) -> str:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from itertools import pairwise
 
-from engine.kernel.codes import NEVER, NONE
+from engine.kernel.codes import NONE
 from engine.metrics import COLUMN
 from engine.replay.course import Recorder, shared_times
 from engine.replay.run import BEFORE_START, Data, Replay
@@ -35,10 +35,10 @@ def outline(run: Replay, course_of: str | None = None) -> Data:
 
     With `course_of`, a job type or "" for all jobs, the same pass also takes the run's `course`.
     """
-    run.seek(NEVER)
-    events, stop_reason, end_us = run.events, run.stop_reason, max(run.state.run.now_us, 1)
+    last_us, window_end_us, events, stop_reason = run.ending()
+    end_us = max(last_us, 1)
     # One retry that is weeks away must not squeeze the rest into a corner.
-    quiet_us = end_us if run.state.stats.window_end_us == NONE else max(run.state.stats.window_end_us, 1)
+    quiet_us = end_us if window_end_us == NONE else max(window_end_us, 1)
     busy_us = quiet_us if end_us > 2 * quiet_us else end_us
     edges = sorted(
         {busy_us * step // STRETCHES for step in range(STRETCHES + 1)}

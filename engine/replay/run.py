@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,13 @@ class EnoughError(Exception):
     """Raised by a reader of the log that needs no more of it."""
 
 
+class Ending(NamedTuple):
+    time_us: int
+    window_end_us: int  # NONE if the measurement window was still open.
+    events: int
+    stop_reason: str | None
+
+
 def among(column: Rows, codes: Iterable[int]) -> NDArray[np.bool_]:
     """`np.isin` for a column of small codes, at the cost of one look-up a row."""
     wanted = np.zeros(128, bool)
@@ -61,6 +68,7 @@ class Replay:
         self.setup, self._report, self._checkpoints = setup, report, checkpoints or Checkpoints()
         self._kept = None if appended is None else np.empty(0, dtype_of(JobRecord))
         self._appended_keys = appended.keys if appended else {}
+        self._ending: Ending | None = None
         self._kept_at = -1  # The work done when `_kept` last had the jobs in flight too.
         self.simulator = simulator = Simulator(limits=limits)
         self.state = simulator.state
@@ -133,9 +141,17 @@ class Replay:
         if not self._is_measurable:
             self._restart()
         self.play(NEVER)
+        self.ending()  # Once it is measured, only simulating it again would tell.
         self.spend()
         self.simulator.measure(lambda share: self._report())
         return view(self.state.figures)[: len(METRICS)].copy()
+
+    def ending(self) -> Ending:
+        """The first call winds the run to its end."""
+        if self._ending is None:
+            self.seek(NEVER)
+            self._ending = Ending(self.state.run.now_us, self.state.stats.window_end_us, self.events, self.stop_reason)
+        return self._ending
 
     def spend(self) -> None:
         """Call before changing the simulator's state, so that it is not used again."""

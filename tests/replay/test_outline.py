@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 
 import engine
@@ -27,3 +29,12 @@ def test_a_run_matches_its_own_stored_figures_and_no_others(replication):
     differing = replay.differences(run, {name: each[1] for name, each in samples.items()})
     assert "latency_p95" in [each["metric"] for each in differing]
     assert replay.differences(run, {"done": None}) == [{"metric": "done", "stored": None, "now": 300}]
+
+
+def test_an_outline_after_the_check_of_figures_takes_one_more_pass(monkeypatch):
+    scenario = listed((0, 1, 1), (0, 1))
+    expected, run = replay.outline(replay_of(scenario)), replay_of(scenario)
+    replay.differences(run, {})
+    monkeypatch.setattr(run.simulator, "start", start := Mock(wraps=run.simulator.start))
+    assert replay.outline(run) == expected
+    assert start.call_count == 1
