@@ -4,12 +4,13 @@ With thousands of jobs in flight, a row has left the cache by the time it is use
 delivery, which names a job and a worker, and so on. That chain is followed one link at a time, with other work between.
 """
 
-from engine.kernel.codes import NONE, Event, Feature
+from engine.kernel.codes import NEVER, NONE, Event, Feature
 from engine.kernel.events import KIND_SHIFT, MAX_SUBJECT
-from engine.kernel.jit import inlined, preload, uses
+from engine.kernel.jit import compiled, inlined, preload, uses
 from engine.kernel.state import State
+from engine.kernel.structures import tournament
 
-_MANY_EVENTS, _MANY_JOBS = 1024, 8192
+_MANY_EVENTS, _VERY_MANY_EVENTS, _MANY_JOBS = 1024, 4096, 8192
 
 
 @inlined
@@ -53,8 +54,45 @@ def _first_prefetched(s: State, worker: int) -> int:
 
 
 @inlined
-def before_event(s: State, kind: int, subject: int) -> None:
-    """Call when an event has been taken off the tree, and is about to be handled."""
+def _preload_delivery(s: State, index: int) -> None:
+    preload(s.deliveries, index)
+    preload(s.worker_ring, index)
+    preload(s.batch_ring, index)
+
+
+@inlined
+def _delivery_at(s: State, row: int) -> int:
+    match = s.event_tree[row]
+    tag = s.event_tags[match.entry]
+    return tag & MAX_SUBJECT if match.time_us < NEVER and _is_about_delivery(tag >> KIND_SHIFT) else NONE
+
+
+@compiled
+def _follow_risen(s: State, entry: int) -> None:
+    """Other events have risen along the path of the one that was taken. One at depth d comes in about 2**d events.
+
+    So the deeper it is, the earlier the link of its chain that is asked for.
+    """
+    tree, entries = s.event_tree, s.usage.event_entries
+    row = tournament.ancestor(entries + entry, 11)
+    preload(s.event_tags, tree[row].entry)
+    _preload_delivery(s, s.event_tags[tree[row >> 3].entry] & MAX_SUBJECT)
+    near = _delivery_at(s, row >> 6)
+    if near != NONE:
+        load_job(s, s.deliveries[near].job)
+        preload(s.workers, s.deliveries[near].worker)
+    for height in range(4):
+        preload(tree, entries + tree[row >> 7].entry >> height)
+    nearest = _delivery_at(s, row >> 9)
+    if uses(s, Feature.PREFETCH) and nearest != NONE:
+        preload(s.buffers, s.workers[s.deliveries[nearest].worker].buffers)
+
+
+@inlined
+def before_event(s: State, entry: int, kind: int, subject: int) -> None:
+    """Call when an event has been taken off that entry of the tree, and is about to be handled."""
+    if s.usage.events > _VERY_MANY_EVENTS:
+        _follow_risen(s, entry)
     following = _next_tag(s)
     if following >> KIND_SHIFT == Event.DUE:
         load_job(s, following & MAX_SUBJECT)
@@ -63,9 +101,7 @@ def before_event(s: State, kind: int, subject: int) -> None:
         if blocked != NONE:
             load_job(s, s.deliveries[s.buffers[blocked].first].job)
     else:
-        preload(s.deliveries, following & MAX_SUBJECT)
-        preload(s.worker_ring, following & MAX_SUBJECT)
-        preload(s.batch_ring, following & MAX_SUBJECT)
+        _preload_delivery(s, following & MAX_SUBJECT)
     if kind == Event.ATTEMPT_END:
         first = _first_prefetched(s, s.deliveries[subject].worker)
         if first != NONE:

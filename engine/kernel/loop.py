@@ -146,11 +146,12 @@ def _handle_rare(s: State, kind: int, number: int, subject: int) -> None:
 
 @inlined
 def _handle_first(s: State) -> None:
+    entry = s.event_tree[1].entry
     tag = take_first(s)
     kind, number, subject = tag >> KIND_SHIFT, tag >> NUMBER_SHIFT & MAX_JOB_NUMBER, tag & MAX_SUBJECT
     looks_ahead = lookahead.is_worthwhile(s)
     if looks_ahead:
-        lookahead.before_event(s, kind, subject)
+        lookahead.before_event(s, entry, kind, subject)
     if kind == Event.ATTEMPT_END:
         stands = not uses(s, Feature.REDELIVERY) or (
             _still_stands(s, subject, number, DeliveryState.RUNNING) and s.deliveries[subject].cause != Cause.CRASH

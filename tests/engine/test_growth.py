@@ -101,6 +101,16 @@ def assert_repetition_agrees(monkeypatch, simulator, scenario, policy, replicati
     return repeated
 
 
+@pytest.mark.parametrize("preset", ["celery", "sqs"])
+def test_looking_ahead_among_thousands_of_events_stays_in_bounds(preset):
+    """Whole seconds keep the instants few, since the checked build audits each."""
+    jobs = [{"at": 0, "duration": 1 + number % 7} for number in range(12_000)]
+    scenario = {"trace": jobs, "job_types": [{"crash_rate": 0.01}], "pools": [{"workers": 2500, "concurrency": 2}]}
+    checked, release = (Run(scenario, {"preset": preset}, simulator=Simulator(each)) for each in ("checked", "release"))
+    assert_same(checked, release)
+    assert checked.metrics["jobs"] == len(jobs)
+
+
 def test_a_long_pause_in_a_streamed_workload_is_passed():
     pause = {"kind": "surge", "at": 100, "duration": 20_000, "factor": 0}
     scenario = {"duration": 20_200, "job_types": [STEADY], "pools": [{"workers": 80}], "incidents": [pause]}

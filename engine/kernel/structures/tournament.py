@@ -6,7 +6,7 @@ processor loads it all at once and has no branch to mispredict.
 """
 
 from engine.kernel.codes import NEVER
-from engine.kernel.jit import compiled, either, inlined, rarely
+from engine.kernel.jit import compiled, either, float_bits, inlined, rarely
 from engine.kernel.state.fields import Table
 from engine.kernel.state.run import Match
 
@@ -15,6 +15,13 @@ from engine.kernel.state.run import Match
 def unused_us(entry: int) -> int:
     """The time of an entry that has none. No two are equal, since a tie costs more."""
     return NEVER + 1 + entry
+
+
+@inlined
+def ancestor(row: int, depth: int) -> int:
+    """The row above it that is so far below the root."""
+    own_depth = (float_bits(float(row)) - float_bits(1.0)) >> 52  # A float's exponent is its logarithm.
+    return row >> own_depth - depth
 
 
 @inlined
