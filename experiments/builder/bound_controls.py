@@ -78,4 +78,5 @@ class BoundControl:
     @property
     def title(self) -> str:
         """A row's name, if it has one."""
-        return self.parts["name"].text.strip() if "name" in self.parts else ""
+        named = self.parts.get("name") or (self.parts.get("key") if "value" in self.parts else None)
+        return named.text.strip() if named else ""

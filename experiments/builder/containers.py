@@ -123,7 +123,7 @@ class Rows(Control):
         copied = Texts(
             {new + name[len(old) :]: [*typed] for name, typed in texts.lists() if name.startswith(f"{old}.")}
         )
-        if row.title:
+        if row.title and "name" in row.parts:
             copied[f"{new}.name"] = f"{row.title} copy"
         return self.row.read(new, copied)
 

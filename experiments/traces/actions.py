@@ -1,24 +1,40 @@
-"""What a system's page starts, apart from audits and comparisons."""
+"""What a system's page starts, apart from audits and the builder's experiments."""
 
 from uuid import UUID
 
 from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 import engine
+from experiments import execution
 from experiments.accounts import SignedInRequest
 from experiments.builder.catalogue import saved_once
 from experiments.builder.starting_points import of_system
 from experiments.models import SavedPolicy, SavedScenario, Trace
 from experiments.replay.on_demand import run_and_replay
 from experiments.sandbox import lifecycle
+from experiments.traces.change_form import ChangeForm
 
 
 def _system(trace_id: UUID) -> Trace:
     return get_object_or_404(Trace.objects.defer("fit"), pk=trace_id)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def change(request: SignedInRequest, trace_id: UUID) -> HttpResponse:
+    start = of_system(system := _system(trace_id))
+    form = ChangeForm(request.POST if request.method == "POST" else None, start.data)
+    if form.is_valid():
+        try:
+            experiment, token = form.experiment(), request.POST.get("token", "")[:64]
+            origin = start.origin_of(experiment.scenario)
+            return redirect(execution.submit(request.user, experiment, form_token=token, origin=origin))
+        except engine.SpecError as error:
+            form.refuse(error)
+    return render(request, "traces/change.html", {"trace": system, "form": form})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

@@ -14,7 +14,6 @@ from django_htmx.http import HttpResponseClientRedirect, HttpResponseClientRefre
 
 from engine import SpecError
 from engine.importing.wording import events_of, show_origin_value
-from engine.presets import preset
 from engine.results.trust import describe_misses
 from engine.traces.content import max_bytes
 from experiments.accounts import SignedInRequest
@@ -22,7 +21,7 @@ from experiments.execution import worker_state
 from experiments.models import Experiment, Schedule, Trace, TraceImport
 from experiments.traces import downloads, library, options, receiving
 from experiments.traces.backtest import sections_of
-from experiments.traces.today import settings_of
+from experiments.traces.today import Today
 
 PAGE_SIZE = 25
 MAX_LISTED = 10
@@ -84,13 +83,10 @@ def trace(request: HttpRequest, trace_id: UUID) -> HttpResponse:
             "traces/import.html",
             context | {"again": urlencode(options.texts_of(shown.options) | {"name": shown.name})},
         )
-    imported, model = shown.imported, shown.experiment("replay")
-    today, asked = model.policies[0], Q(system=shown) | Q(pk__in=shown.experiments.values("pk"))
+    imported, asked = shown.imported, Q(system=shown) | Q(pk__in=shown.experiments.values("pk"))
     context |= {
         "again": urlencode(options.texts_of(imported.typed) | {"name": shown.name}),
-        "settings": settings_of(model),
-        "system": today.preset and preset(today.preset).title,
-        "overridden": [*today.queues, *today.types],
+        "today": Today(shown.experiment("replay")),
         "answers": Experiment.objects.light().select_related("author").filter(asked)[:MAX_LISTED],
         "imported": imported,
         "sections": sections_of(imported),

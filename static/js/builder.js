@@ -187,7 +187,7 @@
       for (const part of form.querySelectorAll("[data-mode]")) part.hidden = part.dataset.mode !== target.value;
     }
     const title = target.closest("[data-row]")?.querySelector(":scope > details > summary [data-row-title]");
-    if (title && target.dataset.key === "name") title.textContent = target.value || target.placeholder;
+    if (title && ["name", "key"].includes(target.dataset.key)) title.textContent = target.value || target.placeholder;
     changed();
     if ("redraws" in target.dataset) redraw(target);
   });

@@ -33,8 +33,8 @@ def test_typed_figures_are_audited_from_the_first_screen_and_a_change_is_exporte
     expect(page.locator("#answers tr")).to_have_count(1)
     system = page.url
     page.get_by_role("link", name="Try a change").click()
-    page.get_by_label("Attempts", exact=True).locator("visible=true").fill("9")
-    page.get_by_role("button", name="Run the comparison").click()
+    page.get_by_label("Attempts of all jobs").fill("9")
+    page.get_by_role("button", name="Compare with today").click()
     page.locator("#verdict").get_by_role("link", name="Export the").click(timeout=ANSWER_MS)
     expect(page.locator("pre")).to_contain_text("max_retries=8,  # was 3")
 

@@ -41,6 +41,7 @@ def test_a_trace_is_mapped_saved_fitted_and_replayed_by_a_worker(page, choose):
     assert page.request.get("/api/traces?name=orders").json()["count"] == 1
 
     page.get_by_role("link", name="Try a change").click()
+    page.get_by_role("link", name="the full form").click()
     page.locator("#step-scenario .step-edit").click()
     page.fill('[name="experiment.scenario.load"]', "2")
     page.locator('button[value="run"]:visible').first.click()
@@ -93,6 +94,7 @@ def test_an_imported_system_can_be_watched_in_the_replay_and_the_sandbox(page, s
         expect(page.locator("#backtest [data-plot][data-ready]").first).to_be_visible()
 
     page.get_by_role("link", name="Try a change").click()
+    page.get_by_role("link", name="the full form").click()
     page.locator('button[value="run"]:visible').first.click()
     page.wait_for_url("**/experiments/**")
     experiment = page.url.split("/experiments/")[1].split("/")[0]

@@ -51,10 +51,11 @@ def test_typed_figures_go_along_to_the_longer_form_and_come_back_to_be_changed(s
     form = Form.at(signed_in, signed_in.post("/", TYPED | {"more": "1"}).url)
     form["max_attempts"], form["retry_waits"], form["seen"] = "6", "10s, 1m", "wait_p95=1s"
     page = signed_in.get(form.press("", save="1").url)
-    assert [tuple(each) for each in page.context["settings"][2:4]] == [
-        ("Attempts", "6", "max_retries + 1"),
-        ("Retry waits", "10 s and 60 s", "default_retry_delay or retry_backoff"),
-    ]
+    today = page.context["today"]
+    assert (today.jobs[0].values[:2], today.job_headings[0]) == (
+        ["6", "10 s and 60 s"],
+        ("Attempts", "max_retries + 1"),
+    )
 
     again = inputs_of(signed_in.get(f"/traces/new/?{page.context['again']}").text)
     assert [again[key] for key in ("system", "rate", "retry_waits")] == ["celery", "30/min", "10s, 1m"]

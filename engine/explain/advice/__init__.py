@@ -10,10 +10,12 @@ from engine.explain.advice.idle_policy import idle_in_policy
 from engine.explain.advice.idle_rules import idle_rules
 from engine.explain.advice.idle_scenario import idle_in_scenario, trace_remarks
 from engine.explain.advice.job_groups import job_groups
-from engine.planning.cells import Cell, overrides_of
+from engine.planning.cells import Cell, is_today, overrides_of
 from engine.planning.plan import Plan
 from engine.planning.replications import fewer_than_usual
 from engine.spec.errors import KeyPath, Problem
+from engine.spec.layering import dotted
+from engine.spec.parsing import to_data
 from engine.units import counted, listed
 
 MAX_CELLS_EXAMINED = 200
@@ -38,7 +40,7 @@ def advise(plan: Plan) -> list[Problem]:
     fewer = fewer_than_usual(plan.experiment.replications, plan.replications)
     unused = _one_for_each_cause(problem for found in idle.values() for problem in found.values())
     of_keys = _with_few_repeats(clashing | {each.path: each for each in unused})
-    return [*filter(None, [fewer]), *of_traces, *_out_of_reach(plan), *of_keys]
+    return [*filter(None, [fewer]), *of_traces, *_out_of_reach(plan), *_overridden_changes(plan), *of_keys]
 
 
 def _out_of_reach(plan: Plan) -> Iterator[Problem]:
@@ -51,6 +53,22 @@ def _out_of_reach(plan: Plan) -> Iterator[Problem]:
                 message = f'It does not reach {listed(list(own))}, for which "{policy.name}" sets a value. {remedy}'
                 yield Problem(("vary", key), message)
                 break
+
+
+def _overridden_changes(plan: Plan) -> Iterator[Problem]:
+    """The same for a policy that differs from `today` in such a key."""
+    policies = plan.experiment.policies
+    if (today := next((each for each in policies if is_today(each.name)), None)) is None:
+        return
+    present = dict(dotted(to_data(today)))
+    for index, policy in enumerate(policies[:MAX_CELLS_EXAMINED]):
+        shared = {key: value for key, value in to_data(policy).items() if key not in ("types", "queues")}
+        for key in (key for key, value in dotted(shared) if value != present.get(key)):
+            if own := [name for _, name in overrides_of(policy, f"policy.{key}")]:
+                message = (
+                    f'In "{policy.name}", {key} does not reach {listed(own)}, whose own value wins. Change it there.'
+                )
+                yield Problem(("policies", index, *key.split(".")), message)
 
 
 def _sample(cells: list[Cell]) -> list[Cell]:
