@@ -74,6 +74,9 @@ class SandboxAction(models.Model):
     job = models.PositiveIntegerField(null=True, blank=True, help_text="The first job that an inject added.")
     body = JSONTextField(default=None, blank=True, help_text="What that job carries.")
     resends = models.PositiveIntegerField(null=True, blank=True, help_text="The dead letter that it sends back.")
+    request_digest = models.CharField(
+        max_length=64, blank=True, default="", help_text="Of the request that made it, if that may be sent twice."
+    )
     author = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -83,7 +86,7 @@ class SandboxAction(models.Model):
             models.UniqueConstraint(fields=["sandbox", "number"], name="one_action_a_place"),
             models.UniqueConstraint(fields=["sandbox", "resends"], name="dead_letter_sent_back_once"),
         ]
-        indexes = [models.Index(fields=["sandbox", "job"])]
+        indexes = [models.Index(fields=["sandbox", "job"]), models.Index(fields=["sandbox", "request_digest"])]
 
     def __str__(self) -> str:
         return f"{self.number}: {self.kind}"

@@ -99,12 +99,10 @@ def once(txn: SandboxTransaction, request: bytes, act: Callable[[], SandboxActio
     """The action that an equal `request` has already made, or else a new one. An empty request always acts."""
     if not request:
         return act()
-    # The request decides the action's id. That is below 0, so it never meets one that the database gives out.
-    digest = hashlib.sha256(txn.sandbox.pk.bytes + request).digest()
-    action_id = -1 - (int.from_bytes(digest[:8]) >> 1)
-    if (action := txn.sandbox.actions.filter(pk=action_id).first()) is None:
+    digest = hashlib.sha256(request).hexdigest()
+    if (action := txn.sandbox.actions.filter(request_digest=digest).first()) is None:
         action = act()
-        action.pk = action_id
+        action.request_digest = digest
     return action
 
 

@@ -1,5 +1,6 @@
 """The short way to try a change: the main settings of each job type and pool, beside today's values."""
 
+from textwrap import shorten
 from typing import Any
 
 from django import forms
@@ -45,7 +46,9 @@ class ChangeForm(forms.Form):
 
     def _select(self, name: str, label: str, choices: dict[str, str]) -> None:
         widget = forms.Select({"aria-label": label})
-        self.fields[name] = forms.ChoiceField(choices={"": "as today"} | choices, required=False, widget=widget)
+        self.fields[name] = forms.ChoiceField(
+            label=label, choices={"": "as today"} | choices, required=False, widget=widget
+        )
 
     @property
     def job_rows(self) -> list[tuple[str, list[tuple[list[forms.BoundField], str]]]]:
@@ -99,7 +102,9 @@ class ChangeForm(forms.Form):
         if not (is_changed or typed["load"]):
             raise spec_error((), "type at least one new value")
         scenario = self._experiment["scenario"] | ({"load": typed["load"]} if typed["load"] else {})
-        data = self._experiment | {"scenario": scenario, "policies": [today, change][: 1 + is_changed]}
+        said = ", ".join(f"{self[name].label}: {text}" for name, text in typed.items() if text)
+        name = shorten(f"{self._experiment['name'][:60]} ({said})", 120, placeholder="…)")
+        data = self._experiment | {"name": name, "scenario": scenario, "policies": [today, change][: 1 + is_changed]}
         return engine.parse(engine.Experiment, data)
 
     def _of_job(self, job: JobSettings, row: int) -> Data:

@@ -40,6 +40,7 @@ def test_the_page_shows_the_settings_that_each_job_type_really_has(signed_in, sh
 def test_more_attempts_reach_a_job_type_that_has_its_own(signed_in, shop):
     row = row_of(signed_in, shop, "shop.charge")
     stored = tried(signed_in, shop, **{f"attempts_{row}": "200"})
+    assert stored.name == "shop (Attempts of shop.charge: 200)"
     run_waiting_pieces()
     today, changed = (cell.metrics["lost"] for cell in stored.cell_results())
     assert (today > 0, changed, stored.origin) == (True, 0, ("shop", shop.pk))
