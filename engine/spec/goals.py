@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self, TypeAlias, TypeVar
 from engine.metrics import JOB_METRICS, METRICS, Metric
 from engine.spec.errors import unknown
 from engine.spec.values import MAX_SECONDS, SECONDS_IN, parse_rate, parse_share, parse_time
-from engine.units import show_metric, show_share, show_time
+from engine.units import show_metric, show_share, show_time, unit_for
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,7 +21,6 @@ Count = TypeVar("Count", float, Floats)
 _REQUIREMENT = re.compile(r"(.*)([<>]=?)([^<>=]*)")
 _WINDOW = re.compile(r"\s+in\s+(?:every|each|any)\s+", re.IGNORECASE)
 MIN_WINDOW = 0.001
-_UNITS = {"seconds": " s", "per_second": "/s"}
 _TIMES = ("latency", "wait", "workflow_latency")
 _TOTALS = {"workflows_lost": ["workflows"], "merged": ["jobs"]}
 
@@ -125,8 +124,8 @@ class Requirement:
         shown, limit = (show_share(each) if self.of_jobs else show_metric(metric, each) for each in (value, self.limit))
         if shown != limit or value == self.limit:
             return shown
-        scale, unit = (100, "%") if self.of_jobs or metric.unit == "share" else (1, _UNITS.get(metric.unit, ""))
-        texts = [[f"{float(f'{each * scale:.{n}g}'):,.12g}{unit}" for each in (value, self.limit)] for n in range(4, 9)]
+        size, unit = unit_for("share" if self.of_jobs else metric.unit, self.limit)
+        texts = [[f"{float(f'{each / size:.{n}g}'):,.12g}{unit}" for each in (value, self.limit)] for n in range(4, 9)]
         return next((shown for shown, limit in texts if shown != limit), texts[-1][0])
 
     def allows(self, value: float) -> bool:

@@ -1,6 +1,7 @@
 import pytest
 
 import engine
+from engine.planning.estimates import arrival_rates
 from engine.planning.load import offered_load
 from engine.spec.policy import Policy
 from experiments.builder.retry_preview import Course, lifetime
@@ -216,3 +217,9 @@ def test_horizons_pools_share_their_workers():
     pools = [{"name": name, "queues": [name]} for name in "ab"]
     policy = {"autoscale": [{"pool": name, "like": "horizon", "max": 5} for name in "ab"]}
     assert loads_of(scenario(1, job_types=types, pools=pools), policy)["a and b", "5 slots"] == 6
+
+
+def test_jobs_that_are_injected_at_once_count_in_one_second():
+    scenario = {"job_types": [{}], "incidents": [{"kind": "inject", "at": 0, "count": 5000}]}
+    resolved = engine.plan(engine.parse(engine.Experiment, {"scenario": scenario})).cells[0].setup.resolved
+    assert max(arrival_rates(resolved)[1]["job"]) == 5000

@@ -90,7 +90,7 @@ class Patch(Document):
     def overview(self) -> Iterator[str]:
         for place, changes in groupby(self.changes, lambda change: change.place):
             yield f"- {place.title}:"
-            yield from (f"    {change.key} = {change.new.shown} ({change.was})" for change in changes)
+            yield from (f"    {f'{c.key} = ' * (c.key != 'workers')}{c.new.shown} ({c.was})" for c in changes)
 
     @cached_property
     def _task_gaps(self) -> dict[str, tuple[list[Gap], list[Gap]]]:
