@@ -127,6 +127,12 @@ class Figures(Spec, frozen=True):
         return self
 
     @model_validator(mode="after")
+    def _possible_concurrency(self) -> Self:
+        if self.system and (system := preset(self.system)).runs_one_job and (self.concurrency or 1) > 1:
+            raise FieldError("concurrency", f"must be 1, since a worker of {system.title} runs one job at a time")
+        return self
+
+    @model_validator(mode="after")
     def _possible_run_times(self) -> Self:
         given = [(key, seconds) for key in _PERCENTILES if (seconds := getattr(self, key))]
         for (_, shorter), (key, longer) in pairwise(given):
@@ -200,11 +206,11 @@ def _waiting(waits: tuple[float, ...]) -> dict[str, Any]:
 
 
 def _lacks_retries(found: Findings, figures: Figures) -> None:
-    whose = preset(figures.system).title if figures.system else "QueueLab"
+    whose = f"The defaults of {preset(figures.system).title}" if figures.system else "Defaults"
     words = {"max_attempts": "how often", "retry_waits": "how soon"}
     missing = [key for key in words if not getattr(figures, key)]
     what = f"{' and '.join(words[key] for key in missing).capitalize()} a failed job is retried."
-    found.lacks(f"{what} The defaults of {whose} stand in.", f"Give {_flags(*missing)}.", ("policy", "retry"))
+    found.lacks(f"{what} {whose} stand in.", f"Give {_flags(*missing)}.", ("policy", "retry"))
 
 
 def lacks_fault_duration(found: Findings, job_type: str) -> None:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from engine.importing.assembling import Assembled, assemble
 from engine.importing.backtest import Backtest
-from engine.importing.facts import Basis, Fact, Findings
+from engine.importing.facts import ANY, Basis, Fact, Findings
 from engine.importing.figures import Figures, findings_of
 from engine.importing.sorting import naming, read_findings, sort_sources
 from engine.importing.source import Source
 from engine.importing.stand_ins import ARRIVAL_KEYS
-from engine.spec.errors import spec_error
+from engine.spec.errors import spec_error, unknown
 from engine.spec.evidence import Evidence, Unknown
 from engine.spec.experiment import Experiment
 from engine.spec.parsing import parse, to_data
@@ -72,6 +72,19 @@ class Model:
             self._others = [*(_beside_jobs(each, inputs) for each in inputs.findings), _of_format(inputs.report)]
             self.learnt = learning.Learnt(inputs.trace, self._others, scans_all)
         self.assembled = self._assemble(self._replay_facts())
+        self._check_typed_names()
+
+    def _check_typed_names(self) -> None:
+        """What is typed for a job type that has no jobs would be left out without a word."""
+        if not self.assembled.has_jobs:
+            return
+        declared = [each["name"] for each in self.assembled.experiment["scenario"].get("job_types", ())]
+        names = [*self._inputs.trace.types] if self._inputs.trace is not None else declared
+        for fact in (fact for each in self._inputs.findings for fact in each.facts if fact.basis == Basis.TYPED):
+            match fact.path:
+                case ("policy", "types", name, *_) | ("job_types", name, *_) if name not in (*names, ANY):
+                    if any(names):
+                        raise spec_error(("job",), unknown("job type", name, names))
 
     def _assemble(self, facts: Sequence[Fact], only: Sequence[str] | None = None) -> Assembled:
         """`only` are the job types to keep, if the jobs are to be drawn and not replayed."""

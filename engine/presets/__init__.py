@@ -39,6 +39,7 @@ class Preset:
     approximations: list[str]
     settings: dict[str, Any]
     terms: dict[str, str]  # What the system itself calls a key of a policy or of a pool.
+    runs_one_job: bool = False  # A worker has no concurrency to set.
     run_against: str | None = None  # The release that the conformance suite drives.
 
     @property

@@ -108,7 +108,11 @@ def warnings(evidence: Evidence | None) -> Iterator[str]:
 
 def remarks(evidence: Evidence | None) -> Iterator[str]:
     if evidence and evidence.checked and not evidence.misses:
-        yield f"The model of today's set-up matched the real system in all {evidence.checked:,} figures compared."
+        # The policy and the workers may have been edited since, so it says nothing of these.
+        yield (
+            f"As imported, with the settings and workers of that time, the model matched the real system in all "
+            f"{evidence.checked:,} figures compared."
+        )
     unknowns = evidence.unknowns if evidence else ()
     yield from (f"Not known: {each.what}" for each in unknowns[:MAX_TOLD])
     if len(unknowns) > MAX_TOLD:

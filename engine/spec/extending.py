@@ -3,6 +3,8 @@
 from typing import Any
 
 from engine.spec.errors import FieldError, unknown
+from engine.spec.parsing import to_data
+from engine.spec.policy import Policy
 from engine.spec.retry import BACKOFF_KEYS
 
 Data = dict[str, Any]
@@ -27,6 +29,8 @@ def extended(policies: Any) -> Any:
                     is_table = len(scalers) == 1 and isinstance(base["autoscale"], dict)
                     policy["autoscale"] = scalers[0] if is_table else scalers
             earlier[str(policy.get("name", "default"))] = policy
+        elif isinstance(policy, Policy):
+            earlier[policy.name] = to_data(policy)
         found.append(policy)
     return found
 

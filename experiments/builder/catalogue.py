@@ -1,5 +1,6 @@
 """The library's contents by the references that URLs and forms carry: a saved item's number, or a built-in's name."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -114,8 +115,13 @@ def scenario_facts(scenario: Scenario, trace: object) -> list[str]:
 
 
 def policy_groups() -> dict[str, dict[str, str]]:
+    saved = SavedPolicy.objects.values_list("pk", "name", "description")
+    uses = Counter(name for _, name, _ in saved)  # Every system's is called "today".
     groups = {
-        "Saved": {str(pk): name for pk, name in SavedPolicy.objects.values_list("pk", "name")},
+        "Saved": {
+            str(pk): f"{name} ({about[:60].rstrip('.')})" if about and uses[name] > 1 else name
+            for pk, name, about in saved
+        },
         "Built in": {each.reference: each.policy.name for each in built_in_policies()},
         "Presets": {each.reference: each.policy.name for each in preset_policies()},
     }

@@ -46,9 +46,8 @@ PAGES = {
 }
 EXPERIMENT = table_for(Experiment)
 # What every policy of a matrix shares.
-SHARED = table_for(Policy).without(
-    "name", "order", "retry.curve", "retry.jitter", "retry.power", "retry.shift", "retry.delays"
-)
+_OF_A_BACKOFF = ("curve", "jitter", "power", "shift", "delays")
+SHARED = table_for(Policy).without("name", "order", *(f"retry.{key}" for key in _OF_A_BACKOFF))
 
 
 class CompareEditor(Editor[Plan]):
@@ -75,6 +74,8 @@ class CompareEditor(Editor[Plan]):
         texts["mode"] = "rows" if "policies" in data else "library" if library or is_real else "matrix"
         if texts["mode"] == "matrix":
             texts.update(Texts({"orders": [*starters.ORDERS], "backoffs": [*starters.BACKOFFS]}))
+        if is_real and (today := next((p for p in data.get("policies", ()) if is_today(p.get("name", ""))), None)):
+            shared = _shared_from(today)
         if matrix := _as_matrix(data.get("policies", [])):
             shared, orders, backoffs = matrix
             texts.setlist("orders", orders)
@@ -102,9 +103,11 @@ class CompareEditor(Editor[Plan]):
         editor = editor.with_texts(**{"experiment.name": name})
         if not start.origin.system_id:
             return editor
-        editor = editor.without_offered_change()
+        editor = editor.without_offered_change(*(self.start.data.get("policies", ())[:1] if self.start else ()))
         rows = editor.rows.children if self.mode == "rows" else []
-        texts = editor.texts.copy()
+        texts = Texts({name: [*typed] for name, typed in editor.texts.lists() if not name.startswith("shared.")})
+        SHARED.write(_shared_from(start.data["policies"][0]), "shared", texts)
+        texts.setlist("orders", [])
         today = editor._write_row(start.data["policies"][0], texts)
         texts.setlist(editor.rows.name, [today, *(row.last_part for row in rows if not is_today(row.title))])
         editor = type(self)(texts).with_texts(mode="rows")
@@ -119,13 +122,15 @@ class CompareEditor(Editor[Plan]):
             return self
         return self.with_rows([self.today.model_copy(update={"name": A_CHANGE})])
 
-    def without_offered_change(self) -> Self:
-        """Unless it has been edited."""
-        match self.rows.children:
-            case [first, copy] if copy.value == first.value | {"name": A_CHANGE}:
-                texts = self.texts.copy()
-                texts.setlist(self.rows.name, [first.last_part])
-                return type(self)(texts)
+    def without_offered_change(self, *originals: dict[str, Any]) -> Self:
+        """Unless it differs from the first policy, and from the `originals` of which it may be a copy."""
+        match self.rows.children, self._row_policies:
+            case [first, _], [today, copy] if copy.name == A_CHANGE:
+                sources = [today, *(engine.parse(Policy, each) for each in originals)]
+                if copy.model_dump(exclude={"name"}) in [each.model_dump(exclude={"name"}) for each in sources]:
+                    texts = self.texts.copy()
+                    texts.setlist(self.rows.name, [first.last_part])
+                    return type(self)(texts)
         return self
 
     def with_rows(self, policies: Sequence[Policy]) -> Self:
@@ -178,6 +183,20 @@ class CompareEditor(Editor[Plan]):
         except SpecError:
             return Scenario()
 
+    @property
+    def _baseline(self) -> list[Policy]:
+        """What ticked policies are compared with."""
+        return [self.today] if self.today else []
+
+    @cached_property
+    def is_edited(self) -> bool:
+        """Whether another starting point would replace anything that is the user's own."""
+        if self.start is None or self.experiment.parts["scenario"].has_errors:
+            return True
+        first = self.start.data.get("policies", [{}])[0]
+        is_today_edited = self.today and self.today.model_dump() != engine.parse(Policy, first).model_dump()
+        return bool(is_today_edited) or not self.start.has(self.written_scenario)
+
     @classmethod
     def of(cls, experiment: Experiment) -> Self:
         return cls.filled({"policies": [{}]} | to_data(experiment))
@@ -223,21 +242,20 @@ class CompareEditor(Editor[Plan]):
         if not (orders and backoffs):
             raise spec_error(("policies",), "tick at least one ordering and one backoff")
         try:
-            return matrix_policies(engine.parse(Policy, self.shared.value), orders, backoffs)
+            return [*self._baseline, *matrix_policies(engine.parse(Policy, self.shared.value), orders, backoffs)]
         except SpecError as error:
             raise SpecError(Problem(("policies", 0, *each.path), each.message) for each in error.problems) from None
 
     def _from_library(self) -> list[Policy]:
         policies: dict[str, Policy] = {}
-        baseline = [self.today] if self.today else []
         for reference in dict.fromkeys(self.texts.getlist("library")):
             if (found := find_policy(reference)) is None:
                 raise spec_error(("policies",), "a ticked policy has been deleted from the library; check the ticks")
-            name = _unused(found.policy.name, [*policies, *(each.name for each in baseline)])
+            name = _unused(found.policy.name, [*policies, *(each.name for each in self._baseline)])
             policies[name] = found.policy.model_copy(update={"name": name})
         if not policies:
             raise spec_error(("policies",), "tick at least one policy")
-        return [*baseline, *policies.values()]
+        return [*self._baseline, *policies.values()]
 
     def _check(self) -> Plan:
         data = self.experiment.value
@@ -303,7 +321,7 @@ class CompareEditor(Editor[Plan]):
         return {
             "step-scenario": capfirst(f"{name}: {facts}." if name else f"{facts}."),
             "step-verdict": f"“{experiment.name}”" + f", judged by {'; '.join(judged)}" * (not self.question) + ".",
-            "shared": describe_shared(experiment.policies[0]) if self.mode == "matrix" else "",
+            "shared": describe_shared(experiment.policies[-1]) if self.mode == "matrix" else "",
         }
 
     def exported(self, checked: Plan) -> tuple[str, Spec]:
@@ -344,6 +362,17 @@ class CompareEditor(Editor[Plan]):
                 [(key, each.label.capitalize(), key in backoffs) for key, each in BACKOFFS.items()],
             ),
         ]
+
+
+def _shared_from(today: dict[str, Any]) -> dict[str, Any]:
+    """Its job types and queues give up their own ordering and backoff, which would win over those that are ticked."""
+
+    def yielding(own: dict[str, Any]) -> dict[str, Any]:
+        retry = {key: value for key, value in own.get("retry", {}).items() if key not in _OF_A_BACKOFF}
+        return {key: value for key, value in own.items() if key != "order"} | {"retry": retry}
+
+    tables = (table for table in ("types", "queues") if table in today)
+    return today | {table: {name: yielding(own) for name, own in today[table].items()} for table in tables}
 
 
 def _unused(wanted: str, taken: Container[str]) -> str:

@@ -29,10 +29,12 @@ class StartingPoint:
     origin: Origin
     stored: Experiment | None = None
 
+    def has(self, scenario: Scenario) -> bool:
+        return scenario.model_dump() == engine.parse(Scenario, self.data["scenario"]).model_dump()
+
     def origin_of(self, scenario: Scenario) -> Origin:
         """Its name goes with a scenario that has been edited, and says so."""
-        is_same = scenario.model_dump() == engine.parse(Scenario, self.data["scenario"]).model_dump()
-        return self.origin if is_same else self.origin.changed()
+        return self.origin if self.has(scenario) else self.origin.changed()
 
 
 def starting_point(query: Mapping[str, Any]) -> StartingPoint | None:

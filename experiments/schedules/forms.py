@@ -130,7 +130,8 @@ class ScheduleForm(forms.ModelForm[Schedule]):
 
     def create(self) -> tuple[Schedule, bool]:
         """Saves it and starts its first run, unless its author has just the same one. Also gives whether it is new."""
-        if same := Schedule.objects.filter(author=self.instance.author, **self.cleaned_data).first():
+        own = Schedule.objects.filter(author=self.instance.author, paused=self.instance.paused)
+        if same := own.filter(**self.cleaned_data).first():
             return same, False
         schedule = self.save()
         running.start(schedule.pk, by_hand=True)

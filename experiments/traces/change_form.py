@@ -11,12 +11,17 @@ from engine.planning.cells import overrides_of
 from engine.spec.errors import KeyPath, spec_error
 from engine.spec.matrix import BACKOFFS
 from engine.spec.parsing import to_data
+from engine.units import show_time
 from experiments.builder.bound_controls import A_CHANGE
 from experiments.traces.today import JobSettings, Today
 
 Data = dict[str, Any]
 _BACKOFFS = ("fixed", "exp", "full")
 _FROM_FIRST_WAIT = ("fixed", "linear", "exponential")
+
+
+def _at_wait(job: JobSettings) -> KeyPath:
+    return "policies", 1, *job.path, "retry", "base"
 
 
 class ChangeForm(forms.Form):
@@ -33,8 +38,9 @@ class ChangeForm(forms.Form):
             self._select(f"backoff-{row}", f"Backoff of {job.name}", growths)
             self._box(f"timeout-{row}", f"Timeout of {job.name}", (*job.path, "timeout"))
             self._select(f"ack-{row}", f"Acknowledgement of {job.name}", {"early": "early", "late": "late"})
+        system = self.today.system
         for row, (pool, is_scaled) in enumerate(self.today.pools):
-            for key in ("workers", "concurrency")[is_scaled:]:
+            for key in ["workers"] * (not is_scaled) + ["concurrency"] * (not (system and system.runs_one_job)):
                 self._box(f"{key}-{row}", f"{key.capitalize()} of {pool.name}", ("pools", row, key))
         self._box("lease", "Lease", ("delivery", "lease"))
         self._box("load", "Traffic", ("scenario", "load"))
@@ -105,7 +111,18 @@ class ChangeForm(forms.Form):
         said = ", ".join(f"{self[name].label}: {text}" for name, text in typed.items() if text)
         name = shorten(f"{self._experiment['name'][:60]} ({said})", 120, placeholder="…)")
         data = self._experiment | {"name": name, "scenario": scenario, "policies": [today, change][: 1 + is_changed]}
-        return engine.parse(engine.Experiment, data)
+        experiment = engine.parse(engine.Experiment, data)
+        self._check_caps(experiment)
+        return experiment
+
+    def _check_caps(self, experiment: engine.Experiment) -> None:
+        changed = Today(experiment.model_copy(update={"policies": experiment.policies[-1:]}))
+        rules = {job.name: job.rules for job in changed.jobs}
+        for row, job in enumerate(self.today.jobs):
+            retry = rules.get(job.name, job.rules).retry
+            if self.cleaned_data[f"wait-{row}"] and retry.cap is not None and retry.base > retry.cap:
+                longest = f"today's longest wait, {show_time(retry.cap)}"
+                raise spec_error(_at_wait(job), f"is above {longest}; choose a backoff too, which has no such limit")
 
     def _of_job(self, job: JobSettings, row: int) -> Data:
         attempts, wait, backoff, timeout, ack = (
@@ -113,8 +130,7 @@ class ChangeForm(forms.Form):
         )
         typed = {"retry.max_attempts": attempts, "retry.base": wait, "timeout": timeout, "delivery.ack": ack}
         changes: Data = {key: text for key, text in typed.items() if text}
-        retry = job.rules.retry
-        at: KeyPath = ("policies", 1, *job.path, "retry", "base")
+        retry, at = job.rules.retry, _at_wait(job)
         is_first_wait = retry.curve in _FROM_FIRST_WAIT and not retry.offset and job.rules.delivery.on.error == "retry"
         if wait and not (backoff or is_first_wait):
             raise spec_error(at, "today's waits do not grow from a first one, so also choose a backoff")
@@ -123,7 +139,7 @@ class ChangeForm(forms.Form):
         if backoff:
             chosen = BACKOFFS[backoff]
             changes |= {"retry.curve": chosen.curve, "retry.jitter": chosen.jitter, "retry.offset": 0}
-            changes |= {"delivery.on.error": "retry"}
+            changes |= {"retry.cap": "none", "delivery.on.error": "retry"}
         return changes
 
     def refuse(self, error: engine.SpecError) -> None:

@@ -7,7 +7,6 @@
   const byId = (id) => document.getElementById(id);
   let unsaved = "unsaved" in form.dataset;
   let leaving = false;
-  let isScenarioEdited = false;
   let edits = 0;
   let timer, pending;
 
@@ -137,7 +136,8 @@
   }
 
   function load(select) {
-    if (isScenarioEdited && !confirm("Replace the scenario that you have edited?")) select.value = "";
+    const isEdited = edits > 0 || "edited" in select.dataset;
+    if (isEdited && !confirm("This replaces the scenario, and a system also replaces today's settings. Go on?")) select.value = "";
     if (select.value) form.requestSubmit(byId("load"));
   }
 
@@ -180,7 +180,6 @@
     if (target.type === "file") return;
     if (target.name === "load") return load(target);
     if (target.name === "mode" && target.value === "rows") return expand();
-    isScenarioEdited ||= Boolean(target.closest("#step-scenario"));
     delete target.dataset.fresh;
     if ("chooses" in target.dataset) choose(target);
     if (target.name === "mode") {
@@ -207,7 +206,11 @@
   });
   document.body.addEventListener("reconnected", preview);
   addEventListener("beforeunload", (event) => unsaved && !leaving && event.preventDefault());
-  addEventListener("pageshow", ({ persisted }) => persisted && (unsaved = false));
+  addEventListener("pageshow", ({ persisted }) => {
+    if (persisted) unsaved = false;
+    // After Back the form is as it was before the choice was loaded.
+    if (form.elements.load) form.elements.load.value = "";
+  });
 
   applyNotes();
   const firstError = form.querySelector(".field-error:not(:empty)");

@@ -64,3 +64,16 @@ def test_choosing_a_scenario_loads_it_and_asks_before_it_replaces_an_edited_one(
     page.once("dialog", lambda dialog: dialog.accept())
     choice.select_option(label="Chosen")
     expect(summary).to_contain_text("Chosen: 10 jobs/s")
+
+
+def test_a_choice_that_was_gone_back_from_is_forgotten(page):
+    page.goto("/scenarios/new/")
+    page.get_by_role("button", name="Save", exact=True).click()
+    page.goto("/compare/")
+    choice = page.get_by_label("Saved system or scenario")
+    # As the browser's cache of pages brings it back. Playwright turns that cache off.
+    choice.evaluate("""(select) => {
+        select.selectedIndex = 1;
+        dispatchEvent(new PageTransitionEvent("pageshow", { persisted: true }));
+    }""")
+    expect(choice).to_have_value("")

@@ -34,3 +34,11 @@ def test_bullmqs_change_reaches_any_job():
     script = exported("bullmq") + '\nconsole.log(JSON.stringify(jobOptions("charge")));'
     printed = subprocess.run(["node", "--input-type=module"], input=script, capture_output=True, text=True, check=True)
     assert json.loads(printed.stdout)["attempts"] == 9
+
+
+def test_sidekiqs_change_is_included_in_any_job_class():
+    job = "class Charge\n  def self.sidekiq_options(**options) = print(options[:retry])\n  include QueueLabChanges\nend"
+    printed = subprocess.run(
+        ["ruby"], input=f"{exported('sidekiq')}\n{job}", capture_output=True, text=True, check=True
+    )
+    assert printed.stdout == "8"

@@ -82,3 +82,11 @@ def test_a_tuning_and_an_audit_have_frames_and_charts():
     found = queuelab.audit(SMALL, faults=["outage", "deploy"])
     assert found.to_frame().row(0, named=True)["remedy"] == found.findings[0].remedy.settings
     assert list(found.charts()["What it survives"].data[0].y) == [each.title for each in found.findings]
+
+
+def test_a_dictionary_extends_a_typed_policy():
+    policies = [queuelab.Policy(name="today", timeout=5), {"name": "more", "extends": "today", "order": "lifo"}]
+    assert (
+        queuelab.load({"scenario": {"jobs": 5, "job_types": [{"rate": 1}]}, "policies": policies}).policies[1].timeout
+        == 5
+    )

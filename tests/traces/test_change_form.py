@@ -2,6 +2,8 @@
 
 import pytest
 
+from engine import SpecError
+from engine.planning.retry_waits import retry_schedule
 from experiments.models import Experiment, Trace
 from experiments.traces import library
 from tests.builder.forms import Form
@@ -76,3 +78,41 @@ def test_a_wait_means_that_wait_whatever_the_preset_does(signed_in, preset):
 )
 def test_a_mistake_is_told_beside_its_box(signed_in, typed, box):
     assert list(tried(signed_in, typed_system(signed_in, "celery"), **typed)) == [box]
+
+
+def test_todays_longest_wait_never_shortens_a_wait_that_is_typed(signed_in):
+    system = typed_system(signed_in, "temporal")
+    assert "longest wait, 100 s" in tried(signed_in, system, wait_0="5m")["wait-0"][0]
+    changed = tried(signed_in, system, wait_0="5m", backoff_0="fixed").definition.policies[1]
+    assert retry_schedule(changed.retry, most=1)[0].low == 300
+
+
+def test_a_system_that_runs_one_job_in_each_worker_takes_no_other_concurrency(signed_in):
+    assert "one job at a time" in signed_in.post("/", TYPED | {"system": "rq"}).context["form"].errors["concurrency"][0]
+    signed_in.post("/", TYPED | {"system": "rq", "concurrency": "1"})
+    assert "concurrency-0" not in signed_in.get(f"{Trace.objects.get().get_absolute_url()}change/").text
+
+
+def test_settings_that_are_typed_for_a_job_type_with_no_jobs_are_refused(user):
+    with pytest.raises(SpecError, match=r"shop\.chrage"):
+        library.add(user, shop_events().encode(), "shop.jsonl", library.Upload(job="shop.chrage", max_attempts=9))
+
+
+def test_a_matrix_is_built_on_today_and_reaches_each_job_type(signed_in, shop):
+    form = Form.at(signed_in, f"/compare/?replay={shop.pk}")
+    form["mode"], form["orders"], form["backoffs"] = "matrix", ["fifo"], ["full"]
+    form.press("run")
+    today, ticked = (each.rules_for("pay", "shop.charge") for each in Experiment.objects.get().definition.policies)
+    assert ticked.retry == today.retry.model_copy(update={"curve": "exponential", "jitter": "full"})
+    assert ticked.delivery.model_dump() == today.delivery.model_dump()
+
+
+def test_a_form_knows_what_another_system_would_replace(signed_in, shop):
+    form = Form.at(signed_in, f"/compare/?replay={shop.pk}")
+    assert "data-edited" not in form.response.text
+    form["experiment.policies.0.timeout"] = "9"
+    assert "data-edited" in form.then("switch").response.text
+
+    signed_in.post("/", TYPED | {"system": "sidekiq"})
+    form.press("run", load=f"replay={Trace.objects.latest('created_at').pk}")
+    assert [each.preset for each in Experiment.objects.latest("created_at").definition.policies] == ["sidekiq"] * 2

@@ -50,6 +50,12 @@ def _line(change: Change) -> str:
 
 
 def _write(edit: Edit) -> str:
+    if edit.stand_in and (changes := by_name(edit.changes, "task").get(edit.stand_in)):
+        return (
+            "# Put `include QueueLabChanges` at the end of each job class.\n"
+            "module QueueLabChanges\n  def self.included(job)\n    job.class_eval do\n"
+            f"{indented(map(_line, changes), 6)}\n    end\n  end\nend"
+        )
     # `class Name` would define an empty class where the real one is yet to be loaded.
     return (
         "\n\n".join(
