@@ -19,6 +19,13 @@ DEFAULT_VISIBILITY_TIMEOUT = 3600
 DEFAULT_SWEEP = 100
 DEFAULT_BACKOFF_MAX = 600
 WHOLE_SECONDS_UP_TO_THE_CURVE = {"low": 0, "high": 1, "add": 1}
+POISON_LOOP = (
+    "With reject_on_worker_lost, a task whose pool process is killed, as for lack of memory, runs again and is not "
+    "lost. But one that ALWAYS kills its process loops at once and without limit, whatever its max_retries; the "
+    "simulation repeats it only after each visibility timeout. To stop at max_retries, also set "
+    "retry_on_worker_lost=True (Celery 5.7). The option overrides the app's task_reject_on_worker_lost, but a task "
+    "that sets it to False keeps that."
+)
 
 
 class Window(NamedTuple):
@@ -275,6 +282,8 @@ def _cautions(configuration: Configuration) -> Iterator[str]:
             "autoretry_for = (Exception,) repeats a task after any error, as the simulation does, unless the task has "
             "a list of its own. Narrow it for a task that is not safe to repeat, such as a payment."
         )
+    if any(rules.delivery.ack == "late" for rules in configuration.rules.values()):
+        yield POISON_LOOP
 
 
 def rule_notes(configuration: Configuration, sections: dict[Section, QueueRules]) -> Iterator[str]:
@@ -284,8 +293,7 @@ def rule_notes(configuration: Configuration, sections: dict[Section, QueueRules]
     for section, rules in sections.items():
         retries, is_late = retry_schedule(rules.retry, 1), rules.delivery.ack == "late"
         notes = {
-            "With acks_late, a task that kills only its own pool process, and not the whole worker, is delivered "
-            "again at once, without limit. One that outlasts the visibility timeout runs twice.": is_late,
+            "With acks_late, a task that outlasts the visibility timeout runs twice.": is_late,
             "A soft time limit is an exception inside the task, which code that is stuck in C does not see.": (
                 rules.timeout and rules.delivery.on.timeout != "dead"
             ),

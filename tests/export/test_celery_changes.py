@@ -3,7 +3,8 @@
 import pytest
 from celery import Celery
 
-from tests.export.exporting import change, changed
+from engine.export.celery import POISON_LOOP
+from tests.export.exporting import change, changed, export
 from tests.export.test_celery import countdowns
 from tests.export.test_changes import SHOP, of_charge
 
@@ -20,6 +21,7 @@ def task_with(exported, **own):
 
 
 ONCE, THRICE = {"retry": {"max_attempts": 1}}, {"retry": {"max_attempts": 3, "base": 5}}
+LATE = {"delivery": {"ack": "late"}}
 
 
 @pytest.mark.parametrize(
@@ -48,6 +50,26 @@ def test_a_tasks_list_of_errors_is_never_widened_and_a_new_one_is_announced():
 def test_a_backoff_that_cannot_reach_a_task_that_retries_itself_is_not_silent():
     with pytest.warns(UserWarning, match="Charge has no autoretry_for"):
         task_with(of_charge("celery", {}, {"retry": {"curve": "exponential", "base": 2}}))
+
+
+def test_late_acknowledgement_also_covers_a_killed_pool_process_and_warns_of_the_loop():
+    exported = of_charge("celery", {}, LATE)
+    assert task_with(exported).reject_on_worker_lost is True
+    assert POISON_LOOP in exported.cautions
+    assert POISON_LOOP in export({"preset": "celery"} | LATE, "celery").cautions
+
+
+def test_a_tasks_own_choice_about_a_killed_process_stays_and_is_not_silent():
+    base = type("Base", (Celery(set_as_current=False).Task,), {"reject_on_worker_lost": False})
+    for own in ({"reject_on_worker_lost": False}, {"base": base}):
+        with pytest.warns(UserWarning, match="Charge keeps reject_on_worker_lost=False"):
+            task = task_with(of_charge("celery", {}, LATE), **own)
+        assert (task.acks_late, task.reject_on_worker_lost) == (True, False)
+
+
+@pytest.mark.parametrize("new", [{}, LATE | THRICE])
+def test_a_task_that_was_already_late_keeps_what_it_does_about_a_killed_process(new):
+    assert "reject_on_worker_lost" not in of_charge("celery", LATE, new).text
 
 
 def test_its_other_options_stay():

@@ -7,7 +7,16 @@ import shlex
 from collections.abc import Iterator
 
 from engine.export.backoffs import plain_lease
-from engine.export.celery import DEFAULT_SWEEP, broker_name, max_retries, rate_text, rule_notes, wait_options, window_of
+from engine.export.celery import (
+    DEFAULT_SWEEP,
+    POISON_LOOP,
+    broker_name,
+    max_retries,
+    rate_text,
+    rule_notes,
+    wait_options,
+    window_of,
+)
 from engine.export.fleet import Section
 from engine.export.patches.dialect import Dialect, Edit, Side
 from engine.export.settings import Change, Place, Setting, Settings, by_name, written
@@ -28,6 +37,9 @@ _STEPS = {
     ("autoretry_for",): """
     if present("autoretry_for"):
         changes.pop("autoretry_for", None)""",
+    ("reject_on_worker_lost",): """
+    if present("reject_on_worker_lost") is False and changes.pop("reject_on_worker_lost", None):
+        warnings.warn(f"{task_name} keeps reject_on_worker_lost=False, so it is lost if its pool process is killed")""",
     ("retry_backoff",): """
     if changes.get("retry_backoff") and not (present("autoretry_for") or "autoretry_for" in changes):
         warnings.warn(f"{task_name} has no autoretry_for, so its call of retry() must pass the new waits itself")""",
@@ -50,6 +62,7 @@ _STEPS = {
 }
 _REMARKS = {
     "autoretry_for": "EVERY error. Only if it lists none; better, list the safe ones.",
+    "reject_on_worker_lost": "Can loop: see CHECK FIRST.",
     "retry_kwargs": "Add it to any others.",
 }
 
@@ -77,6 +90,9 @@ def _task(side: Side, task: str, rules: QueueRules) -> dict[str, Setting]:
     settings = written(repr, values)
     if not limits.rate:
         settings["rate_limit"] = Setting(0, "0", meaning="no limit")
+    if values["acks_late"]:
+        # Without it, Celery acknowledges a task whose pool process was killed. The simulation loses no such job.
+        settings["reject_on_worker_lost"] = Setting(True, "True", "True, unless the task sets it", if_unset=True)
     moved = {"queue": retry.queue and broker_name(fleet, retry.queue)}
     settings["retry_kwargs"] = Setting(moved, repr(moved))
     if retry.max_attempts == 1:
@@ -124,7 +140,7 @@ def _option(change: Change) -> str:
 
 
 def _write(edit: Edit) -> str:
-    lines = ["import warnings\n"] * edit.touches("retry_backoff") + ["TASK_OPTIONS = {"]
+    lines = ["import warnings\n"] * edit.touches("retry_backoff", "reject_on_worker_lost") + ["TASK_OPTIONS = {"]
     for task, changes in by_name(edit.changes, "task").items():
         lines += [f"    {task!r}: dict(", indented(map(_option, changes), 8), "    ),"]
     lines += [
@@ -156,6 +172,8 @@ def _cautions(edit: Edit) -> Iterator[str]:
         )
     if any(change.key == "acks_late" and change.new.value for change in edit.changes):
         yield "With acks_late, a task runs again if its worker dies, so it must be safe to repeat."
+    if edit.touches("reject_on_worker_lost"):
+        yield POISON_LOOP
 
 
 def _notes(edit: Edit) -> Iterator[str]:
