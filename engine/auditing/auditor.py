@@ -30,6 +30,7 @@ from engine.units import listed
 __all__ = ["AuditState", "Auditor"]
 
 MORE_ROOM = 2  # A remedy for a fault that is survived already aims at so many times its breaking point.
+CALM = Goal(NO_FAULT, 1)
 # Where each stage ends, as a share of the whole.
 FOUND, REMEDIED, RECOMMENDED = 0.3, 0.65, 0.7
 
@@ -117,10 +118,10 @@ class Auditor:
         tasks = [self._cure_calm(calm, points), self._capacity(), *(self._cure(each, step) for each in singles)]
         cures = yield from together(tasks)
         cures += yield from together(self._cure(each, step, _cure_of_first(each.fault, cures)) for each in pairs)
-        setup = yield from self._combined([cure for cure in cures if cure])
+        setup, goals = yield from self._combined([cure for cure in cures if cure])
         self._share = RECOMMENDED
         if setup is not self._today:
-            yield from self._recommend(setup)
+            yield from self._recommend(setup, goals)
         named = {self.subject.cell.name: self._today} | ({} if setup is self._today else {"recommended": setup})
         yield from together(self._prober.shown(name, each) for name, each in named.items())
         return True
@@ -189,7 +190,16 @@ class Auditor:
         goal = cure.goal
         remedy, price = yield from self._remedy(cure.setup, goal.size if goal.fault.family == "load" else 1)
         text = wording.describe_cure(goal.fault, goal.size, goal.only_harm, remedy.settings, price)
+        if goal.fault.family != "load":
+            text += yield from self._delays(cure.setup, [goal])
         return remedy.model_copy(update={"survives": goal.size, "only_harm": goal.only_harm, "text": text})
+
+    def _delays(self, setup: Setup, goals: Sequence[Goal]) -> Steps[str]:
+        """What a change costs in time. Only a requirement makes that a harm, but the user must hear of it."""
+        before, after = yield from together(self._remedies.trial(each, CALM, True) for each in (self._today, setup))
+        crashes = [goal for goal in goals if goal.fault.kind == "crash"]
+        trials = yield from together(self._remedies.trial(setup, goal, True) for goal in crashes)
+        return wording.describe_delays(before.outcome, after.outcome, [each.outcome for each in trials])
 
     def _cure_calm(self, calm: Trial, points: list[BreakingPoint]) -> Steps[Cure | None]:
         if not calm.breaches:
@@ -244,7 +254,7 @@ class Auditor:
             self._tell(capacity=capacity.model_copy(update={"remedy": remedy if remedy and remedy.settings else None}))
         return None
 
-    def _combined(self, cures: Sequence[Cure]) -> Steps[Setup]:
+    def _combined(self, cures: Sequence[Cure]) -> Steps[tuple[Setup, list[Goal]]]:
         """The worst fault's remedy first. Each later one is added only if it is still needed, or else sought anew."""
         setup, kept = self._today, list[Goal]()
         for cure in (*cures, *self._dear):
@@ -264,19 +274,22 @@ class Auditor:
                 changed = other.setup
             if not (is_optional and changed.is_larger_than(setup)):
                 setup, kept = changed, [*kept, cure.goal]
-        return setup
+        return setup, kept
 
-    def _recommend(self, setup: Setup) -> Steps[None]:
+    def _recommend(self, setup: Setup, goals: list[Goal]) -> Steps[None]:
         calm, _, criteria = yield from self._calm(setup)
         points = yield from self._breaking_points(setup, criteria, 1)
         after = {point.fault: point for point in points}
         for fault in self._findings.keys() & after.keys():
             self._add_to(fault, after=_sizes(after[fault]))
+            if self._findings[fault][1].why_no_remedy and after[fault].is_safe and not self._findings[fault][0].is_safe:
+                self._add_to(fault, why_no_remedy=wording.CURED_BY_THE_REST)
         remedy, price = yield from self._remedy(setup)
         left = [each for each in points if not each.is_safe]
         pairs = [(self._findings[fault][0], after[fault]) for fault in self._findings if fault in after]
         lowered = [(old, new) for old, new in pairs if new.breaks and new.breaks.size < SLACK * old.holds_at]
         text = wording.describe_recommended(remedy.settings, price, left, lowered, not calm.breaches)
+        text += yield from self._delays(setup, goals)
         offered = [self._findings[each.fault][1] for each in left if each.fault in self._findings]
         if dear := [each.title for each in offered if each.remedy and each.remedy.worker_hours > remedy.worker_hours]:
             text += f" More workers would help with {listed(dear)}: state a size to survive, and they are included."

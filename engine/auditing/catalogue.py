@@ -8,6 +8,7 @@ from engine.auditing.faults import ASSUMED, Fault
 from engine.auditing.peak import Peak
 from engine.auditing.setups import Setup
 from engine.spec.audit import Survive
+from engine.spec.errors import spec_error, unknown
 from engine.spec.policy import QueueRules
 from engine.units import listed
 
@@ -21,12 +22,15 @@ def active_types(peak: Peak) -> Types:
     return tuple(sorted(names, key=lambda name: -peak.work(name)))
 
 
-def without_dependency(peak: Peak) -> Types:
+def without_dependency(peak: Peak, independent: Types) -> Types:
     """In a file that declares dependencies, a type with none has none. In an import, none was seen to fail."""
     scenario = peak.resolved.scenario
+    for row, name in enumerate(independent):
+        if name not in peak.rates:
+            raise spec_error(("audit", "independent", row), unknown("job type", name, peak.rates))
     if scenario.dependencies and not scenario.evidence:
         return ()
-    return tuple(name for name in active_types(peak) if not peak.job_type(name).dependency)
+    return tuple(name for name in active_types(peak) if not (peak.job_type(name).dependency or name in independent))
 
 
 def _on_crash(rules: QueueRules) -> Hashable:
@@ -40,7 +44,8 @@ def _blocks_others(rules: QueueRules) -> bool:
 
 
 class Catalogue:
-    def __init__(self, peak: Peak, setup: Setup, stated: Survive) -> None:
+    def __init__(self, peak: Peak, setup: Setup, stated: Survive, assumed: Types) -> None:
+        self._assumed = assumed
         self._peak, self._setup, self._stated, self._types = peak, setup, stated, active_types(peak)
         by_kind: dict[str, list[Fault]] = {}
         for fault in (faults.Load(None, self._types), *self._of_jobs(), *self._of_dependencies(), *self._of_workers()):
@@ -82,7 +87,7 @@ class Catalogue:
         callers: dict[str | None, list[str]] = {}
         for name in self._types:
             callers.setdefault(self._peak.job_type(name).dependency, []).append(name)
-        callers |= {None: [], ASSUMED: list(without_dependency(self._peak))}
+        callers |= {None: [], ASSUMED: list(self._assumed)}
         for dependency, types in callers.items():
             for kind in (faults.Outage, faults.Hang, faults.Slowdown) if types else ():
                 yield kind(dependency, tuple(types))
@@ -107,8 +112,10 @@ class Catalogue:
     def notes(self, tried: list[Fault]) -> Iterator[str]:
         setup, families = self._setup, {fault.family for fault in tried}
         if any(fault.target == ASSUMED for fault in tried):
-            names = listed(list(without_dependency(self._peak)))
-            yield f"No dependency is declared for {names}, so one is assumed: a service that every attempt calls."
+            yield (
+                f"No dependency is declared for {listed(list(self._assumed))}, so one is assumed: a service that every "
+                "attempt calls. List any job type that calls none in `audit.independent`."
+            )
         if idle := self._peak.idle_types:
             yield f"The busiest hour has no job of {listed(idle, 8)}. Test jobs stand in, but not for its load."
         deployed = [fault.target for fault in tried if fault.family in ("deploy", "scale_down") and fault.target]

@@ -43,7 +43,8 @@ def _of_rules(setup: Setup, document: Document | None) -> Iterator[str]:
     for setting, named in places.items():
         whose = f" for {listed(named)}" if 0 < len(named) < len(setup.resolved.type_names) else ""
         of_names.setdefault(whose, []).append(setting)
-    yield from of_names.pop("", ())
+    if shared := of_names.pop("", []):
+        yield from [listed(shared, 100) + " for every job type"] if of_names else shared
     yield from (listed(settings, 100) + whose for whose, settings in of_names.items())
 
 

@@ -95,9 +95,11 @@ class Levers:
         keys: Callable[[Any], Keys],
         helps: Callable[[QueueRules, Any], object],
         is_common: bool = False,
+        own: Callable[[QueueRules, Any], Keys] = lambda rules, value: {},
     ) -> Lever | None:
         """At the widest place where it reaches the job types that it `helps`, and the queue system has the setting.
 
+        `own` gives the keys whose values follow a job type's present ones.
         Of a system that has no export, it is known only that it has the `is_common` settings.
         """
         setup, types = self._setup, self._types
@@ -106,8 +108,12 @@ class Levers:
             return None
 
         def changes(place: Callable[[str], Path], value: Any) -> Changes:
-            places = (place(each) for each in types if helps(setup.rules(each), value))
-            return {(*at, *key.split(".")): new for at in places for key, new in keys(value).items()}
+            return {
+                (*place(each), *key.split(".")): new
+                for each in types
+                if helps(rules := setup.rules(each), value)
+                for key, new in (keys(value) | own(rules, value)).items()
+            }
 
         places: list[Callable[[str], Path]] = [lambda each: ("types", each), lambda each: ("queues", setup.queue(each))]
         is_all = len(types) == len(setup.resolved.type_names) and len(set(map(repr, self._rules))) == 1
@@ -177,14 +183,19 @@ class Levers:
         most = min(fewest + 25, MOST_ATTEMPTS) if self._rules[0].retry.curve != "fixed" else MOST_ATTEMPTS
         if all(rules.delivery.on.error == "lease" or sum(retry_waits(rules)) for rules in self._rules):
             yield self._raised("attempts", "retry.max_attempts", range(fewest + 1, most + 1), is_common=True)
-        base = max(1, round(min(self._rules[0].retry.base, 60)))
-        backoff = {"retry.curve": "exponential", "retry.base": base, "retry.cap": LONGEST_WAIT}
+        backoff = {"retry.curve": "exponential", "retry.cap": LONGEST_WAIT}
+
+        def own(rules: QueueRules, count: int) -> Keys:
+            """No job type gets fewer attempts, or a longer first wait, because another needs a backoff."""
+            retry = rules.retry
+            base = 1 if retry.max_attempts == 1 else max(1, round(min(retry.base, 60)))
+            return {"retry.base": base, "retry.max_attempts": max(count, int(retry.max_attempts))}
 
         def helps(rules: QueueRules, _: int) -> bool:
             return rules.delivery.on.error == "retry" and rules.retry.max_attempts != "unlimited"
 
         counts = range(max(fewest, 2), 31)
-        yield self._setting("backoff", counts, lambda count: backoff | {"retry.max_attempts": count}, helps, True)
+        yield self._setting("backoff", counts, lambda _: backoff, helps, True, own)
 
     def _for_shutdowns(self) -> Iterator[Lever]:
         setup = self._setup

@@ -49,8 +49,9 @@ class Subject:
         self.peak = Peak(cell.setup, loader)
         if not any(self.peak.rates.values()):
             raise spec_error(("scenario",), "no job arrives, so there is nothing to audit")
-        self.prober = Prober(experiment, self.peak, cell.setup.policy, without_dependency(self.peak))
-        self._catalogue = Catalogue(self.peak, self.prober.today, self.settings.survive)
+        assumed = without_dependency(self.peak, self.settings.independent)
+        self.prober = Prober(experiment, self.peak, cell.setup.policy, assumed)
+        self._catalogue = Catalogue(self.peak, self.prober.today, self.settings.survive, assumed)
         wanted = self.settings.faults
         self.faults = [f for f in self._catalogue.faults if wanted is None or f.family in wanted or self.stated(f)]
         self.jobs = sum(self.peak.rates.values()) * self.prober.usual_length * RUNS_OF_A_FAULT * len(self.faults)

@@ -26,6 +26,8 @@ def _recovery(finding: Finding) -> str:
     if finding.never_recovers_at is not None and finding.never_recovers_at == finding.breaks_at:
         return "never"
     seconds = finding.recovery
+    if finding.breaks == "lost" and finding.recovers and seconds is not None and seconds < 1:
+        return "no backlog, but the jobs stay lost"
     took = "too long to measure" if seconds is None else about(seconds) if seconds >= 1 else "at once"
     return took if finding.recovers else f"{took}, but never from a larger one"
 

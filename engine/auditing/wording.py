@@ -18,6 +18,8 @@ from engine.spec.goals import parse_requirement
 from engine.units import counted, listed, show_number, show_roughly, show_share, show_time
 
 MAX_TOLD = 3
+MUCH_LONGER, LATE = 1.5, 60
+CURED_BY_THE_REST = "No change for this fault alone was found, but it survives with the recommended changes."
 
 
 def capital(text: str) -> str:
@@ -119,6 +121,26 @@ def describe_cure(fault: Fault, size: float, only_harm: bool, settings: str, pri
     return f"With {settings} it survives {briefly(fault, size)}, {price}."
 
 
+def describe_delays(before: Outcome, after: Outcome, crashes: Sequence[Outcome]) -> str:
+    """`before` and `after` are with no fault, and `crashes` under the change."""
+    usual, text = before.latency_p99_by_type, ""
+    slower = [name for name, p99 in after.latency_p99_by_type.items() if _is_much_longer(p99, usual.get(name))]
+    if slower:
+        steps = [
+            f"{f'of {name} ' * (len(usual) > 1)}from {about(usual[name])} to {about(after.latency_p99_by_type[name])}"
+            for name in slower
+        ]
+        text += f" With no fault, it raises the p99 latency {listed(steps, MAX_TOLD + 1)}."
+    longest = max((each.latency_max or 0 for each in crashes), default=0)
+    if longest > LATE and _is_much_longer(longest, after.latency_max):
+        text += f" A job that a crash cuts short is then done up to {about(longest)} after it arrived."
+    return text
+
+
+def _is_much_longer(new: float, old: float | None) -> bool:
+    return old is not None and new > MUCH_LONGER * old + 1
+
+
 def describe_no_cure(fault: Fault, size: float, system: str | None) -> str:
     return (
         f"No setting{f' of {preset(system).title}' if system else ''} was found that survives {briefly(fault, size)}."
@@ -152,9 +174,12 @@ def describe_capacity(capacity: Capacity, requirements: list[str], whole: Trial)
     room = f"holds up to {show_number(capacity.holds_at or capacity.load)} times"
     room += f", and breaks at {show_number(capacity.breaks_at)}" if capacity.breaks_at else ", the most that was tried"
     load = "today's load" if capacity.load == 1 else f"{show_number(capacity.load)} times the load"
+    today = (
+        "as today" if capacity.usage.workers == capacity.today.workers else f"against {capacity.today.workers:,} today"
+    )
     text = (
         f"For {load}, run {counted(capacity.usage.workers, 'worker')} at the peak"
-        f"{each}, against {capacity.today.workers:,} today: {describe_usage(capacity.usage)}. That {room}."
+        f"{each}, {today}: {describe_usage(capacity.usage)}. That {room}."
     )
     if requirements:
         text += f" It meets {listed(requirements)}."

@@ -49,14 +49,11 @@ def late_incident(resolved: ResolvedScenario) -> int | None:
     )
 
 
-def arrival_rates(resolved: ResolvedScenario, steps: int = 120) -> tuple[list[float], dict[str, list[float]]]:
+def arrival_rates(
+    resolved: ResolvedScenario, steps: int = 120, least_width: float = 0
+) -> tuple[list[float], dict[str, list[float]]]:
     """The start of each of `steps` equal parts of the arrivals, and each job type's expected jobs a second in it."""
-    span = arrival_span(resolved) or 1
-    if any(isinstance(each, Inject) for each in resolved.scenario.incidents):
-        # Jobs that come at once have no rate, so they count in a second at least.
-        steps = max(min(steps, int(span)), 2)
-        span = max(span, steps)
-    width = span / steps
+    width = max((arrival_span(resolved) or 1) / steps, least_width)
     edges = [step * width for step in range(steps + 1)]
     counts = {name: [0.0] * steps for name in resolved.type_names}
     for index, job_type in enumerate(resolved.job_types):

@@ -46,6 +46,8 @@ class Outcome(BaseModel, frozen=True):
     of_injected: dict[str, float] = {}  # The longest latency and wait of each injected type, by the figure's name.
     recovery: float | None = None
     latency_p95: float | None = None
+    latency_max: float | None = None
+    latency_p99_by_type: dict[str, float] = {}
     workers_max: float = 0
     hours_a_month: float = 0
     cost_a_month: float | None = None
@@ -165,6 +167,8 @@ def outcome_of(setup: ResolvedCell, cell: CellResult) -> Outcome:
         of_injected={figure.name: mean for figure in maxima if (mean := cell.mean(figure)) is not None},
         recovery=recovery,
         latency_p95=figures["latency_p95"],
+        latency_max=figures["latency_max"],
+        latency_p99_by_type={name: p99 for name, of_type in cell.by_type.items() if (p99 := of_type["latency_p99"])},
         workers_max=figures["workers_max"] or 0,
         hours_a_month=a_month(cell, Figure.named("worker_seconds")),
         cost_a_month=None if figures["cost"] is None else a_month(cell, Figure.named("cost")),

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from engine.spec.errors import KeyPath, spec_error
 from engine.spec.parsing import parse, to_data
-from engine.spec.values import Line, PositiveCount, PositiveNumber, PositiveSeconds, Spec
+from engine.spec.values import Line, Name, PositiveCount, PositiveNumber, PositiveSeconds, Spec
 
 FaultKind = Literal[
     "load",
@@ -68,6 +68,11 @@ class Audit(Spec, frozen=True):
         default=None,
         title="Faults",
         description="The kinds of fault to try, in addition to those under survive. If left out, all.",
+    )
+    independent: tuple[Name, ...] = Field(
+        default=(),
+        title="Call no service",
+        description="Job types for which no dependency is to be assumed, so that no outage hits them.",
     )
     survive: Survive = Field(
         default_factory=Survive,

@@ -75,7 +75,7 @@ _GROUPS: dict[type[Spec], tuple[Group, ...]] = {
         _group("arrivals burst every cron delay profile then then_after", "Arrival pattern, cron, delay and workflow"),
         _group("poison_rate poison_effect crash_rate hang_rate blocking_rate", "Poison, crashes and hangs"),
     ),
-    Audit: (_group("policy faults"), _group("survive", "What it must survive")),
+    Audit: (_group("policy faults independent"), _group("survive", "What it must survive")),
     Pool: (
         _group("name workers concurrency"),
         _group(
@@ -169,6 +169,7 @@ _HINTS: dict[str | tuple[type[Spec], str], Hint] = {
     (Experiment, "vary"): Hint(row="key to vary", pair=("Key", "Try"), suggest="keys", wide=True),
     (Audit, "policy"): Hint(placeholder="today"),
     (Audit, "faults"): Hint(row="kind of fault", terse=True),
+    (Audit, "independent"): Hint(suggest="types"),
     (Survive, "load"): Hint(unit="×"),
     (Survive, "slowdown"): Hint(unit="×"),
     (Scenario, "load"): Hint(unit="×"),

@@ -5,10 +5,11 @@ from typing import Any
 
 from engine import Plan
 from engine.explain.describe import describe_incident, describe_policy
+from engine.planning.arrivals import arrival_span
 from engine.planning.estimates import arrival_rates
 from engine.planning.load import Load, offered_load
 from engine.planning.resolved_scenario import ResolvedScenario
-from engine.spec.incidents import end_of
+from engine.spec.incidents import Inject, end_of
 from engine.spec.policy import Policy
 from engine.units import show_number, show_time
 from experiments.builder.presets import presets_in
@@ -16,6 +17,7 @@ from experiments.builder.retry_preview import HEIGHT, MAX_LINES, of_retries
 from experiments.results.charts import Chart, line, time_scale
 
 NEARLY_FULL = 0.9
+ARRIVAL_STEPS = 120
 MAX_LOADS = 6
 MAX_SHADED = 20
 MAX_CELLS_ESTIMATED = 30
@@ -93,7 +95,10 @@ def _roughly(count: float) -> int:
 
 
 def _arrivals_chart(resolved: ResolvedScenario) -> Chart:
-    times, rates = arrival_rates(resolved)
+    # Jobs that come at once have no rate, so they count in a second at least.
+    is_injected = any(isinstance(each, Inject) for each in resolved.scenario.incidents)
+    steps = max(min(ARRIVAL_STEPS, int(arrival_span(resolved))), 2) if is_injected else ARRIVAL_STEPS
+    times, rates = arrival_rates(resolved, steps, least_width=float(is_injected))
     if len(rates) > MAX_LINES:
         rates = {"all job types": [sum(column) for column in zip(*rates.values(), strict=True)]}
     edges = [*times, times[-1] + times[1]]

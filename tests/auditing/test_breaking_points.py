@@ -168,7 +168,7 @@ def test_a_trace_is_audited_at_its_busiest_hour():
     found = {each.fault: each for each in result.findings}
     assert found["load"].breaks_at == pytest.approx(1.5, rel=0.05)
     assert (found["outage"].job_types, found["outage"].target) == (["mail"], "an assumed dependency")
-    assert "No dependency is declared for mail, so one is assumed: a service that every attempt calls." in result.notes
+    assert any(note.startswith("No dependency is declared for mail, so one is assumed") for note in result.notes)
 
 
 def test_a_pair_is_a_finding_only_if_it_is_worse_than_its_parts():

@@ -1,8 +1,14 @@
+import re
+
 import pytest
 
 import engine
 from engine.auditing import Subject, audit
 from engine.auditing.auditor import Auditor, AuditState
+from engine.auditing.levers import Levers
+from engine.auditing.probing import Trial
+from engine.searching.judging import Breach
+from engine.searching.outcome import Outcome
 from engine.simulation import run_chunk
 from tests.auditing.systems import FIXED, finding, system
 
@@ -143,3 +149,46 @@ def test_a_remedy_that_takes_workers_is_recommended_if_more_load_takes_them_anyw
     outage = next(each for each in result.findings if each.fault == "outage")
     assert 0 < outage.remedy.worker_hours <= result.recommended.worker_hours
     assert outage.after.holds_at >= 1800
+
+
+FLAKY = [
+    {"name": "slow", "rate": 0.2, "duration": 5, "dependency": "api"},
+    {"name": "flaky", "rate": 1, "duration": 0.2, "fail_rate": 0.08, "dependency": "api"},
+]
+OWN_RETRIES = {
+    "slow": {"retry": {"max_attempts": 1}},
+    "flaky": {"retry": {"max_attempts": 12, "curve": "exponential", "base": 2, "cap": 600}},
+}
+
+
+def test_a_backoff_for_one_job_type_takes_no_attempts_and_adds_no_wait_to_another():
+    setup = Subject(
+        system({"preset": "celery", "types": OWN_RETRIES}, scenario={"job_types": FLAKY}, faults=["outage"])
+    )
+    (fault,), lost = setup.faults, Trial(1, Outcome(), True, [Breach("lost")])
+    (lever,) = (each for each in Levers(setup.peak, setup.prober.today, fault, lost) if each.name == "backoff")
+    changed = setup.prober.today.changed(lever.at(1))
+    retries = [changed.rules(name).retry for name in ("slow", "flaky")]
+    assert [(each.max_attempts, each.base) for each in retries] == [(2, 1), (12, 2)]
+
+
+def test_a_remedy_says_what_it_costs_in_time_with_no_fault():
+    today = {"preset": "celery", "retry": {"max_attempts": 1}}
+    result = audit(system(today, job={"fail_rate": 0.1}, faults=["outage"]), 1)
+    for remedy in (result.findings[0].remedy, result.recommended):
+        assert "With no fault, it raises the p99 latency from" in remedy.text
+
+
+def test_late_acknowledgement_says_how_long_a_crashed_job_is_gone():
+    result = audit(system({"preset": "celery"}, faults=["crash"]), 1)
+    (found,) = result.findings
+    for remedy in (found.remedy, result.recommended):
+        assert re.search(r"cuts short is then done up to 6[0-2](\.\d)? min after", remedy.text)
+
+
+def test_no_dependency_is_assumed_for_a_job_type_that_is_said_to_call_none():
+    types = {"job_types": [{"name": name, "rate": 1} for name in ("mail", "resize")]}
+    written = system(job={"dependency": None}, scenario=types, audit={"faults": ["outage"], "independent": ["resize"]})
+    assert [fault.types for fault in Subject(written).faults] == [("mail",)]
+    with pytest.raises(engine.SpecError, match="rezise"):
+        Subject(system(job={"dependency": None}, scenario=types, audit={"independent": ["rezise"]}))

@@ -102,11 +102,11 @@ def test_a_mistake_in_a_window_is_shown_beside_its_requirement(signed_in, typed,
 @pytest.mark.parametrize(
     ("spec", "count", "more"),
     [
-        (ROUNDS, "120 runs at first 12 cells × 10 replications", "up to 12,000 runs in all"),
+        (ROUNDS, "120 runs at first 12 configurations × 10 runs", "up to 12,000 runs in all"),
         (ROUNDS | {"scenario": SMALL["scenario"] | {"jobs": 99_000}}, "120 runs at first", "up to 320 runs in all"),
-        (ROUNDS | {"scenario": SMALL["scenario"] | {"jobs": 10**7}}, "120 runs 12 cells", None),
-        (ROUNDS | {"replications": 5}, "60 runs 12 cells", None),
-        (TWELVE, "120 runs 12 cells", None),
+        (ROUNDS | {"scenario": SMALL["scenario"] | {"jobs": 10**7}}, "120 runs 12 configurations", None),
+        (ROUNDS | {"replications": 5}, "60 runs 12 configurations", None),
+        (TWELVE, "120 runs 12 configurations", None),
     ],
     ids=["small", "bounded by the budget", "too large for more", "stated", "no chance"],
 )

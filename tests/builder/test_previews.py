@@ -1,9 +1,9 @@
 import pytest
 
 import engine
-from engine.planning.estimates import arrival_rates
 from engine.planning.load import offered_load
 from engine.spec.policy import Policy
+from experiments.builder import previews
 from experiments.builder.retry_preview import Course, lifetime
 from experiments.models import SavedScenario
 from tests.builder.forms import Form
@@ -51,7 +51,7 @@ def test_the_load_is_a_share_of_the_slots_with_a_warning_in_words(signed_in, dat
 
 def test_the_load_is_that_of_the_busiest_cell(signed_in):
     text = preview_of(signed_in, {"scenario": scenario(2), "vary": {"scenario.pools.0.workers": [8, 2, 16]}}).text
-    assert "The busiest cell: default (workers=2)" in text
+    assert "The busiest configuration: default (workers=2)" in text
     assert "<strong>200%</strong>" in text
 
 
@@ -221,5 +221,5 @@ def test_horizons_pools_share_their_workers():
 
 def test_jobs_that_are_injected_at_once_count_in_one_second():
     scenario = {"job_types": [{}], "incidents": [{"kind": "inject", "at": 0, "count": 5000}]}
-    resolved = engine.plan(engine.parse(engine.Experiment, {"scenario": scenario})).cells[0].setup.resolved
-    assert max(arrival_rates(resolved)[1]["job"]) == 5000
+    plan = engine.plan(engine.parse(engine.Experiment, {"scenario": scenario}))
+    assert "5,000" in previews.of_load(plan)["arrivals"].rows[0]

@@ -212,7 +212,7 @@ def test_the_log_counts_every_run_and_the_forecast_bounds_them(stored):
 
     first, *later = stored.events.filter(kind="queued").values_list("message", flat=True)
     assert first == "Queued: 120 runs in 2 pieces. More will follow if the answer needs them."
-    assert later[0] == "Queued: 240 more runs of 8 cells, to settle the answer or narrow its intervals."
+    assert later[0] == "Queued: 240 more runs of 8 configurations, to settle the answer or narrow its intervals."
     total = 120 + sum(int(message.split()[1].replace(",", "")) for message in later)
     assert total == Experiment.objects.get().run_count <= forecast.most_runs(engine.plan(stored.definition)) == 12_000
 

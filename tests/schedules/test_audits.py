@@ -15,9 +15,9 @@ def schedule(user, monkeypatch):
     """It tries only outages, to be quick."""
     submit = running.execution.submit
 
-    def narrowed(author, spec, audit):
+    def narrowed(author, spec, **how):
         settings = spec.audit and spec.audit.model_copy(update={"faults": ("outage",)})
-        return submit(author, spec.model_copy(update={"audit": settings}), audit=audit)
+        return submit(author, spec.model_copy(update={"audit": settings}), **how)
 
     monkeypatch.setattr(running.execution, "submit", narrowed)
     schedule = new_schedule(user, is_audit=True)

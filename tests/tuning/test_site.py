@@ -93,7 +93,7 @@ def test_running_a_tuning_again_tunes_again(finished, signed_in, spec, budget):
 def test_the_tune_page_takes_a_space_past_the_limit_on_cells(signed_in):
     vary = {WORKERS: steps(1, 1000), "policy.timeout": steps(10, 1009)}
     form = Form.at(signed_in, "/tune/").importing(STAFFING | {"vary": vary})
-    assert "to search 1,000,000 cells" in form.response.text
+    assert "to search 1,000,000 configurations" in form.response.text
     form["budget"] = "4"
     assert errors_in(form.press("run")) == {
         "budget": "Must be at least 23 runs, to search and then confirm the finalists"
