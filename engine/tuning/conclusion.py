@@ -49,18 +49,21 @@ def usage_of(space: Space, best: CellResult) -> Usage | None:
 
 def _found(space: Space, contest: FinalContest, best: CellResult) -> str:
     objective = contest.objective
-    text = f"The best configuration found is {best.name}, with {objective.label} {show_figure(best, objective)}."
+    figure, is_kept = f"{objective.label} {show_figure(best, objective)}", best is contest.today
+    text = f"The best configuration found is {best.name}, with {figure}."
+    if is_kept:
+        text = f"Keep {best.name}: it gives {figure}, and nothing tried that qualifies is clearly better."
     if usage := usage_of(space, best):
         text += f" That is {counted(usage.workers, 'worker')} at the peak: {describe_usage(usage)}."
     if best.checks:
         whole = " over the whole run" * best.hides_bad_stretch
         also = f", also at {times_the_load(space.load)}" * (space.load > 1)
         text += f" It met the requirements{whole} on {counted(best.replications, 'fresh run')}{also}."
-    if contest.unbeaten:
+    if contest.unbeaten and not is_kept:
         text += f" It is not clearly over 1% ahead of {listed([cell.name for cell in contest.unbeaten])}."
     for cell in [*filter(contest.looks_ahead, contest.may_be_better)][:1]:
         text += f" {cell.name} looks better, with {show_figure(cell, objective)}, but {Headline(contest).reason(cell)}."
-    return " ".join([text, *Headline(contest).against_present(best)])
+    return " ".join([text, *Headline(contest).against_present(contest.passed_over or best)])
 
 
 def unmet_of(contest: FinalContest, place: int) -> Unmet:

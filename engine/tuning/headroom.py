@@ -56,8 +56,9 @@ def effect(breach: Breach) -> str:
 
 def find_headroom(space: Space, index: int, best: CellResult) -> Steps[Headroom]:
     """Of a cell that the verdict has found to meet the requirements at `space.load`, which is not asked again."""
+    subject = "Today's set-up" if index == space.today else "The best configuration"
     if best.overloaded:
-        text = "The best configuration has no headroom: it is already overloaded."
+        text = f"{subject} has no headroom: it is already overloaded."
         return Headroom(holds_at=None, breaks_at=1, breaks="backlog", text=text)
     breaches: dict[float, Breach | None] = {}
     refused = set()
@@ -91,11 +92,11 @@ def find_headroom(space: Space, index: int, best: CellResult) -> Steps[Headroom]
     breach = None if at is None or at in refused else breaches[at]
     holds = f"holds{' over the whole run' * best.hides_bad_stretch} up to {times_the_load(below)}"
     if at is None or breach is None:
-        text = f"The best configuration {holds}, the most that {'can be simulated' if at else 'was tried'}."
+        text = f"{subject} {holds}, the most that {'can be simulated' if at else 'was tried'}."
     elif below == 1:
-        text = f"The best configuration has next to no headroom: at {times_the_load(at)} it {effect(breach)}."
+        text = f"{subject} has next to no headroom: at {times_the_load(at)} it {effect(breach)}."
     else:
-        text = f"The best configuration {holds}; at {show_number(at)} times it {effect(breach)}."
+        text = f"{subject} {holds}; at {show_number(at)} times it {effect(breach)}."
     resolved = space.cell(index, below).setup.resolved
     if below > 1 and (late := late_incident(resolved)) is not None:
         text += f" But at that load the jobs stop before the {resolved.scenario.incidents[late].kind} begins."

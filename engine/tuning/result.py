@@ -37,7 +37,7 @@ class Exploration(BaseModel, frozen=True, defer_build=True):
     )
     latency_metric: str
     cost_metric: str = Field(default="worker_seconds", description='"cost" if the objective or a requirement names it.')
-    binding: str | None = Field(default=None, description="The requirement that holds the objective back.")
+    binding: str | None = Field(default=None, description="The requirement that holds the objective back, if any.")
     load: float = Field(default=1, description="The figures in `tried` are at so many times the load: 1 + `margin`.")
     tried: list[Tried]
 

@@ -198,7 +198,8 @@ class Search:
             # After a disappointment, the cell that did hold takes part again.
             held = [each for each in standings if each.trial.index == self._state.held]
             safer = self._safer(likely, standings)
-            second = held or (safer[:1] if likely and not likely[0].strain else ranked[1:2])
+            quicker = self._quicker(likely, ranked[0])
+            second = held or ([*safer[:1], *quicker] if likely and not likely[0].strain else quicker or ranked[1:2])
             # A verdict would prefer a cell that is as good and does less harm, though few runs cannot show it.
             level = [each for each in likely if each.score <= ranked[0].score + 2 * MIN_LEAD * abs(ranked[0].score)]
             mildest = min(level, key=lambda each: each.harms, default=ranked[0])
@@ -207,6 +208,13 @@ class Search:
             chosen = [ranked[0], *second, *third, *safer, *likely, *ranked, *closest]
         indexes = dict.fromkeys(each.trial.index for each in chosen)
         return [index for index in indexes if index not in self._state.failed][:FINALISTS]
+
+    def _quicker(self, likely: list[Standing], leader: Standing) -> list[Standing]:
+        """The quickest cell that is level with the leader, if it is quicker. Equal fleets often tie on cost."""
+        level = (each for each in likely if _improved(each.score) <= leader.score)
+        savings = [(self.judge.time_saved(each.trial, leader.trial), each) for each in level]
+        saved, quickest = max(savings, key=lambda pair: pair[0], default=(0, leader))
+        return [quickest] if saved > MIN_LEAD else []
 
     def _safer(self, likely: list[Standing], standings: list[Standing]) -> list[Standing]:
         """Cells with more room to spare than the first. Under a limit of 0 all look alike, so dearer ones stand in."""

@@ -98,6 +98,13 @@ class Judge:
             ]
         return left
 
+    def time_saved(self, trial: Trial, other: Trial) -> float:
+        """The share of the other's latency, on the runs that both had. None is saved by losing more jobs."""
+        count = min(len(trial.rows), len(other.rows))
+        own, theirs = ([mean for mean, _ in self.moments(each, count)] for each in (trial, other))
+        is_quicker = own[LATENCY] < theirs[LATENCY] and own[LOST] <= theirs[LOST]
+        return 1 - own[LATENCY] / theirs[LATENCY] if is_quicker else 0
+
     def _does_more_harm(self, trial: Trial, other: Trial, column: int) -> bool:
         count = min(len(trial.rows), len(other.rows))
         key = trial.index, other.index, column, count

@@ -29,6 +29,7 @@ __all__ = ["SearchState", "Tuner", "on_front"]
 
 MAX_FRESH = 3  # Times the experiment's replications, where the budget has runs to spare.
 MIN_FRESH = 5
+NEAR_LIMIT = 0.8  # The share of a limit below which it holds nothing back.
 
 
 class Tuner:
@@ -190,7 +191,8 @@ class Tuner:
     def _judge_finalists(self, by_place: dict[int, CellResult]) -> TuningResult | None:
         state, space = self.state, self.space
         any_looked_met = any(each.looks_met for each in self._search.judge.standings(state.trials))
-        contest = FinalContest(self.batch, [by_place[place] for place in range(len(by_place))], space.load)
+        today = next((place for place, index in enumerate(state.step.indexes) if index in self._today), None)
+        contest = FinalContest(self.batch, [by_place[place] for place in range(len(by_place))], space.load, today)
         cells = contest.cells
         finalists = dict(zip(state.step.indexes, cells, strict=True))
         best = contest.ranked[0] if contest.ranked else None
@@ -230,7 +232,7 @@ class Tuner:
         return {"best": None, "runs": self.state.runs, "search": self.exploration().model_dump(mode="json")}
 
     def _binding(self, standings: list[Standing], contest: FinalContest | None) -> int | None:
-        """Which requirement: the one that rules out most of the cells that would beat the best."""
+        """Which requirement: the one that rules out most of the cells that would beat the best, if any does."""
         requirements = self.space.sample.requirements
         if not (requirements and standings):
             return None
@@ -248,6 +250,8 @@ class Tuner:
         # One that is only just short of the limit may look as if it met it.
         nearest = self._search.closest_first(missing or [each for each in better if not each.looks_met])
         row = rows[nearest[0].trial.index] if nearest else own
+        if max(row) < NEAR_LIMIT:
+            return None
         counted = missing if best[0] < math.inf else []  # With no best, the closest cell decides.
         return max(range(len(row)), key=lambda n: (sum(rows[each.trial.index][n] > 1 for each in counted), row[n]))
 

@@ -1,0 +1,56 @@
+"""Retry settings cost no worker time, so many configurations tie on it."""
+
+import pytest
+
+from engine.tuning import tune
+from tests.tuning.specs import WORKERS, experiment, steps
+
+BASE = "policy.retry.base"
+
+
+def tuned(workers=1, base=2, seed=0, **changes):
+    """One worker is ample, and 95% of the jobs are done within about one retry's wait."""
+    job = {"rate": 1, "duration": 0.5, "fail_rate": "10%"}
+    spec = {
+        "objective": "worker_seconds",
+        "require": ["latency_p95 < 30s", "lost < 0.1%"],
+        "scenario": {
+            "seed": seed,
+            "duration": "1h",
+            "job_types": [job],
+            "pools": [{"workers": workers, "concurrency": 4}],
+        },
+        "policies": [{"name": "today", "retry": {"max_attempts": 6, "curve": "fixed", "base": base}}],
+        "vary": {WORKERS: steps(1, 6), "policy.retry.max_attempts": steps(5, 12), BASE: steps(2, 2.9, 10)},
+    }
+    return tune(experiment(spec, **changes), threads=1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("base", [2, 2.5])
+def test_today_is_kept_unless_something_is_clearly_better_on_the_objective(seed, base):
+    result = tuned(base=base, seed=seed)
+    assert result.best.name == result.verdicts[0].leader == f"today (workers=1, max_attempts=6, base={base})"
+    assert result.verdicts[0].text.startswith(f"Keep {result.best.name}: it gives worker time")
+
+
+def test_a_tie_that_is_much_better_than_today_in_another_way_is_mentioned():
+    result = tuned(base=9, vary={WORKERS: steps(1, 6), BASE: steps(1, 9)})
+    assert result.best.values == {WORKERS: 1, BASE: 9}
+    assert "cuts p95 latency from 10 s" in result.verdicts[0].text
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tie_among_changes_goes_to_the_quickest(seed):
+    result = tuned(workers=3, seed=seed)
+    assert (result.best.values[WORKERS], result.best.values[BASE]) == (1, 2)
+    assert result.verdicts[0].text.startswith("The best configuration found is")
+
+
+def test_today_is_not_kept_if_it_misses_a_requirement():
+    result = tuned(base=2.9, require=["latency_p95 < 3.5s"])
+    assert result.best.values[BASE] < 2.5
+
+
+def test_a_limit_that_is_far_from_being_reached_does_not_bind():
+    assert tuned().search.binding is None
