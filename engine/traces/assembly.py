@@ -10,7 +10,7 @@ from engine.traces.batches import Reading
 from engine.traces.clock import SECOND, Times, even_out, spread, tick_of
 from engine.traces.history import UNKNOWN, Attempts, History, Labels, Numerals, Outcome
 from engine.traces.mapping import key_of
-from engine.traces.rows import NULL, Rows, is_sorted, steps
+from engine.traces.rows import NULL, Rows, is_sorted, order_of, steps
 from engine.traces.statuses import RowState
 from engine.traces.tables import ROW
 from engine.traces.trace import MAX_US, UNTYPED, Trace
@@ -117,7 +117,7 @@ def _attempts(reading: Reading) -> Rows:
         listed.extend(own)
     jobs.drop("start", "due", "worker", "timed_out")
     if not is_sorted(listed["job"]):
-        listed.take(np.argsort(listed["job"], kind="stable"))
+        listed.take(order_of(listed["job"]))
     return listed
 
 

@@ -14,6 +14,7 @@ from engine.spec.errors import SpecError, spec_error, unknown
 from engine.spec.limits import SizeLimits
 from engine.spec.trace import TraceMapping
 from engine.traces.clock import SECOND
+from engine.traces.content import read_ahead
 from engine.traces.event_jobs import jobs_of, usable_jobs
 from engine.traces.events import HAPPENING, EventLog, happenings, of_events
 from engine.traces.mapping import CHOSEN_ROLES, TIME_ROLES, Columns
@@ -170,7 +171,6 @@ def _check_has_times(table: TraceTable, columns: Columns) -> None:
 
 
 def _batches(table: TraceTable, columns: Columns, mapping: TraceMapping) -> Iterator[pl.DataFrame]:
-    """The next is read while the last is worked on."""
     uses = Counter(name for names in columns.by_role.values() for name in names)
     kinds: dict[str, pl.DataType] = {role: categories() for role in ("status", "type", "queue", "worker", "unread")}
     kinds |= dict.fromkeys(("id", "parent", "key", "attempts", "retries"), pl.Int64())
@@ -178,12 +178,7 @@ def _batches(table: TraceTable, columns: Columns, mapping: TraceMapping) -> Iter
         kinds |= dict.fromkeys((*TIME_ROLES, "time", "heard", "duration"), pl.Float64())
     types = {name: kind for role, kind in kinds.items() for name in columns.by_role.get(role, ())}
     types = {name: kind for name, kind in types.items() if uses[name] == 1 and name not in SLURM_IDS}
-    batches = table.batches(list(uses), types)
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, batches, None)
-        try:
-            while (frame := coming.result()) is not None:
-                coming = reader.submit(next, batches, None)
-                yield frame
-        except pl.exceptions.PolarsError:
-            raise spec_error((), f"the file cannot be read as {table.title}") from None
+    try:
+        yield from read_ahead(table.batches(list(uses), types))
+    except pl.exceptions.PolarsError:
+        raise spec_error((), f"the file cannot be read as {table.title}") from None

@@ -6,17 +6,19 @@ import logging
 import os
 import zipfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from engine.spec.errors import SpecError, spec_error
 from engine.spec.limits import SizeLimits, variable_of
 from engine.traces.bundle import ZIP_START
 
 File = Traversable | bytes
+Item = TypeVar("Item")
 
 BLOCK_BYTES = 24 << 20
 MAX_MB_IN_MEMORY = 500
@@ -51,6 +53,15 @@ def read_text(file: File, most: int | None = None) -> str:
     if most is None:
         return content.whole().decode()
     return next(content.blocks(4 * most))[: 4 * most].decode(errors="ignore")[:most]
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Another thread reads the next while the last is worked on."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, items, None)
+            yield item
 
 
 class Content:

@@ -95,7 +95,7 @@ class Rows:
         length = int(np.count_nonzero(index)) if index.dtype == np.bool_ else len(index)
         if index.dtype != np.bool_ or length < self._length:
             for name in list(self._columns):
-                self._columns[name] = self[name][index]
+                self._columns[name] = self[name][index] if index.dtype == np.bool_ else self[name].take(index)
             self._length = length
 
     def frame(self, places: NDArray[np.intp], names: Iterable[str]) -> pl.DataFrame:
@@ -114,6 +114,16 @@ def steps(length: int) -> list[slice]:
 
 def is_sorted(column: NDArray[Any]) -> bool:
     return bool((column[1:] >= column[:-1]).all())
+
+
+def order_of(column: NDArray[np.int32]) -> NDArray[np.int64]:
+    """A stable `argsort`. NumPy sorts values several times as fast as places, so each value carries its place."""
+    keys = column.astype(np.int64)
+    keys <<= 32
+    keys |= np.arange(len(keys), dtype=np.uint32)
+    keys.sort()
+    keys &= 2**32 - 1
+    return keys
 
 
 def parts_by_id(places: NDArray[np.intp], ids: NDArray[np.int64]) -> Iterable[NDArray[np.intp]]:

@@ -9,7 +9,7 @@ from engine.traces.batches import Reading
 from engine.traces.clock import SECOND
 from engine.traces.history import UNKNOWN
 from engine.traces.joining import drop_copies, source_of
-from engine.traces.rows import NULL, is_sorted
+from engine.traces.rows import NULL, is_sorted, order_of
 from engine.traces.statuses import RowState
 from engine.traces.tables import FAULT, ROW
 from engine.units import show_time
@@ -39,7 +39,7 @@ def keep_usable(reading: Reading) -> None:
             check_rows_are_jobs(jobs, tables[0].name("attempts"))
     jobs.drop("number", "ready", *(() if "parent" in jobs else ("id",)))
     if not is_sorted(jobs[ROW]):
-        jobs.take(np.argsort(jobs[ROW]))
+        jobs.take(order_of(jobs[ROW]))
     if not len(reading.attempts):
         jobs.drop(ROW)
     if not is_sorted(jobs["arrival"]):

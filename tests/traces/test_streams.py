@@ -5,6 +5,7 @@ import io
 import json
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -13,6 +14,7 @@ from engine.spec.trace import TraceMapping
 from engine.traces import content, events, packed_tables, rows
 from engine.traces.history import Outcome
 from engine.traces.reading import read_traces
+from engine.traces.rows import order_of
 from tests.traces.files import T, attempts_of, event, jobs_of, json_lines, named, read, recording
 
 
@@ -166,3 +168,8 @@ def test_a_job_that_one_recording_left_running_is_not_judged_by_the_next():
     second = recording(event("sent", "b", 1, name="x"), end=2).replace(str(T // 100), str(T // 100 + 1))
     history = together(first, second)[0].history
     assert (history.gaps_us, history.partial.tolist()) == (((2 * 10**6, 100 * 10**6),), [True, False])
+
+
+def test_order_of_is_a_stable_argsort():
+    column = np.random.default_rng(1).choice(np.array([-1, 0, 7, 2**31 - 1], np.int32), 1000)
+    assert order_of(column).tolist() == np.argsort(column, kind="stable").tolist()

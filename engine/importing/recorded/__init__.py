@@ -14,11 +14,11 @@ from pydantic import BaseModel, Field, ValidationError
 
 from engine.importing.facts import Findings
 from engine.spec.errors import spec_error, unknown
-from engine.traces.content import Content
+from engine.traces.content import Content, read_ahead
 
 SYSTEMS = ("celery", "sidekiq", "bullmq", "rq")
 VERSION = 1
-_SCANNED_BYTES = 1 << 20  # At once, so that they stay in the processor's cache.
+_SCANNED_BYTES = 1 << 22  # At once, so that they stay in the processor's cache.
 _OWN_LINE = re.compile(rb'"queuelab-(?:recording|settings)"')
 
 
@@ -46,7 +46,7 @@ class _Line(BaseModel):
 def _lines(path: Path) -> Iterator[_Line]:
     """The header, the settings and the last lines. No other line is parsed."""
     last_blocks = deque[bytes](maxlen=2)
-    for block in Content(path).blocks(_SCANNED_BYTES):
+    for block in read_ahead(Content(path).blocks(_SCANNED_BYTES)):
         last_blocks.append(block)
         position = 0
         while found := _OWN_LINE.search(block, position):
