@@ -67,7 +67,7 @@ class Figures(Spec, frozen=True):
 
     system: PresetName | None = Field(default=None, title="System", description="The queue system.")
     job: Name | None = Field(default=None, title="Job type", description="The type that these figures are of.")
-    rate: PositiveRate | None = Field(default=None, title="Arrival rate", description="Mean new jobs a second.")
+    rate: PositiveRate | None = Field(default=None, title="Arrival rate", description="The mean rate of new jobs.")
     peak: PositiveRate | None = Field(default=None, title="Peak rate", description="The rate at its highest.")
     peak_for: PositiveSeconds | None = Field(default=None, title="Peak lasts", description="How long that lasts.")
     period: PositiveSeconds | None = Field(default=None, title="Period", description="The time that they cover.")

@@ -16,7 +16,7 @@ from engine.spec.errors import KeyPath, Problem, SpecError, spec_error, unknown
 from engine.spec.experiment import Experiment, Range
 from engine.spec.parsing import Model, field_types, parse, to_data
 from engine.spec.policy import Policy
-from engine.spec.values import Spec, parse_quantity
+from engine.spec.values import Spec, parse_quantity, period_of_rate
 from engine.traces.loader import TraceLoader
 
 Values = dict[str, Any]
@@ -176,7 +176,7 @@ def _axis(key: str, values: list[Any] | Range) -> list[Any]:
 
 def _unit_of_rate(end: float | str) -> tuple[str, float] | None:
     """Of "20/min", "/min" and a sixtieth."""
-    unit = str(end).partition("/")[2].strip()
+    unit = period_of_rate(str(end))
     return (f"/{unit}", parse_quantity(f"1/{unit}")) if unit.isalpha() else None
 
 

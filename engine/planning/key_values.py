@@ -3,6 +3,8 @@
 from functools import lru_cache
 from typing import Any, get_args
 
+from pydantic.fields import FieldInfo
+
 from engine.planning.cells import show_value
 from engine.spec.experiment import Experiment
 from engine.spec.parsing import field_types
@@ -18,8 +20,12 @@ def unit_of(key: str) -> str | None:
     *tables, name = key.replace("policy.", "policies.", 1).split(".")
     for table in field_types(Experiment, tables):
         if issubclass(table, Spec) and (field := table.model_fields.get(name)):
-            return _unit_in([*field.metadata, field.annotation])
+            return unit_of_field(field)
     return None
+
+
+def unit_of_field(field: FieldInfo) -> str | None:
+    return _unit_in([*field.metadata, field.annotation])
 
 
 def _unit_in(parts: Any) -> str | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self, TypeAlias, TypeVar
 
 from engine.metrics import JOB_METRICS, METRICS, Metric
 from engine.spec.errors import unknown
-from engine.spec.values import MAX_SECONDS, SECONDS_IN, parse_rate, parse_share, parse_time
+from engine.spec.values import MAX_SECONDS, SECONDS_IN, parse_rate, parse_share, parse_time, period_of_rate
 from engine.units import show_metric, show_share, show_time, unit_for
 
 if TYPE_CHECKING:
@@ -173,7 +173,7 @@ def parse_requirement(text: str) -> Requirement:
             value = parse_time(limit)
         elif unit == "share":
             value = parse_share(limit)
-        elif unit == "per_second" and "/" in limit:
+        elif unit == "per_second" and period_of_rate(limit):
             value = parse_rate(limit)
         else:
             value = _number(limit.removesuffix("%")) / 100 if of_jobs else _number(limit)

@@ -12,19 +12,29 @@ MAX_SECONDS = 10**10
 MAX_COUNT = 2**31 - 1
 SECONDS_IN = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
-_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?"
-_TIME_PART = re.compile(rf"({_NUMBER})\s*(us|ms|min|s|m|h|d|w)\s*")
-_PLAIN_NUMBER = re.compile(rf"[+-]?{_NUMBER}")
-_RATE = re.compile(rf"({_NUMBER})\s*/\s*({_NUMBER})?\s*([a-z]+)")
-_RATE_UNITS = SECONDS_IN | {
-    "sec": 1,
-    "second": 1,
-    "minute": 60,
-    "hr": 3600,
-    "hour": 3600,
-    "day": 86_400,
-    "week": 604_800,
+_UNIT_WORDS = {
+    "us": ("usec", "microsecond"),
+    "ms": ("msec", "milli", "millisecond"),
+    "s": ("sec", "second"),
+    "min": ("min", "minute"),
+    "h": ("hr", "hour"),
+    "d": ("day",),
+    "w": ("wk", "week"),
 }
+_SECONDS_IN_WORD = SECONDS_IN | {
+    word + plural: SECONDS_IN[unit] for unit, words in _UNIT_WORDS.items() for word in words for plural in ("", "s")
+}
+_NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?"
+_UNIT = "|".join(sorted(_SECONDS_IN_WORD, key=len, reverse=True))
+_TIME_PART = re.compile(rf"({_NUMBER})\s*({_UNIT})\s*")
+_PLAIN_NUMBER = re.compile(rf"[+-]?{_NUMBER}")
+_PER = re.compile(r"/|(?<![a-z])per\b", re.IGNORECASE)
+_RATE = re.compile(
+    rf"(?P<count>{_NUMBER})\s*(?P<thousands>k)?\s*(?:(?:job|task|message|msg|request|req)s?\s*)?"
+    rf"(?:{_PER.pattern})\s*(?P<length>{_NUMBER})?\s*(?P<unit>{_UNIT})"
+)
+_WITH_COMMAS = re.compile(r"[0-9]+(?:,[0-9]+)+(?:\.[0-9]+)?")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?")
 _LONGEST_VALUE = 64
 
 
@@ -42,7 +52,24 @@ class Unit:
 def _typed(text: str) -> str:
     if len(text) > _LONGEST_VALUE:
         raise ValueError(f"must be at most {_LONGEST_VALUE} characters long")
+    refuse_commas(text.strip())
     return text.strip().lower()
+
+
+def refuse_commas(text: str) -> None:
+    """ "1,200" is 1200 in some countries and 1.2 in others."""
+    if not (match := _WITH_COMMAS.search(text)):
+        return
+    number = match[0]
+    readings = [number.replace(",", "")] if _THOUSANDS.fullmatch(number) else []
+    if number.count(",") == 1 and "." not in number:
+        readings.append(number.replace(",", ".").rstrip("0").rstrip("."))
+    ways = " or ".join(f'"{text.replace(number, each, 1)}"' for each in readings)
+    raise ValueError("must have no comma in a number" + f": write {ways}" * bool(ways))
+
+
+def is_plain_number(text: str) -> bool:
+    return len(text) <= _LONGEST_VALUE and bool(_PLAIN_NUMBER.fullmatch(text.lower()))
 
 
 def _not_boolean(value: Any) -> Any:
@@ -52,7 +79,7 @@ def _not_boolean(value: Any) -> Any:
 
 
 def parse_time(value: Any) -> Any:
-    """Turn "1h30m" into 5400.0. Anything but text is left for the field's own checks."""
+    """Turn "1h30m" or "90 minutes" into 5400.0. Anything but text is left for the field's own checks."""
     if not isinstance(value, str):
         return _not_boolean(value)
     text = _typed(value)
@@ -62,7 +89,7 @@ def parse_time(value: Any) -> Any:
         raise ValueError(
             f'must be a number of seconds or a time such as "250ms", "30s", "1h30m" or "2d", not {value!r}'
         )
-    return round(sum(float(number) * SECONDS_IN[unit] for number, unit in _TIME_PART.findall(text)), 9)
+    return round(sum(float(number) * _SECONDS_IN_WORD[unit] for number, unit in _TIME_PART.findall(text)), 9)
 
 
 def parse_share(value: Any) -> Any:
@@ -80,22 +107,27 @@ def parse_share(value: Any) -> Any:
 
 
 def parse_rate(value: Any) -> Any:
-    """Turn "30/min" into 0.5, and "100/10s" into 10."""
+    """Turn "30/min" or "30 per minute" into 0.5, "100/10s" into 10, and "2k/s" into 2000."""
     if not isinstance(value, str):
         return _not_boolean(value)
     text = _typed(value)
     if _PLAIN_NUMBER.fullmatch(text):
         return float(text)
     match = _RATE.fullmatch(text)
-    if not match or match[3] not in _RATE_UNITS or not (seconds := float(match[2] or 1) * _RATE_UNITS[match[3]]):
+    if not match or not (seconds := float(match["length"] or 1) * _SECONDS_IN_WORD[match["unit"]]):
         raise ValueError(f'must be a number a second or a rate such as "2/s", "20/min", "30/h" or "1/d", not {value!r}')
-    return float(match[1]) / seconds
+    return float(match["count"]) * (1000 if match["thousands"] else 1) / seconds
+
+
+def period_of_rate(text: str) -> str:
+    """ "min" of "20/min" or "20 per min". Empty if the text is no rate."""
+    return "".join(_PER.split(text, maxsplit=1)[1:]).strip()
 
 
 def parse_quantity(value: Any) -> Any:
     """A number, a time, a rate or a percentage, whichever it is written as."""
     text = str(value).strip()
-    return parse_share(value) if text.endswith("%") else parse_rate(value) if "/" in text else parse_time(value)
+    return parse_share(value) if text.endswith("%") else parse_rate(value) if _PER.search(text) else parse_time(value)
 
 
 def _key_text(value: Any) -> Any:

@@ -14,10 +14,12 @@ from engine.spec.parsing import to_data
 from engine.units import show_time
 from experiments.builder.bound_controls import A_CHANGE
 from experiments.traces.today import JobSettings, Today
+from experiments.traces.typed_figures import read_figure
 
 Data = dict[str, Any]
 _BACKOFFS = ("fixed", "exp", "full")
 _FROM_FIRST_WAIT = ("fixed", "linear", "exponential")
+_FIGURE_OF_KEY = {"base": "retry_waits"}  # The other keys have their figures' names.
 
 
 def _at_wait(job: JobSettings) -> KeyPath:
@@ -55,6 +57,15 @@ class ChangeForm(forms.Form):
         self.fields[name] = forms.ChoiceField(
             label=label, choices={"": "as today"} | choices, required=False, widget=widget
         )
+
+    def clean(self) -> Data:
+        for path, name in self._boxes.items():
+            key = str(path[-1])
+            try:
+                self.cleaned_data[name] = read_figure(_FIGURE_OF_KEY.get(key, key), self.cleaned_data.get(name, ""))
+            except ValueError as error:
+                self.add_error(name, str(error))
+        return self.cleaned_data
 
     @property
     def job_rows(self) -> list[tuple[str, list[tuple[list[forms.BoundField], str]]]]:

@@ -16,6 +16,7 @@ from experiments.builder.starting_points import of_system
 from experiments.models import Experiment, Trace
 from experiments.traces import library
 from experiments.traces.importing import import_sources
+from experiments.traces.typed_figures import read_figures
 
 
 def _box(label: str, example: str, help_text: str, required: bool = True) -> forms.CharField:
@@ -66,7 +67,7 @@ class FiguresForm(forms.Form):
 
     def _audit(self, user: User, token: str) -> Experiment:
         typed: dict[str, Any] = self.cleaned_data
-        upload = library.options_from(typed)
+        upload = library.options_from(read_figures(typed))
         assert upload.system
         assert upload.rate
         name = upload.name or f"{preset(upload.system).title} at {show_rate(upload.rate, 'job')}"

@@ -12,6 +12,7 @@ from engine.traces.csv_table import SEPARATORS
 from experiments.builder.controls import Texts
 from experiments.builder.schema import table_for
 from experiments.traces.library import Upload
+from experiments.traces.typed_figures import with_unit
 
 _UNITS = [(unit, unit) for unit in get_args(TimeUnit)]
 _CHOICES: dict[str, list[tuple[str, str]]] = {
@@ -61,7 +62,9 @@ def texts_of(given: Mapping[str, object]) -> dict[str, str]:
     texts = Texts()
     for key in given.keys() & boxes.keys():
         boxes[key].write(given[key], key, texts)
-    return {key: str(value) for key, value in given.items()} | {key: texts.get(key, "") for key in texts}
+    return {key: str(value) for key, value in given.items()} | {
+        key: with_unit(key, texts.get(key, "")) for key in texts
+    }
 
 
 def form_of(values: Mapping[str, object]) -> dict[str, object]:

@@ -22,6 +22,7 @@ from experiments.models import Experiment, Schedule, Trace, TraceImport
 from experiments.traces import downloads, library, options, receiving
 from experiments.traces.backtest import sections_of
 from experiments.traces.today import Today
+from experiments.traces.typed_figures import read_figures
 
 PAGE_SIZE = 25
 MAX_LISTED = 10
@@ -51,7 +52,7 @@ def upload(request: SignedInRequest) -> HttpResponse:
     preview, is_htmx, cut = Preview(), "HX-Request" in request.headers, request.POST.getlist("cut")
     refusals = []
     try:
-        chosen = library.options_from(texts)
+        chosen = library.options_from(read_figures(texts))
         if "save" in request.POST and not cut:
             try:
                 row = receiving.wait_if_small(receiving.receive(request.user, receiving.files_in(request), chosen))

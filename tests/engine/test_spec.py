@@ -4,7 +4,7 @@ import pytest
 
 import engine
 from engine.files import dumps, read_data
-from engine.spec.values import parse_share, parse_time
+from engine.spec.values import parse_quantity, parse_rate, parse_share, parse_time
 from tests.engine.random_specs import mixed_case
 from tests.engine.simulating import experiment
 
@@ -26,6 +26,45 @@ def job_type(**keys):
 )
 def test_times(text, seconds):
     assert parse_time(text) == seconds
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("1.5 sec", 1.5), ("2 Seconds", 2), ("800 millis", 0.8), ("1 hour 30 mins", 5400), ("2 days", 172_800)],
+)
+def test_times_in_words(text, seconds):
+    assert parse_time(text) == parse_quantity(text) == seconds
+
+
+@pytest.mark.parametrize(
+    ("text", "rate"),
+    [("1200 per minute", 20), ("86.4k/day", 1), ("1.8K jobs Per Hour", 0.5), ("100 per 10 secs", 10), ("6 req/m", 0.1)],
+)
+def test_rates_in_words(text, rate):
+    assert parse_rate(text) == parse_quantity(text) == pytest.approx(rate)
+
+
+def test_a_rate_in_words_serves_in_a_requirement_and_a_range():
+    vary = {"scenario.job_types.0.rate": {"from": "10 per minute", "to": "30 per minute", "steps": 3}}
+    plan = engine.plan(experiment(SCENARIO, {}, vary=vary, require=["throughput > 30 per minute"]))
+    assert [round(60 * cell.setup.resolved.job_types[0].rate) for cell in plan.cells] == [10, 20, 30]
+    assert plan.requirements[0].limit == 0.5
+
+
+@pytest.mark.parametrize(
+    ("parse", "text", "advice"),
+    [
+        (parse_rate, "1,200 per minute", 'write "1200 per minute" or "1.2 per minute"$'),
+        (parse_rate, "1,200,000/day", 'write "1200000/day"$'),
+        (parse_time, "0,250 s", 'write "0.25 s"$'),
+        (parse_share, "2,5%", 'write "2.5%"$'),
+        *((parse_rate, text, "a rate such as") for text in ("50k", "2m/day", "5 per month", "5 per 0s")),
+        *((parse_time, text, "a time such as") for text in ("1 month", "2k", "1 hour 30", "5 mss")),
+    ],
+)
+def test_what_is_ambiguous_is_refused_with_a_way_to_write_it(parse, text, advice):
+    with pytest.raises(ValueError, match=advice):
+        parse(text)
 
 
 @pytest.mark.parametrize(("text", "share"), [("12%", 0.12), ("0.1 %", 0.001), ("0.5", 0.5), ("100%", 1)])

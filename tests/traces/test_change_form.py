@@ -10,7 +10,7 @@ from tests.builder.forms import Form
 from tests.helpers import run_waiting_pieces
 from tests.traces.systems import shop_events
 
-TYPED = {"rate": "1", "run_p50": "1s", "workers": "2", "concurrency": "4"}
+TYPED = {"rate": "1/s", "run_p50": "1s", "workers": "2", "concurrency": "4"}
 
 
 @pytest.fixture

@@ -37,7 +37,7 @@ def test_eight_figures_give_a_saved_system_and_its_audit(signed_in):
         ({"rate": "lots"}, "rate"),
         ({"workers": ""}, "workers"),
         ({"run_p95": "1ms"}, "run_p95"),
-        ({"rate": "1e6"}, None),
+        ({"rate": "1e6/s"}, None),
     ],
 )
 def test_a_wrong_figure_is_told_beside_its_box_and_nothing_is_saved(signed_in, changes, box):
@@ -62,7 +62,7 @@ def test_typed_figures_go_along_to_the_longer_form_and_come_back_to_be_changed(s
 
 
 def test_the_workers_are_counted_for_the_wait_that_is_asked(signed_in):
-    signed_in.post("/", TYPED | {"rate": "3", "run_p50": "1s", "run_p95": "3s", "concurrency": "1"})
+    signed_in.post("/", TYPED | {"rate": "3/s", "run_p50": "1s", "run_p95": "3s", "concurrency": "1"})
     Experiment.objects.all().delete()
     address, needed = f"/audit/?replay={Trace.objects.get().pk}", []
     for wait in ("5m", "100ms"):
