@@ -1,6 +1,6 @@
 """Policies, job types and incidents in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from engine.planning.contradictions import quota
 from engine.planning.scalers import with_defaults
@@ -12,7 +12,7 @@ from engine.spec.incidents import Lasting, Momentary
 from engine.spec.layering import dotted
 from engine.spec.policy import Policy, PresetRules, QueueRules
 from engine.spec.retry import JitterRange, Retry
-from engine.spec.scenario import JobType
+from engine.spec.scenario import JobType, Pool
 from engine.units import counted, listed, show_rate, show_share, show_time
 
 MAX_SCALERS = 3
@@ -205,6 +205,12 @@ def describe_arrivals(job_type: JobType) -> str:
         when = f"every {show_time(job_type.every)}" if job_type.every else f"on the cron line {job_type.cron}"
         return f"{counted(job_type.burst, 'job')} {when}"
     return show_rate(job_type.rate, "job") if job_type.rate else ""
+
+
+def describe_workers(pools: Sequence[Pool]) -> str:
+    """Such as "3 workers with 24 slots"."""
+    workers, slots = sum(pool.workers for pool in pools), sum(pool.workers * pool.concurrency for pool in pools)
+    return f"{counted(workers, 'worker')} with {counted(slots, 'slot')}"
 
 
 def describe_stages(job_type: JobType) -> str:

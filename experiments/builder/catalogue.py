@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from django.contrib.auth.models import User
 
 from engine import parse
-from engine.explain.describe import describe_policy
+from engine.explain.describe import describe_policy, describe_workers
 from engine.planning.retry_waits import retry_schedule
 from engine.presets import NAMES, Preset, preset
 from engine.spec.policy import Policy
@@ -98,7 +98,6 @@ def saved_facts(saved: SavedScenario) -> list[str]:
 def scenario_facts(scenario: Scenario, trace: object) -> list[str]:
     """A few short phrases that tell one scenario from another."""
     rate = scenario.load * sum(job_type.rate or 0 for job_type in scenario.job_types)
-    slots = sum(pool.workers * pool.concurrency for pool in scenario.pools)
     periodic = any(job_type.every or job_type.cron for job_type in scenario.job_types)
     ends = [scenario.duration and show_time(scenario.duration), scenario.jobs and counted(scenario.jobs, "job")]
     arrivals = listed([show_rate(rate, "job")] * bool(rate) + ["periodic jobs"] * periodic)
@@ -107,7 +106,7 @@ def scenario_facts(scenario: Scenario, trace: object) -> list[str]:
         trace and (counted(len(trace), "listed job") if isinstance(trace, list | tuple) else "replays a trace"),
         len(scenario.job_types) > 1 and counted(len(scenario.job_types), "job type"),
         any(job_type.then for job_type in scenario.job_types) and "workflows",
-        f"{counted(sum(pool.workers for pool in scenario.pools), 'worker')} with {counted(slots, 'slot')}",
+        describe_workers(scenario.pools),
         scenario.dependencies and f"calls {listed([each.name for each in scenario.dependencies], 3)}",
         listed(list(dict.fromkeys(incident.kind for incident in scenario.incidents))),
     ]

@@ -63,7 +63,7 @@ def report_html(result: Result, experiment: Experiment, scenario_name: str = "")
 def _audit_report(result: AuditResult, experiment: Experiment, scenario_name: str) -> str:
     context = {
         "scenario_name": scenario_name,
-        "audit": AuditView(dict(result), [verdict.model_dump() for verdict in result.verdicts]),
+        "audit": AuditView(dict(result), [verdict.model_dump() for verdict in result.verdicts], experiment),
         "setup": (setup := SpecView(experiment, is_whole=True)),
         "command": f"queuelab audit {setup.file_to_run}",
         "summary": {"engine_version": result.engine, "markdown": audit_markdown(experiment.name, result)},

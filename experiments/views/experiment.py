@@ -24,7 +24,7 @@ EVENTS_A_PAGE = 50
 
 def results(visit: Visit) -> HttpResponse:
     if (stored := visit.experiment).is_audit:
-        audit, seen = AuditView(stored.audit, verdicts_of(stored)[0]), visit.finished_cells
+        audit, seen = AuditView(stored.audit, verdicts_of(stored)[0], visit.definition), visit.finished_cells
         context = {"audit": audit, "acts": bool(audit.verdict) and not visit.is_shared}
         return visit.render("results.html", "audit", tab="results", **context, **_progress_context(visit, seen))
     return visit.render("results.html", tab="results", **results_context(visit))
