@@ -32,13 +32,14 @@ def _of_rules(setup: Setup, document: Document | None) -> Iterator[str]:
     for change in document.changes if document else ():
         if change.place.kind != "pool" or change.key not in ("workers", "--concurrency", "concurrency", "timeout"):
             is_named = change.place.kind == "task" and len(setup.resolved.type_names) > 1
-            places.setdefault(f"{change.key} = {change.new.shown}", []).extend([change.place.name] * is_named)
-    for path, value in () if document else setup.changes.items():
+            value = change.new.text if change.new.if_unset else change.new.shown  # The export gives the proviso.
+            places.setdefault(f"{change.key} = {value}", []).extend([change.place.name] * is_named)
+    for path, new in () if document else setup.changes.items():
         if path[0] == "breaker":
             places["a circuit breaker"] = []
         elif path[0] not in ("pools", "autoscale"):
             names, keys = (path[1:2], path[2:]) if path[0] in ("types", "queues") else ((), path)
-            places.setdefault(show_setting(".".join(keys), value), []).extend(names)
+            places.setdefault(show_setting(".".join(keys), new), []).extend(names)
     of_names: dict[str, list[str]] = {}
     for setting, named in places.items():
         whose = f" for {listed(named)}" if 0 < len(named) < len(setup.resolved.type_names) else ""

@@ -171,7 +171,10 @@ def _cautions(edit: Edit) -> Iterator[str]:
             "for a task that is not safe to repeat, such as a payment."
         )
     if any(change.key == "acks_late" and change.new.value for change in edit.changes):
-        yield "With acks_late, a task runs again if its worker dies, so it must be safe to repeat."
+        yield (
+            "With acks_late, a task runs again if its worker dies, so it must be safe to repeat. On Redis it comes back "
+            "only when its visibility_timeout has passed."
+        )
     if edit.touches("reject_on_worker_lost"):
         yield POISON_LOOP
 
