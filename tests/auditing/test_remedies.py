@@ -27,7 +27,7 @@ def test_a_remedy_changes_only_the_job_types_that_need_it():
 
 
 def test_a_system_is_offered_no_setting_that_it_lacks():
-    assert finding("crash", {"preset": "celery"}).remedy.settings == "acks_late = True"
+    assert finding("crash", {"preset": "celery"}).remedy.settings == "acks_late = True and reject_on_worker_lost = True"
     found = finding("crash", {"preset": "sidekiq"})
     assert (found.remedy, found.why_no_remedy) == (
         None,
@@ -63,7 +63,9 @@ def test_the_recommended_changes_are_audited_again_and_pass_the_gate():
     experiment = system({"preset": "celery"}, faults=["crash"], survive={"outage": "10m", "load": 2.2})
     result = audit(experiment, 1)
     assert not result.passed
-    assert result.recommended.settings == "acks_late = True, max_retries = 4 and 5 workers"
+    assert (
+        result.recommended.settings == "acks_late = True, max_retries = 4, reject_on_worker_lost = True and 5 workers"
+    )
     assert [cell.name for cell in result.cells] == ["today", "recommended"]
     changed = Subject(experiment).with_remedies([("new", result.recommended)])
     again = audit(changed.model_copy(update={"audit": changed.audit.model_copy(update={"policy": "new"})}), 1)

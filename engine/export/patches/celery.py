@@ -172,8 +172,8 @@ def _cautions(edit: Edit) -> Iterator[str]:
         )
     if any(change.key == "acks_late" and change.new.value for change in edit.changes):
         yield (
-            "With acks_late, a task runs again if its worker dies, so it must be safe to repeat. On Redis it comes back "
-            "only when its visibility_timeout has passed."
+            "With acks_late, a task runs again if its worker dies, so it must be safe to repeat. On Redis it comes "
+            "back only when its visibility_timeout has passed."
         )
     if edit.touches("reject_on_worker_lost"):
         yield POISON_LOOP
