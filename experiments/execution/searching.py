@@ -21,9 +21,11 @@ from engine.tuning import Space
 from engine.tuning.result import SEARCH_SHARE
 from engine.tuning.tuner import SearchState, Tuner
 from experiments.execution import leases
-from experiments.models import Experiment, Piece
+from experiments.models import Experiment, Piece, Worker
 
 WORK_PER_BATCH = 50_000  # Choosing one takes about as long as simulating so many jobs.
+MIN_SHARED_WORK = 250_000  # Handing a piece to another thread takes about a fifth as long.
+PIECES_PER_THREAD = 2
 SEARCHES_KEPT = 8
 
 
@@ -67,6 +69,18 @@ def _keep(experiment_id: UUID, saved: str, search: Tuner | Auditor) -> _Paused:
     return paused
 
 
+def _piece_work(batch: engine.Plan, threads: int) -> float:
+    """Less than usual if that lets the threads share a batch, since the search waits for all of it."""
+    parts = min(PIECES_PER_THREAD * threads, batch.work // MIN_SHARED_WORK) if threads > 1 else 1
+    return min(settings.QUEUELAB_PIECE_JOBS, batch.work / parts) if parts > 1 else settings.QUEUELAB_PIECE_JOBS
+
+
+def _sharing_threads() -> int:
+    """Those of a lone worker. A second process would have to resume the search for each batch that it shared."""
+    threads = list(Worker.objects.alive().values_list("threads", flat=True))
+    return threads[0] if len(threads) == 1 else 1
+
+
 def execute(piece: Piece, is_audit: bool, saved: str, report: Callable[[float], None]) -> None:
     pk = piece.experiment_id
     if (paused := _paused.get(pk)) is None or paused.saved != saved:
@@ -81,15 +95,17 @@ def execute(piece: Piece, is_audit: bool, saved: str, report: Callable[[float], 
     with _keeping:
         taken = _paused.pop(pk, None)
     search = taken.search if taken and taken.saved == saved else _resumed(pk, is_audit, saved)
-    work_left = settings.QUEUELAB_PIECE_JOBS - piece.work
+    work_left, threads = settings.QUEUELAB_PIECE_JOBS - piece.work, _sharing_threads()
     while (result := search.advance_from(outputs)) is None:
-        if (work_left := work_left - search.batch.work - WORK_PER_BATCH) < 0:
+        pieces = search.batch.chunks(work := _piece_work(search.batch, threads))
+        work_left -= search.batch.work + WORK_PER_BATCH
+        if work_left < 0 or (work < search.batch.work and len(pieces) > 1):
             break
-        outputs = [simulation.run_chunk(search.batch, each, report) for each in search.batch.chunks()]
+        outputs = [simulation.run_chunk(search.batch, each, report) for each in pieces]
     if result:
         leases.record_found(piece, result)
         return
-    pieces, found = search.batch.chunks(settings.QUEUELAB_PIECE_JOBS), search.so_far()
+    found = search.so_far()
     # A tuning's own search is followed more closely, by its pieces' runs.
     share = {"progress": done} if (done := search.share_done()) > SEARCH_SHARE or is_audit else {}
     # Kept first, since other threads may take the next pieces as soon as they are stored.

@@ -1,8 +1,10 @@
 import json
+from datetime import timedelta
 from urllib.parse import parse_qs, urlencode, urlparse
 
 import pytest
 from django.test import Client
+from django.utils import timezone
 from django.utils.html import escape
 
 import engine
@@ -10,7 +12,7 @@ from engine.auditing import audit
 from engine.auditing.tables import audit_markdown
 from experiments import execution
 from experiments.execution import leases, searching
-from experiments.models import ApiToken, Experiment, Piece, SavedPolicy, SavedScenario
+from experiments.models import ApiToken, Experiment, Piece, SavedPolicy, SavedScenario, Worker
 from experiments.replay.answers import Question, answer
 from experiments.traces import library
 from tests.auditing.site_specs import NAME, SCENARIO, SHOP, TODAY
@@ -66,6 +68,22 @@ def test_every_page_of_an_audit_opens_and_has_the_commands_result(finished, sign
     assert staff_client.get(f"/admin/experiments/experiment/{stored.pk}/change/").status_code == 200
     Form.at(signed_in, f"/compare/?from={stored.pk}").press("audit")
     assert (newest().is_audit, newest().definition.audit) == (True, stored.definition.audit)
+
+
+@pytest.mark.parametrize(("threads", "is_shared"), [([1], False), ([2], True), ([2, 2], False)])
+def test_a_lone_workers_threads_share_each_large_batch(submitted, monkeypatch, expected, threads, is_shared):
+    monkeypatch.setattr(searching, "MIN_SHARED_WORK", 5000)
+    monkeypatch.setattr(searching, "WORK_PER_BATCH", 0)
+    for number, count in enumerate(threads):
+        Worker.objects.create(name=str(number), threads=count, seen_at=timezone.now() + timedelta(hours=1))
+    stored, widths = submitted(SHOP, audit=True), []
+    while batch := claim_all():
+        widths.append(len(batch))
+        for piece in batch:
+            run(piece)
+    assert (max(widths[1:], default=0) > 1) == is_shared
+    stored.refresh_from_db()
+    assert stored.audit["findings"] == expected.model_dump(mode="json")["findings"]
 
 
 def test_pieces_that_end_out_of_order_twice_or_in_another_process_change_nothing(submitted, settings, expected):
