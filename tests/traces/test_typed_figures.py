@@ -34,6 +34,11 @@ def test_the_home_page_asks_what_an_ambiguous_figure_means(signed_in, box, text,
     assert not Trace.objects.exists()
 
 
+def test_it_asks_about_all_of_them_at_once(signed_in):
+    page = signed_in.post("/", TYPED | {"rate": "1,200 per minute", "run_p50": "800", "fail_rate": "1"})
+    assert list(page.context["form"].errors) == ["rate", "run_p50", "fail_rate"]
+
+
 @pytest.mark.parametrize(
     ("box", "text", "advice"),
     [
