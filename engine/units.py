@@ -44,6 +44,14 @@ def show_share(share: float) -> str:
     return _in_unit("share", share)
 
 
+def show_range(low: float, high: float) -> str:
+    first, last = show_time(low), show_time(high)
+    if first == last:
+        return first
+    number, unit = first.split()
+    return f"{number}–{last}" if low == 0 or last.endswith(f" {unit}") else f"{first} – {last}"
+
+
 def show_rate(rate: float, noun: str = "") -> str:
     """In the first unit that needs no rounding, as 100/min does not, or else in the first that makes it 1 or more."""
     counts = [(rate * seconds, unit) for unit, seconds in RATE_UNITS]

@@ -12,7 +12,7 @@ from engine.planning.retry_waits import retry_schedule
 from engine.presets import NAMES, Preset, preset
 from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
-from engine.units import counted, listed, show_rate, show_time
+from engine.units import counted, listed, show_range, show_rate, show_time
 from experiments.builder.starters import BUILT_IN
 from experiments.models import SavedPolicy, SavedScenario
 
@@ -43,14 +43,6 @@ class ListedPolicy:
         waits = retry_schedule(self.policy.retry, most=FIRST_WAITS + 1)
         shown = [show_range(wait.low, wait.high) for wait in waits[:FIRST_WAITS]]
         return shown + ["…"] * (len(waits) > FIRST_WAITS)
-
-
-def show_range(low: float, high: float) -> str:
-    first, last = show_time(low), show_time(high)
-    if first == last:
-        return first
-    number, unit = first.split()
-    return f"{number}–{last}" if low == 0 or last.endswith(f" {unit}") else f"{first} – {last}"
 
 
 def find_saved(model: type[Saved], reference: str) -> Saved | None:

@@ -9,8 +9,7 @@ from engine.explain.describe import describe_backoff
 from engine.planning.retry_waits import Wait, retry_schedule
 from engine.spec.policy import Policy
 from engine.spec.retry import Retry
-from engine.units import counted, show_time
-from experiments.builder.catalogue import show_range
+from engine.units import counted, show_range, show_time
 from experiments.results.charts import Chart, band, line, time_scale
 
 MAX_LINES = 5

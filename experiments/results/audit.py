@@ -11,8 +11,7 @@ from engine.auditing.subject import Subject
 from engine.auditing.tables import Row, findings_table
 from engine.explain.describe import describe_arrivals, describe_workers
 from engine.planning.distributions import duration_quantile
-from engine.units import counted, listed, show_rate, show_time
-from experiments.builder.catalogue import show_range
+from engine.units import counted, listed, show_range, show_rate, show_time
 from experiments.results.findings import Tag
 
 
