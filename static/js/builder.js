@@ -138,7 +138,7 @@
   function load(select) {
     const isEdited = edits > 0 || "edited" in select.dataset;
     if (isEdited && !confirm("This replaces the scenario, and a system also replaces today's settings. Go on?")) select.value = "";
-    if (select.value) form.requestSubmit(byId("load"));
+    if (select.value) form.requestSubmit(byId("load-chosen"));
   }
 
   // The server turns the ticks into rows, so it must be told which kind of ticks were shown.
