@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Final
 
-from engine.planning.cells import is_today
 from engine.spec.errors import KeyPath, Problem
 
 if TYPE_CHECKING:
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
 # The value of an empty box: the key is left out of the file. None is a value, which a queue can set over its policy's.
 UNSET: Final[Any] = object()
 MAX_ERRORS = 3
-A_CHANGE = "my change"  # The copy of `today` that a comparison offers.
 
 
 @dataclass(eq=False)
@@ -58,12 +56,9 @@ class BoundControl:
         return any(entry.errors for entry in self.walk())
 
     @property
-    def open_row(self) -> "BoundControl | None":
-        """Of a list whose rows fold: the one that is there to be edited."""
-        titles = [row.title for row in self.children]
-        if A_CHANGE in titles:
-            return self.children[titles.index(A_CHANGE)]
-        return self.children[0] if len(titles) == 1 and not is_today(titles[0]) else None
+    def typed(self) -> Iterator[tuple[str, str]]:
+        """What its inputs would post, less the empty ones."""
+        return (pair for entry in self.walk() for pair in entry.control.posted(entry))
 
     @property
     def last_part(self) -> str:

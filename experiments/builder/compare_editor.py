@@ -22,7 +22,7 @@ from engine.spec.scenario import Scenario
 from engine.spec.values import Spec
 from experiments import execution, models
 from experiments.builder import previews, starters
-from experiments.builder.bound_controls import A_CHANGE, UNSET, BoundControl
+from experiments.builder.bound_controls import UNSET, BoundControl
 from experiments.builder.catalogue import ListedPolicy, all_policies, find_policy, scenario_facts
 from experiments.builder.containers import Rows
 from experiments.builder.controls import Box, Texts
@@ -31,6 +31,7 @@ from experiments.builder.layout import option_label
 from experiments.builder.presets import presets_in
 from experiments.builder.retry_preview import of_retries
 from experiments.builder.schema import table_for
+from experiments.builder.starters import A_CHANGE
 from experiments.builder.starting_points import StartingPoint, referred_to
 from experiments.builder.suggestions import suggestions
 from experiments.builder.summaries import describe_shared

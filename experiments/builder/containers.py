@@ -5,15 +5,18 @@ from secrets import token_hex
 from typing import Any, Self
 
 from engine.files import read_data
+from engine.planning.cells import is_today
 from engine.spec.errors import SpecError
 from experiments.builder.bound_controls import UNSET, BoundControl
 from experiments.builder.controls import Choice, Control, Texts
 from experiments.builder.layout import Group
 from experiments.builder.notation import write_rows
+from experiments.builder.starters import A_CHANGE
 
 # Past either, rows are edited as text: a page of them would be slow to draw and too large to post.
 MAX_ROWS = 60
 MAX_INPUTS = 4000
+MAX_DRAWN = 4  # In a longer list, a folded row is drawn when it is opened.
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,21 @@ class Rows(Control):
             # Removing the last pool is a mistake, not a request for the default one.
             entry.value = rows if rows or self._shown(UNSET) else UNSET
         return entry
+
+    def posted(self, entry: BoundControl) -> list[tuple[str, str]]:
+        if entry.text:
+            return [(f"{entry.name}:text", entry.text)]
+        return [(entry.name, row.last_part) for row in entry.children]
+
+    def context(self, entry: BoundControl) -> dict[str, Any]:
+        """Of rows that fold, those are open that are wrong, or are there to be edited."""
+        rows = entry.children
+
+        def is_open(row: BoundControl) -> bool:
+            return row.title == A_CHANGE or (len(rows) == 1 and not is_today(row.title)) or row.has_errors
+
+        shown = [(row, self.hint.long and is_open(row)) for row in rows]
+        return {"shown_rows": shown, "is_long_list": len(rows) > MAX_DRAWN}
 
     def new_row(self, name: str, value: Any = UNSET) -> BoundControl:
         texts, row_name = Texts(), f"{name}.{token_hex(4)}"

@@ -49,6 +49,10 @@ class Control(ABC):
         """A problem as it reads beside this control. Its path is what lies inside."""
         return str(problem)
 
+    def posted(self, entry: BoundControl) -> list[tuple[str, str]]:
+        """What its own inputs post, apart from those of its children."""
+        return [(entry.name, entry.text)] if entry.text else []
+
     def context(self, entry: BoundControl) -> dict[str, Any]:
         """What its template needs besides the entry."""
         return {}

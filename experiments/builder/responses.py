@@ -16,6 +16,7 @@ from engine.spec.values import Spec
 from experiments.builder import summaries
 from experiments.builder.bound_controls import BoundControl
 from experiments.builder.containers import Rows
+from experiments.builder.controls import Control
 from experiments.builder.defaults import PolicyTable
 from experiments.builder.editor import Editor
 from experiments.builder.outages import idle_outage
@@ -35,9 +36,9 @@ def respond(request: HttpRequest, editor: Editor[Any], **context: Any) -> HttpRe
         case "add" | "copy":
             return _row(request, editor)
         case "redraw":
-            return HttpResponse(control(_policy_at(request, editor)))
+            return HttpResponse(control(_entry_at(request, editor)))
         case "preset":
-            return HttpResponse(control(under_new_preset(_policy_at(request, editor), editor.texts)))
+            return HttpResponse(control(under_new_preset(_entry_at(request, editor, PolicyTable), editor.texts)))
         case "join" if outage := idle_outage(editor.entries()):
             spared = "Clear the dependency of those that the outage spares."
             messages.success(request, f"Every job type now calls “{outage.dependency}”. {spared}")
@@ -87,15 +88,15 @@ def _row(request: HttpRequest, editor: Editor[Any]) -> HttpResponse:
     raise BadRequest("The form has no such list of rows.")
 
 
-def _policy_at(request: HttpRequest, editor: Editor[Any]) -> BoundControl:
+def _entry_at(request: HttpRequest, editor: Editor[Any], kind: type[Control] = Control) -> BoundControl:
     for entry in editor.entries():
-        if entry.name == request.POST.get("at") and isinstance(entry.control, PolicyTable):
+        if entry.name == request.POST.get("at") and isinstance(entry.control, kind):
             return entry
-    raise BadRequest("The form has no such policy.")
+    raise BadRequest("The form has no such part.")
 
 
 def row_response(request: HttpRequest, rows: BoundControl, row: BoundControl) -> HttpResponse:
-    return render(request, "builder/controls/row.html", {"rows": rows, "row": row, "added": True})
+    return render(request, "builder/controls/row.html", {"rows": rows, "row": row, "is_open": True})
 
 
 def _import(request: HttpRequest, editor: Editor[Any]) -> tuple[Editor[Any], list[str]]:

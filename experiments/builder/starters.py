@@ -17,6 +17,7 @@ SCENARIO: dict[str, Any] = {
     "pools": [{"workers": 4, "concurrency": 2}],
 }
 POLICY: dict[str, Any] = {"retry": {"max_attempts": 8, "base": 2, "cap": 60}}
+A_CHANGE = "my change"  # The copy of `today` that a comparison offers.
 ORDERS = ("fifo", "lifo", "sjf")
 BACKOFFS = ("fixed", "exp", "eqj")
 

@@ -12,7 +12,7 @@ from engine.spec.errors import KeyPath, spec_error
 from engine.spec.matrix import BACKOFFS
 from engine.spec.parsing import to_data
 from engine.units import show_time
-from experiments.builder.bound_controls import A_CHANGE
+from experiments.builder.starters import A_CHANGE
 from experiments.traces.today import JobSettings, Today
 from experiments.traces.typed_figures import read_figure
 

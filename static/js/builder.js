@@ -135,6 +135,24 @@
     changed();
   }
 
+  // In a long list, a folded row holds only its values until it is opened.
+  async function draw(undrawn) {
+    const html = await ask({ do: "redraw", at: undrawn.dataset.undrawn });
+    if (html !== null && undrawn.isConnected) undrawn.replaceWith(document.createRange().createContextualFragment(html));
+  }
+
+  async function revealInput(name) {
+    const undrawn = [...form.querySelectorAll("[data-undrawn]")].find((row) => `${name}.`.startsWith(`${row.dataset.undrawn}.`));
+    if (undrawn) {
+      await draw(undrawn);
+      if (!undrawn.isConnected) revealInput(name); // It may lie in a long list inside that row.
+      return;
+    }
+    delete byId(name).dataset.fresh;
+    applyNotes();
+    reveal(byId(name));
+  }
+
   function load(select) {
     const isEdited = edits > 0 || "edited" in select.dataset;
     if (isEdited && !confirm("This replaces the scenario, and a system also replaces today's settings. Go on?")) select.value = "";
@@ -170,9 +188,7 @@
     }
     if (revealed) {
       event.preventDefault();
-      delete byId(revealed).dataset.fresh;
-      applyNotes();
-      reveal(byId(revealed));
+      revealInput(revealed);
     }
   });
 
@@ -190,6 +206,11 @@
     changed();
     if ("redraws" in target.dataset) redraw(target);
   });
+
+  form.addEventListener("toggle", ({ target }) => {
+    const undrawn = target.open && target.querySelector(":scope > [data-undrawn]");
+    if (undrawn) draw(undrawn);
+  }, true);
 
   byId("file").addEventListener("change", ({ target }) => target.value && form.requestSubmit(byId("import")));
 

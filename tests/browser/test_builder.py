@@ -137,3 +137,19 @@ def test_a_double_click_and_the_back_button_start_one_experiment(page, site):
     page.get_by_role("button", name="Run the comparison").click()
     page.wait_for_url(first)
     assert len(site.sql("SELECT id FROM experiments_experiment WHERE name = 'Only once'")) == 1
+
+
+def test_a_row_of_a_long_list_is_drawn_when_it_is_opened_or_advice_leads_into_it(page):
+    types = [{"name": f"type {number}", "rate": 0.01, "duration": number + 1} for number in range(30)]
+    scenario = {"duration": 60, "job_types": [*types[:-1], types[-1] | {"fault_duration": 5}]}
+    page.goto("/compare/")
+    content = json.dumps({"scenario": scenario}).encode()
+    page.set_input_files("#file", {"name": "many.json", "mimeType": "application/json", "buffer": content})
+    expect(page.locator("[data-undrawn]")).to_have_count(30)
+
+    page.locator("[data-advice]").get_by_role("link", name="type 29").click()
+    expect(page.locator('[name="experiment.scenario.job_types.29.rate"]')).to_be_visible()
+    page.get_by_text("type 7", exact=True).click()
+    page.locator('[name="experiment.scenario.job_types.7.rate"]:visible').fill("2")
+    scenario["job_types"][7]["rate"] = 2
+    assert exported(page)["scenario"]["job_types"] == scenario["job_types"]

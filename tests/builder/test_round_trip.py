@@ -64,6 +64,12 @@ def test_any_experiment_survives_the_compare_builder(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
+def test_any_experiment_survives_in_rows_that_are_never_opened(seed, monkeypatch):
+    monkeypatch.setattr("experiments.builder.containers.MAX_DRAWN", 0)
+    test_any_experiment_survives_the_compare_builder(seed)
+
+
+@pytest.mark.parametrize("seed", range(10))
 def test_any_policy_survives_the_policy_editor(seed):
     policy = engine.parse(Policy, Maker(seed).table("Policy") | {"name": "p"})
     editor = through_the_page(PolicyEditor.filled("p", "", to_data(policy)))
