@@ -15,8 +15,9 @@ LARGE = "at,duration,args\n" + "".join(f"{job},1,{SECRET * 1000}\n" for job in r
 HANGS = """
 import subprocess, sys
 popen = subprocess.Popen
-script = "import pathlib, sys; from experiments.traces import importing as i; f = pathlib.Path(sys.argv[1]); "
-script += "(f / i.STAGE).write_text('inferring'); i._stop_with_parent(f)"
+script = "import pathlib, sys, time; from experiments.traces import importing as i; f = pathlib.Path(sys.argv[1]); "
+script += "(f / i.STAGE).write_text('inferring'); "
+script += "i.when_parent_ends(lambda: i._abandon(f)); time.sleep(600)"
 def hanging(command, **options):
     is_large = "experiments.traces.importing" in command and "large" in open(command[-1] + "/request.json").read()
     return popen([sys.executable, "-c", script, command[-1]] if is_large else command, **options)

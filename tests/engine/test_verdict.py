@@ -149,7 +149,7 @@ def test_of_cells_that_do_as_well_the_cheapest_wins():
 
 
 def test_a_bound_near_its_limit_shows_the_gap():
-    assert [*map(parse_requirement("latency_p95 <= 2m").show, (120.2, 120, 200))] == ["120.2 s", "2 min", "3.33 min"]
+    assert [*map(parse_requirement("latency_p95 <= 2m").show, (120.2, 120, 200))] == ["2.003 min", "2 min", "3.33 min"]
 
 
 def test_a_job_types_objective_has_an_interval():
