@@ -12,6 +12,7 @@ from engine.importing.facts import ANY, Basis, FactPath, Findings, Observation
 from engine.metrics import METRICS
 from engine.presets import PresetName, preset
 from engine.spec.errors import FieldError, unknown
+from engine.spec.matrix import PLAIN_WAITS
 from engine.spec.parsing import parse, to_data
 from engine.spec.values import (
     Name,
@@ -201,7 +202,7 @@ def findings_of(figures: Figures, period: float | None = None) -> Findings:
 def _waiting(waits: tuple[float, ...]) -> dict[str, Any]:
     """Exactly these waits, whatever the preset adds to its own."""
     curve = {"curve": "list", "delays": waits} if waits[1:] else {"curve": "fixed", "base": waits[0]}
-    exact = {"offset": 0, "cap": "none", "jitter": "none", "round": "none"}
+    exact = PLAIN_WAITS | {"cap": "none", "jitter": "none"}
     return {"retry": curve | exact, "delivery": {"on": {"error": "retry"}}}
 
 

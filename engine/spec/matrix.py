@@ -8,6 +8,9 @@ from engine.spec.policy import Policy
 
 ORDERS = ("fifo", "lifo", "sjf")
 
+# With these, the waits are those of the curve alone, whatever a preset or an import had added.
+PLAIN_WAITS = {"offset": 0, "round": "none", "factor": 2}
+
 
 @dataclass(frozen=True)
 class Backoff:

@@ -37,18 +37,25 @@ class FinalContest(Contest):
                 reasons[cell.name] = f"{effect(breach)} at {times_the_load(self._load)}"
 
     def _break_tie(self, close: list[int], is_unbeaten: Mask) -> tuple[int, set[int]]:
-        """A change has to earn its place on the objective."""
+        """A change has to earn its place: on the objective, in cost, or by being much better in another way."""
         leader, outdone = super()._break_tie(close, is_unbeaten)
         today = next((self.row_of(cell) for cell in self.ranked if cell is self.today), None)
-        if today is None or not is_unbeaten[today]:
+        if today is None or not is_unbeaten[today] or today in outdone or self._is_wasteful(today, is_unbeaten):
             return self._quickest(leader, [row for row in close if row not in outdone]), outdone
         looks_worse = self.gaps(self.objective, self.cells[close[0]]).looks_worse(INDIFFERENCE)[today]
         if today not in close or looks_worse:
             self.in_doubt.append(self.cells[close[0]])
-        if leader != today and (looks_worse or today in outdone):
+        if leader != today and looks_worse:
             self.passed_over = self.cells[leader]
         self.tie_breaks = []
         return today, set()
+
+    def _is_wasteful(self, row: int, is_unbeaten: Mask) -> bool:
+        """Whether it has the wrong size: it cannot keep up, or a tie that can is clearly cheaper."""
+        ties = (cell for cell in self.ranked if is_unbeaten[self.row_of(cell)] and not cell.overloaded)
+        return self.cells[row].overloaded or any(
+            self.gaps(self.cost, each).is_worse(INDIFFERENCE)[row] for each in ties
+        )
 
     def _quickest(self, leader: int, tied: list[int]) -> int:
         """The leader, unless one of its ties is clearly quicker, and neither for losing jobs nor at a price."""

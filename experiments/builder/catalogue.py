@@ -1,6 +1,7 @@
 """The library's contents by the references that URLs and forms carry: a saved item's number, or a built-in's name."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -48,6 +49,13 @@ class ListedPolicy:
 def find_saved(model: type[Saved], reference: str) -> Saved | None:
     is_number = reference.isascii() and reference.isdecimal() and len(reference) < 19
     return model.objects.filter(pk=reference).first() if is_number else None
+
+
+def unused_name(wanted: str, taken: Container[str]) -> str:
+    name, number = wanted, 1
+    while name in taken:
+        name = f"{wanted[:110]} ({(number := number + 1)})"
+    return name
 
 
 def holds(saved: Saved, fields: dict[str, Any]) -> bool:

@@ -1,7 +1,8 @@
 """The compare builder's form: a whole experiment, whose policies are ticked or edited one by one."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
 from functools import cached_property
 from secrets import token_hex
 from typing import Any, Self, get_args
@@ -13,9 +14,11 @@ import engine
 from engine import Experiment, Plan, Problem, SpecError
 from engine.explain.advice import MAX_CELLS_EXAMINED, advise
 from engine.explain.describe import describe_policy
+from engine.importing.precedence import with_value
 from engine.planning.cells import is_today
 from engine.spec.errors import KeyPath, spec_error
-from engine.spec.matrix import BACKOFFS, matrix_policies
+from engine.spec.layering import dotted
+from engine.spec.matrix import BACKOFFS, PLAIN_WAITS, matrix_policies
 from engine.spec.parsing import to_data
 from engine.spec.policy import Order, Policy
 from engine.spec.scenario import Scenario
@@ -23,7 +26,7 @@ from engine.spec.values import Spec
 from experiments import execution, models
 from experiments.builder import previews, starters
 from experiments.builder.bound_controls import UNSET, BoundControl
-from experiments.builder.catalogue import ListedPolicy, all_policies, find_policy, scenario_facts
+from experiments.builder.catalogue import ListedPolicy, all_policies, find_policy, scenario_facts, unused_name
 from experiments.builder.containers import Rows
 from experiments.builder.controls import Box, Texts
 from experiments.builder.editor import Editor
@@ -142,7 +145,7 @@ class CompareEditor(Editor[Plan]):
         for ticks in ("orders", "backoffs", "library"):
             texts.setlist(ticks, [])
         for policy in (each for each in policies if each.model_dump() not in present):
-            names.add(name := _unused(policy.name, names))
+            names.add(name := unused_name(policy.name, names))
             texts.appendlist(self.rows.name, self._write_row(to_data(policy) | {"name": name}, texts))
         return type(self)(texts)
 
@@ -252,7 +255,7 @@ class CompareEditor(Editor[Plan]):
         for reference in dict.fromkeys(self.texts.getlist("library")):
             if (found := find_policy(reference)) is None:
                 raise spec_error(("policies",), "a ticked policy has been deleted from the library; check the ticks")
-            name = _unused(found.policy.name, [*policies, *(each.name for each in self._baseline)])
+            name = unused_name(found.policy.name, [*policies, *(each.name for each in self._baseline)])
             policies[name] = found.policy.model_copy(update={"name": name})
         if not policies:
             raise spec_error(("policies",), "tick at least one policy")
@@ -366,21 +369,22 @@ class CompareEditor(Editor[Plan]):
 
 
 def _shared_from(today: dict[str, Any]) -> dict[str, Any]:
-    """Its job types and queues give up their own ordering and backoff, which would win over those that are ticked."""
+    """Without whatever would keep the ticked orderings and backoffs from being what their names say."""
 
     def yielding(own: dict[str, Any]) -> dict[str, Any]:
-        retry = {key: value for key, value in own.get("retry", {}).items() if key not in _OF_A_BACKOFF}
-        return {key: value for key, value in own.items() if key != "order"} | {"retry": retry}
+        dropped = {"order", "delivery.on.error", *(f"retry.{key}" for key in (*_OF_A_BACKOFF, *PLAIN_WAITS))}
+        kept: dict[str, Any] = {}
+        for key, value in dotted(own):
+            if not (key in dropped or key.startswith("retry.jitter.") or (key, value) == ("retry.base", 0)):
+                with_value(kept, tuple(key.split(".")), value)
+        return kept
 
-    tables = (table for table in ("types", "queues") if table in today)
-    return today | {table: {name: yielding(own) for name, own in today[table].items()} for table in tables}
-
-
-def _unused(wanted: str, taken: Container[str]) -> str:
-    name, number = wanted, 1
-    while name in taken:
-        name = f"{wanted[:110]} ({(number := number + 1)})"
-    return name
+    shared = deepcopy(today)
+    for table in {"types", "queues"} & today.keys():
+        shared[table] = {name: rest for name, own in today[table].items() if (rest := yielding(own))}
+    base = engine.parse(Policy, today).retry.base or 1
+    shared["retry"] = shared.get("retry", {}) | PLAIN_WAITS | {"base": base}
+    return with_value(shared, ("delivery", "on", "error"), "retry")
 
 
 def _as_matrix(listed: list[dict[str, Any]]) -> tuple[dict[str, Any], list[str], list[str]] | None:

@@ -122,7 +122,10 @@ def _posted(request: HttpRequest, editor: LibraryEditor, model: type[Saved], pk:
         return _page(request, editor, catalogue.find_saved(model, pk))
     fields = _fields(editor.checked)
     if do == "save-copy" and (original := catalogue.find_saved(model, pk)) and original.name == fields["name"]:
-        fields["name"] = _copy_name(original.name)
+        name = _copy_name(original.name)
+        copies = model.objects.filter(name__startswith=name[:110])
+        others = [each.name for each in copies if not catalogue.holds(each, fields | {"name": each.name})]
+        fields["name"] = catalogue.unused_name(name, others)
     with transaction.atomic():
         saved = model.objects.select_for_update().filter(pk=pk).first() if pk and do != "save-copy" else None
         if saved:

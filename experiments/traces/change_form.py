@@ -1,5 +1,6 @@
 """The short way to try a change: the main settings of each job type and pool, beside today's values."""
 
+from contextlib import suppress
 from textwrap import shorten
 from typing import Any
 
@@ -9,8 +10,9 @@ import engine
 from engine.importing.precedence import with_value
 from engine.planning.cells import overrides_of
 from engine.spec.errors import KeyPath, spec_error
-from engine.spec.matrix import BACKOFFS
+from engine.spec.matrix import BACKOFFS, PLAIN_WAITS
 from engine.spec.parsing import to_data
+from engine.spec.values import parse_time
 from engine.units import show_time
 from experiments.builder.starters import A_CHANGE
 from experiments.traces.today import JobSettings, Today
@@ -122,18 +124,7 @@ class ChangeForm(forms.Form):
         said = ", ".join(f"{self[name].label}: {text}" for name, text in typed.items() if text)
         name = shorten(f"{self._experiment['name'][:60]} ({said})", 120, placeholder="…)")
         data = self._experiment | {"name": name, "scenario": scenario, "policies": [today, change][: 1 + is_changed]}
-        experiment = engine.parse(engine.Experiment, data)
-        self._check_caps(experiment)
-        return experiment
-
-    def _check_caps(self, experiment: engine.Experiment) -> None:
-        changed = Today(experiment.model_copy(update={"policies": experiment.policies[-1:]}))
-        rules = {job.name: job.rules for job in changed.jobs}
-        for row, job in enumerate(self.today.jobs):
-            retry = rules.get(job.name, job.rules).retry
-            if self.cleaned_data[f"wait-{row}"] and retry.cap is not None and retry.base > retry.cap:
-                longest = f"today's longest wait, {show_time(retry.cap)}"
-                raise spec_error(_at_wait(job), f"is above {longest}; choose a backoff too, which has no such limit")
+        return engine.parse(engine.Experiment, data)
 
     def _of_job(self, job: JobSettings, row: int) -> Data:
         attempts, wait, backoff, timeout, ack = (
@@ -147,10 +138,19 @@ class ChangeForm(forms.Form):
             raise spec_error(at, "today's waits do not grow from a first one, so also choose a backoff")
         if backoff and not (wait or is_first_wait):
             raise spec_error(at, "is needed with a new backoff")
+        is_capped = is_rounded_away = False
+        with suppress(ValueError):  # The engine says what is wrong with it.
+            is_capped = retry.cap is not None and parse_time(wait) > retry.cap
+            is_rounded_away = bool(retry.round and parse_time(wait) % retry.round)
+        if is_capped and not backoff:
+            longest = f"today's longest wait, {show_time(retry.cap or 0)}"
+            raise spec_error(at, f"is above {longest}; choose a backoff too, which then has no such limit")
+        if is_rounded_away:
+            changes["retry.round"] = "none"
         if backoff:
-            chosen = BACKOFFS[backoff]
-            changes |= {"retry.curve": chosen.curve, "retry.jitter": chosen.jitter, "retry.offset": 0}
-            changes |= {"retry.cap": "none", "delivery.on.error": "retry"}
+            keys = PLAIN_WAITS | {"curve": BACKOFFS[backoff].curve, "jitter": BACKOFFS[backoff].jitter}
+            changes |= {f"retry.{key}": value for key, value in keys.items()} | {"delivery.on.error": "retry"}
+            changes |= {"retry.cap": "none"} if is_capped else {}
         return changes
 
     def refuse(self, error: engine.SpecError) -> None:

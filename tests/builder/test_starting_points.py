@@ -72,8 +72,11 @@ def test_save_and_compare_keeps_the_scenario_that_a_policy_was_checked_against(s
 
 def test_a_copy_gets_a_name_of_its_own(signed_in, other_user):
     original = SavedPolicy.objects.create(author=other_user, name="Ours", spec={"timeout": 5})
-    Form.at(signed_in, f"/policies/{original.pk}/").press("save-copy")
-    assert sorted(SavedPolicy.objects.values_list("name", flat=True)) == ["Ours", "Ours (copy)"]
+    form = Form.at(signed_in, f"/policies/{original.pk}/")
+    for timeout in ("6", "6", "7"):
+        form["policy.timeout"] = timeout
+        form.press("save-copy")
+    assert sorted(SavedPolicy.objects.values_list("name", flat=True)) == ["Ours", "Ours (copy)", "Ours (copy) (2)"]
 
 
 def test_a_system_opens_on_today_and_a_change_of_it(signed_in, system):

@@ -4,8 +4,10 @@ import pytest
 
 from engine import SpecError
 from engine.planning.retry_waits import retry_schedule
+from engine.presets import NAMES
 from experiments.models import Experiment, Trace
 from experiments.traces import library
+from experiments.traces.importing import import_sources
 from tests.builder.forms import Form
 from tests.helpers import run_waiting_pieces
 from tests.traces.systems import shop_events
@@ -103,7 +105,8 @@ def test_a_matrix_is_built_on_today_and_reaches_each_job_type(signed_in, shop):
     form["mode"], form["orders"], form["backoffs"] = "matrix", ["fifo"], ["full"]
     form.press("run")
     today, ticked = (each.rules_for("pay", "shop.charge") for each in Experiment.objects.get().definition.policies)
-    assert ticked.retry == today.retry.model_copy(update={"curve": "exponential", "jitter": "full"})
+    assert (ticked.retry.curve, ticked.retry.jitter) == ("exponential", "full")
+    assert (ticked.retry.base, ticked.retry.max_attempts) == (today.retry.base, today.retry.max_attempts)
     assert ticked.delivery.model_dump() == today.delivery.model_dump()
 
 
@@ -116,3 +119,22 @@ def test_a_form_knows_what_another_system_would_replace(signed_in, shop):
     signed_in.post("/", TYPED | {"system": "sidekiq"})
     form.press("run", load=f"replay={Trace.objects.latest('created_at').pk}")
     assert [each.preset for each in Experiment.objects.latest("created_at").definition.policies] == ["sidekiq"] * 2
+
+
+@pytest.mark.parametrize("preset", NAMES)
+def test_a_backoff_is_what_its_name_says_under_every_preset(signed_in, user, preset):
+    typed = library.Upload(system=preset, rate=1, run_p50=1, max_attempts=4)
+    system = library.store(Trace(author=user, name="Typed"), import_sources([], typed, "id"))
+    changed = tried(signed_in, system, wait_0="500ms", backoff_0="exp").definition.policies[1]
+    form = Form.at(signed_in, f"/compare/?replay={system.pk}")
+    form["mode"], form["orders"], form["backoffs"] = "matrix", ["fifo"], ["exp"]
+    form.press("run")
+    ticked = Experiment.objects.latest("created_at").definition.policies[1]
+    for policy, first in ((changed, 0.5), (ticked, ticked.retry.base)):
+        waits = [each.high for each in retry_schedule(policy.retry, most=2)]
+        assert (policy.delivery.on.error, waits, first > 0) == ("retry", [first, 2 * first], True)
+
+
+def test_another_backoff_keeps_todays_longest_wait(signed_in):
+    changed = tried(signed_in, typed_system(signed_in, "temporal"), backoff_0="full").definition.policies[1]
+    assert changed.retry.cap == 100

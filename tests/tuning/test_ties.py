@@ -34,10 +34,22 @@ def test_today_is_kept_unless_something_is_clearly_better_on_the_objective(seed,
     assert result.verdicts[0].text.startswith(f"Keep {result.best.name}: it gives worker time")
 
 
-def test_a_tie_that_is_much_better_than_today_in_another_way_is_mentioned():
+def test_a_tie_that_is_much_better_than_today_in_another_way_wins():
     result = tuned(base=9, vary={WORKERS: steps(1, 6), BASE: steps(1, 9)})
-    assert result.best.values == {WORKERS: 1, BASE: 9}
+    assert result.best.values[BASE] < 9
     assert "cuts p95 latency from 10 s" in result.verdicts[0].text
+
+
+@pytest.mark.parametrize(("workers", "objective"), [(1, "lost"), (20, "lost"), (20, "latency_p95")])
+def test_today_is_not_kept_if_it_is_overloaded_or_a_tie_is_cheaper(workers, objective):
+    scenario = {"duration": "20m", "job_types": [{"rate": 2, "duration": 1}], "pools": [{"workers": workers}]}
+    spec = {
+        "objective": objective,
+        "scenario": scenario,
+        "policies": [{"name": "today"}],
+        "vary": {WORKERS: steps(1, 20)},
+    }
+    assert 2 < tune(experiment(spec), threads=1).best.values[WORKERS] < 20
 
 
 @pytest.mark.parametrize("seed", range(3))
