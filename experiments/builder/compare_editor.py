@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from copy import deepcopy
 from functools import cached_property
 from secrets import token_hex
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from django.contrib.auth.models import User
 from django.utils.text import capfirst
@@ -14,13 +13,11 @@ import engine
 from engine import Experiment, Plan, Problem, SpecError
 from engine.explain.advice import MAX_CELLS_EXAMINED, advise
 from engine.explain.describe import describe_policy
-from engine.importing.precedence import with_value
 from engine.planning.cells import is_today
 from engine.spec.errors import KeyPath, spec_error
-from engine.spec.layering import dotted
-from engine.spec.matrix import BACKOFFS, PLAIN_WAITS, matrix_policies
+from engine.spec.matrix import BACKOFFS, matrix_policies
 from engine.spec.parsing import to_data
-from engine.spec.policy import Order, Policy
+from engine.spec.policy import Policy
 from engine.spec.scenario import Scenario
 from engine.spec.values import Spec
 from experiments import execution, models
@@ -31,6 +28,7 @@ from experiments.builder.containers import Rows
 from experiments.builder.controls import Box, Texts
 from experiments.builder.editor import Editor
 from experiments.builder.layout import option_label
+from experiments.builder.matrix import ORDERS, SHARED, as_matrix, shared_from
 from experiments.builder.presets import presets_in
 from experiments.builder.retry_preview import of_retries
 from experiments.builder.schema import table_for
@@ -41,7 +39,6 @@ from experiments.builder.summaries import describe_shared
 from experiments.execution import forecast
 from experiments.models.experiment import Origin
 
-ORDERS: tuple[str, ...] = get_args(Order)
 MODES = {"matrix": "Ordering × backoff", "library": "From the library", "rows": "One by one"}
 PAGES = {
     "compare": ("Compare", "Which of these policies is best?"),
@@ -49,9 +46,6 @@ PAGES = {
     "tune": ("Tune", "Which settings are cheapest?"),
 }
 EXPERIMENT = table_for(Experiment)
-# What every policy of a matrix shares.
-_OF_A_BACKOFF = ("curve", "jitter", "power", "shift", "delays")
-SHARED = table_for(Policy).without("name", "order", *(f"retry.{key}" for key in _OF_A_BACKOFF))
 
 
 class CompareEditor(Editor[Plan]):
@@ -79,8 +73,8 @@ class CompareEditor(Editor[Plan]):
         if texts["mode"] == "matrix":
             texts.update(Texts({"orders": [*starters.ORDERS], "backoffs": [*starters.BACKOFFS]}))
         if is_real and (today := next((p for p in data.get("policies", ()) if is_today(p.get("name", ""))), None)):
-            shared = _shared_from(today)
-        if matrix := _as_matrix(data.get("policies", [])):
+            shared = shared_from(today)
+        if matrix := as_matrix(data.get("policies", [])):
             shared, orders, backoffs = matrix
             texts.setlist("orders", orders)
             texts.setlist("backoffs", backoffs)
@@ -110,7 +104,7 @@ class CompareEditor(Editor[Plan]):
         editor = editor.without_offered_change(*(self.start.data.get("policies", ())[:1] if self.start else ()))
         rows = editor.rows.children if self.mode == "rows" else []
         texts = Texts({name: [*typed] for name, typed in editor.texts.lists() if not name.startswith("shared.")})
-        SHARED.write(_shared_from(start.data["policies"][0]), "shared", texts)
+        SHARED.write(shared_from(start.data["policies"][0]), "shared", texts)
         texts.setlist("orders", [])
         today = editor._write_row(start.data["policies"][0], texts)
         texts.setlist(editor.rows.name, [today, *(row.last_part for row in rows if not is_today(row.title))])
@@ -366,36 +360,3 @@ class CompareEditor(Editor[Plan]):
                 [(key, each.label.capitalize(), key in backoffs) for key, each in BACKOFFS.items()],
             ),
         ]
-
-
-def _shared_from(today: dict[str, Any]) -> dict[str, Any]:
-    """Without whatever would keep the ticked orderings and backoffs from being what their names say."""
-
-    def yielding(own: dict[str, Any]) -> dict[str, Any]:
-        dropped = {"order", "delivery.on.error", *(f"retry.{key}" for key in (*_OF_A_BACKOFF, *PLAIN_WAITS))}
-        kept: dict[str, Any] = {}
-        for key, value in dotted(own):
-            if not (key in dropped or key.startswith("retry.jitter.") or (key, value) == ("retry.base", 0)):
-                with_value(kept, tuple(key.split(".")), value)
-        return kept
-
-    shared = deepcopy(today)
-    for table in {"types", "queues"} & today.keys():
-        shared[table] = {name: rest for name, own in today[table].items() if (rest := yielding(own))}
-    base = engine.parse(Policy, today).retry.base or 1
-    shared["retry"] = shared.get("retry", {}) | PLAIN_WAITS | {"base": base}
-    return with_value(shared, ("delivery", "on", "error"), "retry")
-
-
-def _as_matrix(listed: list[dict[str, Any]]) -> tuple[dict[str, Any], list[str], list[str]] | None:
-    """The shared settings, orderings and backoffs that give exactly these policies, if any do."""
-    names = [policy.get("name", "").partition("/") for policy in listed]
-    orders = [order for order in ORDERS if any(name[0] == order for name in names)]
-    backoffs = [backoff for backoff in BACKOFFS if any(name[2] == backoff for name in names)]
-    if not listed or len(orders) * len(backoffs) != len(listed):
-        return None
-    texts = Texts()
-    SHARED.write(listed[0], "shared", texts)
-    rebuilt = matrix_policies(engine.parse(Policy, SHARED.read("shared", texts).value), orders, backoffs)
-    is_same = [each.model_dump() for each in rebuilt] == [engine.parse(Policy, each).model_dump() for each in listed]
-    return (listed[0], orders, backoffs) if is_same else None

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 def when_parent_ends(then: Callable[[], object]) -> None:
     """Calls `then` in a thread once the pipe closes. Standard input is empty from now on."""
-    # On Windows, loading NumPy hangs for as long as a thread is blocked on standard input (NumPy's issue 24290).
+    # On Windows, loading NumPy hangs for as long as a thread is blocked on standard input.
     pipe = os.dup(0)
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
