@@ -10,25 +10,17 @@ import json
 import multiprocessing
 import sys
 import tempfile
-import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
-
-import psutil
 
 import engine
+from benchmarks.costs import GROWTH, Action, Cost, cost_of, show_growth
 from benchmarks.growth import USUAL_SIZES, Data, jobs
 from benchmarks.load import wait_until_idle
 from benchmarks.reader import Reader
 from tests.deployment.site import Site
 
-GROWTH = 10
-# Below this many seconds at the larger size, a ratio says more about the clock than about the work.
-MAX_TIME, TOO_QUICK = 1.5 * GROWTH, 0.25
 PAGES = {
     "results": "",
     "a cell": "cells/0/",
@@ -43,35 +35,6 @@ PAGES = {
     "replay's jobs": "replay/jobs",
 }
 WARM_UP = jobs(1000)
-Action = Callable[[], object]
-
-
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float
-
-
-def cost_of(action: Action) -> Cost:
-    """With the peak memory of the largest of this process's children."""
-    ended, peaks = threading.Event(), [0]
-
-    def watch() -> None:
-        while True:
-            with suppress(psutil.NoSuchProcess):
-                peaks.append(max((each.memory_info().rss for each in psutil.Process().children(True)), default=0))
-            if ended.wait(0.05):
-                return
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    start = time.perf_counter()
-    try:
-        action()
-        seconds = time.perf_counter() - start
-    finally:
-        ended.set()
-        watcher.join()
-    return Cost(seconds, max(peaks) / 1e6)
 
 
 def _run(experiment: Data) -> None:
@@ -141,12 +104,7 @@ def main() -> int:
         sizes = USUAL_SIZES[growth], GROWTH * USUAL_SIZES[growth]
         usual, large = (costs(growth(size)) for size in sizes)
         print(f"{name}: {sizes[0]:,} and {sizes[1]:,}")
-        for what, (seconds, megabytes) in large.items():
-            slower, larger = seconds / usual[what].seconds, megabytes / usual[what].megabytes
-            misses = (slower > MAX_TIME and seconds > TOO_QUICK) or larger > GROWTH
-            missed |= misses
-            times = f"{usual[what].seconds:6.2f} s {seconds:6.2f} s ×{slower:4.1f}"
-            print(f"  {what:24} {times}   {megabytes:5.0f} MB ×{larger:4.1f}{'  MISSED' * misses}", flush=True)
+        missed |= show_growth(usual, large)
     return int(missed)
 
 

@@ -29,7 +29,7 @@ class _Inputs(HTMLParser):
             self.textarea = name
             self.posted[name] = ""
         elif tag == "input" and name and (kind not in ("file", "checkbox", "radio") or "checked" in attributes):
-            self.posted.appendlist(name, re.sub("[\r\n]", "", attributes["value"]))
+            self.posted.appendlist(name, re.sub("[\r\n]", "", attributes.get("value", "")))
 
     def handle_data(self, data):
         if self.textarea:
@@ -43,7 +43,7 @@ class _Inputs(HTMLParser):
             self.textarea = None
 
 
-def inputs_of(html):
+def inputs_of(html: str) -> MultiValueDict[str, str]:
     parser = _Inputs()
     parser.feed(html)
     return parser.posted
