@@ -47,7 +47,8 @@ _results: dict[str, Any] = {}  # Of the process that stands for a notebook.
 def questions(system: Data, size: Size) -> dict[str, Data]:
     """The experiment that asks each of them."""
     system = {key: value for key, value in system.items() if key != "description"}
-    change = {"name": "change", "extends": "today", "types": {"charge": {"retry": {"max_attempts": 8}}}}
+    first_type = system["scenario"]["job_types"][0]["name"]
+    change = {"name": "change", "extends": "today", "types": {first_type: {"retry": {"max_attempts": 8}}}}
     workers = [size.workers * halves // 2 for halves in range(1, 6)]
     vary = {"scenario.pools.0.workers": workers, "policy.retry.max_attempts": [2, 3, 4, 5, 6, 8]}
     return {
@@ -146,7 +147,9 @@ def requests(visitor: Visitor, recording: Path, size: Size) -> Steps:
     for name, tail in {"its own": "", "file": "experiment", "fit": "experiment?way=fit"}.items():
         yield f"system, page, {name}", partial(get, system + tail)
     imported = to_data(engine.load(recording.with_name("system.toml")))
-    imported["scenario"]["trace"] = {"id": visitor.system}
+    trace = imported["scenario"]["trace"]
+    del trace["file"]
+    trace["id"] = visitor.system
     for name, experiment in questions(imported, size).items():
         yield f"{name}, API", partial(visitor.submit, VERBS[name], experiment)
         form, typed = {
