@@ -43,7 +43,9 @@ def trace_of(reading: Reading, gaps_us: list[tuple[int, int]]) -> Trace:
     del offsets
     queue, retry_queue = _queues(reading, attempts)
     state, partial = jobs["state"], jobs["partial"]
-    pending = (state == RowState.RETRYING) | (state == RowState.UNDER_WAY)
+    # NumPy would widen the column to compare it with a member of an enumeration.
+    failed = state == RowState.FAILED.value
+    pending = (state == RowState.RETRYING.value) | (state == RowState.UNDER_WAY.value)
     end_us = min(max(last_us - origin, int(at_us[-1])), MAX_US)
     history = History(
         attempts=_recorded(reading, attempts, retry_queue),
@@ -60,9 +62,7 @@ def trace_of(reading: Reading, gaps_us: list[tuple[int, int]]) -> Trace:
             (max(a - origin, 0), min(b - origin, end_us)) for a, b in gaps_us if origin < b and a < origin + end_us
         ),
     )
-    return Trace(
-        at_us, jobs.own("duration"), kinds, jobs.own("failures"), state == RowState.FAILED, types, history=history
-    )
+    return Trace(at_us, jobs.own("duration"), kinds, jobs.own("failures"), failed, types, history=history)
 
 
 def _ends(attempts: Rows) -> list[int]:
@@ -92,7 +92,7 @@ def _types(reading: Reading) -> tuple[NDArray[np.int32], tuple[str, ...]]:
 def _attempts(reading: Reading) -> Rows:
     """Those that were listed one by one, and the last of each other job that has a start. `job` is now its place."""
     jobs, listed = reading.jobs, reading.attempts
-    is_own = (jobs["start"] != NULL) & ~jobs["is_listed"]
+    is_own = (jobs["start"] != NULL) & ~jobs["is_listed"] if "start" in jobs else np.zeros(0, np.bool_)
     if len(listed):
         place = np.full(int(max(jobs[ROW].max(), listed["job"].max())) + 1, UNKNOWN, np.int32)
         place[jobs[ROW]] = np.arange(len(jobs), dtype=np.int32)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from engine.spec.errors import Problem, SpecError, spec_error
 from engine.spec.trace import TraceMapping
@@ -153,7 +154,8 @@ def _durations(reading: Reading) -> tuple[int, float | None, float | None]:
         return 0, None, None
     rank = unknown + math.ceil(0.95 * timed) - 1
     mean_us = (float(durations_us.sum(dtype=np.float64)) - UNKNOWN * unknown) / timed
-    return timed, round(mean_us / 1e6, 9), int(np.partition(durations_us, rank)[rank]) / 1e6
+    p95_us = pl.Series(durations_us).quantile(rank / max(len(durations_us) - 1, 1), "nearest") or 0
+    return timed, round(mean_us / 1e6, 9), p95_us / 1e6
 
 
 def _skipped(reading: Reading) -> Iterable[SkippedRow]:

@@ -50,7 +50,9 @@ def keep_usable(reading: Reading) -> None:
 
 def _skip_unrun(reading: Reading) -> None:
     jobs = reading.jobs
-    is_cancelled = (jobs["state"] == RowState.CANCELLED) & ("start" in jobs or "duration" in jobs)
+    is_cancelled = jobs["state"] == RowState.CANCELLED.value
+    if "start" not in jobs and "duration" not in jobs:
+        is_cancelled[:] = False
     if "ready" in jobs or is_cancelled.any():
         never_ran = (jobs["start"] == NULL) & (jobs["duration"] == UNKNOWN)
         is_early = ~is_cancelled & (jobs["ready"] > max(jobs["arrival"].max(), jobs["start"].max()))

@@ -77,13 +77,13 @@ class Values:
         self._counts_milliseconds = False
         self._plain_times: dict[str, tuple[float, float]] = {}  # By column: the least and the greatest.
         self._last_time_of_day: int | None = None
+        self._empty: dict[type[pl.DataType], pl.Series] = {}
 
     def load(self, frame: pl.DataFrame) -> None:
         self.frame = frame
         self.filled |= {column.name for column in frame if column.null_count() < len(column)}
         self._faults = [frame.select(ROW, FAULT).drop_nulls()]
         self._times: list[pl.Series] = []  # Those read so far, the latest first.
-        self._empty: dict[type[pl.DataType], pl.Series] = {}
 
     def has(self, role: str) -> bool:
         """In this batch or an earlier one."""
@@ -137,9 +137,9 @@ class Values:
         return first
 
     def nulls(self, dtype: type[pl.DataType]) -> pl.Series:
-        if dtype not in self._empty:
+        if dtype not in self._empty or len(self._empty[dtype]) < self.frame.height:
             self._empty[dtype] = pl.repeat(None, self.frame.height, dtype=dtype, eager=True)
-        return self._empty[dtype]
+        return self._empty[dtype].head(self.frame.height)
 
     def _checked(self, texts: pl.Series, values: pl.Series, what: str) -> pl.Series:
         lowest, (low, high) = -MAX_US if what == "time" else 0, _ends(values)
