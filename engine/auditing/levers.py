@@ -133,7 +133,8 @@ class Levers:
             return False
         if system := system_of(setup):
             new, old = (Candidate("", each.policy, each.cell) for each in (changed, setup))
-            return not export(new, system, old).gaps
+            document = export(new, system, old)
+            return bool(document.changes) and not document.gaps
         return True
 
     def _switch(self, name: str, keys: Keys, helps: Callable[[QueueRules], object]) -> Lever | None:

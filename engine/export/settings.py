@@ -25,6 +25,7 @@ class Setting(NamedTuple):
     meaning: str = ""  # Shown in place of `text`, where that alone would mislead.
     is_wait: bool = False  # One of those that give the waits between attempts.
     if_unset: bool = False  # A value that the application has already must stay.
+    adds: tuple[str, ...] = ()  # What a list that the application has already must gain.
 
     @property
     def shown(self) -> str:
@@ -47,7 +48,8 @@ class Change(NamedTuple):
     def to_data(self) -> dict[str, Any]:
         old = self.old and (self.old.meaning or self.old.value)
         row = {"on": self.place.kind, "name": self.place.name, "setting": self.key, "old": old, "new": self.new.value}
-        return row | ({"if_unset": True} if self.new.if_unset else {})
+        provisos = {"if_unset": self.new.if_unset, "adds": list(self.new.adds)}
+        return row | {key: value for key, value in provisos.items() if value}
 
 
 def written(literal: Callable[[Any], str], values: dict[str, Any], is_wait: bool = False) -> dict[str, Setting]:

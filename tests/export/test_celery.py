@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 from celery import _state
-from celery.exceptions import Retry
+from celery.exceptions import Retry, SoftTimeLimitExceeded
 
 import engine
 from engine.export import TARGETS, Export
@@ -44,7 +44,7 @@ def countdowns(task, most=30):
             task.run()
         except Retry as retry:
             found.append(retry.when)
-        except ValueError:
+        except (ValueError, OSError, SoftTimeLimitExceeded):
             break
         finally:
             task.pop_request()

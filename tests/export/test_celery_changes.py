@@ -2,6 +2,7 @@
 
 import pytest
 from celery import Celery
+from celery.exceptions import SoftTimeLimitExceeded
 
 from engine.export.celery import POISON_LOOP
 from tests.export.exporting import change, changed, export
@@ -9,9 +10,9 @@ from tests.export.test_celery import countdowns
 from tests.export.test_changes import SHOP, of_charge
 
 
-def task_with(exported, **own):
+def task_with(exported, error=ValueError, **own):
     def fails():
-        raise ValueError
+        raise error
 
     names = {}
     exec(exported.text, names)
@@ -45,6 +46,35 @@ def test_a_tasks_list_of_errors_is_never_widened_and_a_new_one_is_announced():
     assert '"Charge"' in exported.cautions[0]
     assert "such as a payment" in exported.cautions[0]
     assert "autoretry_for=" not in of_charge("celery", {}, THRICE).code
+
+
+SOFT = {"timeout": 30, "delivery": {"on": {"timeout": "retry"}}}
+FINAL_SOFT = {"timeout": 30, "platform": {"timeout_restart": 0}}
+
+
+def of_celery(old, new):
+    """Unlike `of_charge`, it can set the keys that belong to a whole policy."""
+    return change({"preset": "celery"} | old, {"preset": "celery"} | new, "celery", SHOP)
+
+
+@pytest.mark.parametrize("old", [ONCE, THRICE, THRICE | {"timeout": 30}, THRICE | FINAL_SOFT])
+@pytest.mark.parametrize("own", [{}, {"dont_autoretry_for": (SoftTimeLimitExceeded,)}])
+def test_a_timeout_that_the_policy_retries_is_retried_whatever_errors_the_task_lists(old, own):
+    exported = of_celery(old, THRICE | SOFT)
+    own = own | {"autoretry_for": (OSError,), "max_retries": 2, "retry_backoff": False, "default_retry_delay": 5}
+    for error, retries in ((SoftTimeLimitExceeded, 2), (OSError, 2), (ValueError, 0)):
+        assert len(countdowns(task_with(exported, error, **own))) == retries
+
+
+def test_a_soft_limit_that_the_policy_makes_final_is_not_retried():
+    exported = of_celery(THRICE | SOFT, THRICE | FINAL_SOFT)
+    for error, retries in ((SoftTimeLimitExceeded, 0), (OSError, 2)):
+        assert len(countdowns(task_with(exported, error, autoretry_for=(Exception,), max_retries=2))) == retries
+
+
+@pytest.mark.parametrize("new", [{}, SOFT | {"timeout": 60}])
+def test_a_task_whose_timeouts_were_retried_keeps_its_lists_of_errors(new):
+    assert not [each for each in of_celery(THRICE | SOFT, THRICE | new).changes if "autoretry_for" in each.key]
 
 
 def test_a_backoff_that_cannot_reach_a_task_that_retries_itself_is_not_silent():

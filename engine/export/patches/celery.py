@@ -4,7 +4,7 @@ They are not `task_annotations`, which lose to a decorator's own `retry_backoff`
 """
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from engine.export.backoffs import plain_lease
 from engine.export.celery import (
@@ -25,6 +25,16 @@ from engine.spec.policy import QueueRules
 from engine.spec.scenario import Pool
 from engine.units import listed
 
+_SOFT = "SoftTimeLimitExceeded"
+_EVERY_ERROR = Setting(["Exception"], "(Exception,)", "(Exception,), if it lists none", if_unset=True)
+_EVERY_ERROR_AND_SOFT = Setting(
+    ["Exception", _SOFT],
+    f"(Exception, {_SOFT})",
+    f"(Exception,) if it lists none, plus {_SOFT}",
+    if_unset=True,
+    adds=(_SOFT,),
+)
+_PLUS_SOFT = Setting([_SOFT], f"({_SOFT},)", f"its own errors plus {_SOFT}", adds=(_SOFT,))
 _WITH_CHANGES = '''def with_changes(task_name, /, **own):
     """A task's own options, changed: @app.task(**with_changes("its.name", bind=True, ...))"""
     changes = dict(TASK_OPTIONS.get({name}, {{}}))'''
@@ -34,15 +44,21 @@ _PRESENT = """
 """
 # What with_changes also does if any of these options changes.
 _STEPS = {
-    ("autoretry_for",): """
-    if present("autoretry_for"):
-        changes.pop("autoretry_for", None)""",
     ("reject_on_worker_lost",): """
     if present("reject_on_worker_lost") is False and changes.pop("reject_on_worker_lost", None):
         warnings.warn(f"{task_name} keeps reject_on_worker_lost=False, so it is lost if its pool process is killed")""",
     ("retry_backoff",): """
-    if changes.get("retry_backoff") and not (present("autoretry_for") or "autoretry_for" in changes):
+    if changes.get("retry_backoff") and not (present("autoretry_for") or Exception in changes.get("autoretry_for", ())):
         warnings.warn(f"{task_name} has no autoretry_for, so its call of retry() must pass the new waits itself")""",
+    ("autoretry_for", "dont_autoretry_for"): """
+    # A task keeps its own lists of errors. Only the soft time limit's is added, or moves between them.
+    wanted = dict(changes)
+    for option, other in (("autoretry_for", "dont_autoretry_for"), ("dont_autoretry_for", "autoretry_for")):
+        added = [error for error in wanted.get(option, ()) if error is not Exception]
+        if option in wanted and present(option):
+            changes[option] = (*present(option), *added)
+        if added and present(other):
+            changes[other] = tuple(error for error in present(other) if error not in added)""",
     ("max_retries", "default_retry_delay", "retry_kwargs"): """
     # What is in retry_kwargs wins over the options.
     arguments = dict(present("retry_kwargs") or {}) | changes.get("retry_kwargs", {})
@@ -61,7 +77,6 @@ _STEPS = {
             changes["time_limit"] = limit and limit + hard - soft""",
 }
 _REMARKS = {
-    "autoretry_for": "EVERY error. Only if it lists none; better, list the safe ones.",
     "reject_on_worker_lost": "Can loop: see CHECK FIRST.",
     "retry_kwargs": "Add it to any others.",
 }
@@ -97,8 +112,11 @@ def _task(side: Side, task: str, rules: QueueRules) -> dict[str, Setting]:
     settings["retry_kwargs"] = Setting(moved, repr(moved))
     if retry.max_attempts == 1:
         return settings
-    # The same for every task that retries, so it is a change only for one that did not.
-    settings["autoretry_for"] = Setting(["Exception"], "(Exception,)", "(Exception,), if it lists none", if_unset=True)
+    is_soft = bool(timeout) and not is_hard
+    is_retried = side.wanted(task).delivery.on.timeout != "dead"
+    settings["autoretry_for"] = _EVERY_ERROR_AND_SOFT if is_soft and is_retried else _EVERY_ERROR
+    if is_soft and not is_retried:
+        settings["dont_autoretry_for"] = _PLUS_SOFT
     return settings | written(repr, {"retry_backoff": False} | wait_options(retry), is_wait=True)
 
 
@@ -133,14 +151,34 @@ def _settings(side: Side) -> Settings:
     }
 
 
+def _refine(changes: Iterable[Change]) -> Iterator[Change]:
+    """A task that retried already has its own list of errors, which can lack only the soft time limit's."""
+    for change in changes:
+        if change.key != "autoretry_for" or change.old is None:
+            yield change
+        elif change.new.adds:
+            yield change._replace(old=None, new=_PLUS_SOFT)
+
+
+def _remark(change: Change) -> str:
+    if change.new == _PLUS_SOFT:
+        return "Add it to any others."
+    if change.key == "autoretry_for":
+        own = f" If it lists some, add {_SOFT}." * bool(change.new.adds)
+        return f"EVERY error. Only if it lists none; better, list the safe ones.{own}"
+    return _REMARKS.get(change.key, "0 is no limit." if change.new.meaning else "")
+
+
 def _option(change: Change) -> str:
-    remark = _REMARKS.get(change.key, "0 is no limit." if change.new.meaning else "")
+    remark = _remark(change)
     comment = ". ".join(filter(None, [change.old and change.was, remark]))
     return f"{change.key}={change.new.text},{'  # ' * bool(comment)}{comment}"
 
 
 def _write(edit: Edit) -> str:
-    lines = ["import warnings\n"] * edit.touches("retry_backoff", "reject_on_worker_lost") + ["TASK_OPTIONS = {"]
+    lines = ["import warnings\n"] * edit.touches("retry_backoff", "reject_on_worker_lost")
+    lines += [f"from celery.exceptions import {_SOFT}\n"] * any(change.new.adds for change in edit.changes)
+    lines.append("TASK_OPTIONS = {")
     for task, changes in by_name(edit.changes, "task").items():
         lines += [f"    {task!r}: dict(", indented(map(_option, changes), 8), "    ),"]
     lines += [
@@ -164,7 +202,8 @@ def _pool_line(change: Change) -> str:
 
 
 def _cautions(edit: Edit) -> Iterator[str]:
-    if tasks := [quoted(change.place.name) for change in edit.changes if change.key == "autoretry_for"]:
+    lists = (change for change in edit.changes if change.key == "autoretry_for")
+    if tasks := [quoted(change.place.name) for change in lists if change.new.if_unset]:
         yield (
             f"Retries are new for {listed(tasks, most=12)}. Celery retries only the errors in autoretry_for, so a task "
             "that lists none gets (Exception,), and is repeated after any error, as in the simulation. Narrow that "
@@ -190,8 +229,6 @@ def _notes(edit: Edit) -> Iterator[str]:
         ),
         "If a task has both time limits, change the one that comes first, and keep the other later. One that is "
         "None takes the app's task_time_limit or task_soft_time_limit.": edit.touches("time_limit", "soft_time_limit"),
-        "A task that reaches its soft_time_limit is retried only if autoretry_for covers "
-        "SoftTimeLimitExceeded.": edit.touches("soft_time_limit"),
         "With acks_late a running task counts against its worker's prefetch window, so the worker holds one task "
         "fewer for that slot than without.": (edit.touches("acks_late") and not edit.touches("--prefetch-multiplier")),
         "A queue that a caller passes wins over the task's.": edit.touches("queue"),
@@ -213,4 +250,4 @@ def _notes(edit: Edit) -> Iterator[str]:
     yield from (note for note in new if note not in known)
 
 
-DIALECT = Dialect(_settings, _write, _notes, _cautions, _pool_line)
+DIALECT = Dialect(_settings, _write, _notes, _cautions, _pool_line, _refine)

@@ -60,3 +60,5 @@ class Dialect:
     notes: Callable[[Edit], Iterable[str]]
     cautions: Callable[[Edit], Iterable[str]] = field(default=lambda edit: ())
     pool_line: Callable[[Change], str] = field(default=lambda change: f"{change.key}: {change.new.text}")
+    # For a setting whose change depends on what the baseline has of it.
+    refine: Callable[[Iterable[Change]], Iterable[Change]] = field(default=lambda changes: changes)

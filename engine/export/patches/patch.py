@@ -60,7 +60,8 @@ class Patch(Document):
     def _edit(self) -> Edit:
         before, after = self._dialect.settings(self._before), self._dialect.settings(self._after)
         self._forget_waits(before, after)
-        changes = [*differences(before, after), *pool_sizes(self._before.configuration.fleet, self.fleet)]
+        sizes = pool_sizes(self._before.configuration.fleet, self.fleet)
+        changes = [*self._dialect.refine(differences(before, after)), *sizes]
         return Edit(changes, self._before, self._after, self._stand_in)
 
     def _forget_waits(self, before: Settings, after: Settings) -> None:
