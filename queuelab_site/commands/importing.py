@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -71,7 +72,7 @@ def _run(options: Namespace, sources: list[Source], piped: set[Source]) -> int:
     for remark in import_report.remarks(inputs, model, files[targets["fit"]] if "fit" in targets else None):
         print(remark, file=sys.stderr)
     for path in files:
-        print(f'Wrote {path}. Add a policy with `extends = "today"`, and give it to `queuelab run`.', file=sys.stderr)
+        print(f"Wrote {path}.\nNext: queuelab audit {shlex.quote(str(path))} --save fixes", file=sys.stderr)
     return 0
 
 

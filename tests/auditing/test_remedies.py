@@ -37,7 +37,7 @@ def test_a_system_is_offered_no_setting_that_it_lacks():
 
 def test_a_soft_limit_that_is_not_retried_gets_a_remedy_that_can_be_shipped():
     policy = {"preset": "celery", "timeout": 30, "platform": {"timeout_restart": 0}}
-    remedy = finding("hang", policy, survive={"hang": "1m"}).remedy
+    remedy = finding("hang", policy, survive={"hang": "10m"}).remedy
     assert remedy.settings == "autoretry_for = its own errors plus SoftTimeLimitExceeded"
     assert "autoretry_for=(SoftTimeLimitExceeded,)" in remedy.export
 

@@ -66,6 +66,8 @@ def values(found):
     [
         ({"max_retries": 9, "retry_backoff": 2}, 1),
         ({"max_retries": 9, "bind": True, "retry_max_retries": 1}, 10),
+        ({"bind": True}, 1),
+        ({"bind": True, "default_retry_delay": 9}, 4),
         (AUTO, 4),
         (AUTO | {"max_retries": None}, "unlimited"),
         (AUTO | {"max_retries": 9, "retry_max_retries": 0}, 1),
@@ -73,6 +75,33 @@ def values(found):
 )
 def test_attempts(rules, task, attempts):
     assert rules(task).retry.max_attempts == attempts
+
+
+@pytest.mark.parametrize(
+    ("task", "retried", "assumed"),
+    [
+        ({"bind": True}, [], ["No retry is assumed."]),
+        ({"bind": True, "max_retries": 9}, [], ["Retries are assumed, as the options give them."]),
+        ({"bind": True}, ["job"], []),
+        ({"bind": True} | AUTO, [], []),
+    ],
+)
+def test_a_guess_about_a_tasks_own_call_of_retry_is_listed_as_not_known(read, task, retried, assumed):
+    found = read(text_of({"job": task}, worker(ran=["job"], retried=retried)))
+
+    assert [each.what.partition("self.retry(). ")[2] for each in found.unknowns] == assumed
+
+
+@pytest.mark.parametrize(
+    ("rejects", "pool", "is_lost"), [(True, "prefork", False), (False, "prefork", True), (False, "thread", False)]
+)
+def test_late_acknowledgement_covers_a_killed_pool_process_only_with_rejection(read, rejects, pool, is_lost):
+    task = {"acks_late": True, "reject_on_worker_lost": rejects}
+
+    found = read(text_of({"job": task}, worker(ran=["job"], pool=pool)))
+
+    assert ["without reject_on_worker_lost" in each.what for each in found.unknowns] == [True] * is_lost
+    assert any("reject_on_worker_lost" in fact.source for fact in found.facts) == rejects
 
 
 def test_a_task_without_self_that_was_seen_to_retry_has_its_limit(rules):

@@ -21,6 +21,7 @@ class _Placed(NamedTuple):
     worker: Worker
     rules: dict[str, Rule]
     has_run: bool
+    was_retried: bool
 
 
 def _add(found: Findings, under: FactPath, values: dict[str, Any], setting: str, basis: Basis = Basis.REPORTED) -> None:
@@ -67,7 +68,7 @@ def _place_tasks(found: Findings, stints: list[Stint[Worker]], apps: list[App]) 
         if name.startswith("celery.") and rank < 2:
             continue
         best = [
-            (_Placed(task, worker, rules_of(task, worker, name in retried), rank == 2), seconds)
+            (_Placed(task, worker, rules_of(task, worker, name in retried), rank == 2, name in retried), seconds)
             for own_rank, seconds, task, worker in candidates
             if own_rank == rank
         ]
@@ -108,6 +109,28 @@ def _add_rules(found: Findings, placed: dict[str, _Placed]) -> None:
     kinds = {rule.source for rule in limits if rule.values.get("delivery.on.timeout") == "dead"}
     if kinds == {"soft_time_limit"}:  # Unlike the hard limit, it kills no process.
         _add(found, ("policy", "platform"), {"timeout_restart": 0}, "soft_time_limit")
+
+
+def _add_doubts(found: Findings, placed: dict[str, _Placed]) -> None:
+    """What a task's settings leave open, or say and the model cannot."""
+    ran = {name: each for name, each in placed.items() if each.has_run and not name.startswith("celery.")}
+    unseen = [
+        name for name, each in ran.items() if each.task.bind and not (each.task.autoretry_for or each.was_retried)
+    ]
+    for retries, assumed in ((True, "Retries are assumed, as the options give them."), (False, "No retry is assumed.")):
+        if names := [name for name in unseen if ("waits" in ran[name].rules) == retries]:
+            found.lacks(
+                f"No retry of {listed(names)} was seen, and only a task's code tells whether it calls self.retry(). "
+                + assumed,
+                "Record through a failure, or set the job type's retry.",
+            )
+    late = (name for name, each in ran.items() if each.task.acks_late and each.worker.pool == "prefork")
+    if names := [name for name in late if not ran[name].task.reject_on_worker_lost]:
+        found.lacks(
+            f"A job of {listed(names)} is lost if only its pool process is killed, as for lack of memory, since it "
+            "has acks_late without reject_on_worker_lost. The model only crashes whole workers, which it survives.",
+            "Set reject_on_worker_lost, and record again.",
+        )
 
 
 def _add_pool(found: Findings, name: str, pool: RecordedPool[Worker]) -> None:
@@ -197,6 +220,7 @@ def findings(recorded: Recorded) -> Findings:
     apps = [App.model_validate(settings) for _, settings in recorded.reports if "tasks" in settings]
     placed = _place_tasks(found, stints, apps)
     _add_rules(found, placed)
+    _add_doubts(found, placed)
     _add_prefetch(found, pools, placed)
     transport = longest((stint.worker.transport, stint.seconds) for stint in stints)
     (_add_rabbitmq if transport.driver == "amqp" else _add_redis)(found, transport)

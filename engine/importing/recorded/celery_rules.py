@@ -72,9 +72,23 @@ def _timeout(task: Task, worker: Worker) -> Rule:
     return Rule({}, "no time limit")
 
 
+def _acknowledgement(task: Task) -> Rule:
+    source = "acks_late and reject_on_worker_lost" if task.acks_late and task.reject_on_worker_lost else "acks_late"
+    return Rule({"delivery.ack": "late"} if task.acks_late else {}, source)
+
+
+def _may_retry(task: Task, was_retried: bool) -> bool:
+    """`max_retries` alone retries nothing: that takes `autoretry_for`, or a call of `self.retry()`.
+
+    Tasks are bound for many reasons, so one is taken to make that call only if it also sets how to retry.
+    """
+    is_set = (task.max_retries, task.default_retry_delay) != (Task().max_retries, Task().default_retry_delay)
+    return bool(task.autoretry_for or was_retried or (task.bind and is_set))
+
+
 def rules_of(task: Task, worker: Worker, was_retried: bool) -> dict[str, Rule]:
-    """By topic. `max_retries` alone retries nothing: that takes `autoretry_for`, or a call of `self.retry()`."""
-    may_retry = bool(task.autoretry_for or task.bind or was_retried)
+    """By topic."""
+    may_retry = _may_retry(task, was_retried)
     is_limited = task.rate_limit and not worker.disable_rate_limits
     moves = task.autoretry_for and task.retry_queue
     return {
@@ -82,7 +96,7 @@ def rules_of(task: Task, worker: Worker, was_retried: bool) -> dict[str, Rule]:
         **({"waits": _waits(task)} if may_retry else {}),
         "retry queue": Rule({"retry.queue": task.retry_queue} if moves else {}, "retry_kwargs"),
         "time limit": _timeout(task, worker),
-        "acknowledgement": Rule({"delivery.ack": "late"} if task.acks_late else {}, "acks_late"),
+        "acknowledgement": _acknowledgement(task),
         "rate limit": Rule({"limits.rate": task.rate_limit} if is_limited else {}, "rate_limit"),
         "expiry": Rule({"limits.ttl": task.expires} if task.expires else {}, "expires"),
     }
