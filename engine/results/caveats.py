@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from engine.results import trust
 from engine.results.causes import why_lost
 from engine.results.comparing import MUCH_WORSE
-from engine.results.contest import COSTS, LOST, Contest, guarded
+from engine.results.contest import COSTS, LOST, Contest, guarded, is_full
 from engine.results.headline import Headline
 from engine.results.result import CellResult
 from engine.results.settling import allowing
@@ -18,7 +18,6 @@ from engine.spec.retry import BACKOFF_KEYS
 from engine.units import listed, show_time
 
 MAX_STOP_REASONS = 3
-FULL = 0.97
 _SJF = "knows each job's true duration, which a real queue does not"
 
 
@@ -33,8 +32,8 @@ def caveats(contest: Contest, headline: Headline) -> Iterator[str]:
         elif len(contest.cells) == 1 and (stretch := _bad_stretch(leader)):
             yield stretch
         facts = [*["is overloaded: jobs pile up for as long as the run lasts"] * leader.overloaded]
-        is_full = (leader.metrics["utilization"] or 0) >= FULL and contest.is_steady and not leader.overloaded
-        if is_full and contest.objective.name in COSTS:
+        is_at_limit = is_full(leader.metrics["utilization"], contest.is_steady) and not leader.overloaded
+        if is_at_limit and contest.objective.name in COSTS:
             facts.append(
                 "leaves its workers next to no idle time, so a longer run or a little more load may do far worse"
             )

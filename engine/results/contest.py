@@ -22,6 +22,7 @@ ABOUT_AS_WELL = 0.05
 WORTH_DROPPING_FOR = 0.1
 LITTLE_HARM = 0.01  # Of the jobs: too few to make a p95 look much better.
 ONE_WORKER = 1e-4  # In a fleet of any usual size.
+FULL = 0.97  # Utilization.
 COSTS = ("cost", "worker_seconds", "workers_mean")
 ON_PURPOSE = ("expired", "queue_full", "throttled")
 LATENCY, LOST, WORKERS = map(Figure.named, ("latency_p95", "lost", "workers_mean"))
@@ -32,6 +33,20 @@ def guarded(plan: Plan) -> list[str]:
     bounded = {each.figure.whole_run.name for each in plan.requirements if each.is_ceiling}
     bounded |= {"lost" for each in plan.requirements if each.figure.whole_run.name == "done" and not each.is_ceiling}
     return [name for name in HARMS if name not in bounded]
+
+
+def is_full(utilization: float | None, is_steady: bool) -> bool:
+    """So near its capacity that a run cannot show whether it keeps up. One batch may well keep every worker busy."""
+    return is_steady and (utilization or 0) >= FULL
+
+
+def cost_figure(objective: Figure, is_priced: bool, is_steady: bool) -> Figure:
+    """Under steady traffic workers are paid for all the time, and not only until the last job of a run."""
+    if objective.name in COSTS:
+        return objective
+    if is_priced:
+        return Figure.named("cost")
+    return WORKERS if is_steady else Figure.named("worker_seconds")
 
 
 def contests(plan: Plan, cells: list[CellResult]) -> Iterator["Contest"]:
@@ -126,12 +141,8 @@ class Contest(Rivals):
 
     @cached_property
     def cost(self) -> Figure:
-        """Under steady traffic workers are paid for all the time, and not only until the last job of a run."""
-        if self.plan.objective.name in COSTS:
-            return self.plan.objective
-        if all(cell.metrics["cost"] is not None for cell in self.cells):
-            return Figure.named("cost")
-        return WORKERS if self.is_steady else Figure.named("worker_seconds")
+        is_priced = all(cell.metrics["cost"] is not None for cell in self.cells)
+        return cost_figure(self.objective, is_priced, self.is_steady)
 
     @cached_property
     def is_steady(self) -> bool:

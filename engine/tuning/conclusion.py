@@ -60,7 +60,8 @@ def _found(space: Space, contest: FinalContest, best: CellResult) -> str:
         also = f", also at {times_the_load(space.load)}" * (space.load > 1)
         text += f" It met the requirements{whole} on {counted(best.replications, 'fresh run')}{also}."
     if contest.unbeaten and not is_kept:
-        text += f" It is not clearly over 1% ahead of {listed([cell.name for cell in contest.unbeaten])}."
+        price = ", but it costs less" * (len(contest.dearer_ties) == len(contest.unbeaten))
+        text += f" It is not clearly over 1% ahead of {listed([cell.name for cell in contest.unbeaten])}{price}."
     for cell in [*filter(contest.looks_ahead, contest.may_be_better)][:1]:
         text += f" {cell.name} looks better, with {show_figure(cell, objective)}, but {Headline(contest).reason(cell)}."
     return " ".join([text, *Headline(contest).against_present(contest.passed_over or best)])

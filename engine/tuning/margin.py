@@ -1,8 +1,8 @@
-"""The contest among finalists: they must also hold at more load, and a tie goes to today, or else to a quicker one."""
+"""The contest among finalists: they must also hold at more load. A tie goes to cost, then today, then speed."""
 
 from engine.planning.plan import Plan
 from engine.results.comparing import Mask
-from engine.results.contest import INDIFFERENCE, LATENCY, LOST, Contest
+from engine.results.contest import COSTS, INDIFFERENCE, LATENCY, LOST, Contest, is_full
 from engine.results.result import CellResult
 from engine.searching.outcome import outcome_of
 from engine.tuning.headroom import breach_of, effect, is_in_doubt
@@ -38,11 +38,17 @@ class FinalContest(Contest):
 
     def _break_tie(self, close: list[int], is_unbeaten: Mask) -> tuple[int, set[int]]:
         """A change has to earn its place: on the objective, in cost, or by being much better in another way."""
-        leader, outdone = super()._break_tie(close, is_unbeaten)
-        today = next((self.row_of(cell) for cell in self.ranked if cell is self.today), None)
-        if today is None or not is_unbeaten[today] or today in outdone or self._is_wasteful(today, is_unbeaten):
-            return self._quickest(leader, [row for row in close if row not in outdone]), outdone
-        looks_worse = self.gaps(self.objective, self.cells[close[0]]).looks_worse(INDIFFERENCE)[today]
+        gaps, rows = self.gaps(self.objective, self.cells[close[0]]), [*map(self.row_of, self.ranked)]
+        # Two cells that lose no job tie, though no number of runs shows them to be within some share of each other.
+        level = [row for row in rows if is_unbeaten[row] and not (row in close or gaps.looks_worse()[row])]
+        tied = close if self.objective.name in COSTS else close + level
+        cheapest = self._cheapest(tied)
+        leader, outdone = super()._break_tie(cheapest, is_unbeaten)
+        outdone |= {*tied} - {*cheapest}
+        today = next((row for row in rows if self.cells[row] is self.today and is_unbeaten[row]), None)
+        if today is None or today in outdone or today not in self._cheapest([*tied, today]):
+            return self._quickest(leader, [row for row in tied if row not in outdone]), outdone & {*close}
+        looks_worse = gaps.looks_worse(INDIFFERENCE)[today]
         if today not in close or looks_worse:
             self.in_doubt.append(self.cells[close[0]])
         if leader != today and looks_worse:
@@ -50,12 +56,25 @@ class FinalContest(Contest):
         self.tie_breaks = []
         return today, set()
 
-    def _is_wasteful(self, row: int, is_unbeaten: Mask) -> bool:
-        """Whether it has the wrong size: it cannot keep up, or a tie that can is clearly cheaper."""
-        ties = (cell for cell in self.ranked if is_unbeaten[self.row_of(cell)] and not cell.overloaded)
-        return self.cells[row].overloaded or any(
-            self.gaps(self.cost, each).is_worse(INDIFFERENCE)[row] for each in ties
-        )
+    def _cheapest(self, rows: list[int]) -> list[int]:
+        """Those that are not clearly dearer than another. Too few workers to keep up are no saving."""
+        if self.objective.name in COSTS:
+            return rows
+        able = [row for row in rows if self._keeps_up(self.cells[row])]
+        if not able:
+            return rows
+        least = self.best_first(self.cost, (self.cells[row] for row in able))[0]
+        is_dearer = self.gaps(self.cost, least).is_worse(INDIFFERENCE)
+        return [row for row in able if not is_dearer[row]]
+
+    def _keeps_up(self, cell: CellResult) -> bool:
+        return not (cell.overloaded or is_full(cell.metrics["utilization"], self.is_steady))
+
+    @property
+    def dearer_ties(self) -> list[CellResult]:
+        """The cells that the leader does not beat on the objective, and that clearly cost more."""
+        is_dearer = self.gaps(self.cost, self.ranked[0]).is_worse(INDIFFERENCE)
+        return [cell for cell in self.unbeaten if is_dearer[self.row_of(cell)]]
 
     def _quickest(self, leader: int, tied: list[int]) -> int:
         """The leader, unless one of its ties is clearly quicker, and neither for losing jobs nor at a price."""

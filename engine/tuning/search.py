@@ -5,12 +5,14 @@ from the better-looking cell that comes closest to them; they halve each time. O
 neighbours have been tried gets more replications.
 """
 
+import math
 from dataclasses import replace
 from random import Random
 
 from pydantic import BaseModel
 
 from engine.results.comparing import MIN_LEAD
+from engine.results.contest import COSTS, INDIFFERENCE
 from engine.results.result import Samples
 from engine.searching.outcome import Outcome
 from engine.spec.limits import SizeLimits
@@ -220,9 +222,13 @@ class Search:
         """Cells with more room to spare than the first. Under a limit of 0 all look alike, so dearer ones stand in."""
         if not likely or likely[0].strain > 0:
             return [each for each in likely if each.strain < SAFER * likely[0].strain]
-        bar = max([likely[0].score, *(each.score for each in standings if each.trial.index in self._state.failed)])
-        dearer = ([each for each in likely if each.score - bar > share * abs(bar)] for share in DEARER)
+        failed = (each for each in standings if each.trial.index in self._state.failed)
+        bar = max(map(self._expense, (likely[0], *failed)))
+        dearer = ([each for each in likely if self._expense(each) - bar > share * abs(bar)] for share in DEARER)
         return [cells[0] for cells in dearer if cells]
+
+    def _expense(self, standing: Standing) -> float:
+        return standing.score if self._space.sample.objective.name in COSTS else standing.trial.price or 0
 
     def is_worth_resuming(self) -> bool:
         """After a confirmation in which some finalist missed the requirements."""
@@ -240,8 +246,16 @@ def _improved(score: float) -> float:
 
 
 def _best_first(standings: list[Standing]) -> list[Standing]:
-    """By score, except that of those about level with the best, the proven and then the safest go first."""
+    """By score, except that of those about level with the best, the cheapest, the proven and the safest go first."""
     best = min((each.score for each in standings), default=0)
     level = [each for each in standings if _improved(each.score) <= best]
     level.sort(key=lambda each: (not each.is_complete, 0 if each.is_complete else max(each.strain, 0.7), each.score))
+    about_least = min(map(_price, level), default=0) * (1 + INDIFFERENCE)
+    level.sort(key=lambda each: max(_price(each), about_least))
     return level + sorted((each for each in standings if _improved(each.score) > best), key=lambda each: each.score)
+
+
+def _price(standing: Standing) -> float:
+    """One that may not keep up, or has looked short of the requirements on all its runs, is no saving."""
+    price = standing.trial.price
+    return math.inf if price is None or (standing.is_complete and standing.strain > 1) else price

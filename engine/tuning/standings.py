@@ -36,6 +36,7 @@ class Trial(BaseModel):
     is_exact: bool  # There is no chance in it, so one run tells all.
     stopped: bool = False
     overloaded: bool = False
+    price: float | None = None  # What it costs in its first run, if it keeps up and the objective is not a cost.
     rows: list[Row] = []
 
 

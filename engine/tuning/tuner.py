@@ -10,6 +10,7 @@ from engine.planning.cells import Cell
 from engine.planning.harms import HARMS
 from engine.planning.plan import Plan
 from engine.planning.replications import BUDGET, next_counts
+from engine.results.contest import COSTS, cost_figure, is_full
 from engine.results.result import ENGINE_VERSION, CellResult
 from engine.runner import aggregation, rounds
 from engine.runner.overload import overloaded
@@ -160,6 +161,16 @@ class Tuner:
             trial.stopped |= bool(stopped.any())
             if partial.replications[0, 0] == 0:  # Its first run alone, which is the same however a batch is cut.
                 trial.overloaded = bool(overloaded(backlogs[None, :1], np.array([not trial.is_exact]))[0])
+                trial.price = None if trial.overloaded else self._price(figures[0])
+
+    def _price(self, run: Floats) -> float | None:
+        """What breaks a tie on the objective, as it will among the finalists."""
+        columns, objective, is_steady = self.batch.columns, self.batch.objective, self.space.has_traffic
+        if objective.name in COSTS or is_full(run[columns[Figure.named("utilization")]], is_steady):
+            return None
+        is_priced = math.isfinite(run[columns[Figure.named("cost")]])
+        price = float(run[columns[cost_figure(objective, is_priced, is_steady)]])
+        return price if math.isfinite(price) else None
 
     def _looking_again(self, contest: FinalContest) -> SearchStep | None:
         """The finalists that are still in question, on more replications. Their first ones are run again, not kept."""

@@ -40,16 +40,31 @@ def test_a_tie_that_is_much_better_than_today_in_another_way_wins():
     assert "cuts p95 latency from 10 s" in result.verdicts[0].text
 
 
-@pytest.mark.parametrize(("workers", "objective"), [(1, "lost"), (20, "lost"), (20, "latency_p95")])
-def test_today_is_not_kept_if_it_is_overloaded_or_a_tie_is_cheaper(workers, objective):
-    scenario = {"duration": "20m", "job_types": [{"rate": 2, "duration": 1}], "pools": [{"workers": workers}]}
-    spec = {
-        "objective": objective,
-        "scenario": scenario,
-        "policies": [{"name": "today"}],
-        "vary": {WORKERS: steps(1, 20)},
-    }
-    assert 2 < tune(experiment(spec), threads=1).best.values[WORKERS] < 20
+def sized(objective, workers, rate=2, most=20, name="today", policy=None, **changes):
+    """Jobs take 1 s, so `rate` workers are busy all the time."""
+    scenario = {"duration": "20m", "job_types": [{"rate": rate, "duration": 1}], "pools": [{"workers": workers}]}
+    spec = {"objective": objective, "scenario": scenario, "policies": [{"name": name, **(policy or {})}]}
+    return tune(experiment(spec, vary={WORKERS: steps(1, most)}, replications=10, **changes), threads=1)
+
+
+@pytest.mark.parametrize("workers", [1, 2, 3, 4, 20])
+@pytest.mark.parametrize(("objective", "cheapest"), [("lost", 3), ("throughput", 3), ("wait_p95", 6)])
+def test_a_tie_goes_to_the_cheapest_that_keeps_up_whatever_today_has(workers, objective, cheapest):
+    result = sized(objective, workers)
+    assert result.best.values[WORKERS] == cheapest
+    assert result.verdicts[0].text.startswith("Keep") == (workers == cheapest)
+
+
+def test_the_search_goes_on_to_the_cheapest_tie_that_meets_the_requirements():
+    result = sized("lost", 4, rate=10.5, most=200, name="plain", require=["wait_p95 < 1"])
+    assert result.best.values[WORKERS] == 12
+    assert ", but it costs less." in result.verdicts[0].text
+
+
+def test_a_cheaper_configuration_that_loses_a_few_jobs_is_no_tie():
+    result = sized("lost", 20, policy={"limits": {"ttl": 2}})
+    assert result.best.metrics["lost"] == 0
+    assert result.best.values[WORKERS] in (5, 6, 7)
 
 
 @pytest.mark.parametrize("seed", range(3))
