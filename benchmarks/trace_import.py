@@ -32,7 +32,7 @@ from engine.spec.trace import TraceMapping  # noqa: E402
 
 MAX_RATIO = 3
 MAX_MB, FOR_ROWS = 2000, 20_000_000
-ROWS_AT_ONCE = 1_200_000
+ROWS_AT_ONCE, WARM_UP_ROWS = 1_200_000, 400
 TYPES = pl.Series(["mail.send", "reports.build", "webhooks.deliver"])
 
 
@@ -137,8 +137,14 @@ def imported_jobs(path: Path) -> int:
 
 
 def read_once(name: str, reader: str, path: Path) -> dict[str, float]:
+    """After a small file of the kind, so that neither reader's time includes loading its code."""
+    kind = KINDS[name]
+    read = imported_jobs if reader == "import" else lambda file: kind.library(file).height
+    with tempfile.TemporaryDirectory() as folder:
+        write(kind, WARM_UP_ROWS, small := Path(folder, path.name))
+        read(small)
     start, used = time.perf_counter(), time.process_time()
-    count = imported_jobs(path) if reader == "import" else KINDS[name].library(path).height
+    count = read(path)
     seconds, cpu = time.perf_counter() - start, time.process_time() - used
     peak_kb = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
     return {"count": count, "seconds": seconds, "cpu": cpu, "mb": int(peak_kb) * 1024 / 1e6}

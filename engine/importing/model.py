@@ -1,6 +1,7 @@
 """The whole import: several sources in; experiments, their origins and their backtest out."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from engine.importing.assembling import Assembled, assemble
 from engine.importing.backtest import Backtest
 from engine.importing.facts import ANY, Basis, Fact, Findings
 from engine.importing.figures import Figures, findings_of
+from engine.importing.recorded import read_settings
 from engine.importing.sorting import naming, read_findings, sort_sources
 from engine.importing.source import Source
 from engine.importing.stand_ins import ARRIVAL_KEYS
@@ -17,6 +19,7 @@ from engine.spec.evidence import Evidence, Unknown
 from engine.spec.experiment import Experiment
 from engine.spec.parsing import parse, to_data
 from engine.spec.trace import TraceMapping
+from engine.traces.recorder_lines import RecorderLines
 from engine.traces.report import Report
 
 if TYPE_CHECKING:
@@ -54,10 +57,16 @@ def read_sources(sources: Sequence[Source], mapping: TraceMapping, figures: Figu
         return Inputs(names, findings)
     from engine.traces.reading import read_traces
 
-    if len(sources) > 1 and len(found.traces) == 1:
-        with naming(found.traces[0]):
-            return Inputs(names, findings, *read_traces([found.traces[0].path], mapping), found.traces)
-    return Inputs(names, findings, *read_traces([each.path for each in found.traces], mapping), found.traces)
+    recordings, settings = [RecorderLines() for _ in found.traces], []
+    try:
+        with naming(found.traces[0]) if len(sources) > len(found.traces) == 1 else nullcontext():
+            trace, report = read_traces([each.path for each in found.traces], mapping, recordings)
+    finally:
+        # If a recording is damaged or too new, that is why its jobs could not be read.
+        for source, lines in zip(found.traces, recordings, strict=True):
+            with naming(source):
+                settings += [read_settings(lines)] if lines.own else []
+    return Inputs(names, [*settings, *findings], trace, report, found.traces)
 
 
 class Model:

@@ -1,4 +1,4 @@
-"""Tells traces, configuration and monitoring data apart by their content, and reads all but the traces' jobs."""
+"""Tells traces, configuration and monitoring data apart by their content, and reads all but the traces."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,6 @@ from engine.importing import monitoring
 from engine.importing.configs import Kind, kind_of, read_configs
 from engine.importing.configs.documents import MAX_JSON_MB
 from engine.importing.facts import Findings
-from engine.importing.recorded import read_settings
 from engine.importing.source import Source
 from engine.spec.errors import Problem, SpecError, spec_error
 from engine.traces.content import Content, read_text
@@ -22,7 +21,6 @@ HEAD = 65_536  # Characters.
 @dataclass
 class SortedSources:
     traces: list[Source] = field(default_factory=list)  # Recordings of jobs included.
-    recordings: list[Source] = field(default_factory=list)  # Those of the traces that may hold settings too.
     configs: dict[Source, Kind] = field(default_factory=dict)
     monitoring: list[Source] = field(default_factory=list)
 
@@ -69,7 +67,6 @@ def sort_sources(sources: Sequence[Source]) -> SortedSources:
                 found.monitoring.append(source)
             else:
                 found.traces.append(source)
-                found.recordings += [source] * ('"queuelab-' in head or '"task-' in head)
     return found
 
 
@@ -89,9 +86,6 @@ def read_findings(sources: SortedSources, series: str | None = None) -> list[Fin
         message = "no file was recognised as metrics; a dashboard's CSV has a Time column, and figures in the others"
         raise spec_error(("series",), message)
     found = []
-    for source in sources.recordings:
-        with naming(source):
-            found.append(read_settings(source.path))
     if sources.configs:
         found.append(read_configs((s.name, kind, _config_text(s)) for s, kind in sources.configs.items()))
     if sources.monitoring:

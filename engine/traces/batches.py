@@ -153,7 +153,7 @@ class Reading:
 
     def end_logs(self, gaps_us: list[tuple[int, int]]) -> None:
         """Make jobs of the events, once every file has been added."""
-        parts = (events for events in self.log.parts() if events.height)
+        parts = read_ahead(events for events in self.log.parts() if events.height)
         with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
             while some := list(islice(parts, PARTS_AT_ONCE)):
                 for jobs, attempts in pool.map(partial(jobs_of, log=self.log, gaps=gaps_us), some):

@@ -1,8 +1,11 @@
 """Jobs and their attempts, from all that a log or a recording says happened to them."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from engine.traces.clock import MAX_SKEW_US, SECOND
 from engine.traces.events import EVENT, MAX_HALT_US, EventLog
@@ -14,6 +17,7 @@ from engine.traces.tables import ROW
 MAX_LAG_US = 15 * SECOND  # Of a recorder that polls, behind the worker's own log.
 Gaps = Sequence[tuple[int, int]]
 
+_NEVER = 2**62
 _time, _event, _retries, _outcome = map(pl.col, ("time", "event", "retries", "outcome"))
 _STARTS, _ENDS = _event == "started", _event.is_in(["succeeded", "failed", "retried", "interrupted"])
 _FAILED = _outcome.is_in([Outcome.ERROR, Outcome.TIMEOUT])
@@ -109,30 +113,36 @@ def _with_halts(events: pl.DataFrame, log: EventLog) -> pl.DataFrame:
 
 def _heard(events: pl.DataFrame) -> pl.DataFrame:
     """What each job was, and when it came."""
-    retries = _retries.fill_null(0)
-    is_first_try = retries == pl.col("fewest").fill_null(0)
+    is_first = events.select(_IS_FIRST).to_series()
+    least = partial(_least, events, is_first.arg_true().to_numpy())
+    retries, fewest = _retries.fill_null(0), least(_retries)
+    is_first_try = retries == fewest.fill_null(0).gather(is_first.cum_sum() - 1)
     return (
-        events.with_columns(fewest=_retries.min().over("id"))
-        .with_columns(
-            sent=pl.coalesce("arrival", pl.when((_event == "sent") & (retries == 0)).then(_time)),
-            ready=pl.when(is_first_try).then("ready"),
-            # A retry is sent by the job itself.
-            parent=pl.when(pl.col("parent") != pl.col("id")).then("parent"),
-            cancelled=_event == "cancelled",
-            ends_only=_ENDS,
-        )
-        .group_by("id")
+        # A retry is sent by the job itself.
+        events.with_columns(parent=pl.when(pl.col("parent") != pl.col("id")).then("parent"))
+        .with_columns(cancelled=_event == "cancelled", ends_only=_ENDS)
+        .group_by("id", maintain_order=True)
         .agg(
-            pl.col(ROW, "sent", "ready").min(),
-            # A job's events are in order of time, and these are far quicker than `min` and `max`.
-            pl.col("time", "fewest").first(ignore_nulls=True),
-            pl.col("type", "queue", "key", "parent", "group", "wait", "reads_failures").first(ignore_nulls=True),
+            pl.col("time", "type", "queue", "key", "parent", "group").first(ignore_nulls=True),
+            pl.col("wait", "reads_failures").first(ignore_nulls=True),
             pl.col("cancelled").any(),
             pl.col("ends_only").all(),
-            most=_retries.max(),
             last=_time.last(),
         )
+        .with_columns(
+            least(pl.col(ROW)).cast(events[ROW].dtype).alias(ROW),
+            sent=least(pl.coalesce("arrival", pl.when((_event == "sent") & (retries == 0)).then(_time))),
+            ready=least(pl.when(is_first_try).then("ready")),
+            fewest=fewest,
+            most=-least(-_retries),
+        )
     )
+
+
+def _least(events: pl.DataFrame, firsts: NDArray[np.uint32], values: pl.Expr) -> pl.Series:
+    """Of each job's rows, which begin at `firsts`. Polars' `min` takes ten times as long on many small groups."""
+    filled = events.select(values.cast(pl.Int64).fill_null(_NEVER)).to_series()
+    return pl.Series(np.minimum.reduceat(filled.to_numpy(), firsts)).replace(_NEVER, None)
 
 
 def _meets(gaps: Gaps, start: pl.Expr, end: pl.Expr) -> pl.Expr:
@@ -258,5 +268,5 @@ def _ended(jobs: pl.DataFrame, attempts: pl.DataFrame, gaps: Gaps) -> pl.DataFra
             is_late=pl.col("sent").is_null() & pl.col("wait").is_null(),
         )
     )
-    until = pl.when(is_open).then(2**62).otherwise("last")
+    until = pl.when(is_open).then(_NEVER).otherwise("last")
     return jobs.with_columns(partial=pl.col("is_late") | _meets(gaps, pl.col("arrival"), until))

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from io import BytesIO
 from typing import IO, get_args
 
+import numpy as np
 import polars as pl
 
 from engine.traces.clock import HOUR, SECOND
@@ -91,14 +92,13 @@ class EventLog:
     def _spill(self) -> None:
         while len(self._spilled) < PARTS:
             self._spilled.append((self._stack.enter_context(tempfile.TemporaryFile()), []))  # noqa: SIM115
-        events = pl.concat(self._frames, how="diagonal").with_columns(part=pl.col("id").hash() % PARTS)
+        events = pl.concat(self._frames, how="diagonal")
         self._frames, self._count = [], 0
-        events = events.select(each for each in events if each.count())
-        for (part,), frame in (
-            events.partition_by("part", as_dict=True, include_key=False).items() if events.height else ()
-        ):
-            file, sizes = self._spilled[part]
-            sizes.append(file.write(frame.write_ipc(None).getbuffer()))
+        parts = (events["id"].hash() % PARTS).cast(pl.UInt8).to_numpy()
+        events = events.select(each for each in events if each.count()).rechunk()
+        for part, (file, sizes) in enumerate(self._spilled):
+            if len(places := np.flatnonzero(parts == part)):
+                sizes.append(file.write(events[places].write_ipc(None).getbuffer()))
 
     def parts(self) -> Iterator[pl.DataFrame]:
         """Each has all the events of some jobs, and lacks the columns in which they have no value."""

@@ -9,9 +9,10 @@ import polars as pl
 from pydantic_core import from_json, to_json
 
 from engine.spec.errors import spec_error
-from engine.traces.content import Content
+from engine.traces.content import Content, read_ahead
 from engine.traces.formats import RECORDING
 from engine.traces.mapping import recognise
+from engine.traces.recorder_lines import PREFIX
 from engine.traces.tables import FAULT, HEAD_BYTES, PAYLOADS, ROW, ROWS_SAMPLED, TraceTable, Types, head_lines, no_fault
 
 RECORDS_EXAMINED = 500
@@ -99,6 +100,11 @@ class _JsonTable(TraceTable):
             )
         return pl.DataFrame(columns).with_columns(no_fault())
 
+    def _keep_recorder_lines(self, text: bytes, frame: pl.DataFrame) -> None:
+        if self.recorder_lines and frame.schema.get("type") == pl.String:
+            # A damaged line has no type.
+            self.recorder_lines.add(text, frame["type"].str.starts_with(PREFIX).fill_null(True).any())
+
 
 class JsonLines(_JsonTable):
     title = "JSON Lines"
@@ -113,10 +119,11 @@ class JsonLines(_JsonTable):
     def batches(self, names: Sequence[str], types: Types) -> Iterator[pl.DataFrame]:
         first = 0
         numbers = {name: kind for name, kind in types.items() if kind.is_numeric() and self._has_numbers(name)}
-        for block in self._content.blocks():
+        for block in read_ahead(self._content.blocks()):
             if self._is_in_log:
                 block = self._filled_lines(block)["line"].str.join("\n").item().encode()
             frame = self._read(block, names, numbers, first)
+            self._keep_recorder_lines(block, frame)
             first += frame.height
             yield frame
 
@@ -183,7 +190,8 @@ class JsonDocument(_JsonTable):
         return records[: -1 if is_cut else None]
 
     def batches(self, names: Sequence[str], types: Types) -> Iterator[pl.DataFrame]:
-        yield self._read(names).with_row_index(ROW)
+        self._keep_recorder_lines(self._text, frame := self._read(names))
+        yield frame.with_row_index(ROW)
 
     def _read(self, names: Sequence[str]) -> pl.DataFrame:
         if self._records is None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ from engine.traces.history import UNKNOWN
 from engine.traces.joining import check_clocks, gaps_in
 from engine.traces.json_tables import json_table
 from engine.traces.mapping import CHOSEN_ROLES, Columns, key_of, map_columns, recognise
+from engine.traces.recorder_lines import RecorderLines
 from engine.traces.report import Report, SkippedRow
 from engine.traces.rows import steps
 from engine.traces.selection import keep_usable
@@ -38,13 +40,19 @@ def read_trace(file: File, mapping: TraceMapping) -> tuple[Trace, Report]:
     return read_traces([file], mapping)
 
 
-def read_traces(files: Sequence[File], mapping: TraceMapping) -> tuple[Trace, Report]:
-    """As `read_trace`, of several files that tell of one system. A job that is in more than one counts once."""
+def read_traces(
+    files: Sequence[File], mapping: TraceMapping, recordings: Sequence[RecorderLines] = ()
+) -> tuple[Trace, Report]:
+    """As `read_trace`, of several files that tell of one system. A job that is in more than one counts once.
+
+    `recordings` gets the recorder's own lines of each file.
+    """
     with ExitStack() as stack:
         reading = Reading(mapping, stack)
-        for name, file in zip(_names(files), files, strict=True):
+        for name, file, lines in zip_longest(_names(files), files, recordings):
             with _about(name):
                 table = open_table(file, mapping)
+                table.recorder_lines = lines
                 reading.add(name, table, columns_of(table, mapping, is_one_of_several=bool(name)))
         return _finish(reading)
 

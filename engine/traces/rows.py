@@ -4,6 +4,7 @@ They are NumPy's and not Polars', whose allocator keeps what is freed, and which
 """
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from engine.traces.tables import ROW
 
 NULL = np.iinfo(np.int64).min  # Times and ids may be negative, so UNKNOWN will not do for them.
 STEP = 1 << 20
+COLUMNS_AT_ONCE = 2  # Reordering one mostly waits for memory.
 FIRST_ROOM = 1 << 25  # Rows, once there is a second batch.
 _COLUMNS: dict[str, tuple[type[np.generic], int]] = {
     **dict.fromkeys(("arrival", "ready", "start", "due", "id", "key", "parent", "group"), (np.int64, NULL)),
@@ -94,8 +96,12 @@ class Rows:
         """Keep the rows of a mask, or those of a list of places in its order."""
         length = int(np.count_nonzero(index)) if index.dtype == np.bool_ else len(index)
         if index.dtype != np.bool_ or length < self._length:
-            for name in list(self._columns):
+
+            def keep(name: str) -> None:
                 self._columns[name] = self[name][index] if index.dtype == np.bool_ else self[name].take(index)
+
+            with ThreadPoolExecutor(COLUMNS_AT_ONCE) as pool:
+                list(pool.map(keep, list(self._columns)))
             self._length = length
 
     def frame(self, places: NDArray[np.intp], names: Iterable[str]) -> pl.DataFrame:

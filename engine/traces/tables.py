@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from engine.traces.formats import Format
+from engine.traces.recorder_lines import RecorderLines
 
 HEAD_BYTES = 1 << 19
 ROW, FAULT = "\0row", "\0fault"  # No column of a file has these names.
@@ -22,6 +23,7 @@ class TraceTable(ABC):
     line_word = "line"
     format: Format | None = None  # If the syntax alone tells it.
     has_decimal_commas = False  # If nothing in a column says otherwise.
+    recorder_lines: RecorderLines | None = None  # If they are wanted, `batches` adds to them.
 
     @abstractmethod
     def batches(self, names: Sequence[str], types: Types) -> Iterator[pl.DataFrame]:

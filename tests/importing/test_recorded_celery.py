@@ -10,9 +10,9 @@ import pytest
 import engine
 from engine.importing.assembling import assemble
 from engine.importing.facts import Basis, Findings
-from engine.importing.recorded import read_settings
 from engine.planning.retry_waits import retry_schedule
 from engine.spec.experiment import Experiment
+from tests.importing.settings import settings_of
 
 AUTO = {"autoretry_for": ["Exception"]}
 
@@ -33,7 +33,7 @@ def text_of(tasks, *timeline, end=1000):
 def read(tmp_path):
     def read(content):
         (tmp_path / "recording").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_settings(tmp_path / "recording")
+        return settings_of(tmp_path / "recording")
 
     return read
 

@@ -7,8 +7,8 @@ import pytest
 import engine
 from engine.importing.assembling import assemble
 from engine.importing.facts import Basis, Findings
-from engine.importing.recorded import read_settings
 from engine.spec.errors import SpecError
+from tests.importing.settings import settings_of
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def imported(tmp_path):
             for n, settings in enumerate([*reports, reports[-1]])
         ]
         (path := tmp_path / "recording.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-        found, jobs = read_settings(path), Findings()
+        found, jobs = settings_of(path), Findings()
         jobs.add(("scenario", "jobs"), 10, "typed", Basis.TYPED)
         for name in reports[-1]["types"]:
             for key in ("rate", "duration"):

@@ -5,9 +5,14 @@ import pytest
 
 from engine import SpecError
 from engine.importing.configs import documents
+from engine.importing.figures import Figures
+from engine.importing.model import read_sources
 from engine.importing.sorting import read_findings, sort_sources
 from engine.importing.source import Source
+from engine.spec.trace import TraceMapping
+from engine.traces import content
 from tests.importing.config_files import deployment, manifests
+from tests.importing.test_recorded_celery import text_of, worker
 
 SIDEKIQ = "# Café\n:concurrency: 7\n:queues:\n  - mail\n"
 METRICS = {"status": "success", "data": {"resultType": "matrix", "result": []}}
@@ -27,7 +32,7 @@ def test_sources_are_told_apart_by_their_content(saved):
     metrics = saved(json.dumps(METRICS), "trace.json")
     recording = saved('{"type": "queuelab-recording", "version": 1, "system": "celery", "timestamp": 0}\n', "r")
     found = sort_sources([trace, config, metrics, recording])
-    assert (found.traces, found.recordings) == ([trace, recording], [recording])
+    assert found.traces == [trace, recording]
     assert (found.configs, found.monitoring) == ({config: "sidekiq"}, [metrics])
 
 
@@ -91,3 +96,37 @@ def test_a_huge_file_is_refused_unparsed(saved, monkeypatch):
     monkeypatch.setattr(documents, "MAX_YAML_MB", 1)
     with pytest.raises(SpecError, match="is 1 MB"):
         read_findings(sort_sources([saved(manifests(deployment("w", "celery worker")) + "[\n" * 10**6)]))
+
+
+JOBS = "".join(
+    json.dumps({"type": f"task-{event}", "uuid": f"j{n}", "name": "job", "timestamp": n + step}) + "\n"
+    for n in range(200)
+    for step, event in enumerate(("sent", "started", "succeeded"))
+)
+SETTINGS = "".join(text_of({}, worker(concurrency=7)).splitlines(keepends=True)[:-1])
+
+
+def recorded(saved, text):
+    found = read_sources([saved(text, "shop.jsonl")], TraceMapping(), Figures()).findings[0]
+    return {"/".join(fact.path): fact.value for fact in found.facts}
+
+
+@pytest.mark.parametrize(
+    "text", [SETTINGS + JOBS, JOBS + SETTINGS + JOBS, SETTINGS + JOBS + '{"type": "queuelab-settings", "timest']
+)
+def test_a_recordings_settings_are_found_wherever_they_stand(saved, monkeypatch, text):
+    monkeypatch.setattr(content, "BLOCK_BYTES", 5000)
+    assert recorded(saved, text)["pools/celery/concurrency"] == 7
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (JOBS + SETTINGS.replace("7}}", "7") + JOBS, "shop.jsonl: the recording is damaged"),
+        (SETTINGS.replace('"version": 1', '"version": 2') + '{"type": "job"}\n', "newer QueueLab"),
+    ],
+)
+def test_a_recordings_own_fault_is_named_before_that_of_its_jobs(saved, monkeypatch, text, words):
+    monkeypatch.setattr(content, "BLOCK_BYTES", 5000)
+    with pytest.raises(SpecError, match=words):
+        recorded(saved, text)

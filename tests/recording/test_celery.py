@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import redis
 
-from engine.importing.recorded import read_settings
 from tests.deployment.services import Redis, team_broker, wait_for
+from tests.importing.settings import settings_of
 from tests.recording.celery_app import SECRET
 from tests.recording.celery_shop import Recording, Shop
 
@@ -35,7 +35,7 @@ def store(shop):
 
 
 def facts_of(recording):
-    return {"/".join(fact.path): fact.value for fact in read_settings(recording.path).facts}
+    return {"/".join(fact.path): fact.value for fact in settings_of(recording.path).facts}
 
 
 def control(app, command, name):
@@ -111,7 +111,7 @@ def test_events_that_are_off_are_reported_and_left_off(shop):
     recording.end()
 
     assert "Task events are off on a@host" in recording.said
-    assert "Task events were off on a@host" in read_settings(recording.path).unknowns[-1].what
+    assert "Task events were off on a@host" in settings_of(recording.path).unknowns[-1].what
     assert control(app, "disable_events", "a@host") == "task events already disabled"
 
 
@@ -175,7 +175,7 @@ def test_workers_that_share_a_name_are_reported_and_their_events_restored(shop):
     wait_for(lambda: "Several workers are named a@host" in recording.said)
 
     assert recording.end() == 0
-    assert any("shared the name a@host" in each.what for each in read_settings(recording.path).unknowns)
+    assert any("shared the name a@host" in each.what for each in settings_of(recording.path).unknowns)
     wait_for(lambda: (shop.folder / "a@host.worker").read_text().count("disabled by remote") == 2)
 
 

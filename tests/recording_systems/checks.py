@@ -4,11 +4,11 @@ import time
 import tomllib
 from collections import Counter, defaultdict
 
-from engine.importing.recorded import read_settings
 from engine.spec.trace import TraceMapping
 from engine.traces.reading import read_trace
 from queuelab_site.cli import main
 from tests.deployment.services import wait_for
+from tests.importing.settings import settings_of
 
 ENDS = {"task-succeeded": True, "task-retried": False, "task-failed": False}
 
@@ -34,7 +34,7 @@ def field(events, name):
 
 
 def facts(app):
-    found = {".".join(fact.path): fact.value for fact in read_settings(app.recording).facts}
+    found = {".".join(fact.path): fact.value for fact in settings_of(app.recording).facts}
     return found | {
         f"{key}.{name}": each[name] for key, each in found.items() if isinstance(each, dict) for name in each
     }

@@ -1,7 +1,7 @@
 import json
 
-from engine.importing.recorded import read_settings
 from tests.deployment.services import wait_for
+from tests.importing.settings import settings_of
 from tests.recording_systems.checks import (
     assert_agrees_with_the_application,
     facts,
@@ -67,7 +67,7 @@ def test_the_settings_of_a_worker_are_read_off_its_keys(application):
 
     # It is counted from when the worker sent its command, which a busy machine runs later.
     assert 450 <= facts(app)[f"{under}.delivery.sweep"] < 540
-    assert field(*of_type(app, "Report"), "hostname") in read_settings(app.recording).hosts["default"]
+    assert field(*of_type(app, "Report"), "hostname") in settings_of(app.recording).hosts["default"]
 
 
 def test_a_stalled_job_is_interrupted_and_uses_no_attempt(application):

@@ -1,4 +1,4 @@
-from engine.importing.recorded import read_settings
+from tests.importing.settings import settings_of
 from tests.recording_systems.checks import (
     assert_agrees_with_the_application,
     facts,
@@ -46,7 +46,7 @@ def test_every_attempt_and_the_settings_are_recorded(application):
     assert (found["pools.default+high.queues"], found["pools.default+high.workers"]) == (["high", "default"], 2)
     assert found["policy.types.rq_app.Charge.retry"] == {"max_attempts": 3, "curve": "list", "delays": [0, 1]}
     assert found["policy.timeout"] == 180
-    assert field(report, "hostname") in read_settings(app.recording).hosts["default+high"]
+    assert field(report, "hostname") in settings_of(app.recording).hosts["default+high"]
     experiment = imported(app)
     [today], pools = experiment["policies"], experiment["scenario"]["pools"]
     assert (today["name"], today["preset"], today["timeout"]) == ("today", "rq", 180)

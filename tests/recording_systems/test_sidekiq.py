@@ -3,11 +3,11 @@ import time
 
 import pytest
 
-from engine.importing.recorded import read_settings
 from engine.spec.trace import TraceMapping
 from engine.traces.history import Outcome
 from engine.traces.reading import read_traces
 from tests.deployment.services import wait_for
+from tests.importing.settings import settings_of
 from tests.recording_systems.checks import (
     assert_agrees_with_the_application,
     facts,
@@ -62,7 +62,7 @@ def test_every_attempt_and_the_settings_are_recorded(app):
     first_start = next(event["timestamp"] for event in recovered if event["type"] == "task-started")
     assert first_start + 1 < retry["eta"] <= retry["timestamp"] + 10  # 1 s, and up to 9 of jitter.
     assert sending + 0.5 < late[0]["eta"] <= late[1]["timestamp"]
-    found, hosts = facts(app), read_settings(app.recording).hosts
+    found, hosts = facts(app), settings_of(app.recording).hosts
     assert (found["pools.default+low.workers"], found["pools.default+low.concurrency"]) == (1, 3)
     assert found["policy.weights"]["default"] > 1.5 * found["policy.weights"]["low"]
     assert found["policy.types.Mail.retry.max_attempts"] == 5
@@ -104,7 +104,7 @@ def test_a_log_adds_the_failure_that_redis_does_not_show(app):
     alone, joined = (read_traces([app.recording, *more], TraceMapping())[0] for more in ([], [log]))
     assert list(alone.history.attempts.outcome) == [Outcome.DONE, Outcome.DONE]
     assert list(joined.history.attempts.outcome) == [Outcome.DONE, Outcome.ERROR]
-    assert any("last failure of Mail" in unknown.what for unknown in read_settings(app.recording).unknowns)
+    assert any("last failure of Mail" in unknown.what for unknown in settings_of(app.recording).unknowns)
 
 
 @pytest.mark.parametrize("system", ["sidekiq", "rq"])
@@ -119,4 +119,4 @@ def test_without_monitor_the_settings_are_still_recorded(application, system):
     found = {key.replace("rq_app.", ""): value for key, value in facts(app).items()}
     assert found["pools.other.workers"] == 1
     assert found["policy.types.Mail.retry.max_attempts"] == 3
-    assert any("refused MONITOR" in unknown.what for unknown in read_settings(app.recording).unknowns)
+    assert any("refused MONITOR" in unknown.what for unknown in settings_of(app.recording).unknowns)
