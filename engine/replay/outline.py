@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from itertools import pairwise
 
-from engine.kernel.codes import NONE
+from engine.kernel.codes import NEVER, NONE
 from engine.metrics import COLUMN
 from engine.replay.course import Recorder, shared_times
 from engine.replay.run import BEFORE_START, Data, Replay
 from engine.replay.windows import incidents
+from engine.runner.series import likely_span_us
 
 STRETCHES, TAIL_STRETCHES = 500, 50
 # Stored figures are rounded to this.
@@ -33,20 +33,19 @@ def _is_same(then: float | None, now: float | None) -> bool:
 def outline(run: Replay, course_of: str | None = None) -> Data:
     """`backlog[i]` is the most from `edges_us[i]` to the next edge, so no spike is lost. Work ends by `busy_us`.
 
-    With `course_of`, a job type or "" for all jobs, the same pass also takes the run's `course`.
+    It takes one pass, and leaves the run at its end. With `course_of`, a job type or "" for all jobs, it takes a
+    second for the run's `course`.
     """
-    last_us, window_end_us, events, stop_reason = run.ending()
-    end_us = max(last_us, 1)
-    # One retry that is weeks away must not squeeze the rest into a corner.
-    quiet_us = end_us if window_end_us == NONE else max(window_end_us, 1)
-    busy_us = quiet_us if end_us > 2 * quiet_us else end_us
-    edges = sorted(
-        {busy_us * step // STRETCHES for step in range(STRETCHES + 1)}
-        | {busy_us + (end_us - busy_us) * step // TAIL_STRETCHES for step in range(TAIL_STRETCHES + 1)}
-    )
-    met = incidents(run, 0, end_us)
-    recorder = None if course_of is None else Recorder(run, shared_times(busy_us, end_us, met), course_of)
-    backlog = _highest_backlogs(run, [*edges, end_us + 1], (recorder or run).play)
+    recorder, span_us = None, round(likely_span_us(run.setup.resolved))
+    if course_of is not None:
+        busy_us, end_us = _busy_and_end(run)
+        recorder = Recorder(run, shared_times(busy_us, end_us, incidents(run, 0, end_us)), course_of)
+    edges, backlog = _highest_backlogs(run, span_us, (recorder or run).play)
+    busy_us, end_us = _busy_and_end(run)
+    course = {"course": recorder.finish()} if recorder else {}
+    if busy_us < span_us / 3:  # It ended so early that the chart would be coarse.
+        edges, backlog = _highest_backlogs(run, busy_us, run.play)
+    _, _, events, stop_reason = run.ending()
     return {
         "jobs": run.arrived,
         "events": events,
@@ -56,8 +55,8 @@ def outline(run: Replay, course_of: str | None = None) -> Data:
         "stop_reason": stop_reason,
         "edges_us": edges,
         "backlog": backlog,
-        "incidents": met,
-    } | ({"course": recorder.finish()} if recorder else {})
+        "incidents": incidents(run, 0, end_us),
+    } | course
 
 
 def without_course(outline: Data, draws_course: bool) -> Data:
@@ -70,14 +69,33 @@ def without_course(outline: Data, draws_course: bool) -> Data:
     return drawn | {"edges_us": edges_us, "backlog": [*backlog[1:], backlog[-1]]}
 
 
-def _highest_backlogs(run: Replay, edges_us: list[int], play: Callable[[int], None]) -> list[int]:
-    """The kernel's own `backlog_max` is read, and set back, at each edge."""
+def _busy_and_end(run: Replay) -> tuple[int, int]:
+    """One retry that is weeks away must not squeeze the rest into a corner."""
+    end_us = max(run.ending().time_us, 1)
+    quiet_us = max(run.ending().window_end_us, 1)
+    return quiet_us if _is_in_tail(end_us, run.ending().window_end_us) else end_us, end_us
+
+
+def _is_in_tail(time_us: int, window_end_us: int) -> bool:
+    return window_end_us != NONE and time_us > 2 * max(window_end_us, 1)
+
+
+def _highest_backlogs(run: Replay, span_us: int, play: Callable[[int], None]) -> tuple[list[int], list[int]]:
+    """Edges, and the most from each. The end is not known yet, so stretches widen once `span_us` is past."""
     run.seek(BEFORE_START)
-    run.spend()
-    counts, stats, highest = run.state.run, run.state.stats, []
-    for from_us, to_us in pairwise(edges_us):
+    counts, stats, from_us = run.state.run, run.state.stats, 0
+    edges_us, highest = list[int](), list[int]()
+    while not run.simulator.is_over or not edges_us:
+        stretches = TAIL_STRETCHES if _is_in_tail(from_us, stats.window_end_us) else STRETCHES
+        to_us = min(from_us + max(max(span_us, from_us) // stretches, 1), NEVER)
         play(from_us)
+        # The kernel's own `backlog_max` is set back for the stretch, and then made the run's again.
+        so_far, was_warm = stats.backlog_max, stats.warm
         stats.backlog_max, stats.warmup_backlog_max = counts.arrived - counts.outcomes, 0
         play(to_us - 1)
+        edges_us.append(from_us)
         highest.append(max(stats.backlog_max, stats.warmup_backlog_max))
-    return highest
+        if stats.warm == was_warm:
+            stats.backlog_max = max(stats.backlog_max, so_far)
+        from_us = to_us
+    return [*edges_us, max(counts.now_us, edges_us[-1])], [*highest, counts.arrived - counts.outcomes]

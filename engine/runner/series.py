@@ -17,13 +17,15 @@ EVEN_EDGES = 200
 WIDENING = 1.03 ** np.arange(1, MAX_EDGES - EVEN_EDGES + 1)
 
 
+def likely_span_us(resolved: ResolvedScenario) -> float:
+    """About how long a run's work will take."""
+    span_us = min(max(arrival_span(resolved) * 1.1, clearing_time(resolved), 1e-3) * 1e6, NEVER)
+    return min(span_us, max(resolved.scenario.until * 1e6, 1e3)) if resolved.scenario.until else span_us
+
+
 def edges_us(resolved: ResolvedScenario) -> NDArray[np.int64]:
     """They depend on the scenario alone, so replications add up and policies line up."""
-    span_us = max(arrival_span(resolved) * 1.1, clearing_time(resolved), 1e-3) * 1e6
-    span_us = min(span_us, NEVER)
-    if resolved.scenario.until:
-        span_us = min(span_us, max(resolved.scenario.until * 1e6, 1e3))
-    even_us = span_us / EVEN_EDGES
+    even_us = likely_span_us(resolved) / EVEN_EDGES
     scale = 10 ** math.floor(math.log10(even_us))
     width_us = float(next(step * scale for step in (1, 2, 3, 5, 10) if step * scale >= even_us))
     edges = np.concatenate([width_us * np.arange(1, EVEN_EDGES + 1), width_us * EVEN_EDGES * WIDENING])

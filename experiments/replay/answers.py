@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import engine
@@ -69,7 +69,10 @@ def answer(experiment: Experiment, question: Question, report: Report) -> Data:
         report(f"A worker is {doing}: {percent}%.")
 
     run = Replay(plan.cells[0].setup, first + question.replication, report_progress, checkpoints)
+    ask = cache(partial(_ANSWERS[question.kind], run, **question.arguments))
     if not known:
+        if question.kind == "outline":
+            ask()  # It leaves the run at its end, so the check needs no pass of its own.
         samples = Cell.objects.only("samples").get(experiment=experiment, index=question.cell).samples
         known.append(replay.differences(run, {name: each[question.replication] for name, each in samples.items()}))
-    return {"differences": known[0]} if known[0] else {"data": _ANSWERS[question.kind](run, **question.arguments)}
+    return {"differences": known[0]} if known[0] else {"data": ask()}

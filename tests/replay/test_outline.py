@@ -1,3 +1,4 @@
+from itertools import pairwise
 from unittest.mock import Mock
 
 import pytest
@@ -31,10 +32,23 @@ def test_a_run_matches_its_own_stored_figures_and_no_others(replication):
     assert replay.differences(run, {"done": None}) == [{"metric": "done", "stored": None, "now": 300}]
 
 
-def test_an_outline_after_the_check_of_figures_takes_one_more_pass(monkeypatch):
-    scenario = listed((0, 1, 1), (0, 1))
-    expected, run = replay.outline(replay_of(scenario)), replay_of(scenario)
-    replay.differences(run, {})
+@pytest.mark.parametrize("warmup", [0, 0.001, 7.3, 40])
+@pytest.mark.parametrize("course_of", [None, ""])
+def test_an_outline_leaves_the_runs_figures_to_be_checked_without_another_pass(monkeypatch, warmup, course_of):
+    experiment = engine.parse(engine.Experiment, SMALL | {"scenario": SMALL["scenario"] | {"warmup": warmup}})
+    stored = {name: each[0] for name, each in engine.run(experiment).cells[1].samples.items()}
+    run = replay.Replay(engine.plan(experiment).cells[1].setup)
     monkeypatch.setattr(run.simulator, "start", start := Mock(wraps=run.simulator.start))
-    assert replay.outline(run) == expected
-    assert start.call_count == 1
+    outline = replay.outline(run, course_of)
+    assert replay.differences(run, stored) == []
+    assert start.call_count == (course_of is not None)
+    assert max(outline["backlog"]) == stored["backlog_max"] or warmup
+
+
+@pytest.mark.parametrize("last", [(0, 1), (0, 1, 1), (50, 4000), (9000, 1)])
+def test_a_chart_is_fine_enough_and_ends_with_its_run_however_long_that_is(last):
+    outline = replay.outline(replay_of(listed((0, 1), last), retry={"base": "20d"}))
+    edges, busy_us = outline["edges_us"], outline["busy_us"]
+    assert (edges[0], edges[-1], outline["backlog"][-1]) == (0, outline["end_us"], 0)
+    assert all(0 <= b - a <= busy_us / 150 for a, b in pairwise(edges) if a < busy_us)
+    assert len(edges) == len(outline["backlog"]) < 3000
