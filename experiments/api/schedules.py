@@ -140,12 +140,6 @@ def _valid_form(schedule: Schedule, keys: dict[str, Any]) -> ScheduleForm:
     return form
 
 
-def _own(request: HttpRequest, schedule_id: int) -> Schedule:
-    schedule = get_object_or_404(_rows(), pk=schedule_id)
-    schedule.check_can_change(request.user)
-    return schedule
-
-
 def warn_of_followers(response: HttpResponse, doomed: SavedSpec | Trace) -> None:
     """Call it before deleting. A header says it, since a 204 has no body."""
     followers = [each for each in Schedule.objects.all() if each.follows(doomed)]
@@ -181,7 +175,7 @@ def get_schedule(request: HttpRequest, schedule_id: int) -> dict[str, Any]:
 )
 def edit_schedule(request: HttpRequest, schedule_id: int) -> dict[str, Any]:
     """The changes apply from the next run. `paused` alone may be set even on a schedule that cannot run."""
-    schedule = _own(request, schedule_id)
+    schedule = Schedule.to_change(request.user, schedule_id)
     changes = parse_body(request, ScheduleIn).model_dump(exclude_unset=True)
     schedule.paused = changes.pop("paused", schedule.paused)
     if changes:
@@ -211,7 +205,7 @@ def list_scheduled_runs(request: HttpRequest, schedule_id: int) -> QuerySet[Sche
 @router.post("/{int:schedule_id}/runs", response={202: RunOut, 409: Refusal})
 def run_schedule(request: HttpRequest, schedule_id: int) -> Reply[ScheduledRun]:
     """Start a run now."""
-    running.settle_runs(_own(request, schedule_id))
+    running.settle_runs(Schedule.to_change(request.user, schedule_id))
     if (run := running.start(schedule_id, by_hand=True)) is None:
         raise HttpError(409, running.NEVER_OVERLAP)
     return Reply(202, run)
@@ -220,7 +214,7 @@ def run_schedule(request: HttpRequest, schedule_id: int) -> Reply[ScheduledRun]:
 @router.post("/{int:schedule_id}/runs/{int:number}/accept", response={200: RunOut, 409: Refusal})
 def accept_scheduled_run(request: HttpRequest, schedule_id: int, number: int) -> ScheduledRun:
     """Accept its regressions, and compare later runs with it."""
-    run = get_object_or_404(_own(request, schedule_id).runs.all().light(), number=number)
+    run = get_object_or_404(Schedule.to_change(request.user, schedule_id).runs.all().light(), number=number)
     if run.status != ScheduledRun.Status.DONE:
         raise HttpError(409, f"The run has no result: its status is {run.status}.")
     running.accept(run)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from secrets import token_hex
 from typing import Any, Self
 
 from django.contrib.auth.models import User
@@ -24,7 +23,6 @@ from experiments import execution, models
 from experiments.builder import previews, starters
 from experiments.builder.bound_controls import UNSET, BoundControl
 from experiments.builder.catalogue import ListedPolicy, all_policies, find_policy, scenario_facts, unused_name
-from experiments.builder.containers import Rows
 from experiments.builder.controls import Box, Texts
 from experiments.builder.editor import Editor
 from experiments.builder.layout import option_label
@@ -32,7 +30,6 @@ from experiments.builder.matrix import ORDERS, SHARED, as_matrix, shared_from
 from experiments.builder.presets import presets_in
 from experiments.builder.retry_preview import of_retries
 from experiments.builder.schema import table_for
-from experiments.builder.starters import A_CHANGE
 from experiments.builder.starting_points import StartingPoint, referred_to
 from experiments.builder.suggestions import suggestions
 from experiments.builder.summaries import describe_shared
@@ -53,6 +50,7 @@ class CompareEditor(Editor[Plan]):
     modes = MODES
     pages = PAGES
     previews_calmest = False
+    varies_settings = False
 
     def __init__(self, texts: Texts) -> None:
         super().__init__(texts)
@@ -83,73 +81,8 @@ class CompareEditor(Editor[Plan]):
         EXPERIMENT.write(data, "experiment", texts)
         return cls(texts)
 
-    @classmethod
-    def opened_on(cls, start: StartingPoint, library: Sequence[str] = ()) -> Self:
-        """A system comes with its present settings, which are the baseline of whatever else is chosen."""
-        editor = cls.filled(start.data, library).with_texts(start=start.reference)
-        if start.origin.system_id:
-            chosen = [found.policy for found in map(find_policy, library) if found]
-            return editor.with_rows(chosen) if chosen else editor.offering_a_change()
-        return editor
-
-    def starting_from(self, start: StartingPoint) -> Self:
-        """This form with another scenario. A system's present settings take the place of ticks, and of `today`."""
-        typed = self.experiment.parts["name"].text
-        is_named = typed and not (self.start and typed == self.start.data.get("name"))
-        name = typed if is_named else start.data.get("name", "")
-        editor = self.replacing("scenario", start.data["scenario"], start=start.reference, load="")
-        editor = editor.with_texts(**{"experiment.name": name})
-        if not start.origin.system_id:
-            return editor
-        editor = editor.without_offered_change(*(self.start.data.get("policies", ())[:1] if self.start else ()))
-        rows = editor.rows.children if self.mode == "rows" else []
-        texts = Texts({name: [*typed] for name, typed in editor.texts.lists() if not name.startswith("shared.")})
-        SHARED.write(shared_from(start.data["policies"][0]), "shared", texts)
-        texts.setlist("orders", [])
-        today = editor._write_row(start.data["policies"][0], texts)
-        texts.setlist(editor.rows.name, [today, *(row.last_part for row in rows if not is_today(row.title))])
-        editor = type(self)(texts).with_texts(mode="rows")
-        if self.mode == "library":
-            with suppress(SpecError):
-                editor = editor.with_rows([each for each in self.ticked_policies if not is_today(each.name)])
-        return editor.offering_a_change()
-
-    def offering_a_change(self) -> Self:
-        """Where there is one policy, and so nothing to compare, a copy of it to edit."""
-        if self.today is None or len(self.rows.children) > 1:
-            return self
-        return self.with_rows([self.today.model_copy(update={"name": A_CHANGE})])
-
-    def without_offered_change(self, *originals: dict[str, Any]) -> Self:
-        """Unless it differs from the first policy, and from the `originals` of which it may be a copy."""
-        match self.rows.children, self._row_policies:
-            case [first, _], [today, copy] if copy.name == A_CHANGE:
-                sources = [today, *(engine.parse(Policy, each) for each in originals)]
-                if copy.model_dump(exclude={"name"}) in [each.model_dump(exclude={"name"}) for each in sources]:
-                    texts = self.texts.copy()
-                    texts.setlist(self.rows.name, [first.last_part])
-                    return type(self)(texts)
-        return self
-
-    def with_rows(self, policies: Sequence[Policy]) -> Self:
-        """This form with these policies among its rows, and no ticks. Rows that were typed stay as typed."""
-        texts, rows = self.with_texts(mode="rows").texts, [r for r in self.rows.children if r.is_set or r.has_errors]
-        names, present = {row.title for row in rows}, [each.model_dump() for each in self._row_policies]
-        texts.setlist(self.rows.name, [row.last_part for row in rows])
-        for ticks in ("orders", "backoffs", "library"):
-            texts.setlist(ticks, [])
-        for policy in (each for each in policies if each.model_dump() not in present):
-            names.add(name := unused_name(policy.name, names))
-            texts.appendlist(self.rows.name, self._write_row(to_data(policy) | {"name": name}, texts))
-        return type(self)(texts)
-
-    def _write_row(self, policy: dict[str, Any], texts: Texts) -> str:
-        assert isinstance(self.rows.control, Rows)
-        self.rows.control.row.write(policy, f"{self.rows.name}.{(row := token_hex(4))}", texts)
-        return row
-
     @cached_property
-    def _row_policies(self) -> list[Policy]:
+    def row_policies(self) -> list[Policy]:
         """Of the rows that are right."""
         policies = []
         for row in self.rows.children:
@@ -161,10 +94,12 @@ class CompareEditor(Editor[Plan]):
     def today(self) -> Policy | None:
         """The present settings of a real system."""
         is_real = self.written_scenario.evidence is not None
-        return next((each for each in self._row_policies if is_real and is_today(each.name)), None)
+        return next((each for each in self.row_policies if is_real and is_today(each.name)), None)
 
     def with_texts(self, **plain: str) -> Self:
-        texts = self.texts.copy()
+        return self._of_texts(self.texts.copy(), plain)
+
+    def _of_texts(self, texts: Texts, plain: dict[str, str]) -> Self:
         for name, text in plain.items():
             texts[name] = text
         return type(self)(texts)
@@ -224,7 +159,7 @@ class CompareEditor(Editor[Plan]):
         own = (f"{name}.", f"{name}:")
         texts = Texts({each: [*typed] for each, typed in self.texts.lists() if not f"{each}.".startswith(own)})
         EXPERIMENT.controls[key].write(value, name, texts)
-        return type(self)(texts).with_texts(**plain)
+        return self._of_texts(texts, plain)
 
     @property
     def roots(self) -> list[BoundControl]:

@@ -14,7 +14,8 @@ from experiments import execution
 from experiments.builder import starting_points
 from experiments.builder.catalogue import find_policy
 from experiments.builder.compare_editor import CompareEditor
-from experiments.builder.containers import Rows
+from experiments.builder.containers import new_row
+from experiments.builder.policy_rows import opened_on, starting_from, with_rows
 from experiments.builder.preset_changes import preset_changes
 from experiments.builder.responses import respond, row_response
 from experiments.builder.search_editors import SweepEditor
@@ -35,7 +36,7 @@ def compare(request: HttpRequest, kind: type[CompareEditor] = CompareEditor) -> 
         if (chosen := starting_points.referred_to(reference)) is None:
             messages.error(request, "That scenario has been deleted, so nothing was started. Choose another.")
             return _page(request, editor)
-        editor = editor.starting_from(chosen)
+        editor = starting_from(editor, chosen)
     match request.POST.get("do"):
         case "run" | "audit":
             if started := _run(request, editor):
@@ -68,7 +69,7 @@ def _opened(request: HttpRequest, kind: type[CompareEditor]) -> HttpResponse:
             editor = kind.of_stored(stored, todays_presets=True)
             response = _page(request, editor, stored=stored, preset_changes=preset_changes(stored.definition))
         else:
-            response = _page(request, kind.opened_on(start, request.GET.getlist("policy")))
+            response = _page(request, opened_on(kind, start, request.GET.getlist("policy")))
     if token:
         add_never_cache_headers(response)
     return response
@@ -98,14 +99,13 @@ def _as_rows(editor: CompareEditor) -> CompareEditor:
     if editor.mode == "rows" or (editor.mode == "matrix" and editor.shared.has_errors):
         return editor
     try:
-        return editor.with_rows(editor.ticked_policies)
+        return with_rows(editor, editor.ticked_policies)
     except SpecError:
         is_ticked = editor.texts.getlist("library" if editor.mode == "library" else "orders")
-        return editor if is_ticked else editor.with_rows([])
+        return editor if is_ticked else with_rows(editor, [])
 
 
 def _policy_row(request: HttpRequest, editor: CompareEditor) -> HttpResponse:
     if (found := find_policy(request.POST.get("at", ""))) is None:
         raise Http404("There is no such policy.")
-    assert isinstance(editor.rows.control, Rows)
-    return row_response(request, editor.rows, editor.rows.control.new_row(editor.rows.name, to_data(found.policy)))
+    return row_response(request, editor.rows, new_row(editor.rows, to_data(found.policy)))

@@ -130,11 +130,6 @@ class Rows(Control):
         shown = [(row, self.hint.long and is_open(row)) for row in rows]
         return {"shown_rows": shown, "is_long_list": len(rows) > MAX_DRAWN}
 
-    def new_row(self, name: str, value: Any = UNSET) -> BoundControl:
-        texts, row_name = Texts(), f"{name}.{token_hex(4)}"
-        self.row.write(value, row_name, texts)
-        return self.row.read(row_name, texts)
-
     def copy_of(self, row: BoundControl, texts: Texts) -> BoundControl:
         """A new row with all that is typed in `row`, right or wrong."""
         old, new = row.name, f"{row.name.rpartition('.')[0]}.{token_hex(4)}"
@@ -188,3 +183,16 @@ class NamedRows(Rows):
             elif (key.is_set or value.is_set) and not row.has_errors:
                 (value.chosen or value if key.is_set else key).errors.append("is required")
         return {key: value.value for key, value in entry.parts.items()}
+
+
+def append_row(rows: BoundControl, value: Any, texts: Texts) -> str:
+    """Writes one more row of that list into `texts`, and gives its id."""
+    assert isinstance(rows.control, Rows)
+    texts.appendlist(rows.name, row := token_hex(4))
+    rows.control.row.write(value, f"{rows.name}.{row}", texts)
+    return row
+
+
+def new_row(rows: BoundControl, value: Any = UNSET) -> BoundControl:
+    assert isinstance(rows.control, Rows)
+    return rows.control.row.read(f"{rows.name}.{append_row(rows, value, texts := Texts())}", texts)

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from secrets import token_hex
 
 from experiments.builder.bound_controls import BoundControl
-from experiments.builder.containers import TableControl
+from experiments.builder.containers import TableControl, append_row
 from experiments.builder.controls import Texts
 
 UNNAMED = "api"
@@ -30,9 +29,7 @@ class IdleOutage:
         """The form with the dependency declared and called by every job type, and all else as typed."""
         texts, rows = typed.copy(), self.scenario.parts["dependencies"]
         if self.dependency not in self._declared:
-            row = next((row.last_part for row in rows.children if not row.title), "")
-            if not row:
-                texts.appendlist(rows.name, row := token_hex(4))
+            row = next((row.last_part for row in rows.children if not row.title), "") or append_row(rows, {}, texts)
             texts[f"{rows.name}.{row}.name"] = self.dependency
         for job_type in self.scenario.parts["job_types"].children:
             texts[job_type.parts["dependency"].name] = self.dependency

@@ -15,7 +15,7 @@ from engine.files import MAX_FILE_BYTES, read_data
 from engine.spec.values import Spec
 from experiments.builder import summaries
 from experiments.builder.bound_controls import BoundControl
-from experiments.builder.containers import Rows
+from experiments.builder.containers import Rows, new_row
 from experiments.builder.controls import Control
 from experiments.builder.defaults import PolicyTable
 from experiments.builder.editor import Editor
@@ -82,7 +82,7 @@ def _row(request: HttpRequest, editor: Editor[Any]) -> HttpResponse:
     for rows in editor.entries():
         if isinstance(rows.control, Rows):
             if rows.name == at:
-                return row_response(request, rows, rows.control.new_row(rows.name))
+                return row_response(request, rows, new_row(rows))
             if original := next((row for row in rows.children if row.name == at), None):
                 return row_response(request, rows, rows.control.copy_of(original, editor.texts))
     raise BadRequest("The form has no such list of rows.")

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from secrets import token_hex
 from typing import Any, ClassVar, Self
 
 from django.contrib.auth.models import User
@@ -18,9 +17,10 @@ from experiments import execution, models
 from experiments.builder import starters
 from experiments.builder.bound_controls import BoundControl
 from experiments.builder.compare_editor import CompareEditor
-from experiments.builder.containers import Rows
+from experiments.builder.containers import append_row
 from experiments.builder.controls import Box, Texts
 from experiments.builder.layout import Hint
+from experiments.builder.policy_rows import without_offered_change
 from experiments.builder.ranges import ATTEMPTS, FIRST_WAIT, WORKERS, Suggestion, first_requirements, suggested
 from experiments.execution import forecast
 from experiments.models.experiment import Origin
@@ -39,9 +39,8 @@ BUDGET = Box(
 
 class SweepEditor(CompareEditor):
     template = "builder/sweep.html"
-    previews_calmest = (
-        True  # Some of its configurations are meant to be overloaded; only all of them would be a mistake.
-    )
+    varies_settings = True  # So it needs no changed copy of `today`.
+    previews_calmest = True  # Some of its configurations are meant to be overloaded, but not all.
     first_keys: ClassVar[tuple[str, ...]] = (WORKERS,)
     most_first: ClassVar[int | None] = 1
 
@@ -59,14 +58,11 @@ class SweepEditor(CompareEditor):
             "require": first_requirements(self.written_scenario),
             "vary": {each.key: each.values for each in varied},
         }
-        editor = super().completed().without_offered_change()
+        editor = without_offered_change(super().completed())
         for key, value in first.items():
             if not ((typed := self.experiment.parts[key]).is_set or typed.has_errors):
                 editor = editor.replacing(key, value)
         return editor
-
-    def offering_a_change(self) -> Self:
-        return self  # What it varies is the change.
 
     @property
     def question(self) -> list[BoundControl]:
@@ -83,9 +79,7 @@ class SweepEditor(CompareEditor):
         chosen = next((each for each in self.suggestions if each.key == key), None)
         if chosen is None or key in rows.parts:
             return self
-        assert isinstance(rows.control, Rows)
-        texts.appendlist(rows.name, row := token_hex(4))
-        rows.control.row.write({"key": key, "value": chosen.values}, f"{rows.name}.{row}", texts)
+        append_row(rows, {"key": key, "value": chosen.values}, texts)
         return type(self)(texts)
 
     def planned(self, experiment: Experiment) -> Plan:

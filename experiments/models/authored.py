@@ -1,9 +1,10 @@
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from django.conf import settings
 from django.contrib.auth.models import AnonymousUser, User
 from django.core.exceptions import PermissionDenied
 from django.db import models
+from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 Action = Literal["change", "delete"]
@@ -22,6 +23,13 @@ class Authored(models.Model):
 
     class Meta:
         abstract = True
+
+    @classmethod
+    def to_change(cls, user: User | AnonymousUser, pk: int) -> Self:
+        """Raises Http404 or PermissionDenied."""
+        found = get_object_or_404(cls, pk=pk)
+        found.check_can_change(user)
+        return found
 
     def can_change(self, user: User | AnonymousUser) -> bool:
         return self._allows(user, "change")

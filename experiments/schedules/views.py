@@ -114,8 +114,7 @@ def _timing(given: Any) -> dict[str, Any]:
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit(request: HttpRequest, pk: int | None = None) -> HttpResponse:
     user = user_of(request)
-    schedule = Schedule(author=user) if pk is None else get_object_or_404(Schedule, pk=pk)
-    schedule.check_can_change(user)
+    schedule = Schedule(author=user) if pk is None else Schedule.to_change(user, pk)
     lock = OptimisticLock(request, schedule, ScheduleForm.Meta.fields)
     if request.method == "POST":
         form = ScheduleForm(request.POST, instance=schedule)
@@ -144,15 +143,9 @@ def _saved(request: HttpRequest, form: ScheduleForm) -> HttpResponse:
     return redirect(schedule)
 
 
-def _own(request: HttpRequest, pk: int) -> Schedule:
-    schedule = get_object_or_404(Schedule, pk=pk)
-    schedule.check_can_change(request.user)
-    return schedule
-
-
 @require_POST
 def run_now(request: HttpRequest, pk: int) -> HttpResponse:
-    schedule = _own(request, pk)
+    schedule = Schedule.to_change(request.user, pk)
     running.settle_runs(schedule)
     if running.start(schedule.pk, by_hand=True) is None:
         messages.info(request, running.NEVER_OVERLAP)
@@ -161,7 +154,7 @@ def run_now(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def pause(request: HttpRequest, pk: int, paused: bool) -> HttpResponse:
-    schedule = _own(request, pk)
+    schedule = Schedule.to_change(request.user, pk)
     schedule.paused = paused
     schedule.save(update_fields=["paused", "next_run_at"])
     return redirect(schedule)
@@ -178,7 +171,7 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
 
 @require_POST
 def accept(request: HttpRequest, pk: int, number: int) -> HttpResponse:
-    schedule = _own(request, pk)
+    schedule = Schedule.to_change(request.user, pk)
     run = get_object_or_404(schedule.runs.all().done(), number=number)
     running.accept(run)
     messages.success(request, f"{run} is now the baseline.")
