@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 
 from engine.kernel.codes import NEVER, NONE
 from engine.metrics import COLUMN
@@ -45,6 +46,7 @@ def outline(run: Replay, course_of: str | None = None) -> Data:
     course = {"course": recorder.finish()} if recorder else {}
     if busy_us < span_us / 3:  # It ended so early that the chart would be coarse.
         edges, backlog = _highest_backlogs(run, busy_us, run.play)
+    edges, backlog = _merged(edges, backlog, busy_us // STRETCHES // 2)
     _, _, events, stop_reason = run.ending()
     return {
         "jobs": run.arrived,
@@ -78,6 +80,16 @@ def _busy_and_end(run: Replay) -> tuple[int, int]:
 
 def _is_in_tail(time_us: int, window_end_us: int) -> bool:
     return window_end_us != NONE and time_us > 2 * max(window_end_us, 1)
+
+
+def _merged(edges_us: list[int], highest: list[int], width_us: int) -> tuple[list[int], list[int]]:
+    """A run that far outlasts its likely span begins with thousands of stretches too narrow to be drawn."""
+    kept = [0]
+    for place in range(1, len(edges_us) - 1):
+        if edges_us[place + 1] - edges_us[kept[-1]] > width_us:
+            kept.append(place)
+    kept.append(len(edges_us) - 1)
+    return [edges_us[place] for place in kept], [max(highest[a:b]) for a, b in pairwise([*kept, len(highest)])]
 
 
 def _highest_backlogs(run: Replay, span_us: int, play: Callable[[int], None]) -> tuple[list[int], list[int]]:

@@ -52,3 +52,10 @@ def test_a_chart_is_fine_enough_and_ends_with_its_run_however_long_that_is(last)
     assert (edges[0], edges[-1], outline["backlog"][-1]) == (0, outline["end_us"], 0)
     assert all(0 <= b - a <= busy_us / 150 for a, b in pairwise(edges) if a < busy_us)
     assert len(edges) == len(outline["backlog"]) < 3000
+
+
+def test_a_run_far_longer_than_its_work_has_no_more_stretches_than_can_be_drawn():
+    scenario = listed((0, 1, 25), *[(0, 0.001)] * 30)
+    outline = replay.outline(replay_of(scenario, retry={"max_attempts": 30, "base": 1}))
+    assert len(outline["edges_us"]) == len(outline["backlog"]) < 2100
+    assert (outline["backlog"][0], outline["edges_us"][-1]) == (31, outline["end_us"])
