@@ -1,5 +1,6 @@
 """The admin site. It checks the input that Django passes on unchecked, for other apps' models as well as ours."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.contrib import admin, messages
@@ -9,7 +10,7 @@ from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.views.main import ChangeList
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 LONGEST_SEARCH = 200
@@ -39,8 +40,23 @@ class CheckedLists(admin.ModelAdmin):  # type: ignore[type-arg]
         return super().response_action(request, *args, **options)
 
 
+def _with_checked_id(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    def checked(request: HttpRequest, **ids: str) -> HttpResponse:
+        try:
+            return view(request, **ids)
+        except ValidationError as error:  # No row can have that id.
+            raise Http404 from error
+
+    return checked
+
+
 class AdminSite(admin.AdminSite):
     site_header = site_title = "QueueLab admin"
+
+    def admin_view(self, view: Any, cacheable: bool = False) -> Any:
+        from django.contrib.contenttypes.views import shortcut  # It needs the models, which load after this file.
+
+        return super().admin_view(_with_checked_id(view) if view is shortcut else view, cacheable)
 
     def register(self, model_or_iterable: Any, admin_class: Any = None, **options: Any) -> None:
         given = admin_class or admin.ModelAdmin

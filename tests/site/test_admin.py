@@ -3,6 +3,7 @@ import json
 import pytest
 from django.apps import apps
 from django.contrib import admin
+from django.contrib.contenttypes.models import ContentType
 from django.test import Client
 from django.urls import reverse
 from django.utils import timezone
@@ -87,6 +88,14 @@ def test_no_action_fails_on_a_row_id_that_cannot_exist(staff_client, row_id):
         assert page.status_code == 200, address
         refused += "There is no such row" in page.text
     assert refused > 10
+
+
+def test_view_on_site_finds_a_row_or_else_nothing(staff_client, submitted):
+    experiment = submitted()
+    address = f"/admin/r/{ContentType.objects.get_for_model(experiment).pk}/"
+
+    assert staff_client.get(f"{address}{experiment.pk}/").url.endswith(experiment.get_absolute_url())
+    assert staff_client.get(f"{address}1/").status_code == 404
 
 
 def test_only_the_name_and_notes_of_an_experiment_change(staff_client, submitted):
