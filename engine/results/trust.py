@@ -108,10 +108,10 @@ def warnings(evidence: Evidence | None) -> Iterator[str]:
 
 def remarks(evidence: Evidence | None) -> Iterator[str]:
     if evidence and evidence.checked and not evidence.misses:
-        # The policy and the workers may have been edited since, so it says nothing of these.
+        # Nothing records whether the scenario or the policy has been edited since.
         yield (
             f"As imported, with the settings and workers of that time, the model matched the real system in all "
-            f"{evidence.checked:,} figures compared."
+            f"{evidence.checked:,} figures compared. That check covers no change made since."
         )
     unknowns = evidence.unknowns if evidence else ()
     yield from (f"Not known: {each.what}" for each in unknowns[:MAX_TOLD])

@@ -34,7 +34,7 @@ def test_two_commands_lead_from_a_recording_to_an_answer(queuelab, tmp_path):
     add(tmp_path / "shop.toml", PATIENT)
     (verdict,) = json.loads(queuelab("run shop.toml --json")[1])["verdicts"]
     assert (verdict["leader"], verdict["compared_with"]) == ("patient", "today")
-    assert any("matched the real system" in note for note in verdict["notes"])
+    assert any("matched the real system" in note and "no change made since" in note for note in verdict["notes"])
 
 
 def test_json_has_the_backtest_and_each_values_origin(queuelab, tmp_path):
