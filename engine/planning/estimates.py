@@ -24,6 +24,14 @@ def traced_work(
     )
 
 
+def is_steady(resolved: ResolvedScenario) -> bool:
+    """Its jobs are a sample of traffic that goes on, and not one batch that has all come before a usual job ends."""
+    if resolved.generates or resolved.trace is None:
+        return resolved.generates
+    jobs, work = map(sum, zip(*(traced_work(resolved, each) for each in resolved.job_types), strict=True))
+    return bool(resolved.trace.last_arrival * jobs > work)
+
+
 def clearing_time(resolved: ResolvedScenario) -> float:
     """About how long the jobs that are listed outright keep the scenario's workers busy."""
     scenario = resolved.scenario

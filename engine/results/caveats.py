@@ -199,9 +199,11 @@ def notes(contest: Contest, headline: Headline) -> Iterator[str]:
         and (allowed := allowing(Figure.named(harm), ahead[0]))
     ):
         yield f"To let {headline.names.of(ahead[0])} compete despite its {Figure.named(harm).label}, require {allowed}."
-    is_open = bool(contest.unbeaten) and not contest.is_unproven and not headline.is_tie_close
+    # Between cells that both lose no job, say, there is no gap for more runs to settle.
+    unequal = [cell for cell in contest.unbeaten if cell.mean(objective) or contest.ranked[0].mean(objective)]
+    is_open = bool(unequal) and not contest.is_unproven and not headline.is_tie_close
     if is_open:
-        worst = contest.unbeaten[-1]
+        worst = unequal[-1]
         figure = show_figure(worst, objective, with_margin=True)
         yield f"A tie is not equality: {headline.names.of(worst)} averages {figure}."
     if is_open or contest.may_be_better or (contest.undecided and not leader):

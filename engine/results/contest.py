@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from engine.planning import estimates
 from engine.planning.harms import HARMS
 from engine.planning.plan import Plan, asks_for_fewest_workers
 from engine.results.comparing import MIN_LEAD, MUCH_WORSE_SHARE, Mask, Rivals
@@ -146,8 +147,7 @@ class Contest(Rivals):
 
     @cached_property
     def is_steady(self) -> bool:
-        """Its jobs are a sample of traffic that goes on, and not one batch."""
-        return all(setup.resolved.generates or setup.resolved.trace for setup in self.setups.values())
+        return all(map(estimates.is_steady, {setup.resolved for setup in self.setups.values()}))
 
     @property
     def _remaining(self) -> list[CellResult]:

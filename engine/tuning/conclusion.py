@@ -38,7 +38,7 @@ def usage_of(space: Space, best: CellResult) -> Usage | None:
     """Where the workers are tuned, and the traffic goes on."""
     parts = {part for each in space.grid.dimensions for part in each.key.split(".")}
     has_own_fleet = any(each.pools or each.autoscale for each in space.experiment.policies)
-    if not (space.has_traffic and (has_own_fleet or parts & {"pools", "autoscale"})):
+    if not (space.is_steady and (has_own_fleet or parts & {"pools", "autoscale"})):
         return None
     return Usage(
         workers=round(best.metrics["workers_max"] or 0),
@@ -62,6 +62,8 @@ def _found(space: Space, contest: FinalContest, best: CellResult) -> str:
     if contest.unbeaten and not is_kept:
         price = ", but it costs less" * (len(contest.dearer_ties) == len(contest.unbeaten))
         text += f" It is not clearly over 1% ahead of {listed([cell.name for cell in contest.unbeaten])}{price}."
+    if contest.is_today_too_full and not is_kept:
+        text += " Today's workers have next to no idle time, so they may not keep up."
     for cell in [*filter(contest.looks_ahead, contest.may_be_better)][:1]:
         text += f" {cell.name} looks better, with {show_figure(cell, objective)}, but {Headline(contest).reason(cell)}."
     return " ".join([text, *Headline(contest).against_present(contest.passed_over or best)])

@@ -71,6 +71,12 @@ class FinalContest(Contest):
         return not (cell.overloaded or is_full(cell.metrics["utilization"], self.is_steady))
 
     @property
+    def is_today_too_full(self) -> bool:
+        """Which loses it a tie, though no figure shows it to be worse."""
+        today = next((cell for cell in self.ranked if cell is self.today), None)
+        return today is not None and not (today.overloaded or self._keeps_up(today)) and self._keeps_up(self.ranked[0])
+
+    @property
     def dearer_ties(self) -> list[CellResult]:
         """The cells that the leader does not beat on the objective, and that clearly cost more."""
         is_dearer = self.gaps(self.cost, self.ranked[0]).is_worse(INDIFFERENCE)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from random import Random
 
+from engine.planning import estimates
 from engine.planning.cells import Cell, CellMaker, is_today, show_value, written_value
 from engine.planning.grid import Dimension, Grid
 from engine.planning.key_values import as_number
@@ -75,6 +76,10 @@ class Space:
     def has_traffic(self) -> bool:
         """Whether more load would change anything."""
         return all(each.generates or each.trace for each in self.sample.scenarios)
+
+    @cached_property
+    def is_steady(self) -> bool:
+        return all(map(estimates.is_steady, self.sample.scenarios))
 
     @property
     def confirming_runs(self) -> int:

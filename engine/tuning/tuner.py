@@ -165,7 +165,7 @@ class Tuner:
 
     def _price(self, run: Floats) -> float | None:
         """What breaks a tie on the objective, as it will among the finalists."""
-        columns, objective, is_steady = self.batch.columns, self.batch.objective, self.space.has_traffic
+        columns, objective, is_steady = self.batch.columns, self.batch.objective, self.space.is_steady
         if objective.name in COSTS or is_full(run[columns[Figure.named("utilization")]], is_steady):
             return None
         is_priced = math.isfinite(run[columns[Figure.named("cost")]])

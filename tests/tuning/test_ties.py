@@ -61,6 +61,27 @@ def test_the_search_goes_on_to_the_cheapest_tie_that_meets_the_requirements():
     assert ", but it costs less." in result.verdicts[0].text
 
 
+def test_a_tie_at_no_loss_asks_for_no_more_runs():
+    assert sized("lost", 20).verdicts[0].notes == []
+
+
+def test_the_verdict_says_why_a_today_with_no_idle_time_is_not_kept():
+    result = sized("lost", 3, rate=2.95)
+    assert result.best.values[WORKERS] == 4
+    assert "Today's workers have next to no idle time" in result.verdicts[0].text
+
+
+@pytest.mark.parametrize("apart", [0, 0.001])
+@pytest.mark.parametrize("objective", ["lost", "makespan"])
+def test_a_traced_batch_may_keep_every_worker_busy(apart, objective):
+    """With 4 workers or 12 it takes the same worker time, and with 12 it is done soonest."""
+    scenario = {"trace": [{"at": n * apart, "duration": 10} for n in range(12)], "pools": [{"workers": 4}]}
+    spec = {"objective": objective, "scenario": scenario, "policies": [{"name": "today"}]}
+    result = tune(experiment(spec, vary={WORKERS: steps(1, 20)}), threads=1)
+    assert result.best.values[WORKERS] == 12
+    assert "a month" not in result.verdicts[0].text
+
+
 def test_a_cheaper_configuration_that_loses_a_few_jobs_is_no_tie():
     result = sized("lost", 20, policy={"limits": {"ttl": 2}})
     assert result.best.metrics["lost"] == 0
