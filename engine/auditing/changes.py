@@ -54,15 +54,16 @@ def _joined(parts: list[str]) -> str:
     return "; ".join(parts) if any(" and " in part for part in parts) else listed(parts, 100)
 
 
+def export_of(setup: Setup, today: Setup) -> Document | None:
+    if not (system := system_of(today)):
+        return None
+    old = Candidate(today.policy.name, today.policy, today.cell)
+    return export(Candidate("the remedy", setup.policy, setup.cell), system, old)
+
+
 def remedy_of(setup: Setup, today: Setup, usage: Usage, usual: Usage) -> tuple[Remedy, str]:
     """Without its text. Also gives its price in words."""
-    system, document = system_of(today), None
-    if system:
-        new, old = (
-            Candidate("the remedy", setup.policy, setup.cell),
-            Candidate(today.policy.name, today.policy, today.cell),
-        )
-        document = export(new, system, old)
+    system, document = system_of(today), export_of(setup, today)
     hours = round(usage.worker_hours - usual.worker_hours, 1)
     cost = None if usage.cost is None or usual.cost is None else round(usage.cost - usual.cost, 2)
     remedy = Remedy(

@@ -8,9 +8,11 @@ from engine.auditing.peak import Peak
 from engine.auditing.probing import NO_FAULT, Prober
 from engine.auditing.result import Finding, Remedy
 from engine.auditing.setups import Setup
+from engine.auditing.tidying import tidy_scenario, tidy_setup
 from engine.export.candidates import today_in
 from engine.planning.cells import Cell, CellMaker, count_cells, expand
 from engine.planning.plan import plan_cells
+from engine.planning.resolved_scenario import ResolvedScenario
 from engine.spec.audit import Audit
 from engine.spec.errors import spec_error, unknown
 from engine.spec.experiment import Experiment
@@ -77,7 +79,8 @@ class Subject:
         yield from self._catalogue.notes(self.faults)
 
     def setup_of(self, remedy: Remedy) -> Setup:
-        return self.prober.today.changed({tuple(each.path): each.value for each in remedy.changes})
+        today = self.prober.today
+        return tidy_setup(today.changed({tuple(each.path): each.value for each in remedy.changes}), today)
 
     def _named(self, policy: Policy, name: str) -> Policy:
         return policy.model_copy(update={"name": name})
@@ -100,7 +103,7 @@ class Subject:
             )
             size = (finding.harms_at if remedy and remedy.only_harm else None) or finding.breaks_at or finding.holds_at
         scenario, today = self.prober.scenario(self.prober.today, fault, size)
-        scenario = scenario.model_copy(update={"pools": today.pools})
+        scenario = tidy_scenario(ResolvedScenario(scenario, self.peak.loader)).model_copy(update={"pools": today.pools})
         policies = [today.model_copy(update={"name": "today", "pools": None})]
         if remedy:
             policies.append(self._named(self.prober.scenario(self.setup_of(remedy), fault, size)[1], "remedy"))

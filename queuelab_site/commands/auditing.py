@@ -18,7 +18,9 @@ from engine.spec.audit import Audit, audited_with, stated_sizes
 from engine.spec.errors import KeyPath, spec_error
 from engine.spec.trace import TraceFile, UploadedTrace
 from engine.traces.loader import stored_name
+from engine.units import listed
 from queuelab_site.commands.execution import EXIT_UNMET, prepare, progress_bar
+from queuelab_site.commands.next_step import next_step
 from queuelab_site.commands.table import wrapped
 
 MARKS = {True: "ok", False: "!!"}
@@ -117,13 +119,19 @@ def _write(subject: Subject, result: AuditResult, options: Namespace) -> None:
     files = {"remedies": subject.with_remedies(list(result.remedies.items()))}
     for number, finding in enumerate((each for each in result.findings if each.breaks_at), 1):
         files[f"{number}-{finding.fault.replace('+', '-and-')}"] = subject.example(finding, finding.remedy)
+    written = {}
     for name, experiment in files.items():
         text, suffix = dumps(_finding_its_trace(experiment, Path(options.file).parent, Path(options.save)))
-        target = Path(options.save, name + suffix)
+        written[name] = target = Path(options.save, name + suffix)
         if target.exists() and os.path.exists(options.file) and target.samefile(options.file):
             raise spec_error(("--save",), f"would overwrite {options.file}, which this command also uses")
         target.write_text(text, encoding="utf-8")
     print(f"Wrote {len(files)} files to {options.save}. Each can be run, or exported with --policy.", file=sys.stderr)
+    numbered = (each for each in sorted(Path(options.save).glob("[1-9]*-*")) if each.suffix in (".toml", ".json"))
+    if stale := [each.name for each in numbered if each not in written.values()]:
+        print(f"Not from this audit, and left there: {listed(stale, 8)}.", file=sys.stderr)
+    if result.recommended and (system := result.recommended.system):
+        print(next_step("export", written["remedies"], "--policy", "recommended", "--to", system), file=sys.stderr)
 
 
 def _finding_its_trace(experiment: Experiment, source: Path, folder: Path) -> Experiment:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -18,8 +17,10 @@ from engine.spec.errors import spec_error
 from engine.spec.parsing import to_data
 from engine.spec.trace import TraceMapping
 from engine.spec.values import Spec
+from engine.units import listed
 from queuelab_site.commands import import_report
 from queuelab_site.commands.execution import say_if_compiling
+from queuelab_site.commands.next_step import next_step
 
 Options = TypeVar("Options", bound=Spec)
 
@@ -71,8 +72,9 @@ def _run(options: Namespace, sources: list[Source], piped: set[Source]) -> int:
     print(shown, flush=True)
     for remark in import_report.remarks(inputs, model, files[targets["fit"]] if "fit" in targets else None):
         print(remark, file=sys.stderr)
-    for path in files:
-        print(f"Wrote {path}.\nNext: queuelab audit {shlex.quote(str(path))} --save fixes", file=sys.stderr)
+    if files:
+        hint = next_step("audit", next(iter(files)), "--save", "fixes")
+        print(f"Wrote {listed([str(path) for path in files])}.", hint, sep="\n", file=sys.stderr)
     return 0
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shlex
 import time
 from contextlib import nullcontext
 from importlib import import_module
@@ -16,6 +15,7 @@ from engine.spec.values import PositiveSeconds
 from engine.units import counted, listed
 from queuelab_site.commands.api_client import Server, open_server
 from queuelab_site.commands.flags.recording import RECORDERS, URL_VARIABLE
+from queuelab_site.commands.next_step import next_step
 from queuelab_site.commands.watch_screens import printable
 from queuelab_site.recording.addresses import redacted
 from queuelab_site.recording.session import Recorder, Session
@@ -96,5 +96,5 @@ def run(options: argparse.Namespace) -> int:
         if server:
             _upload(server, writer.path)
         else:
-            print(f"Next: queuelab import {shlex.quote(options.out)} --replay today.toml")
+            print(next_step("import", options.out, "--replay", f"{options.out.removesuffix('.jsonl')}.toml"))
     return 0

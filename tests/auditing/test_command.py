@@ -6,6 +6,7 @@ from engine import gallery
 from engine.auditing import Subject
 from engine.files import dumps
 from queuelab_site.cli import main
+from queuelab_site.commands.next_step import next_step
 from tests.auditing.systems import system
 
 
@@ -63,6 +64,48 @@ def test_a_saved_file_finds_its_trace(queuelab, tmp_path):
     (tmp_path / "traced.toml").write_text('[scenario]\ntrace = { file = "jobs.csv" }\n')
     assert queuelab("audit", "traced.toml", "--faults", "outage", "--save", "found")[0] == 0
     assert "Use remedy" in queuelab("run", "found/1-outage.toml")[1]
+
+
+def test_the_saved_files_have_no_key_that_does_nothing(queuelab, tmp_path):
+    rows = "".join(f"{at},0.5,{'ab'[at % 2]}\n" for at in range(600))
+    (tmp_path / "jobs.csv").write_text(f"arrival,duration,type\n{rows}")
+    policy = {"name": "today", "preset": "celery", "delivery": {"prefetch": 2}, "retry": {"base": 4}}
+    policy["types"] = {"b": {"retry": {"max_attempts": 1}}}
+    (tmp_path / "traced.json").write_text(
+        json.dumps({"scenario": {"trace": {"file": "jobs.csv"}}, "policies": [policy]})
+    )
+    audited = json.loads(queuelab("audit", "traced.json", "--faults", "crash,outage", "--save", "found", "--json")[1])
+
+    saved = sorted((tmp_path / "found").iterdir())
+    assert len(saved) == 4
+    for path in saved:
+        assert "does nothing" not in queuelab("run", str(path))[2]
+    exported = queuelab("export", "found/remedies.toml", "--policy", "recommended", "--to", "celery")[1]
+    assert exported.partition("TASK_OPTIONS")[2] == audited["recommended"]["export"].partition("TASK_OPTIONS")[2]
+
+
+@pytest.mark.parametrize(
+    ("script", "prefix", "program"),
+    [
+        ("queuelab", "env", "queuelab"),
+        ("manage.py", ".venv", "python3 start.py"),
+        ("manage.py", "env", "python manage.py"),
+    ],
+)
+def test_the_next_command_is_written_as_this_one_was_started(monkeypatch, tmp_path, script, prefix, program):
+    monkeypatch.chdir(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.argv", [str(tmp_path / script)])
+        patch.setattr("sys.prefix", str(tmp_path / prefix))
+        assert next_step("audit", "my shop.toml") == f"Next: {program} audit 'my shop.toml'"
+
+
+def test_saving_names_the_files_of_an_earlier_audit_and_the_export(queuelab):
+    assert "Not from this audit" not in queuelab("audit", "api.toml", "--save", "found")[2]
+    assert queuelab("audit", "api.toml", "--faults", "crash", "--save", "found")[2].splitlines()[-2:] == [
+        "Not from this audit, and left there: 1-outage.toml.",
+        "Next: queuelab export found/remedies.toml --policy recommended --to celery",
+    ]
 
 
 def test_markdown_keeps_names_as_text(queuelab, tmp_path):
