@@ -77,7 +77,8 @@ class EventLog:
         event = pl.col("event")
         low, high = events.select(low=pl.min("time"), high=pl.max_horizontal(pl.max("time"), pl.max("until"))).row(0)
         if low is not None:
-            self.first_us, self.last_us = min(low, self.first_us or low), max(high, self.last_us or high)
+            self.first_us = low if self.first_us is None else min(low, self.first_us)
+            self.last_us = high if self.last_us is None else max(high, self.last_us)
         gaps = events.filter(event == "gap", pl.col("until") > pl.col("time")).select("time", "until").rows()
         self.halts.append(events.filter(event == "halted").select("worker", halt="time").drop_nulls())
         events = events.filter(~event.is_in(["gap", "bound", "halted"])).drop("until")

@@ -130,3 +130,9 @@ def test_a_recordings_own_fault_is_named_before_that_of_its_jobs(saved, monkeypa
     monkeypatch.setattr(content, "BLOCK_BYTES", 5000)
     with pytest.raises(SpecError, match=words):
         recorded(saved, text)
+
+
+def test_a_long_log_whose_clock_starts_at_zero_keeps_its_first_jobs(saved, monkeypatch):
+    monkeypatch.setattr(content, "BLOCK_BYTES", 5000)
+    unsent = "".join(line for line in JOBS.splitlines(keepends=True) if "task-sent" not in line)
+    assert read_sources([saved(SETTINGS + unsent, "shop.jsonl")], TraceMapping(), Figures()).report.jobs == 200
