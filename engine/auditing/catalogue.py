@@ -116,6 +116,12 @@ class Catalogue:
                 f"No dependency is declared for {listed(list(self._assumed))}, so one is assumed: a service that every "
                 "attempt calls. List any job type that calls none in `audit.independent`."
             )
+        failing = (name for fault in tried if fault.family in ("outage", "hang") for name in fault.types)
+        if setup.policy.preset == "celery" and any(setup.rules(name).retry.max_attempts != 1 for name in failing):
+            yield (
+                "A task that retries is assumed to retry the errors of an outage or a hang. Check that its "
+                "autoretry_for, or its call of retry(), covers them."
+            )
         if idle := self._peak.idle_types:
             yield f"The busiest hour has no job of {listed(idle, 8)}. Test jobs stand in, but not for its load."
         deployed = [fault.target for fault in tried if fault.family in ("deploy", "scale_down") and fault.target]

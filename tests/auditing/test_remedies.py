@@ -42,6 +42,14 @@ def test_a_soft_limit_that_is_not_retried_gets_a_remedy_that_can_be_shipped():
     assert "autoretry_for=(SoftTimeLimitExceeded,)" in remedy.export
 
 
+@pytest.mark.parametrize(
+    ("preset", "fault", "count"), [("celery", "outage", 1), ("celery", "load", 0), ("rq", "hang", 0)]
+)
+def test_it_says_that_a_celery_task_is_assumed_to_list_an_outages_errors(preset, fault, count):
+    notes = Subject(system({"preset": preset}, faults=[fault])).notes()
+    assert sum("autoretry_for" in note for note in notes) == count
+
+
 def test_a_job_with_no_backoff_gets_one():
     remedy = finding("outage", {"preset": "bullmq"}, survive={"outage": "1m"}).remedy
     assert {each.path[-1]: each.value for each in remedy.changes}["max_attempts"] == 7  # 1 + 2 + ... + 32 s

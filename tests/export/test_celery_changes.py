@@ -77,6 +77,25 @@ def test_a_task_whose_timeouts_were_retried_keeps_its_lists_of_errors(new):
     assert not [each for each in of_celery(THRICE | SOFT, THRICE | new).changes if "autoretry_for" in each.key]
 
 
+@pytest.mark.parametrize(("timeout", "hard"), [(30, 40), (60, 70)])
+def test_a_soft_limit_that_comes_to_be_retried_keeps_the_hard_limit_behind_it(timeout, hard):
+    """Where another task has a hard limit, the model cannot tell a final soft limit from one."""
+    exported = of_celery(THRICE | {"timeout": 30}, THRICE | SOFT | {"timeout": timeout})
+    task = task_with(exported, autoretry_for=(OSError,), soft_time_limit=30, time_limit=40)
+    assert (task.soft_time_limit, task.time_limit) == (timeout, hard)
+    task = task_with(exported, autoretry_for=(OSError,), time_limit=30)
+    assert (task.soft_time_limit, task.time_limit) == (timeout, None)
+
+
+def test_a_task_that_retried_already_is_told_how_its_own_call_can_back_off():
+    backoff = {"retry": {"curve": "exponential", "base": 2, "cap": 600, "max_attempts": 3}}
+    exported = of_celery(THRICE, backoff)
+    assert ["countdown=min(self.retry_backoff * " in each for each in exported.cautions] == [True]
+    assert not any("countdown" in each for each in of_celery(ONCE, backoff).cautions)
+    with pytest.warns(UserWarning, match="must pass the new waits"):
+        task_with(exported, autoretry_for=(SoftTimeLimitExceeded,))
+
+
 def test_a_backoff_that_cannot_reach_a_task_that_retries_itself_is_not_silent():
     with pytest.warns(UserWarning, match="Charge has no autoretry_for"):
         task_with(of_charge("celery", {}, {"retry": {"curve": "exponential", "base": 2}}))

@@ -82,6 +82,7 @@ def test_attempts(rules, task, attempts):
     [
         ({"bind": True}, [], ["No retry is assumed."]),
         ({"bind": True, "max_retries": 9}, [], ["Retries are assumed, as the options give them."]),
+        ({"bind": True, "max_retries": 0}, [], ["No retry is assumed."]),
         ({"bind": True}, ["job"], []),
         ({"bind": True} | AUTO, [], []),
     ],
@@ -102,6 +103,29 @@ def test_late_acknowledgement_covers_a_killed_pool_process_only_with_rejection(r
 
     assert ["without reject_on_worker_lost" in each.what for each in found.unknowns] == [True] * is_lost
     assert any("reject_on_worker_lost" in fact.source for fact in found.facts) == rejects
+
+
+ONLY_SOFT = {"autoretry_for": ["billiard.exceptions.SoftTimeLimitExceeded"], "soft_time_limit": 5}
+
+
+@pytest.mark.parametrize(
+    ("task", "doubt"),
+    [
+        ({"bind": True, "soft_time_limit": 5}, ["Only the code of job"]),
+        (ONLY_SOFT, ["The autoretry_for of"]),
+        (ONLY_SOFT | {"bind": True}, []),
+        (AUTO | {"soft_time_limit": 5}, []),
+    ],
+)
+def test_a_soft_limit_whose_retries_the_model_may_have_wrong_is_listed_as_not_known(read, task, doubt):
+    found = read(text_of({"job": task}, worker(ran=["job"], retried=["job"])))
+
+    assert [each.what[:20] for each in found.unknowns] == doubt
+
+
+def test_a_bound_task_that_lists_only_its_soft_limit_does_not_back_off_after_errors(rules):
+    retry = rules(ONLY_SOFT | {"bind": True, "retry_backoff": 2, "default_retry_delay": 7}).retry
+    assert (retry.curve, retry.base) == ("fixed", 7)
 
 
 def test_a_task_without_self_that_was_seen_to_retry_has_its_limit(rules):

@@ -48,8 +48,9 @@ _STEPS = {
     if present("reject_on_worker_lost") is False and changes.pop("reject_on_worker_lost", None):
         warnings.warn(f"{task_name} keeps reject_on_worker_lost=False, so it is lost if its pool process is killed")""",
     ("retry_backoff",): """
-    if changes.get("retry_backoff") and not (present("autoretry_for") or Exception in changes.get("autoretry_for", ())):
-        warnings.warn(f"{task_name} has no autoretry_for, so its call of retry() must pass the new waits itself")""",
+    errors = present("autoretry_for") or changes.get("autoretry_for", ())
+    if changes.get("retry_backoff") and all(error.__name__ == "SoftTimeLimitExceeded" for error in errors):
+        warnings.warn(f"{task_name} has no autoretry_for errors, so its call of retry() must pass the new waits")""",
     ("autoretry_for", "dont_autoretry_for"): """
     # A task keeps its own lists of errors. Only the soft time limit's is added, or moves between them.
     wanted = dict(changes)
@@ -70,6 +71,8 @@ _STEPS = {
     ("time_limit", "soft_time_limit"): """
     # The limit to change is the one that comes first, and a later one must stay later.
     soft, hard = present("soft_time_limit"), present("time_limit")
+    if soft and hard and soft < hard and changes.get("soft_time_limit") and not changes.get("time_limit"):
+        changes.pop("time_limit", None)
     limits = changes.keys() & {"soft_time_limit", "time_limit"}
     if soft and len(limits) == 1 and not (hard and hard <= soft):
         limit = changes["soft_time_limit"] = changes.pop(*limits)
@@ -166,6 +169,8 @@ def _remark(change: Change) -> str:
     if change.key == "autoretry_for":
         own = f" If it lists some, add {_SOFT}." * bool(change.new.adds)
         return f"EVERY error. Only if it lists none; better, list the safe ones.{own}"
+    if change.key == "time_limit" and change.new.value is None:
+        return "If the task has a later one beside a soft_time_limit that stays, keep it."
     return _REMARKS.get(change.key, "0 is no limit." if change.new.meaning else "")
 
 
@@ -208,6 +213,13 @@ def _cautions(edit: Edit) -> Iterator[str]:
             f"Retries are new for {listed(tasks, most=12)}. Celery retries only the errors in autoretry_for, so a task "
             "that lists none gets (Exception,), and is repeated after any error, as in the simulation. Narrow that "
             "for a task that is not safe to repeat, such as a payment."
+        )
+    backoffs = (change for change in edit.changes if change.key == "retry_backoff" and change.new.value)
+    if tasks := [quoted(change.place.name) for change in backoffs if change.old]:
+        yield (
+            f"The new retry_backoff of {listed(tasks, most=12)} acts only on the errors in autoretry_for. A task that "
+            "calls self.retry() itself keeps its old waits, and may give up far sooner than simulated. Pass that call "
+            "countdown=min(self.retry_backoff * 2**self.request.retries, self.retry_backoff_max)."
         )
     if any(change.key == "acks_late" and change.new.value for change in edit.changes):
         yield (

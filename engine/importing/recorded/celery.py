@@ -5,7 +5,13 @@ from typing import Any, NamedTuple
 
 from engine.importing.facts import Basis, FactPath, Findings
 from engine.importing.recorded import Recorded
-from engine.importing.recorded.celery_rules import PRESET_VALUES, Rule, rules_of
+from engine.importing.recorded.celery_rules import (
+    PRESET_VALUES,
+    Rule,
+    lists_only_the_soft_limit,
+    retries_by_options,
+    rules_of,
+)
 from engine.importing.recorded.celery_settings import App, Offline, Task, Transport, Worker
 from engine.importing.recorded.fleet import RecordedPool, Stint, longest, pools_of
 from engine.units import listed
@@ -114,9 +120,8 @@ def _add_rules(found: Findings, placed: dict[str, _Placed]) -> None:
 def _add_doubts(found: Findings, placed: dict[str, _Placed]) -> None:
     """What a task's settings leave open, or say and the model cannot."""
     ran = {name: each for name, each in placed.items() if each.has_run and not name.startswith("celery.")}
-    unseen = [
-        name for name, each in ran.items() if each.task.bind and not (each.task.autoretry_for or each.was_retried)
-    ]
+    bound = (name for name, each in ran.items() if each.task.bind and not retries_by_options(each.task))
+    unseen = [name for name in bound if not ran[name].was_retried]
     for retries, assumed in ((True, "Retries are assumed, as the options give them."), (False, "No retry is assumed.")):
         if names := [name for name in unseen if ("waits" in ran[name].rules) == retries]:
             found.lacks(
@@ -124,6 +129,20 @@ def _add_doubts(found: Findings, placed: dict[str, _Placed]) -> None:
                 + assumed,
                 "Record through a failure, or set the job type's retry.",
             )
+    retrying = {name: each.task for name, each in ran.items() if "waits" in each.rules}
+    soft = (name for name in retrying if ran[name].rules["time limit"].source == "soft_time_limit")
+    if names := [name for name in soft if not retrying[name].autoretry_for]:
+        found.lacks(
+            f"Only the code of {listed(names)} tells whether a job is retried after its soft time limit. It is "
+            "assumed to be.",
+            'If it is not, set the job type\'s delivery.on.timeout = "dead".',
+        )
+    if names := [name for name, task in retrying.items() if lists_only_the_soft_limit(task) and not task.bind]:
+        found.lacks(
+            f"The autoretry_for of {listed(names)} has only SoftTimeLimitExceeded, so an error loses the job. The "
+            "model retries errors too.",
+            "Add the errors that are safe to retry, and record again.",
+        )
     late = (name for name, each in ran.items() if each.task.acks_late and each.worker.pool == "prefork")
     if names := [name for name in late if not ran[name].task.reject_on_worker_lost]:
         found.lacks(

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from engine.importing.facts import Basis
 from engine.importing.recorded.celery_settings import Task, Worker
 
-_CATCH_A_SOFT_LIMIT = {"BaseException", "Exception", "billiard.exceptions.SoftTimeLimitExceeded"}
+_SOFT_LIMIT = "billiard.exceptions.SoftTimeLimitExceeded"
+_CATCH_A_SOFT_LIMIT = {"BaseException", "Exception", _SOFT_LIMIT}
 _WHOLE_SECONDS_UP_TO_THE_CURVE = {"low": 0, "add": 1}
 # What undoes each key for one type, where the policy sets it. `retry.queue` cannot be undone.
 PRESET_VALUES: dict[str, Any] = {
@@ -28,19 +29,27 @@ class Rule(NamedTuple):
     basis: Basis = Basis.REPORTED
 
 
+def lists_only_the_soft_limit(task: Task) -> bool:
+    return set(task.autoretry_for) == {_SOFT_LIMIT}
+
+
+def retries_by_options(task: Task) -> bool:
+    """If not, it retries an error only by its own call of `retry()`, which may pass its own limit and wait."""
+    return bool(task.autoretry_for) and not (task.bind and lists_only_the_soft_limit(task))
+
+
 def _attempts(task: Task, may_retry: bool) -> Rule:
     if not may_retry:
         return Rule({"retry.max_attempts": 1}, "no autoretry_for", Basis.CONFIGURED)
     retries = task.max_retries
-    if task.autoretry_for and task.retry_max_retries is not None:
+    if retries_by_options(task) and task.retry_max_retries is not None:
         retries = task.retry_max_retries
     values = {"retry.max_attempts": "unlimited" if retries is None else int(retries) + 1}
-    # A call of `retry()` may pass its own limit, and its own wait.
-    return Rule(values, "max_retries", Basis.REPORTED if task.autoretry_for else Basis.CONFIGURED)
+    return Rule(values, "max_retries", Basis.REPORTED if retries_by_options(task) else Basis.CONFIGURED)
 
 
 def _waits(task: Task) -> Rule:
-    if not task.autoretry_for:
+    if not retries_by_options(task):
         return Rule(
             {"retry.curve": "fixed", "retry.base": task.default_retry_delay}, "default_retry_delay", Basis.CONFIGURED
         )
@@ -89,11 +98,13 @@ def _may_retry(task: Task, was_retried: bool) -> bool:
 def rules_of(task: Task, worker: Worker, was_retried: bool) -> dict[str, Rule]:
     """By topic."""
     may_retry = _may_retry(task, was_retried)
+    attempts = _attempts(task, may_retry)
+    has_waits = was_retried or attempts.values["retry.max_attempts"] != 1
     is_limited = task.rate_limit and not worker.disable_rate_limits
     moves = task.autoretry_for and task.retry_queue
     return {
-        "attempts": _attempts(task, may_retry),
-        **({"waits": _waits(task)} if may_retry else {}),
+        "attempts": attempts,
+        **({"waits": _waits(task)} if has_waits else {}),
         "retry queue": Rule({"retry.queue": task.retry_queue} if moves else {}, "retry_kwargs"),
         "time limit": _timeout(task, worker),
         "acknowledgement": _acknowledgement(task),
