@@ -132,6 +132,8 @@ def _write(subject: Subject, result: AuditResult, options: Namespace) -> None:
         print(f"Not from this audit, and left there: {listed(stale, 8)}.", file=sys.stderr)
     if result.recommended and (system := result.recommended.system):
         print(next_step("export", written["remedies"], "--policy", "recommended", "--to", system), file=sys.stderr)
+    elif not result.recommended:
+        print('No change is recommended, so no policy is named "recommended".', file=sys.stderr)
 
 
 def _finding_its_trace(experiment: Experiment, source: Path, folder: Path) -> Experiment:

@@ -108,6 +108,13 @@ def test_saving_names_the_files_of_an_earlier_audit_and_the_export(queuelab):
     ]
 
 
+def test_with_nothing_to_recommend_it_says_so_and_each_other_policy_is_offered_once(queuelab):
+    assert "No change is recommended" in queuelab("audit", "api.toml", "--faults", "load", "--save", "found")[2]
+    for command in (["export", "--to", "celery"], ["audit"]):
+        error = queuelab(*command, "found/remedies.toml", "--policy", "recommended")[2]
+        assert sorted(error.strip().partition("the nearest are ")[2].split(", ")) == ["against more load", "today"]
+
+
 def test_markdown_keeps_names_as_text(queuelab, tmp_path):
     (tmp_path / "odd.toml").write_text(dumps(system(faults=["load"], name="a|b <i>"))[0])
     out = queuelab("audit", "odd.toml", "--markdown")[1]
