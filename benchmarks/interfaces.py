@@ -71,7 +71,8 @@ def requests(reader: Reader, experiment: Data) -> Iterator[tuple[str, Action]]:
         wait_until_idle(site)
 
     yield "API, to the end", submit_and_finish
-    yield "API, the result", partial(site.state, ids[0])
+    # Unparsed, since that is the client's own time.
+    yield "API, the result", partial(site.request, "GET", f"/api/experiments/{ids[0]}")
     for name, tail in PAGES.items():
         yield f"page, {name}", partial(reader.get, f"/experiments/{ids[0]}/{tail}")
     yield "page, builder", partial(reader.get, f"/compare/?from={ids[0]}")

@@ -24,7 +24,7 @@ from experiments.execution import leases
 from experiments.models import Experiment, Piece, Worker
 
 WORK_PER_BATCH = 50_000  # Choosing one takes about as long as simulating so many jobs.
-MIN_SHARED_WORK = 250_000  # Handing a piece to another thread takes about a fifth as long.
+MIN_SHARED_WORK = 100_000  # With less, storing the pieces takes longer than a second thread saves.
 PIECES_PER_THREAD = 2
 SEARCHES_KEPT = 8
 
