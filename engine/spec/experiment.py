@@ -87,8 +87,8 @@ class Experiment(Spec, frozen=True):
     policies: Policies = Field(
         default_factory=lambda: (Policy(),),
         title="Policies",
-        description='The sets of settings to compare. A policy with `extends = "today"` lists only how it differs '
-        "from that one.",
+        description='The sets of settings to compare. In a file, one with extends = "today" lists only how it '
+        "differs from today.",
     )
     vary: Annotated[dict[Goal, Values], Field(max_length=32), BeforeValidator(_dotted)] = Field(
         default_factory=dict,
