@@ -72,7 +72,8 @@ def requests(reader: Reader, experiment: Data) -> Iterator[tuple[str, Action]]:
 
     yield "API, to the end", submit_and_finish
     # Unparsed, since that is the client's own time.
-    yield "API, the result", partial(site.request, "GET", f"/api/experiments/{ids[0]}")
+    # One reading of a large result varies fourfold, and nothing caches it.
+    yield from [("API, the result", partial(site.request, "GET", f"/api/experiments/{ids[0]}"))] * 3
     for name, tail in PAGES.items():
         yield f"page, {name}", partial(reader.get, f"/experiments/{ids[0]}/{tail}")
     yield "page, builder", partial(reader.get, f"/compare/?from={ids[0]}")
@@ -92,7 +93,10 @@ def costs(experiment: Data) -> dict[str, Cost]:
         reader = Reader(site)
         for _, action in requests(reader, WARM_UP):
             action()
-        return found | {name: cost_of(action) for name, action in requests(reader, experiment)}
+        for name, action in requests(reader, experiment):
+            cost = cost_of(action)
+            found[name] = min(cost, found.get(name, cost))
+        return found
 
 
 def main() -> int:
