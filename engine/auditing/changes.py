@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from engine.auditing.levers import system_of
+from engine.auditing.levers import export_of, system_of
 from engine.auditing.result import Change, Remedy
 from engine.auditing.setups import Setup
 from engine.auditing.wording import describe_price, show_setting
-from engine.export import export
-from engine.export.candidates import Candidate
 from engine.export.document import Document
 from engine.results.usage import Usage
 from engine.units import counted, listed, show_time
@@ -52,13 +50,6 @@ def _of_rules(setup: Setup, document: Document | None) -> Iterator[str]:
 def _joined(parts: list[str]) -> str:
     """Parts that are lists themselves need semicolons."""
     return "; ".join(parts) if any(" and " in part for part in parts) else listed(parts, 100)
-
-
-def export_of(setup: Setup, today: Setup) -> Document | None:
-    if not (system := system_of(today)):
-        return None
-    old = Candidate(today.policy.name, today.policy, today.cell)
-    return export(Candidate("the remedy", setup.policy, setup.cell), system, old)
 
 
 def remedy_of(setup: Setup, today: Setup, usage: Usage, usual: Usage) -> tuple[Remedy, str]:

@@ -14,6 +14,7 @@ from engine.auditing.probing import Trial
 from engine.auditing.setups import Changes, Path, Setup
 from engine.export import TARGETS, export
 from engine.export.candidates import Candidate
+from engine.export.document import Document
 from engine.planning.retry_waits import retry_waits
 from engine.spec.errors import SpecError
 from engine.spec.policy import QueueRules
@@ -45,6 +46,13 @@ def system_of(setup: Setup) -> str | None:
     """The target of its exports, if there is one."""
     system = Candidate("", setup.policy).system
     return system if system in TARGETS else None
+
+
+def export_of(setup: Setup, today: Setup) -> Document | None:
+    if not (system := system_of(today)):
+        return None
+    old = Candidate(today.policy.name, today.policy, today.cell)
+    return export(Candidate("the remedy", setup.policy, setup.cell), system, old)
 
 
 def _read(rules: QueueRules, key: str) -> Any:
@@ -131,11 +139,8 @@ class Levers:
             return False
         if rules == self._rules and not any(key.startswith("breaker") for key in keys):
             return False
-        if system := system_of(setup):
-            new, old = (Candidate("", each.policy, each.cell) for each in (changed, setup))
-            document = export(new, system, old)
-            return bool(document.changes) and not document.gaps
-        return True
+        document = export_of(changed, setup)
+        return document is None or (bool(document.changes) and not document.gaps)
 
     def _switch(self, name: str, keys: Keys, helps: Callable[[QueueRules], object]) -> Lever | None:
         return self._setting(name, [True], lambda _: keys, lambda rules, _: helps(rules))

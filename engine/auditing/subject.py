@@ -31,7 +31,7 @@ def _chosen_cell(experiment: Experiment, name: str | None, limits: SizeLimits) -
         return CellMaker(experiment).cell(names.index(name) if name else today_in(experiment.policies) or 0, {})
     cells = {cell.name: cell for cell in expand(experiment)} if count_cells(experiment) <= limits.cells else {}
     if name not in cells:
-        raise spec_error(("audit", "policy"), unknown("policy", name, dict.fromkeys([*names, *list(cells)[:100]])))
+        raise spec_error(("audit", "policy"), unknown("policy", name, [*names, *list(cells)[:100]]))
     return cells[name]
 
 

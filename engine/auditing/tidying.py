@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from engine.auditing.changes import export_of
+from engine.auditing.levers import export_of
 from engine.auditing.setups import Setup
 from engine.explain.advice.idle_rules import idle_rules
 from engine.explain.advice.job_groups import job_groups

@@ -51,7 +51,7 @@ def spec_error(path: KeyPath, message: str) -> SpecError:
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is no known `what`, and name the nearest that is."""
-    known = list(known)
+    known = list(dict.fromkeys(known))
     if not known:
         return f'unknown {what} "{name[:120]}": there is none'
     nearest = get_close_matches(name[:120].lower(), known, n=1, cutoff=0.6)

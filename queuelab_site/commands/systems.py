@@ -83,7 +83,7 @@ def _chosen(flag: str, policies: tuple[Policy, ...], name: str | None, cells: tu
     if name is None and len(names) > 1:
         raise spec_error((flag,), f"is required, since there are several: {listed(names, most=12)}")
     if name is not None and name not in names:
-        raise spec_error((flag,), unknown("policy", name, dict.fromkeys([*names, *cells[:100]])))
+        raise spec_error((flag,), unknown("policy", name, [*names, *cells[:100]]))
     return 0 if name is None else names.index(name)
 
 
